@@ -1,0 +1,1 @@
+"""The wiring of the tasks, and the command line."""

@@ -1,0 +1,1 @@
+"""Tell whether a recommender is worth shipping."""

@@ -1,0 +1,27 @@
+"""Failures that are shown as a message, never as a traceback."""
+
+
+class RecsysError(Exception):
+    """A failure whose message names the place, the cause and the cure."""
+
+    exit_status = 1
+
+
+class InputError(RecsysError):
+    """The user's files or options cannot be used. Trying again would not help."""
+
+    exit_status = 2
+
+
+class ModelError(RecsysError):
+    """One model raised or returned nonsense. The other models go on."""
+
+
+class PassingError(RecsysError):
+    """A fault that may be gone on the next try, such as a source that does not answer."""
+
+
+class GateError(RecsysError):
+    """The run is complete, and a gate failed."""
+
+    exit_status = 3

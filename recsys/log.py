@@ -1,0 +1,112 @@
+"""The log that every source gives and every later stage reads.
+
+Ids are text only in the `users` and `items` tables. Everywhere else a user or an item is its row
+number in that table, and a time is an int64 of nanoseconds since 1970 in UTC.
+"""
+
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+HOUR = 3_600 * 10**9
+DAY = 24 * HOUR
+ALWAYS = np.iinfo(np.int64).min
+"""The time of a link that has no date."""
+
+
+class Kind(IntEnum):
+    REVIEW = 0
+    CRITIC = 1
+    BOOKMARK = 2
+    INTERACTION = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """One array for each column, sorted by time, then user id, item id, kind and score."""
+
+    user: np.ndarray
+    """int32."""
+    item: np.ndarray
+    """int32."""
+    time: np.ndarray
+    """int64. An undated event has the time when it was first collected; in a log with no times,
+    every event has 0."""
+    kind: np.ndarray
+    """int8, a `Kind`."""
+    score: np.ndarray
+    """float64; NaN for bookmarks and interactions."""
+    like: np.ndarray
+    """bool, the like index; false for bookmarks."""
+    undated: np.ndarray
+    """bool. In a log with times, such an event is history and never truth."""
+    held_out: np.ndarray
+    """bool: the event comes from the test file of a `given` split."""
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def count_before(self, time: int) -> int:
+        return int(np.searchsorted(self.time, time))
+
+    def between(self, start: int, end: int) -> Self:
+        """The events in [start, end), without a copy."""
+        return self[self.count_before(start) : self.count_before(end)]
+
+    @property
+    def consumed(self) -> np.ndarray:
+        """Which events are not bookmarks."""
+        return self.kind != Kind.BOOKMARK.value
+
+    def to_table(self) -> pa.Table:
+        return pa.table(self.columns())
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    events: Events
+    users: pd.DataFrame
+    """`user_id`, then any attributes. Everyone named in any table, sorted by id as text."""
+    items: pd.DataFrame
+    """Every item named in any table, sorted by id as text, with these columns:
+
+    - `item_id`, `title`, `text`, and `genres` joined by `|`: text, "" where unknown
+    - `category`: text, never empty
+    - `release`: a date with no zone, or NaT
+    - `available_from`, `available_until`: instants in UTC, or NaT for no limit. Both columns are
+      absent if the source has neither. An item is available in [from, until)
+    """
+    links: pd.DataFrame
+    """Who follows whom: `user` and `scout` (int32), and `time` (first seen, or `ALWAYS`)."""
+    timezone: str = "UTC"
+    timed: bool = True
+    """False if the source has no times at all."""
+
+    def frame(self, events: Events) -> pd.DataFrame:
+        """Some of the log's events as people read them."""
+        return readable(events, self.users, self.items, self.timed)
+
+
+def readable(events: Events, users: pd.DataFrame, items: pd.DataFrame, timed: bool) -> pd.DataFrame:
+    """Events with their own ids, times in UTC and the names of their kinds."""
+    frame = pd.DataFrame(
+        {
+            "user_id": users.user_id.array.take(events.user),
+            "item_id": items.item_id.array.take(events.item),
+            "timestamp": pd.to_datetime(events.time, unit="ns", utc=True),
+            "kind": pd.Categorical.from_codes(events.kind, [kind.name.lower() for kind in Kind]),
+            "rating": events.score,
+            "like": events.like,
+        }
+    )
+    return frame if timed else frame.drop(columns="timestamp")

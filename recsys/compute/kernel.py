@@ -20,20 +20,24 @@ _CACHE = Path(
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the machine code on disk, and run it without the GIL."""
-    return _compile(function, fastmath=False)
+    return _compile(function)
 
 
 def vector_kernel(function: Function) -> Function:
-    """A kernel whose sums may be reordered, which lets them use vector instructions."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    """A kernel for the innermost loops. It cannot allocate, and calls only kernels like itself.
+
+    Its sums may be reordered, which lets them use vector instructions, and it counts no
+    references, for which threads that slice the same array would otherwise compete.
+    """
+    return _compile(function, fastmath={"reassoc", "contract"}, _nrt=False)
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+def _compile(function: Function, **flags: Any) -> Function:
     config: Any = numba.config
     # Numba reads the folder when it decorates; other people's functions keep theirs.
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(_CACHE)
     try:
-        jit = numba.njit(nogil=True, cache=True, fastmath=fastmath, error_model="numpy")
+        jit = numba.njit(nogil=True, cache=True, error_model="numpy", **flags)
         return cast(Function, jit(function))
     finally:
         config.CACHE_DIR = theirs

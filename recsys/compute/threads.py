@@ -3,7 +3,11 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
@@ -22,3 +26,11 @@ def in_blocks(work: Callable[[int, int], Result], count: int, size: int) -> list
     with ThreadPoolExecutor(thread_count()) as pool:
         starts = range(0, count, size)
         return list(pool.map(lambda start: work(start, min(start + size, count)), starts))
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For matrix products inside blocks, which already use every core."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+_thread_pools = cache(ThreadpoolController)

@@ -1,0 +1,71 @@
+"""Did the list show what the user went on to like?"""
+
+import numpy as np
+
+from recsys.metrics.registry import PerUser, metric
+from recsys.metrics.shown import Shown, ratio, row_sums
+from recsys.serving.layouts import PAGE, TOP
+
+
+@metric(better="higher")
+def ndcg(shown: Shown) -> PerUser:
+    """Hits weighted by 1 / log2(rank + 1), as a share of the best possible list's.
+
+    On a page, rank is the position on the shelf.
+    """
+    discount = 1 / np.log2(np.arange(shown.width) + 2)
+    truth = shown.truth_by_shelf
+    ideal = np.cumsum(discount)[np.minimum(truth.data, shown.width).astype(int) - 1]
+    return ratio(shown.hits.total(discount[shown.hits.rank - 1]), row_sums(truth, ideal))
+
+
+@metric(better="higher")
+def hit_ratio(shown: Shown) -> PerUser:
+    """Share of users who were shown at least one item that they liked."""
+    return np.sign(shown.hits.total())
+
+
+@metric(better="higher")
+def precision(shown: Shown) -> PerUser:
+    """Share of the list's places, filled or not, that hold an item that the user liked."""
+    return shown.hits.total() / shown.k
+
+
+@metric(better="higher")
+def recall(shown: Shown) -> PerUser:
+    """Share of the items that the user liked which the list showed."""
+    return shown.hits.total() / shown.reference.truth_size
+
+
+@metric(better="higher", layouts=(TOP,))
+def mrr(shown: Shown) -> PerUser:
+    """1 / the rank of the first hit."""
+    return shown.hits.total((shown.hits.nth == 1) / shown.hits.rank)
+
+
+@metric(better="higher", layouts=(TOP,))
+def map(shown: Shown) -> PerUser:
+    """Sum of the precision at each hit, over the number of hits that the list could hold."""
+    return _precision_at_hits(shown) / np.minimum(shown.reference.truth_size, shown.k)
+
+
+@metric(better="higher", layouts=(TOP,))
+def map_trec(shown: Shown) -> PerUser:
+    """Sum of the precision at each hit, over the number of items liked, as in trec_eval."""
+    return _precision_at_hits(shown) / shown.reference.truth_size
+
+
+@metric(better="higher", layouts=(TOP,))
+def mar(shown: Shown) -> PerUser:
+    """Mean of the recall at ranks 1 to k."""
+    return shown.hits.total(shown.k + 1 - shown.hits.rank) / shown.k / shown.reference.truth_size
+
+
+@metric(better="lower", layouts=(PAGE,))
+def refresh_clicks(shown: Shown) -> PerUser:
+    """Clicks on "refresh" until the page shows an item that the user liked, up to max_clicks."""
+    return np.asarray(shown.clicks, np.float64)
+
+
+def _precision_at_hits(shown: Shown) -> np.ndarray:
+    return shown.hits.total(shown.hits.nth / shown.hits.rank)

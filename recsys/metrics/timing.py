@@ -1,0 +1,9 @@
+"""What does the model cost? The stage that fits it records these."""
+
+from recsys.metrics.registry import METRICS, Metric
+
+_MEANINGS = {
+    "fit_seconds": "Seconds to fit the model, without compilation, queueing or I/O.",
+    "recommend_seconds": "Seconds to make both layouts for every test user.",
+}
+METRICS.update({name: Metric(name, text, "lower", "run") for name, text in _MEANINGS.items()})

@@ -1,0 +1,1 @@
+"""One file for each model. `model.py` is the protocol, and `registry.py` lists them."""

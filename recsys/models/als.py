@@ -1,0 +1,145 @@
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from recsys.compute.hashing import uniform
+from recsys.compute.kernel import vector_kernel
+from recsys.compute.sparse import Parts, parts
+from recsys.compute.threads import in_blocks, one_blas_thread
+from recsys.models.model import Collaborative
+from recsys.models.scorers import Factors
+from recsys.serving.scorer import Scorer
+from recsys.splits.training import Training
+
+STEPS = 3
+
+
+class Als(Collaborative):
+    """Implicit matrix factorisation, with regularisation scaled by frequency (Rendle et al., 2022).
+
+    It minimises the squared distance of liked pairs' scores from 1, plus `unobserved_weight` times
+    the square of every score, plus each vector's squared norm times `regularisation` × (its likes +
+    `unobserved_weight` × the number of vectors on the other side).
+    """
+
+    name: Literal["als"] = "als"
+    factors: int = Field(64, ge=1, le=2048)
+    """The length of each user's and item's vector."""
+    epochs: int = Field(10, ge=1, le=1000)
+    """Passes over the likes."""
+    regularisation: float = Field(1e-3, gt=0, le=1000)
+    """Higher values keep the vectors shorter."""
+    unobserved_weight: float = Field(0.1, gt=0, le=1000)
+    """How hard every score is pulled to 0, where a like is pulled to 1 with weight 1."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """The seed of the starting vectors."""
+
+    def fit(self, past: Training) -> Scorer:
+        by_user = self.likes(past)[: past.known_users]
+        by_item = by_user.T.tocsr()
+        users = np.zeros((past.user_count, self.factors), np.float32)
+        draws = uniform(past.item_hashes, np.arange(self.factors, dtype=np.uint64), self.seed)
+        items = (draws - 0.5) * np.float32(0.3 / np.sqrt(self.factors))
+        items[np.diff(by_item.indptr) == 0] = 0
+        known = users[: past.known_users]
+        user_penalty, item_penalty = (
+            self._penalty(by_user, by_item),
+            self._penalty(by_item, by_user),
+        )
+        with one_blas_thread():
+            for _ in range(self.epochs):
+                self._improve(known, items, parts(by_user), user_penalty)
+                self._improve(items, known, parts(by_item), item_penalty)
+        return Factors(users, items)
+
+    def _penalty(self, likes: csr_array, transposed: csr_array) -> np.ndarray:
+        others = np.count_nonzero(np.diff(transposed.indptr))
+        frequency = likes.sum(axis=1) + self.unobserved_weight * others
+        return (self.regularisation * frequency).astype(np.float32)
+
+    def _improve(
+        self, vectors: np.ndarray, fixed: np.ndarray, likes: Parts, penalty: np.ndarray
+    ) -> None:
+        """Turn both sides to the axes on which the term for all pairs is diagonal, and solve."""
+        grams = in_blocks(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192)
+        spread, axes = np.linalg.eigh(np.sum(grams, axis=0, dtype=np.float64))
+        diagonal = (self.unobserved_weight * spread.clip(0)).astype(np.float32)
+        turn = axes.astype(np.float32)
+
+        def turn_fixed(start: int, stop: int) -> None:
+            fixed[start:stop] = fixed[start:stop] @ turn
+
+        def solve(start: int, stop: int) -> None:
+            vectors[start:stop] = vectors[start:stop] @ turn
+            scratch = np.empty((4, self.factors), np.float32)
+            _solve(vectors, fixed, likes, penalty, diagonal, start, stop, scratch)
+
+        in_blocks(turn_fixed, len(fixed), 8192)
+        in_blocks(solve, len(vectors), 512)
+
+
+@vector_kernel
+def _solve(
+    vectors: np.ndarray,
+    fixed: np.ndarray,
+    likes: Parts,
+    penalty: np.ndarray,
+    diagonal: np.ndarray,
+    start: int,
+    stop: int,
+    scratch: np.ndarray,
+) -> None:
+    """A few steps of conjugate gradients for each vector, preconditioned by the diagonal."""
+    residual, direction, image, scale = scratch[0], scratch[1], scratch[2], scratch[3]
+    for row in range(start, stop):
+        liked = slice(likes[0][row], likes[0][row + 1])
+        others, weights, vector = likes[1][liked], likes[2][liked], vectors[row]
+        if len(others) == 0:
+            continue
+        for at in range(len(vector)):
+            scale[at], direction[at] = diagonal[at] + penalty[row], 0
+        _apply(vector, np.float32(1), fixed, others, weights, scale, residual)
+        previous = np.float32(1)
+        for _ in range(STEPS):
+            size = np.float32(0)
+            for at in range(len(vector)):
+                size += residual[at] * residual[at] / scale[at]
+            if size < 1e-20:
+                break
+            for at in range(len(vector)):
+                direction[at] = residual[at] / scale[at] + size / previous * direction[at]
+            _apply(direction, np.float32(0), fixed, others, weights, scale, image)
+            length, previous = size / _dot(direction, image), size
+            for at in range(len(vector)):
+                vector[at] -= length * direction[at]
+                residual[at] -= length * image[at]
+
+
+@vector_kernel
+def _apply(
+    vector: np.ndarray,
+    target: np.float32,
+    fixed: np.ndarray,
+    others: np.ndarray,
+    weights: np.ndarray,
+    scale: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """The loss's gradient at `vector`; with a target of 0, its Hessian times `vector`."""
+    for at in range(len(vector)):
+        result[at] = scale[at] * vector[at]
+    for like in range(len(others)):
+        other = fixed[np.uint32(others[like])]
+        error = weights[like] * (_dot(other, vector) - target)
+        for at in range(len(vector)):
+            result[at] += error * other[at]
+
+
+@vector_kernel
+def _dot(first: np.ndarray, second: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for at in range(len(first)):
+        total += first[at] * second[at]
+    return total

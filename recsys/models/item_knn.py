@@ -1,0 +1,26 @@
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from recsys.compute.sparse import strongest_products
+from recsys.models.model import Collaborative
+from recsys.models.scorers import SumOfRows
+from recsys.serving.scorer import Scorer
+from recsys.splits.training import Training
+
+
+class ItemKnn(Collaborative):
+    """Recommend the neighbours of what the user liked, by cosine (Deshpande and Karypis, 2004)."""
+
+    name: Literal["item_knn"] = "item_knn"
+    neighbours: int = Field(100, ge=1, le=5000)
+    """How many similar items each item keeps."""
+
+    def fit(self, past: Training) -> Scorer:
+        likes = self.likes(past)
+        norms = np.sqrt(np.bincount(likes.indices, np.square(likes.data), past.item_count))
+        inverse = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
+        table = strongest_products(likes.T.tocsr(), likes, self.neighbours, inverse)
+        table.data *= np.repeat(inverse, np.diff(table.indptr))
+        return SumOfRows(likes, table)

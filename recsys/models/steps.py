@@ -1,0 +1,53 @@
+"""Each user's events as a sequence. Events at one time are one step: they have no order."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys.compute.grouping import group
+from recsys.compute.sparse import from_rows
+from recsys.splits.pairs import consumed_rows
+from recsys.splits.training import Training
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    first_step: np.ndarray
+    """Each user's first step, and one more entry: a user's steps are consecutive."""
+    items: csr_array
+    """Steps × items, with 1 for each non-bookmark event."""
+    like: np.ndarray
+    """The like index of each entry of `items`."""
+
+    @classmethod
+    def of(cls, past: Training) -> Self:
+        events = past.events
+        user_starts, rows = group(events.user, past.user_count, consumed_rows(events))
+        begins = np.ones(len(rows) + 1, np.bool_)
+        time = events.time[rows]
+        np.not_equal(time[1:], time[:-1], out=begins[1:-1])
+        begins[user_starts] = True
+        starts = np.flatnonzero(begins)
+        ones = np.ones(len(rows), np.float32)
+        items = from_rows(starts, events.item[rows], ones, past.item_count)
+        return cls(np.searchsorted(starts, user_starts), items, events.like[rows])
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.items.indptr)
+
+    def followed(self) -> np.ndarray:
+        """Which steps are not their user's last."""
+        followed = np.ones(self.items.shape[0], np.bool_)
+        followed[self.first_step[self.first_step > 0] - 1] = False
+        return followed
+
+    def last(self) -> csr_array:
+        """Users × items: each user's last step."""
+        active = np.diff(self.first_step) > 0
+        steps = self.first_step[1:][active] - 1
+        starts = np.concatenate([[0], np.cumsum(active)])
+        chosen = from_rows(starts, steps, np.ones(len(steps), np.float32), self.items.shape[0])
+        return chosen @ self.items

@@ -1,0 +1,73 @@
+"""One model's lists for one context, and the tables that store them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.compute.heap import EMPTY
+from recsys.serving.layouts import PAGE, TOP, Page
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """Each array has one row for each user. Places that no item fills hold `EMPTY`."""
+
+    top: np.ndarray
+    """Users × k."""
+    page: np.ndarray
+    """Users × shelves × width."""
+    clicks: np.ndarray
+    """Clicks on "refresh" until a truth item is on the page."""
+    fallback: np.ndarray
+    """The model had nothing to say, so the lists are the fallback order."""
+
+    def to_tables(self, users: pd.Series, items: pd.Series, page: Page) -> dict[str, pa.Table]:
+        """`lists` has a row for each item shown, and `users` one for each user."""
+        user_ids, item_ids = pa.array(users, pa.string()), pa.array(items, pa.string())
+        layouts = [(TOP, "", self.top)]
+        layouts += [(PAGE, shelf, self.page[:, at]) for at, shelf in enumerate(page.shelves)]
+        places = np.concatenate([shown for *_, shown in layouts], axis=1)
+        widths = [shown.shape[1] for *_, shown in layouts]
+        filled = places != EMPTY
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(values, places.shape)[filled]
+
+        shelf = spread(np.repeat(np.arange(len(widths), dtype=np.int16), widths))
+        shown = {
+            "user_id": _coded(spread(np.arange(len(users), dtype=np.int32)[:, None]), user_ids),
+            "layout": _coded((shelf > 0).view(np.int8), pa.array([TOP, PAGE])),
+            "shelf": _coded(shelf, pa.array(["", *page.shelves])),
+            "rank": spread(np.concatenate([np.arange(1, n + 1, dtype=np.int16) for n in widths])),
+            "item_id": _coded(places[filled], item_ids),
+        }
+        served = {"user_id": user_ids, "refresh_clicks": self.clicks, "fallback": self.fallback}
+        return {"lists": pa.table(shown), "users": pa.table(served)}
+
+    @classmethod
+    def from_tables(
+        cls, shown: pa.Table, served: pa.Table, items: pd.Series, k: int, page: Page
+    ) -> "Lists":
+        user = _places_in(shown["user_id"], served["user_id"])
+        shelf = _places_in(shown["shelf"], pa.array(["", *page.shelves]))
+        starts = np.r_[0, k + page.width * np.arange(len(page.shelves))]
+        places = np.full((len(served), k + page.width * len(page.shelves)), EMPTY, np.int32)
+        column = starts[shelf] + shown["rank"].to_numpy() - 1
+        places[user, column] = _places_in(shown["item_id"], pa.array(items, pa.string()))
+        shelves = places[:, k:].reshape(len(served), len(page.shelves), page.width)
+        clicks, fallback = served["refresh_clicks"].to_numpy(), served["fallback"].to_numpy()
+        return cls(places[:, :k].copy(), shelves.copy(), clicks, fallback)
+
+
+def _coded(codes: np.ndarray, names: pa.Array) -> pa.DictionaryArray:
+    whole = names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
+    return pa.DictionaryArray.from_arrays(codes, whole, safe=False)
+
+
+def _places_in(column: pa.ChunkedArray, names: pa.Array) -> np.ndarray:
+    coded = column.combine_chunks()
+    places = pc.index_in(coded.dictionary, names).fill_null(EMPTY).to_numpy()
+    return places.take(coded.indices.to_numpy())

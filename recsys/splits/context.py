@@ -1,0 +1,133 @@
+"""A context: training events on one side, and on the other the truth that judges the lists."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recsys.compute.grouping import owners
+from recsys.compute.sparse import from_rows, tally
+from recsys.log import Events, Log
+from recsys.splits.training import Training, available, recent
+
+FALLBACK_PERIOD = "30d"
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    name: str
+    past: Training
+    test: Events
+    """The window's dated events, in the numbering of `past.users` and `items`."""
+    items: pd.DataFrame
+    """`past.items`, then the items that first appear in the window."""
+
+    @cached_property
+    def users(self) -> np.ndarray:
+        """The test users. Truth, lists and metrics have one row for each, in this order."""
+        return np.flatnonzero(np.diff(self._everyones_truth.indptr)).astype(np.int32)
+
+    @cached_property
+    def truth(self) -> csr_array:
+        return self._everyones_truth[self.users]
+
+    @property
+    def user_ids(self) -> pd.Series:
+        return self.past.users.user_id.iloc[self.users].reset_index(drop=True)
+
+    @property
+    def warm(self) -> np.ndarray:
+        """Which test users have a history."""
+        return np.diff(self.past.history.starts)[self.users] > 0
+
+    def widen(self, matrix: csr_array) -> csr_array:
+        """A matrix over `past.items`, with empty columns for the rest of `items`."""
+        return from_rows(matrix.indptr, matrix.indices, matrix.data, len(self.items))
+
+    def truth_table(self) -> pd.DataFrame:
+        user, item = self.users[owners(self.truth.indptr)], self.truth.indices
+        return pd.DataFrame(
+            {
+                "user_id": self.past.users.user_id.array.take(user),
+                "item_id": self.items.item_id.array.take(item),
+                "in_catalogue": item < self.past.catalogue_size,
+            }
+        )
+
+    @cached_property
+    def _everyones_truth(self) -> csr_array:
+        likes = self.test[self.test.like]
+        liked = tally(likes.user, likes.item, (self.past.user_count, len(self.items))).sign()
+        return liked - liked.multiply(self.widen(self.past.hidden))
+
+
+def build_context(
+    log: Log,
+    name: str,
+    train: Events,
+    test: Events,
+    pivot: int,
+    repeats: bool,
+    also_serve: np.ndarray | None = None,
+) -> Context:
+    """Number users and items as `Training` describes; `also_serve` adds users with no event."""
+    test = test[~test.undated]
+    known = _present(train.user, len(log.users))
+    served = _present(test.user if also_serve is None else np.r_[test.user, also_serve], len(known))
+    user_order = np.r_[np.flatnonzero(known), np.flatnonzero(served & ~known)]
+    catalogue, unshown, unseen = _item_order(log, train, test, pivot)
+    item_order = np.r_[catalogue, unshown, unseen]
+    user_code, item_code = _codes(user_order, len(known)), _codes(item_order, len(log.items))
+    items = log.items.iloc[item_order].reset_index(drop=True)
+
+    def renumber(events: Events) -> Events:
+        return replace(events, user=user_code.take(events.user), item=item_code.take(events.item))
+
+    links = log.links[(log.links.time < pivot) & known[log.links.scout]]
+    links = links.assign(user=user_code[links.user], scout=user_code[links.scout])
+    past = Training(
+        events=renumber(train),
+        users=log.users.iloc[user_order].reset_index(drop=True),
+        items=items.iloc[: len(catalogue) + len(unshown)],
+        links=links[links.user >= 0].sort_values(["user", "scout"], ignore_index=True),
+        timezone=log.timezone,
+        timed=log.timed,
+        pivot=pivot,
+        catalogue_size=len(catalogue),
+        known_users=int(known.sum()),
+        repeats=repeats,
+    )
+    return Context(name, past, renumber(test), items)
+
+
+def context_between(log: Log, name: str, pivot: int, end: int, repeats: bool) -> Context:
+    train = log.events[: log.events.count_before(pivot)]
+    return build_context(log, name, train, log.events.between(pivot, end), pivot, repeats)
+
+
+def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.ndarray]:
+    """The catalogue in fallback order, other items with events, and those of the window alone."""
+    count = len(log.items)
+    touched, on_offer = _present(train.item, count), available(log.items, pivot)
+    if on_offer is None:
+        on_offer = _present(train.item[train.consumed], count)
+    lately = recent(train, FALLBACK_PERIOD, pivot, log.timezone)
+    likes = [np.bincount(events.item[events.like], minlength=count) for events in (train, lately)]
+    by_id = log.items.item_id.argsort().to_numpy()
+    order = by_id[np.lexsort([-counts[by_id] for counts in likes])]
+    groups = (on_offer, touched & ~on_offer, _present(test.item, count) & ~touched & ~on_offer)
+    return [order[members[order]] for members in groups]
+
+
+def _present(codes: np.ndarray, count: int) -> np.ndarray:
+    present = np.zeros(count, np.bool_)
+    present[codes] = True
+    return present
+
+
+def _codes(order: np.ndarray, count: int) -> np.ndarray:
+    codes = np.full(count, -1, np.int32)
+    codes[order] = np.arange(len(order))
+    return codes

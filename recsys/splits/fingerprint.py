@@ -1,0 +1,63 @@
+"""A digest of what a context can see, so that later rows leave its stages cached."""
+
+import numpy as np
+import pandas as pd
+import xxhash
+
+from recsys.compute.hashing import hash_ids, mix
+from recsys.compute.kernel import kernel
+from recsys.compute.threads import in_blocks
+from recsys.log import Log
+from recsys.splits.split import Cut
+from recsys.splits.training import available
+
+
+def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
+    """For each cut: its events, and the rows of their users, items and links."""
+    events = log.events
+    user_ids = hash_ids(log.users.user_id)
+    users, items = _hash_rows(log.users), _hash_rows(log.items)
+    hashes = np.empty(len(events), np.uint64)
+
+    def work(start: int, stop: int) -> None:
+        part = events[start:stop]
+        flags = part.kind | part.like << 4 | part.undated << 5 | part.held_out << 6
+        score = np.nan_to_num(part.score, nan=np.inf).view(np.uint64)
+        _hash_events(
+            users[part.user], items[part.item], part.time, score, flags, hashes[start:stop]
+        )
+
+    in_blocks(work, len(events), 1 << 18)
+
+    def digest(cut: Cut) -> str:
+        state = xxhash.xxh3_128(
+            repr((log.timezone, log.timed, [*log.users], [*log.items])).encode()
+        )
+        state.update(hashes if cut.end is None else hashes[: events.count_before(cut.end)])
+        on_offer = available(log.items, cut.pivot or 0)
+        if on_offer is not None:
+            state.update(items if cut.pivot is None else items[on_offer])
+        links = log.links if cut.pivot is None else log.links[log.links.time < cut.pivot]
+        for column in (user_ids[links.user], user_ids[links.scout], links.time.to_numpy()):
+            state.update(np.ascontiguousarray(column))
+        return state.hexdigest()
+
+    return [digest(cut) for cut in cuts]
+
+
+def _hash_rows(table: pd.DataFrame) -> np.ndarray:
+    return pd.util.hash_pandas_object(table, index=False, categorize=False).to_numpy().copy()
+
+
+@kernel
+def _hash_events(
+    user: np.ndarray,
+    item: np.ndarray,
+    time: np.ndarray,
+    score: np.ndarray,
+    flags: np.ndarray,
+    hashes: np.ndarray,
+) -> None:
+    for at in range(len(hashes)):
+        when = mix(mix(user[at], item[at]), np.uint64(time[at]))
+        hashes[at] = mix(mix(when, score[at]), np.uint64(flags[at]))

@@ -1,0 +1,5 @@
+"""Every kind of split that a study can name."""
+
+from recsys.splits.temporal import Temporal
+
+AnySplit = Temporal

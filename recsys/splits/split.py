@@ -1,0 +1,52 @@
+"""What every way of splitting a log provides."""
+
+from abc import abstractmethod
+
+from pydantic import BaseModel
+
+from recsys.log import Log
+from recsys.options import Options
+from recsys.splits.context import Context
+
+
+class Cut(BaseModel, frozen=True):
+    """Which context to make. It is small, so tasks pass it in place of the context."""
+
+    name: str
+    pivot: int | None = None
+    end: int | None = None
+    """The window's end; None if the context can see the whole log."""
+    fold: int = 0
+
+
+class Choice(BaseModel, frozen=True):
+    """A setting that the data decided."""
+
+    value: str | bool | float
+    reason: str
+
+
+class Plan(BaseModel, frozen=True):
+    cuts: list[Cut]
+    repeats: bool
+    window: str | None = None
+    choices: dict[str, Choice] = {}
+    notes: list[str] = []
+
+
+class Split(Options):
+    @abstractmethod
+    def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
+        """Choose the contexts, and whatever the study leaves open."""
+
+    @abstractmethod
+    def context(self, log: Log, cut: Cut, repeats: bool) -> Context: ...
+
+
+REPEAT_SHARE = 0.2
+
+
+def choose_repeats(repeated: int, liked: int) -> Choice:
+    share = repeated / max(liked, 1)
+    reason = f"{share:.0%} of the test likes are of items already in the user's history"
+    return Choice(value=share > REPEAT_SHARE, reason=f"{reason} (true above {REPEAT_SHARE:.0%})")

@@ -1,0 +1,132 @@
+"""Contexts at past dates: train on all that came before a pivot, test on the window after it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from recsys.errors import InputError
+from recsys.log import HOUR, Log
+from recsys.splits.calendar import NAMED, Length, Moment, Span, instant, name_of
+from recsys.splits.census import Census, Headcount
+from recsys.splits.context import Context, context_between
+from recsys.splits.split import Choice, Cut, Plan, Split, choose_repeats
+
+ENOUGH_USERS = 200
+MOST_CONTEXTS = 1000
+
+
+class Temporal(Split):
+    """Train on everything before a date, and test on the window that follows it."""
+
+    kind: Literal["temporal"] = "temporal"
+    window: Length | None = None
+    """How long each test lasts, such as 1d, 7d or month. Empty: chosen from the log."""
+    contexts: int = Field(7, ge=1, le=MOST_CONTEXTS)
+    """How many of the latest whole windows to test."""
+    pivots: list[Moment] = Field([], max_length=MOST_CONTEXTS)
+    """The dates to test at, such as 2021-07-15, in place of the latest windows."""
+
+    def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
+        times = _dated_times(log)
+        census = Census(log)
+        tried = []
+        for window in [self.window] if self.window else NAMED.values():
+            bounds = self._bounds(Span.parse(window), times, log.timezone, now)
+            tried.append(_Windows(window, {pair: census.count(*pair) for pair in bounds}, repeats))
+            if tried[-1].enough:
+                break
+        best = max(tried, key=lambda windows: (windows.enough, windows.warm_users, windows.users))
+        choices = {} if self.window else {"window": best.choice}
+        if repeats is None:
+            choices["repeats"] = best.repeats_choice
+        cuts, notes = self._cuts(best, log, times)
+        return Plan(
+            cuts=cuts, repeats=best.repeats, window=best.window, choices=choices, notes=notes
+        )
+
+    def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
+        assert cut.pivot is not None and cut.end is not None
+        return context_between(log, cut.name, cut.pivot, cut.end, repeats)
+
+    def _bounds(self, span: Span, times: np.ndarray, zone: str, now: int) -> list[tuple[int, int]]:
+        if self.pivots:
+            pivots = sorted({instant(pivot, zone) for pivot in self.pivots})
+            return [(pivot, span.shift(pivot, zone)) for pivot in pivots]
+        ended = span.number(min(int(times[-1]) + HOUR, now), zone)
+        numbers = range(ended - self.contexts, ended)
+        periods = [(span.start(number, zone), span.start(number + 1, zone)) for number in numbers]
+        return [pair for pair in periods if 3 * np.searchsorted(times, pair[0]) >= len(times)]
+
+    def _cuts(
+        self, windows: "_Windows", log: Log, times: np.ndarray
+    ) -> tuple[list[Cut], list[str]]:
+        cuts, notes = [], []
+        for (pivot, end), count in windows.counts.items():
+            name = name_of(pivot, log.timezone)
+            if not count.users[windows.repeats]:
+                notes.append(f"{name} is skipped: its window has no test user.")
+            elif not log.events[: log.events.count_before(pivot)].consumed.any():
+                notes.append(f"{name} is skipped: there is nothing before it to learn from.")
+            else:
+                cuts.append(Cut(name=name, pivot=pivot, end=end))
+                if times[-1] + HOUR < end:
+                    notes.append(f"The log ends before the window of {name} does.")
+        if not cuts:
+            first, last = (name_of(int(time), log.timezone) for time in times[[0, -1]])
+            cause = " ".join(notes) or "No whole window follows the first third of its events."
+            raise InputError(
+                f"There is no context to test in this log, which runs from {first} to {last}. "
+                f"{cause} Choose another --pivot or --window."
+            )
+        return cuts, notes
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """The contexts that one length of window would give."""
+
+    window: str
+    counts: dict[tuple[int, int], Headcount]
+    set_repeats: bool | None
+
+    @property
+    def repeats_choice(self) -> Choice:
+        repeated = sum(count.repeated_pairs for count in self.counts.values())
+        return choose_repeats(repeated, sum(count.liked_pairs for count in self.counts.values()))
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.repeats_choice.value) if self.set_repeats is None else self.set_repeats
+
+    @property
+    def users(self) -> int:
+        repeats = self.repeats
+        return sum(count.users[repeats] for count in self.counts.values())
+
+    @property
+    def warm_users(self) -> int:
+        repeats = self.repeats
+        return sum(count.warm_users[repeats] for count in self.counts.values())
+
+    @property
+    def enough(self) -> bool:
+        return self.warm_users >= ENOUGH_USERS * max(len(self.counts), 1)
+
+    @property
+    def choice(self) -> Choice:
+        goal = f"averages {ENOUGH_USERS} test users with a history"
+        most = f"no period {goal}, and this one holds the most ({self.warm_users:,})"
+        reason = f"the shortest period that {goal}" if self.enough else most
+        return Choice(value=self.window, reason=reason)
+
+
+def _dated_times(log: Log) -> np.ndarray:
+    undated = log.events.undated
+    if not log.timed or undated.all():
+        raise InputError(
+            "This log has no times, so it cannot be split at a date. Name its time column in "
+            "source.columns.timestamp, or set split.kind to random, stratified or given."
+        )
+    return log.events.time[~undated] if undated.any() else log.events.time

@@ -1,0 +1,1 @@
+"""Each user's values become means, intervals, comparisons and an answer."""

@@ -1,0 +1,1 @@
+"""The workspace: content-addressed Parquet stages, and the runs that refer to them."""

@@ -1,0 +1,1 @@
+"""What makes a log fit to evaluate on: rejected rows, the like index, checks and a profile."""

@@ -1,0 +1,98 @@
+"""Rows that were read and checked, put together as a `Log`."""
+
+from typing import cast
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.log import Events, Log
+from recsys.sources.catalogue import complete
+from recsys.sources.cells import TEXT, Coded, as_text
+from recsys.sources.events import RawEvents
+from recsys.sources.ordering import distinct_order
+
+
+def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Log:
+    """The log, with no likes yet. `raw` gives up its arrays, so that two copies never coexist."""
+    kept = raw.rows.kept
+    items, users, links = (side.get(name) for name in ("items", "users", "links"))
+    named = [] if users is None else [users.user_id]
+    named += [] if links is None else [links.user_id, links.scout_id]
+    user_ids = _number(raw.user, kept, named)
+    item_ids = _number(raw.item, kept, [] if items is None else [items.item_id])
+    user, item = raw.user.codes, raw.item.codes
+    keys = [user, item, raw.kind, raw.score, raw.undated, raw.held_out]
+    keys += [_ranks(raw.type)] if raw.type else []
+    logged = _first_categories(raw, kept, len(item_ids)) if raw.category else None
+    order = distinct_order(raw.time, keys, kept)
+    if raw.undated.any():
+        # An undated event that is collected again is still the one event.
+        undated = order[raw.undated[order]]
+        again = pd.DataFrame({at: key[undated] for at, key in enumerate(keys)}).duplicated()
+        order = np.delete(order, np.flatnonzero(raw.undated[order])[again])
+    del keys
+    for name in ("time", "kind", "score", "undated", "held_out"):
+        setattr(raw, name, getattr(raw, name)[order])
+    events = Events(
+        user=user[order],
+        item=item[order],
+        time=raw.time,
+        kind=raw.kind,
+        score=raw.score,
+        like=np.zeros(len(order), bool),
+        undated=raw.undated,
+        held_out=raw.held_out,
+    )
+    people = user_ids.to_frame("user_id")
+    return Log(
+        events=events,
+        users=people if users is None else people.merge(users, how="left", on="user_id"),
+        items=complete(items, item_ids, logged),
+        links=_numbered_links(links, pd.Index(user_ids)),
+        timezone=timezone,
+        timed=raw.timed,
+    )
+
+
+def _number(ids: Coded, kept: np.ndarray, others: list[pd.Series]) -> pd.Series:
+    """Every id in use, sorted as text. The codes become positions among them, in place."""
+    used = np.ones(len(ids.values), bool)
+    if not kept.all():
+        used[:] = False
+        used[ids.codes[kept]] = True
+    chunks = [ids.values.filter(used), *(as_text(pa.array(other, TEXT)) for other in others)]
+    everyone = pc.unique(pa.chunked_array(chunks, TEXT)).sort()
+    ids.codes[:] = pc.index_in(ids.values, everyone).fill_null(0).to_numpy()[ids.codes]
+    return everyone.to_pandas()
+
+
+def _ranks(cells: Coded) -> np.ndarray:
+    ranks = pc.rank(pc.utf8_lower(cells.values), tiebreaker="dense")
+    return ranks.to_numpy().astype(np.int32)[cells.codes]
+
+
+def _first_categories(raw: RawEvents, kept: np.ndarray, count: int) -> pd.Series:
+    """The category on each item's earliest event, so that later rows never change it."""
+    category = cast(Coded, raw.category)
+    item, time = raw.item.codes[kept], raw.time[kept]
+    first = np.full(count, np.iinfo(np.int64).max)
+    np.minimum.at(first, item, time)
+    earliest = time == first[item]
+    names = category.values.take(category.codes[kept][earliest]).to_pandas()
+    found = pd.DataFrame({"item": item[earliest], "name": names})[names != ""]
+    found = found.sort_values("name").drop_duplicates("item")
+    return found.set_index("item").name.reindex(range(count), fill_value="")
+
+
+def _numbered_links(links: pd.DataFrame | None, users: pd.Index) -> pd.DataFrame:
+    if links is None:
+        links = pd.DataFrame({"user_id": [], "scout_id": [], "time": np.empty(0, np.int64)})
+    return pd.DataFrame(
+        {
+            "user": users.get_indexer(links.user_id).astype(np.int32),
+            "scout": users.get_indexer(links.scout_id).astype(np.int32),
+            "time": links.time.to_numpy(np.int64),
+        }
+    )

@@ -1,0 +1,156 @@
+"""From a source's files to a log, with an account of every row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.errors import InputError
+from recsys.log import HOUR, Log
+from recsys.quality.assembly import assemble
+from recsys.quality.likes import SCALES, ask_about_zero, infer_scale
+from recsys.quality.rejects import describe, refuse_if_too_many
+from recsys.sources.catalogue import read_items
+from recsys.sources.columns import UNUSED, Wanted, plain
+from recsys.sources.events import RawEvents, read_events
+from recsys.sources.locate import Located
+from recsys.sources.side_tables import SideTable, read_links, read_users
+from recsys.sources.source import Source
+from recsys.sources.table import Origin
+
+CLOCK_SLACK = HOUR // 12
+"""How far ahead of this machine's clock another machine's may run."""
+_SIDE_TABLES = {"items": read_items, "users": read_users, "links": read_links}
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Rows in = rows kept + duplicates + rows rejected."""
+
+    rows_in: int
+    kept: int
+    duplicates: int
+    rejected: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.rows_in:,} rows in = {self.kept:,} kept + {self.duplicates:,} duplicates "
+            f"+ {self.rejected:,} rejected"
+        )
+
+
+@dataclass(frozen=True)
+class Ingested:
+    log: Log
+    """Its like index is not set yet: see `likes.with_likes`."""
+    rejected: pd.DataFrame
+    """`table`, `file`, `row`, `reason`, and `fault`: false for guests and filtered rows."""
+    balance: Balance
+    """Of the events."""
+    scale: str | None
+    like_above: float | None
+    """None if the log has no scores and the study sets none."""
+    why: str
+    """Why `like_above` is what it is."""
+    columns: dict[str, str]
+    """The header that each role of the events was read from."""
+    notes: list[str]
+    holds: tuple[int, int]
+    """The clock times [from, until) at which the same files give this result."""
+
+
+def ingest(located: Located, source: Source, like_above: float | None, now: int) -> Ingested:
+    """Read a source's files. `now` is the clock, in nanoseconds: later events are rejected."""
+    tables = {name: getattr(located, name) for name in ("events", "held_out", *_SIDE_TABLES)}
+    return ingest_tables(tables, source, like_above, now)
+
+
+def ingest_tables(
+    tables: Mapping[str, Sequence[Origin]], source: Source, like_above: float | None, now: int
+) -> Ingested:
+    raw = read_events(tables["events"], tables.get("held_out", ()), source, like_above is not None)
+    pa.default_memory_pool().release_unused()
+    holds = _reject_future(raw, now)
+    scale, like_above, why = _resolve_scale(raw, source, like_above)
+    refuse_if_too_many(raw.rows, source.max_rejected, raw.time if raw.timed else None)
+    rejected, usable = raw.rows.rejected(), int(np.count_nonzero(raw.rows.kept))
+    if not usable:
+        cause = describe(rejected) or "It has a header and no rows."
+        raise InputError(f"{raw.rows.table.name}: no event is left to evaluate on. {cause}")
+    side = {
+        name: read(tables[name], source) for name, read in _SIDE_TABLES.items() if tables.get(name)
+    }
+    for table in side.values():
+        refuse_if_too_many(table.rows, source.max_rejected)
+    log = assemble(raw, {name: table.frame for name, table in side.items()}, source.timezone)
+    balance = Balance(raw.rows.count, len(log.events), usable - len(log.events), len(rejected))
+    rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
+    notes = [*raw.notes, *(note for table in side.values() for note in table.notes)]
+    notes += _unread(raw, source, side.get("items"))
+    if "items" in side:
+        notes += _uncatalogued(log, side["items"].frame.item_id)
+    if len(rejected):
+        notes.append(f"Rejected rows. {describe(rejected)}")
+    headers = {role: name for role, name in raw.rows.table.headers.items() if role.isidentifier()}
+    return Ingested(log, rejected, balance, scale, like_above, why, headers, notes, holds)
+
+
+def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:
+    future, kept = raw.time > now + CLOCK_SLACK, raw.rows.kept
+    raw.rows.reject(future, "time in the future")
+    latest = raw.time.max(where=kept & ~future, initial=0)
+    soonest = raw.time.min(where=kept & future, initial=np.iinfo(np.int64).max)
+    return int(latest) - CLOCK_SLACK, int(soonest) - CLOCK_SLACK
+
+
+def _resolve_scale(
+    raw: RawEvents, source: Source, like_above: float | None
+) -> tuple[str | None, float | None, str]:
+    scored = raw.rows.kept & ~np.isnan(raw.score)
+    if not scored.any():
+        return None, like_above, "the log has no scores, so every interaction is a like"
+    if like_above is not None and source.scale is None:
+        return None, like_above, "the study sets it"
+    scores, place = raw.score if scored.all() else raw.score[scored], raw.rows.table.place("rating")
+    scale = SCALES[source.scale] if source.scale else infer_scale(scores, place)
+    if source.zero_score is None:
+        ask_about_zero(scores, scale, place)
+    raw.rows.reject(scored & ~scale.holds(raw.score), "score off the scale")
+    if like_above is not None:
+        return scale.name, like_above, "the study sets it"
+    return scale.name, scale.like_above, f"the scores are on a scale of {scale.words}"
+
+
+def _together(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    frames = [frame for frame in frames if len(frame)] or frames[:1]
+    joined = pd.concat(frames, ignore_index=True)
+    return joined.astype(dict.fromkeys(("table", "file", "reason"), "category"))
+
+
+def _unread(raw: RawEvents, source: Source, items: SideTable | None) -> list[str]:
+    """A column of scores or times that goes unrecognised must not go unnoticed."""
+    table, named = raw.rows.table, source.columns.category
+    holders = [table, items.rows.table] if items else [table]
+    found = [plain(holder.headers.get("category", "")) for holder in holders]
+    if named not in (None, UNUSED) and plain(str(named)) not in found:
+        header = [cell for holder in holders for cell in (*holder.headers.values(), *holder.unused)]
+        raise Wanted({}, named={"category": str(named)}).missing("category", header, table.name)
+    return [
+        f"{table.name}: no column is recognised as the {noun}. If it is one of "
+        f"{', '.join(table.unused[:12])}, name it in source.columns.{role}."
+        for role, noun in (("timestamp", "time"), ("rating", "score"))
+        if table.unused and role not in table and getattr(source.columns, role) is None
+    ]
+
+
+def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:
+    missing = ~log.items.item_id.isin(listed).to_numpy()
+    if not missing.any():
+        return []
+    return [
+        f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, such as "
+        f'"{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have no genres '
+        "or dates. Check that both files write ids in the same way."
+    ]

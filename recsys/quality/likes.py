@@ -1,0 +1,82 @@
+"""The scale of a log's scores, and the like index."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from recsys.errors import InputError
+from recsys.log import Events, Kind
+
+MIN_SHARE = 0.9
+"""The share of the scores that a scale must hold. The others are strays."""
+_ENOUGH_TO_EXPECT_A_LIKE = 20
+
+
+@dataclass(frozen=True)
+class Scale:
+    name: str
+    words: str
+    low: float
+    high: float
+    like_above: float
+
+    def holds(self, scores: np.ndarray) -> np.ndarray:
+        inside = (scores >= self.low) & (scores <= self.high)
+        return inside & (scores == np.round(scores)) if self.name == "thumbs" else inside
+
+
+SCALES = {
+    scale.name: scale
+    for scale in (
+        Scale("thumbs", "thumbs up and down", -1, 1, 0),
+        Scale("five", "five stars", 0, 5, 3),
+        Scale("ten", "ten points", 0, 10, 5),
+        Scale("hundred", "a hundred points", 0, 100, 50),
+    )
+}
+
+
+def infer_scale(scores: np.ndarray, place: str) -> Scale:
+    """The smallest scale that holds nearly all the scores. Zeros fit any, so they have no say."""
+    values, counts = _tally(scores[scores != 0])
+    if counts[values <= 10].sum() > counts.sum() / 2:
+        # A real scale of a hundred is not mostly under ten: these are strays, or counts.
+        counts = np.where(values <= 10, counts, 0)
+    for scale in SCALES.values():
+        held = scale.holds(values)
+        strays = counts[~held].sum()
+        lone_negative = strays == 1 and counts.sum() > 3 and values[~held & (counts > 0)][0] < -1
+        if strays <= (1 - MIN_SHARE) * counts.sum() + 1e-9 or lone_negative:
+            liked = (values[held] > scale.like_above).any()
+            if liked or counts.sum() < _ENOUGH_TO_EXPECT_A_LIKE:
+                return scale
+            break
+    raise InputError(
+        f"{place}: scores from {scores.min():g} to {scores.max():g} fit no usual scale. Set "
+        "like_above to the highest score that is not a like, or source.columns.rating to none."
+    )
+
+
+def ask_about_zero(scores: np.ndarray, scale: Scale, place: str) -> None:
+    if scale.name in ("five", "ten") and (zeros := np.count_nonzero(scores == 0)):
+        values, counts = _tally(scores)
+        if zeros > counts[values != 0].max(initial=0):
+            raise InputError(
+                f"{place}: 0 is the commonest score ({zeros / len(scores):.0%} of them), so it may "
+                'mean "not scored". Set source.zero_score to "score" if it is the lowest score, '
+                'or else to "interaction", "bookmark" or "ignore".'
+            )
+
+
+def _tally(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    tally = pd.Series(scores, copy=False).value_counts(sort=False)
+    return tally.index.to_numpy(), tally.to_numpy()
+
+
+def with_likes(events: Events, like_above: float | None) -> Events:
+    """A like is an interaction or a score above `like_above`, which is None with no scores."""
+    like = events.kind == Kind.INTERACTION.value
+    if like_above is not None:
+        like |= events.score > like_above
+    return replace(events, like=like)

@@ -1,0 +1,1 @@
+"""Files, data sets and databases, read into events, items, users and links."""

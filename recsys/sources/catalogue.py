@@ -1,0 +1,168 @@
+"""The catalogue: titles, categories, genres and dates of items."""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.log import DAY
+from recsys.sources.cells import TEXT, encode, is_absent
+from recsys.sources.columns import CATEGORY, ITEM, Wanted
+from recsys.sources.side_tables import SideTable, one_row_each, side_table
+from recsys.sources.source import Source
+from recsys.sources.spelt_times import read_spelt
+from recsys.sources.table import Origin, Table
+from recsys.sources.times import BAD_TIME, EARLIEST, LATEST, NO_TIME, read_times
+
+_OPTIONAL = {
+    "title": "title name movietitle booktitle itemname productname producttitle titre",
+    "category": " ".join((*CATEGORY, "type")),
+    "genres": "genres genre class tags categories category genrel1",
+    "description": "description text overview synopsis summary plot",
+    "release": "releasedate release released releasedat publicationdate publishedat datedesortie "
+    "releaseyear year yearofpublication publicationyear originalpublicationyear annee",
+    "available_from": "availablefrom availablesince validfrom",
+    "available_until": "availableuntil availableto validuntil validto",
+}
+_NO_GENRES = {"", "(no genres listed)", "\\N", "N/A", "NULL", "nan"}
+_FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
+_MIN_FLAGS = 2
+_NOT_GENRES = re.compile(r"(?i)^(is|has|in|on)([_ ]|(?-i:[A-Z]))|active|availab|stock|delet|enabl")
+
+
+def read_items(origins: Sequence[Origin], source: Source) -> SideTable:
+    optional = {role: tuple(names.split()) for role, names in _OPTIONAL.items()}
+    wanted = Wanted({"item_id": (*ITEM, "id")}, optional, rest=True)
+    rows, (ids,) = side_table(origins, wanted, source, "items")
+    table, notes = rows.table, list(rows.table.notes)
+    rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)
+    title = table.text("title").to_pandas()
+    items = pd.DataFrame(
+        {
+            "item_id": ids.text().to_pandas(),
+            "title": title,
+            "category": _each(table.text("category"), _category),
+            "genres": _genres(table, rows.kept),
+            "text": _each(table.text("description"), lambda text: " ".join(_listed(text))),
+            "release": _releases(table, title, source, notes),
+        }
+    )
+    if "available_from" in table or "available_until" in table:
+        for role in ("available_from", "available_until"):
+            time = (
+                table.times(role, source.timezone)
+                if role in table
+                else np.full(len(table), NO_TIME)
+            )
+            rows.reject(time == BAD_TIME, f"unreadable {role}")
+            endless = time <= EARLIEST + DAY if role == "available_from" else time >= LATEST - DAY
+            time[endless | (time == BAD_TIME)] = NO_TIME
+            items[role] = pd.to_datetime(time.view("M8[ns]"), utc=True)
+    return SideTable(one_row_each(items[rows.kept], table.name, notes), rows, notes)
+
+
+def complete(known: pd.DataFrame | None, ids: pd.Series, logged: pd.Series | None) -> pd.DataFrame:
+    """A row for each of `ids`. The category is the catalogue's, the log's, or the first genre."""
+    if known is None:
+        known = pd.DataFrame(
+            columns=["item_id", "title", "category", "genres", "text"], dtype="str"
+        )
+        known["release"] = np.empty(0, "M8[s]")
+    items = ids.to_frame("item_id").merge(known, how="left", on="item_id")
+    items = items.fillna(dict.fromkeys(["title", "category", "genres", "text"], ""))
+    for fallback in (logged, items.genres.str.replace(r"(?s)\|.*", "", regex=True), "other"):
+        if fallback is not None:
+            items["category"] = items.category.where(items.category != "", fallback)
+    return items
+
+
+def _each(text: pa.Array, convert: Callable[[str], str]) -> pd.Series:
+    cells = encode(text)
+    converted = pa.array(map(convert, cells.values.to_pylist()), TEXT)
+    return converted.take(cells.codes).to_pandas()
+
+
+def _listed(text: str) -> list[str]:
+    """The entries of a list as JSON or Python writes it, or else the text alone."""
+    if text.startswith("[") and text.endswith("]"):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return list(_entries(parse(text)))
+    return [text]
+
+
+def _entries(value: object) -> Iterator[str]:
+    if isinstance(value, list | tuple):
+        for entry in value:
+            yield from _entries(entry)
+    elif value is not None:
+        yield str(value.get("name", "") if isinstance(value, dict) else value)
+
+
+def _category(text: str) -> str:
+    return "" if text in _NO_GENRES else next(iter(_listed(text)), "")
+
+
+def _genres(table: Table, kept: np.ndarray) -> pd.Series:
+    if "genres" not in table:
+        return _flagged(table, kept)
+    text = table.text("genres")
+    marks = (mark for mark in "|;," if pc.any(pc.match_substring(text, mark)).as_py())
+    mark = " " if table.headers["genres"].endswith(":token_seq") else next(marks, "|")
+
+    def joined(cell: str) -> str:
+        names = _listed(cell)
+        names = cell.split(mark) if names == [cell] else names
+        names = [name.strip().replace("|", "/") for name in names]
+        return "|".join(dict.fromkeys(name for name in names if name not in _NO_GENRES))
+
+    return _each(text, joined)
+
+
+def _flagged(table: Table, kept: np.ndarray) -> pd.Series:
+    """Genres from columns of 0 and 1, in the columns' order."""
+    genres, count = pd.Series("", range(len(table)), "str"), 0
+    for name in [name for name in table.headers if name in table.columns and name not in _OPTIONAL]:
+        cells = encode(table.columns.pop(name))
+        words = {
+            word.lower() for word in cells.values.take(np.unique(cells.codes[kept])[:9]).to_pylist()
+        }
+        if words <= _FLAGS.keys() and words != {""} and not _NOT_GENRES.search(name):
+            flagged = cells.matching(r"(?i)^(1|1\.0|true)$")
+            genres, count = genres.where(~flagged, genres + f"|{name.replace('|', '/')}"), count + 1
+    return genres.str[1:] if count >= _MIN_FLAGS else genres.str[:0]
+
+
+def _releases(table: Table, title: pd.Series, source: Source, notes: list[str]) -> np.ndarray:
+    """A date, a bare year or, with no such column, the year that ends the title."""
+    if "release" not in table:
+        return _years(title.str.extract(r"\(((?:1[89]|20)\d\d)\)$")[0].astype(float).to_numpy())
+    column, place = table.columns.pop("release"), table.place("release")
+    if pa.types.is_temporal(column.type):
+        dates = pc.local_timestamp(column) if getattr(column.type, "tz", None) else column
+        return np.array(dates.cast(pa.date32(), safe=False)).astype("M8[s]")
+    cells = encode(column)
+    text = cells.values.to_pandas().str.replace(r"^(\d{4}-\d\d)$", r"\1-01", regex=True)
+    dates = _years(text.str.extract(r"^(\d{3,4})(?:[.,]0+)?$")[0].astype(float).to_numpy())
+    numbers = text.str.fullmatch(r"-?\d{5,}").to_numpy()
+    times = read_times(pa.array(text[numbers]), place, "UTC", source.date_format)
+    dates[numbers] = np.where(times > BAD_TIME, times, NO_TIME).view("M8[ns]").astype("M8[D]")
+    spelt = np.isnat(dates) & ~np.array(is_absent(cells.values)) & (text != "0").to_numpy()
+    if spelt.any():
+        dates[spelt] = read_spelt(pa.array(text[spelt], TEXT), place, source.date_format)[0]
+    if (unread := spelt & np.isnat(dates)).any():
+        notes.append(
+            f"{place}: {np.count_nonzero(unread[cells.codes]):,} release dates, such as "
+            f'"{text[unread].iloc[0][:40]}", cannot be read and count as unknown.'
+        )
+    return dates[cells.codes]
+
+
+def _years(years: np.ndarray) -> np.ndarray:
+    return (years - 1970).astype("M8[Y]").astype("M8[s]")

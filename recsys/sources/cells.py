@@ -1,0 +1,147 @@
+"""Cells as text, ids and numbers. Work on text is done once for each distinct value."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.errors import InputError
+
+TEXT = pa.large_string()
+ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>")
+"""How people and programs write a missing number or date. An id is never read this way."""
+ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
+"""An id that was held as a floating-point number and lost digits, such as 9.78014E+12."""
+
+Column = pa.ChunkedArray | pa.Array
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as its distinct texts, and each row's position among them."""
+
+    codes: np.ndarray
+    values: pa.Array
+    """Trimmed, and "" for an empty cell. Trimming can make two of them equal."""
+
+    def rows(self, chosen: pa.Array) -> np.ndarray:
+        """Which rows hold a value that is true in `chosen`."""
+        flags = chosen.to_numpy(zero_copy_only=False)
+        return flags[self.codes] if flags.any() else np.zeros(len(self.codes), bool)
+
+    def among(self, texts: Collection[str]) -> np.ndarray:
+        return self.rows(pc.is_in(self.values, pa.array(list(texts), TEXT)))
+
+    def matching(self, pattern: str) -> np.ndarray:
+        return self.rows(pc.match_substring_regex(self.values, pattern))
+
+    def text(self) -> pa.Array:
+        return self.values.take(self.codes)
+
+
+def writable(column: Column) -> np.ndarray:
+    return np.require(column.to_numpy(zero_copy_only=False), requirements="W")
+
+
+def is_number(column: Column) -> bool:
+    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+
+
+def is_text(column: Column) -> bool:
+    return column.type in (pa.string(), TEXT)
+
+
+def as_text(column: Column) -> pa.Array:
+    """Any column as trimmed text: 7.0 is "7", a list is joined by "|", and a null is ""."""
+    if isinstance(column, pa.ChunkedArray):
+        column = (column.cast(TEXT) if is_text(column) else column).combine_chunks()
+    if pa.types.is_dictionary(column.type):
+        return as_text(column.dictionary_decode())
+    if pa.types.is_floating(column.type):
+        column = _floats_as_text(column)
+    elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        inner = pa.LargeListArray.from_arrays(column.offsets, as_text(column.values))
+        column = pc.if_else(column.is_null(), None, pc.binary_join(inner, pa.scalar("|", TEXT)))
+    try:
+        column = column.cast(TEXT) if not isinstance(column.type, pa.UuidType) else _spelt(column)
+    except pa.ArrowException:
+        column = _spelt(column)
+    return pc.utf8_trim(column.fill_null(""), " \t\r\n\u00a0\u202f\u200b\ufeff")
+
+
+def _spelt(column: pa.Array) -> pa.Array:
+    cells = (cell.hex() if isinstance(cell, bytes) else cell for cell in column.to_pylist())
+    return pa.array([None if cell is None else str(cell) for cell in cells], TEXT)
+
+
+def _floats_as_text(column: pa.Array) -> pa.Array:
+    numbers = column.to_numpy(zero_copy_only=False)
+    exact = np.abs(numbers) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+    whole = exact & (numbers == np.floor(numbers))
+    integers = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(TEXT)
+    text = pc.if_else(whole, integers, pa.array(numbers, from_pandas=True).cast(TEXT))
+    if (rounded := np.isfinite(numbers) & ~exact).any():
+        spelt = pa.array(np.char.mod("%.16e", numbers[rounded]), TEXT)
+        return pc.replace_with_mask(text, pa.array(rounded), spelt)
+    return text
+
+
+def encode(column: Column) -> Coded:
+    column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if not (is_number(column) or is_text(column)):
+        column = pa.chunked_array([as_text(column)])
+    chunks = pc.dictionary_encode(column, null_encoding="encode").chunks
+    if not chunks:
+        return Coded(np.empty(0, np.int32), pa.array([], TEXT))
+    codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+    return Coded(codes, as_text(chunks[-1].dictionary))
+
+
+def read_ids(column: Column) -> Coded:
+    """Ids as text. A column of 7.0, 8.0, ... is how pandas saves integers with gaps among them."""
+    ids = encode(column)
+    if pc.all(pc.match_substring_regex(ids.values, r"^(-?\d+\.0+)?$")).as_py():
+        return Coded(ids.codes, pc.replace_substring_regex(ids.values, r"\.0+$", ""))
+    return ids
+
+
+def is_absent(text: pa.Array) -> pa.Array:
+    return pc.is_in(pc.utf8_lower(text), pa.array(ABSENT, TEXT))
+
+
+def read_numbers(column: Column, place: str, decimal: str | None = None) -> np.ndarray:
+    """Float64 values: NaN where a cell is empty, and infinity where it is not a number."""
+    if column.type == pa.float64() or pa.types.is_integer(column.type):
+        return writable(column.cast(pa.float64(), safe=False))
+    cells = encode(column)
+    text = pc.replace_substring_regex(cells.values, "[ \u00a0\u202f'’€$£]|^\\+", "")
+    for pattern, meaning in {"−": "-", "(?i)^true$": "1", "(?i)^false$": "0"}.items():
+        text = pc.replace_substring_regex(text, pattern, meaning)
+    mark = (decimal or _decimal_mark(text, place)) if is_text(column) else "."
+    group = "," if mark == "." else "."
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)"
+    number = rf"^-?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+    readable = pc.if_else(pc.match_substring_regex(text, number), text, "inf")
+    readable = pc.replace_substring(pc.replace_substring(readable, group, ""), mark, ".")
+    values = pc.if_else(is_absent(text), np.nan, readable.cast(pa.float64()))
+    return values.to_numpy()[cells.codes]
+
+
+def _decimal_mark(text: pa.Array, place: str) -> str:
+    unclear = pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}[.,]\d{3}$")
+    clear = text.filter(pc.invert(unclear))
+    commas, points = (
+        pc.sum(pc.match_substring_regex(clear, rf"^-?[\d{group}]*[{mark}]\d+$")).as_py() or 0
+        for mark, group in (",.", ".,")
+    )
+    doubtful = text.filter(pc.and_(unclear, pc.match_substring(text, ",")))
+    if len(doubtful) and not commas and not points:
+        raise InputError(
+            f"{place}: the comma in {doubtful[0]} could mark decimals or thousands, and no other "
+            'row settles it. Set source.decimal to "," or ".".'
+        )
+    return "," if commas > points else "."

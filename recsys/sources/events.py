@@ -1,0 +1,216 @@
+"""The rows of the events' files as arrays, in the files' order, each kept or rejected."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.errors import InputError
+from recsys.log import DAY, Kind
+from recsys.sources import kinds
+from recsys.sources.cells import TEXT, Coded, as_text, encode, is_absent
+from recsys.sources.columns import CATEGORY, ITEM, RATING, TIME, UNUSED, USER, Wanted, plain
+from recsys.sources.conditions import Condition
+from recsys.sources.filters import meets
+from recsys.sources.rows import Rows
+from recsys.sources.source import Source
+from recsys.sources.table import Origin, Table, read_table
+from recsys.sources.times import EARLIEST, NO_TIME
+
+_OPTIONAL = {
+    "collected_at": ("collectedat",),
+    "timestamp": TIME,
+    "clock": ("time", "timeofday", "heure", "*time"),
+    "rating": RATING,
+    "kind": ("kind", "eventtype", "interactiontype", "actiontype", "behaviortype", "eventname"),
+    "type": ("event", "action", "type", "interaction", "behavior", "behaviour", "activity"),
+    "text": ("reviewtext", "text", "review", "reviewbody", "critic", "comment"),
+    "category": CATEGORY,
+    "quantity": ("quantity", "qty", "quantite"),
+}
+
+
+@dataclass
+class RawEvents:
+    rows: Rows
+    user: Coded
+    item: Coded
+    time: np.ndarray
+    undated: np.ndarray
+    kind: np.ndarray
+    score: np.ndarray
+    held_out: np.ndarray
+    type: Coded | None
+    category: Coded | None
+    timed: bool
+    notes: list[str]
+
+
+def read_events(
+    origins: Sequence[Origin], held_out: Sequence[Origin], source: Source, any_score: bool
+) -> RawEvents:
+    """With `any_score`, a Personalize event value is the score of whatever event carries it."""
+    table = _read(origins, held_out, source)
+    rows, notes = Rows(table, "events"), list(table.notes)
+    with ThreadPoolExecutor() as pool:
+        user, item = pool.map(table.ids, ("user_id", "item_id"))
+    time, undated = _times(table, source.timezone)
+    score = table.numbers("rating") if "rating" in table else np.full(len(table), np.nan)
+    nobody = user.among([""])
+    if nobody.any():
+        rows.skip(nobody & item.among([""]) & np.isnan(score) & np.isin(time, (NO_TIME, 0)))
+    rows.reject(
+        user.among([table.headers["user_id"]]) & item.among([table.headers["item_id"]]),
+        "repeated header",
+        fault=False,
+    )
+    _leave_out(rows, item, source)
+    types = _types(table, source)
+    kind = np.full(len(table), kinds.UNTYPED, np.int8)
+    if types:
+        kind = kinds.meanings(types, rows.kept & ~nobody, source.event_types, table.place("kind"))
+    rows.reject(nobody | user.among(source.guest_ids), "guest (no user id)", fault=False)
+    _settle_kinds(kind, score, rows, source, any_score)
+    rows.reject_bad_ids(user, "user_id")
+    rows.reject_bad_ids(item, "item_id")
+    rows.reject(time == NO_TIME, "no time")
+    rows.reject(time <= EARLIEST + 2 * DAY, "unreadable time")
+    return RawEvents(
+        rows=rows,
+        user=user,
+        item=item,
+        time=time,
+        undated=undated,
+        kind=kind,
+        score=score,
+        held_out=np.repeat(table.origins >= len(origins), np.diff(table.starts)),
+        type=types,
+        category=encode(table.columns.pop("category")) if "category" in table else None,
+        timed="timestamp" in table,
+        notes=notes + _remarks(table, rows, user),
+    )
+
+
+def _read(origins: Sequence[Origin], held_out: Sequence[Origin], source: Source) -> Table:
+    named = source.columns.model_dump(exclude_none=True)
+    filters = {text: Condition.parse(text).column for text in source.where}
+    required = {"user_id": USER, "item_id": ITEM}
+    # A column that the study names must be there, under that name and no other.
+    for role in named.keys() & {*required, "timestamp", "rating", "kind", "text"}:
+        if named[role] != UNUSED:
+            required[role] = ("\0",)
+    if named.get("timestamp") == UNUSED:
+        named["clock"] = UNUSED
+    optional = {role: names for role, names in _OPTIONAL.items() if role not in required}
+    wanted = Wanted(required | dict.fromkeys(filters, ()), optional, named | filters)
+    return read_table([*origins, *held_out], wanted, source, "events")
+
+
+def _times(table: Table, zone: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's time, and whether that is only when it was collected."""
+    if "timestamp" not in table:
+        return np.zeros(len(table), np.int64), np.zeros(len(table), bool)
+    if "clock" in table:
+        _join_clock(table)
+    time = table.times("timestamp", zone)
+    if "collected_at" not in table:
+        return time, np.zeros(len(table), bool)
+    undated = time == NO_TIME
+    return np.where(undated, table.times("collected_at", zone), time), undated
+
+
+def _join_clock(table: Table) -> None:
+    """A log may keep the day in one column, and the time of day or the whole time in another."""
+    clock, days = table.columns.pop("clock"), table.columns["timestamp"]
+
+    def mostly(column: pa.ChunkedArray, pattern: str) -> bool:
+        sample = as_text(column[:1000])
+        sample = sample.filter(pc.not_equal(sample, ""))
+        return (pc.mean(pc.match_substring_regex(sample, pattern)).as_py() or 0) > 0.5
+
+    midnight = r"[ T]00:00:00(\.0+)?$"
+    if mostly(days, r"\d:\d\d|^\d{9}") and not mostly(days, midnight):
+        del table.headers["clock"]
+    elif mostly(clock, r"^\d\d?[:h]\d\d"):
+        days = pc.replace_substring_regex(as_text(days), midnight, "")
+        joined = pc.binary_join_element_wise(days, as_text(clock), pa.scalar(" ", TEXT))
+        table.columns["timestamp"] = joined
+    elif plain(table.headers["clock"]) == "time" and mostly(clock, r"\d[ T]\d\d?:\d\d|^\d{9}"):
+        table.columns["timestamp"], table.headers["timestamp"] = clock, table.headers.pop("clock")
+    else:
+        del table.headers["clock"]
+
+
+def _leave_out(rows: Rows, item: Coded, source: Source) -> None:
+    for text in dict.fromkeys(source.where):
+        met, unreadable = meets(rows.table, text, source.timezone)
+        rows.reject(unreadable, f"unreadable for {text}")
+        rows.reject(~met, f"not {text}", fault=False)
+    rows.reject(item.among(source.exclude_items), "excluded item", fault=False)
+
+
+def _types(table: Table, source: Source) -> Coded | None:
+    """A column with a vague name, such as `type`, holds event types if its values say so."""
+    if "kind" in table:
+        return encode(table.columns.pop("kind"))
+    listed = [plain(word) for words in source.event_types.model_dump().values() for word in words]
+    if "type" in table and source.columns.kind != UNUSED:
+        types = encode(table.columns.pop("type"))
+        if {*kinds.USUAL, *listed} & {plain(word) for word in types.values[:1000].to_pylist()}:
+            table.headers["kind"] = table.headers.pop("type")
+            return types
+    if "type" in table:
+        table.unused.append(table.headers.pop("type"))
+    if listed:
+        raise InputError(
+            f"{table.name}: source.event_types is set, but no column of event types is "
+            f"recognised among {', '.join(table.unused) or 'its own'}. Set source.columns.kind."
+        )
+    return None
+
+
+def _settle_kinds(
+    kind: np.ndarray, score: np.ndarray, rows: Rows, source: Source, any_score: bool
+) -> None:
+    """Turn the types' meanings into kinds, in place. Only reviews and critics keep a score."""
+    table = rows.table
+    if plain(table.headers.get("rating", "")) == "eventvalue" and not any_score:
+        score[kind == kinds.ACTION] = np.nan
+    unscored = np.isnan(score)
+    kind[(kind == kinds.ACTION) & unscored] = Kind.INTERACTION
+    if unscored.all():
+        kind[kind == kinds.UNTYPED] = Kind.INTERACTION
+    kind[kind < kinds.IGNORED] = Kind.REVIEW
+    scored = (kind == Kind.REVIEW.value) | (kind == Kind.CRITIC.value)
+    if "text" in table:
+        written = [~np.array(is_absent(as_text(c))) for c in table.columns.pop("text").chunks]
+        kind[scored & np.concatenate([np.empty(0, bool), *written])] = Kind.CRITIC
+    for answer, chosen in ((source.no_score, unscored), (source.zero_score, score == 0)):
+        if answer in kinds.MEANINGS:
+            kind[scored & chosen] = kinds.MEANINGS[answer]
+            scored &= ~chosen
+    score[~scored] = np.nan
+    rows.reject(kind == kinds.IGNORED, "ignored by the study", fault=False)
+    rows.reject(scored & unscored, "no score")
+    rows.reject(np.isinf(score), "unreadable score")
+
+
+def _remarks(table: Table, rows: Rows, user: Coded) -> list[str]:
+    notes = []
+    if "quantity" in table:
+        column = encode(table.columns.pop("quantity"))
+        if returns := np.count_nonzero(column.matching(r"^[-−(]\s*0*[.,]?0*[1-9]") & rows.kept):
+            notes.append(
+                f"{returns:,} rows have a negative quantity, as returns do, and count as likes. "
+                f'To drop them, set source.where to "{table.headers["quantity"]} > 0".'
+            )
+    nameless = user.matching(r"(?i)^(nan|na|n/a|#n/a|null|none|undefined|guest|anonymous|-1)$")
+    if count := np.count_nonzero(nameless := nameless & rows.kept):
+        notes.append(
+            f'{count:,} rows have a user id such as "{user.values[user.codes[nameless.argmax()]]}",'
+            " which is taken for one person. If it means nobody, add it to source.guest_ids."
+        )
+    return notes

@@ -1,0 +1,101 @@
+"""Which of a folder's files are the events, the items, the users and the links."""
+
+import re
+from pathlib import Path
+
+from recsys.errors import InputError
+from recsys.sources.formats.unpacking import COMPRESSED
+from recsys.sources.table import READERS
+
+TABLES = ("events", "items", "users", "links")
+_EXACT = {
+    "events": r"u\.data|.+\.inter",
+    "items": r".+\.item",
+    "users": r".+\.user",
+    "links": r".+\.net",
+}
+# In this order, so that user_ratings.csv is events and user_links.csv is links.
+_WORDS = {
+    "events": "events|interactions|ratings|transactions|reviews|purchases",
+    "links": "links|scouts|follows",
+    "items": "items?|movies|products|meta|catalog|catalogue|books|articles",
+    "users": "users?|demographics|customers",
+}
+_NOT_TABLES = re.compile(r"(?i)readme|licen[cs]e|production|truth|lists?\b|manifest|state\b")
+_DATED = re.compile(r"\d{4}[-_./]?\d\d|part[-_.]?\d|=")
+_WORKSPACE = ("runs", "stages", "downloads", "workspace")
+
+
+def table_files(folder: Path) -> dict[str, list[Path]]:
+    """The files of each table. With no file named as events, the rest are daily drops of them."""
+    found: dict[str | None, list[Path]] = {table: [] for table in (*TABLES, None)}
+    for path in _visible(folder):
+        table = _named(path.name) if path.is_dir() or is_table(path) else None
+        if path.is_dir() and (table or _DATED.search(path.name) or path.name.isdigit()):
+            found[table] += _below(path)
+        elif path.is_file() and is_table(path) and (table or not _NOT_TABLES.match(path.name)):
+            found[table].append(path)
+    # MovieLens's links.csv holds the ids that other sites give its films.
+    if any(path.name.startswith("movies.") for path in found["items"]):
+        found["links"] = [path for path in found["links"] if not path.name.startswith("links.csv")]
+    if not found["events"]:
+        found["events"] = found[None]
+    if not found["events"]:
+        inner = [path for path in _visible(folder) if path.is_dir() and path.name not in _WORKSPACE]
+        if len(inner) == 1 and not any(found.values()):
+            return table_files(inner[0])
+        raise InputError(
+            f"{folder}: it holds no file of events. Name one events, interactions, ratings or "
+            f"transactions, with one of the endings {' '.join(READERS)}, or give the file itself."
+        )
+    for table in TABLES:
+        _refuse_unlike(found[table], table, folder)
+    return {table: found[table] for table in TABLES}
+
+
+def is_table(path: Path) -> bool:
+    name = _uncompressed(path.name)
+    exact = any(re.fullmatch(pattern, name) for pattern in _EXACT.values())
+    return exact or Path(name).suffix in READERS
+
+
+def is_hidden(path: Path) -> bool:
+    """Also Spark's _SUCCESS and the lock file of an open workbook."""
+    return path.name.startswith((".", "_", "~$"))
+
+
+def _uncompressed(name: str) -> str:
+    path = Path(name.lower())
+    return path.stem if path.suffix in COMPRESSED else path.name
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not is_hidden(path))
+
+
+def _below(folder: Path) -> list[Path]:
+    return [
+        file
+        for path in _visible(folder)
+        for file in (_below(path) if path.is_dir() else filter(is_table, [path]))
+    ]
+
+
+def _named(name: str) -> str | None:
+    name = _uncompressed(name)
+    exact = (table for table, pattern in _EXACT.items() if re.fullmatch(pattern, name))
+    worded = (t for t, words in _WORDS.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", name))
+    # Amazon's Books_5.json.gz holds reviews.
+    reviews = "events" if re.search(r"_5\.json$", name) else None
+    return reviews or next(exact, None) or next(worded, None)
+
+
+def _refuse_unlike(files: list[Path], table: str, folder: Path) -> None:
+    """Drops differ only in their dates. ratings.csv and ratings_old.csv are not one table."""
+    named = [file.name for file in files if file.parent == folder]
+    stems = {re.sub(r"[0-9a-f-]{32,}|[\W\d_]+", "", name.lower().split(".")[0]) for name in named}
+    if len(stems) > 1:
+        raise InputError(
+            f"{folder}: any of {', '.join(named[:8])} could be the {table}. Name the file in "
+            f'source.{table}, or several with a glob such as "*.csv".'
+        )

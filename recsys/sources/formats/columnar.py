@@ -1,0 +1,51 @@
+"""Parquet files and data frames, whose columns have types."""
+
+from pathlib import Path
+from urllib.parse import unquote
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys.sources.cells import TEXT
+from recsys.sources.columns import Wanted
+from recsys.sources.formats.part import Part
+from recsys.sources.formats.unpacking import refuse_bomb
+from recsys.sources.source import Dialect
+
+
+def read_parquet(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> list[Part]:
+    with pq.ParquetFile(path) as file:
+        header = file.schema_arrow.names
+        # Spark and Hive keep a partition's column in the folder's name alone.
+        keys = dict(folder.split("=", 1) for folder in path.parts[:-1] if "=" in folder)
+        keys = {key: value for key, value in keys.items() if key not in header}
+        header = [*header, *keys]
+        chosen = wanted.choose(header, name)
+        rows = file.metadata.num_rows
+        refuse_bomb(name, path.stat().st_size, rows * 8 * len(chosen))
+        table = file.read([header[at] for at in set(chosen.values()) if header[at] not in keys])
+    for key, value in keys.items():
+        if header.index(key) in chosen.values():
+            table = table.append_column(key, pa.repeat(pa.scalar(unquote(value), TEXT), rows))
+    return [Part(name, header, chosen, {role: table[header[at]] for role, at in chosen.items()})]
+
+
+def read_frame(frame: pd.DataFrame, name: str, wanted: Wanted) -> Part:
+    if any(level is not None and level not in frame for level in frame.index.names):
+        frame = frame.reset_index()
+    header = [str(label) for label in frame.columns]
+    chosen = wanted.choose(header, name)
+    columns = {role: to_arrow(frame.iloc[:, at]) for role, at in chosen.items()}
+    return Part(name, header, chosen, columns)
+
+
+def to_arrow(cells: pd.Series) -> pa.ChunkedArray:
+    """A column with its type or, if its cells are of several types, as text."""
+    try:
+        # Arrow would give every datetime object the zone of the first.
+        mixed = cells.dtype == object and pd.api.types.infer_dtype(cells).startswith("date")
+        column = pa.array(cells.astype("str") if mixed else cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        column = pa.array(cells.astype("str"), TEXT, from_pandas=True)
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])

@@ -1,0 +1,44 @@
+"""Public data sets whose files have no header."""
+
+import re
+from dataclasses import dataclass
+
+_GENRES = (
+    "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "
+    "Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western"
+)
+_RATINGS = "user_id item_id rating timestamp"
+_REVIEWER, _ASIN, _STARS = r"A[0-9A-Z]{8,27}", r"(B[0-9A-Z]{9}|\d{9}[\dX])", r"[1-5](\.0)?,\d+"
+
+
+@dataclass(frozen=True)
+class Layout:
+    file_name: str
+    first_line: str
+    delimiter: str
+    header: str
+
+
+LAYOUTS = (
+    # MovieLens 100K
+    Layout(r"u\.data|u\w\.(base|test)", r"\d+(\t\d+){3}", "\t", _RATINGS),
+    Layout(r"u\.item", r"\d+\|.*", "|", f"item_id title release_date video url {_GENRES}"),
+    Layout(r"u\.user", r"\d+\|.*", "|", "user_id age gender occupation zip_code"),
+    # MovieLens 1M and 10M, and MovieTweetings
+    Layout(r".*", r"\d+::\w+::[\d.]+::\d{9,10}", "::", _RATINGS),
+    Layout(r".*", r"\d+::[MF]::\d+::\d+::.*", "::", "user_id gender age occupation zip_code"),
+    Layout(r"users.*", r"\d+::\d+", "::", "user_id twitter_id"),
+    Layout(r".*", r"\d+::.*\(\d{4}\)::[^:]*", "::", "item_id title genres"),
+    # Amazon's ratings: 2014 has the reviewer first, and 2018 the product
+    Layout(r".*", f"{_REVIEWER},{_ASIN},{_STARS}", ",", _RATINGS),
+    Layout(r".*", f"{_ASIN},{_REVIEWER},{_STARS}", ",", "item_id user_id rating timestamp"),
+)
+
+
+def known_layout(file_name: str, first_line: str) -> Layout | None:
+    for layout in LAYOUTS:
+        if re.fullmatch(layout.file_name, file_name) and re.fullmatch(
+            layout.first_line, first_line.strip()[:1000]
+        ):
+            return layout
+    return None

@@ -1,0 +1,76 @@
+"""Excel and OpenDocument workbooks. Every cell is read as text."""
+
+import zipfile
+from datetime import date, time
+from pathlib import Path
+
+import pyarrow as pa
+
+from recsys.errors import InputError
+from recsys.options import nearest
+from recsys.sources.columns import Wanted
+from recsys.sources.formats.part import HEADER_LINES, Part
+from recsys.sources.formats.unpacking import members
+from recsys.sources.source import Dialect
+
+_EXACT = 1e15
+"""A spreadsheet keeps 15 digits of a number."""
+
+
+def read_workbook(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> list[Part]:
+    """The sheets that the study lists, or else those that have most of the wanted columns."""
+    sheets = {title: rows for title, rows in _sheets(path, name, dialect.sheets).items() if rows}
+    headers = {title: _header(rows, wanted, dialect) for title, rows in sheets.items()}
+    fit = {title: _fit(header, wanted) for title, (header, _) in headers.items()}
+    titles = [title for title in sheets if dialect.sheets or fit[title] == max(fit.values())]
+    parts = []
+    for title in titles:
+        header, skipped = headers[title]
+        label = name if len(sheets) == 1 else f"{name}, sheet {title}"
+        chosen, rows = wanted.choose(header, label), sheets[title][skipped:]
+        columns = {
+            role: pa.chunked_array([[_text(row[at]) for row in rows]], pa.string())
+            for role, at in chosen.items()
+        }
+        note = f"{name}: read the sheets {', '.join(titles)}. source.sheets chooses others."
+        notes = (note,) if len(sheets) > 1 and not dialect.sheets else ()
+        parts.append(Part(label, header, chosen, columns, skipped + 1, notes))
+    return parts
+
+
+def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members(archive, name)
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            for title in listed:
+                if title not in book.sheet_names:
+                    cure = nearest(title, book.sheet_names)
+                    raise InputError(f'{name}: there is no sheet "{title}". {cure}')
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            return {
+                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                for title in listed or shown
+            }
+    except CalamineError as error:
+        raise InputError(f"{name}: it is not a workbook ({error}). Save it again.") from None
+
+
+def _header(rows: list[list], wanted: Wanted, dialect: Dialect) -> tuple[list[str], int]:
+    if dialect.header:
+        return dialect.header[: len(rows[0])], 0
+    lines = [([_text(cell) for cell in row], at) for at, row in enumerate(rows[:HEADER_LINES], 1)]
+    return max(lines, key=lambda line: (_fit(line[0], wanted), any(line[0])))
+
+
+def _fit(header: list[str], wanted: Wanted) -> tuple[bool, int]:
+    return wanted.fits(header), len(wanted.find(header))
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell)) if abs(cell) < _EXACT else f"{cell:.14E}"
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)

@@ -1,0 +1,113 @@
+"""The tables beside the events: users, links, and what they have in common with the catalogue."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.log import ALWAYS
+from recsys.sources.cells import Coded, as_text
+from recsys.sources.columns import TIME, UNUSED, USER, Wanted, plain
+from recsys.sources.rows import Rows
+from recsys.sources.source import Source
+from recsys.sources.table import Origin, read_table
+from recsys.sources.times import BAD_TIME, NO_TIME
+
+_FOLLOWER = ("followerid", "follower", "sourceid", "source", "truster")
+_SCOUT = "scoutid scout followeeid followee followedid following friendid friend targetid target"
+
+
+@dataclass(frozen=True)
+class SideTable:
+    frame: pd.DataFrame
+    rows: Rows
+    notes: list[str]
+
+
+def side_table(
+    origins: Sequence[Origin], wanted: Wanted, source: Source, name: str
+) -> tuple[Rows, list[Coded]]:
+    """A table's rows and its required ids. The options for the events' layout do not apply."""
+    named = source.columns.model_dump(exclude_none=True)
+    dialect = source.model_copy(update={"header": [], "sheets": [], "delimiter": None})
+    table = read_table(origins, replace(wanted, named=named), dialect, name)
+    # The events may call an id something else, and may be the ones to hold the category.
+    for role in named.keys() & {*wanted.optional} - {"category"}:
+        if named[role] != UNUSED and plain(table.headers.get(role, "")) != plain(named[role]):
+            header = [*table.headers.values(), *table.unused]
+            raise replace(wanted, named=named).missing(role, header, table.name)
+    rows = Rows(table, name)
+    ids = [table.ids(role) for role in wanted.required]
+    empty = np.logical_and.reduce([each.among([""]) for each in ids])
+    for column in table.columns.values():
+        if empty.any() and column.type != pa.bool_():
+            empty[empty] = np.array(as_text(column.filter(empty))) == ""
+    rows.skip(empty)
+    for role, each in zip(wanted.required, ids, strict=True):
+        rows.reject(each.among([table.headers[role]]), "repeated header", fault=False)
+        rows.reject_bad_ids(each, role)
+    return rows, ids
+
+
+def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFrame:
+    """Of several rows for one id the fullest stands, whatever their order."""
+    key = frame.columns[0]
+    if frame[key].is_unique:
+        return frame
+    frame = frame.drop_duplicates()
+    gaps = (frame.isna() | frame.isin([""])).sum(axis=1)
+    frame = frame.loc[
+        gaps[frame.sort_values(list(frame.columns)).index].sort_values(kind="stable").index
+    ]
+    if len(clashes := frame[key][frame[key].duplicated()].unique()):
+        notes.append(
+            f'{name}: {len(clashes):,} ids, such as "{clashes[0]}", have rows that disagree. '
+            "The fullest row of each is used."
+        )
+    return frame.drop_duplicates(key)
+
+
+def read_users(origins: Sequence[Origin], source: Source) -> SideTable:
+    wanted = Wanted({"user_id": (*USER, "id")}, rest=True)
+    rows, (ids,) = side_table(origins, wanted, source, "users")
+    table, notes = rows.table, list(rows.table.notes)
+    users = pd.DataFrame({"user_id": ids.text().to_pandas()})[rows.kept]
+    for name in [name for name in table.headers if name != "user_id"]:
+        label = re.sub(r":(token|float)(_seq)?$", "", name)
+        users[name if label in users else label] = _attribute(
+            table.text(name).to_pandas()[rows.kept]
+        )
+    return SideTable(one_row_each(users, table.name, notes), rows, notes)
+
+
+def _attribute(text: pd.Series) -> pd.Series:
+    """Numbers if every value is plainly one (a postcode with a leading zero is not), else text."""
+    text = text.where(text != "")
+    known = text.dropna()
+    if known.empty or not known.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?").all():
+        return text
+    numbers = text.astype(float)
+    return numbers.astype("Int64") if (numbers.dropna() % 1 == 0).all() else numbers
+
+
+def read_links(origins: Sequence[Origin], source: Source) -> SideTable:
+    required = {"scout_id": tuple(_SCOUT.split()), "user_id": (*_FOLLOWER, *USER)}
+    wanted = Wanted(required, {"first_seen": ("firstseen", "since", *TIME)})
+    rows, (scout, user) = side_table(origins, wanted, source, "links")
+    table = rows.table
+    time = np.full(len(table), NO_TIME)
+    if "first_seen" in table:
+        time = table.times("first_seen", source.timezone)
+    rows.reject(time == BAD_TIME, "unreadable time")
+    links = pd.DataFrame(
+        {
+            "user_id": user.text().to_pandas(),
+            "scout_id": scout.text().to_pandas(),
+            "time": np.where(time == NO_TIME, ALWAYS, time),
+        }
+    )
+    first = links[rows.kept].groupby(["user_id", "scout_id"], as_index=False).time.min()
+    return SideTable(first, rows, list(table.notes))

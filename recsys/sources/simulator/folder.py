@@ -10,6 +10,7 @@ from recsys.sources.simulator import words
 from recsys.sources.simulator.community import WEEK_SECONDS, Community, Events, Served
 from recsys.sources.simulator.production import LIST_LENGTH, VARIANTS, assign_variants
 from recsys.sources.simulator.world import START, WEEKS, People, Works, make_people, make_works
+from recsys.store.files import replacing, write_text
 
 _USERS, _ITEMS = 4_000, 3_000
 _USER_IDS = "u" + np.strings.zfill(np.arange(1, _USERS + 1).astype(str), 4)
@@ -41,10 +42,10 @@ def simulate(folder: Path, seed: int = 0) -> None:
         "links": _links(people),
         "production": _production(community),
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "README.md").write_text(_README.format(seed=seed), encoding="utf-8")
+    write_text(folder / "README.md", _README.format(seed=seed))
     for name, table in tables.items():
-        pq.write_table(table, folder / f"{name}.parquet")
+        with replacing(folder / f"{name}.parquet") as draft:
+            pq.write_table(table, draft)
 
 
 def _times(second: np.ndarray) -> pa.Array:

@@ -1,0 +1,127 @@
+"""All that the crawl knows, in SQLite: a page and the place after it are saved in one step."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from recsys.errors import InputError, RecsysError
+
+FORMAT = 1
+HIDDEN = ".crawl"
+TABLES = ["items", "users", "links", "events"]
+DAY = 86_400
+
+# Times are seconds since 1970. `missed_in` is the crawl that first failed to find the row.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE crawl (number INTEGER, not_before REAL);
+INSERT INTO crawl VALUES (1, 0);
+CREATE TABLE members (
+    name TEXT COLLATE NOCASE PRIMARY KEY, site_id TEXT UNIQUE,
+    tried_at REAL, finished_at REAL, finished_in INTEGER);
+CREATE TABLE cursors (
+    name TEXT REFERENCES members ON DELETE CASCADE, action TEXT, cursor TEXT,
+    PRIMARY KEY (name, action));
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY, name TEXT REFERENCES members ON DELETE CASCADE, action TEXT, item TEXT,
+    declared REAL, is_listed INTEGER, seen_in INTEGER, missed_in INTEGER,
+    UNIQUE (name, action, item));
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY, entry INTEGER REFERENCES entries ON DELETE CASCADE,
+    timestamp REAL, collected_at REAL, rating REAL, text TEXT);
+CREATE INDEX events_of_entry ON events (entry);
+CREATE TABLE items (item TEXT PRIMARY KEY, title TEXT, category TEXT, genres TEXT, released TEXT);
+CREATE TABLE links (
+    follower TEXT COLLATE NOCASE, scout TEXT COLLATE NOCASE, first_seen REAL, missed_in INTEGER,
+    PRIMARY KEY (follower, scout));
+CREATE INDEX links_to_scout ON links (scout);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class State:
+    """Changes last once `save` is called."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
+        self.crawl: int = self.value("SELECT number FROM crawl")
+
+    def run(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        return self.database.execute(sql, values)
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self.run(sql, *values)]
+
+    def value(self, sql: str, *values: Any) -> Any:
+        return next(iter(self.column(sql, *values)), None)
+
+    def save(self) -> None:
+        self.database.commit()
+
+    def not_before(self) -> float:
+        return self.value("SELECT not_before FROM crawl")
+
+    def hold_off(self, seconds: float) -> None:
+        self.run("UPDATE crawl SET not_before = ?", time.time() + seconds)
+        self.save()
+
+    def has(self, name: str) -> bool:
+        return bool(self.value("SELECT 1 FROM members WHERE name = ?", name))
+
+    def forget(self, name: str) -> None:
+        """Erase a member: their collections, their name in links, and items only they had."""
+        self.run("DELETE FROM links WHERE follower = ?1 OR scout = ?1", name)
+        if self.run("DELETE FROM members WHERE name = ?", name).rowcount:
+            self.run("DELETE FROM items WHERE item NOT IN (SELECT item FROM entries)")
+        self.save()
+
+
+@contextmanager
+def open_state(folder: Path) -> Iterator[State]:
+    """The folder's state, for this process alone."""
+    path = folder / HIDDEN / "state.sqlite"
+    if not path.exists():
+        _refuse_to_overwrite(folder)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name("lock"), timeout=0), closing(sqlite3.connect(path)) as db:
+            _prepare(db, folder)
+            yield State(db)
+    except Timeout:
+        raise RecsysError(f"{folder}: another scrape is writing here. Let it finish.") from None
+    except (OSError, sqlite3.OperationalError) as error:
+        raise RecsysError(f"{folder}: cannot be written ({error}).") from error
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Restore it from a backup, or scrape into a new folder."
+        ) from error
+
+
+def _refuse_to_overwrite(folder: Path) -> None:
+    for table in TABLES:
+        if (folder / f"{table}.parquet").exists():
+            raise InputError(
+                f"{folder} has {table}.parquet and no state in {HIDDEN}/, so a scrape would "
+                "replace data that it knows nothing of. Choose another folder."
+            )
+
+
+def _prepare(database: sqlite3.Connection, folder: Path) -> None:
+    (found,) = database.execute("PRAGMA user_version").fetchone()
+    if found > FORMAT:
+        raise InputError(
+            f"{folder} was scraped by a newer recsys (format {found}; this one reads {FORMAT}). "
+            "Upgrade recsys, or scrape into another folder."
+        )
+    if not found:
+        _refuse_to_overwrite(folder)
+        database.executescript(_SCHEMA)
+    # Without secure_delete, a private member's text would linger in the file's free pages.
+    database.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;")
+    database.row_factory = sqlite3.Row

@@ -1,8 +1,10 @@
 """The study's `expectations`: the user's own checks, in Great Expectations' words."""
 
-from typing import Literal
+from datetime import date
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
+from pydantic.alias_generators import to_snake
 
 from recsys.options import Options
 
@@ -32,3 +34,13 @@ class Expectation(Options):
     """The share of the rows that must pass."""
     on_failure: Literal["stop", "warn"] = "stop"
     """Whether a failure stops the run or only leaves a warning."""
+
+    @field_validator("expect")
+    @classmethod
+    def _short_name(cls, name: str) -> str:
+        return to_snake(name).removeprefix("expect_")
+
+    @field_validator("min_value", "max_value", mode="before")
+    @classmethod
+    def _date_as_text(cls, bound: Any) -> Any:
+        return bound.isoformat() if isinstance(bound, date) else bound

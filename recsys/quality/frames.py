@@ -11,7 +11,7 @@ import platformdirs
 
 from recsys.log import Log
 from recsys.quality.ingest import Ingested, ingest, ingest_tables
-from recsys.quality.likes import with_likes
+from recsys.quality.likes import like_index, threshold
 from recsys.quality.rejects import describe
 from recsys.sources.locate import locate
 from recsys.sources.source import Source
@@ -31,31 +31,37 @@ def log_from_frames(
     given = {"events": events, "items": items, "users": users, "links": links, "held_out": held_out}
     tables = {name: [frame] for name, frame in given.items() if frame is not None}
     source = Source(events="events", **options)
-    return _finished(ingest_tables(tables, source, like_above, time.time_ns()))
+    ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
+    return _log(_with_likes(ingested, like_above))
 
 
 def read_log(source: str | Path | Source, like_above: float | None = None, **options: Any) -> Log:
     """A log from a file, a folder, a glob, a URL, the name of a data set, or a whole `Source`."""
-    return _finished(read_source(source, like_above, **options))
+    return _log(read_source(source, like_above, **options))
 
 
 def read_source(
-    source: str | Path | Source, like_above: float | None = None, **options: Any
+    source: str | Path | Source,
+    like_above: float | None = None,
+    downloads: Path | None = None,
+    **options: Any,
 ) -> Ingested:
     """As `read_log`, with the rejected rows, the row balance and the notes."""
     if not isinstance(source, Source):
         source = Source(events=str(source), **options)
-    located = locate(source, platformdirs.user_cache_path("recsys") / "downloads")
-    ingested = ingest(located, source, like_above, time.time_ns())
-    return replace(ingested, log=_liked(ingested), notes=[*located.notes, *ingested.notes])
+    located = locate(source, downloads or platformdirs.user_cache_path("recsys") / "downloads")
+    ingested = ingest(located, source, like_above is not None, time.time_ns())
+    return replace(_with_likes(ingested, like_above), notes=[*located.notes, *ingested.notes])
 
 
-def _liked(ingested: Ingested) -> Log:
-    return replace(ingested.log, events=with_likes(ingested.log.events, ingested.like_above))
+def _with_likes(ingested: Ingested, like_above: float | None) -> Ingested:
+    events = ingested.log.events
+    like = like_index(events.kind, events.score, threshold(ingested.scale, like_above)[0])
+    return replace(ingested, log=replace(ingested.log, events=replace(events, like=like)))
 
 
-def _finished(ingested: Ingested) -> Log:
+def _log(ingested: Ingested) -> Log:
     """Nothing prints the row balance here, so unusable rows are a warning."""
     if len(faults := ingested.rejected[ingested.rejected.fault]):
         warnings.warn(f"Rejected rows. {describe(faults)}", stacklevel=3)
-    return _liked(ingested)
+    return ingested.log

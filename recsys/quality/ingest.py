@@ -10,7 +10,7 @@ import pyarrow as pa
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
 from recsys.quality.assembly import assemble
-from recsys.quality.likes import SCALES, ask_about_zero, infer_scale
+from recsys.quality.likes import SCALES, ask_about_zero, expect_a_like, infer_scale
 from recsys.quality.rejects import describe, refuse_if_too_many
 from recsys.sources.catalogue import read_items
 from recsys.sources.columns import UNUSED, Wanted, plain
@@ -44,16 +44,13 @@ class Balance:
 @dataclass(frozen=True)
 class Ingested:
     log: Log
-    """Its like index is not set yet: see `likes.with_likes`."""
+    """Its like index is not set yet: see `likes.like_index`."""
     rejected: pd.DataFrame
     """`table`, `file`, `row`, `reason`, and `fault`: false for guests and filtered rows."""
     balance: Balance
     """Of the events."""
     scale: str | None
-    like_above: float | None
-    """None if the log has no scores and the study sets none."""
-    why: str
-    """Why `like_above` is what it is."""
+    """The name of the scores' scale; None if there are none, or if any number is a score."""
     columns: dict[str, str]
     """The header that each role of the events was read from."""
     notes: list[str]
@@ -61,19 +58,22 @@ class Ingested:
     """The clock times [from, until) at which the same files give this result."""
 
 
-def ingest(located: Located, source: Source, like_above: float | None, now: int) -> Ingested:
-    """Read a source's files. `now` is the clock, in nanoseconds: later events are rejected."""
+def ingest(located: Located, source: Source, any_score: bool, now: int) -> Ingested:
+    """Read a source's files.
+
+    `any_score` is true if the study sets `like_above`. `now` is the clock, in nanoseconds.
+    """
     tables = {name: getattr(located, name) for name in ("events", "held_out", *_SIDE_TABLES)}
-    return ingest_tables(tables, source, like_above, now)
+    return ingest_tables(tables, source, any_score, now)
 
 
 def ingest_tables(
-    tables: Mapping[str, Sequence[Origin]], source: Source, like_above: float | None, now: int
+    tables: Mapping[str, Sequence[Origin]], source: Source, any_score: bool, now: int
 ) -> Ingested:
-    raw = read_events(tables["events"], tables.get("held_out", ()), source, like_above is not None)
+    raw = read_events(tables["events"], tables.get("held_out", ()), source, any_score)
     pa.default_memory_pool().release_unused()
     holds = _reject_future(raw, now)
-    scale, like_above, why = _resolve_scale(raw, source, like_above)
+    scale = _resolve_scale(raw, source, any_score)
     refuse_if_too_many(raw.rows, source.max_rejected, raw.time if raw.timed else None)
     rejected, usable = raw.rows.rejected(), int(np.count_nonzero(raw.rows.kept))
     if not usable:
@@ -94,7 +94,7 @@ def ingest_tables(
     if len(rejected):
         notes.append(f"Rejected rows. {describe(rejected)}")
     headers = {role: name for role, name in raw.rows.table.headers.items() if role.isidentifier()}
-    return Ingested(log, rejected, balance, scale, like_above, why, headers, notes, holds)
+    return Ingested(log, rejected, balance, scale, headers, notes, holds)
 
 
 def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:
@@ -105,22 +105,18 @@ def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:
     return int(latest) - CLOCK_SLACK, int(soonest) - CLOCK_SLACK
 
 
-def _resolve_scale(
-    raw: RawEvents, source: Source, like_above: float | None
-) -> tuple[str | None, float | None, str]:
+def _resolve_scale(raw: RawEvents, source: Source, any_score: bool) -> str | None:
     scored = raw.rows.kept & ~np.isnan(raw.score)
-    if not scored.any():
-        return None, like_above, "the log has no scores, so every interaction is a like"
-    if like_above is not None and source.scale is None:
-        return None, like_above, "the study sets it"
+    if not scored.any() or (any_score and source.scale is None):
+        return None
     scores, place = raw.score if scored.all() else raw.score[scored], raw.rows.table.place("rating")
     scale = SCALES[source.scale] if source.scale else infer_scale(scores, place)
+    if not any_score:
+        expect_a_like(scores, scale, place)
     if source.zero_score is None:
         ask_about_zero(scores, scale, place)
     raw.rows.reject(scored & ~scale.holds(raw.score), "score off the scale")
-    if like_above is not None:
-        return scale.name, like_above, "the study sets it"
-    return scale.name, scale.like_above, f"the scores are on a scale of {scale.words}"
+    return scale.name
 
 
 def _together(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -150,7 +146,7 @@ def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:
     if not missing.any():
         return []
     return [
-        f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, such as "
-        f'"{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have no genres '
+        f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, such "
+        f'as "{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have no genres '
         "or dates. Check that both files write ids in the same way."
     ]

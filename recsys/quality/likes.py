@@ -1,12 +1,12 @@
 """The scale of a log's scores, and the like index."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
-from recsys.log import Events, Kind
+from recsys.log import Kind
 
 MIN_SHARE = 0.9
 """The share of the scores that a scale must hold. The others are strays."""
@@ -48,11 +48,19 @@ def infer_scale(scores: np.ndarray, place: str) -> Scale:
         strays = counts[~held].sum()
         lone_negative = strays == 1 and counts.sum() > 3 and values[~held & (counts > 0)][0] < -1
         if strays <= (1 - MIN_SHARE) * counts.sum() + 1e-9 or lone_negative:
-            liked = (values[held] > scale.like_above).any()
-            if liked or counts.sum() < _ENOUGH_TO_EXPECT_A_LIKE:
-                return scale
-            break
-    raise InputError(
+            return scale
+    raise _no_scale(scores, place)
+
+
+def expect_a_like(scores: np.ndarray, scale: Scale, place: str) -> None:
+    """Shares from 0 to 1 fit inside five stars, and marks out of 20 inside a hundred."""
+    likes = (scores > scale.like_above) & (scores <= scale.high)
+    if len(scores) >= _ENOUGH_TO_EXPECT_A_LIKE and not likes.any():
+        raise _no_scale(scores, place)
+
+
+def _no_scale(scores: np.ndarray, place: str) -> InputError:
+    return InputError(
         f"{place}: scores from {scores.min():g} to {scores.max():g} fit no usual scale. Set "
         "like_above to the highest score that is not a like, or source.columns.rating to none."
     )
@@ -74,9 +82,15 @@ def _tally(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return tally.index.to_numpy(), tally.to_numpy()
 
 
-def with_likes(events: Events, like_above: float | None) -> Events:
-    """A like is an interaction or a score above `like_above`, which is None with no scores."""
-    like = events.kind == Kind.INTERACTION.value
+def threshold(scale: str | None, like_above: float | None) -> tuple[float | None, str]:
+    """The score above which an event is a like, and why. `like_above` is the study's, if any."""
     if like_above is not None:
-        like |= events.score > like_above
-    return replace(events, like=like)
+        return like_above, "the study sets it"
+    if scale is None:
+        return None, "the log has no scores, so every interaction is a like"
+    return SCALES[scale].like_above, f"the scores are on a scale of {SCALES[scale].words}"
+
+
+def like_index(kind: np.ndarray, score: np.ndarray, like_above: float | None) -> np.ndarray:
+    like = kind == Kind.INTERACTION.value
+    return like if like_above is None else like | (score > like_above)

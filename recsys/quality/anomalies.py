@@ -1,0 +1,79 @@
+"""Warnings about what is valid and still spoils an evaluation."""
+
+import numpy as np
+import pandas as pd
+
+from recsys.log import DAY, Log
+
+COLLAPSED, DOUBLED = 0.4, 1.9
+BUSY_DAY = 20
+"""With fewer events a day, chance alone halves and doubles the volume."""
+BULK, BULK_FACTOR = 50, 20
+STALE = 2 * DAY
+
+
+def anomalies(log: Log) -> list[str]:
+    if not log.timed:
+        return []
+    events = log.events
+    time = events.time[~events.undated] if events.undated.any() else events.time
+    return [*_odd_days(time, log.timezone), *_bulk(time, log.timezone)] if len(time) else []
+
+
+def staleness(last_event: int, now: int, zone: str) -> list[str]:
+    """Judged against the clock, so never part of a stored stage."""
+    if now - last_event <= STALE:
+        return []
+    return [
+        f"The log is stale: its last event is of {_local(last_event, zone):%Y-%m-%d}, "
+        f"{(now - last_event) // DAY:,} days ago. If it should be live, check its export."
+    ]
+
+
+def daily_counts(time: np.ndarray, zone: str) -> pd.Series:
+    """The number of sorted times in each calendar day of `zone`, from the first to the last."""
+    first, last = (_local(time[at], zone).date() for at in (0, -1))
+    days = pd.date_range(first, last, unit="ns")
+    starts = days.tz_localize(zone, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward")
+    return pd.Series(np.diff(np.searchsorted(time, starts.asi8), append=len(time)), days)
+
+
+def _local(time: int, zone: str) -> pd.Timestamp:
+    return pd.Timestamp(time, tz="UTC").tz_convert(zone)
+
+
+def _odd_days(time: np.ndarray, zone: str) -> list[str]:
+    """A day must differ from the fortnight before and from its weekday, as Sundays may be quiet."""
+    counts = daily_counts(time, zone)
+    usual = counts.rolling(14, min_periods=3).median().shift()
+    weekday = counts.shift(7).fillna(usual)
+    ended = counts.index < counts.index[-1]
+    odd = {
+        "collapses": (counts < COLLAPSED * np.minimum(usual, weekday)) & ended,
+        "doubles": counts >= DOUBLED * np.maximum(usual, weekday),
+    }
+    notes = []
+    for verb, days in odd.items():
+        if len(found := counts.index[days & (usual >= BUSY_DAY)]):
+            day = found[-1]
+            others = f" and on {len(found) - 1:,} earlier days" if len(found) > 1 else ""
+            notes.append(
+                f"The volume {verb} on {day:%Y-%m-%d} ({counts[day]:,} events, against a usual "
+                f"{usual[day]:,.0f}){others}. A test window there may not be typical."
+            )
+    return notes
+
+
+def _bulk(time: np.ndarray, zone: str) -> list[str]:
+    """Shared instants are usual for baskets and for logs of whole days, so the bar follows them."""
+    instants = np.count_nonzero(time[1:] != time[:-1]) + 1
+    crowded = np.unique(time[BULK - 1 :][time[BULK - 1 :] == time[: 1 - BULK]])
+    sizes = np.searchsorted(time, crowded, "right") - np.searchsorted(time, crowded)
+    usual = (len(time) - sizes.max(initial=0)) / max(instants - 1, 1)
+    if not len(bursts := sizes[sizes >= BULK_FACTOR * usual]):
+        return []
+    return [
+        f"{bursts.sum():,} events come in bursts at one instant, as bulk imports do: the largest "
+        f"has {sizes.max():,} at {_local(crowded[sizes.argmax()], zone):%Y-%m-%d %H:%M:%S}. "
+        "Their times may not be when people acted."
+    ]

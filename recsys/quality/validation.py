@@ -1,0 +1,153 @@
+"""Great Expectations on the rows of the events, the items and the users."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from recsys.errors import InputError
+from recsys.log import Kind, Log
+from recsys.options import nearest
+from recsys.quality.expectations import Expectation
+from recsys.quality.likes import Scale
+from recsys.quality.suite import Outcome, run_suites
+
+KINDS = [kind.name.lower() for kind in Kind]
+_CONSEQUENCES: dict[Any, str] = {"stop": "failed", "warn": "warning"}
+
+
+def validate(log: Log, scale: Scale | None, own: Sequence[Expectation] = ()) -> pd.DataFrame:
+    """One row for each check: `table`, `expectation`, `column`, `parameters`, `observed`, and
+    `status`, which is passed, warning or failed."""
+    named = {name for check in own for name in (check.column, *(check.column_list or ()))}
+    frames = {"events": _events(log, named), "items": _items(log), "users": log.users}
+    checks = [*_usual(log, scale), *own]
+    arguments = [_arguments(check, frames[check.table]) for check in checks]
+    outcomes = run_suites(frames, list(zip(checks, arguments, strict=True)))
+    return pd.DataFrame(map(_row, checks, outcomes))
+
+
+def failures(results: pd.DataFrame, status: str) -> list[str]:
+    return [
+        f"{row.table}: expected {' '.join(filter(None, [row.column, row.expectation]))}"
+        f"{row.parameters and f' ({row.parameters})'}, and found {row.observed}."
+        for row in results[results.status == status].itertuples()
+    ]
+
+
+def refuse_failures(results: pd.DataFrame) -> None:
+    if failed := failures(results, "failed"):
+        raise InputError(
+            f"Validation failed. {' '.join(failed)} Mend the data, or give the expectation "
+            "on_failure: warn."
+        )
+
+
+def _usual(log: Log, scale: Scale | None) -> list[Expectation]:
+    """What ingestion promises stops a run if it is broken; what is merely odd warns."""
+    promised: list[tuple[Any, str, str, dict[str, Any]]] = [
+        ("events", "user_id", "values_to_not_be_null", {}),
+        ("events", "item_id", "values_to_not_be_null", {}),
+        ("events", "kind", "distinct_values_to_be_in_set", {"value_set": KINDS}),
+        ("items", "item_id", "values_to_be_unique", {}),
+        ("items", "category", "values_to_not_be_null", {}),
+        ("users", "user_id", "values_to_be_unique", {}),
+    ]
+    odd: list[tuple[Any, str, str, dict[str, Any]]] = [
+        ("events", "like", "mean_to_be_between", {"min_value": 0.01}),
+        ("users", "user_id", "unique_value_count_to_be_between", {"min_value": 2}),
+    ]
+    if scale:
+        bounds = {"min_value": scale.low, "max_value": scale.high}
+        promised += [("events", "rating", f"{end}_to_be_between", bounds) for end in ("min", "max")]
+    if log.timed:
+        # A missing time is often stored as 0, and an odd unit lands near it.
+        odd.append(("events", "timestamp", "min_to_be_between", {"min_value": "1971-01-01"}))
+    checks = [
+        Expectation(table=table, column=column, expect=f"column_{name}", on_failure=then, **given)
+        for then, listed in zip(_CONSEQUENCES, (promised, odd), strict=True)
+        for table, column, name, given in listed
+    ]
+    if "available_from" in log.items:
+        pair, name = (
+            ["available_until", "available_from"],
+            "column_pair_values_a_to_be_greater_than_b",
+        )
+        checks.append(Expectation(table="items", expect=name, column_list=pair, on_failure="warn"))
+    return checks
+
+
+def _events(log: Log, named: set[str | None]) -> pd.DataFrame:
+    """Ids are spelt out row by row only where one of the user's checks reads them."""
+    events = log.events
+    frame = pd.DataFrame(
+        {
+            "user_id": pd.Categorical.from_codes(events.user, log.users.user_id),
+            "item_id": pd.Categorical.from_codes(events.item, log.items.item_id),
+            "kind": pd.Categorical.from_codes(events.kind, KINDS),
+            "rating": events.score,
+            "like": events.like,
+        },
+        copy=False,
+    )
+    if log.timed:
+        utc = pd.DatetimeIndex(events.time, dtype="datetime64[ns, UTC]", copy=False)
+        frame["timestamp"] = pd.Series(utc, copy=False).dt.tz_convert(log.timezone)
+    if "category" in named:
+        frame["category"] = log.items.category.array.take(events.item)
+    return frame.astype(dict.fromkeys(named & {"user_id", "item_id", "kind"}, "str"))
+
+
+def _items(log: Log) -> pd.DataFrame:
+    """An unknown title is null here, so that a check for nulls finds it."""
+    return log.items.replace({column: {"": None} for column in ("title", "genres", "text")})
+
+
+def _arguments(check: Expectation, frame: pd.DataFrame) -> dict[str, Any]:
+    """The check's own options, with values in the type of the column that they describe."""
+    given = check.model_dump(exclude_none=True, exclude={"expect", "table", "on_failure"})
+    for column in filter(None, (check.column, *(check.column_list or ()))):
+        if column not in frame:
+            cure = nearest(column, list(frame))
+            raise InputError(f'expectations: the {check.table} have no column "{column}". {cure}')
+    if "pair" in check.expect and len(given.get("column_list", ())) == 2:
+        given["column_A"], given["column_B"] = given.pop("column_list")
+        given["ignore_row_if"] = "either_value_is_missing"
+    kind = frame[check.column].dtype if check.column else None
+    try:
+        for bound in given.keys() & {"min_value", "max_value"}:
+            given[bound] = (
+                _typed(given[bound], kind) if isinstance(given[bound], str) else given[bound]
+            )
+        if "value_set" in given:
+            given["value_set"] = [_typed(value, kind) for value in given["value_set"]]
+    except ValueError as error:
+        raise InputError(f"expectations: {check.expect} on {check.column}: {error}.") from None
+    return given
+
+
+def _typed(text: str, kind: Any) -> Any:
+    if pd.api.types.is_datetime64_any_dtype(kind):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or getattr(kind, "tz", None))
+    return float(text) if pd.api.types.is_numeric_dtype(kind) else text
+
+
+def _row(check: Expectation, outcome: Outcome) -> dict[str, str]:
+    unlisted = {"expect", "table", "on_failure", "column", "column_list"}
+    given = check.model_dump(exclude_none=True, exclude=unlisted)
+    return {
+        "table": check.table,
+        "column": check.column or ", ".join(check.column_list or ()),
+        "expectation": check.expect.removeprefix("column_").replace("_", " "),
+        "parameters": ", ".join(f"{name} {_shown(value)}" for name, value in given.items()),
+        "observed": outcome.observed,
+        "status": "passed" if outcome.success else _CONSEQUENCES[check.on_failure],
+    }
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return " | ".join(value[:20])
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,6 +1,7 @@
 """What every way of splitting a log provides."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 from pydantic import BaseModel
 
@@ -25,6 +26,9 @@ class Choice(BaseModel, frozen=True):
     value: str | bool | float
     reason: str
 
+    def __str__(self) -> str:
+        return f"{str(self.value).lower().removesuffix('.0')}: {self.reason}"
+
 
 class Plan(BaseModel, frozen=True):
     cuts: list[Cut]
@@ -35,6 +39,9 @@ class Plan(BaseModel, frozen=True):
 
 
 class Split(Options):
+    choosing: ClassVar[tuple[str, ...]] = ()
+    """The options that choose the cuts and change nothing inside one."""
+
     @abstractmethod
     def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
         """Choose the contexts, and whatever the study leaves open."""

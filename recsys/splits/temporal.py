@@ -1,7 +1,7 @@
 """Contexts at past dates: train on all that came before a pivot, test on the window after it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -27,6 +27,8 @@ class Temporal(Split):
     """How many of the latest whole windows to test."""
     pivots: list[Moment] = Field([], max_length=MOST_CONTEXTS)
     """The dates to test at, such as 2021-07-15, in place of the latest windows."""
+
+    choosing: ClassVar[tuple[str, ...]] = ("window", "contexts", "pivots")
 
     def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
         times = _dated_times(log)

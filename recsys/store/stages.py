@@ -79,9 +79,13 @@ def find(folder: Path) -> dict[str, Any] | None:
 
 
 def save(folder: Path, output: Output) -> dict[str, Any]:
-    files = {name: write_table(one, folder / f"{name}.parquet") for name, one in output.tables.items()}
+    files = {
+        name: write_table(one, folder / f"{name}.parquet") for name, one in output.tables.items()
+    }
     record = {"files": files, "artifact": output.artifact, "facts": output.facts}
-    record = to_jsonable_python(record | {"notes": output.notes}, fallback=lambda value: value.tolist())
+    record = to_jsonable_python(
+        record | {"notes": output.notes}, fallback=lambda value: value.tolist()
+    )
     write_text(folder / RECORD, json.dumps([digest(record), record]))
     return record
 

@@ -1,0 +1,36 @@
+"""The `recsys` command."""
+
+import sys
+
+import typer
+
+from flows.commands import demo, evaluate
+from recsys.errors import RecsysError
+
+app = typer.Typer(
+    help="Tell whether a recommender is worth shipping.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.command()(evaluate.evaluate)
+
+
+def main() -> None:
+    try:
+        app()
+    except RecsysError as error:
+        _fail(str(error), error.exit_status)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1)
+    except MemoryError:
+        _fail("The machine ran out of memory.", 1)
+
+
+def _fail(message: str, status: int) -> None:
+    from flows import terminal
+
+    terminal.err.print(terminal.plain(message), style="red")
+    sys.exit(status)

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+from flows.commands import flags
+from flows.commands.evaluate import run_evaluation
+
+
+def demo(
+    out: flags.Out = flags.DEFAULT_OUT, models: flags.Models = None, settings: flags.Settings = None
+) -> None:
+    """Evaluate a simulated community of five media, offline."""
+    from flows import terminal
+
+    terminal.say("This community is simulated: its numbers say nothing about real people.", "bold")
+    run_evaluation(
+        lambda: flags.study_from(str(demo_study(out)), models=models, settings=settings), out
+    )
+
+
+def demo_study(out: Path) -> Path:
+    """Simulate the community into the workspace, and return its study file."""
+    from recsys.sources.simulator import simulate
+    from recsys.store.files import write_text
+    from recsys.store.workspace import Workspace
+
+    folder = Workspace.create(out).root / "demo"
+    simulate(folder)
+    write_text(folder / "study.yaml", "title: A simulated community\nsource: .\n")
+    return folder / "study.yaml"

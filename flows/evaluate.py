@@ -1,0 +1,53 @@
+"""The main flow: from a log to a report."""
+
+import time
+
+from prefect import flow
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from recsys.errors import ModelError
+from recsys.store.runs import Run, new_run_id
+from recsys.store.workspace import DEFAULT, Workspace
+from recsys.study import Study
+from tasks import loading
+from tasks.compare import compare
+from tasks.ingest import ingest
+from tasks.likes import index_likes, like_choice
+from tasks.loading import LogRef
+from tasks.models import evaluate_models
+from tasks.plan import choose_contexts
+from tasks.report import report
+from tasks.results import Results
+from tasks.stage import Job
+
+
+@flow(task_runner=ThreadPoolTaskRunner(max_workers=4))  # type: ignore[arg-type]
+def evaluate(study: Study, out: str = DEFAULT) -> Run:
+    """Replay past dates of a log, and judge how each model would have done.
+
+    Args:
+        study: What to evaluate, and how.
+        out: The workspace, which keeps the stages and the runs.
+    """
+    job, results = Job(Workspace.create(out), study, new_run_id(), time.time_ns()), Results()
+    try:
+        job = prepare(job, results)
+        for stage in evaluate_models(job, results.contexts):
+            results.add(stage)
+        results.add(compare.submit(job, results).result())
+        run: Run = report.submit(job, results).result()
+    finally:
+        loading.release()
+    if failed := sorted({str(stage.model) for stage in results.failures}):
+        raise ModelError(f"Failed, and left out of the results: {', '.join(failed)}.")
+    return run
+
+
+def prepare(job: Job, results: Results) -> Job:
+    """From the source to the contexts. The job that comes back has the resolved study."""
+    ingested = results.add(ingest.submit(job).result())
+    likes = results.add(index_likes.submit(job, ingested).result())
+    results.log = LogRef(ingested, likes)
+    results.choose(like_choice(job, likes))
+    plan = choose_contexts(job, results)
+    return job.with_study(job.study.resolved(likes.facts["like_above"], plan))

@@ -1,0 +1,94 @@
+"""Every option, once: this model is the YAML file, the flags and the Prefect UI's form."""
+
+from collections import Counter
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from recsys.metrics.registry import metric_named
+from recsys.models.model import Model
+from recsys.models.registry import MODELS, default_models
+from recsys.options import Options, nearest
+from recsys.serving.layouts import Layouts
+from recsys.sources.source import Source
+from recsys.splits.registry import AnySplit
+from recsys.splits.split import Plan
+from recsys.splits.temporal import Temporal
+
+MOST_MODELS = 100
+_NAMED = {model.model_fields["name"].default: model for model in MODELS}
+
+
+def _spell_out(model: Any) -> Any:
+    """`popular` is short for `{name: popular}`."""
+    spelt = {"name": model} if isinstance(model, str) else model
+    if isinstance(spelt, dict) and str(spelt.get("name")) not in _NAMED:
+        name = str(spelt.get("name", ""))
+        problem = f'unknown model "{name}"' if name else "a model needs a name"
+        raise ValueError(f"{problem}. {nearest(name, [*_NAMED])}")
+    return spelt
+
+
+if TYPE_CHECKING:
+    AnyModel = Model
+else:
+    AnyModel = Annotated[
+        reduce(or_, MODELS), Field(discriminator="name"), BeforeValidator(_spell_out)
+    ]
+
+
+class Study(Options):
+    """What to evaluate, and how. Only the source is required."""
+
+    source: Source
+    """The log, its catalogue and its users."""
+    title: str | None = Field(None, max_length=200)
+    """The heading of the report."""
+    like_above: float | None = None
+    """A score above this is a like. Empty: it follows the scale of the scores."""
+    repeats: bool | None = None
+    """Whether an item may be recommended to someone who had it. Empty: chosen from the log."""
+    split: AnySplit = Temporal()
+    """How the log is divided into training and test events."""
+    layouts: Layouts = Layouts()
+    """How people meet the lists."""
+    models: list[AnyModel] = Field([], max_length=MOST_MODELS)
+    """The models to compare. Empty: the default set."""
+    baseline: str | None = None
+    """The label of the model that the others must beat. Empty: `popular`, or else the first."""
+    metric: str = "ndcg"
+    """The metric that decides the headline, tuning and gates."""
+
+    @field_validator("metric")
+    @classmethod
+    def _known_metric(cls, name: str) -> str:
+        metric = metric_named(name)
+        if metric.over != "user" or metric.better == "neither":
+            raise ValueError(f'"{name}" cannot decide: it must be better or worse for each user.')
+        return name
+
+    @model_validator(mode="after")
+    def _distinct_labels(self) -> Self:
+        labels = [model.title for model in self.models or default_models(self.repeats is not False)]
+        for label, count in Counter(labels).items():
+            if count > 1:
+                raise ValueError(f'{count} models are called "{label}". Give each its own label.')
+        if self.baseline is not None and self.baseline not in labels:
+            cure = nearest(self.baseline, labels)
+            raise ValueError(f'the baseline "{self.baseline}" is not among the models. {cure}')
+        return self
+
+    def resolved(self, like_above: float | None, plan: Plan) -> Self:
+        """The study with everything that the data decided written out."""
+        models = self.models or default_models(plan.repeats)
+        popular = min(models, key=lambda model: (model.title != "popular", model.name != "popular"))
+        settled = {
+            "like_above": like_above,
+            "repeats": plan.repeats,
+            "split": self.split.model_copy(update={"window": plan.window} if plan.window else {}),
+            "models": models,
+            "baseline": self.baseline or popular.title,
+        }
+        return self.model_copy(update=settled)

@@ -1,0 +1,44 @@
+"""Fit one model in one context, and store its lists."""
+
+import pandas as pd
+from prefect.states import State
+
+from recsys.models import run
+from recsys.models.model import Model
+from recsys.serving.lists import Lists
+from recsys.splits.context import Context
+from recsys.store.files import file_digest
+from recsys.store.stages import Output, Stage
+from tasks import markdown
+from tasks.loading import CORES, ContextRef
+from tasks.stage import Job, run_stage, stage_task
+
+
+@stage_task("recommend with {model.title} at {context.name}")
+def recommend(job: Job, context: ContextRef, model: Model) -> State[Stage]:
+    layouts = job.study.layouts
+
+    def compute() -> Output:
+        with CORES:
+            made = context.load()
+            result = run.recommend(model, made, layouts)
+        tables = result.lists.to_tables(made.user_ids, made.items.item_id, layouts.page(made.past))
+        facts = {"seconds": result.seconds, "fallback_share": float(result.lists.fallback.mean())}
+        shown = markdown.facts(
+            result.seconds | {"given the fallback order": facts["fallback_share"]}
+        )
+        preview = markdown.table(_first_list(result.lists, made))
+        artifact = markdown.page(
+            f"{model.title} at {made.name}", shown, preview, notes=result.notes
+        )
+        return Output({**tables}, artifact, facts, result.notes)
+
+    files = model.depends_on()
+    reads = job.run_id if files is None else [file_digest(file) for file in files]
+    inputs = context.digest, layouts, model, reads
+    return run_stage(job, "recommend", "models", inputs, compute, context.name, model.title)
+
+
+def _first_list(lists: Lists, context: Context) -> pd.DataFrame:
+    top = lists.top[context.warm.argmax()]
+    return context.items.iloc[top[top >= 0]][["item_id", "title", "category"]]

@@ -1,0 +1,92 @@
+"""What every stage's task does: look in the store, compute on a miss, leave an artifact.
+
+The store is the only cache. Prefect's own would miss every night (its key holds the run's id) or
+return files that are gone.
+"""
+
+import errno
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from prefect import Task, task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.states import Completed, State
+
+from recsys.errors import PassingError
+from recsys.store import stages
+from recsys.store.keys import code_digest, digest, source_digests, versions
+from recsys.store.stages import Output, Stage, Status
+from recsys.store.workspace import Workspace
+from recsys.study import Study
+from tasks import progress
+
+RETRY_DELAYS = [1.0, 5.0, 20.0]
+_PASSING_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE}
+
+
+class Job:
+    """What all the tasks of a run share. A plain class, so that Prefect does not search it."""
+
+    def __init__(self, workspace: Workspace, study: Study, run_id: str, now: int) -> None:
+        self.workspace, self.study, self.run_id, self.now = workspace, study, run_id, now
+
+    def with_study(self, study: Study) -> "Job":
+        return Job(self.workspace, study, self.run_id, self.now)
+
+
+def stage_task(run_name: str) -> Callable[[Callable[..., Any]], Task]:
+    """A task that is tried again after passing faults only. Take its result by `.submit()`."""
+    return task(
+        task_run_name=run_name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_DELAYS),
+        retry_delay_seconds=RETRY_DELAYS,
+        retry_condition_fn=_may_pass,
+    )
+
+
+def run_stage(
+    job: Job,
+    name: str,
+    layer: str,
+    inputs: Any,
+    compute: Callable[[], Output],
+    context: str | None = None,
+    model: str | None = None,
+    holds: Callable[[dict[str, Any]], bool] = lambda facts: True,
+) -> State[Stage]:
+    """Reuse or compute a stage.
+
+    `layer` is the last layer of the library whose code it runs, and `inputs` is all else that its
+    result depends on. `holds` can refuse a stored result, given its facts, that time has outdated.
+    """
+    start = time.perf_counter()
+    key = digest(inputs, code_digest(layer), source_digests(Path(__file__).parent), versions())
+    folder = job.workspace.stage(name, key)
+    record = stages.find(folder)
+    status: Status = "cached"
+    if record is None or not holds(record["facts"]):
+        with progress.working(name, context, model):
+            record, status = stages.save(folder, compute()), "computed"
+    stage = Stage(
+        name, status, context, model, folder, seconds=time.perf_counter() - start, **record
+    )
+    leave_artifact(stage.artifact, name, context, model)
+    return Completed(name="Cached" if status == "cached" else "Completed", data=stage)
+
+
+def leave_artifact(markdown: str, *names: str | None) -> None:
+    key = re.sub("[^a-z0-9]+", "-", " ".join(filter(None, names)).lower()).strip("-")
+    create_markdown_artifact(markdown, key=key)
+
+
+def _may_pass(task: Any, task_run: Any, state: State) -> bool:
+    error = state.data
+    return isinstance(error, PassingError | ConnectionError | TimeoutError) or (
+        isinstance(error, OSError) and error.errno in _PASSING_ERRNOS
+    )

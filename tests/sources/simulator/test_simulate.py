@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,3 +142,10 @@ def test_being_shown_causes_events(tables, tmp_path, monkeypatch):
     simulate(tmp_path)
     events = pd.read_parquet(tmp_path / "events.parquet")
     assert events.item_id.isin(obscure.index).sum() > 30 * obscure.sum()
+
+
+def test_the_manuals_example_writes_the_demo(folder, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[3] / "docs/demo.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert contents(tmp_path / "community") == contents(folder)

@@ -1,0 +1,85 @@
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from recsys.errors import InputError
+
+if TYPE_CHECKING:
+    from recsys.sources.senscritique import Scrape
+
+
+def scrape(
+    usernames: Annotated[
+        list[str],
+        Argument(metavar="USERNAME...", help="Members to start from, or one study.yaml."),
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder to write (default data/senscritique).")
+    ] = None,
+    max_users: Annotated[
+        int | None, Option(metavar="N", help="Follow scouts until the folder has N members.")
+    ] = None,
+    max_links: Annotated[
+        int | None, Option(metavar="N", help="The most scouts, and followers, read for a member.")
+    ] = None,
+    pause: Annotated[
+        float | None, Option(metavar="SECONDS", help="Between requests (default 3).")
+    ] = None,
+    max_wait: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop if the site asks for a longer wait.")
+    ] = None,
+    reread_days: Annotated[
+        float | None, Option(metavar="DAYS", help="Read collections whole again after this long.")
+    ] = None,
+    endpoint: Annotated[
+        str | None,
+        Option(metavar="URL", help="The GraphQL address; or set RECSYS_SENSCRITIQUE_ENDPOINT."),
+    ] = None,
+) -> None:
+    """Collect public profiles from SensCritique. Its API is unofficial: check the site's terms."""
+    from flows import terminal
+    from flows.server import Connection
+
+    connection = Connection()
+    options = options_from(
+        usernames,
+        out=out and str(out.expanduser().absolute()),
+        max_users=max_users,
+        max_links=max_links,
+        pause=pause,
+        max_wait=max_wait,
+        reread_days=reread_days,
+        endpoint=endpoint,
+    )
+    connection.open()
+
+    from flows.scrape import scrape
+
+    with terminal.progress():
+        scrape(options)
+    terminal.say(f"Next: recsys evaluate {shlex.quote(options.out)}")
+
+
+def options_from(usernames: list[str], **flags: Any) -> "Scrape":
+    """The `scrape` section of a study file, or else of the usernames, with the flags over it."""
+    from recsys.study_file import build_study, read_options
+
+    section, base, origin = {"usernames": usernames}, Path.cwd(), "options"
+    if studies := [Path(name) for name in usernames if name.lower().endswith((".yaml", ".yml"))]:
+        if len(usernames) > 1:
+            raise InputError("Give either usernames or one study file.")
+        (path,) = studies
+        section, base, origin = (
+            read_options(path).get("scrape", ""),
+            path.resolve().parent,
+            path.name,
+        )
+    if not isinstance(section, dict):
+        raise InputError(f'{origin} needs a section such as "scrape: {{usernames: [ada]}}".')
+    given = {name: value for name, value in flags.items() if value is not None}
+    # Only this section is checked: the study's source may be the folder that is yet to be written.
+    study = build_study({"source": ".", "scrape": section | given}, base, origin)
+    assert study.scrape is not None
+    return study.scrape

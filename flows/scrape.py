@@ -1,0 +1,18 @@
+"""The flow that collects from SensCritique."""
+
+from prefect import flow
+
+from recsys.sources.senscritique import Scrape
+from recsys.sources.senscritique.crawl import Scraped
+from tasks.scrape import collect
+
+
+@flow
+def scrape(options: Scrape) -> Scraped:
+    """Collect public profiles from SensCritique into a folder that can be evaluated.
+
+    Args:
+        options: Whom to collect, where to, and how gently.
+    """
+    # Not submitted to a thread, where Ctrl-C could not end an hour's wait for the site.
+    return collect(options)

@@ -77,7 +77,7 @@ class Entries:
         self.state.run(
             "INSERT INTO items VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (item) DO UPDATE SET "
             "title = coalesce(?2, title), category = ?3, genres = coalesce(?4, genres), "
-            "released = iif(?6, ?5, coalesce(released, ?5))",
+            "released = CASE WHEN ?6 THEN ?5 ELSE coalesce(released, ?5) END",
             *(product.id, title, product.category, product.genres, product.released),
             product.released is not None and product.released == product.date_release,
         )
@@ -123,14 +123,14 @@ class Entries:
             self._add_event(key, None, rating, text)
         return True
 
-    def _add_entry(self, item: str, date: float | None) -> int:
-        return self.state.value(
-            "INSERT INTO entries (name, action, item, declared) VALUES (?, ?, ?, ?) RETURNING id",
+    def _add_entry(self, item: str, date: float | None) -> int | None:
+        return self.state.run(
+            "INSERT INTO entries (name, action, item, declared) VALUES (?, ?, ?, ?)",
             *(self.name, self.action, item, date),
-        )
+        ).lastrowid
 
     def _add_event(
-        self, entry: int, date: float | None, rating: float | None, text: str | None
+        self, entry: int | None, date: float | None, rating: float | None, text: str | None
     ) -> None:
         self.state.run(
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)",

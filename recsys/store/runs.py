@@ -39,8 +39,18 @@ class Run:
             )
         return manifest
 
+    def readable_manifest(self) -> dict[str, Any] | None:
+        """None if it is damaged."""
+        try:
+            return self.manifest()
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def file(self, table: str) -> Path:
+        return self.folder / f"{table}.parquet"
+
     def frame(self, name: str) -> pd.DataFrame:
-        return pd.read_parquet(self.folder / f"{name}.parquet")
+        return pd.read_parquet(self.file(name))
 
 
 def new_run_id() -> str:

@@ -19,6 +19,7 @@ from tasks.plan import choose_contexts
 from tasks.report import report
 from tasks.results import Results
 from tasks.stage import Job
+from tasks.validate import validate
 
 
 @flow(task_runner=ThreadPoolTaskRunner(max_workers=4))  # type: ignore[arg-type]
@@ -48,6 +49,7 @@ def prepare(job: Job, results: Results) -> Job:
     ingested = results.add(ingest.submit(job).result())
     likes = results.add(index_likes.submit(job, ingested).result())
     results.log = LogRef(ingested, likes)
-    results.choose(like_choice(job, likes))
+    results.choose(like_choice(likes))
+    results.add(validate.submit(job, results.log).result())
     plan = choose_contexts(job, results)
     return job.with_study(job.study.resolved(likes.facts["like_above"], plan))

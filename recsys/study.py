@@ -1,6 +1,7 @@
 """Every option, once: this model is the YAML file, the flags and the Prefect UI's form."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -11,32 +12,41 @@ from recsys.metrics.registry import metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, default_models
 from recsys.options import Options, nearest
+from recsys.quality.expectations import Expectation
 from recsys.serving.layouts import Layouts
 from recsys.sources.source import Source
-from recsys.splits.registry import AnySplit
-from recsys.splits.split import Plan
+from recsys.splits.registry import SPLITS
+from recsys.splits.split import Plan, Split
 from recsys.splits.temporal import Temporal
 
 MOST_MODELS = 100
-_NAMED = {model.model_fields["name"].default: model for model in MODELS}
 
 
-def _spell_out(model: Any) -> Any:
-    """`popular` is short for `{name: popular}`."""
-    spelt = {"name": model} if isinstance(model, str) else model
-    if isinstance(spelt, dict) and str(spelt.get("name")) not in _NAMED:
-        name = str(spelt.get("name", ""))
-        problem = f'unknown model "{name}"' if name else "a model needs a name"
-        raise ValueError(f"{problem}. {nearest(name, [*_NAMED])}")
-    return spelt
+def _one_of(choices: Sequence[type[Options]], key: str, noun: str, default: str = "") -> Any:
+    """A union told apart by one key. A bare word stands for that key: `popular`, `random`."""
+    names = [choice.model_fields[key].default for choice in choices]
+
+    def spell_out(given: Any) -> Any:
+        spelt = {key: given} if isinstance(given, str) else given
+        if not isinstance(spelt, dict):
+            return spelt
+        name = str(spelt.get(key, default))
+        if name not in names:
+            problem = f'unknown {noun} "{name}"' if name else f"a {noun} needs a {key}"
+            raise ValueError(f"{problem}. {nearest(name, names)}")
+        return spelt | {key: name}
+
+    return Annotated[reduce(or_, choices), Field(discriminator=key), BeforeValidator(spell_out)]
 
 
 if TYPE_CHECKING:
     AnyModel = Model
+    AnySplit = Split
 else:
-    AnyModel = Annotated[
-        reduce(or_, MODELS), Field(discriminator="name"), BeforeValidator(_spell_out)
-    ]
+    AnyModel, AnySplit = (
+        _one_of(MODELS, "name", "model"),
+        _one_of(SPLITS, "kind", "split", "temporal"),
+    )
 
 
 class Study(Options):
@@ -60,6 +70,8 @@ class Study(Options):
     """The label of the model that the others must beat. Empty: `popular`, or else the first."""
     metric: str = "ndcg"
     """The metric that decides the headline, tuning and gates."""
+    expectations: list[Expectation] = Field([], max_length=200)
+    """Your own Great Expectations checks on the events, items and users."""
 
     @field_validator("metric")
     @classmethod

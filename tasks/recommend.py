@@ -31,7 +31,9 @@ def recommend(job: Job, context: ContextRef, model: Model) -> State[Stage]:
         artifact = markdown.page(
             f"{model.title} at {made.name}", shown, preview, notes=result.notes
         )
-        return Output({**tables}, artifact, facts, result.notes)
+        ratings = {} if result.ratings is None else {"ratings": result.ratings}
+        facts["diagnostics"] = result.diagnostics
+        return Output({**tables, **ratings}, artifact, facts, result.notes)
 
     files = model.depends_on()
     reads = job.run_id if files is None else [file_digest(file) for file in files]

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import pandas as pd
 from numba.core.event import install_timer
 
-from recsys.errors import ModelError
+from recsys.errors import InputError, ModelError
 from recsys.models.model import Model
+from recsys.models.rating import Predictor, predictions
 from recsys.serving.layouts import Layouts
 from recsys.serving.lists import Lists
 from recsys.serving.ranker import Ranker
@@ -23,6 +25,9 @@ class Recommended:
     seconds: dict[str, float]
     """By the name of the metric."""
     notes: list[str]
+    diagnostics: dict[str, Any]
+    ratings: pd.DataFrame | None
+    """The predictions of a model that predicts scores."""
 
 
 def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
@@ -32,9 +37,14 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     try:
         scorer, fit = _timed(lambda: model.fit(past))
         lists, ranking = _timed(lambda: ranker.lists(scorer, context.users, truth))
-    except ModelError as error:
-        raise ModelError(f'Model "{model.title}" failed at {context.name}: {error}') from error
-    return Recommended(lists, {"fit_seconds": fit, "recommend_seconds": ranking}, [*scorer.notes])
+    except (InputError, OSError):
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
+        raise ModelError(f'Model "{model.title}" failed at {context.name}: {cause}') from error
+    ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
+    seconds = {"fit_seconds": fit, "recommend_seconds": ranking}
+    return Recommended(lists, seconds, [*scorer.notes], getattr(scorer, "diagnostics", {}), ratings)
 
 
 def _timed(work: Callable[[], Result]) -> tuple[Result, float]:

@@ -7,7 +7,7 @@ import xxhash
 from recsys.compute.hashing import hash_ids, mix
 from recsys.compute.kernel import kernel
 from recsys.compute.threads import in_blocks
-from recsys.log import Log
+from recsys.log import Events, Log
 from recsys.splits.split import Cut
 from recsys.splits.training import available
 
@@ -17,17 +17,7 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
     events = log.events
     user_ids = hash_ids(log.users.user_id)
     users, items = _hash_rows(log.users), _hash_rows(log.items)
-    hashes = np.empty(len(events), np.uint64)
-
-    def work(start: int, stop: int) -> None:
-        part = events[start:stop]
-        flags = part.kind | part.like << 4 | part.undated << 5 | part.held_out << 6
-        score = np.nan_to_num(part.score, nan=np.inf).view(np.uint64)
-        _hash_events(
-            users[part.user], items[part.item], part.time, score, flags, hashes[start:stop]
-        )
-
-    in_blocks(work, len(events), 1 << 18)
+    hashes = hash_events(events, users, items)
 
     def digest(cut: Cut) -> str:
         state = xxhash.xxh3_128(
@@ -43,6 +33,22 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
         return state.hexdigest()
 
     return [digest(cut) for cut in cuts]
+
+
+def hash_events(events: Events, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """A hash of each event, given one of each user and item."""
+    hashes = np.empty(len(events), np.uint64)
+
+    def work(start: int, stop: int) -> None:
+        part = events[start:stop]
+        flags = part.kind | part.like << 4 | part.undated << 5 | part.held_out << 6
+        score = np.nan_to_num(part.score, nan=np.inf).view(np.uint64)
+        _hash_events(
+            users[part.user], items[part.item], part.time, score, flags, hashes[start:stop]
+        )
+
+    in_blocks(work, len(events), 1 << 18)
+    return hashes
 
 
 def _hash_rows(table: pd.DataFrame) -> np.ndarray:

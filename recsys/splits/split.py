@@ -3,8 +3,10 @@
 from abc import abstractmethod
 from typing import ClassVar
 
+import numpy as np
 from pydantic import BaseModel
 
+from recsys.errors import InputError
 from recsys.log import Log
 from recsys.options import Options
 from recsys.splits.context import Context
@@ -39,6 +41,8 @@ class Plan(BaseModel, frozen=True):
 
 
 class Split(Options):
+    kind: str
+
     choosing: ClassVar[tuple[str, ...]] = ()
     """The options that choose the cuts and change nothing inside one."""
 
@@ -57,3 +61,13 @@ def choose_repeats(repeated: int, liked: int) -> Choice:
     share = repeated / max(liked, 1)
     reason = f"{share:.0%} of the test likes are of items already in the user's history"
     return Choice(value=share > REPEAT_SHARE, reason=f"{reason} (true above {REPEAT_SHARE:.0%})")
+
+
+def dated_times(log: Log) -> np.ndarray:
+    undated = log.events.undated
+    if not log.timed or undated.all():
+        raise InputError(
+            "This log has no times, so it cannot be split by time. Name its time column in "
+            "source.columns.timestamp, or set split.kind to random, stratified or given."
+        )
+    return log.events.time[~undated] if undated.any() else log.events.time

@@ -11,7 +11,7 @@ from recsys.log import HOUR, Log
 from recsys.splits.calendar import NAMED, Length, Moment, Span, instant, name_of
 from recsys.splits.census import Census, Headcount
 from recsys.splits.context import Context, context_between
-from recsys.splits.split import Choice, Cut, Plan, Split, choose_repeats
+from recsys.splits.split import Choice, Cut, Plan, Split, choose_repeats, dated_times
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000
@@ -31,7 +31,7 @@ class Temporal(Split):
     choosing: ClassVar[tuple[str, ...]] = ("window", "contexts", "pivots")
 
     def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
-        times = _dated_times(log)
+        times = dated_times(log)
         census = Census(log)
         tried = []
         for window in [self.window] if self.window else NAMED.values():
@@ -122,13 +122,3 @@ class _Windows:
         most = f"no period {goal}, and this one holds the most ({self.warm_users:,})"
         reason = f"the shortest period that {goal}" if self.enough else most
         return Choice(value=self.window, reason=reason)
-
-
-def _dated_times(log: Log) -> np.ndarray:
-    undated = log.events.undated
-    if not log.timed or undated.all():
-        raise InputError(
-            "This log has no times, so it cannot be split at a date. Name its time column in "
-            "source.columns.timestamp, or set split.kind to random, stratified or given."
-        )
-    return log.events.time[~undated] if undated.any() else log.events.time

@@ -1,0 +1,80 @@
+"""Recommendation as regression: what the models that predict scores share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recsys.errors import ModelError
+from recsys.models.model import Model
+from recsys.serving.scorer import Scorer
+from recsys.splits.calendar import Period
+from recsys.splits.context import Context
+from recsys.splits.training import Training
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor(Scorer):
+    """mean + the user's bias + the item's bias + the dot product of their vectors."""
+
+    mean: float
+    user_bias: np.ndarray
+    item_bias: np.ndarray
+    user_vectors: np.ndarray
+    item_vectors: np.ndarray
+
+    @classmethod
+    def of_biases(cls, mean: float, user_bias: np.ndarray, item_bias: np.ndarray) -> "Predictor":
+        vectors = (np.zeros((len(bias), 0), np.float32) for bias in (user_bias, item_bias))
+        return cls(mean, user_bias, item_bias, *vectors)
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        """The terms that are the same for all of a user's items cannot change a list."""
+        bias = self.item_bias.astype(np.float32)[None]
+        return self.user_vectors[users] @ self.item_vectors.T + bias if self.personal else bias
+
+    @property
+    def personal(self) -> bool:
+        return bool(self.item_vectors.shape[1])
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """An item that training never saw adds nothing."""
+        seen = items < len(self.item_bias)
+        vectors = self.user_vectors[users[seen]], self.item_vectors[items[seen]]
+        predicted = self.mean + self.user_bias[users].astype(np.float64)
+        predicted[seen] += self.item_bias[items[seen]] + np.einsum("ij,ij->i", *vectors)
+        return predicted
+
+
+class RatingModel(Model):
+    period: Period = "all"
+    """Learn from this long before the pivot, such as 90d, or from `all`."""
+
+    @abstractmethod
+    def fit_scores(self, scores: csr_array, past: Training) -> Predictor:
+        """`scores` is users × items, with each pair's latest score."""
+
+    def fit(self, past: Training) -> Predictor:
+        recent = past.within(self.period)
+        latest = recent.events.score[recent.history.event]
+        scored = ~np.isnan(latest)
+        if not scored.any():
+            raise ModelError("it predicts scores, and the training events have none.")
+        return self.fit_scores(recent.history.where(scored).weighted(latest[scored]), past)
+
+
+def predictions(predictor: Predictor, context: Context) -> pd.DataFrame:
+    """Every scored event of the window, with its prediction clipped to the training scores."""
+    past, scored = context.past, context.test[~np.isnan(context.test.score)]
+    blocks = (scored[start : start + 100_000] for start in range(0, len(scored) + 1, 100_000))
+    predicted = np.concatenate([predictor.predict(block.user, block.item) for block in blocks])
+    return pd.DataFrame(
+        {
+            "user_id": past.users.user_id.array.take(scored.user),
+            "item_id": context.items.item_id.array.take(scored.item),
+            "rating": scored.score,
+            "predicted": predicted.clip(np.nanmin(past.events.score), np.nanmax(past.events.score)),
+        }
+    )

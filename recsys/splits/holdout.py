@@ -1,0 +1,63 @@
+"""What the splits that ignore the timeline share: they only say which events are held out."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from recsys.compute.sparse import tally
+from recsys.errors import InputError
+from recsys.log import Events, Log
+from recsys.splits.context import Context, build_context
+from recsys.splits.split import Cut, Plan, Split, choose_repeats
+
+
+class Holdout(Split):
+    @property
+    def names(self) -> list[str]:
+        return [self.kind]
+
+    @abstractmethod
+    def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """Which events train, and which test."""
+
+    def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
+        cuts = [Cut(name=name, fold=fold) for fold, name in enumerate(self.names)]
+        liked, repeated, later = np.array([self._count(log, cut) for cut in cuts]).T
+        choice = choose_repeats(int(repeated.sum()), int(liked.sum()))
+        choices = {"repeats": choice} if repeats is None else {}
+        repeats = bool(choice.value) if repeats is None else repeats
+        if not (liked if repeats else liked - repeated).all():
+            raise InputError(f"The {self.kind} split leaves no test user: nobody likes a new item.")
+        leak = float(later.mean()) if log.timed else None
+        return Plan(cuts=cuts, repeats=repeats, choices=choices, notes=[self._warning(leak)])
+
+    def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
+        train, test = self._parts(log, cut)
+        return build_context(log, cut.name, train, test, int(train.time[-1]) + 1, repeats)
+
+    def _parts(self, log: Log, cut: Cut) -> tuple[Events, Events]:
+        train, test = (log.events[rows] for rows in self.divide(log, cut.fold))
+        if not train.consumed.any() or not len(test):
+            raise InputError(f"The {self.kind} split leaves no training events or no test events.")
+        return train, test
+
+    def _count(self, log: Log, cut: Cut) -> tuple[int, int, float]:
+        """Liked test pairs, those of them in the history, and the share of training that leaks."""
+        train, test = self._parts(log, cut)
+        shape, consumed = (len(log.users), len(log.items)), train.consumed
+        history = tally(train.user[consumed], train.item[consumed], shape)
+        likes = test.like & ~test.undated
+        liked = tally(test.user[likes], test.item[likes], shape)
+        later = np.count_nonzero(train.time > test.time[len(test) // 2]) / len(train)
+        return liked.nnz, liked.multiply(history).nnz, later
+
+    def _warning(self, leak: float | None) -> str:
+        start = f"The {self.kind} split ignores the timeline"
+        if leak is None:
+            return f"{start}, so it may leak the future. With no times, nobody can say how much."
+        if leak == 0:
+            return f"{start}, but no training event is later than the median test event."
+        return (
+            f"{start}, so it leaks the future: {leak:.1%} of the training events are later than "
+            "the median test event."
+        )

@@ -43,7 +43,7 @@ def ingest(job: Job) -> State[Stage]:
         memory.keep({"scale": _stage(state).facts["scale"]})
     stage = _stage(state)
     if stage.facts["timed"]:
-        notes += staleness(stage.facts["last_event"], job.now, source.timezone)
+        notes += staleness(stage.facts["last_event"], job.now, stage.facts["timezone"])
     return state.model_copy(update={"data": replace(stage, notes=stage.notes + notes)})
 
 

@@ -15,6 +15,7 @@ from recsys.quality.rejects import describe, refuse_if_too_many
 from recsys.sources.catalogue import read_items
 from recsys.sources.columns import UNUSED, Wanted, plain
 from recsys.sources.events import RawEvents, read_events
+from recsys.sources.formats.columnar import stated_zone
 from recsys.sources.locate import Located
 from recsys.sources.side_tables import SideTable, read_links, read_users
 from recsys.sources.source import Source
@@ -63,6 +64,8 @@ def ingest(located: Located, source: Source, any_score: bool, now: int) -> Inges
 
     `any_score` is true if the study sets `like_above`. `now` is the clock, in nanoseconds.
     """
+    if source.timezone is None and (zone := stated_zone(located.events[0])):
+        source = source.model_copy(update={"timezone": zone})
     tables = {name: getattr(located, name) for name in ("events", "held_out", *_SIDE_TABLES)}
     return ingest_tables(tables, source, any_score, now)
 
@@ -84,7 +87,7 @@ def ingest_tables(
     }
     for table in side.values():
         refuse_if_too_many(table.rows, source.max_rejected)
-    log = assemble(raw, {name: table.frame for name, table in side.items()}, source.timezone)
+    log = assemble(raw, {name: table.frame for name, table in side.items()}, source.zone)
     balance = Balance(raw.rows.count, len(log.events), usable - len(log.events), len(rejected))
     rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
     notes = [*raw.notes, *(note for table in side.values() for note in table.notes)]
@@ -146,7 +149,7 @@ def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:
     if not missing.any():
         return []
     return [
-        f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, such "
-        f'as "{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have no genres '
-        "or dates. Check that both files write ids in the same way."
+        f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, "
+        f'such as "{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have '
+        "no genres or dates. Check that both files write ids in the same way."
     ]

@@ -90,6 +90,8 @@ def _outcome(result: Any, check: Expectation) -> Outcome:
         value = found.get("observed_value")
         shown = ", ".join(map(str, value[:20])) if isinstance(value, list) else value
         return Outcome(result.success, f"{shown:.6g}" if isinstance(shown, float) else str(shown))
-    examples = ", ".join(dict.fromkeys(str(v)[:60] for v in found["partial_unexpected_list"][:3]))
-    count = f"{found['unexpected_count']:,} of {found['element_count']:,} rows unexpected"
+    examples = ", ".join(
+        dict.fromkeys(str(v)[:60] for v in found.get("partial_unexpected_list", [])[:3])
+    )
+    count = f"{found['unexpected_count']:,} unexpected"
     return Outcome(result.success, f"{count}, such as {examples}" if examples else count)

@@ -55,11 +55,7 @@ def read_items(origins: Sequence[Origin], source: Source) -> SideTable:
     )
     if "available_from" in table or "available_until" in table:
         for role in ("available_from", "available_until"):
-            time = (
-                table.times(role, source.timezone)
-                if role in table
-                else np.full(len(table), NO_TIME)
-            )
+            time = table.times(role, source.zone) if role in table else np.full(len(table), NO_TIME)
             rows.reject(time == BAD_TIME, f"unreadable {role}")
             endless = time <= EARLIEST + DAY if role == "available_from" else time >= LATEST - DAY
             time[endless | (time == BAD_TIME)] = NO_TIME

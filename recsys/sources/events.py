@@ -57,7 +57,7 @@ def read_events(
     rows, notes = Rows(table, "events"), list(table.notes)
     with ThreadPoolExecutor() as pool:
         user, item = pool.map(table.ids, ("user_id", "item_id"))
-    time, undated = _times(table, source.timezone)
+    time, undated = _times(table, source.zone)
     score = table.numbers("rating") if "rating" in table else np.full(len(table), np.nan)
     nobody = user.among([""])
     if nobody.any():
@@ -146,7 +146,7 @@ def _join_clock(table: Table) -> None:
 
 def _leave_out(rows: Rows, item: Coded, source: Source) -> None:
     for text in dict.fromkeys(source.where):
-        met, unreadable = meets(rows.table, text, source.timezone)
+        met, unreadable = meets(rows.table, text, source.zone)
         rows.reject(unreadable, f"unreadable for {text}")
         rows.reject(~met, f"not {text}", fault=False)
     rows.reject(item.among(source.exclude_items), "excluded item", fault=False)

@@ -26,13 +26,17 @@ _DATED = re.compile(r"\d{4}[-_./]?\d\d|part[-_.]?\d|=")
 _WORKSPACE = ("runs", "stages", "downloads", "workspace")
 
 
-def table_files(folder: Path) -> dict[str, list[Path]]:
-    """The files of each table. With no file named as events, the rest are daily drops of them."""
+def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Path]]:
+    """The files of each table, besides those `given` by the study.
+
+    With no file named as events, the files with no known name are daily drops of them.
+    """
+    taken = {file for files in given.values() for file in files}
     found: dict[str | None, list[Path]] = {table: [] for table in (*TABLES, None)}
-    for path in _visible(folder):
+    for path in (path for path in _visible(folder) if path not in taken):
         table = _named(path.name) if path.is_dir() or is_table(path) else None
         if path.is_dir() and (table or _DATED.search(path.name) or path.name.isdigit()):
-            found[table] += _below(path)
+            found[table] += files_below(path)
         elif path.is_file() and is_table(path) and (table or not _NOT_TABLES.match(path.name)):
             found[table].append(path)
     # MovieLens's links.csv holds the ids that other sites give its films.
@@ -43,14 +47,14 @@ def table_files(folder: Path) -> dict[str, list[Path]]:
     if not found["events"]:
         inner = [path for path in _visible(folder) if path.is_dir() and path.name not in _WORKSPACE]
         if len(inner) == 1 and not any(found.values()):
-            return table_files(inner[0])
+            return table_files(inner[0], given)
         raise InputError(
             f"{folder}: it holds no file of events. Name one events, interactions, ratings or "
             f"transactions, with one of the endings {' '.join(READERS)}, or give the file itself."
         )
-    for table in TABLES:
+    for table in (table for table in TABLES if table not in given):
         _refuse_unlike(found[table], table, folder)
-    return {table: found[table] for table in TABLES}
+    return {table: found[table] for table in TABLES} | given
 
 
 def is_table(path: Path) -> bool:
@@ -73,11 +77,11 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not is_hidden(path))
 
 
-def _below(folder: Path) -> list[Path]:
+def files_below(folder: Path) -> list[Path]:
     return [
         file
         for path in _visible(folder)
-        for file in (_below(path) if path.is_dir() else filter(is_table, [path]))
+        for file in (files_below(path) if path.is_dir() else filter(is_table, [path]))
     ]
 
 

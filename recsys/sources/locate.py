@@ -2,11 +2,16 @@
 
 import glob
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
+from urllib.parse import unquote
 
 from recsys.errors import InputError
-from recsys.sources.folders import is_hidden, table_files
-from recsys.sources.source import Source
+from recsys.sources.datasets import DATA_SETS
+from recsys.sources.downloads import data_set, download, unzipped
+from recsys.sources.folders import files_below, is_hidden, table_files
+from recsys.sources.source import Source, redacted
+from recsys.sources.sql import snapshot
 
 
 @dataclass(frozen=True)
@@ -25,24 +30,62 @@ class Located:
 
 
 def locate(source: Source, downloads: Path, held_out: str | None = None) -> Located:
-    """Find, download or snapshot every table of a source."""
-    where = str(source.events)
-    tables = (
-        table_files(Path(where))
-        if Path(where).is_dir()
-        else {"events": find_files(where, downloads)}
-    )
-    for table in ("items", "users", "links"):
-        if given := getattr(source, table):
-            tables[table] = find_files(given, downloads)
-    tables["held_out"] = find_files(held_out, downloads) if held_out else []
-    return Located(**{table: tuple(files) for table, files in tables.items()})
+    """Find, download or snapshot every table of a source. Copies go under `downloads`."""
+    named = DATA_SETS.get(source.events or "")
+    queries = {"events": source.query, "items": source.items_query, "users": source.users_query}
+    files = {"items": source.items, "users": source.users, "links": source.links}
+    found = {
+        table: find_files(where, downloads)
+        for table, where in (files | {"held_out": held_out}).items()
+        if where
+    }
+    for table, query in queries.items():
+        if query:
+            found[table] = [snapshot(query, table, source.database_env, downloads)]
+    if source.events:
+        place = (data_set if named else _resolve)(source.events, downloads)
+        if isinstance(place, list) and len(place) == 1:
+            place = unzipped(place[0], downloads) or place
+        if isinstance(place, Path):
+            found = table_files(place, found)
+        else:
+            # A glob may also catch the file that the study names for another table.
+            others = {file for chosen in found.values() for file in chosen}
+            found["events"] = [file for file in place if file not in others] or place
+    tables = {table: tuple(chosen) for table, chosen in found.items()}
+    return Located(**tables, notes=(named.terms,) if named else ())
 
 
 def find_files(where: str, downloads: Path) -> list[Path]:
-    if Path(where).is_file():
-        return [Path(where)]
-    files = [Path(name) for name in sorted(glob.glob(where, recursive=True))]  # noqa: PTH207
+    """The files of one table, from a path, a glob, a folder of parts or a URL."""
+    place = _resolve(where, downloads)
+    if not (files := files_below(place) if isinstance(place, Path) else place):
+        raise InputError(f"{redacted(where)}: the folder holds no table file.")
+    return files
+
+
+def _resolve(where: str, downloads: Path) -> Path | list[Path]:
+    """A folder, or files."""
+    where = unquote(where.removeprefix("file://")) if where.startswith("file://") else where
+    if "://" in where:
+        return download(where, downloads)
+    path = Path(where)
+    if path.is_dir():
+        return path
+    if path.is_file():
+        return [path]
+    matches = [Path(name) for name in sorted(glob.glob(_pattern(path), recursive=True))]  # noqa: PTH207
+    shown = [match for match in matches if not is_hidden(match)]
+    files = [file for one in shown for file in (files_below(one) if one.is_dir() else [one])]
     if not files:
-        raise InputError(f"{where}: there is no such file.")
-    return [file for file in files if not is_hidden(file)]
+        siblings = [other.name for other in path.parent.glob("*")]
+        close = get_close_matches(path.name, [*siblings, *DATA_SETS], n=1)
+        cure = f'Did you mean "{close[0]}"?' if close else "Check the path."
+        raise InputError(f"{where}: there is no such file. {cure}")
+    return list(dict.fromkeys(files))
+
+
+def _pattern(path: Path) -> str:
+    """A folder that exists is meant as it is written, even with brackets in its name."""
+    fixed = next(folder for folder in path.parents if folder.is_dir())
+    return str(glob.escape(str(fixed)) / path.relative_to(fixed))

@@ -100,7 +100,7 @@ def read_links(origins: Sequence[Origin], source: Source) -> SideTable:
     table = rows.table
     time = np.full(len(table), NO_TIME)
     if "first_seen" in table:
-        time = table.times("first_seen", source.timezone)
+        time = table.times("first_seen", source.zone)
     rows.reject(time == BAD_TIME, "unreadable time")
     links = pd.DataFrame(
         {

@@ -1,6 +1,7 @@
 """The `source` section of a study."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -13,6 +14,13 @@ from recsys.sources.datasets import DATA_SETS
 
 Unscored = Literal["interaction", "bookmark", "ignore"]
 ScaleName = Literal["thumbs", "five", "ten", "hundred"]
+
+
+def redacted(where: str) -> str:
+    """A URL without its password and its query, which may hold a token. A path stays as it is."""
+    if "://" not in where:
+        return where
+    return re.sub(r"(?i)^(https?:.*?)[?#].*", r"\1", re.sub(r"(?<=://)[^/]*@", "", where))
 
 
 def _known_zone(name: str) -> str:
@@ -126,8 +134,8 @@ class Source(Dialect):
     """The name of the environment variable that holds the database's URL."""
     columns: Columns = Field(default_factory=Columns)
     """The headers of columns that are not recognised."""
-    timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
-    """The zone of times that name none, and of pivot dates."""
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    """The zone of times that name none, and of pivot dates. Empty: UTC, or a scraped site's."""
     event_types: EventTypes = Field(default_factory=EventTypes)
     """What the values of the log's type column mean."""
     where: list[Annotated[str, AfterValidator(_readable_condition)]] = Field(default=[])
@@ -144,6 +152,15 @@ class Source(Dialect):
     """What a row with an empty score is, in a log with scores. By default it is rejected."""
     max_rejected: float = Field(0.02, ge=0, le=1)
     """The share of unusable rows above which the run stops."""
+
+    @property
+    def zone(self) -> str:
+        return self.timezone or "UTC"
+
+    def public(self) -> Self:
+        """The source as it may be shown or stored: without the secrets of its URLs."""
+        places = {name: getattr(self, name) for name in ("events", "items", "users", "links")}
+        return self.model_copy(update={name: at and redacted(at) for name, at in places.items()})
 
     @model_validator(mode="before")
     @classmethod

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from urllib.parse import unquote
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pyarrow as pa
@@ -29,6 +30,15 @@ def read_parquet(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> lis
         if header.index(key) in chosen.values():
             table = table.append_column(key, pa.repeat(pa.scalar(unquote(value), TEXT), rows))
     return [Part(name, header, chosen, {role: table[header[at]] for role, at in chosen.items()})]
+
+
+def stated_zone(path: Path) -> str | None:
+    """The zone that a Parquet file's writer, such as the scraper, gave for the whole log."""
+    try:
+        zone = (pq.read_schema(path).metadata or {})[b"recsys.timezone"].decode()
+        return ZoneInfo(zone).key
+    except (KeyError, ValueError, OSError):
+        return None
 
 
 def read_frame(frame: pd.DataFrame, name: str, wanted: Wanted) -> Part:

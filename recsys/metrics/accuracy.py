@@ -61,6 +61,13 @@ def mar(shown: Shown) -> PerUser:
     return shown.hits.total(shown.k + 1 - shown.hits.rank) / shown.k / shown.reference.truth_size
 
 
+@metric(better="higher", layouts=(TOP,))
+def r_precision(shown: Shown) -> PerUser:
+    """Share of the first R places that hold a hit, for a user who liked R items."""
+    size = shown.reference.truth_size
+    return shown.hits.total(shown.hits.rank <= size[shown.hits.user]) / size
+
+
 @metric(better="lower", layouts=(PAGE,))
 def refresh_clicks(shown: Shown) -> PerUser:
     """Clicks on "refresh" until the page shows an item that the user liked, up to max_clicks."""

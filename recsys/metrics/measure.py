@@ -1,13 +1,16 @@
 """Every metric of one model in one context."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recsys.metrics.exposure import Exposure
+from recsys.metrics.item_groups import category_recalls
 from recsys.metrics.reference import MissingInputError, Reference
-from recsys.metrics.registry import METRICS, Metric, Over
+from recsys.metrics.registry import METRICS, Metric, metric_named
 from recsys.metrics.shown import Shown
 from recsys.serving.layouts import PAGE, TOP, Page
 from recsys.serving.lists import Lists
@@ -32,24 +35,46 @@ def measure(
     page: Page,
     segments: pd.DataFrame,
     seconds: dict[str, float],
+    asked: Iterable[str] = (),
 ) -> Measures:
-    """`segments` has a row for each test user, and a column for each way of grouping them."""
-    per_user, sets, left_out = {}, [], {}
-    groups = groups_of(segments)
-    for layout, shown in _layouts(lists, reference, page).items():
-        values = {}
-        for name, metric in _declared(layout, "user").items():
-            try:
-                values[name] = _compute(metric, shown)
-            except MissingInputError as reason:
-                left_out[name] = str(reason)
-        per_user[layout] = pd.DataFrame(values)
+    """`segments` has a row for each test user, and a column for each way of grouping them.
+
+    `asked` names metrics beyond the usual ones, such as `ndcg@10`.
+    """
+    measures = measure_shown(layouts_of(lists, reference, page), groups_of(segments), asked)
+    timed = [
+        (layout, EVERYONE, *entry, len(segments))
+        for layout in measures.per_user
+        for entry in seconds.items()
+    ]
+    rows = [*measures.sets.itertuples(index=False), *timed]
+    return replace(measures, sets=pd.DataFrame(rows, columns=SET_COLUMNS))
+
+
+def measure_shown(
+    layouts: dict[str, Shown], groups: dict[str, np.ndarray], asked: Iterable[str] = ()
+) -> Measures:
+    usual = [*METRICS.values(), *category_recalls(layouts[TOP].reference)]
+    metrics = {one.name: one for one in [*usual, *map(metric_named, asked)]}.values()
+    per_user, sets, left_out = {}, [], dict[str, str]()
+    for layout, shown in layouts.items():
+        of_users, of_sets = (
+            [one for one in metrics if one.over == over and layout in one.layouts]
+            for over in ("user", "set")
+        )
+        per_user[layout] = pd.DataFrame(_values(of_users, shown, left_out), copy=False)
         for segment, users in groups.items():
-            exposure = Exposure(shown, users)
-            for name, metric in _declared(layout, "set").items():
-                sets.append((layout, segment, name, _compute(metric, exposure), len(users)))
-        sets += [(layout, EVERYONE, *entry, len(segments)) for entry in seconds.items()]
+            values = _values(of_sets, Exposure(shown, users), left_out).items()
+            sets += [(layout, segment, *one, len(users)) for one in values if not np.isnan(one[1])]
     return Measures(per_user, pd.DataFrame(sets, columns=SET_COLUMNS), left_out)
+
+
+def left_out_notes(left_out: dict[str, str]) -> list[str]:
+    """One sentence for each reason."""
+    names: dict[str, list[str]] = {}
+    for name, reason in left_out.items():
+        names.setdefault(reason, []).append(name)
+    return [f"Left out, because {reason}: {', '.join(some)}." for reason, some in names.items()]
 
 
 def groups_of(segments: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -61,7 +86,7 @@ def groups_of(segments: pd.DataFrame) -> dict[str, np.ndarray]:
     return groups
 
 
-def _layouts(lists: Lists, reference: Reference, page: Page) -> dict[str, Shown]:
+def layouts_of(lists: Lists, reference: Reference, page: Page) -> dict[str, Shown]:
     layouts = {TOP: Shown(reference, lists.top, lists.top.shape[1])}
     if page.shelves:
         places, shelf_of = lists.page.reshape(len(lists.page), -1), page.shelf_of(reference.items)
@@ -69,12 +94,14 @@ def _layouts(lists: Lists, reference: Reference, page: Page) -> dict[str, Shown]
     return layouts
 
 
-def _declared(layout: str, over: Over) -> dict[str, Metric]:
-    return {
-        name: one for name, one in METRICS.items() if one.over == over and layout in one.layouts
-    }
-
-
-def _compute(metric: Metric, subject: Shown | Exposure) -> np.ndarray | float:
-    assert metric.compute is not None
-    return metric.compute(subject)
+def _values(
+    metrics: list[Metric], subject: Shown | Exposure, left_out: dict[str, str]
+) -> dict[str, Any]:
+    values = {}
+    for metric in metrics:
+        try:
+            values[metric.name] = metric(subject)
+        except MissingInputError as error:
+            if reason := str(error):
+                left_out[metric.name.partition("@")[0]] = reason
+    return values

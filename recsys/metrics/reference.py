@@ -8,12 +8,56 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from recsys.compute.grouping import owners
+from recsys.compute.sparse import from_rows
 from recsys.splits.contents import contents_of, release_years
 from recsys.splits.context import Context
+from recsys.splits.training import Training
+
+HEAD_SHARE = 0.2
+NEW_PERIOD = "30d"
 
 
 class MissingInputError(Exception):
-    """A metric's input is missing, so it is left out. The message is the reason."""
+    """A metric's input is missing, so it is left out. The message is the reason, if one is due."""
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """What the training events say of the items, and of the users who are judged."""
+
+    event_counts: np.ndarray
+    """Each item's non-bookmark events."""
+    reach: np.ndarray
+    """The share of users who have each item in their history; at least one user's."""
+    liked: csr_array
+    """Test users × items: their liked pairs."""
+    history: csr_array | None
+    """Test users × items; None unless it may be shown again."""
+    old: np.ndarray | None
+    """Which items had an event before `NEW_PERIOD`; None if the log has no times."""
+
+    @classmethod
+    def of(cls, past: Training, users: np.ndarray, item_count: int) -> Self:
+        """Items beyond those of `past` have no events."""
+
+        def rows(matrix: csr_array) -> csr_array:
+            theirs = matrix[users]
+            return from_rows(theirs.indptr, theirs.indices, theirs.data, item_count)
+
+        def padded(counts: np.ndarray) -> np.ndarray:
+            return np.pad(counts, (0, item_count - len(counts)))
+
+        audience = padded(np.bincount(past.history.item))
+        everyone = max(np.count_nonzero(np.diff(past.history.starts)), 1)
+        counts = padded(past.event_counts)
+        return cls(
+            event_counts=counts,
+            reach=np.maximum(audience, 1) / everyone,
+            liked=rows(past.liked.matrix),
+            history=rows(past.history.matrix) if past.repeats else None,
+            old=counts > padded(past.within(NEW_PERIOD).event_counts) if past.timed else None,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,21 +67,45 @@ class Reference:
     items: pd.DataFrame
     """As in a log. The first `catalogue_size` are the catalogue."""
     catalogue_size: int
-    event_counts: np.ndarray
-    """Each item's non-bookmark training events."""
-    liked: csr_array
-    """Test users × items: their liked pairs in training."""
+    """0 if the catalogue is unknown."""
+    background: Background | None = None
 
     @classmethod
     def of(cls, context: Context) -> Self:
-        past = context.past
-        counts = np.pad(past.event_counts, (0, len(context.items) - past.item_count))
-        liked = context.widen(past.liked.matrix[context.users])
-        return cls(context.truth, context.items, past.catalogue_size, counts, liked)
+        background = Background.of(context.past, context.users, len(context.items))
+        return cls(context.truth, context.items, context.past.catalogue_size, background)
+
+    @property
+    def past(self) -> Background:
+        if self.background is None:
+            raise MissingInputError("there are no training events")
+        return self.background
+
+    @property
+    def catalogue(self) -> slice:
+        if not self.catalogue_size:
+            raise MissingInputError("the catalogue is unknown")
+        return slice(self.catalogue_size)
 
     @cached_property
     def truth_size(self) -> np.ndarray:
         return np.diff(self.truth.indptr)
+
+    @cached_property
+    def truth_users(self) -> np.ndarray:
+        """The row of each of the truth's entries."""
+        return owners(self.truth.indptr)
+
+    @cached_property
+    def head(self) -> np.ndarray:
+        """The fifth of the catalogue with the most events. Items tied at its edge are tail."""
+        counts = self.past.event_counts
+        ranked = np.r_[np.sort(counts[self.catalogue])[::-1], 0]
+        return counts > ranked[int(np.ceil(HEAD_SHARE * self.catalogue_size))]
+
+    @cached_property
+    def categories(self) -> pd.Categorical:
+        return pd.Categorical(self.items.category)
 
     @cached_property
     def contents(self) -> csr_array:
@@ -47,9 +115,18 @@ class Reference:
         return flags
 
     @cached_property
+    def genre_shares(self) -> csr_array:
+        """Items × genres, with each item's weight of 1 divided among its genres."""
+        flags = self.contents
+        sizes = np.diff(flags.indptr)
+        return from_rows(flags.indptr, flags.indices, 1 / np.repeat(sizes, sizes), flags.shape[1])
+
+    @cached_property
     def profiles(self) -> csr_array:
-        """Test users × genres: how many of their liked items have the genre."""
-        return self.liked @ self.contents
+        """Test users × genres: each genre's share of their liked items. Rows add up to 1."""
+        weights = (self.past.liked @ self.genre_shares).sorted_indices()
+        weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
+        return weights
 
     @cached_property
     def release_years(self) -> np.ndarray:

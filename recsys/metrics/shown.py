@@ -1,6 +1,7 @@
 """One layout's lists beside their reference, with the join that all metrics share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.grouping import owners
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.sparse import from_lists, parts, tally
+from recsys.compute.sparse import parts, tally
 from recsys.compute.threads import in_blocks
 from recsys.metrics.reference import Reference
 
@@ -37,29 +38,34 @@ class Hits:
 class Shown:
     reference: Reference
     items: np.ndarray
-    """Users × places, shelf after shelf. An empty place is negative."""
+    """Users × places, shelf after shelf. An empty place is negative, and no item comes twice."""
     width: int
     """Places on one shelf. The top list is a single shelf that takes every item."""
     shelf_of: np.ndarray | None = None
     clicks: np.ndarray | None = None
+    _cuts: dict[int, "Shown"] = field(default_factory=dict, init=False, repr=False)
+    _kept: dict[Callable, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def k(self) -> int:
         return int(self.items.shape[1])
 
-    @cached_property
-    def matrix(self) -> csr_array:
-        """Users × items, with 1 for each item shown."""
-        return from_lists(self.items, len(self.reference.items))
+    def first(self, k: int) -> "Shown":
+        """The top lists, cut after k places."""
+        assert k <= self.k == self.width
+        if k not in self._cuts:
+            self._cuts[k] = Shown(self.reference, self.items[:, :k].copy(), k)
+        return self._cuts[k]
+
+    def once(self, compute: Callable[["Shown"], np.ndarray]) -> np.ndarray:
+        """For values that several metrics need."""
+        if compute not in self._kept:
+            self._kept[compute] = compute(self)
+        return self._kept[compute]
 
     @cached_property
     def length(self) -> np.ndarray:
-        return np.diff(self.matrix.indptr)
-
-    @cached_property
-    def genre_counts(self) -> csr_array:
-        """Users × genres: how many of the list's items have the genre."""
-        return self.matrix @ self.reference.contents
+        return self.total(np.ones(len(self.reference.items)))
 
     @cached_property
     def hits(self) -> Hits:
@@ -76,14 +82,18 @@ class Shown:
     @cached_property
     def truth_by_shelf(self) -> csr_array:
         """Users × shelves: how many truth items belong on each."""
-        truth = self.reference.truth
-        user = owners(truth.indptr)
+        truth, user = self.reference.truth, self.reference.truth_users
         shelf = np.zeros_like(user) if self.shelf_of is None else self.shelf_of[truth.indices]
         return tally(user[shelf >= 0], shelf[shelf >= 0], (len(self.items), self.k // self.width))
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """For each user, the sum of a value of the items shown."""
-        return self.matrix @ values.astype(np.float64)
+        totals = np.empty(len(self.items))
+        _sum_over_lists(self.items, values.astype(np.float64), totals)
+        return totals
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return ratio(self.total(values), self.length)
 
 
 def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
@@ -91,8 +101,23 @@ def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
     return np.bincount(owners(matrix.indptr), values, matrix.shape[0]).astype(np.float64)
 
 
+def holds(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Whether the matrix has an entry at each row and column."""
+    return matrix[rows, columns] > 0 if len(rows) else np.zeros(0, np.bool_)
+
+
 def ratio(part: np.ndarray, whole: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
     return np.divide(part, whole, out=np.full(len(part), otherwise), where=whole > 0)
+
+
+@vector_kernel
+def _sum_over_lists(items: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
+    for user in range(len(items)):
+        total = 0.0
+        for item in items[user]:
+            if item >= 0:
+                total += values[item]
+        totals[user] = total
 
 
 @vector_kernel

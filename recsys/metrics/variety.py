@@ -1,23 +1,51 @@
-"""Is the list varied, new and surprising?"""
+"""Are the list's genres varied, surprising, and in proportion to the user's taste?"""
 
 import numpy as np
 
+from recsys.compute.grouping import owners
+from recsys.compute.kernel import vector_kernel
+from recsys.compute.threads import in_blocks
 from recsys.metrics.registry import PerUser, metric
-from recsys.metrics.shown import Shown, ratio, row_sums
+from recsys.metrics.shown import Shown, holds, ratio
+
+SMOOTHING = 0.01
+Arrays = tuple[np.ndarray, ...]
+
+
+@metric(better="higher")
+def pairwise_distance(shown: Shown) -> PerUser:
+    """Mean number of genres in which two of the list's items differ."""
+    return ratio(shown.once(_distances), shown.length * (shown.length - 1) / 2)
+
+
+@metric(better="higher")
+def discovery(shown: Shown) -> PerUser:
+    """Share of the list that are hits with a genre which the user had never liked."""
+    return ratio(shown.hits.total(shown.once(_new_genres) > 0), shown.length)
+
+
+@metric(better="lower")
+def calibration(shown: Shown) -> PerUser:
+    """How far the list's mix of genres is from that of the user's likes, in bits.
+
+    It is the Kullback-Leibler divergence of Steck (2018): 0 for the same mix, 6.64 at worst.
+    """
+    shares, profiles = shown.reference.genre_shares, shown.reference.profiles
+    genres = shares.indptr, shares.indices, shares.data
+    tastes = profiles.indptr.astype(np.int64), profiles.indices.astype(np.int32), profiles.data
+    values = np.empty(len(shown.items))
+
+    def work(start: int, stop: int) -> None:
+        _diverge(shown.items, genres, tastes, start, stop, np.zeros(shares.shape[1]), values)
+
+    in_blocks(work, len(values), 8192)
+    return np.where(np.diff(profiles.indptr) > 0, np.maximum(values, 0), np.nan)
 
 
 @metric(better="higher")
 def diversity(shown: Shown) -> PerUser:
     """Genres that differ, summed over all pairs of the list's items. It grows with k."""
-    counts = shown.genre_counts
-    lacking = np.repeat(shown.length, np.diff(counts.indptr)) - counts.data
-    return row_sums(counts, counts.data * lacking)
-
-
-@metric(better="higher")
-def novelty(shown: Shown) -> PerUser:
-    """Sum over the list of 1 / (log2(the item's events + 2) + 1). It grows with k."""
-    return shown.total(1 / (np.log2(shown.reference.event_counts + 2) + 1))
+    return shown.once(_distances)
 
 
 @metric(better="higher")
@@ -26,13 +54,75 @@ def serendipity(shown: Shown) -> PerUser:
 
     It mostly counts genres of the profile that an item lacks.
     """
-    hits, reference = shown.hits, shown.reference
-    differing = abs(reference.contents[hits.item] - reference.profiles[hits.user].sign())
-    return ratio(hits.total(differing.sum(axis=1)), shown.length)
+    hits, reference, new = shown.hits, shown.reference, shown.once(_new_genres)
+    familiar = np.diff(reference.contents.indptr)[hits.item] - new
+    lacking = np.diff(reference.profiles.indptr)[hits.user] - familiar
+    return ratio(hits.total(new + lacking), shown.length)
 
 
-@metric(better="neither")
-def freshness(shown: Shown) -> PerUser:
-    """Mean release date of the list, as a decimal year. Unknown dates are skipped."""
-    years = shown.reference.release_years
-    return ratio(shown.total(np.nan_to_num(years)), shown.total(~np.isnan(years)), np.nan)
+def _new_genres(shown: Shown) -> np.ndarray:
+    """How many of each hit's genres are outside the user's profile."""
+    genres = shown.reference.contents[shown.hits.item]
+    hit = owners(genres.indptr)
+    familiar = holds(shown.reference.profiles, shown.hits.user[hit], genres.indices)
+    return np.bincount(hit[~familiar], minlength=genres.shape[0])
+
+
+def _distances(shown: Shown) -> np.ndarray:
+    """The sum over genres of c × (length - c), for a genre that c of the items have."""
+    shares, squares = shown.reference.genre_shares, np.empty(len(shown.items))
+
+    def work(start: int, stop: int) -> None:
+        counts = np.zeros(shares.shape[1], np.int32)
+        _square_counts(shown.items, shares.indptr, shares.indices, start, stop, counts, squares)
+
+    in_blocks(work, len(squares), 8192)
+    return shown.length * shown.total(np.diff(shares.indptr)) - squares
+
+
+@vector_kernel
+def _square_counts(
+    items: np.ndarray,
+    starts: np.ndarray,
+    genres: np.ndarray,
+    first_user: int,
+    last_user: int,
+    counts: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for user in range(first_user, last_user):
+        total = 0
+        for item in items[user]:
+            if item >= 0:
+                for genre in genres[starts[item] : starts[item + 1]]:
+                    total += 2 * counts[genre] + 1
+                    counts[genre] += 1
+        counts[:] = 0
+        squares[user] = total
+
+
+@vector_kernel
+def _diverge(
+    items: np.ndarray,
+    genres: Arrays,
+    tastes: Arrays,
+    first_user: int,
+    last_user: int,
+    mix: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    for user in range(first_user, last_user):
+        weight, total = 0.0, 0.0
+        for item in items[user]:
+            if item >= 0:
+                for at in range(genres[0][item], genres[0][item + 1]):
+                    mix[genres[1][at]] += genres[2][at]
+                    weight += genres[2][at]
+        for at in range(tastes[0][user], tastes[0][user + 1]):
+            liked, listed = tastes[2][at], mix[tastes[1][at]]
+            if listed > 0:
+                total -= liked * np.log(SMOOTHING + (1 - SMOOTHING) * listed / (weight * liked))
+            else:
+                total -= liked * np.log(SMOOTHING)
+        mix[:] = 0
+        values[user] = total / np.log(2)

@@ -1,0 +1,103 @@
+"""What models share when they were trained, or made their lists, outside the pipeline."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from recsys.compute.sparse import from_rows
+from recsys.errors import InputError, ModelError
+from recsys.models.model import Model
+from recsys.serving.scorer import Scorer
+from recsys.splits.calendar import Moment, instant
+from recsys.splits.split import Cut
+from recsys.splits.training import Training
+
+
+class TrainedElsewhere(Model):
+    """A model that may know more than the training events that it is given."""
+
+    trained_until: Moment | None = None
+    """It learnt only from events before this moment. Earlier pivots are refused."""
+
+    def check_contexts(self, cuts: list[Cut], zone: str) -> None:
+        """Refuse contexts whose test events the model may have learnt from."""
+        if self.trained_until is None:
+            return
+        until = instant(self.trained_until, zone)
+        if early := [cut.name for cut in cuts if cut.pivot is None or cut.pivot < until]:
+            raise InputError(
+                f'Model "{self.title}" was trained until {self.trained_until}, so it may have seen '
+                f"the test events of {', '.join(early[:10])}. Test at pivots from then on, or "
+                "train it for each context on what `recsys split` exports."
+            )
+
+
+def check_contexts(models: Iterable[Model], cuts: list[Cut], zone: str) -> None:
+    """To be called before any model is fitted."""
+    for model in models:
+        if isinstance(model, TrainedElsewhere):
+            model.check_contexts(cuts, zone)
+
+
+class GivenLists(Scorer):
+    """Each user's listed items come first, in their order, and then the fallback order.
+
+    `user_ids` and `item_ids` have an entry for each place, and each user's best comes first.
+    """
+
+    def __init__(self, past: Training, user_ids: Iterable, item_ids: Iterable) -> None:
+        self._past = past
+        user, _ = _numbers(user_ids, past.users.user_id)
+        item, spelling = _numbers(item_ids, past.items.item_id)
+        if len(item) and item.max() < 0:
+            raise ModelError(_no_match("item", item_ids, past.items.item_id))
+        if len(user) and user.max() < 0:
+            raise ModelError(_no_match("user", user_ids, past.users.user_id))
+        rows = np.flatnonzero(user >= 0)
+        rows = rows[np.argsort(user[rows], kind="stable")]
+        self._user, self._item = user[rows], item[rows]
+        self._repeat = pd.Index(self._user << 32 | spelling[rows]).duplicated()
+        self._unknown = (self._item < 0) | (self._item >= past.catalogue_size)
+        usable = ~self._repeat & ~self._unknown
+        starts = np.searchsorted(self._user[usable], np.arange(past.user_count + 1))
+        places_left = starts[self._user[usable] + 1] - np.arange(starts[-1])
+        self._table = from_rows(
+            starts, self._item[usable], places_left.astype(np.float32), past.item_count
+        )
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        return self._table[users].toarray()
+
+    def account(self, users: np.ndarray, top: np.ndarray) -> dict[str, int]:
+        """How far the users' top lists are from those that were given."""
+        theirs = np.isin(self._user, users)
+        table, hidden = self._table[users], self._past.hidden[users]
+        in_history = table.multiply(hidden).count_nonzero(axis=1)
+        own = np.diff(table.indptr) - in_history
+        return {
+            "unserved users": len(users) - len(np.unique(self._user[theirs])),
+            "slots filled from the fallback order": int(
+                np.maximum((top >= 0).sum(axis=1) - own, 0).sum()
+            ),
+            "unknown items": int((theirs & self._unknown & ~self._repeat).sum()),
+            "repeats": int((theirs & self._repeat).sum()),
+            "items in the history": int(in_history.sum()),
+        }
+
+    def remarks(self, users: np.ndarray, top: np.ndarray) -> list[str]:
+        counts = [f"{name}: {count:,}" for name, count in self.account(users, top).items() if count]
+        return [f"of {len(users):,} test users' lists, {'; '.join(counts)}."] if counts else []
+
+
+def _numbers(ids: Iterable, known: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each id's row in `known` or -1, and a number that tells unknown ids apart too."""
+    codes, distinct = pd.factorize(pd.Series(ids), use_na_sentinel=False)
+    return pd.Index(known).get_indexer(distinct.astype("str")).astype(np.int64)[codes], codes
+
+
+def _no_match(noun: str, ids: Iterable, known: pd.Series) -> str:
+    return (
+        f'none of its {noun} ids, such as "{next(iter(ids))}", is in the log, whose ids look like '
+        f'"{known.iloc[0]}". Write ids in the same way in both.'
+    )

@@ -1,4 +1,4 @@
-"""Sparse matrices: building them, and the two products that neighbourhood models need."""
+"""Sparse matrices: building them, and the products that neighbourhood models need."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,10 +24,12 @@ def from_lists(items: np.ndarray, width: int, values: np.ndarray | None = None) 
     return from_rows(starts, items[filled], data, width)
 
 
-def tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    """How often each (row, column) pair occurs."""
+def tally(
+    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], weights: np.ndarray | None = None
+) -> csr_array:
+    """How often each (row, column) pair occurs, or the sum of its weights."""
     index = (rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False))
-    return csr_array((np.ones(len(rows), np.float32), index), shape=shape)
+    return csr_array((np.ones(len(rows), np.float32) if weights is None else weights, index), shape)
 
 
 def parts(matrix: csr_array) -> Parts:
@@ -43,20 +45,52 @@ def dense_product(left: Parts, rows: np.ndarray, right: Parts, width: int) -> np
     return product
 
 
+def largest_terms(
+    left: Parts, rows: np.ndarray, right: Parts, columns: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the listed `columns` of each row of `left[rows] @ right`: the row of `right` that adds
+    most (-1 if none adds anything), and how many add something."""
+    best, count = np.full(columns.shape, -1, np.int32), np.zeros(columns.shape, np.int32)
+    scratch = np.full(width, -1, np.int32), np.zeros(columns.shape, np.float32)
+    _find_largest(left, rows.astype(np.int32), right, columns.copy(), *scratch, best, count)
+    return best, count
+
+
+def scaled(matrix: csr_array, row_weights: np.ndarray) -> csr_array:
+    """Each row times its weight."""
+    weights = np.repeat(row_weights.astype(np.float32), np.diff(matrix.indptr))
+    return from_rows(matrix.indptr, matrix.indices, matrix.data * weights, matrix.shape[1])
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """1 / value, and 0 for 0."""
+    return np.divide(1, values, out=np.zeros(len(values)), where=values != 0)
+
+
 def strongest_products(
-    left: csr_array, right: csr_array, keep: int, column_weights: np.ndarray
+    left: csr_array,
+    right: csr_array,
+    keep: int,
+    column_weights: np.ndarray | None = None,
+    *,
+    diagonal: bool = False,
+    jaccard: bool = False,
 ) -> csr_array:
     """The `keep` largest positive entries in each row of `(left @ right) * column_weights`.
 
-    The diagonal is left out, and the whole product is never in memory.
+    The whole product is never in memory. With `jaccard`, `right` holds ones and `left` is its
+    transpose, and each entry is divided by the size of the union of its row and column.
     """
     count, width = left.shape[0], right.shape[1]
     values = np.empty((count, min(keep, max(width, 1))), np.float32)
     columns = np.empty(values.shape, np.int32)
-    operands = parts(left), parts(right), column_weights.astype(np.float32)
+    weights = np.ones(width) if column_weights is None else column_weights
+    sizes = np.diff(left.indptr) if jaccard else np.empty(0)
+    operands = parts(left), parts(right), weights.astype(np.float32), sizes.astype(np.float32)
 
     def work(start: int, stop: int) -> None:
-        _keep_strongest(*operands, start, stop, np.zeros(width, np.float32), values, columns)
+        total = np.zeros(width, np.float32)
+        _keep_strongest(*operands, diagonal, start, stop, total, values, columns)
 
     in_blocks(work, count, 128)
     return from_lists(columns, width, values)
@@ -86,10 +120,39 @@ def _fill_rows(left: Parts, rows: np.ndarray, right: Parts, product: np.ndarray)
 
 
 @vector_kernel
+def _find_largest(
+    left: Parts,
+    rows: np.ndarray,
+    right: Parts,
+    columns: np.ndarray,
+    place_of: np.ndarray,
+    largest: np.ndarray,
+    best: np.ndarray,
+    count: np.ndarray,
+) -> None:
+    for line in range(len(rows)):
+        for place in range(columns.shape[1]):
+            if columns[line, place] >= 0:
+                place_of[columns[line, place]] = place
+        for at in range(left[0][rows[line]], left[0][rows[line] + 1]):
+            middle = left[1][at]
+            for term in range(right[0][middle], right[0][middle + 1]):
+                place, value = place_of[right[1][term]], left[2][at] * right[2][term]
+                if place >= 0 and value > 0:
+                    count[line, place] += 1
+                    if value > largest[line, place]:
+                        largest[line, place], best[line, place] = value, middle
+        for column in columns[line]:
+            place_of[column] = -1
+
+
+@vector_kernel
 def _keep_strongest(
     left: Parts,
     right: Parts,
     weights: np.ndarray,
+    sizes: np.ndarray,
+    diagonal: bool,
     start: int,
     stop: int,
     total: np.ndarray,
@@ -98,16 +161,20 @@ def _keep_strongest(
 ) -> None:
     for row in range(start, stop):
         terms = _add_row(left, row, right, total)
-        total[row] = 0
+        if not diagonal:
+            total[row] = 0
         heap.clear(values[row], columns[row])
         if terms * 16 < len(total):
             for middle in left[1][left[0][row] : left[0][row + 1]]:
                 for column in right[1][right[0][middle] : right[0][middle + 1]]:
-                    if total[column] * weights[column] > 0:
-                        score = total[column] * weights[column]
+                    score, total[column] = total[column] * weights[column], 0
+                    if score > 0:
+                        if len(sizes):
+                            score /= sizes[row] + sizes[column] - score
                         heap.offer(values[row], columns[row], score, np.int64(column))  # type: ignore[arg-type]
-                    total[column] = 0
-        else:
+        elif terms:
+            for column in range(len(sizes)):
+                total[column] /= sizes[row] + sizes[column] - total[column]
             _drain(total, weights, values[row], columns[row])
 
 

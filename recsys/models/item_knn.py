@@ -1,10 +1,10 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from recsys.compute.sparse import strongest_products
-from recsys.models.model import Collaborative
+from recsys.compute.sparse import reciprocal, scaled, strongest_products
+from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import SumOfRows
 from recsys.serving.scorer import Scorer
 from recsys.splits.training import Training
@@ -14,13 +14,12 @@ class ItemKnn(Collaborative):
     """Recommend the neighbours of what the user liked, by cosine (Deshpande and Karypis, 2004)."""
 
     name: Literal["item_knn"] = "item_knn"
-    neighbours: int = Field(100, ge=1, le=5000)
+    neighbours: Annotated[int, Search(10, 1000, log=True)] = Field(100, ge=1, le=5000)
     """How many similar items each item keeps."""
 
     def fit(self, past: Training) -> Scorer:
         likes = self.likes(past)
         norms = np.sqrt(np.bincount(likes.indices, np.square(likes.data), past.item_count))
-        inverse = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
+        inverse = reciprocal(norms)
         table = strongest_products(likes.T.tocsr(), likes, self.neighbours, inverse)
-        table.data *= np.repeat(inverse, np.diff(table.indptr))
-        return SumOfRows(likes, table)
+        return SumOfRows(likes, scaled(table, inverse))

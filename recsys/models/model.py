@@ -1,9 +1,11 @@
 """The protocol: a model is its options and one method, `fit`."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar
 
+import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
@@ -12,17 +14,52 @@ from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Length, Period
 from recsys.splits.training import Training
 
+FAINTEST = np.float32(2.0**-40)
+"""No event weighs less than this: products of smaller weights would round to 0."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """Where tuning looks for a field's value: from `low` to `high`, or among `choices`."""
+
+    low: float | None = None
+    high: float | None = None
+    log: bool = False
+    choices: tuple[Any, ...] = ()
+
+
+HalfLife = Annotated[Length | None, Search(choices=(None, "3d", "7d", "30d", "90d", "1y"))]
+RecentPeriod = Annotated[Period, Search(choices=("1d", "3d", "7d", "14d", "30d", "90d", "all"))]
+
+
+class Tune(Options):
+    """Search for the model's best options, on windows before the first pivot."""
+
+    trials: int = Field(20, ge=1, le=1000)
+    """How many settings to try."""
+    round: int = Field(1, ge=1)
+    """Later runs keep the tuned values. Raise this number to tune again."""
+
 
 class Model(Options):
     name: str
     label: str | None = Field(None, min_length=1, max_length=200)
     """What tables and the report call this model. Empty: its name."""
+    tune: Tune | None = None
+    """Search for the best options. Empty: use them as they are."""
 
     personalised: ClassVar[bool] = True
 
     @property
     def title(self) -> str:
         return self.label or self.name
+
+    @classmethod
+    def search_space(cls) -> dict[str, Search]:
+        """The fields that tuning may change."""
+        fields = cls.model_fields.items()
+        marks = ((name, mark) for name, field in fields for mark in field.metadata)
+        return {name: mark for name, mark in marks if isinstance(mark, Search)}
 
     @abstractmethod
     def fit(self, past: Training) -> Scorer: ...
@@ -32,18 +69,33 @@ class Model(Options):
         return []
 
 
-class Collaborative(Model):
-    """A model that learns from liked pairs."""
+class Decaying(Model):
+    """A model that learns from events, and can trust the recent ones more."""
 
     period: Period = "all"
     """Learn from this long before the pivot, such as 90d, or from `all`."""
-    half_life: Length | None = None
-    """The age at which a like counts half. Empty: all likes count the same."""
+    half_life: HalfLife = None
+    """The age at which an event counts half. Empty: all events count the same."""
+
+    def weights(self, past: Training, times: np.ndarray) -> np.ndarray:
+        """What an event at each time counts for."""
+        if self.half_life is None:
+            return np.ones(len(times), np.float32)
+        return np.maximum(past.decay(times, self.half_life), FAINTEST)
+
+    def own_weights(self, past: Training, users: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """`weights`, with ages counted from each user's latest event, however long ago that was."""
+        latest = np.full(past.user_count, np.iinfo(np.int64).min)
+        np.maximum.at(latest, users, times)
+        return self.weights(past, times - latest[users] + past.pivot)
+
+
+class Collaborative(Decaying):
+    """A model that learns from liked pairs."""
 
     def likes(self, past: Training) -> csr_array:
         """Users × items, with each liked pair's weight."""
         recent = past.within(self.period)
         if self.half_life is None:
             return recent.liked.matrix
-        times = recent.events.time[recent.liked.event]
-        return recent.liked.weighted(past.decay(times, self.half_life))
+        return recent.liked.weighted(self.weights(past, recent.events.time[recent.liked.event]))

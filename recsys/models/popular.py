@@ -1,9 +1,8 @@
 from typing import ClassVar, Literal
 
-from recsys.models.model import Model
-from recsys.models.scorers import SameForEveryone
+from recsys.models.model import Model, RecentPeriod
+from recsys.models.scorers import SameForEveryone, during
 from recsys.serving.scorer import Scorer
-from recsys.splits.calendar import Period
 from recsys.splits.training import Training
 
 
@@ -11,10 +10,11 @@ class Popular(Model):
     """Recommend what had the most events in the period before the pivot, bookmarks aside."""
 
     name: Literal["popular"] = "popular"
-    period: Period = "30d"
+    period: RecentPeriod = "30d"
     """Count events this long before the pivot, or `all`."""
 
     personalised: ClassVar[bool] = False
 
     def fit(self, past: Training) -> Scorer:
-        return SameForEveryone(past.within(self.period).event_counts)
+        counts = past.within(self.period).event_counts
+        return SameForEveryone(counts, f"events {during(past, self.period)}: {{:,.0f}}")

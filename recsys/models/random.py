@@ -28,6 +28,8 @@ class Random(Model):
 
 
 class _Draws(Scorer):
+    reason = "drawn at random"
+
     def __init__(self, users: np.ndarray, items: np.ndarray, active: np.ndarray, seed: int) -> None:
         self._users, self._items, self._active, self._seed = users, items, active, seed
 

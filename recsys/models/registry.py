@@ -1,12 +1,21 @@
 """Every model that a study can name."""
 
+from recsys.models.again import Again
 from recsys.models.als import Als
+from recsys.models.content import Content
+from recsys.models.ease import Ease
 from recsys.models.item_knn import ItemKnn
 from recsys.models.model import Model
 from recsys.models.most_liked import MostLiked
 from recsys.models.popular import Popular
 from recsys.models.previous_content import PreviousContent
 from recsys.models.random import Random
+from recsys.models.rp3beta import Rp3Beta
+from recsys.models.sar import Sar
+from recsys.models.scouts import Scouts
+from recsys.models.sequential_rules import SequentialRules
+from recsys.models.trending import Trending
+from recsys.models.watchlist import Watchlist
 
 MODELS: list[type[Model]] = [
     Random,
@@ -15,8 +24,18 @@ MODELS: list[type[Model]] = [
     PreviousContent,
     ItemKnn,
     Als,
+    Trending,
+    Again,
+    Watchlist,
+    Scouts,
+    Content,
+    SequentialRules,
+    Rp3Beta,
+    Ease,
+    Sar,
 ]
 
 
 def default_models(repeats: bool) -> list[Model]:
-    return [Random(), Popular(), MostLiked(), PreviousContent(), ItemKnn(), Als()]
+    models = [Random(), Popular(), MostLiked(), PreviousContent(), ItemKnn(), Als()]
+    return [*models, Again()] if repeats else models

@@ -1,33 +1,78 @@
-"""The three shapes that most fitted models take."""
+"""The shapes that most fitted models take."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
-from recsys.compute.sparse import dense_product, parts
+from recsys.compute.sparse import dense_product, largest_terms, parts
 from recsys.serving.scorer import Scorer
+from recsys.splits.training import Training
+
+
+def titles(past: Training) -> np.ndarray:
+    """What to call each item."""
+    return past.items.title.mask(past.items.title == "", past.items.item_id).to_numpy(object)
+
+
+def phrases(reason: str, values: np.ndarray) -> np.ndarray:
+    """`reason`, with each value in place of its `{}`."""
+    distinct, which = np.unique(values, return_inverse=True)
+    return np.array([reason.format(value) for value in distinct], object)[which]
+
+
+def during(past: Training, period: str) -> str:
+    return f"in the last {period}" if past.timed and period != "all" else "in all"
 
 
 class SameForEveryone(Scorer):
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = values.astype(np.float32)
+    """`reason` may have a place for the item's value."""
+
+    def __init__(self, values: np.ndarray, reason: str = Scorer.reason) -> None:
+        self.values, self.reason = values.astype(np.float32), reason
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self.values[None]
 
+    def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return np.where(self.values[items] != 0, phrases(self.reason, self.values[items]), "")
+
 
 class SumOfRows(Scorer):
-    """`profiles @ table`: a user's profile weighs rows of a sparse table of item scores."""
+    """`profiles @ table`: a user's profile weighs rows of a sparse table of item scores.
 
-    def __init__(self, profiles: csr_array, table: csr_array) -> None:
-        self.profiles, self.table = profiles, table
+    The reason ends with the name of the row that added most: one of `names`, or an item's title.
+    """
+
+    def __init__(
+        self,
+        profiles: csr_array,
+        table: csr_array,
+        reason: str = "because you liked ",
+        names: np.ndarray | None = None,
+    ) -> None:
+        self.profiles, self.table, self.reason, self._names = profiles, table, reason, names
         self._profiles, self._table = parts(profiles), parts(table)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return dense_product(self._profiles, users, self._table, self.table.shape[1])
 
+    def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        rows, _ = largest_terms(self._profiles, users, self._table, items, self.table.shape[1])
+        names = titles(past) if self._names is None else self._names
+        return np.where(rows >= 0, self.reason + np.append(names, "")[rows], "")
+
+
+class OwnItems(SumOfRows):
+    """Scores that are already a sparse matrix of users × items."""
+
+    def __init__(self, scores: csr_array, reason: str) -> None:
+        identity = eye_array(scores.shape[1], dtype=np.float32, format="csr")
+        super().__init__(scores, identity, reason, np.full(scores.shape[1], "", object))
+
 
 class Factors(Scorer):
     """The dot product of a user's vector and an item's."""
+
+    reason = "matches the taste learnt from your history"
 
     def __init__(self, user_vectors: np.ndarray, item_vectors: np.ndarray) -> None:
         self.user_vectors, self.item_vectors = user_vectors, item_vectors

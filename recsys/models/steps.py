@@ -7,9 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.compute.grouping import group
-from recsys.compute.sparse import from_rows
+from recsys.compute.sparse import from_rows, scaled
 from recsys.splits.pairs import consumed_rows
 from recsys.splits.training import Training
+
+NO_ORDER = "The log has no times, so nothing follows anything: it gives the fallback order."
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,8 @@ class Steps:
     """Steps × items, with 1 for each non-bookmark event."""
     like: np.ndarray
     """The like index of each entry of `items`."""
+    times: np.ndarray
+    """When each step was."""
 
     @classmethod
     def of(cls, past: Training) -> Self:
@@ -32,7 +36,9 @@ class Steps:
         starts = np.flatnonzero(begins)
         ones = np.ones(len(rows), np.float32)
         items = from_rows(starts, events.item[rows], ones, past.item_count)
-        return cls(np.searchsorted(starts, user_starts), items, events.like[rows])
+        return cls(
+            np.searchsorted(starts, user_starts), items, events.like[rows], time[starts[:-1]]
+        )
 
     @property
     def sizes(self) -> np.ndarray:
@@ -43,6 +49,17 @@ class Steps:
         followed = np.ones(self.items.shape[0], np.bool_)
         followed[self.first_step[self.first_step > 0] - 1] = False
         return followed
+
+    def leading(self, steps: np.ndarray) -> csr_array:
+        """Items × these steps, with a weight of 1 shared among the items of each."""
+        return scaled(self.items[steps], 1 / self.sizes[steps]).T.tocsr()
+
+    def liked(self, weights: np.ndarray) -> csr_array:
+        """Steps × items, with the step's weight for each like."""
+        likes = np.flatnonzero(self.like)
+        starts = np.r_[0, np.cumsum(self.like)][self.items.indptr]
+        values = np.repeat(weights, np.diff(starts))
+        return from_rows(starts, self.items.indices[likes], values, self.items.shape[1])
 
     def last(self) -> csr_array:
         """Users × items: each user's last step."""

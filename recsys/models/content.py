@@ -1,0 +1,66 @@
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+from scipy.sparse import csr_array, hstack
+
+from recsys.compute.grouping import owners
+from recsys.compute.sparse import reciprocal, scaled, strongest_products
+from recsys.models.model import Collaborative, Search
+from recsys.models.scorers import SumOfRows
+from recsys.serving.scorer import Scorer
+from recsys.splits.contents import contents_of
+from recsys.splits.training import Training
+
+
+class Content(Collaborative):
+    """Recommend items whose genres and words resemble what the user liked, by TF-IDF.
+
+    An item is a vector of length 1. A user is the sum of their liked items, cut to its strongest
+    terms, and the score is the dot product. So an item needs no event to be recommended.
+    """
+
+    name: Literal["content"] = "content"
+    text_share: Annotated[float, Search(0, 1)] = Field(0.5, ge=0, le=1)
+    """How much of the similarity comes from the words of titles and texts, and not from genres."""
+    terms: Annotated[int, Search(10, 500, log=True)] = Field(100, ge=1, le=1000)
+    """How many genres and words describe a user."""
+
+    def fit(self, past: Training) -> Scorer:
+        (genres, genre_names), (words, vocabulary) = contents_of(past.items), _words(past.items)
+        shares = ((genres, 1 - self.text_share), (words, self.text_share))
+        halves = [_tf_idf(counts) * share**0.5 for counts, share in shares]
+        vectors = _unit_rows(hstack(halves, format="csr"))
+        profiles = strongest_products(self.likes(past), vectors, self.terms, diagonal=True)
+        names = [f"the genre {genre}" for genre in genre_names]
+        names += [f'the word "{word}"' for word in vocabulary]
+        reason = "similar to what you liked, through "
+        scorer = SumOfRows(profiles, vectors.T.tocsr(), reason, np.array(names, object))
+        note = "No genres or words tell the items apart, so it gives the fallback order."
+        return scorer.noting(note, not vectors.count_nonzero())
+
+
+def _words(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
+    """Items × words, for the words that at least two items share."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counter = CountVectorizer(min_df=2, strip_accents="unicode", dtype=np.float32)
+    try:
+        counts = counter.fit_transform(items.title + " " + items.text)
+    except ValueError:  # scikit-learn's way to say that there is no such word
+        return csr_array((len(items), 0), dtype=np.float32), []
+    return csr_array(counts), list(counter.get_feature_names_out())
+
+
+def _tf_idf(counts: csr_array) -> csr_array:
+    """(1 + ln count) × ln(items / items with the term), in rows of length 1."""
+    items_with = np.bincount(counts.indices)[counts.indices]
+    weighted = counts.copy()
+    weighted.data = (1 + np.log(counts.data)) * np.log(counts.shape[0] / items_with)
+    return _unit_rows(weighted)
+
+
+def _unit_rows(matrix: csr_array) -> csr_array:
+    squares = np.bincount(owners(matrix.indptr), np.square(matrix.data), matrix.shape[0])
+    return scaled(matrix, reciprocal(np.sqrt(squares)))

@@ -1,0 +1,37 @@
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from recsys.compute.sparse import tally
+from recsys.log import DAY, Events
+from recsys.models.model import Model
+from recsys.models.scorers import OwnItems
+from recsys.serving.scorer import Scorer
+from recsys.splits.calendar import Period
+from recsys.splits.training import Training
+
+
+class Watchlist(Model):
+    """Recommend what the user bookmarked and has not had since, newest first."""
+
+    name: Literal["watchlist"] = "watchlist"
+    period: Period = "all"
+    """Use the bookmarks of this long before the pivot, such as 90d, or `all`."""
+
+    def fit(self, past: Training) -> Scorer:
+        events = past.within(self.period).events
+        wishes = _open_bookmarks(events, past.item_count)
+        days = np.maximum(past.pivot - wishes.time, 0) / DAY
+        scores = tally(wishes.user, wishes.item, (past.user_count, past.item_count), 1 / (1 + days))
+        note = "There are no bookmarks to learn from, so it gives the fallback order."
+        return OwnItems(scores, "on your watchlist").noting(note, events.consumed.all())
+
+
+def _open_bookmarks(events: Events, items: int) -> Events:
+    """The bookmarks that are their pair's last event; at equal times, having the item wins."""
+    pair, consumed = events.user.astype(np.int64) * items + events.item, events.consumed
+    rows = np.flatnonzero(pd.Index(pair).isin(pair[~consumed]))
+    rows = rows[np.lexsort((consumed[rows], events.time[rows]))]
+    last = rows[~pd.Index(pair[rows]).duplicated(keep="last")]
+    return events[last[~consumed[last]]]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.commands import demo, evaluate
+from flows.commands import demo, evaluate, scrape
 from recsys.errors import RecsysError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(evaluate.evaluate)
+app.command()(scrape.scrape)
 
 
 def main() -> None:

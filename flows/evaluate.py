@@ -22,7 +22,7 @@ from tasks.stage import Job
 from tasks.validate import validate
 
 
-@flow(task_runner=ThreadPoolTaskRunner(max_workers=4))  # type: ignore[arg-type]
+@flow(task_runner=ThreadPoolTaskRunner(max_workers=4))
 def evaluate(study: Study, out: str = DEFAULT) -> Run:
     """Replay past dates of a log, and judge how each model would have done.
 

@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
 
@@ -27,11 +27,22 @@ class Options(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+    def _check_keys(cls, given: Any) -> Any:
+        """A key with nothing after it, as YAML allows, stands for its default."""
+        if not isinstance(given, dict):
+            return given
+        for key in given:
             if key not in cls.model_fields:
                 raise ValueError(f'unknown key "{key}". {nearest(str(key), [*cls.model_fields])}')
-        return given
+        return {
+            key: value
+            for key, value in given.items()
+            if value is not None or _may_be_none(cls.model_fields[key].annotation)
+        }
+
+
+def _may_be_none(annotation: Any) -> bool:
+    return annotation is Any or type(None) in get_args(annotation)
 
 
 def base_folder(info: ValidationInfo) -> Path:

@@ -14,6 +14,7 @@ from recsys.models.registry import MODELS, default_models
 from recsys.options import Options, nearest
 from recsys.quality.expectations import Expectation
 from recsys.serving.layouts import Layouts
+from recsys.sources.senscritique import Scrape
 from recsys.sources.source import Source
 from recsys.splits.registry import SPLITS
 from recsys.splits.split import Plan, Split
@@ -72,6 +73,8 @@ class Study(Options):
     """The metric that decides the headline, tuning and gates."""
     expectations: list[Expectation] = Field([], max_length=200)
     """Your own Great Expectations checks on the events, items and users."""
+    scrape: Scrape | None = None
+    """What to collect from SensCritique: by `recsys scrape study.yaml`, or each night."""
 
     @field_validator("metric")
     @classmethod

@@ -58,7 +58,7 @@ def parse_yaml(text: str, origin: str) -> Any:
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML without its surprises: `007`, `no` and `12:30` stay text, and a key appears once."""
+    """YAML without its surprises: `007`, `1.10`, `no` and `12:30` stay text, and a key appears once."""
 
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
     depth = values = 0
@@ -94,7 +94,7 @@ for _tag, _pattern in {
     "null": r"|~|null|Null|NULL",
     "bool": r"true|True|TRUE|false|False|FALSE",
     "int": r"0|-?[1-9]\d*",
-    "float": r"-?(0|[1-9]\d*)(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)",
+    "float": r"-?(0|[1-9]\d*)(\.(0|\d*[1-9])([eE][-+]?\d+)?|[eE][-+]\d+)",
     "merge": r"<<",
 }.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)

@@ -20,6 +20,7 @@ REPOSITORY = Path(__file__).parent.parent
 for name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[name]
 os.environ.update(NO_ANALYTICS, PREFECT_HOME=tempfile.mkdtemp(prefix="recsys-tests-"))
+os.environ["RECSYS_SENSCRITIQUE_ENDPOINT"] = ""  # refused, so no test can reach the real site
 atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 
 

@@ -44,7 +44,7 @@ def study_from(
 
     path = Path(source)
     is_file = path.suffix.lower() in (".yaml", ".yml")
-    options = read_options(path) if is_file else {"source": source}
+    options: dict[str, Any] = read_options(path) if is_file else {"source": source}
     if isinstance(options.get("source"), str):
         options["source"] = {"events": options["source"]}
     if contexts is not None and pivots:

@@ -47,7 +47,7 @@ def any_above(chunk: np.ndarray, bar: float) -> bool:
 def _worse(score: float, item: int, other_score: float, other_item: int) -> bool:
     # Unsigned, EMPTY is the highest item number, so it loses even to a score of minus infinity.
     later = np.uint32(item) > np.uint32(other_item)
-    return (score < other_score) | ((score == other_score) & later)
+    return (score < other_score) | ((score == other_score) & later)  # type: ignore[return-value]
 
 
 @vector_kernel

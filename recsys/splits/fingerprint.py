@@ -23,13 +23,13 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
         state = xxhash.xxh3_128(
             repr((log.timezone, log.timed, [*log.users], [*log.items])).encode()
         )
-        state.update(hashes if cut.end is None else hashes[: events.count_before(cut.end)])
+        seen = [hashes if cut.end is None else hashes[: events.count_before(cut.end)]]
         on_offer = available(log.items, cut.pivot or 0)
         if on_offer is not None:
-            state.update(items if cut.pivot is None else items[on_offer])
+            seen.append(items if cut.pivot is None else items[on_offer])
         links = log.links if cut.pivot is None else log.links[log.links.time < cut.pivot]
-        for column in (user_ids[links.user], user_ids[links.scout], links.time.to_numpy()):
-            state.update(np.ascontiguousarray(column))
+        for column in (*seen, user_ids[links.user], user_ids[links.scout], links.time.to_numpy()):
+            state.update(np.ascontiguousarray(column).data)
         return state.hexdigest()
 
     return [digest(cut) for cut in cuts]

@@ -1,0 +1,153 @@
+"""A stale hit is a wrong result: whatever changes, a warm run equals one in an empty workspace."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from recsys.store.runs import list_runs
+from recsys.store.workspace import Workspace
+from tests.logs import day, random_log
+
+EVENTS, ITEMS = random_log()
+STUDY = {
+    "source": {"events": "events.csv", "items": "items.csv"},
+    "repeats": False,
+    "split": {"pivots": ["2021-08-01"], "window": "4d"},
+    "models": ["item_knn"],
+}
+
+
+@pytest.fixture
+def run(run_study, tmp_path):
+    def run(events=EVENTS, items=ITEMS, out="warm", **changes):
+        events.to_csv(tmp_path / "events.csv", index=False)
+        items.to_csv(tmp_path / "items.csv", index=False)
+        return run_study(out, **STUDY | changes)
+
+    return run
+
+
+def numbers(run):
+    metrics = run.frame("metrics")
+    return metrics[~metrics.metric.str.endswith("seconds")].reset_index(drop=True)
+
+
+def computed(run):
+    return [stage for stage in run.manifest()["stages"] if stage["status"] != "cached"]
+
+
+def test_a_second_run_computes_nothing_and_a_new_day_only_its_context(run):
+    daily = {"split": {"window": "1d", "contexts": 3}, "repeats": None}
+    first = run(EVENTS[EVENTS.timestamp < day(39)], **daily)
+    second = run(EVENTS[EVENTS.timestamp < day(39)], **daily)
+    assert computed(second) == []
+    pd.testing.assert_frame_equal(first.frame("metrics"), second.frame("metrics"))
+
+    newcomer = {
+        "user_id": "a",
+        "item_id": "a",
+        "timestamp": day(39.5),
+        "rating": 9,
+        "kind": "review",
+    }
+    grown = pd.concat([EVENTS, pd.DataFrame([newcomer])])
+    third = run(grown, **daily)
+    assert list(third.manifest()["contexts"]) == ["2021-08-07", "2021-08-08", "2021-08-09"]
+    assert {stage["context"] for stage in computed(third)} == {None, "2021-08-09"}
+    pd.testing.assert_frame_equal(numbers(third), numbers(run(grown, out="empty", **daily)))
+
+
+def test_the_window_that_a_workspace_chose_is_kept(run):
+    def window(*log, **options):
+        return run(*log, split={"contexts": 1}, **options).manifest()["study"]["split"]["window"]
+
+    busier = random_log(events=30_000, users=1500)[0]
+    assert (window(), window(busier), window(busier, out="empty")) == ("7d", "7d", "1d")
+
+
+EDITS = {
+    "score": lambda row: {
+        "events": EVENTS.assign(rating=EVENTS.rating.mask(chosen(row), 11 - EVENTS.rating))
+    },
+    "removal": lambda row: {"events": EVENTS[~chosen(row)]},
+    "genre": lambda row: {
+        "items": ITEMS.assign(genres=ITEMS.genres.mask(ITEMS.index == row, "New"))
+    },
+    "like_above": lambda row: {"like_above": 7},
+    "model": lambda row: {"models": [{"name": "item_knn", "neighbours": 2 + row}]},
+    "layout": lambda row: {"layouts": {"top": 5 + row, "per_category": 2}},
+}
+
+
+def chosen(row):
+    return EVENTS.index % 20 == row
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_after_an_edit_a_warm_run_equals_a_cold_one(edit, run):
+    before, changes = numbers(run()), EDITS[edit](3)
+    warm = numbers(run(**changes))
+    assert not warm.equals(before)
+    pd.testing.assert_frame_equal(warm, numbers(run(out="empty", **changes)))
+
+
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(st.sampled_from(sorted(EDITS)), st.integers(0, 19), min_size=2))
+def test_after_any_edits_a_warm_run_equals_a_cold_one(run, tmp_path, edits):
+    changes = {key: value for edit, row in edits.items() for key, value in EDITS[edit](row).items()}
+    shutil.rmtree(tmp_path / "empty", ignore_errors=True)
+    pd.testing.assert_frame_equal(numbers(run(**changes)), numbers(run(out="empty", **changes)))
+
+
+def test_deleted_and_truncated_stage_files_are_computed_again(run, tmp_path):
+    first = run()
+    for damage in (Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:100])):
+        stages = [stage for stage in run().manifest()["stages"] if stage["path"]]
+        for stage in stages:
+            if Path(stage["path"]).is_relative_to(tmp_path / "warm" / "stages"):
+                damage(Path(stage["path"]))
+        again = run()
+        assert {"ingest", "split", "recommend", "measure"} <= {
+            one["name"] for one in computed(again)
+        }
+        pd.testing.assert_frame_equal(numbers(again), numbers(first))
+
+
+def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypatch):
+    for package in ("recsys", "tasks", "flows"):
+        shutil.copytree(Path(__file__).parents[2] / package, tmp_path / package)
+    EVENTS.to_csv(tmp_path / "events.csv", index=False)
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server)
+
+    def evaluate():
+        arguments = ["evaluate", "events.csv", "--models", "popular,most_liked", "--contexts", "1"]
+        line = [
+            sys.executable,
+            "-c",
+            "from flows.cli import main; main()",
+            *arguments,
+            "--out",
+            "out",
+        ]
+        subprocess.run(line, cwd=tmp_path, check=True, capture_output=True)
+        run = list_runs(Workspace(tmp_path / "out"))[-1]
+        values = numbers(run).pivot(
+            index=["context", "layout", "segment", "metric"], columns="model"
+        )
+        return values.value, {stage["name"] for stage in computed(run)}
+
+    before, _ = evaluate()
+    with (tmp_path / "recsys/models/popular.py").open("a") as source:
+        source.write(
+            "\nfrom recsys.models.most_liked import MostLiked\nPopular.fit = MostLiked.fit\n"
+        )
+    after, recomputed = evaluate()
+    assert not before.popular.equals(before.most_liked)
+    assert after.popular.equals(before.most_liked)
+    assert "ingest" not in recomputed

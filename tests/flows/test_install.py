@@ -1,0 +1,71 @@
+"""The product as users get it: installed outside the checkout, run from a folder of their own."""
+
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+REPOSITORY = Path(__file__).parents[2]
+UV = shutil.which("uv")
+pytestmark = pytest.mark.skipif(UV is None, reason="uv is not installed")
+
+
+def uv(*arguments, **options):
+    subprocess.run([UV, "--quiet", *map(str, arguments)], check=True, timeout=900, **options)
+
+
+def packaged(folder):
+    files = (path for name in ("recsys", "tasks", "flows") for path in (folder / name).rglob("*"))
+    return {p.relative_to(folder).as_posix() for p in files if p.is_file() and p.suffix != ".pyc"}
+
+
+def test_the_demo_runs_from_a_wheel_with_no_extras_and_no_server(tmp_path, monkeypatch):
+    uv("build", "--wheel", "--out-dir", tmp_path, REPOSITORY)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert packaged(REPOSITORY) <= set(zipfile.ZipFile(wheel).namelist())
+    uv(
+        "export",
+        "--frozen",
+        "--no-dev",
+        "--no-emit-project",
+        "-o",
+        tmp_path / "locked.txt",
+        cwd=REPOSITORY,
+    )
+    uv("venv", tmp_path / "venv", cwd=REPOSITORY)
+    uv("pip", "install", "--python", tmp_path / "venv", "-r", tmp_path / "locked.txt", wheel)
+
+    (tmp_path / "work" / "flows").mkdir(parents=True)
+    for name in ("flows/__init__.py", "tasks.py"):
+        (tmp_path / "work" / name).write_text("raise SystemExit('the wrong module')")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    line = [tmp_path / "venv/bin/recsys", "demo", "--set", "split.contexts=2"]
+    done = subprocess.run(line, cwd=tmp_path / "work", capture_output=True, text=True, timeout=900)
+    assert (done.returncode, done.stderr) == (0, "")
+    (run,) = (tmp_path / "work/data/workspace/runs").iterdir()
+    assert "simulated" in done.stdout and "simulated" in (run / "report.html").read_text()
+    metrics = pd.read_parquet(run / "metrics.parquet")
+    pooled = "context == 'all' and segment == 'all' and layout == 'top' and metric == 'ndcg'"
+    ndcg = metrics.query(pooled).set_index("model").value
+    assert ndcg.max() > ndcg["popular"] > ndcg["random"]
+
+
+@pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="this is not a git checkout")
+def test_a_git_url_installs_the_whole_product(tmp_path):
+    uv(
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        tmp_path,
+        f"git+{REPOSITORY.as_uri()}",
+        cwd=REPOSITORY,
+    )
+    line = ["git", "ls-tree", "-r", "--name-only", "HEAD", "recsys", "tasks", "flows"]
+    assert packaged(tmp_path) == set(
+        subprocess.check_output(line, cwd=REPOSITORY, text=True).split()
+    )
+    assert (tmp_path / "bin/recsys").exists()

@@ -6,6 +6,7 @@ from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from recsys.errors import ModelError
+from recsys.models.elsewhere import check_contexts
 from recsys.store.runs import Run, new_run_id
 from recsys.store.workspace import DEFAULT, Workspace
 from recsys.study import Study
@@ -52,4 +53,6 @@ def prepare(job: Job, results: Results) -> Job:
     results.choose(like_choice(likes))
     results.add(validate.submit(job, results.log).result())
     plan = choose_contexts(job, results)
-    return job.with_study(job.study.resolved(likes.facts["like_above"], plan))
+    check_contexts(job.study.models, plan.cuts, ingested.facts["timezone"])
+    like_above, scale = likes.facts["like_above"], ingested.facts["scale"]
+    return job.with_study(job.study.resolved(like_above, scale, plan))

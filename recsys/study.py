@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from recsys.metrics.registry import metric_named
+from recsys.metrics.registry import at_cutoffs, check_cutoffs, metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, default_models
 from recsys.options import Options, nearest
 from recsys.quality.expectations import Expectation
-from recsys.serving.layouts import Layouts
+from recsys.serving.layouts import TOP, Layouts
 from recsys.sources.senscritique import Scrape
 from recsys.sources.source import Source
 from recsys.splits.registry import SPLITS
@@ -71,6 +71,8 @@ class Study(Options):
     """The label of the model that the others must beat. Empty: `popular`, or else the first."""
     metric: str = "ndcg"
     """The metric that decides the headline, tuning and gates."""
+    cutoffs: list[Annotated[int, Field(ge=1, le=1000)]] = Field([], max_length=10)
+    """Also measure the first places of the top list: 10 gives ndcg@10, recall@10 and so on."""
     expectations: list[Expectation] = Field([], max_length=200)
     """Your own Great Expectations checks on the events, items and users."""
     scrape: Scrape | None = None
@@ -80,9 +82,14 @@ class Study(Options):
     @classmethod
     def _known_metric(cls, name: str) -> str:
         metric = metric_named(name)
-        if metric.over != "user" or metric.better == "neither":
-            raise ValueError(f'"{name}" cannot decide: it must be better or worse for each user.')
+        if metric.over != "user" or metric.better == "neither" or TOP not in metric.layouts:
+            raise ValueError(f'"{name}" cannot decide: it must judge each user\'s top list.')
         return name
+
+    @model_validator(mode="after")
+    def _cutoffs_inside_the_list(self) -> Self:
+        check_cutoffs([self.metric, *at_cutoffs(self.cutoffs)], self.layouts.top)
+        return self
 
     @model_validator(mode="after")
     def _distinct_labels(self) -> Self:
@@ -95,11 +102,12 @@ class Study(Options):
             raise ValueError(f'the baseline "{self.baseline}" is not among the models. {cure}')
         return self
 
-    def resolved(self, like_above: float | None, plan: Plan) -> Self:
+    def resolved(self, like_above: float | None, scale: str | None, plan: Plan) -> Self:
         """The study with everything that the data decided written out."""
         models = self.models or default_models(plan.repeats)
         popular = min(models, key=lambda model: (model.title != "popular", model.name != "popular"))
         settled = {
+            "source": self.source.model_copy(update={"scale": scale}),
             "like_above": like_above,
             "repeats": plan.repeats,
             "split": self.split.model_copy(update={"window": plan.window} if plan.window else {}),

@@ -58,7 +58,7 @@ def parse_yaml(text: str, origin: str) -> Any:
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML without its surprises: `007`, `1.10`, `no` and `12:30` stay text, and a key appears once."""
+    """YAML without its surprises: `007`, `1.10` and `no` stay text, and a key appears once."""
 
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
     depth = values = 0

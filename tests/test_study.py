@@ -78,12 +78,12 @@ def test_a_mistake_is_named(text, message, load):
 )
 def test_the_default_baseline(models, baseline, load):
     study = load(f"source: a.csv\nmodels: {models}")
-    assert study.resolved(5, Plan(cuts=[], repeats=False)).baseline == baseline
+    assert study.resolved(5, "ten", Plan(cuts=[], repeats=False)).baseline == baseline
 
 
 def test_flags_override_the_file(load, tmp_path, monkeypatch):
     load(
-        "source: a.csv\nsplit: {pivots: [2021-07-15]}\nmodels: [{name: als, label: mine, epochs: 2}]"
+        "source: a.csv\nsplit: {pivots: [2021-07-15]}\nmodels: [{name: als,label: mine,epochs: 2}]"
     )
     monkeypatch.chdir(tmp_path.parent)
     settings = ["layouts.top=10", "source.date_format=%d/%m/%Y"]

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -8,7 +8,7 @@ from recsys.compute.hashing import uniform
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
 from recsys.compute.threads import in_blocks, one_blas_thread
-from recsys.models.model import Collaborative
+from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import Factors
 from recsys.serving.scorer import Scorer
 from recsys.splits.training import Training
@@ -25,13 +25,13 @@ class Als(Collaborative):
     """
 
     name: Literal["als"] = "als"
-    factors: int = Field(64, ge=1, le=2048)
+    factors: Annotated[int, Search(16, 256, log=True)] = Field(64, ge=1, le=2048)
     """The length of each user's and item's vector."""
     epochs: int = Field(10, ge=1, le=1000)
     """Passes over the likes."""
-    regularisation: float = Field(1e-3, gt=0, le=1000)
+    regularisation: Annotated[float, Search(1e-4, 0.1, log=True)] = Field(1e-3, gt=0, le=1000)
     """Higher values keep the vectors shorter."""
-    unobserved_weight: float = Field(0.1, gt=0, le=1000)
+    unobserved_weight: Annotated[float, Search(0.01, 2, log=True)] = Field(0.1, gt=0, le=1000)
     """How hard every score is pulled to 0, where a like is pulled to 1 with weight 1."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The seed of the starting vectors."""

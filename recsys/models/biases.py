@@ -1,10 +1,11 @@
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys.compute.grouping import owners
+from recsys.models.model import Search
 from recsys.models.rating import Predictor, RatingModel
 from recsys.splits.training import Training
 
@@ -15,9 +16,9 @@ class Biases(RatingModel):
     name: Literal["biases"] = "biases"
     epochs: int = Field(10, ge=1, le=1000)
     """Rounds that fit the items' biases, then the users'."""
-    item_regularisation: float = Field(10, gt=0)
+    item_regularisation: Annotated[float, Search(0.5, 50, log=True)] = Field(10, gt=0)
     """An item's bias is shrunk as if it had this many more scores at the mean."""
-    user_regularisation: float = Field(15, gt=0)
+    user_regularisation: Annotated[float, Search(0.5, 50, log=True)] = Field(15, gt=0)
     """The same for a user."""
 
     personalised: ClassVar[bool] = False

@@ -25,6 +25,8 @@ class Predictor(Scorer):
     user_vectors: np.ndarray
     item_vectors: np.ndarray
 
+    reason = "its predicted score is high"
+
     @classmethod
     def of_biases(cls, mean: float, user_bias: np.ndarray, item_bias: np.ndarray) -> "Predictor":
         vectors = (np.zeros((len(bias), 0), np.float32) for bias in (user_bias, item_bias))

@@ -5,18 +5,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 from numba.core.event import install_timer
 
+from recsys.compute.threads import one_blas_thread
 from recsys.errors import InputError, ModelError
+from recsys.models.elsewhere import GivenLists
 from recsys.models.model import Model
 from recsys.models.rating import Predictor, predictions
 from recsys.serving.layouts import Layouts
 from recsys.serving.lists import Lists
 from recsys.serving.ranker import Ranker
+from recsys.serving.scorer import Scorer
 from recsys.splits.context import Context
 
 Result = TypeVar("Result")
+FEWEST_REQUESTS, MOST_REQUESTS, REQUEST_BUDGET_SECONDS = 20, 100, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +42,31 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     try:
         scorer, fit = _timed(lambda: model.fit(past))
         lists, ranking = _timed(lambda: ranker.lists(scorer, context.users, truth))
+        requests = _request_seconds(ranker, scorer, context.users)
     except (InputError, OSError):
         raise
     except Exception as error:
         cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
         raise ModelError(f'Model "{model.title}" failed at {context.name}: {cause}') from error
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
-    seconds = {"fit_seconds": fit, "recommend_seconds": ranking}
-    return Recommended(lists, seconds, [*scorer.notes], getattr(scorer, "diagnostics", {}), ratings)
+    seconds = {"fit_seconds": fit, "recommend_seconds": ranking, **requests}
+    notes = [*scorer.notes]
+    if isinstance(scorer, GivenLists):
+        remarks = scorer.remarks(context.users, lists.top)
+        notes += [f'Model "{model.title}" at {context.name}: {one}' for one in remarks]
+    return Recommended(lists, seconds, notes, getattr(scorer, "diagnostics", {}), ratings)
+
+
+def _request_seconds(ranker: Ranker, scorer: Scorer, users: np.ndarray) -> dict[str, float]:
+    """Time single users, in a seeded order, until the sample or its budget is used."""
+    times: list[float] = []
+    with one_blas_thread():
+        for user in np.random.default_rng(0).permutation(users)[:MOST_REQUESTS, None]:
+            times.append(_timed(lambda: ranker.lists_of(scorer.scores(user), user))[1])  # noqa: B023
+            if len(times) >= FEWEST_REQUESTS and sum(times) > REQUEST_BUDGET_SECONDS:
+                break
+    median, high = np.percentile(times, [50, 95])
+    return {"request_p50_seconds": float(median), "request_p95_seconds": float(high)}
 
 
 def _timed(work: Callable[[], Result]) -> tuple[Result, float]:

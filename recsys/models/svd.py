@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from recsys.compute.hashing import uniform
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
+from recsys.models.model import Search
 from recsys.models.rating import Predictor, RatingModel
 from recsys.splits.training import Training
 
@@ -18,13 +19,13 @@ class Svd(RatingModel):
     """Predict scores by biases and matrix factorisation, with SGD (Koren, Bell, Volinsky, 2009)."""
 
     name: Literal["svd"] = "svd"
-    factors: int = Field(100, ge=1, le=2048)
+    factors: Annotated[int, Search(10, 200, log=True)] = Field(100, ge=1, le=2048)
     """The length of each user's and item's vector."""
     epochs: int = Field(20, ge=1, le=1000)
     """Passes over the scores."""
-    learning_rate: float = Field(0.01, gt=0, le=0.1)
+    learning_rate: Annotated[float, Search(0.002, 0.03, log=True)] = Field(0.01, gt=0, le=0.1)
     """The size of a step. Scores are standardised first, so one value suits every scale."""
-    regularisation: float = Field(0.05, ge=0, le=10)
+    regularisation: Annotated[float, Search(0.01, 0.3, log=True)] = Field(0.05, ge=0, le=10)
     """Higher values keep the vectors shorter."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The seed of the starting vectors."""

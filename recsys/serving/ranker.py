@@ -41,6 +41,10 @@ class Ranker:
         lists, top_scores = self._select(scores, users, np.zeros(len(users) + 1, np.int32), users)
         return lists.top, top_scores
 
+    def lists_of(self, scores: np.ndarray, users: np.ndarray) -> Lists:
+        """`lists` for a block that is already scored, in the caller's thread."""
+        return self._select(scores, users, np.zeros(len(users) + 1, np.int32), users)[0]
+
     def _in_blocks(
         self, score: Callable[[np.ndarray], np.ndarray], users: np.ndarray, truth: csr_array | None
     ) -> tuple[Lists, np.ndarray]:

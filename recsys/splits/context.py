@@ -17,12 +17,15 @@ FALLBACK_PERIOD = "30d"
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    name: str
     past: Training
     test: Events
     """The window's dated events, in the numbering of `past.users` and `items`."""
     items: pd.DataFrame
     """`past.items`, then the items that first appear in the window."""
+
+    @property
+    def name(self) -> str:
+        return self.past.name
 
     @cached_property
     def users(self) -> np.ndarray:
@@ -94,12 +97,13 @@ def build_context(
         links=links[links.user >= 0].sort_values(["user", "scout"], ignore_index=True),
         timezone=log.timezone,
         timed=log.timed,
+        name=name,
         pivot=pivot,
         catalogue_size=len(catalogue),
         known_users=int(known.sum()),
         repeats=repeats,
     )
-    return Context(name, past, renumber(test), items)
+    return Context(past, renumber(test), items)
 
 
 def context_between(log: Log, name: str, pivot: int, end: int, repeats: bool) -> Context:

@@ -1,6 +1,7 @@
 """What the splits that ignore the timeline share: they only say which events are held out."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +34,8 @@ class Holdout(Split):
 
     def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
         train, test = self._parts(log, cut)
-        return build_context(log, cut.name, train, test, int(train.time[-1]) + 1, repeats)
+        made = build_context(log, cut.name, train, test, int(train.time[-1]) + 1, repeats)
+        return replace(made, past=replace(made.past, split=self.kind))
 
     def _parts(self, log: Log, cut: Cut) -> tuple[Events, Events]:
         train, test = (log.events[rows] for rows in self.divide(log, cut.fold))

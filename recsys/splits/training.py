@@ -23,10 +23,14 @@ class Training(Log):
     them those who will only be served: nothing may be learnt from the number or rows of those.
     """
 
+    name: str
+    """The context's."""
     pivot: int
     catalogue_size: int
     known_users: int
     repeats: bool
+    split: str = "temporal"
+    """The kind of split that made it, for models that rehearse the test on their own events."""
 
     @property
     def user_count(self) -> int:

@@ -1,10 +1,14 @@
-"""Pool the contexts, and compare the models."""
+"""Pool the contexts, compare the models, and give the answer."""
 
+import pandas as pd
 from prefect.states import State
 
 from recsys.report.leaderboard import leaderboard
 from recsys.store.stages import Output, Stage
-from recsys.verdicts.summary import summarise
+from recsys.verdicts.headline import headline
+from recsys.verdicts.judge import Question, judge
+from recsys.verdicts.panel import Panel
+from recsys.verdicts.sentences import sentences, truth_notes
 from tasks import markdown
 from tasks.measure import stored_measures
 from tasks.results import Results
@@ -13,17 +17,41 @@ from tasks.stage import Job, run_stage, stage_task
 
 @stage_task("compare the models")
 def compare(job: Job, results: Results) -> State[Stage]:
-    splits, measures = results.named("split"), results.named("measure")
+    splits = {str(stage.context): stage for stage in results.named("split")}
+    measures = {(stage.context, stage.model): stage for stage in results.named("measure")}
+    question = _question(job, results)
 
     def compute() -> Output:
-        measured = {(str(one.context), str(one.model)): stored_measures(one) for one in measures}
-        metrics = summarise(measured, {str(one.context): one.frame("segments") for one in splits})
-        board = leaderboard(metrics, job.study.metric)
-        return Output(
-            {"metrics": metrics}, markdown.page("Leaderboard", markdown.table(board, 100))
+        panel = Panel(
+            {context: stage.frame("users").user_id for context, stage in splits.items()},
+            {context: stage.frame("segments") for context, stage in splits.items()},
         )
+        verdicts = judge(panel, lambda *key: stored_measures(measures[key]), question)
+        answer = headline(verdicts, question)
+        said = sentences(answer)
+        blocks = [*map(markdown.text, said), _board(verdicts.metrics, question)]
+        facts = {"headline": answer, "sentences": said}
+        notes = truth_notes([stage.facts for stage in splits.values()])
+        return Output(vars(verdicts), markdown.page("Verdict", *blocks), facts, notes)
 
-    stages = [(stage.context, stage.model, stage.digest) for stage in splits + measures]
-    return run_stage(
-        job, "compare", "report", (stages, job.study.baseline, job.study.metric), compute
+    stages = [
+        (one.context, one.model, one.digest) for one in [*splits.values(), *measures.values()]
+    ]
+    return run_stage(job, "compare", "report", (stages, question), compute)
+
+
+def _question(job: Job, results: Results) -> Question:
+    study, measured = job.study, {stage.model for stage in results.named("measure")}
+    return Question(
+        models=[model.title for model in study.models if model.title in measured],
+        baseline=str(study.baseline),
+        metric=study.metric,
+        unpersonalised=[model.title for model in study.models if not model.personalised],
+        dated=all(context.cut.pivot is not None for context in results.contexts),
     )
+
+
+def _board(metrics: pd.DataFrame, question: Question) -> str:
+    if not (metrics.metric == question.metric).any():
+        return ""
+    return markdown.table(leaderboard(metrics, question.metric), len(question.models))

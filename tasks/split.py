@@ -2,21 +2,24 @@
 
 from prefect.states import State
 
+from recsys.store.keys import digest
 from recsys.store.stages import Output, Stage
-from recsys.verdicts.segments import segments_of
+from recsys.verdicts.segments import Segments, attribute_groups, segments_of
 from tasks import markdown
-from tasks.loading import CORES, ContextRef
+from tasks.loading import CORES, ContextRef, shared
 from tasks.stage import Job, run_stage, stage_task
 
 
 @stage_task("split at {context.name}")
 def split(job: Job, context: ContextRef) -> State[Stage]:
-    layouts = job.study.layouts
+    layouts, options = job.study.layouts, getattr(job.study, "segments", Segments())
+    groups = _attribute_groups(context.log.ingested, options)
 
     def compute() -> Output:
         with CORES:
             made = context.load()
-            truth, segments, page = made.truth_table(), segments_of(made), layouts.page(made.past)
+            truth, page = made.truth_table(), layouts.page(made.past)
+            segments = segments_of(made, options, groups, dated=context.cut.pivot is not None)
         on_shelf = page.shelf_of(made.items)[made.truth.indices] >= 0
         facts = {
             "training_events": len(made.past.events),
@@ -35,7 +38,20 @@ def split(job: Job, context: ContextRef) -> State[Stage]:
         artifact = markdown.page(
             f"Context {made.name}", markdown.facts(shown), markdown.table(truth)
         )
-        return Output(tables, artifact, facts)
+        return Output(tables, artifact, facts, _undated_notes(list(groups)))
 
-    inputs = context.digest, layouts.shelves
+    inputs = context.digest, layouts.shelves, options, groups
     return run_stage(job, "split", "verdicts", inputs, compute, context.name)
+
+
+def _attribute_groups(ingested: Stage, options: Segments) -> dict[str, list]:
+    key = digest(ingested.files["users"], options)
+    return shared("attributes", key, lambda: attribute_groups(ingested.frame("users"), options))
+
+
+def _undated_notes(columns: list[str]) -> list[str]:
+    note = (
+        f"The segments by {', '.join(columns)} come from the users table, which has no dates: "
+        "it may describe people as they are now, not as they were when they were tested."
+    )
+    return [note] if columns else []

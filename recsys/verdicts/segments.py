@@ -1,11 +1,130 @@
 """Groups of test users, told apart by training data alone."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
+from recsys.errors import InputError
+from recsys.log import DAY
+from recsys.options import Options, nearest
 from recsys.splits.context import Context
+from recsys.splits.training import Training
+
+WARM = "history=warm"
+OTHER, UNKNOWN = "(other)", "(unknown)"
+MOST_ATTRIBUTES = 8
+_OWN = ("history", "tenure", "activity")
 
 
-def segments_of(context: Context) -> pd.DataFrame:
+class Segments(Options):
+    """The groups of users for which every metric is also given."""
+
+    attributes: list[str] | None = Field(None, max_length=50)
+    """Columns of the users table to group by. Empty: the first 8 that are not like ids."""
+    most_values: int = Field(6, ge=2, le=50)
+    """The most groups for one column. Numbers are cut into ranges, and rare values are joined."""
+    regular_days: int = Field(30, ge=1)
+    """Days after their first event at which a newcomer becomes a regular."""
+    veteran_days: int = Field(180, ge=1)
+    """Days after their first event at which a user becomes a veteran."""
+    activity: list[int] = Field([5, 20, 100], max_length=20)
+    """The sizes of history at which each next level of activity starts."""
+
+
+def attribute_groups(users: pd.DataFrame, options: Segments) -> dict[str, list[str] | list[float]]:
+    """For each column to group by, its commonest values or the numbers at which ranges start.
+
+    They are settled once for a run, so that a label means the same in all its contexts.
+    """
+    columns = [name for name in users if name != "user_id"]
+    for name in options.attributes or ():
+        if name not in columns:
+            cure = nearest(name, columns) if columns else "Name a table in source.users."
+            raise InputError(f'segments.attributes: the users have no column "{name}". {cure}')
+    chosen = options.attributes
+    if chosen is None:
+        chosen = [name for name in columns if _tells_groups(users[name])][:MOST_ATTRIBUTES]
+    return {name: _groups(users[name].dropna(), options.most_values) for name in chosen}
+
+
+def segments_of(
+    context: Context,
+    options: Segments | None = None,
+    attributes: dict[str, list] | None = None,
+    dated: bool = True,
+) -> pd.DataFrame:
     """A row for each test user, and a column for each way of grouping them."""
-    return pd.DataFrame({"history": pd.Categorical(np.where(context.warm, "warm", "cold"))})
+    past, users, options = context.past, context.users, options or Segments()
+    ways = {"history": pd.Categorical.from_codes(context.warm.astype(int), ["cold", "warm"])}
+    if dated and past.timed:
+        ways["tenure"] = _tenure(past, users, options)
+    ways["activity"] = _activity(np.diff(past.history.starts)[users], options)
+    for name, groups in (attributes or {}).items():
+        way = f"users.{name}" if name in _OWN else name
+        ways[way] = _grouped(past.users[name].iloc[users], groups)
+    return pd.DataFrame(ways)
+
+
+def _tenure(past: Training, users: np.ndarray, options: Segments) -> pd.Categorical:
+    first = np.full(past.user_count, past.pivot)
+    np.minimum.at(first, past.events.user, past.events.time)
+    days = (past.pivot - first[users]) // DAY
+    level = np.where(days >= options.veteran_days, 2, days >= options.regular_days)
+    return pd.Categorical.from_codes(level, ["newcomer", "regular", "veteran"])
+
+
+def _activity(sizes: np.ndarray, options: Segments) -> pd.Categorical:
+    """Users with no history are the segment `history=cold`, and have no level."""
+    starts = sorted({1, *(max(start, 1) for start in options.activity)})
+    labels = [f"{a}-{b - 1}" if b > a + 1 else f"{a}" for a, b in pairwise(starts)]
+    level = np.searchsorted(starts, sizes, side="right") - 1
+    return pd.Categorical.from_codes(level, [*labels, f"{starts[-1]}+"])
+
+
+def _tells_groups(column: pd.Series) -> bool:
+    """Not a constant, and not an id, name or postcode, whose commonest values cover few users."""
+    counts = column.value_counts()
+    if len(counts) < 2:
+        return len(counts) == 1 and 1 < counts.iloc[0] < len(column) / 2
+    if pd.api.types.is_numeric_dtype(column):
+        words = pd.Series([column.name]).str.findall("[A-Z]?[a-z]+|[A-Z]+").explode().str.lower()
+        coded = words.isin(["id", "zip", "zipcode", "postcode", "postal", "phone"]).any()
+        return not coded and (len(counts) < 0.9 * counts.sum() or bool((counts.index % 1).any()))
+    return bool(counts.iloc[:20].sum() > counts.sum() / 2 and len(counts) <= counts.sum() / 2)
+
+
+def _groups(known: pd.Series, most: int) -> list:
+    counts = known.value_counts().sort_index()
+    if len(counts) <= most:
+        return [_label(value) for value in counts.index]
+    if not pd.api.types.is_numeric_dtype(known):
+        commonest = counts.sort_values(ascending=False, kind="stable").index[: most - 1]
+        return [_label(value) for value in commonest.sort_values()]
+    ranges, values = min(most, 4), known.to_numpy(float)
+    quantiles = np.quantile(values, np.arange(1, ranges) / ranges, method="higher")
+    # Round edges seldom move as users join, which keeps nights comparable and stages cached.
+    edges = np.unique([float(f"{edge:.2g}") for edge in quantiles])
+    if len(edges) < len(np.unique(quantiles)):
+        edges = np.unique(quantiles)
+    return edges[edges > values.min()].tolist() or [float(counts.index[1])]
+
+
+def _grouped(column: pd.Series, groups: list) -> pd.Categorical:
+    if groups and isinstance(groups[0], float):
+        edges = [_label(edge) for edge in groups]
+        between = [f"{low} to under {high}" for low, high in pairwise(edges)]
+        labels = [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
+        codes = np.searchsorted(groups, column.to_numpy(float, na_value=np.nan), side="right")
+    else:
+        labels = list(dict.fromkeys([*groups, OTHER]))
+        rows, values = pd.factorize(column, use_na_sentinel=False)
+        found = pd.Index(labels).get_indexer([_label(value) for value in values])
+        codes = np.where(found < 0, labels.index(OTHER), found)[rows]
+    labels = list(dict.fromkeys([*labels, UNKNOWN]))
+    return pd.Categorical.from_codes(np.where(column.isna(), labels.index(UNKNOWN), codes), labels)
+
+
+def _label(value: object) -> str:
+    return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)

@@ -1,0 +1,79 @@
+"""One model against another, on each user's difference, corrected for the number of questions."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from recsys.metrics.measure import EVERYONE
+from recsys.metrics.registry import metric_named
+from recsys.verdicts.intervals import ALPHA
+from recsys.verdicts.paired import paired_test
+from recsys.verdicts.panel import Panel, Sums
+from recsys.verdicts.summary import Column, grid
+
+BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+COLUMNS = {
+    **dict.fromkeys(["model", "baseline", "layout", "segment", "metric"], "str"),
+    **dict.fromkeys(["difference", "low", "high", "p_value"], "float64"),
+    "verdict": "str",
+    **dict.fromkeys(["p_uncorrected", "effect_size"], "float64"),
+    **dict.fromkeys(["wins", "ties", "losses", "users", "distinct_users", "contexts"], "int64"),
+    "family": "str",
+    "family_size": "int64",
+    "these_dates_only": "bool",
+}
+_SAME = 1e-12
+"""Two sums of the same terms in another order differ by less than this share."""
+
+
+def sign_of(metric: str) -> int:
+    """1 if more is better, -1 if less is, else 0."""
+    return {"higher": 1, "lower": -1, "neither": 0}[metric_named(metric).better]
+
+
+def differences(
+    panel: Panel, pairs: Iterable[tuple[Column, np.ndarray, np.ndarray]], dated: bool
+) -> pd.DataFrame:
+    """Test each column's first values less its second, in every segment, without correction."""
+    columns, sums, spans = [], [], []
+    for column, ours, theirs in pairs:
+        gap, top = ours - theirs, np.fmax.reduce(theirs)
+        gap *= ~(np.abs(gap) <= _SAME * abs(top))
+        columns.append(column)
+        sums.append(panel.sums(gap, signs=True))
+        spans.append([1 if top <= 1 else top - np.fmin.reduce(theirs)])
+    tested = paired_test(Sums.stack(sums), np.array(spans), dated)
+    table = grid(columns, panel.segments, **tested)
+    return table[table.users > 0]
+
+
+def with_verdicts(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Correct and judge `differences` that have been given their `model` and `baseline`.
+
+    For one layout and metric, the comparisons over all users are one family, and the segments
+    of each pair of models are another.
+    """
+    if not tables:
+        return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    table = pd.concat(tables, ignore_index=True)
+    pair = "the segments of " + table.model + " against " + table.baseline
+    scope = pair.where(table.segment != EVERYONE, "the models, over all users")
+    table["family"] = table.metric + " on " + table.layout + ": " + scope
+    table["p_value"], table["family_size"] = holm(table.p_uncorrected, table.family)
+    sign = table.metric.map({name: sign_of(name) for name in table.metric.unique()})
+    gain = (sign * table.difference).where(table.p_value < ALPHA, 0)
+    table["verdict"] = np.select([gain > 0, gain < 0], [BETTER, WORSE], UNCLEAR)
+    table["wins"] = table.above.where(sign >= 0, table.below)
+    table["losses"] = table.below.where(sign >= 0, table.above)
+    table["ties"] = table.users - table.wins - table.losses
+    return table[list(COLUMNS)].astype(COLUMNS)
+
+
+def holm(p_values: pd.Series, family: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Holm's step-down correction within each family, and the size of each row's family."""
+    rising = p_values.sort_values(kind="stable")
+    families = rising.groupby(family)
+    size = families.transform("size")
+    corrected = (rising * (size - families.cumcount())).groupby(family).cummax().clip(upper=1)
+    return corrected.reindex(p_values.index), size.reindex(p_values.index)

@@ -1,0 +1,131 @@
+"""The answer of a study: which model is best, by how much, how sure, where it loses, its cost."""
+
+from typing import Literal
+
+import pandas as pd
+from pydantic import BaseModel
+
+from recsys.metrics.measure import EVERYONE
+from recsys.serving.layouts import TOP
+from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE
+from recsys.verdicts.judge import Question, Verdicts, standings
+from recsys.verdicts.segments import WARM
+
+
+class Gap(BaseModel, frozen=True):
+    """A row of a table of comparisons, on the deciding metric."""
+
+    model: str
+    baseline: str
+    segment: str
+    difference: float
+    relative: float | None
+    """The difference as a share of the other model's value, unless that is 0."""
+    low: float | None
+    high: float | None
+    p_value: float
+    verdict: str
+    wins: int
+    ties: int
+    losses: int
+    distinct_users: int
+    these_dates_only: bool
+
+
+class Headline(BaseModel, frozen=True):
+    outcome: Literal["winner", "tie", "alone", "none"]
+    """`alone`: there is one model. `none`: no model has a value for the metric."""
+    metric: str
+    baseline: str
+    dated: bool
+    contexts: int
+    leader: str | None = None
+    """The model with the best mean. It is the winner only if the outcome says so."""
+    value: float | None = None
+    tied: list[str] = []
+    """The models that the leader does not clearly beat."""
+    runner_up: Gap | None = None
+    against_baseline: Gap | None = None
+    """Empty if the baseline leads or has no results."""
+    baseline_failed: bool = False
+    best_unpersonalised: str | None = None
+    against_unpersonalised: Gap | None = None
+    warm_leader: str | None = None
+    warm_value: float | None = None
+    """The leader's value among users with a history."""
+    warm: Gap | None = None
+    """Among them, the leader against the best of the others."""
+    losses: list[Gap] = []
+    """Segments in which a model is clearly worse than one that it beats overall."""
+    seconds: dict[str, float] = {}
+    """What each model takes to fit and recommend in a context."""
+
+    @property
+    def winner(self) -> str | None:
+        return self.leader if self.outcome == "winner" else None
+
+
+def headline(verdicts: Verdicts, question: Question) -> Headline:
+    metrics, metric, baseline = verdicts.metrics, question.metric, question.baseline
+    board, warm = standings(metrics, metric).value, standings(metrics, metric, WARM).value
+    contexts = max(metrics.context.nunique() - 1, 0)
+    asked = {"metric": metric, "baseline": baseline, "dated": question.dated, "contexts": contexts}
+    if board.empty:
+        return Headline.model_validate(asked | {"outcome": "none"})
+    leader, *others = board.index
+    gaps = _Gaps(verdicts, metric)
+    plain = next((model for model in board.index if model in question.unpersonalised), None)
+    tied = [rival for rival in others if not gaps.beats(leader, rival)]
+    found = {
+        "outcome": "tie" if tied else "winner" if others else "alone",
+        "leader": leader,
+        "value": board[leader],
+        "tied": tied,
+        "runner_up": gaps.find(leader, next(iter(others), None)),
+        "against_baseline": gaps.find(leader, baseline),
+        "baseline_failed": baseline not in board,
+        "best_unpersonalised": plain,
+        "against_unpersonalised": gaps.find(leader, plain),
+        "warm_leader": next(iter(warm.index), None),
+        "warm_value": warm.get(leader),
+        "warm": gaps.find(leader, next((one for one in warm.index if one != leader), None), WARM),
+        "losses": gaps.losses({baseline, plain, *others[:1]}),
+        "seconds": _seconds(metrics),
+    }
+    return Headline.model_validate(asked | found)
+
+
+class _Gaps:
+    """Both tables of comparisons. Where both hold a pair, the one against the baseline stands."""
+
+    def __init__(self, verdicts: Verdicts, metric: str) -> None:
+        table = pd.concat([verdicts.comparisons, verdicts.rivals])
+        table = table[(table.layout == TOP) & (table.metric == metric)]
+        table = table.drop_duplicates(["model", "baseline", "segment"]).astype(object)
+        rows = table.where(table.notna(), None).to_dict("records")
+        self._rows = {(row["model"], row["baseline"], row["segment"]): row for row in rows}
+        self._metrics, self._metric = verdicts.metrics, metric
+
+    def find(self, model: str, other: str | None, segment: str = EVERYONE) -> Gap | None:
+        if (row := self._rows.get((model, other, segment))) is None:
+            return None
+        base = abs(standings(self._metrics, self._metric, segment).value[other])
+        return Gap(**row, relative=row["difference"] / base if base else None)
+
+    def beats(self, model: str, other: str) -> bool:
+        """A leading baseline must also have the other model called worse in the main table."""
+        forth, back = self._verdict(model, other), self._verdict(other, model)
+        return forth == BETTER and back != UNCLEAR
+
+    def losses(self, others: set[str | None]) -> list[Gap]:
+        lost = (key for key, row in self._rows.items() if row["verdict"] == WORSE)
+        found = (self.find(*key) for key in lost if key[1] in others and self.beats(*key[:2]))
+        return [gap for gap in found if gap]
+
+    def _verdict(self, model: str, other: str) -> str | None:
+        return self._rows.get((model, other, EVERYONE), {}).get("verdict")
+
+
+def _seconds(metrics: pd.DataFrame) -> dict[str, float]:
+    parts = (standings(metrics, name).value for name in ("fit_seconds", "recommend_seconds"))
+    return dict(pd.concat(parts).groupby(level=0, sort=False).sum())

@@ -1,0 +1,98 @@
+"""95% intervals for means over users, sound for values that are mostly 0, skewed or few."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
+
+from recsys.verdicts.panel import Sums
+
+ALPHA = 0.05
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Mean:
+    value: np.ndarray
+    count: np.ndarray
+    users: np.ndarray
+    """Distinct ones."""
+    scatter: np.ndarray
+    """The sum of squared deviations."""
+    variance: np.ndarray
+    """Of the mean, with each user's values as one cluster."""
+
+    @classmethod
+    def pooled(cls, sums: Sums) -> "Mean":
+        count, total, squares = (one.sum(0) for one in (sums.count, sums.total, sums.squares))
+        return cls._of(count, total, squares, sums.users, sums.user_scatter)
+
+    @classmethod
+    def by_context(cls, sums: Sums) -> "Mean":
+        return cls._of(sums.count, sums.total, sums.squares, sums.count, None)
+
+    @classmethod
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _of(
+        cls,
+        count: np.ndarray,
+        total: np.ndarray,
+        squares: np.ndarray,
+        users: np.ndarray,
+        user_scatter: np.ndarray | None,
+    ) -> "Mean":
+        value = total / count
+        scatter = squares - total * value
+        scatter, clustered = (
+            np.where(one > _ROUNDING * squares, one, 0)
+            for one in (scatter, scatter if user_scatter is None else user_scatter)
+        )
+        return cls(value, count, users, scatter, clustered / count**2 * users / (users - 1))
+
+
+def critical(freedom: np.ndarray) -> np.ndarray:
+    """Student's t for a two-sided 95% interval; NaN with no degrees of freedom."""
+    return stdtrit(freedom, 1 - ALPHA / 2)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def interval(
+    mean: Mean, least: np.ndarray, most: np.ndarray, from_zero: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of the interval, given the range of the values seen.
+
+    Values within [0, 1] are taken for shares. Others may lie beyond the range seen, so they get
+    at least Student's interval. `from_zero` marks costs, which can be 0 even if none was.
+    """
+    share, half = (least >= 0) & (most <= 1), critical(mean.users - 1) * np.sqrt(mean.variance)
+    floor = np.where(share | from_zero, np.minimum(least, 0), least)
+    span = np.where(share, 1, most - floor)
+    low, high = (
+        floor + span * end for end in _of_share(mean, floor, np.where(span, span, 1), half)
+    )
+    low = np.where(share, low, np.minimum(low, mean.value - half))
+    high = np.where(share, high, np.maximum(high, mean.value + half))
+    low = np.where(least >= 0, np.maximum(low, 0), low)
+    return np.minimum(low, mean.value), np.maximum(high, mean.value)
+
+
+def _of_share(
+    mean: Mean, floor: np.ndarray, span: np.ndarray, half: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper and Pearson's interval, at the number of coin tosses that would vary as much.
+
+    That is Korn and Graubard's method for clustered surveys. With no variation at all, it allows
+    for the share of unlike users that so many draws could have missed.
+    """
+    share = np.clip((mean.value - floor) / span, 0, 1)
+    tosses = share * (1 - share) * (ndtri(1 - ALPHA / 2) * span / half) ** 2
+    # No values in a range vary more than those at its two ends, whatever the estimate says.
+    tosses = np.maximum(tosses, mean.scatter / mean.count / mean.variance)
+    heads, tails = share * tosses, (1 - share) * tosses
+    low = betaincinv(heads, tails + 1, ALPHA / 2)
+    high = betaincinv(heads + 1, tails, 1 - ALPHA / 2)
+    missed, varies = 1 - (ALPHA / 2) ** (1 / mean.users), np.isfinite(low + high)
+    return (
+        np.where(varies, low, share * (1 - missed)),
+        np.where(varies, high, share + (1 - share) * missed),
+    )

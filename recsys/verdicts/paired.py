@@ -1,0 +1,77 @@
+"""The test of a paired difference, against both kinds of noise: users and dates."""
+
+import numpy as np
+from scipy.special import stdtr
+
+from recsys.verdicts.intervals import Mean, critical
+from recsys.verdicts.panel import Sums
+
+FEWEST_USERS = 20
+FEWEST_DATES = 3
+MOST_PERSISTENCE = 0.7
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def paired_test(sums: Sums, span: np.ndarray, dated: bool) -> dict[str, np.ndarray]:
+    """Columns × segments of each statistic. `span` is how far apart two values could be.
+
+    A difference must stand out both among users and among dates, so the wider interval and the
+    larger p-value count. `dated` says that the contexts are dates, in order.
+    """
+    mean, contexts = Mean.pooled(sums), np.count_nonzero(sums.count, axis=0)
+    above, below = sums.above.sum(0), sums.below.sum(0)
+    # One imagined win and one loss, as in Bonett and Price's interval for paired proportions:
+    # when few users differ, their variance alone is far too small.
+    typical = np.where(above + below, sums.squares.sum(0) / (above + below), span**2)
+    half, p = _student(mean.value, mean.variance + 2 * typical / mean.count**2, mean.users - 1)
+    over_dates = dated & (contexts >= FEWEST_DATES)
+    date_half, date_p = _student(mean.value, *_over_dates(sums, mean))
+    half = np.where(over_dates, np.maximum(half, date_half), half)
+    p = np.where(over_dates, np.maximum(p, date_p), p)
+    spread = np.sqrt(mean.scatter / (mean.count - 1))
+    return {
+        "difference": mean.value,
+        "low": mean.value - half,
+        "high": mean.value + half,
+        "p_uncorrected": np.where(mean.users >= FEWEST_USERS, p, 1.0),
+        "effect_size": np.where(spread > 0, mean.value / spread, np.where(mean.value, np.nan, 0)),
+        "above": above.astype(int),
+        "below": below.astype(int),
+        "users": mean.count.astype(int),
+        "distinct_users": mean.users.astype(int),
+        "contexts": contexts,
+        "these_dates_only": ~over_dates,
+    }
+
+
+def _student(
+    value: np.ndarray, variance: np.ndarray, freedom: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    error = np.sqrt(variance)
+    p = np.where(value == 0, 1, 2 * stdtr(freedom, -np.abs(value) / error))
+    return critical(freedom) * error, p
+
+
+def _over_dates(sums: Sums, mean: Mean) -> tuple[np.ndarray, np.ndarray]:
+    """The variance of the mean over dates and users, and its degrees of freedom.
+
+    The scatter of the contexts holds the dates' own part and that of single visits. It misses
+    what users carry from one context to the next, and what a date carries into the next.
+    """
+    weight = sums.count / mean.count
+    deviation = (sums.total - sums.count * mean.value) / mean.count
+    contexts = (deviation**2 / (1 - weight)).sum(0)
+    visits = mean.scatter / mean.count / (mean.count - 1)
+    lasting = _persistence(deviation, np.count_nonzero(weight, axis=0))
+    carried = np.maximum(contexts - visits, 0) * 2 * lasting / (1 - lasting)
+    users = np.maximum(mean.variance - visits, 0)
+    variance, freedom = contexts + carried + users, np.maximum(1 / (weight**2).sum(0) - 1, 1)
+    # Satterthwaite: the part that comes from many users is well known.
+    unsure = (variance - users) ** 2 / freedom + users**2 / (mean.users - 1)
+    return variance, np.where(unsure > 0, variance**2 / unsure, freedom)
+
+
+def _persistence(deviation: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """The correlation of neighbouring dates, less the bias of its estimate in a short series."""
+    seen = (deviation[1:] * deviation[:-1]).sum(0) / (deviation**2).sum(0)
+    return np.clip(np.nan_to_num(seen + (1 + 3 * seen) / count), 0, MOST_PERSISTENCE)

@@ -1,0 +1,132 @@
+"""The headline in plain sentences. They hold the user's labels, so they are text, not markup."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE
+from recsys.verdicts.headline import Gap, Headline
+from recsys.verdicts.paired import FEWEST_DATES, FEWEST_USERS
+
+MOST_LOSSES = 5
+_RELATIONS = {BETTER: "is better than", WORSE: "is worse than", UNCLEAR: "cannot be told from"}
+_OUT_OF_REACH = {
+    "truth_outside_catalogue": "outside the catalogue, which no list can show",
+    "truth_on_no_shelf": "on no shelf, which no page can show",
+}
+
+
+def sentences(headline: Headline) -> list[str]:
+    """The answer first, then its grounds, its limits and its cost."""
+    if headline.outcome == "none":
+        return [f"There is no verdict: no model has a value for {headline.metric}."]
+    parts = (_answer, _rivals, _warm, _losses, _scope, _cost)
+    return [sentence for part in parts for sentence in part(headline)]
+
+
+def truth_notes(contexts: list[dict[str, Any]]) -> list[str]:
+    """The share of the truth that no model could show, from the facts of each context."""
+    notes = []
+    for fact, where in _OUT_OF_REACH.items():
+        known = [(one[fact], one["truth_pairs"]) for one in contexts if one[fact] is not None]
+        if missed := sum(share * pairs for share, pairs in known):
+            share = number(100 * missed / sum(pairs for _, pairs in known))
+            notes.append(f"{share}% of the test likes are of items {where}. They count as misses.")
+    return notes
+
+
+def number(value: float, sign: bool = False) -> str:
+    """Three significant digits, never in scientific notation."""
+    digits = max(3, len(f"{abs(value):.0f}") + 1)
+    return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-", sign=sign)
+
+
+def _answer(headline: Headline) -> Iterator[str]:
+    score = f"{headline.metric} {number(headline.value or 0)}"
+    only = headline.dated and headline.runner_up and headline.runner_up.these_dates_only
+    if headline.outcome == "alone":
+        yield f"{headline.leader} has {score}. There is no other model to compare it with."
+    elif headline.outcome == "winner":
+        when = " on these dates" if only else ""
+        yield f"{headline.leader} is the best model{when}, with {score}."
+    else:
+        yield (
+            f"There is no clear winner. {headline.leader} leads with {score}, but is not clearly "
+            f"better than {_either(headline.tied)}."
+        )
+
+
+def _rivals(headline: Headline) -> Iterator[str]:
+    roles: dict[Gap, list[str]] = {}
+    for gap, role in [
+        (headline.runner_up, "the runner-up"),
+        (headline.against_baseline, "the baseline"),
+        (headline.against_unpersonalised, "the best non-personalised model"),
+    ]:
+        if gap:
+            roles.setdefault(gap, []).append(role)
+    for gap, names in roles.items():
+        yield f"It {_RELATIONS[gap.verdict]} {gap.baseline}, {' and '.join(names)}: {_size(gap)}."
+    if headline.baseline_failed:
+        yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."
+    if headline.best_unpersonalised is None:
+        yield "No non-personalised model has results. Add popular to see what personalising gains."
+    elif headline.best_unpersonalised == headline.leader and headline.runner_up:
+        yield f"{headline.leader} is not personalised: nothing here shows that personalising pays."
+
+
+def _warm(headline: Headline) -> Iterator[str]:
+    if headline.warm_value is None:
+        return
+    start = f"Among users with a history, {headline.leader} has {number(headline.warm_value)}"
+    gap = headline.warm
+    yield start + (f" and {_RELATIONS[gap.verdict]} {gap.baseline}: {_size(gap)}." if gap else ".")
+
+
+def _losses(headline: Headline) -> Iterator[str]:
+    losses = sorted(headline.losses, key=lambda gap: (gap.model != headline.leader, gap.p_value))
+    for gap in losses[:MOST_LOSSES]:
+        yield (
+            f"{gap.model} beats {gap.baseline} overall, but loses to it where {gap.segment}: "
+            f"{_size(gap)}."
+        )
+    if len(losses) > MOST_LOSSES:
+        yield f"There are {len(losses)} such losses in all."
+
+
+def _scope(headline: Headline) -> Iterator[str]:
+    if (gap := headline.runner_up) is None:
+        return
+    users = f"{gap.distinct_users:,} test user{'s' * (gap.distinct_users != 1)}"
+    if gap.distinct_users < FEWEST_USERS:
+        yield f"With {users}, no difference can be clear: a verdict needs {FEWEST_USERS}."
+    elif not headline.dated:
+        yield f"The intervals cover the variation among {users}. This split does not test dates."
+    elif gap.these_dates_only:
+        yield (
+            f"This holds for these dates only: the intervals cover the variation among {users}, "
+            f"and that among dates takes at least {FEWEST_DATES} contexts."
+        )
+    else:
+        yield f"The intervals cover the variation among {users} and {headline.contexts} dates."
+
+
+def _cost(headline: Headline) -> Iterator[str]:
+    seconds, leader, baseline = headline.seconds, headline.leader, headline.baseline
+    if leader in seconds:
+        compared = baseline != leader and baseline in seconds
+        other = f", against {number(seconds[baseline])} s for {baseline}" if compared else ""
+        yield f"{leader} takes {number(seconds[leader])} s to fit and recommend{other}."
+
+
+def _size(gap: Gap) -> str:
+    details = [] if gap.relative is None else [f"{gap.relative:+.1%}"]
+    if gap.low is not None and gap.high is not None:
+        details.append(f"95% interval {number(gap.low, True)} to {number(gap.high, True)}")
+    details.append("corrected p " + ("< 0.001" if gap.p_value < 0.001 else f"= {gap.p_value:.3f}"))
+    return f"{number(gap.difference, True)} ({'; '.join(details)})"
+
+
+def _either(names: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,33 @@
+"""Studies made from arrays of values, with no log and no model."""
+
+import numpy as np
+import pandas as pd
+
+from recsys.metrics.measure import SET_COLUMNS, Measures
+from recsys.verdicts.judge import Question, judge
+from recsys.verdicts.panel import Panel
+
+
+def panel_of(users, segments=None):
+    """`users` holds each context's ids, and `segments` each context's columns."""
+    names = [f"c{at}" for at in range(len(users))]
+    segments = segments or [{"history": ["warm"] * len(ids)} for ids in users]
+    return Panel(
+        {name: pd.Series(ids) for name, ids in zip(names, users, strict=True)},
+        {name: pd.DataFrame(one) for name, one in zip(names, segments, strict=True)},
+    )
+
+
+def judged(models, users=None, segments=None, sets=(), **asked):
+    """`models` gives, for each context, an array of ndcg or a dict of metrics."""
+
+    def read(context, model):
+        values = models[model][int(context[1:])]
+        table = pd.DataFrame(values if isinstance(values, dict) else {"ndcg": values})
+        return Measures({"top": table}, pd.DataFrame(list(sets), columns=SET_COLUMNS), {})
+
+    first = next(iter(models), "")
+    users = users or [np.arange(len(values)) for values in models[first]]
+    usual = {"baseline": first, "metric": "ndcg", "unpersonalised": [first], "dated": True}
+    question = Question(list(models), **usual | asked)
+    return judge(panel_of(users, segments), read, question), question

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
@@ -74,7 +73,6 @@ def ingest_tables(
     tables: Mapping[str, Sequence[Origin]], source: Source, any_score: bool, now: int
 ) -> Ingested:
     raw = read_events(tables["events"], tables.get("held_out", ()), source, any_score)
-    pa.default_memory_pool().release_unused()
     holds = _reject_future(raw, now)
     scale = _resolve_scale(raw, source, any_score)
     refuse_if_too_many(raw.rows, source.max_rejected, raw.time if raw.timed else None)
@@ -145,9 +143,9 @@ def _unread(raw: RawEvents, source: Source, items: SideTable | None) -> list[str
 
 
 def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:
-    missing = ~log.items.item_id.isin(listed).to_numpy()
-    if not missing.any():
+    if len(listed) == len(log.items):
         return []
+    missing = ~log.items.item_id.isin(listed).to_numpy()
     return [
         f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, "
         f'such as "{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have '

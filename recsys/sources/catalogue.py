@@ -47,7 +47,7 @@ def read_items(origins: Sequence[Origin], source: Source) -> SideTable:
         {
             "item_id": ids.text().to_pandas(),
             "title": title,
-            "category": _each(table.text("category"), _category),
+            "category": _one_spelling(_each(table.text("category"), _category)),
             "genres": _genres(table, rows.kept),
             "text": _each(table.text("description"), lambda text: " ".join(_listed(text))),
             "release": _releases(table, title, source, notes),
@@ -103,6 +103,14 @@ def _entries(value: object) -> Iterator[str]:
 
 def _category(text: str) -> str:
     return "" if text in _NO_GENRES else next(iter(_listed(text)), "")
+
+
+def _one_spelling(names: pd.Series) -> pd.Series:
+    """Film, FILM and film. are one shelf, spelt as most items spell it."""
+    counts = names.value_counts().sort_index(ascending=False).sort_values(kind="stable")
+    keys = counts.index.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    commonest = dict(zip(keys, counts.index, strict=True))
+    return names.map(pd.Series(keys.map(commonest), counts.index, "str"))
 
 
 def _genres(table: Table, kept: np.ndarray) -> pd.Series:

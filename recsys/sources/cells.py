@@ -68,7 +68,10 @@ def as_text(column: Column) -> pa.Array:
         column = column.cast(TEXT) if not isinstance(column.type, pa.UuidType) else _spelt(column)
     except pa.ArrowException:
         column = _spelt(column)
-    return pc.utf8_trim(column.fill_null(""), " \t\r\n\u00a0\u202f\u200b\ufeff")
+    column = column.fill_null("")
+    if not pc.all(pc.string_is_ascii(column)).as_py():
+        column = pc.utf8_normalize(column, "NFC")
+    return pc.utf8_trim(column, " \t\r\n\0\u00a0\u202f\u200b\ufeff")
 
 
 def _spelt(column: pa.Array) -> pa.Array:
@@ -94,11 +97,28 @@ def encode(column: Column) -> Coded:
         column = column.cast(column.type.value_type)
     if not (is_number(column) or is_text(column)):
         column = pa.chunked_array([as_text(column)])
+    if pa.types.is_signed_integer(column.type) and len(column) and not column.null_count:
+        low, high = pc.min_max(column).as_py().values()
+        if high - low < len(column):
+            return _encode_dense(column, low, high)
     chunks = pc.dictionary_encode(column, null_encoding="encode").chunks
     if not chunks:
         return Coded(np.empty(0, np.int32), pa.array([], TEXT))
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
     return Coded(codes, as_text(chunks[-1].dictionary))
+
+
+def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> Coded:
+    """Integers in a narrow range need no hash table, which makes them several times as fast."""
+    used, codes, start = np.zeros(high - low + 1, bool), np.empty(len(column), np.int32), 0
+    for chunk in column.chunks:
+        offsets = chunk.to_numpy() - np.int64(low)
+        used[offsets] = True
+        codes[start : start + len(chunk)] = offsets
+        start += len(chunk)
+    if not used.all():
+        codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
+    return Coded(codes, as_text(pa.array(np.flatnonzero(used) + low)))
 
 
 def read_ids(column: Column) -> Coded:
@@ -118,7 +138,8 @@ def read_numbers(column: Column, place: str, decimal: str | None = None) -> np.n
     if column.type == pa.float64() or pa.types.is_integer(column.type):
         return writable(column.cast(pa.float64(), safe=False))
     cells = encode(column)
-    text = pc.replace_substring_regex(cells.values, "[ \u00a0\u202f'’€$£]|^\\+", "")
+    text = pc.utf8_normalize(cells.values, "NFKC")
+    text = pc.replace_substring_regex(text, r"[ '’€$£]|^\+", "")
     for pattern, meaning in {"−": "-", "(?i)^true$": "1", "(?i)^false$": "0"}.items():
         text = pc.replace_substring_regex(text, pattern, meaning)
     mark = (decimal or _decimal_mark(text, place)) if is_text(column) else "."

@@ -38,7 +38,7 @@ class Rows:
 
     def reject_bad_ids(self, ids: Coded, role: str) -> None:
         noun = role.replace("_", " ")
-        if (swallowed := np.flatnonzero(ids.matching(r"[\r\n]"))).size:
+        if (swallowed := np.flatnonzero(ids.matching(r"[\r\n].*[,;\t|]"))).size:
             file, row = self.table.whereabouts(swallowed[:1]).iloc[0]
             raise InputError(
                 f"{file}: the {noun} in row {row} runs over several lines, as when a quote is "

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,7 @@ READERS = {
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
 Origin = Path | pd.DataFrame
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Table:
         return f'{self.name}, column "{self.headers[role]}"'
 
     def ids(self, role: str) -> Coded:
-        return read_ids(self.columns.pop(role))
+        return _released(read_ids(self.columns.pop(role)))
 
     def text(self, role: str) -> pa.Array:
         """Trimmed text; all "" if there is no such column."""
@@ -78,11 +80,13 @@ class Table:
 
     def numbers(self, role: str) -> np.ndarray:
         """NaN where a cell is empty, and infinity where it is not a number."""
-        return read_numbers(self.columns.pop(role), self.place(role), self.dialect.decimal)
+        mark = self.dialect.decimal
+        return _released(read_numbers(self.columns.pop(role), self.place(role), mark))
 
     def times(self, role: str, zone: str) -> np.ndarray:
         """Nanoseconds in UTC, or `times.NO_TIME` or `times.BAD_TIME`."""
-        return read_times(self.columns.pop(role), self.place(role), zone, self.dialect.date_format)
+        form = self.dialect.date_format
+        return _released(read_times(self.columns.pop(role), self.place(role), zone, form))
 
     def malformed(self) -> np.ndarray:
         """Which rows have more cells than the header, or are not valid JSON."""
@@ -99,6 +103,12 @@ class Table:
                 "row": rows - self.starts[file] + self.first_rows[file],
             }
         )
+
+
+def _released(result: Result) -> Result:
+    """Arrow keeps freed memory for itself, where NumPy cannot use it."""
+    pa.default_memory_pool().release_unused()
+    return result
 
 
 def read_table(

@@ -14,9 +14,11 @@ from recsys.sources.formats.part import Part
 from recsys.sources.formats.unpacking import refuse_bomb
 from recsys.sources.source import Dialect
 
+BATCH_ROWS = 2**18
+
 
 def read_parquet(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> list[Part]:
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
         header = file.schema_arrow.names
         # Spark and Hive keep a partition's column in the folder's name alone.
         keys = dict(folder.split("=", 1) for folder in path.parts[:-1] if "=" in folder)
@@ -25,7 +27,10 @@ def read_parquet(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> lis
         chosen = wanted.choose(header, name)
         rows = file.metadata.num_rows
         refuse_bomb(name, path.stat().st_size, rows * 8 * len(chosen))
-        table = file.read([header[at] for at in set(chosen.values()) if header[at] not in keys])
+        stored = [header[at] for at in set(chosen.values()) if header[at] not in keys]
+        # In batches, since whole columns take twice their size to decode.
+        batches = list(file.iter_batches(BATCH_ROWS, columns=stored))
+        table = pa.Table.from_batches(batches) if batches else file.read(stored)
     for key, value in keys.items():
         if header.index(key) in chosen.values():
             table = table.append_column(key, pa.repeat(pa.scalar(unquote(value), TEXT), rows))

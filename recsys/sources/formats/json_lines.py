@@ -30,6 +30,8 @@ def read_json(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> list[P
             database.execute("set enable_progress_bar = false")
             keys = database.execute(_KEYS.format(objects=objects), given).fetchall()
             header = [key for (key,) in keys]
+            if not header:
+                raise InputError(f"{name}: no line is a JSON object. Write one on each line.")
             chosen = wanted.choose(header, name)
             given["paths"] = [_pointer(header[at]) for at in chosen.values()]
             cells = ", ".join(f"cells[{at + 1}]" for at in range(len(chosen)))

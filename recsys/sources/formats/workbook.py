@@ -1,7 +1,9 @@
 """Excel and OpenDocument workbooks. Every cell is read as text."""
 
+import re
 import zipfile
 from datetime import date, time
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +15,7 @@ from recsys.sources.formats.part import HEADER_LINES, Part
 from recsys.sources.formats.unpacking import members
 from recsys.sources.source import Dialect
 
+MAX_CELLS = 50_000_000
 _EXACT = 1e15
 """A spreadsheet keeps 15 digits of a number."""
 
@@ -43,7 +46,9 @@ def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            members(archive, name)
+            for member in members(archive, name):
+                if member.filename.startswith("xl/worksheets/"):
+                    _refuse_vast(archive.read(member), name)
     try:
         with CalamineWorkbook.from_path(path) as book:
             for title in listed:
@@ -57,6 +62,18 @@ def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
             }
     except CalamineError as error:
         raise InputError(f"{name}: it is not a workbook ({error}). Save it again.") from None
+
+
+def _refuse_vast(sheet: bytes, name: str) -> None:
+    """The reader holds every cell up to the furthest one, however empty the rest is."""
+    filled = re.findall(rb'c r="([A-Z]+)(\d+)"[^>/]*>', sheet)
+    rows = max((int(row) for _, row in filled), default=0)
+    last = max({letters for letters, _ in filled}, key=lambda one: (len(one), one), default=b"")
+    if rows * reduce(lambda count, letter: count * 26 + letter - 64, last, 0) > MAX_CELLS:
+        raise InputError(
+            f"{name}: a sheet reaches column {last.decode()} and row {rows:,}, over the limit of "
+            f"{MAX_CELLS:,} cells. Delete any stray cell far from the table, or save it as CSV."
+        )
 
 
 def _header(rows: list[list], wanted: Wanted, dialect: Dialect) -> tuple[list[str], int]:

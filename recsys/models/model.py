@@ -10,6 +10,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys.options import Options
+from recsys.serving.rerank import Rerank
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Length, Period
 from recsys.splits.training import Training
@@ -47,6 +48,8 @@ class Model(Options):
     """What tables and the report call this model. Empty: its name."""
     tune: Tune | None = None
     """Search for the best options. Empty: use them as they are."""
+    rerank: Rerank = Rerank()
+    """Trade some accuracy for variety, or for less popular items."""
 
     personalised: ClassVar[bool] = True
 

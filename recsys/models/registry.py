@@ -2,6 +2,7 @@
 
 from recsys.models.again import Again
 from recsys.models.als import Als
+from recsys.models.biases import Biases
 from recsys.models.content import Content
 from recsys.models.ease import Ease
 from recsys.models.item_knn import ItemKnn
@@ -14,7 +15,9 @@ from recsys.models.rp3beta import Rp3Beta
 from recsys.models.sar import Sar
 from recsys.models.scouts import Scouts
 from recsys.models.sequential_rules import SequentialRules
+from recsys.models.svd import Svd
 from recsys.models.trending import Trending
+from recsys.models.user_mean import UserMean
 from recsys.models.watchlist import Watchlist
 
 MODELS: list[type[Model]] = [
@@ -33,6 +36,9 @@ MODELS: list[type[Model]] = [
     Rp3Beta,
     Ease,
     Sar,
+    UserMean,
+    Biases,
+    Svd,
 ]
 
 

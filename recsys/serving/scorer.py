@@ -14,6 +14,11 @@ class Scorer(ABC):
     """What the run should say about this fit, such as a catalogue that was capped."""
     reason: str = "ranked here by the model"
     """Why an item is shown, where the scorer can say nothing more particular."""
+    concurrent: bool = True
+    """False if `scores` must be called from the thread that fitted it, one block after another."""
+
+    def expect(self, users: np.ndarray, depth: int) -> None:  # noqa: B027
+        """Called before `scores`, with all who will be served and how many items each may see."""
 
     @abstractmethod
     def scores(self, users: np.ndarray) -> np.ndarray:
@@ -25,8 +30,10 @@ class Scorer(ABC):
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Text for each place of `items`, a list for each user; "" if the model gave it nothing."""
-        scores = np.take_along_axis(self.scores(users), items, axis=1)
-        return np.where((scores != 0) & (scores > -np.inf), np.array(self.reason, object), "")
+        scores = self.scores(users)
+        shown = np.take_along_axis(scores, items, axis=1)
+        tied_at_zero = (shown == 0) & (np.count_nonzero(scores == 0, axis=1, keepdims=True) > 1)
+        return np.where(tied_at_zero | (shown == -np.inf), "", np.array(self.reason, object))
 
     def noting(self, note: str, when: bool = True) -> Self:
         if when:

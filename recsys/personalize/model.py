@@ -1,0 +1,94 @@
+"""The options of a `personalize` model."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from recsys.errors import ModelError
+from recsys.models.model import Model
+from recsys.models.user_features import UserFeatures
+from recsys.options import Location
+from recsys.serving.scorer import Scorer
+from recsys.splits.calendar import Moment
+from recsys.splits.training import Training
+
+MOST_RESULTS = 500
+Recipe = Literal[
+    "aws-user-personalization",
+    "aws-user-personalization-v2",
+    "aws-personalized-ranking",
+    "aws-personalized-ranking-v2",
+    "aws-popularity-count",
+]
+LearnFrom = Literal["likes", "all"]
+_EXPLORING = "aws-user-personalization"
+
+
+class Personalize(Model):
+    """Amazon Personalize. Training it costs money, so a run shows its plan and needs consent."""
+
+    name: Literal["personalize"] = "personalize"
+    recipe: Recipe = "aws-user-personalization"
+    """The service's algorithm."""
+    user_features: UserFeatures = "none"
+    """What the service is told about people."""
+    learn_from: LearnFrom = "likes"
+    """Train on the likes, or on every event."""
+    inference: Literal["batch", "campaign"] = "batch"
+    """Get the lists from a batch job, or from a campaign that is deleted afterwards."""
+    exploration: float = Field(0, ge=0, le=1)
+    """The weight of exploration, for aws-user-personalization. The service's own default is 0.3."""
+    candidates: str | None = None
+    """For a ranking recipe: the label of the model whose best items it re-ranks."""
+    candidate_count: int = Field(MOST_RESULTS, ge=1, le=MOST_RESULTS)
+    """How many items a ranking recipe re-ranks for each user."""
+    campaign_arn: str | None = Field(None, pattern=r"^arn:[a-z-]+:personalize:[^:]+:\d*:campaign/.")
+    """Score this existing campaign, and create nothing."""
+    batch_output: Location | None = None
+    """Score this output of a batch job (a file or a folder), and create nothing."""
+    trained_until: Moment | None = None
+    """For an existing campaign or output: it learnt from nothing at or after this time."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.campaign_arn and self.batch_output:
+            raise ValueError("set campaign_arn or batch_output, not both.")
+        if not self.trains and self.trained_until is None:
+            raise ValueError(
+                "an existing campaign or batch output needs trained_until, the date before which "
+                "all its training events lie. Without it, it may have seen the answers."
+            )
+        if self.trains and self.trained_until is not None:
+            raise ValueError("trained_until goes with campaign_arn or batch_output.")
+        if self.ranks and self.candidates is None:
+            raise ValueError(f"{self.recipe} re-ranks: set candidates to another model's label.")
+        if self.candidates is not None and not self.ranks:
+            raise ValueError("candidates goes with a ranking recipe and the service itself.")
+        if self.exploration and (self.recipe != _EXPLORING or not self.trains):
+            raise ValueError(f"exploration can be set only when training {_EXPLORING}.")
+        return self
+
+    @property
+    def trains(self) -> bool:
+        return not (self.campaign_arn or self.batch_output)
+
+    @property
+    def ranks(self) -> bool:
+        return "ranking" in self.recipe and not self.batch_output
+
+    @property
+    def solution_request(self) -> dict[str, Any]:
+        events = {"eventType": "like"} if self.learn_from == "likes" else {}
+        return {"recipeArn": f"arn:aws:personalize:::recipe/{self.recipe}", **events}
+
+    @property
+    def inference_config(self) -> dict[str, Any]:
+        weight = {"explorationWeight": str(float(self.exploration))}
+        return {"itemExplorationConfig": weight} if self.recipe == _EXPLORING else {}
+
+    def fit(self, past: Training) -> Scorer:
+        raise ModelError("Amazon Personalize runs only as a model of its own in `recsys evaluate`.")
+
+    def depends_on(self) -> list[Path] | None:
+        return None

@@ -13,7 +13,7 @@ from recsys.models.scorers import Factors
 from recsys.serving.scorer import Scorer
 from recsys.splits.training import Training
 
-STEPS = 3
+STEPS = 2
 
 
 class Als(Collaborative):
@@ -130,11 +130,24 @@ def _apply(
     """The loss's gradient at `vector`; with a target of 0, its Hessian times `vector`."""
     for at in range(len(vector)):
         result[at] = scale[at] * vector[at]
-    for like in range(len(others)):
-        other = fixed[np.uint32(others[like])]
-        error = weights[like] * (_dot(other, vector) - target)
+    # Four likes at a time share the loads and stores of both loops, and their cache misses overlap.
+    last = len(others) - 1
+    for like in range(0, len(others), 4):
+        a, b = fixed[np.uint32(others[like])], fixed[np.uint32(others[min(like + 1, last)])]
+        c = fixed[np.uint32(others[min(like + 2, last)])]
+        d = fixed[np.uint32(others[min(like + 3, last)])]
+        by_a = by_b = by_c = by_d = -target
         for at in range(len(vector)):
-            result[at] += error * other[at]
+            by_a += a[at] * vector[at]
+            by_b += b[at] * vector[at]
+            by_c += c[at] * vector[at]
+            by_d += d[at] * vector[at]
+        by_a *= weights[like]
+        by_b *= weights[like + 1] if like + 1 <= last else np.float32(0)
+        by_c *= weights[like + 2] if like + 2 <= last else np.float32(0)
+        by_d *= weights[like + 3] if like + 3 <= last else np.float32(0)
+        for at in range(len(vector)):
+            result[at] += by_a * a[at] + by_b * b[at] + by_c * c[at] + by_d * d[at]
 
 
 @vector_kernel

@@ -49,7 +49,10 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
         cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
         raise ModelError(f'Model "{model.title}" failed at {context.name}: {cause}') from error
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
-    seconds = {"fit_seconds": fit, "recommend_seconds": ranking, **requests}
+    # A model that was trained elsewhere knows its own seconds.
+    seconds = getattr(
+        scorer, "seconds", {"fit_seconds": fit, "recommend_seconds": ranking, **requests}
+    )
     notes = [*scorer.notes]
     if isinstance(scorer, GivenLists):
         remarks = scorer.remarks(context.users, lists.top)

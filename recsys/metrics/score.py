@@ -1,0 +1,212 @@
+"""The metrics of lists made elsewhere, against a truth made elsewhere."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+import platformdirs
+from pydantic import Field, field_validator, model_validator
+
+from recsys.compute.heap import EMPTY
+from recsys.compute.sparse import tally
+from recsys.errors import InputError
+from recsys.log import Log
+from recsys.metrics.as_given import as_given, expect_a_match, with_items
+from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
+from recsys.metrics.reference import Background, Reference
+from recsys.metrics.registry import at_cutoffs
+from recsys.metrics.shown import Shown
+from recsys.options import Options, nearest
+from recsys.quality.ingest import Ingested, ingest_tables
+from recsys.quality.likes import like_index, threshold
+from recsys.quality.rejects import refuse_if_too_many
+from recsys.serving.layouts import TOP
+from recsys.sources.catalogue import complete, read_items
+from recsys.sources.lists import Listed, ListFormat, read_lists
+from recsys.sources.lists_truth import read_judgements
+from recsys.sources.locate import find_files
+from recsys.sources.source import Source
+from recsys.sources.table import Origin
+from recsys.splits.context import build_context
+from recsys.splits.training import Training
+
+Given = pd.DataFrame | Path | str
+
+
+class Scoring(Options):
+    """How lists are scored."""
+
+    k: int = Field(25, ge=1, le=1000)
+    """How many places of each list count."""
+    cutoffs: list[Annotated[int, Field(ge=1)]] = Field([], max_length=10)
+    """Also measure the first places: 10 gives ndcg@10, recall@10 and so on."""
+    like_above: float | None = None
+    """A score above this is a like. Empty: it follows the scale of the scores."""
+    context: str | None = None
+    """Which context's lists to score, if the file holds several."""
+    lists: ListFormat = Field(default_factory=ListFormat)
+    """How the lists are written."""
+    source: Source = Field(default_factory=lambda: Source(events="truth"))
+    """How the truth, the training events and the items are written."""
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _needs_no_location(cls, given: Any) -> Any:
+        return {"events": "truth"} | given if isinstance(given, dict) else given
+
+    @model_validator(mode="after")
+    def _cutoffs_within_k(self) -> Self:
+        if max(self.cutoffs, default=0) > self.k:
+            raise ValueError(f"the cut-off {max(self.cutoffs)} is past k, {self.k}. Raise k.")
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    metrics: dict[str, float]
+    per_user: pd.DataFrame
+    """`user_id`, then a column for each metric that has a value for each user."""
+    counts: dict[str, int]
+    """Test users, and all that is amiss with their lists."""
+    notes: list[str]
+
+
+def score(
+    lists: Given,
+    truth: Given,
+    train: Given | None = None,
+    items: Given | None = None,
+    **options: Any,
+) -> Scored:
+    """Judge lists exactly as given. Each table is a frame or a file; `options` are `Scoring`'s.
+
+    >>> lists = pd.DataFrame({"user_id": ["ann"], "items": [["x", "a"]]})
+    >>> truth = pd.DataFrame({"user_id": ["ann"], "item_id": ["a"]})
+    >>> score(lists, truth, k=2).metrics["mrr"]
+    0.5
+    """
+    how = Scoring(**options)
+    listed = _one_context(read_lists(_origins(lists), how.lists, "lists."), how.context)
+    notes = list(listed.notes)
+    known, past, scale = _read_background(train, items, how, notes)
+    judged = _read_truth(_origins(truth), how, scale, notes)
+    likes = judged[judged.like]
+    if likes.empty:
+        raise InputError("The truth holds no like, so there is no test user. Set like_above.")
+    named = listed.places.item_id.cat.categories
+    expect_a_match(listed.name, "user", listed.lists.user_id, judged.user_id, "the truth")
+    heard_of = [judged.item_id, *([] if known is None else [known.item_id])]
+    expect_a_match(listed.name, "item", named, pd.concat(heard_of), "the truth")
+    users, reference = _reference(likes, named, known, past)
+    row = pd.Index(listed.lists.user_id).get_indexer(users)
+    tested = listed.lists.user_id.isin(users).to_numpy()
+    given = as_given(listed.where(tested), reference.items.item_id, how.k)
+    places = np.full((len(users), how.k), EMPTY, np.int32)
+    places[row >= 0] = given.items
+    shown = Shown(reference, places, how.k)
+    counts = _counts(shown, given.repeats, int((~tested).sum()))
+    return _scored(shown, users, how.cutoffs, counts, notes)
+
+
+def _origins(given: Given) -> Sequence[Origin]:
+    if isinstance(given, pd.DataFrame):
+        return [given]
+    return find_files(str(given), platformdirs.user_cache_path("recsys") / "downloads")
+
+
+def _one_context(listed: Listed, context: str | None) -> Listed:
+    contexts = sorted(set(listed.lists.get("context", [])))
+    if context is None and len(contexts) < 2:
+        return listed
+    if context not in contexts:
+        cure = nearest(context or "", contexts[:20]) if contexts else "It has no context column."
+        raise InputError(f"{listed.name}: name one of its contexts with --context. {cure}")
+    return listed.where(np.asarray(listed.lists.context == context))
+
+
+def _read_log(
+    tables: dict[str, Sequence[Origin]], source: Source, like_above: float | None, notes: list[str]
+) -> tuple[Log, Ingested]:
+    ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
+    above, why = threshold(ingested.scale, like_above)
+    notes += ingested.notes + ([f"like_above is {above:g}: {why}."] if ingested.scale else [])
+    events = ingested.log.events
+    events = replace(events, like=like_index(events.kind, events.score, above))
+    return replace(ingested.log, events=events), ingested
+
+
+def _read_background(
+    train: Given | None, items: Given | None, how: Scoring, notes: list[str]
+) -> tuple[pd.DataFrame | None, Training | None, str | None]:
+    """All that is known of items, the training events, and the scale of their scores."""
+    tables = {"items": _origins(items)} if items is not None else {}
+    if train is not None:
+        tables["events"] = _origins(train)
+        log, ingested = _read_log(tables, how.source, how.like_above, notes)
+        events = log.events
+        context = build_context(log, "", events, events[:0], int(events.time[-1]) + 1, False)
+        return log.items, context.past, ingested.scale
+    if items is None:
+        return None, None, None
+    table = read_items(tables["items"], how.source)
+    refuse_if_too_many(table.rows, how.source.max_rejected)
+    notes += table.notes
+    return complete(table.frame, table.frame.item_id, None), None, None
+
+
+def _read_truth(
+    origins: Sequence[Origin], how: Scoring, scale: str | None, notes: list[str]
+) -> pd.DataFrame:
+    """`user_id`, `item_id` and `like`. The training events' scale holds for the truth too."""
+    if (judged := read_judgements(origins, how.source)) is not None:
+        return judged.assign(like=judged.relevance > (how.like_above or 0))
+    source = how.source.model_copy(update={"scale": how.source.scale or scale})
+    log, _ = _read_log({"events": origins}, source, how.like_above, notes)
+    return log.frame(log.events)
+
+
+def _reference(
+    likes: pd.DataFrame, listed: pd.Index, known: pd.DataFrame | None, past: Training | None
+) -> tuple[pd.Index, Reference]:
+    """The test users, sorted as text, and what their lists are judged against."""
+    first = past.items if past else complete(None, likes.item_id[:0], None) if known is None else known
+    items = with_items(first, known, listed, likes.item_id)
+    user, users = pd.factorize(likes.user_id, sort=True)
+    item = pd.Index(items.item_id).get_indexer(likes.item_id)
+    truth = tally(user, item, (len(users), len(items))).sign()
+    if past is None:
+        return users, Reference(truth, items, len(first))
+    everyone = pd.Index(past.users.user_id)
+    everyone = everyone.append(users.difference(everyone))
+    past = replace(past, users=everyone.to_frame(False, "user_id"), repeats=True)
+    background = Background.of(past, everyone.get_indexer(users), len(items))
+    if not truth.multiply(background.history).nnz:
+        background = replace(background, history=None)
+    return users, Reference(truth, items, past.catalogue_size, background)
+
+
+def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:
+    served, size = shown.length > 0, shown.reference.catalogue_size
+    counts = {
+        "test users": len(served),
+        "unserved users": np.count_nonzero(~served),
+        "lists of users with no truth": untested,
+        "empty slots": (shown.k - shown.length[served]).sum() - repeats,
+        "repeats": repeats,
+    }
+    counts |= {"unknown items": np.count_nonzero(shown.items >= size)} if size else {}
+    return {name: int(count) for name, count in counts.items()}
+
+
+def _scored(
+    shown: Shown, users: pd.Index, cutoffs: list[int], counts: dict[str, int], notes: list[str]
+) -> Scored:
+    measures = measure_shown({TOP: shown}, {EVERYONE: np.arange(len(users))}, at_cutoffs(cutoffs))
+    per_user = measures.per_user[TOP]
+    metrics = per_user.mean().dropna().to_dict() | measures.sets.set_index("metric").value.to_dict()
+    notes = [*dict.fromkeys(notes), *left_out_notes(measures.left_out)]
+    return Scored(metrics, users.to_frame(False, "user_id").join(per_user), counts, notes)

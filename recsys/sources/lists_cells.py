@@ -1,0 +1,78 @@
+"""A column of items, whose cells hold one item each or a whole list."""
+
+import ast
+import json
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.errors import InputError
+from recsys.sources.cells import TEXT, Coded, read_ids
+from recsys.sources.columns import ITEM, Wanted, names, plain
+from recsys.sources.table import Table
+
+PLURALS = names(
+    "items itemids itemlist recommendeditems recommendations recs products productids movies "
+    "movieids list ranking topk slate predictions prediction"
+)
+ITEMS = (*ITEM, "docno", "docid", "recommendeditem", "recommendeditemid", *PLURALS)
+_ENTRY = Wanted({"item_id": (*ITEMS, "id")})
+
+
+def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
+    """The items and, if cells hold lists, the row that each comes from."""
+    column, place = table.columns.pop("item_id"), table.place("item_id")
+    if not pa.types.is_nested(column.type):
+        cells = read_ids(column)
+        text = cells.values
+        bracketed = pc.all(pc.match_substring_regex(text, r"(?s)^(\[.*\])?$")).as_py()
+        ordered = "rank" in table or "score" in table
+        if bracketed and pc.any(pc.not_equal(text, "")).as_py():
+            lists = pa.array([_parse(cell, place) for cell in text.to_pylist()], pa.list_(TEXT))
+        elif plain(table.headers["item_id"]) in PLURALS and not ordered:
+            marks = (mark for mark in "|;," if pc.any(pc.match_substring(text, mark)).as_py())
+            lists = pc.split_pattern_regex(text, re.escape(next(marks, "")) or r"\s+")
+        else:
+            return cells, None
+        column = pa.chunked_array([lists.take(cells.codes)])
+    if pa.types.is_struct(column.type):
+        raise InputError(f"{place}: a cell must hold an item's id or a list of them.")
+    lists = column.combine_chunks()
+    entries = pc.list_flatten(lists)
+    if pa.types.is_struct(entries.type):
+        entries = entries.field(_ENTRY.choose(entries.type.names, place)["item_id"])
+    return read_ids(entries), np.array(pc.list_parent_indices(lists))
+
+
+def _parse(cell: str, place: str) -> list[str | None]:
+    """A list as JSON, Python or NumPy writes it."""
+    try:
+        entries = json.loads(cell or "[]", parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        entries = _printed(cell, place)
+    return [_id_of(entry, place) for entry in entries]
+
+
+def _printed(cell: str, place: str) -> list[Any]:
+    cell = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", cell)
+    if re.search(r"[\s,]\.\.\.[\s,]", cell):
+        raise InputError(f'{place}: a list was shortened with "..." when it was printed.')
+    words = re.findall(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,]+""", cell[1:-1])
+    try:
+        if any(word[0] in "({[" for word in words):
+            return list(ast.literal_eval(cell))
+        return [ast.literal_eval(word) if word[0] in "'\"" else word for word in words]
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise InputError(f"{place}: {cell[:60]} is not a list. Write it as JSON.") from None
+
+
+def _id_of(entry: Any, place: str) -> str | None:
+    """An entry is an id, an object with one, or a pair of an id and its score."""
+    if isinstance(entry, dict):
+        entry = [*entry.values()][_ENTRY.choose([*map(str, entry)], place)["item_id"]]
+    elif isinstance(entry, list | tuple):
+        entry = next(iter(entry), None)
+    return None if entry is None else str(entry)

@@ -6,8 +6,11 @@ from prefect.states import State
 from recsys.metrics import measure as metrics
 from recsys.metrics.reference import Reference
 from recsys.metrics.registry import METRICS, at_cutoffs
+from recsys.serving.layouts import Layouts
 from recsys.serving.lists import Lists
+from recsys.splits.context import Context
 from recsys.store.stages import Output, Stage
+from recsys.study import Study
 from tasks import markdown
 from tasks.loading import CORES, ContextRef, shared
 from tasks.stage import Job, run_stage, stage_task
@@ -15,37 +18,41 @@ from tasks.stage import Job, run_stage, stage_task
 
 @stage_task("measure {lists.model} at {context.name}")
 def measure(job: Job, context: ContextRef, split: Stage, lists: Stage) -> State[Stage]:
-    layouts = job.study.layouts
-    asked = [job.study.metric, *at_cutoffs(getattr(job.study, "cutoffs", []))]
+    layouts, asked = job.study.layouts, asked_for(job.study)
 
     def compute() -> Output:
-        stored, segments = (lists.table("lists"), lists.table("users")), split.frame("segments")
+        segments, seconds = split.frame("segments"), lists.facts["seconds"]
+        ratings = lists.frame("ratings") if "ratings" in lists.files else None
         with CORES:
             made = context.load()
-            page = layouts.page(made.past)
+            shown, page = stored_lists(lists, made, layouts), layouts.page(made.past)
             reference = shared("reference", context.digest, lambda: Reference.of(made))
-            shown = Lists.from_tables(*stored, made.items.item_id, layouts.top, page)
-            result = metrics.measure(
-                shown, reference, page, segments, lists.facts["seconds"], asked
-            )
-        tables = {name: made.user_ids.to_frame().join(one) for name, one in result.per_user.items()}
+            result = metrics.measure(shown, reference, page, segments, seconds, asked, ratings)
+        users = made.user_ids.to_frame()
+        tables = {name: users.join(one) for name, one in result.per_user.items()}
         means = pd.DataFrame({name: one.mean() for name, one in result.per_user.items()})
         preview = markdown.table(means.reset_index(names="metric"), len(means))
         notes = metrics.left_out_notes(result.left_out)
         artifact = markdown.page(f"{lists.model} at {made.name}", preview, notes=notes)
-        return Output(
-            tables | {"sets": result.sets}, artifact, {"left_out": result.left_out}, notes
-        )
+        facts = {"left_out": result.left_out}
+        return Output(tables | {"sets": result.sets}, artifact, facts, notes)
 
-    inputs = (
-        context.digest,
-        layouts,
-        split.digest,
-        lists.digest,
-        lists.model,
-        sorted({*asked} - {*METRICS}),
-    )
+    inputs = context.digest, layouts, split.digest, lists.digest, lists.model, asked
     return run_stage(job, "measure", "metrics", inputs, compute, context.name, lists.model)
+
+
+def asked_for(study: Study) -> list[str]:
+    """The metrics that the study needs beyond the usual ones."""
+    gated = [gate.metric for gate in getattr(study, "gates", []) if gate.metric]
+    names = dict.fromkeys([*at_cutoffs(study.cutoffs), study.metric, *gated])
+    return [name for name in names if name not in METRICS]
+
+
+def stored_lists(stage: Stage, context: Context, layouts: Layouts) -> Lists:
+    tables = stage.table("lists"), stage.table("users")
+    return Lists.from_tables(
+        *tables, context.items.item_id, layouts.top, layouts.page(context.past)
+    )
 
 
 def stored_measures(stage: Stage) -> metrics.Measures:

@@ -34,7 +34,7 @@ def precision(shown: Shown) -> PerUser:
 @metric(better="higher")
 def recall(shown: Shown) -> PerUser:
     """Share of the items that the user liked which the list showed."""
-    return shown.hits.total() / shown.reference.truth_size
+    return ratio(shown.hits.total(), shown.reference.truth_size)
 
 
 @metric(better="higher", layouts=(TOP,))
@@ -46,26 +46,27 @@ def mrr(shown: Shown) -> PerUser:
 @metric(better="higher", layouts=(TOP,))
 def map(shown: Shown) -> PerUser:
     """Sum of the precision at each hit, over the number of hits that the list could hold."""
-    return _precision_at_hits(shown) / np.minimum(shown.reference.truth_size, shown.k)
+    return ratio(_precision_at_hits(shown), np.minimum(shown.reference.truth_size, shown.k))
 
 
 @metric(better="higher", layouts=(TOP,))
 def map_trec(shown: Shown) -> PerUser:
     """Sum of the precision at each hit, over the number of items liked, as in trec_eval."""
-    return _precision_at_hits(shown) / shown.reference.truth_size
+    return ratio(_precision_at_hits(shown), shown.reference.truth_size)
 
 
 @metric(better="higher", layouts=(TOP,))
 def mar(shown: Shown) -> PerUser:
     """Mean of the recall at ranks 1 to k."""
-    return shown.hits.total(shown.k + 1 - shown.hits.rank) / shown.k / shown.reference.truth_size
+    ranks_with_hit = shown.hits.total(shown.k + 1 - shown.hits.rank)
+    return ratio(ranks_with_hit, shown.k * shown.reference.truth_size)
 
 
 @metric(better="higher", layouts=(TOP,))
 def r_precision(shown: Shown) -> PerUser:
     """Share of the first R places that hold a hit, for a user who liked R items."""
     size = shown.reference.truth_size
-    return shown.hits.total(shown.hits.rank <= size[shown.hits.user]) / size
+    return ratio(shown.hits.total(shown.hits.rank <= size[shown.hits.user]), size)
 
 
 @metric(better="lower", layouts=(PAGE,))

@@ -1,15 +1,20 @@
 """Lists that no ranker touches: they are judged exactly as given."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from recsys.compute.heap import EMPTY
+from recsys.compute.sparse import tally
 from recsys.errors import InputError
+from recsys.log import Log
+from recsys.metrics.reference import Background, Reference
 from recsys.sources.catalogue import complete
 from recsys.sources.lists import Listed
+from recsys.splits.context import context_between
+from recsys.splits.training import Training
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +38,40 @@ def as_given(listed: Listed, item_ids: pd.Series, k: int) -> AsGiven:
     return AsGiven(items, int(repeats))
 
 
-def with_items(first: pd.DataFrame, known: pd.DataFrame | None, *ids: Iterable) -> pd.DataFrame:
-    """`first`, then every other item that is named, with what `known` says of it."""
-    named = pd.concat([pd.Series(some, dtype="str") for some in ids]).drop_duplicates()
+def known_at(log: Log, time: int) -> Training | None:
+    """The log as it stood then; None if nobody had had any item yet."""
+    if not log.events[: log.events.count_before(time)].consumed.any():
+        return None
+    return context_between(log, "", time, time, repeats=True).past
+
+
+def reference_for(
+    users: pd.Index,
+    likes: pd.DataFrame,
+    listed: pd.Index,
+    known: pd.DataFrame | None,
+    past: Training | None,
+) -> Reference:
+    """`users` has the id for each list, `likes` a `row` of it and an `item_id`.
+
+    `listed` are the ids of the lists' items. With no `past`, the `known` items are the catalogue.
+    """
+    known = complete(None, likes.item_id[:0], None) if known is None else known
+    first = known if past is None else past.items
+    named = pd.concat([listed.to_series(), likes.item_id]).drop_duplicates()
     others = named[~named.isin(first.item_id) & (named != "")].sort_values(ignore_index=True)
-    return pd.concat([first, complete(known, others, None)], ignore_index=True)
+    items = pd.concat([first, complete(known, others, None)], ignore_index=True)
+    item = pd.Index(items.item_id).get_indexer(likes.item_id)
+    truth = tally(likes.row.to_numpy(), item, (len(users), len(items))).sign()
+    if past is None:
+        return Reference(truth, items, len(first))
+    everyone = pd.Index(past.users.user_id)
+    everyone = everyone.append(users.difference(everyone))
+    past = replace(past, users=everyone.to_frame(False, "user_id"))
+    background = Background.of(past, everyone.get_indexer(users), len(items))
+    if not truth.multiply(background.history).nnz:
+        background = replace(background, history=None)
+    return Reference(truth, items, past.catalogue_size, background)
 
 
 def expect_a_match(name: str, noun: str, given: Iterable, known: Iterable, where: str) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from recsys.metrics.exposure import Exposure
 from recsys.metrics.item_groups import category_recalls
+from recsys.metrics.rating import RATING, rating_errors
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import METRICS, Metric, metric_named
 from recsys.metrics.shown import Shown
@@ -36,18 +37,19 @@ def measure(
     segments: pd.DataFrame,
     seconds: dict[str, float],
     asked: Iterable[str] = (),
+    ratings: pd.DataFrame | None = None,
 ) -> Measures:
     """`segments` has a row for each test user, and a column for each way of grouping them.
 
-    `asked` names metrics beyond the usual ones, such as `ndcg@10`.
+    `asked` names metrics beyond the usual ones, such as `ndcg@10`, and `ratings` are the
+    predictions of a model that predicts scores.
     """
     measures = measure_shown(layouts_of(lists, reference, page), groups_of(segments), asked)
-    timed = [
-        (layout, EVERYONE, *entry, len(segments))
-        for layout in measures.per_user
-        for entry in seconds.items()
-    ]
-    rows = [*measures.sets.itertuples(index=False), *timed]
+    rows = [*measures.sets.itertuples(index=False)]
+    for layout in measures.per_user:
+        rows += [(layout, EVERYONE, *timing, len(segments)) for timing in seconds.items()]
+    if ratings is not None:
+        rows += [(RATING, EVERYONE, *error) for error in rating_errors(ratings)]
     return replace(measures, sets=pd.DataFrame(rows, columns=SET_COLUMNS))
 
 

@@ -12,12 +12,10 @@ import platformdirs
 from pydantic import Field, field_validator, model_validator
 
 from recsys.compute.heap import EMPTY
-from recsys.compute.sparse import tally
 from recsys.errors import InputError
 from recsys.log import Log
-from recsys.metrics.as_given import as_given, expect_a_match, with_items
+from recsys.metrics.as_given import as_given, expect_a_match, known_at, reference_for
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
-from recsys.metrics.reference import Background, Reference
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
 from recsys.options import Options, nearest
@@ -27,11 +25,10 @@ from recsys.quality.rejects import refuse_if_too_many
 from recsys.serving.layouts import TOP
 from recsys.sources.catalogue import complete, read_items
 from recsys.sources.lists import Listed, ListFormat, read_lists
-from recsys.sources.lists_truth import read_judgements
+from recsys.sources.lists_judged import read_judgements
 from recsys.sources.locate import find_files
 from recsys.sources.source import Source
 from recsys.sources.table import Origin
-from recsys.splits.context import build_context
 from recsys.splits.training import Training
 
 Given = pd.DataFrame | Path | str
@@ -101,7 +98,8 @@ def score(
     expect_a_match(listed.name, "user", listed.lists.user_id, judged.user_id, "the truth")
     heard_of = [judged.item_id, *([] if known is None else [known.item_id])]
     expect_a_match(listed.name, "item", named, pd.concat(heard_of), "the truth")
-    users, reference = _reference(likes, named, known, past)
+    user, users = pd.factorize(likes.user_id, sort=True)
+    reference = reference_for(users, likes.assign(row=user), named, known, past)
     row = pd.Index(listed.lists.user_id).get_indexer(users)
     tested = listed.lists.user_id.isin(users).to_numpy()
     given = as_given(listed.where(tested), reference.items.item_id, how.k)
@@ -147,9 +145,7 @@ def _read_background(
     if train is not None:
         tables["events"] = _origins(train)
         log, ingested = _read_log(tables, how.source, how.like_above, notes)
-        events = log.events
-        context = build_context(log, "", events, events[:0], int(events.time[-1]) + 1, False)
-        return log.items, context.past, ingested.scale
+        return log.items, known_at(log, int(log.events.time[-1]) + 1), ingested.scale
     if items is None:
         return None, None, None
     table = read_items(tables["items"], how.source)
@@ -167,26 +163,6 @@ def _read_truth(
     source = how.source.model_copy(update={"scale": how.source.scale or scale})
     log, _ = _read_log({"events": origins}, source, how.like_above, notes)
     return log.frame(log.events)
-
-
-def _reference(
-    likes: pd.DataFrame, listed: pd.Index, known: pd.DataFrame | None, past: Training | None
-) -> tuple[pd.Index, Reference]:
-    """The test users, sorted as text, and what their lists are judged against."""
-    first = past.items if past else complete(None, likes.item_id[:0], None) if known is None else known
-    items = with_items(first, known, listed, likes.item_id)
-    user, users = pd.factorize(likes.user_id, sort=True)
-    item = pd.Index(items.item_id).get_indexer(likes.item_id)
-    truth = tally(user, item, (len(users), len(items))).sign()
-    if past is None:
-        return users, Reference(truth, items, len(first))
-    everyone = pd.Index(past.users.user_id)
-    everyone = everyone.append(users.difference(everyone))
-    past = replace(past, users=everyone.to_frame(False, "user_id"), repeats=True)
-    background = Background.of(past, everyone.get_indexer(users), len(items))
-    if not truth.multiply(background.history).nnz:
-        background = replace(background, history=None)
-    return users, Reference(truth, items, past.catalogue_size, background)
 
 
 def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from recsys.errors import InputError
 from recsys.options import Location, Options
@@ -67,6 +68,11 @@ class ListFormat(Dialect):
 class ListFile(ListFormat):
     path: Location
     """A file, a folder or a glob."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_location(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
 
     @field_validator("path")
     @classmethod
@@ -139,7 +145,10 @@ def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> List
 
 def _wanted(form: ListFormat, zone: str | None) -> Wanted:
     named = form.columns.model_dump(exclude_none=True)
-    required, optional = {"user_id": USERS, "item_id": ITEMS}, _ORDER | (_ONLINE if zone else _OFFLINE)
+    required, optional = (
+        {"user_id": USERS, "item_id": ITEMS},
+        _ORDER | (_ONLINE if zone else _OFFLINE),
+    )
     if zone:
         required["timestamp"] = optional.pop("timestamp")
     # A column that is named must be there, under that name and no other.
@@ -199,7 +208,11 @@ def _order(
         score = table.numbers("score")
         _refuse(table, kept & ~(score < np.inf), "has a score that is not a number")
         return None, score
-    unused = f" If one of {', '.join(table.unused[:12])} gives it, name it in columns.rank or columns.score." if table.unused else ""
+    unused = (
+        f" If one of {', '.join(table.unused[:12])} gives it, name it in columns.rank or columns.score."
+        if table.unused
+        else ""
+    )
     notes.append(f"{table.name} has no rank or score, so its rows give the order.{unused}")
     return pd.Series(number).groupby(number).cumcount().to_numpy() + 1.0, None
 

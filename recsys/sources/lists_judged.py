@@ -27,7 +27,11 @@ def read_judgements(origins: Sequence[Origin], source: Source) -> pd.DataFrame |
     user, (item, rows) = table.ids("user_id"), read_entries(table)
     judged = rows is None and "relevance" in table and "rating" not in table
     header = [table.headers["user_id"], table.headers["item_id"]]
-    if rows is None and not judged and Wanted({"user_id": USER, "item_id": ITEM}, named=named).fits(header):
+    if (
+        rows is None
+        and not judged
+        and Wanted({"user_id": USER, "item_id": ITEM}, named=named).fits(header)
+    ):
         return None
     users = user.text() if rows is None else user.text().take(rows)
     frame = pd.DataFrame({"user_id": users.to_pandas(), "item_id": item.text().to_pandas()})

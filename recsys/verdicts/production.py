@@ -1,0 +1,90 @@
+"""The log of what was really served, and the likes that followed each list."""
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from recsys.errors import InputError
+from recsys.log import HOUR, Log
+from recsys.metrics.as_given import expect_a_match
+from recsys.options import nearest
+from recsys.sources.lists import Listed, ListFile, read_lists
+from recsys.splits.calendar import Length, Span, name_of
+
+MOST_VARIANTS = 50
+SOLE_VARIANT = "production"
+
+
+class Production(ListFile):
+    """A log of the lists that were served: user, item, rank, time and, if any, variant."""
+
+    within: Length | None = None
+    """How long after a list a like counts for it. Empty: the split's window, or else 7d."""
+    control: str | None = Field(None, max_length=200)
+    """The variant that others are tested against. Empty: `control`, or else the most served."""
+
+    def read(self, log: Log) -> Listed:
+        """The lists that the log can judge, each with a `variant`."""
+        if not log.timed:
+            raise InputError("production: the log has no times, so no like follows any list.")
+        listed = read_lists(self.files(), self, "production.", log.timezone)
+        lists, items = listed.lists, listed.places.item_id.cat.categories
+        expect_a_match(listed.name, "user", lists.user_id, log.users.user_id, "the log")
+        expect_a_match(listed.name, "item", items, log.items.item_id, "the log")
+        lists["variant"] = lists.get("variant", SOLE_VARIANT)
+        if lists.variant.nunique() > MOST_VARIANTS:
+            raise InputError(
+                f"{listed.name} has over {MOST_VARIANTS} variants. Name the right column in "
+                'production.columns.variant, or set it to "none".'
+            )
+        return _during(listed, log)
+
+    def control_of(self, variants: pd.Series) -> str:
+        served = list(
+            variants.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+        )
+        if self.control is not None and self.control not in served:
+            cure = nearest(self.control, served)
+            raise InputError(f'production.control: no list is of "{self.control}". {cure}')
+        return self.control or min(served, key=lambda name: name.lower() != "control")
+
+
+def _during(listed: Listed, log: Log) -> Listed:
+    first, last = int(log.events.time[0]), int(log.events.time[-1])
+    judged = (listed.lists.time <= last + HOUR).to_numpy()
+    if not judged.any():
+        raise InputError(
+            f"{listed.name}: every list was served after the log, which runs from "
+            f"{name_of(first, log.timezone)} to {name_of(last, log.timezone)}. Check its times."
+        )
+    if late := np.count_nonzero(~judged):
+        listed.notes.append(
+            f"{listed.name}: {late:,} lists served after the log ends are left out."
+        )
+    return listed.where(judged)
+
+
+def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -> pd.DataFrame:
+    """`row` of `lists` and `item_id`, for each like and the user's latest list before it.
+
+    Without `repeats`, an item that the user had before the list does not count.
+    """
+    user = pd.Index(log.users.user_id).get_indexer(lists.user_id)
+    served = pd.DataFrame({"user": user.astype(np.int32), "served": lists.time, "row": lists.index})
+    events = log.events[log.events.consumed & np.isin(log.events.user, user)]
+    had = pd.DataFrame({"user": events.user, "item": events.item, "time": events.time})
+    had["first"] = had.groupby(["user", "item"]).time.transform("min")
+    visits = served[["user", "served"]].drop_duplicates().sort_values("served")
+    likes = had[events.like & ~events.undated]
+    visits["visit"] = np.arange(len(visits))
+    # Times would lose their last digits in a column that may hold NaN, so positions are joined.
+    likes = pd.merge_asof(likes, visits.rename(columns={"served": "time"}), on="time", by="user")
+    likes = likes.dropna(subset="visit")
+    likes["served"] = visits.served.to_numpy()[likes.visit.astype(int)]
+    soon = likes.time - likes.served < nanoseconds(within)
+    likes = likes[soon & (repeats | (likes["first"] >= likes.served))].merge(served)
+    return pd.DataFrame({"row": likes.row, "item_id": log.items.item_id.array.take(likes.item)})
+
+
+def nanoseconds(length: str) -> int:
+    return round(Span.parse(length).days * 24) * HOUR

@@ -1,0 +1,149 @@
+"""People like what they were shown, so an offline test flatters a model that imitates production."""
+
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recsys.compute.sparse import from_lists, tally
+from recsys.metrics import accuracy
+from recsys.metrics.reference import Reference
+from recsys.metrics.registry import Metric, metric_named
+from recsys.metrics.shown import Shown, ratio
+from recsys.sources.lists import Listed
+from recsys.splits.context import Context
+from recsys.splits.split import Cut
+from recsys.verdicts.intervals import ALPHA, Mean, interval
+from recsys.verdicts.paired import paired_test
+from recsys.verdicts.panel import Panel, Sums
+
+MOST_REVERSALS = 3
+OVERLAP, ALL_LIKES, UNSHOWN = "overlap", "all likes", "likes never shown"
+COLUMNS = ["model", "measure", "metric", "value", "low", "high", "users"]
+
+
+@dataclass(frozen=True, eq=False)
+class Imitation:
+    """One context's values."""
+
+    users: pd.Series
+    values: dict[tuple[str, str], np.ndarray]
+    """By model and measure, for each test user."""
+    likes: int
+    unshown_likes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Bias:
+    table: pd.DataFrame
+    """In `COLUMNS`."""
+    sentences: list[str]
+    reversed: bool
+
+
+def accuracy_metric(name: str) -> Metric:
+    """The study's metric if it measures accuracy, and else NDCG."""
+    whole = metric_named(name.partition("@")[0] if "[" not in name else name)
+    return metric_named(name if whole.partial or whole.name in vars(accuracy) else "ndcg")
+
+
+def served_in(listed: Listed, cut: Cut) -> np.ndarray:
+    """Which lists were served in the context's window. With no window, all."""
+    time = listed.lists.time.to_numpy()
+    return np.ones(len(time), bool) if cut.pivot is None else (time >= cut.pivot) & (time < cut.end)
+
+
+def imitation(
+    context: Context, cut: Cut, listed: Listed, tops: dict[str, np.ndarray], metric: Metric
+) -> Imitation:
+    """`tops` are each model's top lists."""
+    now = served_in(listed, cut)
+    so_far = now | (listed.lists.time.to_numpy() < (cut.pivot or 0))
+    showing, showed = (_shown_to(context, listed.where(lists)) for lists in (now, so_far))
+    whole = Reference.of(context)
+    unshown = replace(whole, truth=whole.truth - whole.truth.multiply(showed))
+    values = {}
+    for model, top in tops.items():
+        items, k = from_lists(top, len(context.items)), top.shape[1]
+        shared = ratio(items.multiply(showing).sum(axis=1), np.diff(items.indptr))
+        values[model, OVERLAP] = np.where(np.diff(showing.indptr), shared, np.nan)
+        for measure, reference in ((ALL_LIKES, whole), (UNSHOWN, unshown)):
+            found = metric(Shown(reference, top, k))
+            values[model, measure] = np.where(reference.truth_size, found, np.nan)
+    return Imitation(context.user_ids, values, whole.truth.nnz, unshown.truth.nnz)
+
+
+def _shown_to(context: Context, listed: Listed) -> csr_array:
+    """Test users × items, with 1 for each item that one of the lists showed."""
+    ids = listed.places.item_id.cat
+    user = pd.Index(context.user_ids).get_indexer(listed.lists.user_id)[listed.places.list]
+    item = pd.Index(context.items.item_id).get_indexer(ids.categories)[ids.codes]
+    known = (user >= 0) & (item >= 0)
+    return tally(user[known], item[known], context.truth.shape).sign()
+
+
+def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias:
+    keys = [key for one in list(contexts.values())[:1] for key in one.values]
+    if not keys:
+        said = "Production served no list in any test window, so no model is compared with it."
+        return Bias(pd.DataFrame(columns=COLUMNS), [said], False)
+    users = {name: one.users for name, one in contexts.items()}
+    panel = Panel(users, {name: pd.DataFrame(index=ids.index) for name, ids in users.items()})
+    values = {key: np.concatenate([one.values[key] for one in contexts.values()]) for key in keys}
+    mean = Mean.pooled(Sums.stack([panel.sums(column) for column in values.values()]))
+    low, high = interval(mean, np.zeros(1), np.ones(1), np.zeros(1, bool))
+    table = pd.DataFrame(keys, columns=["model", "measure"]).assign(
+        value=mean.value[:, 0], low=low[:, 0], high=high[:, 0], users=mean.count[:, 0].astype(int)
+    )
+    table["metric"] = table.measure.where(table.measure == OVERLAP, metric)
+    wide = table.pivot(index="model", columns="measure", values="value")
+    reversals = [
+        _reversal(pair, wide, _is_clear(pair, panel, values, dated)) for pair in _reversed(wide)
+    ]
+    shown = 1 - sum(one.unshown_likes for one in contexts.values()) / sum(
+        one.likes for one in contexts.values()
+    )
+    said = [f"Production had shown the user {shown:.0%} of the likes that test the models."]
+    if wide[OVERLAP].max() > 0:
+        closest = wide[OVERLAP].idxmax()
+        said.append(
+            f'"{closest}" is the most like production, which served {wide[OVERLAP].max():.0%} of its items.'
+        )
+    if reversals:
+        said += [
+            f"On the likes that production never showed, the order by {metric} changes.",
+            *reversals,
+        ]
+    elif len(wide) > 1 and wide[UNSHOWN].notna().all():
+        said.append(f"On the likes that production never showed, the order by {metric} holds.")
+    return Bias(table.loc[table.users > 0, COLUMNS], said, bool(reversals))
+
+
+def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:
+    """Pairs whose first is ahead on all likes and behind on the unshown; the best models first."""
+    before, after = wide[ALL_LIKES], wide[UNSHOWN]
+    pairs = [
+        (one, other)
+        for one, other in permutations(wide.index, 2)
+        if before[one] > before[other] and after[one] < after[other]
+    ]
+    return sorted(pairs, key=lambda pair: (-before[pair[0]], -after[pair[1]]))[:MOST_REVERSALS]
+
+
+def _is_clear(
+    pair: tuple[str, str], panel: Panel, values: dict[tuple[str, str], np.ndarray], dated: bool
+) -> bool:
+    gap = values[pair[1], UNSHOWN] - values[pair[0], UNSHOWN]
+    test = paired_test(Sums.stack([panel.sums(gap, signs=True)]), np.ones(1), dated)
+    return bool(test["p_uncorrected"][0, 0] < ALPHA / MOST_REVERSALS)
+
+
+def _reversal(pair: tuple[str, str], wide: pd.DataFrame, clear: bool) -> str:
+    one, other = (wide.loc[model] for model in pair)
+    return (
+        f'"{pair[0]}" leads "{pair[1]}" on all likes ({one[ALL_LIKES]:.4f} to '
+        f"{other[ALL_LIKES]:.4f}) and trails it on those never shown ({one[UNSHOWN]:.4f} to "
+        f"{other[UNSHOWN]:.4f}){'' if clear else ', by a gap that could be chance'}."
+    )

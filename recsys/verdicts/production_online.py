@@ -1,0 +1,167 @@
+"""What each variant of production achieved, and whether the variants differ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from recsys.log import DAY, HOUR, Log
+from recsys.metrics.as_given import as_given, known_at, reference_for
+from recsys.metrics.measure import measure_shown
+from recsys.metrics.shown import Shown
+from recsys.serving.layouts import TOP
+from recsys.sources.lists import Listed
+from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE, holm, sign_of
+from recsys.verdicts.intervals import ALPHA, Mean, interval
+from recsys.verdicts.paired import FEWEST_USERS
+from recsys.verdicts.panel import Panel, Sums
+from recsys.verdicts.production import following_likes, nanoseconds
+
+STRETCHES = 8
+"""Popularity and profiles are those at the start of a list's stretch of the production log."""
+EVERY_LIST, LIKED = "all", "followed by a like"
+TEST_COLUMNS = ["variant", "control", "metric", "difference", "low", "high", "p_value", "verdict"]
+
+
+@dataclass(frozen=True, eq=False)
+class Online:
+    metrics: pd.DataFrame
+    """`variant`, `scope`, `metric`, `value`, `low`, `high`, `lists` and `users`."""
+    tests: pd.DataFrame
+    """Each variant against the control, over all lists, in `TEST_COLUMNS`."""
+    sentences: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Trial:
+    k: int
+    within: str
+    repeats: bool
+    control: str
+    metric: str
+    asked: list[str]
+
+
+def judge_online(listed: Listed, log: Log, trial: Trial) -> Online:
+    lists = listed.lists
+    likes = following_likes(lists, log, trial.within, trial.repeats)
+    values, sets, counts = _measure(listed, likes, log, trial)
+    liked = lists.index.isin(likes.row)
+    scopes = {EVERY_LIST: np.ones(len(lists), bool), LIKED: liked}
+    means = [
+        _means(lists[rows], values[rows]).assign(scope=scope)
+        for scope, rows in scopes.items()
+        if rows.any()
+    ]
+    sizes = lists.groupby("variant").user_id.agg(lists="size", users="nunique")
+    metrics = pd.concat(
+        [*means, sets.join(sizes, on="variant").assign(scope=EVERY_LIST)], ignore_index=True
+    )
+    tests = _tests(lists, values, trial.control)
+    last = log.events.time[-1] + HOUR
+    counts[f"lists with less than {trial.within} of the log after them"] = np.count_nonzero(
+        lists.time + nanoseconds(trial.within) > last
+    )
+    amiss = "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+    notes = [*listed.notes, *([f"{listed.name}: {amiss}."] if amiss else [])]
+    columns = ["variant", "scope", "metric", "value", "low", "high", "lists", "users"]
+    return Online(metrics[columns], tests, _sentences(metrics, tests, trial), notes)
+
+
+def _measure(
+    listed: Listed, likes: pd.DataFrame, log: Log, trial: Trial
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, int]]:
+    """Each list's values, each variant's set metrics, and what is amiss with the lists."""
+    time, items = listed.lists.time.to_numpy(), listed.places.item_id.cat.categories
+    stretch = (time - time.min()) // max(np.ptp(time) // STRETCHES + 1, 7 * DAY)
+    values, sets, repeats = [], [], 0
+    for chosen in (stretch == number for number in np.unique(stretch)):
+        part, theirs = listed.where(chosen), likes[chosen[likes.row]]
+        theirs = theirs.assign(row=(np.cumsum(chosen) - 1)[theirs.row])
+        past = known_at(log, int(time[chosen].min()))
+        reference = reference_for(pd.Index(part.lists.user_id), theirs, items, log.items, past)
+        given = as_given(part, reference.items.item_id, trial.k)
+        layouts = {TOP: Shown(reference, given.items, trial.k)}
+        measures = measure_shown(layouts, part.lists.groupby("variant").indices, trial.asked)
+        values.append(measures.per_user[TOP].set_axis(np.flatnonzero(chosen)))
+        sets.append(measures.sets.rename(columns={"segment": "variant"}))
+        repeats += given.repeats
+    unknown = (~listed.places.item_id.isin(log.items.item_id)).sum()
+    pooled = pd.concat(sets).groupby(["variant", "metric"], sort=False, as_index=False).value.mean()
+    return pd.concat(values).sort_index(), pooled, {"unknown items": unknown, "repeats": repeats}
+
+
+def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    """For each variant and metric. All the lists of one user are one draw."""
+    panel = Panel({"": lists.user_id}, {"": lists[["variant"]]})
+    sums = Sums.stack([panel.sums(column.to_numpy()) for _, column in values.items()])
+    mean, costs = Mean.pooled(sums), np.array([[sign_of(name) < 0] for name in values])
+    low, high = interval(mean, sums.least[0], sums.most[0], costs)
+    columns = {
+        "value": mean.value,
+        "low": low,
+        "high": high,
+        "lists": mean.count,
+        "users": mean.users,
+    }
+    variants = [segment.removeprefix("variant=") for segment in panel.segments[1:]]
+    table = pd.DataFrame(
+        {name: column[:, 1:].ravel() for name, column in columns.items()},
+        pd.MultiIndex.from_product([values.columns, variants], names=["metric", "variant"]),
+    )
+    return table[table.lists > 0].astype({"lists": int, "users": int}).reset_index()
+
+
+def _tests(lists: pd.DataFrame, values: pd.DataFrame, control: str) -> pd.DataFrame:
+    """Only the days when both ran count: otherwise the dates would be compared, not the variants."""
+    day, tables = lists.time // DAY, []
+    for variant in sorted({*lists.variant} - {control}):
+        pair = lists.variant.isin([variant, control])
+        days = day[pair].groupby(lists.variant).agg(["min", "max"])
+        if (both := pair & day.between(days["min"].max(), days["max"].min())).any():
+            means = _means(lists[both], values[both])
+            ours, theirs = (means[means.variant == name] for name in (variant, control))
+            tables.append(_difference(ours.merge(theirs, on="metric", suffixes=("", "_control"))))
+    if not tables:
+        return pd.DataFrame(columns=TEST_COLUMNS)
+    table = pd.concat(tables, ignore_index=True).assign(control=control)
+    table["p_value"], _ = holm(table.p_value, table.metric)
+    gain = (table.metric.map(sign_of) * table.difference).where(table.p_value < ALPHA, 0)
+    return table.assign(verdict=np.select([gain > 0, gain < 0], [BETTER, WORSE], UNCLEAR))[
+        TEST_COLUMNS
+    ]
+
+
+def _difference(pair: pd.DataFrame) -> pd.DataFrame:
+    """Newcombe's interval, from the two means' own, which holds when hits are rare too."""
+    gap = pair.value - pair.value_control
+    down = np.hypot(pair.value - pair.low, pair.high_control - pair.value_control)
+    up = np.hypot(pair.high - pair.value, pair.value_control - pair.low_control)
+    p = 2 * ndtr(ndtri(ALPHA / 2) * gap.abs() / down.where(gap > 0, up))
+    enough = np.minimum(pair.users, pair.users_control) >= FEWEST_USERS
+    p = p.where(enough & (gap.abs() > 1e-12 * pair.value.abs()), 1).fillna(1)
+    return pair.assign(difference=gap, low=gap - down, high=gap + up, p_value=p)
+
+
+def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, trial: Trial) -> list[str]:
+    means = metrics[(metrics.metric == trial.metric) & (metrics.scope == EVERY_LIST)]
+    results = tests[tests.metric == trial.metric].set_index("variant")
+    each = [
+        f'{one.value:.4f} for "{one.variant}" ({one.lists:,} lists)' for one in means.itertuples()
+    ]
+    said = [f"Online, over every list served, {trial.metric} is {', '.join(each)}."] if each else []
+    for variant in means.variant[means.variant != trial.control]:
+        if variant not in results.index:
+            said.append(f'"{variant}" and "{trial.control}" never ran together, so are not tested.')
+            continue
+        test = results.loc[variant]
+        words = (
+            "cannot be told apart from" if test.verdict == UNCLEAR else f"is {test.verdict} than"
+        )
+        said.append(
+            f'"{variant}" {words} "{trial.control}": {test.difference:+.4f} '
+            f"(95% interval {test.low:+.4f} to {test.high:+.4f})."
+        )
+    return said

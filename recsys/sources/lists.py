@@ -104,7 +104,7 @@ class Listed:
 def read_lists(
     origins: Sequence[Origin], form: ListFormat, section: str, zone: str | None = None
 ) -> Listed:
-    """Messages put `section` before an option of `form`. With a `zone`, each list needs its time."""
+    """Messages put `section` before an option of `form`. With a `zone`, lists need a time."""
     try:
         return _read(origins, form, zone)
     except InputError as error:
@@ -209,7 +209,7 @@ def _order(
         _refuse(table, kept & ~(score < np.inf), "has a score that is not a number")
         return None, score
     unused = (
-        f" If one of {', '.join(table.unused[:12])} gives it, name it in columns.rank or columns.score."
+        f" If one of {', '.join(table.unused[:12])} gives it, name it in columns.rank."
         if table.unused
         else ""
     )

@@ -1,4 +1,4 @@
-"""People like what they were shown, so an offline test flatters a model that imitates production."""
+"""People like what they were shown, so offline tests flatter a model that imitates production."""
 
 from dataclasses import dataclass, replace
 from itertools import permutations
@@ -109,7 +109,7 @@ def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias
     if wide[OVERLAP].max() > 0:
         closest = wide[OVERLAP].idxmax()
         said.append(
-            f'"{closest}" is the most like production, which served {wide[OVERLAP].max():.0%} of its items.'
+            f'"{closest}" overlaps most with production: {wide[OVERLAP].max():.0%} of its items.'
         )
     if reversals:
         said += [

@@ -115,7 +115,7 @@ def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
 
 
 def _tests(lists: pd.DataFrame, values: pd.DataFrame, control: str) -> pd.DataFrame:
-    """Only the days when both ran count: otherwise the dates would be compared, not the variants."""
+    """Only the days when both ran count: otherwise dates would be compared, not variants."""
     day, tables = lists.time // DAY, []
     for variant in sorted({*lists.variant} - {control}):
         pair = lists.variant.isin([variant, control])

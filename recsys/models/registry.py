@@ -8,6 +8,7 @@ from recsys.models.ease import Ease
 from recsys.models.item_knn import ItemKnn
 from recsys.models.model import Model
 from recsys.models.most_liked import MostLiked
+from recsys.models.own.model import Python
 from recsys.models.popular import Popular
 from recsys.models.previous_content import PreviousContent
 from recsys.models.random import Random
@@ -39,6 +40,7 @@ MODELS: list[type[Model]] = [
     UserMean,
     Biases,
     Svd,
+    Python,
 ]
 
 

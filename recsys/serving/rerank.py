@@ -43,15 +43,15 @@ class _Reranked(Scorer):
         past, page = ranker.past, ranker.page
         self._scorer, self.concurrent = scorer, scorer.concurrent
         self._depth = max(options.depth, ranker.k, page.width)
-        self._pools = Ranker(past, self._depth, Page(page.shelves, self._depth))
+        self._pools = Ranker(past, self._depth, Page(page.shelves, self._depth, 1))
         self._places = ranker.k, page.width * page.max_clicks
         self._weights = float(options.diversity), float(options.popularity_penalty)
         genres, names = contents_of(past.items)
         self._genres, self._genre_count = parts(genres), len(names)
         self._popularity = np.log1p(past.event_counts)
 
-    def expect(self, users: np.ndarray, depth: int) -> None:
-        self._scorer.expect(users, max(depth, self._depth))
+    def expect(self, depth: int) -> None:
+        self._scorer.expect(max(depth, self._pools.depth))
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         own = self._scorer.scores(users)

@@ -17,8 +17,8 @@ class Scorer(ABC):
     concurrent: bool = True
     """False if `scores` must be called from the thread that fitted it, one block after another."""
 
-    def expect(self, users: np.ndarray, depth: int) -> None:  # noqa: B027
-        """Called before `scores`, with all who will be served and how many items each may see."""
+    def expect(self, depth: int) -> None:  # noqa: B027
+        """Called before `scores`, with how many of a user's best items the ranker may show."""
 
     @abstractmethod
     def scores(self, users: np.ndarray) -> np.ndarray:

@@ -1,0 +1,122 @@
+"""What the user's class may answer, read as users × items. What it leaves out comes last."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from recsys.errors import ModelError
+
+_LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+
+
+class Answers:
+    def __init__(self, item_ids: pd.Series) -> None:
+        self._items = pd.Index(item_ids)
+        self._matched = False
+        self.stranger: str | None = None
+        """The first item id that the training data does not have."""
+
+    def from_scores(self, answer: Any, users: pd.Index) -> np.ndarray:
+        if isinstance(answer, Mapping):
+            answer = pd.Series(answer)
+        if isinstance(answer, pd.Series) and answer.index.nlevels == 2:
+            answer = answer.rename_axis(["user_id", "item_id"]).reset_index(name="score")
+        if isinstance(answer, pd.Series):
+            return self._from_wide(answer.to_frame().T.set_axis(users[:1]), users[:1])
+        if isinstance(answer, pd.DataFrame):
+            read = self._from_long if "item_id" in answer else self._from_wide
+            return read(answer, users)
+        scores, width = _numbers(answer.toarray() if issparse(answer) else answer), len(self._items)
+        if scores.shape not in ((len(users), width), (1, width), (width,)):
+            raise ModelError(
+                f"`score` gave an array of shape {scores.shape}. It must be {(len(users), width)}: "
+                "a row for each of the users asked for, and a column for each of data.item_ids."
+            )
+        return np.atleast_2d(scores)
+
+    def from_lists(self, answer: Any, users: pd.Index) -> np.ndarray:
+        if isinstance(answer, pd.DataFrame):
+            return self._from_long(answer, users)
+        if isinstance(answer, Mapping | pd.Series):
+            owners, lists = list(answer.keys()), [one for _, one in answer.items()]
+        elif isinstance(answer, _LISTS) and len(answer) == len(users):
+            owners, lists = list(users), list(answer)
+        else:
+            raise ModelError(
+                f"`recommend` gave {_describe(answer)}. It must give a list of item ids for each "
+                f"of the {len(users)} users: in a list, a dict, or a frame of user_id and item_id."
+            )
+        if odd := [one for one in lists if not isinstance(one, _LISTS) or np.ndim(one) != 1]:
+            raise ModelError(f"`recommend` gave {_describe(odd[0])} in place of a list of ids.")
+        user = np.repeat(np.array(owners, object), [len(one) for one in lists])
+        item = np.concatenate([np.empty(0, object), *(np.asarray(one, object) for one in lists)])
+        return self._from_long(pd.DataFrame({"user_id": user, "item_id": item}), users)
+
+    def _from_long(self, frame: pd.DataFrame, users: pd.Index) -> np.ndarray:
+        """By `score`, or else by `rank`, or else in the order of the rows."""
+        if not {"user_id", "item_id"} <= set(frame.columns):
+            found = ", ".join(map(str, frame.columns[:8]))
+            raise ModelError(f"its frame needs the columns user_id and item_id, and has: {found}.")
+        places = frame.get("rank", np.arange(len(frame)))
+        values = _numbers(frame["score"]) if "score" in frame else -_numbers(places)
+        rows, columns = self._rows(frame["user_id"], users), self._columns(frame["item_id"])
+        scores = np.full((len(users), len(self._items)), -np.inf, values.dtype)
+        usable = (rows >= 0) & (columns >= 0)
+        np.maximum.at(scores, (rows[usable], columns[usable]), values[usable])
+        return scores
+
+    def _from_wide(self, frame: pd.DataFrame, users: pd.Index) -> np.ndarray:
+        rows, columns = self._rows(frame.index, users), self._columns(frame.columns)
+        if frame.index.has_duplicates or frame.columns.has_duplicates:
+            raise ModelError("its table of scores has a user or an item twice.")
+        values = _numbers(frame[rows >= 0])[:, columns >= 0]
+        scores = np.full((len(users), len(self._items)), -np.inf, values.dtype)
+        scores[np.ix_(rows[rows >= 0], columns[columns >= 0])] = values
+        return scores
+
+    def _rows(self, ids: Any, users: pd.Index) -> np.ndarray:
+        rows = users.get_indexer(pd.Index(ids).astype("str"))
+        if len(rows) and rows.max() < 0:
+            raise ModelError(
+                f'it answered for users such as "{next(iter(ids))}", and was asked about others, '
+                f'such as "{users[0]}".'
+            )
+        return rows
+
+    def _columns(self, ids: Any) -> np.ndarray:
+        text = pd.Index(ids).astype("str")
+        columns = self._items.get_indexer(text)
+        self._matched |= bool((columns >= 0).any())
+        if (columns < 0).any():
+            self.stranger = self.stranger or str(text[columns.argmin()])[:80]
+            if not self._matched:
+                raise ModelError(
+                    f'none of its item ids, such as "{self.stranger}", is among data.item_ids, '
+                    f'which look like "{self._items[0]}".'
+                )
+        return columns
+
+
+def _numbers(values: Any) -> np.ndarray:
+    """As float32 only if they came so: rounding would make ties."""
+    try:
+        array = np.asarray(values)
+        if array.ndim == 0 or (array.size and array.dtype.kind not in "biufO"):
+            raise TypeError
+        array = array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=False)
+    except (TypeError, ValueError):
+        raise ModelError(f"it gave {_describe(values)} in place of scores.") from None
+    if isinstance(values, np.ma.MaskedArray):
+        array = np.where(values.mask, -np.inf, array)
+    if np.isnan(array).any():
+        raise ModelError("it gave a score that is not a number (NaN). Use -inf for no opinion.")
+    return array
+
+
+def _describe(value: Any) -> str:
+    if value is None:
+        return "None"
+    return f"the {type(value).__name__} {' '.join(repr(value)[:60].split())}"

@@ -1,0 +1,119 @@
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr
+
+from recsys.errors import ModelError
+from recsys.models.elsewhere import TrainedElsewhere
+from recsys.models.own.answers import Answers
+from recsys.models.own.code import Code, anchored
+from recsys.models.own.data import Data
+from recsys.options import Location, base_folder
+from recsys.serving.scorer import Scorer
+from recsys.splits.calendar import Period
+from recsys.splits.training import Training
+
+ClassPath = Annotated[str, AfterValidator(lambda path, info: anchored(path, base_folder(info)))]
+
+
+class Python(TrainedElsewhere):
+    """Your own class, with `fit(data)`, and `score(user_ids)` or `recommend(user_ids, k)`."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    name: Literal["python"] = "python"
+    path: ClassPath
+    """`my_model.py:MyModel`, or `package.module:MyModel`."""
+    params: dict[str, JsonValue] = {}
+    """The keyword arguments of the class."""
+    files: list[Location] | None = Field(None, alias="depends_on", max_length=1000)
+    """The files and folders that it reads, besides its source. Unset: it is never cached."""
+    period: Period = "all"
+    """Give it the events of this long before the pivot, such as 90d, or `all`."""
+    new_users: Literal["ask", "fallback"] = "ask"
+    """Whether users who are not in `data.user_ids` are put to it, or get the fallback order."""
+
+    _instance: Any = PrivateAttr(None)
+
+    @classmethod
+    def of(cls, instance: Any, **options: Any) -> Self:
+        """An object that is already made, as in a notebook. Each fit gets its own deep copy."""
+        name = type(instance).__name__
+        model = cls(path=f"an_instance_of:{name}", **{"label": name, **options})
+        model._instance = instance
+        return model
+
+    def depends_on(self) -> list[Path] | None:
+        if self.files is None or self._instance is not None or self._missing():
+            return None
+        sources = Code(self.path).sources()
+        declared = [one for file in map(Path, self.files) for one in (file, *file.rglob("*"))]
+        return sources and [*sources, *sorted(file for file in declared if file.is_file())]
+
+    def fit(self, past: Training) -> Scorer:
+        if missing := self._missing():
+            raise ModelError(f"it depends on {missing[0]}, which does not exist.")
+        code, recent = Code(self.path), past.within(self.period)
+        make = code.load() if self._instance is None else lambda **_: deepcopy(self._instance)
+        with code.running("making it"):
+            own = make(**deepcopy(self.params))
+            has = {name for name in ("fit", "score", "recommend") if hasattr(own, name)}
+        if "fit" not in has or len(has) < 2:
+            raise ModelError(
+                "its class needs fit(data), and score(user_ids) or recommend(user_ids, k)."
+            )
+        with code.running("`fit`"):
+            own.fit(Data(recent))
+        asked = past.user_count if self.new_users == "ask" else past.known_users
+        return _Own(own, "score" in has, code, past, asked)
+
+    def _missing(self) -> list[str]:
+        return [file for file in self.files or () if not Path(file).exists()]
+
+
+class _Own(Scorer):
+    concurrent = False
+
+    def __init__(self, own: Any, scoring: bool, code: Code, past: Training, asked: int) -> None:
+        self._own, self._scoring, self._code = own, scoring, code
+        self._past, self._asked = past, asked
+        self._answers, self._depth = Answers(past.items.item_id), past.item_count
+
+    @property
+    def notes(self) -> Sequence[str]:  # type: ignore[override]
+        stranger = self._answers.stranger
+        note = f'Items that are not in the training data, such as "{stranger}", are ignored.'
+        return [] if stranger is None else [note]
+
+    def expect(self, depth: int) -> None:
+        self._depth = min(depth, self._past.item_count)
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        asked = users < self._asked
+        if asked.all():
+            return self._ask(users)
+        scores = np.full((len(users), self._past.item_count), -np.inf)
+        if asked.any():
+            scores[asked] = self._ask(users[asked])
+        return scores
+
+    def _ask(self, users: np.ndarray) -> np.ndarray:
+        ids = pd.Index(self._past.users.user_id.array.take(users))
+        try:
+            with self._code.running("`score`" if self._scoring else "`recommend`"):
+                own, listed = self._own, ids.tolist()
+                answer = own.score(listed) if self._scoring else own.recommend(listed, self._depth)
+        except ModelError as error:
+            new = ids[users >= self._past.known_users]
+            if new.empty or not isinstance(error.__cause__, LookupError):
+                raise
+            raise ModelError(
+                f'{error} It was also asked about users with no event, such as "{new[0]}". If it '
+                "cannot serve them, set `new_users: fallback`."
+            ) from error
+        read = self._answers.from_scores if self._scoring else self._answers.from_lists
+        return read(answer, ids)

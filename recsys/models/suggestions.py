@@ -1,0 +1,79 @@
+"""Lists for people, from everything that is known so far, with a reason for each item."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from recsys.errors import InputError
+from recsys.log import ALWAYS, Log
+from recsys.models.model import Model
+from recsys.models.run import blaming
+from recsys.serving.layouts import Layouts
+from recsys.serving.ranker import NO_PAGE, Ranker
+from recsys.serving.scorer import Scorer
+from recsys.splits.context import build_context
+from recsys.splits.training import Training, available
+
+FALLBACK = "fallback: the model has no opinion, so by recent likes"
+SCORES_AT_ONCE = 32_000_000
+
+
+def all_known(log: Log, repeats: bool, now: int) -> Training:
+    """The whole log, as it stood just after its last event, with the items on offer `now`."""
+    items, pivot = log.items, int(log.events.time[-1]) + 1
+    if (on_offer := available(items, now)) is not None:
+        if not on_offer.any():
+            raise InputError("No item is available today: see available_from and available_until.")
+        until = pd.Series(pd.Timestamp(pivot, tz="UTC"), items.index).mask(on_offer)
+        items = items.assign(available_from=until, available_until=until)
+    current = replace(log, items=items, links=log.links.assign(time=ALWAYS))
+    everyone = np.arange(len(log.users))
+    return build_context(current, "now", log.events, log.events[:0], pivot, repeats, everyone).past
+
+
+def suggest(
+    model: Model,
+    past: Training,
+    layouts: Layouts,
+    user_ids: list[str] | None = None,
+    page: bool = False,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The top list or the page of these users, or of everyone; and the model's notes."""
+    users, shelves = _numbers(past, user_ids), layouts.page(past) if page else NO_PAGE
+    if page and not shelves.shelves:
+        raise InputError("There is no page, because all the items have one category.")
+    ranker = Ranker(past, layouts.top, shelves)
+    with blaming(model, "the end of the log"):
+        scorer = model.fit(past)
+        lists = ranker.lists(model.rerank.around(scorer, ranker), users)
+        shown = lists.page if page else lists.top[:, None]
+        reasons = _reasons(scorer, past, users, shown)
+    reasons[(reasons == "") | lists.fallback[:, None, None]] = FALLBACK
+    user, _, place = filled = np.nonzero(shown >= 0)
+    items = past.items[["item_id", "title", "category"]].iloc[shown[filled]]
+    columns = {"user_id": past.users.user_id.array.take(users[user]), "rank": place + 1}
+    parts = [pd.DataFrame(columns), items.reset_index(drop=True)]
+    table = pd.concat(parts, axis=1).assign(reason=pd.array(reasons[filled], dtype="str"))
+    return table, [*scorer.notes]
+
+
+def _numbers(past: Training, user_ids: list[str] | None) -> np.ndarray:
+    known = past.users.user_id
+    if user_ids is None:
+        return known.argsort().to_numpy(np.int32)
+    users = pd.Index(known).get_indexer(user_ids)
+    if (users < 0).any():
+        examples = ", ".join(f'"{one}"' for one in known[:3])
+        raise InputError(
+            f'There is no user "{user_ids[users.argmin()]}" in the source. Its {len(known):,} '
+            f"users have ids such as {examples}; case and leading zeros count."
+        )
+    return users.astype(np.int32)
+
+
+def _reasons(scorer: Scorer, past: Training, users: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    size, places = max(SCORES_AT_ONCE // past.item_count, 1), shown.reshape(len(users), -1)
+    blocks = [slice(start, start + size) for start in range(0, len(users), size)]
+    texts = [scorer.reasons(past, users[block], places[block]) for block in blocks]
+    return np.concatenate(texts, dtype=object).reshape(shown.shape)

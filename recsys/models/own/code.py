@@ -7,7 +7,7 @@ import pkgutil
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
@@ -86,7 +86,7 @@ class Code:
                 raise
             except BaseException as error:
                 what = f"{type(error).__name__}: {error}".removesuffix(": ")[:1000]
-                raise ModelError(f"{step} raised {what}{self._where(error)}") from error
+                raise ModelError(f"{step} raised {what}{_where(error)}") from error
 
     def _import(self) -> ModuleType:
         if self._file is None or self._file.parent != self._root:
@@ -123,7 +123,7 @@ class Code:
             with suppress(ValueError):
                 sys.path.remove(str(self._root))
 
-    def _withdraw(self, wanted: Any) -> dict[str, ModuleType]:
+    def _withdraw(self, wanted: Callable[[str], bool]) -> dict[str, ModuleType]:
         """Take some top-level modules, with all below them, out of `sys.modules`."""
         tops = {
             name for name in (*self._names, self._alias) if name in sys.modules and wanted(name)
@@ -138,16 +138,16 @@ class Code:
     def _is_in_the_way(self, name: str) -> bool:
         return name in _OURS or self._is_theirs(name)
 
-    def _where(self, error: BaseException) -> str:
-        """The innermost line of the user's own files; failing that, the first outside this one."""
-        library = Path(__file__).parents[2]
-        frames = traceback.extract_tb(error.__traceback__)
-        frames = [one for one in frames if not Path(one.filename).is_relative_to(library)]  # type: ignore[assignment]
-        frames = [one for one in frames if one.line and not one.filename.endswith("contextlib.py")]  # type: ignore[assignment]
-        frames = [one for one in frames if Path(one.filename).parent.name != "importlib"]  # type: ignore[assignment]
-        if not frames:
-            return "."
-        own = [
-            one for one in frames if Path(one.filename).parent == Path(frames[0].filename).parent
-        ]
-        return f" ({Path(own[-1].filename).name}, line {own[-1].lineno}: {own[-1].line})"
+
+def _where(error: BaseException) -> str:
+    """The innermost line in the folder where the user's code was entered."""
+    plumbing = Path(__file__).parents[2], Path(traceback.__file__).parent / "importlib"
+    lines = [
+        (Path(frame.filename), frame)
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.line and not any(map(Path(frame.filename).is_relative_to, plumbing))
+    ]
+    if not lines:
+        return "."
+    file, frame = [line for line in lines if line[0].parent == lines[0][0].parent][-1]
+    return f" ({file.name}, line {frame.lineno}: {frame.line})"

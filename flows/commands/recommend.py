@@ -1,0 +1,92 @@
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from flows.commands import flags
+from recsys.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from recsys.study import Study
+
+Source = Annotated[
+    str | None,
+    Argument(metavar="[SOURCE]", help="A log or a study.yaml. Default: that of the latest run."),
+]
+Users = Annotated[list[str] | None, Option("--user", metavar="ID", help="Whose lists; repeatable.")]
+All = Annotated[
+    Path | None, Option("--all", metavar="FILE", help="Write everyone's lists: .parquet or .csv.")
+]
+Label = Annotated[
+    str | None, Option(metavar="NAME", help="A model's label or name. Default: the run's best.")
+]
+AsPage = Annotated[bool, Option("--page", help="The page of shelves, in place of the top list.")]
+
+
+def recommend(
+    source: Source = None,
+    user_ids: Users = None,
+    file: All = None,
+    model: Label = None,
+    page: AsPage = False,
+    out: flags.Out = flags.DEFAULT_OUT,
+    items: flags.Items = None,
+    users: flags.Users = None,
+    settings: flags.Settings = None,
+) -> None:
+    """Show a person's lists, from everything known so far."""
+    if bool(user_ids) == bool(file):
+        raise InputError("Give either --user ID, or --all FILE for everyone's lists.")
+    if file and file.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
+    if source is None and (items or users or settings):
+        raise InputError("--items, --users and --set change a SOURCE, so name one.")
+
+    from flows import terminal
+    from recsys.models.suggestions import all_known, suggest
+    from recsys.quality.frames import read_source
+    from recsys.splits.calendar import wall_clock
+    from recsys.store.export import export_table
+    from recsys.store.workspace import Workspace
+    from recsys.winner import choose_model, recall
+
+    workspace, now = Workspace(out.expanduser().resolve()), time.time_ns()
+    given = flags.study_from(source, items, users, settings=settings) if source else None
+    study, run = recall(workspace, given)
+    if file:
+        _refuse_an_input(file, study, workspace.downloads)
+    log = read_source(study.source, study.like_above, workspace.downloads).log
+    study, chosen, why = choose_model(study, run, model, log, now)
+    past = all_known(log, bool(study.repeats), now)
+    table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)
+    until = f", from events up to {wall_clock(past.pivot, log.timezone):%Y-%m-%d %H:%M}"
+    terminal.say(f"Model: {chosen.title} ({why}){until if log.timed else ''}.")
+    for note in notes:
+        terminal.say(note)
+    if file:
+        export_table(table, file)
+        terminal.say(f"Wrote {len(table):,} rows for {table.user_id.nunique():,} users to {file}.")
+    for user in user_ids or ():
+        _show(user, table[table.user_id == user], page)
+
+
+def _refuse_an_input(file: Path, study: "Study", downloads: Path) -> None:
+    from recsys.sources.locate import locate
+
+    if file.exists() and any(map(file.samefile, locate(study.source, downloads).files)):
+        raise InputError(f"--all {file} would replace a file of the source. Choose another name.")
+
+
+def _show(user: str, table: "pd.DataFrame", page: bool) -> None:
+    from flows import terminal
+
+    if table.empty:
+        terminal.say(f"\nUser {user} has had every item that could be shown.")
+        return
+    terminal.say(f"\nUser {user}", "bold")
+    first = ["category", "rank"] if page else ["rank", "category"]
+    titled = ["title"] if (table.title != "").any() else []
+    terminal.show_table(table[[*first, "item_id", *titled, "reason"]])

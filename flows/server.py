@@ -1,79 +1,126 @@
 """Which Prefect server a command talks to. Settle this before Prefect is first imported."""
 
 import atexit
+import gc
 import os
-import secrets
 import shutil
-import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
-NO_ANALYTICS = {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "GX_ANALYTICS_ENABLED": "false",
-}
-_QUIET_CLIENT = {
+from flows.own_server import NO_ANALYTICS, OwnServer, client_settings
+from recsys.errors import RecsysError
+from recsys.store.served import password, served_at
+from recsys.store.workspace import DEFAULT, Workspace
+
+Result = TypeVar("Result")
+
+INTERRUPTED = 130
+QUIET_CLIENT = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
     "PREFECT_SILENCE_API_URL_MISCONFIGURATION": "true",
 }
+_TEMPORARY_CLIENT = {
+    "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": "false",
+    "PREFECT_LOGGING_TO_API_ENABLED": "false",
+    "RECSYS_TEMPORARY_SERVER": "1",
+}
 
 
 class Connection:
-    """The user's own server if they have pointed Prefect at one, or else a temporary one.
+    """The first that there is: PREFECT_API_URL, `recsys serve` on the workspace, the server in the
+    user's Prefect profile, and a temporary one.
 
     The temporary server starts at once, so that its start overlaps with this process's imports.
     """
 
-    def __init__(self) -> None:
-        home = Path(tempfile.mkdtemp(prefix="recsys-prefect-"))
-        atexit.register(shutil.rmtree, home, ignore_errors=True)
+    def __init__(self, out: str | Path = DEFAULT) -> None:
+        self._home = Path(tempfile.mkdtemp(prefix="recsys-prefect-"))
+        self._temporary: OwnServer | None = None
+        atexit.register(self._close)
         theirs = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
         os.environ.setdefault("PREFECT_PROFILES_PATH", str(theirs / "profiles.toml"))
-        os.environ.update(NO_ANALYTICS | _QUIET_CLIENT, PREFECT_HOME=str(home))
-        self._temporary = None if os.environ.get("PREFECT_API_URL") else _TemporaryServer(home)
+        os.environ.update(NO_ANALYTICS | QUIET_CLIENT, PREFECT_HOME=str(self._home))
+        workspace = Workspace(Path(out).expanduser().resolve())
+        address, named = served_at(workspace), os.environ.get("PREFECT_API_URL")
+        if address and named in (None, "", f"{address}/api"):
+            os.environ.update(client_settings(address, password(workspace)))
+        elif not named:
+            self._temporary = OwnServer()
+            self._temporary.start_temporary(self._home)
+        # The imports that follow make a million objects and no garbage.
+        self._threshold = gc.get_threshold()
+        gc.set_threshold(1_000_000)
 
     def open(self) -> None:
         from prefect.context import refresh_global_settings_context
+        from prefect.events.clients import NullEventsClient
+        from prefect.events.worker import EventsWorker
         from prefect.settings import get_current_settings
 
-        if self._temporary and get_current_settings().api.url:
-            self._temporary.stop()
-        elif self._temporary:
-            os.environ.update(self._temporary.client_settings())
+        if self._temporary and not get_current_settings().api.url:
+            settings = client_settings(self._temporary.address, self._temporary.password)
+            os.environ.update(settings | _TEMPORARY_CLIENT)
             refresh_global_settings_context()
+            EventsWorker.set_client_override(NullEventsClient)
+        else:
+            if self._temporary:
+                self._temporary.stop()
+            greet(retries=1)
+
+    def run(self, flow: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+        """Run a flow, with its progress in the terminal. Ctrl-C ends the process at once."""
+        from flows import terminal
+
+        gc.freeze()
+        gc.set_threshold(*self._threshold)
+        try:
+            with terminal.progress(), _reaching_prefect():
+                return flow(*arguments, **options)
+        except KeyboardInterrupt:
+            terminal.err.print("Interrupted. Finished stages are kept: run again to resume.")
+            self._close()
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)  # A normal exit would wait for the model that is being fitted.
+
+    def _close(self) -> None:
+        if self._temporary:
+            self._temporary.stop()
+        shutil.rmtree(self._home, ignore_errors=True)
 
 
-class _TemporaryServer:
-    def __init__(self, home: Path) -> None:
-        self._password = f"recsys:{secrets.token_urlsafe()}"
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
-        settings = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": self._password}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("temporary_server.py"))],
-            cwd=home,
-            env=inherited | NO_ANALYTICS | settings,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        atexit.register(self.stop)
+def greet(retries: int) -> None:
+    """Make sure that the server answers, and lets us in."""
+    from prefect.client.orchestration import get_client
+    from prefect.settings import temporary_settings
 
-    def client_settings(self) -> dict[str, str]:
-        assert self._process.stdout is not None
-        port = int(self._process.stdout.readline())
-        return {
-            "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
-            "PREFECT_API_AUTH_STRING": self._password,
-            "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": "false",
-            "PREFECT_LOGGING_TO_API_ENABLED": "false",
-            "no_proxy": f"127.0.0.1,{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))}",
-        }
+    patience: dict[Any, int] = {"client.max_retries": retries}
+    with _reaching_prefect(), temporary_settings(patience), get_client(sync_client=True) as client:
+        client.hello()
 
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
+
+@contextmanager
+def _reaching_prefect() -> Iterator[None]:
+    import httpx
+    from prefect.settings import get_current_settings
+
+    from recsys.sources.source import redacted
+
+    address = redacted(str(get_current_settings().api.url))
+    try:
+        yield
+    except (httpx.HTTPError, httpx.InvalidURL, RuntimeError) as error:
+        cause = error.__cause__ if isinstance(error, RuntimeError) else error
+        if isinstance(cause, httpx.HTTPStatusError):
+            status = cause.response.status_code
+            cure = "PREFECT_API_AUTH_STRING or PREFECT_API_KEY" if status in (401, 403) else "it"
+            problem = f"answers {status} {cause.response.reason_phrase}. Check {cure}"
+        elif isinstance(cause, httpx.HTTPError | httpx.InvalidURL):
+            problem = "does not answer. Start it, or unset PREFECT_API_URL to run without it"
+        else:
+            raise
+        raise RecsysError(f"The Prefect server at {address} {problem}.") from None

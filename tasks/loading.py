@@ -1,6 +1,5 @@
 """References to the log and to contexts, and the decoded ones that neighbouring tasks share."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,28 +9,27 @@ from recsys.splits.context import Context
 from recsys.splits.split import Cut, Split
 from recsys.store.keys import digest
 from recsys.store.stages import Stage
+from tasks.cores import CORES
 from tasks.ingest import stored_log
 
 Value = TypeVar("Value")
 
-CORES = threading.RLock()
-"""Held for work that uses every core, so that a model is timed alone."""
 _kept: dict[str, tuple[str, Any]] = {}
 
 
 def shared(slot: str, key: str, load: Callable[[], Value]) -> Value:
     """Each slot keeps its latest value only, which bounds the memory."""
     with CORES:
-        if slot not in _kept or _kept[slot][0] != key:
+        if (kept := _kept.get(slot)) is None or kept[0] != key:
+            kept = None
             _kept.pop(slot, None)
-            _kept[slot] = key, load()
-        value: Value = _kept[slot][1]
+            kept = _kept[slot] = key, load()
+        value: Value = kept[1]
         return value
 
 
 def release() -> None:
-    with CORES:
-        _kept.clear()
+    _kept.clear()
 
 
 @dataclass(frozen=True)

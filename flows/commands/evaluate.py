@@ -1,11 +1,18 @@
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from flows.commands import flags
 
 if TYPE_CHECKING:
     from recsys.study import Study
+
+Dask = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run the models on this Dask scheduler, or on a `local` one."),
+]
 
 
 def evaluate(
@@ -18,21 +25,24 @@ def evaluate(
     window: flags.Window = None,
     contexts: flags.Contexts = None,
     settings: flags.Settings = None,
+    dask: Dask = None,
+    yes: Annotated[
+        bool, Option("--yes", help="Agree to pay for the plan of Amazon Personalize.")
+    ] = False,
 ) -> None:
     """Judge how several models would have done at several past dates."""
     given = (source, items, users, models, pivot, window, contexts, settings)
-    run_evaluation(lambda: flags.study_from(*given), out)
+    run_evaluation(lambda: flags.study_from(*given), out, dask=dask, yes=yes)
 
 
-def run_evaluation(make_study: Callable[[], "Study"], out: Path) -> None:
-    from flows import terminal
+def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any) -> None:
     from flows.server import Connection
 
-    connection = Connection()
+    connection = Connection(out)
     study = make_study()
     connection.open()
 
     from flows.evaluate import evaluate
 
-    with terminal.progress():
-        evaluate(study, str(out))
+    given = {name: value for name, value in options.items() if value}
+    connection.run(evaluate, study, str(out), **given)

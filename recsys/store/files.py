@@ -1,12 +1,17 @@
 """Writing a file whole or not at all, and telling whether it has changed."""
 
+import errno
 import hashlib
+import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import xxhash
+
+TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 
 @contextmanager
@@ -17,6 +22,11 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            cure = "Make room, for example with `recsys clean --keep 1`, and run again"
+            raise OSError(error.errno, f"{os.strerror(error.errno)}. {cure}", str(path)) from None
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

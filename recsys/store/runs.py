@@ -1,6 +1,7 @@
 """A run is a folder of results. It appears in `runs/` whole or not at all."""
 
 import json
+import re
 import secrets
 import shutil
 from dataclasses import dataclass
@@ -11,10 +12,11 @@ from typing import Any
 import pandas as pd
 
 from recsys.errors import InputError
+from recsys.store.files import write_text
 from recsys.store.stages import Stage, write_table
-from recsys.store.workspace import Workspace
+from recsys.store.workspace import FORMAT_VERSION, Workspace, refuse_newer
 
-FORMAT_VERSION = 1
+ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{4}")
 MANIFEST, REPORT = "manifest.json", "report.html"
 
 
@@ -32,11 +34,7 @@ class Run:
 
     def manifest(self) -> dict[str, Any]:
         manifest: dict[str, Any] = json.loads((self.folder / MANIFEST).read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{self.folder} has format version {manifest['format_version']}, and this recsys "
-                f"reads up to {FORMAT_VERSION}. Upgrade recsys, or use another workspace."
-            )
+        refuse_newer(manifest["format_version"], self.folder)
         return manifest
 
     def readable_manifest(self) -> dict[str, Any] | None:
@@ -65,21 +63,27 @@ def stage_entry(stage: Stage) -> dict[str, Any]:
         "model": stage.model,
         "status": stage.status,
         "path": str(stage.path) if stage.path else None,
+        "tables": list(stage.files),
         "seconds": round(stage.seconds, 3),
         "notes": stage.notes,
     }
 
 
+def stage_folder(workspace: Workspace, entry: dict[str, Any]) -> Path:
+    """Where a manifest's stage is now: the workspace may have moved since the run."""
+    return workspace.stage(*Path(entry["path"]).parts[-3:-1])
+
+
 def publish(
     workspace: Workspace, manifest: dict[str, Any], tables: dict[str, pd.DataFrame], report: str
 ) -> Run:
-    draft, run = workspace.root / "drafts" / manifest["id"], Run(workspace.runs / manifest["id"])
+    draft, run = workspace.drafts / manifest["id"], Run(workspace.runs / manifest["id"])
     try:
         for name, table in tables.items():
             write_table(table, draft / f"{name}.parquet")
-        (draft / REPORT).write_text(report, encoding="utf-8")
+        write_text(draft / REPORT, report)
         whole = {"format_version": FORMAT_VERSION, **manifest}
-        (draft / MANIFEST).write_text(json.dumps(whole, indent=2), encoding="utf-8")
+        write_text(draft / MANIFEST, json.dumps(whole, indent=2))
         workspace.runs.mkdir(exist_ok=True)
         draft.rename(run.folder)
     finally:
@@ -89,4 +93,18 @@ def publish(
 
 def list_runs(workspace: Workspace) -> list[Run]:
     """Oldest first."""
-    return [Run(path.parent) for path in sorted(workspace.runs.glob(f"*/{MANIFEST}"))]
+    return [Run(path.parent) for path in sorted(workspace.runs.glob(f"[0-9]*/{MANIFEST}"))]
+
+
+def find_run(workspace: Workspace, name: str = "latest") -> Run:
+    """By its id, the start or end of its id, `latest` or `previous`."""
+    runs = list_runs(workspace)
+    found = {"latest": runs[-1:], "previous": runs[-2:-1]}.get(
+        name, [run for run in runs if run.id.startswith(name) or run.id.endswith(name)]
+    )
+    if len(found) != 1:
+        problem = f"{len(found)} runs match" if found else "no run matches"
+        raise InputError(f'{workspace.root}: {problem} "{name}". `recsys runs` lists them.')
+    if found[0].readable_manifest() is None:
+        raise InputError(f"{found[0].folder / MANIFEST} is damaged. Choose another run.")
+    return found[0]

@@ -13,7 +13,9 @@ from pydantic_core import to_jsonable_python
 from recsys.store.files import file_digest, replacing, write_text
 from recsys.store.keys import digest
 
-RECORD = "stage.json"
+RECORD, LOCK = "stage.json", ".lock"
+_INTENT = ".tables"
+"""Written first, so that even the files of an unfinished stage are known to be ours."""
 Status = Literal["computed", "cached", "failed"]
 
 
@@ -79,6 +81,7 @@ def find(folder: Path) -> dict[str, Any] | None:
 
 
 def save(folder: Path, output: Output) -> dict[str, Any]:
+    write_text(folder / _INTENT, "\n".join(output.tables))
     files = {
         name: write_table(one, folder / f"{name}.parquet") for name, one in output.tables.items()
     }
@@ -88,6 +91,16 @@ def save(folder: Path, output: Output) -> dict[str, Any]:
     )
     write_text(folder / RECORD, json.dumps([digest(record), record]))
     return record
+
+
+def files_in(folder: Path) -> list[Path]:
+    """What `save` may have written there."""
+    try:
+        tables = (folder / _INTENT).read_text(encoding="utf-8", errors="replace").splitlines()
+    except FileNotFoundError:
+        tables = []
+    names = [*(f"{table}.parquet" for table in tables), RECORD, LOCK, _INTENT]
+    return [path for path in folder.iterdir() if path.name in names]
 
 
 def write_table(table: pd.DataFrame | pa.Table, path: Path) -> str:

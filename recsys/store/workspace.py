@@ -1,11 +1,16 @@
 """Where things are in a workspace."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from recsys.errors import InputError
+from recsys.store.files import write_text
 
 DEFAULT = "data/workspace"
+FORMAT_VERSION = 1
+MARKER = ".recsys.json"
 
 
 @dataclass(frozen=True)
@@ -13,20 +18,40 @@ class Workspace:
     root: Path
 
     @classmethod
-    def create(cls, folder: str | Path) -> "Workspace":
+    def create(cls, folder: str | Path) -> Self:
         root = Path(folder).expanduser().resolve()
+        known = _check_marker(root)
         try:
             (root / "stages").mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{root} cannot be the workspace: {error.strerror}.") from error
+        if not known:
+            write_text(root / MARKER, json.dumps({"format_version": FORMAT_VERSION}))
+        return cls(root)
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        """A workspace that exists. Nothing is written."""
+        root = Path(folder).expanduser().resolve()
+        if not _check_marker(root) and not any(root.glob("runs/*Z-*/manifest.json")):
+            raise InputError(f"{root} is not a workspace. Name one with --out, or evaluate a log.")
         return cls(root)
 
     def stage(self, name: str, key: str) -> Path:
-        return self.root / "stages" / name / key
+        return self.stages / name / key
+
+    @property
+    def stages(self) -> Path:
+        return self.root / "stages"
 
     @property
     def runs(self) -> Path:
         return self.root / "runs"
+
+    @property
+    def drafts(self) -> Path:
+        """Runs that are being written."""
+        return self.root / "drafts"
 
     @property
     def downloads(self) -> Path:
@@ -36,3 +61,28 @@ class Workspace:
     def memory(self) -> Path:
         """What earlier runs chose, and later ones keep."""
         return self.root / "memory"
+
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
+    def server(self) -> Path:
+        """The password, address and database of `recsys serve`."""
+        return self.root / "server"
+
+
+def refuse_newer(version: int, place: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{place} has format version {version}, and this recsys reads up to "
+            f"{FORMAT_VERSION}. Upgrade recsys, or use another workspace."
+        )
+
+
+def _check_marker(root: Path) -> bool:
+    try:
+        refuse_newer(json.loads((root / MARKER).read_bytes())["format_version"], root)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+    return True

@@ -1,0 +1,114 @@
+"""Sending the tasks of a block to Dask. The workers need the same code and the same workspace."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from prefect.context import FlowRunContext
+from prefect.settings import get_current_settings
+
+from recsys.compute.threads import thread_count
+from recsys.errors import InputError, RecsysError
+from tasks import loading, progress
+from tasks.stage import Job, refuse_other_code, running_code
+
+WAIT_SECONDS = 60
+MOST_LOCAL_WORKERS = 4
+
+
+@contextmanager
+def spread(job: Job, address: str | None) -> Iterator[None]:
+    """`address` is a scheduler's, or `local`. With none, tasks stay in this process."""
+    if not address:
+        yield
+        return
+    try:
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise InputError("--dask needs prefect-dask: install recsys-eval[dask].") from None
+    flow_run = FlowRunContext.get()
+    assert flow_run is not None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        runner = stack.enter_context(DaskTaskRunner(**_where(address)))
+        client = _connect(runner, address)
+        _check_workers(client, job)
+        stack.enter_context(flow_run.model_copy(update={"task_runner": runner}))
+        try:
+            yield
+        except KilledWorker:
+            raise RecsysError(
+                "One task killed several Dask workers. Give them more memory."
+            ) from None
+        except FutureCancelledError:
+            raise RecsysError(f"The Dask scheduler at {address} was lost. Run again.") from None
+        with suppress(OSError):
+            client.run(loading.release, on_error="ignore")
+
+
+def _where(address: str) -> dict[str, Any]:
+    if address != "local":
+        return {"address": address, "client_kwargs": {"timeout": 15}}
+    workers = min(thread_count(), MOST_LOCAL_WORKERS)
+    cluster = {
+        "n_workers": workers,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "security": True,  # A scheduler runs any code, so only this process may reach it.
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "memory_limit": None,
+        "silence_logs": logging.CRITICAL,
+        "env": {"NUMBA_NUM_THREADS": str(thread_count() // workers)},
+    }
+    return {"cluster_kwargs": cluster}
+
+
+def _connect(runner: Any, address: str) -> Any:
+    try:
+        client = runner.client
+    except (OSError, ValueError):
+        raise RecsysError(f"No Dask scheduler answers at {address}. Check --dask.") from None
+    try:
+        client.wait_for_workers(1, WAIT_SECONDS)
+    except TimeoutError:
+        raise RecsysError(f"The Dask scheduler at {address} has no worker. Start some.") from None
+    return client
+
+
+def _check_workers(client: Any, job: Job) -> None:
+    lock = job.workspace.locks / f"run-{job.run_id}.lock"
+    api = get_current_settings().api.url
+    try:
+        workers = client.run(_inspect, os.fspath(lock), api)
+    except ImportError as error:
+        raise InputError(f"A Dask worker lacks {error.name}. Install recsys-eval[dask].") from None
+    for worker, (code, sees_workspace, reaches_server) in workers.items():
+        refuse_other_code(job.code, code)
+        if not sees_workspace:
+            raise InputError(
+                f"The Dask worker {worker} cannot see {job.workspace.root}. Put the workspace on "
+                "a shared file system, at the same path on every machine."
+            )
+        if not reaches_server:
+            raise InputError(
+                f"The Dask worker {worker} cannot reach Prefect at {api}. Set PREFECT_API_URL to "
+                "a server that every machine can reach."
+            )
+    progress.say(f"Dask workers: {len(workers)}.")
+
+
+def _inspect(lock: str, api: str) -> tuple[dict[str, str], bool, bool]:
+    """Runs on each worker. A server on loopback is out of reach of other machines."""
+    import httpx
+
+    reaches_server = not api.startswith(("http://127.0.0.1:", "http://localhost:"))
+    if not reaches_server:
+        with suppress(httpx.TransportError):
+            reaches_server = httpx.get(f"{api}/health", timeout=30, trust_env=False).is_success
+    return running_code(), Path(lock).exists(), reaches_server

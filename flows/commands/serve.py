@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from flows.commands import flags
+from flows.commands.evaluate import Dask
+
+if TYPE_CHECKING:
+    from flows.own_server import OwnServer
+    from recsys.store.workspace import Workspace
+
+
+def serve(
+    study_file: Annotated[
+        Path | None, Argument(metavar="[STUDY.YAML]", help="With none, the demo is served.")
+    ] = None,
+    out: flags.Out = flags.DEFAULT_OUT,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0: any free one.")] = 4200,
+    dask: Dask = None,
+) -> None:
+    """Start Prefect's server and UI, and run the study every night. Ctrl-C stops it all."""
+    from flows.commands.demo import demo_study
+    from flows.own_server import NO_ANALYTICS, OwnServer, client_settings
+    from recsys.store.served import serving
+    from recsys.store.workspace import Workspace
+
+    workspace, server = Workspace.create(out), OwnServer(port)
+    with serving(workspace, server.address):
+        server.start_lasting(workspace)
+        try:
+            file = (study_file or demo_study(out)).expanduser().absolute()
+            for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+                del os.environ[name]
+            os.environ.update(
+                NO_ANALYTICS | client_settings(server.address, server.password),
+                PREFECT_HOME=str(workspace.server),
+                PREFECT_UI_URL=server.address,
+                RECSYS_SERVED_STUDY=str(file),
+            )
+            _serve(file, workspace, server, dask)
+        finally:
+            server.stop(seconds=8)
+
+
+def _serve(file: Path, workspace: "Workspace", server: "OwnServer", dask: str | None) -> None:
+    import asyncio
+
+    from flows import deployments, terminal
+    from flows.server import greet
+    from recsys.store.served import password_file
+    from recsys.study_file import load_study
+
+    study = load_study(file)
+    night = deployments.night_of(study, file.name)
+    os.chdir(file.parent)  # Paths typed into the UI's form start where the study's own do.
+    greet(retries=3)
+    runner = deployments.register(study, file, night, workspace.root, dask)
+    terminal.say(f'{file} runs at "{night.cron}" ({night.timezone}).')
+    terminal.say(f"The password is the whole line in {password_file(workspace)}")
+    terminal.say(f"Prefect UI: {server.address}", "bold")
+    asyncio.run(deployments.run_until_stopped(runner, server))

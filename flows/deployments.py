@@ -1,0 +1,72 @@
+"""Registering the flows on `recsys serve`'s server, and running what it schedules."""
+
+import asyncio
+import signal
+from pathlib import Path
+from typing import Any
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.runner import Runner
+from prefect.states import Crashed
+from prefect.types.entrypoint import EntrypointType
+from pydantic import ValidationError
+
+from flows.evaluate import evaluate
+from flows.nightly import nightly
+from flows.own_server import OwnServer
+from flows.scrape import scrape
+from recsys.errors import InputError, RecsysError
+from recsys.study import Study
+
+NAME = "recsys"
+
+
+def night_of(study: Study, origin: str) -> CronSchedule:
+    zone = study.schedule.timezone or study.source.timezone
+    try:
+        return CronSchedule(cron=study.schedule.cron, timezone=zone)
+    except ValidationError as error:
+        if "cron" in error.errors()[0]["loc"]:
+            problem = f'cron: "{study.schedule.cron}" is no schedule. Use five fields: "0 3 * * *"'
+        else:
+            problem = f'timezone: unknown time zone "{zone}". Use a name such as "Europe/Paris"'
+        raise InputError(f"{origin}: schedule.{problem}.") from None
+
+
+def register(study: Study, file: Path, night: CronSchedule, out: Path, dask: str | None) -> Runner:
+    """One run at a time: nights cannot overlap, memory is bounded, and models are timed alone."""
+    _bury_unfinished_runs()
+    runner = Runner(NAME, query_seconds=2, prefetch_seconds=2, limit=1)
+    form, place = study.model_dump(mode="json"), {"out": str(out), "dask": dask}
+    common: dict[str, Any] = {"name": NAME, "entrypoint_type": EntrypointType.MODULE_PATH}
+    runner.add_flow(evaluate, parameters={"study": form, **place}, **common)
+    runner.add_flow(
+        nightly, parameters={"study_file": str(file), **place}, schedules=[night], **common
+    )
+    runner.add_flow(
+        scrape, parameters={"options": form["scrape"]} if study.scrape else {}, **common
+    )
+    return runner
+
+
+def _bury_unfinished_runs() -> None:
+    """After a kill or a power cut, Prefect would show them as running for ever."""
+    unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(unfinished)):
+            state: Any = Crashed(message="The server stopped during this run.")
+            client.set_flow_run_state(run.id, state, force=True)
+
+
+async def run_until_stopped(runner: Runner, server: OwnServer) -> None:
+    """Ctrl-C or SIGTERM cancels the run in progress, and pauses the schedule."""
+    signal.signal(signal.SIGINT, runner.handle_sigterm)
+    working = asyncio.ensure_future(runner.start())
+    while not working.done():
+        if server.process.poll() is not None:
+            working.cancel()
+            raise RecsysError("Prefect's server stopped. Start `recsys serve` again.")
+        await asyncio.wait([working], timeout=1)
+    working.result()

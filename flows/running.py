@@ -1,0 +1,67 @@
+"""What surrounds the tasks of a flow run: its threads, its hold on the workspace, the tidying."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect.runtime import deployment
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from recsys.redaction import with_secrets
+from recsys.store.locks import in_use
+from recsys.store.retention import clean
+from recsys.store.runs import list_runs, new_run_id
+from recsys.store.workspace import Workspace
+from recsys.study import Study
+from recsys.study_file import load_study
+from tasks import loading, progress
+from tasks.stage import Job
+
+SERVED_STUDY = "RECSYS_SERVED_STUDY"
+"""In the environment of the runs that `recsys serve` starts: the path of its study."""
+
+
+class Threads(ThreadPoolTaskRunner[Any]):
+    """Threads that an interrupted run does not wait for: a model may have an hour to go."""
+
+    def __init__(self, max_workers: int | None = 4) -> None:
+        super().__init__(max_workers)
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        if error is not None and not isinstance(error, Exception) and self._executor:
+            self._executor.shutdown(wait=False, cancel_futures=True)
+            self._executor = None
+        super().__exit__(kind, error, traceback)
+
+
+@contextmanager
+def running(study: Study, out: str) -> Iterator[Job]:
+    job = Job(Workspace.create(out), _as_served(study), new_run_id(), time.time_ns())
+    for latest in list_runs(job.workspace)[-1:]:
+        latest.readable_manifest()  # Refuse a newer format before any work is done.
+    try:
+        with in_use(job.workspace, job.run_id):
+            yield job
+    except Exception:
+        _retain(job)
+        raise
+    finally:
+        loading.release()
+    _retain(job)
+
+
+def _as_served(study: Study) -> Study:
+    """The UI's form never holds the secrets of a URL, so take them from the served file."""
+    path = os.environ.get(SERVED_STUDY)
+    if not path or not deployment.id or "://" not in study.model_dump_json():
+        return study
+    return Study.model_validate(with_secrets(study.model_dump(), load_study(path).model_dump()))
+
+
+def _retain(job: Job) -> None:
+    try:
+        clean(job.workspace, job.study.retention)
+    except OSError as error:
+        progress.say(f"Old files could not be removed: {error}.")

@@ -1,0 +1,55 @@
+"""The process of a Prefect server. It ends with the command that started it, however that ends.
+
+Its standard input is a pipe from that command. Its arguments are the descriptor of a socket that
+already listens, so that early requests simply wait, and the workspace if it serves one.
+"""
+
+import gc
+import os
+import shutil
+import socket
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+
+def main(descriptor: str, workspace: str | None = None) -> None:
+    threading.Thread(target=_end_with_the_command, args=[not workspace], daemon=True).start()
+    gc.disable()
+
+    import uvicorn
+
+    app = _lasting_app(Path(workspace)) if workspace else _temporary_app()
+    gc.freeze()
+    gc.enable()
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=3))
+    server.run([socket.socket(fileno=int(descriptor))])
+
+
+def _temporary_app() -> Any:
+    from prefect.server.api.server import create_app
+
+    return create_app(ephemeral=True)
+
+
+def _lasting_app(root: Path) -> Any:
+    from prefect.server.api.server import create_app
+
+    from flows.reports import add_reports
+    from recsys.store.workspace import Workspace
+
+    app = create_app()
+    add_reports(app, Workspace(root))
+    return app
+
+
+def _end_with_the_command(temporary: bool) -> None:
+    os.read(sys.stdin.fileno(), 1)
+    if temporary:
+        shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,70 @@
+"""What differs between two runs."""
+
+import json
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from recsys.store.history import models_of
+from recsys.store.runs import Run
+
+
+def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
+    """Lines that say what changed in the data, the study and the code, given two manifests."""
+    return {
+        "Data": [*_data(old, new)],
+        "Study": [*_differences(_study(old), _study(new))],
+        "Code": [*_differences(_code(old), _code(new))],
+    }
+
+
+def metric_changes(old: Run, new: Run) -> pd.DataFrame:
+    """The pooled metrics that differ, timings aside."""
+    keys = ["model", "layout", "metric"]
+    before, after = (
+        run.frame("metrics").query("context == 'all' and segment == 'all'")[[*keys, "value"]]
+        for run in (old, new)
+    )
+    both = before.rename(columns={"value": "before"}).merge(
+        after.rename(columns={"value": "after"}), on=keys, how="outer"
+    )
+    both["change"] = both.after - both.before
+    same = (both.change == 0) | (both.before.isna() & both.after.isna())
+    return both[~same & ~both.metric.str.endswith("_seconds")]
+
+
+def _data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    before, after = old["inputs"], new["inputs"]
+    for path in sorted(before | after):
+        if path not in before and after[path] not in before.values():
+            yield f"{PurePath(path).name} is new"
+        elif path not in after and before[path] not in after.values():
+            yield f"{PurePath(path).name} is gone"
+        elif path in before and path in after and before[path] != after[path]:
+            yield f"{PurePath(path).name} changed"
+    yield from _differences(old.get("counts", {}), new.get("counts", {}))
+    yield from _differences(old["contexts"], new["contexts"], "context ")
+
+
+def _study(manifest: dict[str, Any]) -> dict[str, Any]:
+    return manifest["study"] | {"models": models_of(manifest)}
+
+
+def _code(manifest: dict[str, Any]) -> dict[str, Any]:
+    return {"recsys's source": manifest["code"][:8], **manifest["versions"]}
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in old | new:
+        if key not in old or key not in new:
+            yield f"{prefix}{key} is {'new' if key in new else 'gone'}"
+        elif isinstance(old[key], dict) and isinstance(new[key], dict):
+            yield from _differences(old[key], new[key], f"{prefix}{key}.")
+        elif old[key] != new[key]:
+            yield f"{prefix}{key}: {_spelt(old[key])} -> {_spelt(new[key])}"
+
+
+def _spelt(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,117 @@
+"""Freeing the disk of what can be computed or downloaded again.
+
+Files are removed one by one, by the names that the product gave them, and no link is followed.
+"""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from recsys.options import Options
+from recsys.store import stages
+from recsys.store.files import TEMPORARY
+from recsys.store.keys import digest
+from recsys.store.locks import if_unused
+from recsys.store.runs import ID, MANIFEST, REPORT, list_runs, stage_folder
+from recsys.store.workspace import Workspace
+
+_KEY = re.compile("[0-9a-f]{32}")
+_COSTLY = ("tune", "personalize")
+"""Stages that took hours or money, and are never removed."""
+_SNAPSHOTS = ("events.parquet", "items.parquet", "users.parquet")
+
+
+class Retention(Options):
+    """What stays on disk after each run. Metrics and manifests always stay."""
+
+    runs: int = Field(10, ge=0, le=100_000)
+    """Keep the stages and downloads of this many of the latest runs."""
+    hours: float = Field(36, ge=0, le=100_000)
+    """Also keep what an unfinished run used this recently, so that the next one can resume."""
+    reports: int = Field(400, ge=1, le=100_000)
+    """Keep this many of the latest reports."""
+
+
+@dataclass(frozen=True)
+class Freed:
+    files: int
+    size: int
+
+
+def clean(workspace: Workspace, retention: Retention, dry_run: bool = False) -> Freed | None:
+    """None if a run is in progress: it may need anything, and it cleans when it ends."""
+    with if_unused(workspace) as unused:
+        if not unused:
+            return None
+        files = list(_unneeded(workspace, retention))
+        freed = Freed(len(files), sum(file.stat().st_size for file in files))
+        for file in [] if dry_run else files:
+            _remove(file, workspace)
+        return freed
+
+
+def latest_setting(workspace: Workspace) -> Retention:
+    manifests = filter(None, (run.readable_manifest() for run in reversed(list_runs(workspace))))
+    return next((Retention(**one["study"].get("retention", {})) for one in manifests), Retention())
+
+
+def _unneeded(workspace: Workspace, retention: Retention) -> Iterator[Path]:
+    runs = list_runs(workspace)[::-1]
+    manifests = [manifest for run in runs if (manifest := run.readable_manifest())]
+    needed = {path for one in manifests[: retention.runs] for path in _used(workspace, one)}
+    finished = {path for one in manifests for path in _used(workspace, one)}
+    since = time.time() - retention.hours * 3600
+    for folder, files in _written(workspace):
+        resumable = folder not in finished and folder.stat().st_mtime > since
+        if folder not in needed and not resumable:
+            yield from filter(_is_real, files)
+    yield from (run.report for run in runs[retention.reports :] if _is_real(run.report))
+    for file in [*workspace.root.glob(".*.tmp"), *workspace.memory.glob(".*.tmp")]:
+        if TEMPORARY.fullmatch(file.name) and _is_real(file):
+            yield file
+
+
+def _used(workspace: Workspace, manifest: dict[str, Any]) -> Iterator[Path]:
+    yield from (stage_folder(workspace, one) for one in manifest["stages"] if one["path"])
+    for path in manifest.get("inputs", ()):
+        yield from (workspace.downloads / part for part in Path(path).parts if _KEY.fullmatch(part))
+    # An archive is not an input itself: the tables unpacked from it are.
+    yield workspace.downloads / digest(manifest["study"]["source"].get("events"))
+
+
+def _written(workspace: Workspace) -> Iterator[tuple[Path, set[Path]]]:
+    """Each folder that may be emptied, with the files that the product may have put there."""
+    for folder in workspace.stages.glob("*/*/"):
+        if _KEY.fullmatch(folder.name) and not folder.parent.name.startswith(_COSTLY):
+            yield folder, {*stages.files_in(folder), *_temporary(folder)}
+    for folder in workspace.downloads.glob("*/"):
+        if _KEY.fullmatch(folder.name):
+            seals = list(folder.rglob(".*.version"))
+            copies = [seal.with_name(seal.stem[1:]) for seal in seals]
+            snapshots = [folder / name for name in _SNAPSHOTS]
+            yield folder, {*seals, *copies, *snapshots, *_temporary(folder)}
+    for folder in workspace.drafts.glob("*/"):
+        if ID.fullmatch(folder.name):
+            tables = folder.glob("*.parquet")
+            yield folder, {*tables, folder / REPORT, folder / MANIFEST, *_temporary(folder)}
+
+
+def _temporary(folder: Path) -> Iterator[Path]:
+    return (file for file in folder.rglob(".*.tmp") if TEMPORARY.fullmatch(file.name))
+
+
+def _is_real(file: Path) -> bool:
+    return file.is_file() and file.resolve() == file
+
+
+def _remove(file: Path, workspace: Workspace) -> None:
+    file.unlink()
+    with suppress(OSError):  # The first folder that is not empty ends it.
+        for folder in file.relative_to(workspace.root).parents[:-2]:
+            (workspace.root / folder).rmdir()

@@ -1,0 +1,103 @@
+"""A run's tables as people read them: with their own ids and titles."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recsys.errors import InputError
+from recsys.log import ALWAYS, Events, readable
+from recsys.options import nearest
+from recsys.store import stages
+from recsys.store.runs import Run, stage_folder
+from recsys.store.stages import Stage
+from recsys.store.workspace import Workspace
+
+
+class Tables:
+    """A table is named `metrics` (the run's own), `split` (a stage's first), or `split.users`."""
+
+    def __init__(self, workspace: Workspace, run: Run) -> None:
+        self._workspace, self._run = workspace, run
+        self._entries = [entry for entry in run.manifest()["stages"] if entry["path"]]
+
+    def names(self) -> list[str]:
+        own = sorted(path.stem for path in self._run.folder.glob("*.parquet"))
+        staged = (f"{one['name']}.{table}" for one in self._entries for table in one["tables"])
+        return [*own, *dict.fromkeys(staged)]
+
+    def read(self, name: str, **wanted: str) -> Iterator[pd.DataFrame]:
+        """A part for each context and model. `wanted` gives the values that columns must have."""
+        for frame in self._parts(self._full_name(name), wanted):
+            for column, value in wanted.items():
+                if column not in frame:
+                    raise InputError(f'{name} has no column "{column}" to pick rows by.')
+                frame = frame[frame[column] == value]
+            yield self._titled(frame)
+
+    def _full_name(self, name: str) -> str:
+        names = self.names()
+        short = [one for one in names if name in one.split(".")]
+        if name not in names and not short:
+            raise InputError(f'The run has no table "{name}". {nearest(name, names)}')
+        return name if name in names else short[0]
+
+    def _parts(self, name: str, wanted: dict[str, str]) -> Iterator[pd.DataFrame]:
+        stage_name, _, table = name.partition(".")
+        if not table:
+            yield self._run.frame(name)
+        for entry in self._entries:
+            labels = {key: entry[key] for key in ("context", "model") if entry[key]}
+            picked = all(wanted.get(key, value) == value for key, value in labels.items())
+            if entry["name"] == stage_name and table in entry["tables"] and picked:
+                frame = self._decoded(self._stage(entry), table)
+                new = {key: value for key, value in labels.items() if key not in frame}
+                yield frame.assign(**new)[[*new, *frame.columns]]
+
+    def _stage(self, entry: dict[str, Any]) -> Stage:
+        folder = stage_folder(self._workspace, entry)
+        if (record := stages.find(folder)) is None:
+            raise InputError(
+                f"The {entry['name']} stage of run {self._run.id} has been cleaned away or is "
+                "damaged. The run's metrics remain; evaluate again to make its stages."
+            )
+        return Stage(entry["name"], "cached", folder=folder, **record)
+
+    def _only(self, name: str) -> Stage:
+        return self._stage(next(entry for entry in self._entries if entry["name"] == name))
+
+    @cached_property
+    def _log(self) -> Stage:
+        return self._only("ingest")
+
+    def _decoded(self, stage: Stage, table: str) -> pd.DataFrame:
+        if (stage.name, table) in (("ingest", "events"), ("likes", "likes")):
+            return self._events()
+        frame = stage.frame(table)
+        if (stage.name, table) == ("ingest", "links"):
+            ids = stage.frame("users").user_id.array
+            since = pd.to_datetime(frame.time, unit="ns", utc=True).mask(frame.time == ALWAYS)
+            links = {"user_id": ids.take(frame.user), "scout_id": ids.take(frame.scout)}
+            return pd.DataFrame(links).assign(since=since)
+        if table == "segments" and stage.name == "split" and "user_id" not in frame:
+            return stage.frame("users").join(frame)
+        return frame
+
+    def _events(self) -> pd.DataFrame:
+        stored = self._log.frame("events").join(self._only("likes").frame("likes"))
+        events = Events(**{str(name): np.asarray(column) for name, column in stored.items()})
+        users, items = self._log.frame("users"), self._log.frame("items")
+        return readable(events, users, items, self._log.facts["timed"])
+
+    @cached_property
+    def _titles(self) -> pd.Series:
+        return self._log.frame("items").set_index("item_id").title
+
+    def _titled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if "item_id" not in frame or "title" in frame or not (self._titles != "").any():
+            return frame
+        titled, titles = frame.copy(deep=False), self._titles.reindex(frame.item_id.astype("str"))
+        titled.insert(list(frame).index("item_id") + 1, "title", titles.array)
+        return titled

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.commands import demo, evaluate, scrape
+from flows.commands import demo, evaluate, recommend, score, scrape, split
 from recsys.errors import RecsysError
 
 app = typer.Typer(
@@ -16,6 +16,9 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(evaluate.evaluate)
+app.command()(score.score)
+app.command()(split.split)
+app.command()(recommend.recommend)
 app.command()(scrape.scrape)
 
 

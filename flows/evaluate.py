@@ -17,6 +17,7 @@ from tasks.likes import index_likes, like_choice
 from tasks.loading import LogRef
 from tasks.models import evaluate_models
 from tasks.plan import choose_contexts
+from tasks.production import imitation, online
 from tasks.report import report
 from tasks.results import Results
 from tasks.stage import Job
@@ -36,6 +37,9 @@ def evaluate(study: Study, out: str = DEFAULT) -> Run:
         job = prepare(job, results)
         for stage in evaluate_models(job, results.contexts):
             results.add(stage)
+        if study.production:
+            results.add(online.submit(job, results.log, study.production).result())
+            results.add(imitation.submit(job, results, study.production).result())
         results.add(compare.submit(job, results).result())
         run: Run = report.submit(job, results).result()
     finally:

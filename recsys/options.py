@@ -1,10 +1,20 @@
 """What every section of a study has in common."""
 
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from recsys.errors import InputError
 
 
 def nearest(word: str, known: list[str]) -> str:
@@ -31,13 +41,14 @@ class Options(BaseModel):
         """A key with nothing after it, as YAML allows, stands for its default."""
         if not isinstance(given, dict):
             return given
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key in given:
-            if key not in cls.model_fields:
-                raise ValueError(f'unknown key "{key}". {nearest(str(key), [*cls.model_fields])}')
+            if key not in fields:
+                raise ValueError(f'unknown key "{key}". {nearest(str(key), [*fields])}')
         return {
             key: value
             for key, value in given.items()
-            if value is not None or _may_be_none(cls.model_fields[key].annotation)
+            if value is not None or _may_be_none(fields[key].annotation)
         }
 
 
@@ -56,3 +67,27 @@ def _locate(text: str, info: ValidationInfo) -> str:
 
 Location = Annotated[str, AfterValidator(_locate)]
 """A URL, or a path that validation makes absolute."""
+
+
+Kind = TypeVar("Kind", bound=Options)
+
+
+def validated(
+    kind: type[Kind], given: dict[str, Any], origin: str, base: Path | None = None
+) -> Kind:
+    """Relative paths start from `base`; `origin` is how messages name the options."""
+    try:
+        return kind.model_validate(given, context={"base": base})
+    except ValidationError as error:
+        raise InputError("\n".join(f"{origin}: {line}" for line in _problems(error))) from None
+
+
+def _problems(error: ValidationError) -> Iterator[str]:
+    for problem in error.errors()[:10]:
+        place = ".".join(map(str, problem["loc"]))
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
+            message = "this is required."
+        elif problem["type"] != "value_error":
+            message = f"{message}, not {str(problem['input'])[:60]}."
+        yield f"{place}: {message}" if place else message

@@ -19,6 +19,8 @@ from recsys.sources.source import Source
 from recsys.splits.registry import SPLITS
 from recsys.splits.split import Plan, Split
 from recsys.splits.temporal import Temporal
+from recsys.verdicts.production import Production
+from recsys.verdicts.segments import Segments
 
 MOST_MODELS = 100
 
@@ -73,6 +75,10 @@ class Study(Options):
     """The metric that decides the headline, tuning and gates."""
     cutoffs: list[Annotated[int, Field(ge=1, le=1000)]] = Field([], max_length=10)
     """Also measure the first places of the top list: 10 gives ndcg@10, recall@10 and so on."""
+    segments: Segments = Segments()
+    """The groups of users for which every metric is also given."""
+    production: Production | None = None
+    """A log of what was really served: gives online values, and tests models for imitating it."""
     expectations: list[Expectation] = Field([], max_length=200)
     """Your own Great Expectations checks on the events, items and users."""
     scrape: Scrape | None = None

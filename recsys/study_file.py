@@ -1,20 +1,11 @@
-"""Reading a study from YAML, and saying plainly what is wrong with one."""
+"""A study from its YAML file."""
 
-import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import charset_normalizer
-import yaml
-from pydantic import ValidationError
-
-from recsys.errors import InputError
+from recsys.options import validated
 from recsys.study import Study
-
-MOST_BYTES = 1 << 20
-MOST_VALUES = 100_000
-MOST_DEPTH = 20
+from recsys.yaml_text import read_options
 
 
 def load_study(path: str | Path) -> Study:
@@ -23,93 +14,4 @@ def load_study(path: str | Path) -> Study:
 
 
 def build_study(options: dict[str, Any], base: Path, origin: str) -> Study:
-    """Relative paths start from `base`; `origin` is how messages name the study."""
-    try:
-        return Study.model_validate(options, context={"base": base})
-    except ValidationError as error:
-        raise InputError("\n".join(f"{origin}: {line}" for line in _problems(error))) from None
-
-
-def read_options(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
-    if len(content) > MOST_BYTES:
-        raise InputError(f"{path.name} is larger than a study's limit of 1 MiB.")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1).best()
-    options = parse_yaml(str(text or ""), path.name)
-    if not isinstance(options, dict):
-        raise InputError(f'{path.name} is not a study. It needs at least "source: ratings.csv".')
-    return options
-
-
-def parse_yaml(text: str, origin: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tabs = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
-        raise InputError(f"{origin}, line {line}: {error.problem}.{tabs}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{origin}: {error}") from None
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML without its surprises: `007`, `1.10` and `no` stay text, and a key appears once."""
-
-    yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
-    depth = values = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        mark, self.depth = self.peek_event().start_mark, self.depth + 1
-        if self.depth > MOST_DEPTH:
-            raise _problem(f"the nesting passes the limit of {MOST_DEPTH} levels", mark)
-        before, node = self.values, super().compose_node(parent, index)
-        # An alias counts as all that it stands for; one inside its own anchor stands for no end.
-        if node is not None and node.start_mark is not mark:
-            self.values += vars(node).get("size", MOST_VALUES + 1)
-        else:
-            self.values += 1
-            vars(node)["size"] = self.values - before
-        if self.values > MOST_VALUES:
-            raise _problem(f"the study passes the limit of {MOST_VALUES:,} values", mark)
-        self.depth -= 1
-        return node
-
-    def compose_mapping_node(self, anchor: Any) -> Any:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise _problem("a key must be plain text", key.start_mark)
-            if key.value in seen:
-                raise _problem(f'the key "{key.value}" appears twice', key.start_mark)
-            seen.add(key.value)
-        return node
-
-
-for _tag, _pattern in {
-    "null": r"|~|null|Null|NULL",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"0|-?[1-9]\d*",
-    "float": r"-?(0|[1-9]\d*)(\.(0|\d*[1-9])([eE][-+]?\d+)?|[eE][-+]\d+)",
-    "merge": r"<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
-
-
-def _problem(text: str, mark: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=text, problem_mark=mark)
-
-
-def _problems(error: ValidationError) -> Iterator[str]:
-    for problem in error.errors()[:10]:
-        place = ".".join(map(str, problem["loc"]))
-        message = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "missing":
-            message = "this is required."
-        elif problem["type"] != "value_error":
-            message = f"{message}, not {str(problem['input'])[:60]}."
-        yield f"{place}: {message}" if place else message
+    return validated(Study, options, origin, base)

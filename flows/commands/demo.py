@@ -3,6 +3,11 @@ from pathlib import Path
 from flows.commands import flags
 from flows.commands.evaluate import run_evaluation
 
+STUDY = """title: A simulated community
+source: .
+production: {path: production.parquet, control: recent_popularity}
+"""
+
 
 def demo(
     out: flags.Out = flags.DEFAULT_OUT, models: flags.Models = None, settings: flags.Settings = None
@@ -24,5 +29,5 @@ def demo_study(out: Path) -> Path:
 
     folder = Workspace.create(out).root / "demo"
     simulate(folder)
-    write_text(folder / "study.yaml", "title: A simulated community\nsource: .\n")
+    write_text(folder / "study.yaml", STUDY)
     return folder / "study.yaml"

@@ -40,7 +40,8 @@ def study_from(
     settings: list[str] | None = None,
 ) -> "Study":
     """Flags override the study's file, and their paths start from the current folder."""
-    from recsys.study_file import build_study, read_options
+    from recsys.study_file import build_study
+    from recsys.yaml_text import read_options
 
     path = Path(source)
     is_file = path.suffix.lower() in (".yaml", ".yml")
@@ -56,13 +57,19 @@ def study_from(
         "split.window": window,
         "split.contexts": contexts,
     }
-    for key, value in [*flags.items(), *map(_parse_setting, settings or [])]:
+    for key, value in flags.items():
         if value is not None:
             _put(options, key, value)
+    apply_settings(options, settings)
     if models is not None:
         _choose_models(options, [name.strip() for name in models.split(",")])
     base = path.resolve().parent if is_file else Path.cwd()
     return build_study(options, base, path.name if is_file else "options")
+
+
+def apply_settings(options: dict[str, Any], settings: list[str] | None) -> None:
+    for key, value in map(_parse_setting, settings or []):
+        _put(options, key, value)
 
 
 def _absolute(location: str) -> str:
@@ -70,7 +77,7 @@ def _absolute(location: str) -> str:
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:
-    from recsys.study_file import parse_yaml
+    from recsys.yaml_text import parse_yaml
 
     key, equals, value = setting.partition("=")
     if not equals:

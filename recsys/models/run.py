@@ -1,7 +1,8 @@
 """Fit a model on a context, rank for its test users, and time both."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -39,25 +40,34 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     past = context.past
     ranker, truth = Ranker(past, layouts.top, layouts.page(past)), context.truth
     past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
-    try:
+    with blaming(model, context.name):
         scorer, fit = _timed(lambda: model.fit(past))
-        lists, ranking = _timed(lambda: ranker.lists(scorer, context.users, truth))
-        requests = _request_seconds(ranker, scorer, context.users)
-    except (InputError, OSError):
-        raise
-    except Exception as error:
-        cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
-        raise ModelError(f'Model "{model.title}" failed at {context.name}: {cause}') from error
+        served = model.rerank.around(scorer, ranker)
+        lists, ranking = _timed(lambda: ranker.lists(served, context.users, truth))
+        requests = _request_seconds(ranker, served, context.users)
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
     # A model that was trained elsewhere knows its own seconds.
     seconds = getattr(
         scorer, "seconds", {"fit_seconds": fit, "recommend_seconds": ranking, **requests}
     )
-    notes = [*scorer.notes]
+    seconds = seconds if getattr(model, "timed", True) else {}
+    notes = [f'Model "{model.title}": {note}' for note in scorer.notes]
     if isinstance(scorer, GivenLists):
         remarks = scorer.remarks(context.users, lists.top)
         notes += [f'Model "{model.title}" at {context.name}: {one}' for one in remarks]
     return Recommended(lists, seconds, notes, getattr(scorer, "diagnostics", {}), ratings)
+
+
+@contextmanager
+def blaming(model: Model, place: str) -> Iterator[None]:
+    """A fault inside is this model's failure, unless it is the input's or the disk's."""
+    try:
+        yield
+    except (InputError, OSError):
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
+        raise ModelError(f'Model "{model.title}" failed at {place}: {cause}') from error
 
 
 def _request_seconds(ranker: Ranker, scorer: Scorer, users: np.ndarray) -> dict[str, float]:

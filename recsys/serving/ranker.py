@@ -1,7 +1,5 @@
 """The shared ranker: the whole catalogue, less the history, with ties in fallback order."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -23,17 +21,18 @@ class Ranker:
 
     def __init__(self, past: Training, k: int, page: Page = NO_PAGE) -> None:
         self.past, self.k, self.page = past, k, page
+        self.depth = max(k, len(page.shelves) * page.width * page.max_clicks)
         self.block = int(np.clip(BLOCK_SCORES // max(past.item_count, 1), 16, 256))
         self._shelf_of = page.shelf_of(past.items)[: past.catalogue_size]
         self._hidden = parts(past.hidden)[:2]
 
     def lists(self, scorer: Scorer, users: np.ndarray, truth: csr_array | None = None) -> Lists:
         """Both layouts. `truth`, a row for each user, serves only to count refresh clicks."""
-        return self._in_blocks(scorer.scores, users, truth)[0]
+        return self._in_blocks(scorer, users, truth)[0]
 
     def best(self, scorer: Scorer, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The top list's items, and their scores."""
-        lists, scores = self._in_blocks(scorer.scores, users, None)
+        lists, scores = self._in_blocks(scorer, users, None)
         return lists.top, scores
 
     def best_of(self, scores: np.ndarray, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,16 +45,21 @@ class Ranker:
         return self._select(scores, users, np.zeros(len(users) + 1, np.int32), users)[0]
 
     def _in_blocks(
-        self, score: Callable[[np.ndarray], np.ndarray], users: np.ndarray, truth: csr_array | None
+        self, scorer: Scorer, users: np.ndarray, truth: csr_array | None
     ) -> tuple[Lists, np.ndarray]:
         starts, items, _ = parts(csr_array((len(users), 1)) if truth is None else truth)
 
         def work(start: int, stop: int) -> tuple[Lists, np.ndarray]:
             block = users[start:stop]
-            return self._select(score(block), block, starts[start : stop + 1], items)
+            return self._select(scorer.scores(block), block, starts[start : stop + 1], items)
 
-        with one_blas_thread():
-            blocks, scores = zip(*in_blocks(work, len(users), self.block), strict=True)
+        scorer.expect(self.depth)
+        if scorer.concurrent:
+            with one_blas_thread():
+                done = in_blocks(work, len(users), self.block)
+        else:
+            done = [work(at, at + self.block) for at in range(0, max(len(users), 1), self.block)]
+        blocks, scores = zip(*done, strict=True)
         columns = zip(*(vars(block).values() for block in blocks), strict=True)
         return Lists(*map(np.concatenate, columns)), np.concatenate(scores)
 

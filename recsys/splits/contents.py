@@ -22,5 +22,5 @@ def contents_of(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
 def release_years(items: pd.DataFrame) -> np.ndarray:
     """Release dates as decimal years: 1 January 2013 is 2013.0, and unknown is NaN."""
     date = items.release.dt
-    years = date.year + (date.dayofyear - 1) / (365 + date.is_leap_year)
+    years = date.year + (date.day_of_year - 1) / (365 + date.is_leap_year)
     return years.to_numpy(np.float64, na_value=np.nan)

@@ -21,7 +21,7 @@ from recsys.personalize import limits
 from recsys.personalize.model import LearnFrom
 from recsys.splits.contents import release_years
 from recsys.splits.training import Training
-from recsys.store.files import replacing
+from recsys.store.files import replacing, write_text
 
 Datasets = dict[str, pd.DataFrame]
 """`interactions`, `items`, and `users` if there are user features."""
@@ -56,6 +56,12 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     with replacing(path) as temporary:
         table.to_csv(temporary, index=False, lineterminator="\n", float_format=_decimal)
         limits.check_size(path.name, temporary.stat().st_size)
+
+
+def write_datasets(datasets: Datasets, folder: Path) -> None:
+    for name, table in datasets.items():
+        write_csv(table, folder / f"{name}.csv")
+        write_text(folder / f"{name}.avsc", schema_of(name, table) + "\n")
 
 
 def training_key(datasets: Datasets, solution_request: dict[str, Any]) -> str:

@@ -5,12 +5,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from recsys.errors import ModelError
+from recsys.errors import InputError, ModelError
+from recsys.models.elsewhere import TrainedElsewhere
 from recsys.models.model import Model
 from recsys.models.user_features import UserFeatures
-from recsys.options import Location
+from recsys.options import Location, nearest
 from recsys.serving.scorer import Scorer
-from recsys.splits.calendar import Moment
 from recsys.splits.training import Training
 
 MOST_RESULTS = 500
@@ -25,7 +25,7 @@ LearnFrom = Literal["likes", "all"]
 _EXPLORING = "aws-user-personalization"
 
 
-class Personalize(Model):
+class Personalize(TrainedElsewhere):
     """Amazon Personalize. Training it costs money, so a run shows its plan and needs consent."""
 
     name: Literal["personalize"] = "personalize"
@@ -47,11 +47,11 @@ class Personalize(Model):
     """Score this existing campaign, and create nothing."""
     batch_output: Location | None = None
     """Score this output of a batch job (a file or a folder), and create nothing."""
-    trained_until: Moment | None = None
-    """For an existing campaign or output: it learnt from nothing at or after this time."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.tune is not None:
+            raise ValueError("Amazon Personalize cannot be tuned here: each trial would be billed.")
         if self.campaign_arn and self.batch_output:
             raise ValueError("set campaign_arn or batch_output, not both.")
         if not self.trains and self.trained_until is None:
@@ -86,6 +86,16 @@ class Personalize(Model):
     def inference_config(self) -> dict[str, Any]:
         weight = {"explorationWeight": str(float(self.exploration))}
         return {"itemExplorationConfig": weight} if self.recipe == _EXPLORING else {}
+
+    def candidate_model(self, models: list[Model]) -> Model | None:
+        local = {model.title: model for model in models if not isinstance(model, Personalize)}
+        if self.candidates is not None and self.candidates not in local:
+            cure = nearest(self.candidates, [*local]) if local else "Add it to the models."
+            raise InputError(
+                f'Model "{self.title}" re-ranks the candidates of "{self.candidates}", which is '
+                f"not among the study's local models. {cure}"
+            )
+        return local.get(self.candidates or "")
 
     def fit(self, past: Training) -> Scorer:
         raise ModelError("Amazon Personalize runs only as a model of its own in `recsys evaluate`.")

@@ -24,6 +24,8 @@ class Order:
     datasets: list[str]
     table: Callable[[str], pd.DataFrame]
     """Loads a data set, or the `questions`."""
+    export: str = ""
+    """A digest of those tables."""
 
     def answers(self, ledger: Ledger) -> Answers:
         """A batch job and a campaign that are set up alike give the same lists."""
@@ -85,9 +87,8 @@ def check_consent(purchases: list[Purchase], account: Account, yes: bool) -> Non
     unset = [f"personalize.{name}" for name in ("bucket", "role_arn") if not getattr(account, name)]
     problems = []
     if not yes and count > (account.max_trainings or 0):
-        limit = f", and max_trainings is {account.max_trainings}" * (
-            account.max_trainings is not None
-        )
+        most = account.max_trainings
+        limit = "" if most is None else f", and max_trainings is {most}"
         problems.append(
             f"This plan needs {count} training{'s' * (count > 1)} that AWS bills for{limit}. "
             f"To agree, run again with --yes, or set personalize.max_trainings to {count}."

@@ -23,7 +23,7 @@ def keep(resources: Resources, version: Resource, description: Description) -> N
     )
     facts = {
         "version": version.arn,
-        "endpoint": urlsplit(client.meta.endpoint_url).hostname,
+        "endpoint": host_of(client),
         "seconds": seconds_taken(description),
         "billed_hours": description.get("trainingHours"),
         "metrics": reply.get("metrics", {}),
@@ -45,6 +45,10 @@ def tidy(facts: dict[str, Any], context: str, model: str) -> pd.DataFrame:
     columns = {"context": context, "model": model, "metric": values.index.astype("str")}
     origin = {"endpoint": host, "from_aws": is_aws(host)}
     return pd.DataFrame({**columns, "value": values.to_numpy(), **origin})
+
+
+def host_of(client: Any) -> str:
+    return str(urlsplit(client.meta.endpoint_url).hostname)
 
 
 def is_aws(host: str) -> bool:

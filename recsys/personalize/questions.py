@@ -1,13 +1,16 @@
 """What the service is asked. A question is a line of batch input: a user, and maybe candidates."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from recsys.errors import ModelError
+from recsys.models.model import Model
 from recsys.personalize.limits import check_lengths
+from recsys.serving.ranker import Ranker
 from recsys.splits.context import Context
 from recsys.splits.training import Training
 from recsys.store.files import write_text
@@ -20,38 +23,28 @@ def question(user_id: str, candidates: list[str] | None = None) -> str:
     return json.dumps({"userId": user_id, **ranked}, ensure_ascii=False)
 
 
-def users_to_ask(context: Context, spare: int) -> np.ndarray:
-    """The test users, then the others who were active last."""
-    past = context.past
-    latest = np.zeros(past.known_users, np.int64)
-    np.maximum.at(latest, past.events.user, np.arange(len(past.events)))
-    by_recency = np.argsort(-latest)
-    return np.r_[context.users, by_recency[~np.isin(by_recency, context.users)][:spare]]
-
-
 def questions_for(
-    context: Context, users: np.ndarray, candidates: np.ndarray | None, as_strangers: bool
+    context: Context, candidates: Model | None, count: int, spare: int | None = None
 ) -> pd.DataFrame:
     """`user_id`, `question`, and whether the user is `tested`.
 
-    A model that we train knows nothing of users with no training event. With `as_strangers`, one
-    made-up id stands for them all, so its answer also serves the newcomers of any other window.
+    `spare` is for a model that we train. That many other users are asked about too, and one made-up
+    id stands for all whom the upload does not name, so the answers also serve other windows.
     """
     past, stranger = context.past, _stranger(context.past)
+    users = np.r_[context.users, _recent_others(context)[: spare or 0]]
     ids = past.users.user_id.iloc[users].reset_index(drop=True)
-    asked = ids.mask(as_strangers & (users >= past.known_users), stranger)
+    asked = ids if spare is None else ids.mask(users >= past.known_users, stranger)
     check_lengths(asked.rename("USER_ID"))
     if candidates is None:
         lines = list(map(question, asked))
     else:
-        items = past.items.item_id.to_numpy()
-        shortlists = (items[row[row >= 0]].tolist() for row in candidates)
-        lines = [
-            question(user, one) if one else "" for user, one in zip(asked, shortlists, strict=True)
-        ]
-    tested = np.isin(users, context.users)
-    table = pd.DataFrame({"user_id": ids, "question": lines, "tested": tested})
-    if as_strangers and candidates is None:
+        shortlists = zip(asked, _shortlists(candidates, past, users, count), strict=True)
+        lines = [question(user, items) if items else "" for user, items in shortlists]
+    table = pd.DataFrame(
+        {"user_id": ids, "question": lines, "tested": np.isin(users, context.users)}
+    )
+    if spare is not None and candidates is None:
         table.loc[len(table)] = stranger, question(stranger), False
     return table[table.question != ""].reset_index(drop=True)
 
@@ -65,3 +58,20 @@ def _stranger(past: Training) -> str:
     while (past.users.user_id.iloc[: past.known_users] == name).any():
         name += "-"
     return name
+
+
+def _recent_others(context: Context) -> np.ndarray:
+    events = context.past.events
+    latest = np.zeros(context.past.known_users, np.int64)
+    np.maximum.at(latest, events.user, np.arange(len(events)))
+    by_recency = np.argsort(-latest)
+    return by_recency[~np.isin(by_recency, context.users)]
+
+
+def _shortlists(model: Model, past: Training, users: np.ndarray, count: int) -> Iterator[list[str]]:
+    try:
+        best, _ = Ranker(past, count).best(model.fit(past), users)
+    except ModelError as error:
+        raise ModelError(f'its candidates, from "{model.title}", failed: {error}') from error
+    ids = past.items.item_id.to_numpy()
+    return (ids[row[row >= 0]].tolist() for row in best)

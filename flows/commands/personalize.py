@@ -1,0 +1,118 @@
+import json
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from flows.commands import flags
+from recsys.errors import InputError, RecsysError
+
+app = Typer(
+    help="Amazon Personalize: export its files, print its policies, clean up after a crash.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def export(
+    source: flags.Source,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the files.")],
+    pivot: Annotated[
+        str | None, Option(metavar="DATE", help="Export the events before this date.")
+    ] = None,
+    user_features: Annotated[
+        Literal["none", "metadata", "pca"], Option(help="What users.csv says about people.")
+    ] = "none",
+    learn_from: Annotated[
+        Literal["likes", "all"], Option(help="The events that must reach the service's minimums.")
+    ] = "likes",
+    candidates: Annotated[
+        str | None, Option(metavar="MODEL", help="For a ranking recipe: whose items to re-rank.")
+    ] = None,
+    items: flags.Items = None,
+    users: flags.Users = None,
+    window: flags.Window = None,
+    settings: flags.Settings = None,
+) -> None:
+    """Write the training events, items, users, schemas and batch input. Nothing is uploaded."""
+    from flows import terminal
+    from recsys.personalize.export import datasets_of, write_datasets
+    from recsys.personalize.model import MOST_RESULTS
+    from recsys.personalize.questions import questions_for, write_questions
+    from recsys.quality.frames import read_source
+
+    pivots = [pivot] if pivot else None
+    study = flags.study_from(source, items, users, candidates, pivots, window, None, settings)
+    _refuse_to_overwrite(out)
+    held_out = getattr(study.split, "test", None)
+    log = read_source(study.source, study.like_above, held_out=held_out).log
+    plan = study.split.plan(log, study.repeats, time.time_ns())
+    if len(plan.cuts) > 1:
+        names = ", ".join(cut.name for cut in plan.cuts)
+        raise InputError(f"An export is of one context, and there are {names}. Give --pivot.")
+    context = study.split.context(log, plan.cuts[0], plan.repeats)
+    datasets = datasets_of(context.past, user_features, learn_from)
+    questions = questions_for(context, study.models[0] if candidates else None, MOST_RESULTS)
+    write_datasets(datasets, out)
+    write_questions(questions.question, out / "batch-input.json")
+    for name, table in datasets.items():
+        terminal.say(f"{out / name}.csv: {len(table):,} rows, with its schema in {name}.avsc.")
+    tested = f"the {plan.window} after" if plan.window else "the context"
+    terminal.say(
+        f"{out / 'batch-input.json'}: the {len(questions):,} test users of {tested} {context.name}."
+    )
+    if learn_from == "likes":
+        terminal.say('Create the solution with eventType "like" and performAutoTraining false.')
+
+
+@app.command()
+def policies(
+    study: Annotated[
+        Path | None, Argument(metavar="[STUDY]", help="Take the names from this study.")
+    ] = None,
+    bucket: Annotated[str | None, Option(metavar="NAME", help="The S3 bucket.")] = None,
+    role_arn: Annotated[str | None, Option(metavar="ARN", help="The service's role.")] = None,
+) -> None:
+    """Print the IAM and bucket policies that are needed, as JSON."""
+    from flows import terminal
+    from recsys.personalize.policies import policies
+    from recsys.study_file import build_study, load_study
+
+    given = {"bucket": bucket, "role_arn": role_arn}
+    account = load_study(study).personalize.model_dump() if study else {}
+    account |= {name: value for name, value in given.items() if value}
+    options = build_study({"source": ".", "personalize": account}, Path.cwd(), "options")
+    terminal.say(json.dumps(policies(options.personalize), indent=2))
+
+
+@app.command()
+def cleanup(
+    out: flags.Out = flags.DEFAULT_OUT,
+    poll_seconds: Annotated[
+        float, Option(min=0.001, help="The wait between two looks at a resource.")
+    ] = 5,
+) -> None:
+    """Delete what this workspace's crashed runs left at AWS, and nothing else."""
+    from flows import terminal
+    from recsys.personalize.account import Account
+    from recsys.personalize.ledger import Ledger
+    from recsys.personalize.patience import Patience
+    from recsys.personalize.teardown import clean_up
+
+    ledger, failed = Ledger(out.expanduser().resolve()), False
+    if not ledger.open_keys():
+        terminal.say(f"Nothing to delete: {ledger.workspace} has no record of anything at AWS.")
+    for sentence, wrong in clean_up(ledger, Patience(poll_seconds, Account().timeout_hours)):
+        terminal.say(sentence)
+        failed |= wrong
+    if failed:
+        raise RecsysError("Some resources are still there, and may bill. Run this again.")
+
+
+def _refuse_to_overwrite(out: Path) -> None:
+    """The source's own items.csv or users.csv may be there."""
+    for name in ("interactions.csv", "items.csv", "users.csv", "batch-input.json"):
+        if (out / name).exists():
+            raise InputError(f"{out / name} exists, and nothing is overwritten. Name a new folder.")

@@ -1,0 +1,76 @@
+"""The life cycles of a run, side by side, with a task for each step.
+
+They run in threads of the flow's own process, whatever the task runner. Ctrl-C and SIGTERM reach
+only the main thread, which tells the others to stop and waits while they delete what they made.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
+from functools import partial
+
+from recsys.errors import ModelError, PassingError
+from recsys.personalize.account import Account
+from recsys.personalize.ledger import Ledger
+from recsys.personalize.life_cycle import Leftovers, fulfil
+from recsys.personalize.orders import Purchase
+from recsys.personalize.patience import Interrupted, Patience
+from tasks import progress
+from tasks.stage import stage_task
+
+MOST_AT_ONCE = 10
+
+
+@stage_task("{name} for {title}")
+def step(title: str, name: str, work: Callable[[], None]) -> None:
+    with progress.working(f"{name} for {title}"):
+        work()
+
+
+def run_life_cycles(
+    purchases: list[Purchase], ledger: Ledger, account: Account, failures: dict[str, str]
+) -> list[str]:
+    """Add the models that fail to `failures`, and return warnings."""
+    patience, warnings = Patience(account.poll_seconds, account.timeout_hours), list[str]()
+
+    def buy(purchase: Purchase) -> None:
+        # A model that has failed at one pivot is left out of the results: pay no more for it.
+        purchase.due = [order for order in purchase.due if order.model.title not in failures]
+        try:
+            fulfil(purchase, ledger, account, patience, partial(step, purchase.title))
+        except Leftovers as error:
+            warnings.append(str(error))
+        except (ModelError, PassingError) as error:
+            if patience.stop.is_set() and not isinstance(error, Interrupted):
+                progress.say(f"{purchase.title}: {error}")
+            for order in purchase.due:
+                failures.setdefault(order.model.title, str(error))
+
+    # What an earlier run began holds a place in the quota, so it is finished first.
+    begun = [purchase for purchase in purchases if purchase.unfinished]
+    new = [purchase for purchase in purchases if purchase.due and not purchase.unfinished]
+    for wave in (begun, new):
+        _side_by_side([partial(buy, one) for one in wave], account.group_quota, patience)
+    return warnings
+
+
+def _side_by_side(jobs: list[Callable[[], None]], quota: int, patience: Patience) -> None:
+    with ThreadPoolExecutor(min(quota, MOST_AT_ONCE)) as pool:
+        futures = []
+        try:
+            for job in jobs:
+                futures.append(pool.submit(copy_context().run, job))
+            wait(futures)
+        except BaseException:
+            try:
+                patience.stop.set()
+                progress.say(
+                    "Deleting what was created at AWS, which can take many minutes. If you "
+                    "interrupt this too, run `recsys personalize cleanup` later."
+                )
+                wait(futures)
+            finally:
+                patience.abandon.set()
+            raise
+    for future in futures:
+        future.result()

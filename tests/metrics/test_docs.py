@@ -1,0 +1,29 @@
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+from recsys.metrics.registry import METRICS
+from recsys.study_file import build_study, parse_yaml
+
+DOCS = Path(__file__).parents[2] / "docs"
+LAYOUTS = {"both": ("top", "per_category"), "page": ("per_category",)}
+
+
+def test_the_page_defines_every_metric_as_it_is_declared():
+    row = r"^\| `(\w+)` \| (higher|lower|neither) \| (\w+) \|"
+    rows = re.findall(row, (DOCS / "metrics.md").read_text(), re.MULTILINE)
+    documented = {name: (better, LAYOUTS.get(where, (where,))) for name, better, where in rows}
+    assert documented == {name: (one.better, one.layouts) for name, one in METRICS.items()}
+
+
+@pytest.mark.parametrize("page", ["metrics.md", "lists.md"])
+def test_the_studies_are_valid(page, tmp_path):
+    blocks = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    studies = [build_study(parse_yaml(block, page), tmp_path, page) for block in blocks]
+    assert {study.source.events for study in studies} == {str(tmp_path / "ratings.csv")}
+
+
+def test_the_example_runs():
+    assert doctest.testfile(str(DOCS / "lists.md"), module_relative=False) == (0, 6)

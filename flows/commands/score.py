@@ -41,8 +41,7 @@ def score(
         "like_above": like_above,
         "context": context,
     }
-    for setting in settings or []:
-        flags._put(options, *flags._parse_setting(setting))
+    flags.apply_settings(options, settings)
     scored = scoring.score(lists, truth, train, items, **options)
     counts = "; ".join(f"{name}: {count:,}" for name, count in scored.counts.items())
     for line in [*scored.notes, f"At k = {options['k']}, {counts}."]:

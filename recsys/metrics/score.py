@@ -18,7 +18,7 @@ from recsys.metrics.as_given import as_given, expect_a_match, known_at, referenc
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
-from recsys.options import Options, nearest
+from recsys.options import Options, nearest, validated
 from recsys.quality.ingest import Ingested, ingest_tables
 from recsys.quality.likes import like_index, threshold
 from recsys.quality.rejects import refuse_if_too_many
@@ -86,7 +86,7 @@ def score(
     >>> score(lists, truth, k=2).metrics["mrr"]
     0.5
     """
-    how = Scoring(**options)
+    how = validated(Scoring, options, "options")
     listed = _one_context(read_lists(_origins(lists), how.lists, "lists."), how.context)
     notes = list(listed.notes)
     known, past, scale = _read_background(train, items, how, notes)

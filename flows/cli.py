@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flows.commands import demo, evaluate, recommend, score, scrape, split
+from flows.commands import clean, demo, evaluate, recommend, runs, score, scrape, serve, show, split
 from recsys.errors import RecsysError
 
 app = typer.Typer(
@@ -20,6 +20,10 @@ app.command()(score.score)
 app.command()(split.split)
 app.command()(recommend.recommend)
 app.command()(scrape.scrape)
+app.command()(serve.serve)
+app.command()(runs.runs)
+app.command()(show.show)
+app.command()(clean.clean)
 
 
 def main() -> None:

@@ -1,16 +1,14 @@
 """The main flow: from a log to a report."""
 
-import time
-
 from prefect import flow
-from prefect.task_runners import ThreadPoolTaskRunner
 
+from flows.cluster import spread
+from flows.running import Threads, running
 from recsys.errors import ModelError
 from recsys.models.elsewhere import check_contexts
-from recsys.store.runs import Run, new_run_id
-from recsys.store.workspace import DEFAULT, Workspace
+from recsys.store.runs import Run
+from recsys.store.workspace import DEFAULT
 from recsys.study import Study
-from tasks import loading
 from tasks.compare import compare
 from tasks.ingest import ingest
 from tasks.likes import index_likes, like_choice
@@ -24,26 +22,26 @@ from tasks.stage import Job
 from tasks.validate import validate
 
 
-@flow(task_runner=ThreadPoolTaskRunner(max_workers=4))
-def evaluate(study: Study, out: str = DEFAULT) -> Run:
+@flow(task_runner=Threads())
+def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None) -> Run:
     """Replay past dates of a log, and judge how each model would have done.
 
     Args:
         study: What to evaluate, and how.
         out: The workspace, which keeps the stages and the runs.
+        dask: The address of a Dask scheduler, or `local`. Empty: this process does the work.
     """
-    job, results = Job(Workspace.create(out), study, new_run_id(), time.time_ns()), Results()
-    try:
+    results = Results()
+    with running(study, out) as job:
         job = prepare(job, results)
-        for stage in evaluate_models(job, results.contexts):
-            results.add(stage)
+        with spread(job, dask):
+            for stage in evaluate_models(job, results.contexts):
+                results.add(stage)
         if study.production:
             results.add(online.submit(job, results.log, study.production).result())
             results.add(imitation.submit(job, results, study.production).result())
         results.add(compare.submit(job, results).result())
         run: Run = report.submit(job, results).result()
-    finally:
-        loading.release()
     if failed := sorted({str(stage.model) for stage in results.failures}):
         raise ModelError(f"Failed, and left out of the results: {', '.join(failed)}.")
     return run

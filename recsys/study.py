@@ -6,19 +6,29 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from recsys.metrics.registry import at_cutoffs, check_cutoffs, metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, default_models
 from recsys.options import Options, nearest
 from recsys.quality.expectations import Expectation
+from recsys.redaction import without_secrets
+from recsys.schedule import Schedule
 from recsys.serving.layouts import TOP, Layouts
 from recsys.sources.senscritique import Scrape
 from recsys.sources.source import Source
 from recsys.splits.registry import SPLITS
 from recsys.splits.split import Plan, Split
 from recsys.splits.temporal import Temporal
+from recsys.store.retention import Retention
 from recsys.verdicts.production import Production
 from recsys.verdicts.segments import Segments
 
@@ -83,6 +93,15 @@ class Study(Options):
     """Your own Great Expectations checks on the events, items and users."""
     scrape: Scrape | None = None
     """What to collect from SensCritique: by `recsys scrape study.yaml`, or each night."""
+    schedule: Schedule = Schedule()
+    """When `recsys serve` runs the study."""
+    retention: Retention = Retention()
+    """What stays on disk after each run."""
+
+    @model_serializer(mode="wrap", when_used="json")
+    def _without_secrets(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        """JSON is what manifests and Prefect's records hold."""
+        return without_secrets(serialise(self))
 
     @field_validator("metric")
     @classmethod

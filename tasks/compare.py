@@ -19,7 +19,7 @@ from tasks.stage import Job, run_stage, stage_task
 def compare(job: Job, results: Results) -> State[Stage]:
     splits = {str(stage.context): stage for stage in results.named("split")}
     measures = {(stage.context, stage.model): stage for stage in results.named("measure")}
-    question = _question(job, results)
+    question = question_of(job, results)
 
     def compute() -> Output:
         panel = Panel(
@@ -40,7 +40,7 @@ def compare(job: Job, results: Results) -> State[Stage]:
     return run_stage(job, "compare", "report", (stages, question), compute)
 
 
-def _question(job: Job, results: Results) -> Question:
+def question_of(job: Job, results: Results) -> Question:
     study, measured = job.study, {stage.model for stage in results.named("measure")}
     return Question(
         models=[model.title for model in study.models if model.title in measured],

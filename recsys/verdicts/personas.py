@@ -1,0 +1,79 @@
+"""Personas: made-up people, and what each model would show them today."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from recsys.errors import InputError
+from recsys.log import Events, Kind, Log
+from recsys.models.model import Model
+from recsys.options import Options
+from recsys.serving.layouts import Layouts
+from recsys.serving.ranker import Ranker
+from recsys.splits.context import build_context
+from recsys.splits.training import Training
+
+_PREFIX = "persona: "
+PAGE_COLUMNS = ["model", "layout", "shelf", "rank", "item_id", "title"]
+
+
+class Persona(Options):
+    """A made-up person. The report shows what each model would recommend to them."""
+
+    name: str = Field(min_length=1, max_length=200)
+    """What the report calls them."""
+    likes: list[str] = Field(min_length=1, max_length=1000)
+    """The ids of the items that they like."""
+
+
+def persona_likes(personas: list[Persona], items: pd.DataFrame) -> pd.DataFrame:
+    """A row for each like, indexed by the item's number."""
+    ids, tables = pd.Index(items.item_id), dict[str, pd.DataFrame]()
+    for persona in personas:
+        if persona.name in tables:
+            raise InputError(f'personas: two are called "{persona.name}". Rename one.')
+        likes = list(dict.fromkeys(persona.likes))
+        rows = ids.get_indexer(likes)
+        if (rows < 0).any():
+            raise InputError(
+                f'personas: "{persona.name}" likes "{likes[rows.argmin()]}", and no item has that '
+                f'id. Write ids as the log does, in quotes, such as "{ids[0]}".'
+            )
+        liked = items.iloc[rows][["item_id", "title"]]
+        tables[persona.name] = liked.assign(persona=persona.name, rank=np.arange(len(rows)) + 1)
+    return pd.concat(tables.values())[["persona", "rank", "item_id", "title"]]
+
+
+def joined(log: Log, likes: pd.DataFrame, repeats: bool) -> Training:
+    """Everything known so far, and the personas as its last users. No metric comes from this."""
+    persona, names = pd.factorize(likes.persona)
+    users = pd.concat([log.users, pd.DataFrame({"user_id": _PREFIX + names})], ignore_index=True)
+    best, now = np.fmax.reduce(log.events.score), int(log.events.time[-1])
+    kind = Kind.INTERACTION if np.isnan(best) else Kind.REVIEW
+    added = {"user": len(log.users) + persona, "item": likes.index, "time": now, "kind": kind}
+    added |= {"score": best, "like": True, "undated": False, "held_out": False}
+    events = Events(
+        **{
+            name: np.r_[column, np.full(len(likes), added[name], column.dtype)]
+            for name, column in log.events.columns().items()
+        }
+    )
+    whole = replace(log, events=events, users=users)
+    return build_context(whole, "personas", events, events[:0], now + 1, repeats).past
+
+
+def persona_pages(model: Model, past: Training, names: list[str], layouts: Layouts) -> pd.DataFrame:
+    """`past` comes from `joined`."""
+    page, users = layouts.page(past), np.arange(-len(names), 0, dtype=np.int32) + past.known_users
+    lists = Ranker(past, layouts.top, page).lists(model.fit(past), users)
+    shown = lists.to_tables(pd.Series(names), past.items.item_id, page)["lists"].to_pandas()
+    return as_pages(shown, model.title, past.items, "persona")
+
+
+def as_pages(shown: pd.DataFrame, model: str, items: pd.DataFrame, who: str) -> pd.DataFrame:
+    """Rows of stored lists with their titles, and with the column `user_id` renamed as `who`."""
+    plain = shown.astype(dict.fromkeys(shown.columns.drop("rank"), "str"))
+    titled = plain.merge(items[["item_id", "title"]], on="item_id", how="left")
+    return titled.assign(model=model).rename(columns={"user_id": who})[[who, *PAGE_COLUMNS]]

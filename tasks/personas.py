@@ -1,0 +1,49 @@
+"""What each model would show the study's made-up people. Its fits are apart from all others."""
+
+import pandas as pd
+from prefect.states import State
+
+from recsys.serving.layouts import TOP
+from recsys.store.files import file_digest
+from recsys.store.stages import Output, Stage
+from recsys.verdicts.personas import joined, persona_likes, persona_pages
+from tasks import markdown
+from tasks.loading import CORES
+from tasks.results import Results
+from tasks.stage import Job, run_stage, stage_task
+
+
+def check_personas(job: Job, ingested: Stage) -> None:
+    """Refuse an unknown item before any model is fitted."""
+    if job.study.personas:
+        persona_likes(job.study.personas, ingested.frame("items"))
+
+
+@stage_task("recommend to the personas")
+def personas(job: Job, results: Results) -> State[Stage]:
+    study, working = job.study, {stage.model for stage in results.named("recommend")}
+    models = [model for model in study.models if model.title in working and model.name != "lists"]
+
+    def compute() -> Output:
+        names, pages, notes = [persona.name for persona in study.personas], [], []
+        with CORES:
+            log = results.log.load()
+            likes = persona_likes(study.personas, log.items)
+            past = joined(log, likes, bool(study.repeats))
+            for model in models:
+                try:
+                    pages.append(persona_pages(model, past, names, study.layouts))
+                except Exception as error:
+                    notes.append(f'Model "{model.title}" has no page for the personas: {error}')
+        if not pages:
+            return Output({}, markdown.page("Personas", notes=notes), notes=notes)
+        table = pd.concat(pages)
+        first = table[(table.layout == TOP) & (table["rank"] <= 3)]
+        shown = markdown.table(first.drop(columns=["layout", "shelf"]), 100)
+        artifact = markdown.page("Personas", shown, notes=notes)
+        return Output({"persona_pages": table, "personas": likes}, artifact, notes=notes)
+
+    files = [model.depends_on() for model in models]
+    reads = [job.run_id if some is None else [*map(file_digest, some)] for some in files]
+    inputs = results.log.digest, study.personas, study.repeats, study.layouts, models, reads
+    return run_stage(job, "personas", "verdicts", inputs, compute)

@@ -38,7 +38,8 @@ def enforce_gates(job: Job, results: Results, run: Run) -> None:
     if slug := job.study.gates.notify:
         body = "\n".join([*failed, f"Report: {run.report}"])
         try:
-            _block(slug).notify(body, f"{job.study.title or 'recsys'}: {subject.lower()}")
+            with (block := _block(slug)).raise_on_failure():
+                block.notify(body, f"{job.study.title or 'recsys'}: {subject.lower()}")
         except Exception as error:
             # The error's text may hold the webhook's secret address.
             progress.say(f"gates.notify: {slug} did not deliver ({type(error).__name__}).")
@@ -78,5 +79,4 @@ def _block(slug: str) -> NotificationBlock:
     block = Block.load(slug)
     if not isinstance(block, NotificationBlock):
         raise TypeError(slug)
-    block._raise_on_failure = True
     return block

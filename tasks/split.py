@@ -12,7 +12,7 @@ from tasks.stage import Job, run_stage, stage_task
 
 @stage_task("split at {context.name}")
 def split(job: Job, context: ContextRef) -> State[Stage]:
-    layouts, options = job.study.layouts, getattr(job.study, "segments", Segments())
+    layouts, options = job.study.layouts, job.study.segments
     groups = _attribute_groups(context.log.ingested, options)
 
     def compute() -> Output:

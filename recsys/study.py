@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from recsys.metrics.registry import at_cutoffs, check_cutoffs, metric_named
+from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, default_models
 from recsys.options import Options, nearest
@@ -29,6 +29,7 @@ from recsys.splits.registry import SPLITS
 from recsys.splits.split import Plan, Split
 from recsys.splits.temporal import Temporal
 from recsys.store.retention import Retention
+from recsys.verdicts.judge import Question
 from recsys.verdicts.production import Production
 from recsys.verdicts.segments import Segments
 
@@ -113,7 +114,7 @@ class Study(Options):
 
     @model_validator(mode="after")
     def _cutoffs_inside_the_list(self) -> Self:
-        check_cutoffs([self.metric, *at_cutoffs(self.cutoffs)], self.layouts.top)
+        check_cutoffs(self.extra_metrics, self.layouts.top)
         return self
 
     @model_validator(mode="after")
@@ -126,6 +127,22 @@ class Study(Options):
             cure = nearest(self.baseline, labels)
             raise ValueError(f'the baseline "{self.baseline}" is not among the models. {cure}')
         return self
+
+    @property
+    def extra_metrics(self) -> list[str]:
+        """The metrics that the study needs beyond the usual ones, such as `ndcg@10`."""
+        names = dict.fromkeys([*at_cutoffs(self.cutoffs), self.metric])
+        return [name for name in names if name not in METRICS]
+
+    def question(self, measured: list[str], dated: bool) -> Question:
+        """What the verdict must answer about the models that have results."""
+        return Question(
+            models=[model.title for model in self.models if model.title in measured],
+            baseline=str(self.baseline),
+            metric=self.metric,
+            unpersonalised=[model.title for model in self.models if not model.personalised],
+            dated=dated,
+        )
 
     def resolved(self, like_above: float | None, scale: str | None, plan: Plan) -> Self:
         """The study with everything that the data decided written out."""

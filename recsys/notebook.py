@@ -1,0 +1,130 @@
+"""The pipeline as a few calls on data frames, with no Prefect and no files.
+
+These only put together the functions that the tasks call, so the numbers are the same.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from recsys.errors import InputError
+from recsys.log import Log
+from recsys.metrics.measure import Measures, left_out_notes, measure
+from recsys.metrics.reference import Reference
+from recsys.models import run
+from recsys.models.elsewhere import check_contexts
+from recsys.models.model import Model
+from recsys.models.own.model import Python
+from recsys.options import validated
+from recsys.splits.context import Context
+from recsys.study import Study
+from recsys.verdicts.headline import headline
+from recsys.verdicts.judge import judge
+from recsys.verdicts.panel import Panel
+from recsys.verdicts.segments import attribute_groups, segments_of
+from recsys.verdicts.sentences import sentences
+
+Section = dict[str, Any] | None
+"""A section of a study, as it would be written in YAML."""
+GivenModel = str | dict[str, Any] | Model | object
+"""A name, a model's options, or an object of your own with `fit` and `score` or `recommend`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    metrics: pd.DataFrame
+    """As a run's `metrics.parquet`."""
+    comparisons: pd.DataFrame
+    """As a run's `comparisons.parquet`."""
+    answer: list[str]
+    """The sentences that open the report."""
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    """One model's lists in one context."""
+
+    context: Context
+    _result: run.Recommended
+    _study: Study
+
+    @property
+    def lists(self) -> pd.DataFrame:
+        """`user_id`, `layout`, `shelf`, `rank` and `item_id`."""
+        context, page = self.context, self._study.layouts.page(self.context.past)
+        tables = self._result.lists.to_tables(context.user_ids, context.items.item_id, page)
+        texts = dict.fromkeys(["user_id", "layout", "shelf", "item_id"], "str")
+        return tables["lists"].to_pandas().astype(texts)
+
+    def metrics(self, layout: str = "top") -> pd.DataFrame:
+        """A row for each test user, and a column for each metric."""
+        measured = self._measure(Reference.of(self.context), segments_of(self.context))
+        return measured.per_user[layout].set_index(self.context.user_ids)
+
+    def _measure(self, reference: Reference, segments: pd.DataFrame) -> Measures:
+        result, study = self._result, self._study
+        given = (result.lists, reference, study.layouts.page(self.context.past), segments)
+        return measure(*given, result.seconds, study.extra_metrics, result.ratings)
+
+
+def contexts(log: Log, split: Section = None, repeats: bool | None = None) -> Iterator[Context]:
+    """Each context of a split, made when it is needed."""
+    chosen = _study(split=split).split
+    plan = chosen.plan(log, repeats, time.time_ns())
+    return (chosen.context(log, cut, plan.repeats) for cut in plan.cuts)
+
+
+def recommend(model: GivenModel, context: Context, layouts: Section = None) -> Served:
+    """Fit a model on a context's training events, and rank for its test users."""
+    study = _study([model], layouts=layouts)
+    return Served(context, run.recommend(study.models[0], context, study.layouts), study)
+
+
+def evaluate(
+    log: Log,
+    models: Sequence[GivenModel] = (),
+    *,
+    split: Section = None,
+    layouts: Section = None,
+    segments: Section = None,
+    repeats: bool | None = None,
+    baseline: str | None = None,
+    metric: str = "ndcg",
+    cutoffs: Sequence[int] = (),
+) -> Evaluation:
+    """Every model in every context, with intervals and verdicts. The options are a study's."""
+    sections = {"split": split, "layouts": layouts, "segments": segments}
+    study = _study(models, baseline=baseline, metric=metric, cutoffs=cutoffs, **sections)
+    study.layouts.check_shelves(log.items)
+    plan = study.split.plan(log, repeats, time.time_ns())
+    study = study.resolved(None, None, plan)
+    check_contexts(study.models, plan.cuts, log.timezone)
+    dated, groups = plan.cuts[0].pivot is not None, attribute_groups(log.users, study.segments)
+    notes = [*(f"{name} is {choice}." for name, choice in plan.choices.items()), *plan.notes]
+    users, grouped, measured = {}, {}, {}
+    for cut in plan.cuts:
+        context = study.split.context(log, cut, plan.repeats)
+        users[cut.name], reference = context.user_ids, Reference.of(context)
+        grouped[cut.name] = segments_of(context, study.segments, groups, dated)
+        for model in study.models:
+            result = run.recommend(model, context, study.layouts)
+            measures = Served(context, result, study)._measure(reference, grouped[cut.name])
+            measured[cut.name, model.title] = measures
+            notes += [*result.notes, *left_out_notes(measures.left_out)]
+    question = study.question([model.title for model in study.models], dated)
+    verdicts = judge(Panel(users, grouped), lambda *key: measured[key], question)
+    answer = sentences(headline(verdicts, question))
+    return Evaluation(verdicts.metrics, verdicts.comparisons, answer, list(dict.fromkeys(notes)))
+
+
+def _study(models: Sequence[GivenModel] = (), **options: Any) -> Study:
+    """The log is already read, so the study's source is never looked at."""
+    named = [one if isinstance(one, str | dict | Model) else Python.of(one) for one in models]
+    study = validated(Study, {"source": "frames", "models": named, **options}, "options")
+    if any(model.tune for model in study.models):
+        raise InputError("Tuning keeps its trials in a workspace: use `recsys evaluate`.")
+    return study

@@ -59,7 +59,7 @@ def reference_for(
     known = complete(None, likes.item_id[:0], None) if known is None else known
     first = known if past is None else past.items
     named = pd.concat([listed.to_series(), likes.item_id]).drop_duplicates()
-    others = named[~named.isin(first.item_id) & (named != "")].sort_values(ignore_index=True)
+    others = named[~among(named, first.item_id) & (named != "")].sort_values(ignore_index=True)
     items = pd.concat([first, complete(known, others, None)], ignore_index=True)
     item = pd.Index(items.item_id).get_indexer(likes.item_id)
     truth = tally(likes.row.to_numpy(), item, (len(users), len(items))).sign()
@@ -74,9 +74,14 @@ def reference_for(
     return Reference(truth, items, past.catalogue_size, background)
 
 
+def among(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray:
+    """`ids.isin(known)`, for which pandas would convert the known ids one by one."""
+    return pd.Index(known).unique().get_indexer(ids) >= 0
+
+
 def expect_a_match(name: str, noun: str, given: Iterable, known: Iterable, where: str) -> None:
     theirs, ours = pd.Series(given, dtype="str"), pd.Series(known, dtype="str")
-    if not theirs.isin(ours).any():
+    if not among(theirs, ours).any():
         raise InputError(
             f'{name}: none of its {noun} ids, such as "{theirs.max()}", is in {where}, whose ids '
             f'look like "{ours.max()}". Write ids in the same way in both.'

@@ -14,7 +14,7 @@ from pydantic import Field, field_validator, model_validator
 from recsys.compute.heap import EMPTY
 from recsys.errors import InputError
 from recsys.log import Log
-from recsys.metrics.as_given import as_given, expect_a_match, known_at, reference_for
+from recsys.metrics.as_given import among, as_given, expect_a_match, known_at, reference_for
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
@@ -101,7 +101,7 @@ def score(
     user, users = pd.factorize(likes.user_id, sort=True)
     reference = reference_for(users, likes.assign(row=user), named, known, past)
     row = pd.Index(listed.lists.user_id).get_indexer(users)
-    tested = listed.lists.user_id.isin(users).to_numpy()
+    tested = among(listed.lists.user_id, users)
     given = as_given(listed.where(tested), reference.items.item_id, how.k)
     places = np.full((len(users), how.k), EMPTY, np.int32)
     places[row >= 0] = given.items

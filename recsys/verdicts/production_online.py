@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from recsys.log import DAY, HOUR, Log
-from recsys.metrics.as_given import as_given, known_at, reference_for
+from recsys.metrics.as_given import among, as_given, known_at, reference_for
 from recsys.metrics.measure import measure_shown
 from recsys.metrics.shown import Shown
 from recsys.serving.layouts import TOP
@@ -88,7 +88,7 @@ def _measure(
         values.append(measures.per_user[TOP].set_axis(np.flatnonzero(chosen)))
         sets.append(measures.sets.rename(columns={"segment": "variant"}))
         repeats += given.repeats
-    unknown = (~listed.places.item_id.isin(log.items.item_id)).sum()
+    unknown = (~among(items, log.items.item_id))[listed.places.item_id.cat.codes].sum()
     pooled = pd.concat(sets).groupby(["variant", "metric"], sort=False, as_index=False).value.mean()
     return pd.concat(values).sort_index(), pooled, {"unknown items": unknown, "repeats": repeats}
 

@@ -3,9 +3,10 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from recsys.metrics.registry import METRICS
-from recsys.study_file import build_study, parse_yaml
+from recsys.study_file import build_study
 
 DOCS = Path(__file__).parents[2] / "docs"
 LAYOUTS = {"both": ("top", "per_category"), "page": ("per_category",)}
@@ -21,7 +22,7 @@ def test_the_page_defines_every_metric_as_it_is_declared():
 @pytest.mark.parametrize("page", ["metrics.md", "lists.md"])
 def test_the_studies_are_valid(page, tmp_path):
     blocks = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    studies = [build_study(parse_yaml(block, page), tmp_path, page) for block in blocks]
+    studies = [build_study(yaml.safe_load(block), tmp_path, page) for block in blocks]
     assert {study.source.events for study in studies} == {str(tmp_path / "ratings.csv")}
 
 

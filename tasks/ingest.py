@@ -23,6 +23,8 @@ from tasks import markdown
 from tasks.stage import Job, run_stage, stage_task
 
 _STORED = [field.name for field in fields(Events) if field.name != "like"]
+_just_read: dict[str, Log] = {}
+"""A log that this process has just stored, kept until its first use to save decoding it again."""
 
 
 @stage_task("read the log")
@@ -55,18 +57,23 @@ def _read(job: Job, located: Located, source: Source) -> State[Stage]:
     before = _stamps(located.files)
     digests = {str(file): file_digest(file) for file in located.files}
     any_score = job.study.like_above is not None
+    computed: list[Log] = []
 
     def compute() -> Output:
         ingested = ingestion.ingest(located, source, any_score, job.now)
         if _stamps(located.files) != before:
             raise PassingError("A file changed while it was read. Run again once it is written.")
+        computed.append(ingested.log)
         return _output(ingested, digests)
 
     def holds(facts: dict[str, Any]) -> bool:
         return bool(facts["holds"][0] <= job.now < facts["holds"][1])
 
     inputs = digests, replace(located, notes=()), source, any_score
-    return run_stage(job, "ingest", "quality", inputs, compute, holds=holds)
+    _just_read.clear()
+    state = run_stage(job, "ingest", "quality", inputs, compute, holds=holds)
+    _just_read.update({_stage(state).digest: log for log in computed})
+    return state
 
 
 def _stamps(files: list[Path]) -> list[tuple[int, int]]:
@@ -105,6 +112,7 @@ def _output(ingested: ingestion.Ingested, digests: dict[str, str]) -> Output:
 
 def stored_log(ingested: Stage, likes: Stage) -> Log:
     columns = {name: stored_column(ingested, name) for name in _STORED}
+    _just_read.clear()
     return Log(
         events=Events(**columns, like=stored_column(likes, "like", "likes")),
         users=ingested.frame("users"),
@@ -117,6 +125,8 @@ def stored_log(ingested: Stage, likes: Stage) -> Log:
 
 def stored_column(stage: Stage, name: str, table: str = "events") -> np.ndarray:
     """Read a row group at a time, so that Arrow never holds a second copy of the column."""
+    if table == "events" and (log := _just_read.get(stage.digest)):
+        return log.events.columns()[name]
     with pq.ParquetFile(stage.file(table)) as file:
         column = np.empty(
             file.metadata.num_rows, file.schema_arrow.field(name).type.to_pandas_dtype()

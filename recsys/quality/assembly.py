@@ -1,5 +1,6 @@
 """Rows that were read and checked, put together as a `Log`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import cast
 
 import numpy as np
@@ -33,18 +34,20 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
         again = pd.DataFrame({at: key[undated] for at, key in enumerate(keys)}).duplicated()
         order = np.delete(order, np.flatnonzero(raw.undated[order])[again])
     del keys
-    for name in ("time", "kind", "score", "undated", "held_out"):
-        setattr(raw, name, getattr(raw, name)[order])
-    events = Events(
-        user=user[order],
-        item=item[order],
-        time=raw.time,
-        kind=raw.kind,
-        score=raw.score,
-        like=np.zeros(len(order), bool),
-        undated=raw.undated,
-        held_out=raw.held_out,
-    )
+    columns = {
+        name: vars(raw).pop(name) for name in ("time", "kind", "score", "undated", "held_out")
+    }
+    columns |= {"user": user, "item": item}
+    del user, item, raw.user, raw.item
+
+    def reorder(name: str) -> None:
+        column = columns[name]
+        same = column.itemsize == 1 and column.min() == column.max()
+        columns[name] = column[: len(order)] if same else column[order]
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(reorder, list(columns)))
+    events = Events(**columns, like=np.zeros(len(order), bool))
     people = user_ids.to_frame("user_id")
     return Log(
         events=events,

@@ -10,37 +10,48 @@ def distinct_order(time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarra
 
     Each key sorts only the rows that are still tied, and in most logs few are.
     """
-    order = np.flatnonzero(kept).astype(np.int32 if len(kept) < 2**31 else np.int64)
-    values = time if len(order) == len(time) else time[order]
-    if (values[1:] < values[:-1]).any():
-        by_time = _argsort(values)
-        order, values = order[by_time], values[by_time]
-        del by_time
-    repeats = _repeats(values)
-    for key in keys:
-        tied = np.flatnonzero(repeats | np.roll(repeats, -1))
-        if not len(tied):
-            break
-        rows = order[tied]
-        ranks = key[rows]
-        if ranks.dtype.kind == "f":
-            ranks = np.unique(ranks, return_inverse=True)[1]
-        if ranks.min() == ranks.max():
+    order, repeats = _roughly_by_time(time, kept)
+    tied = np.flatnonzero(repeats | np.roll(repeats, -1))
+    for key in (time, *keys):
+        rows, again = order[tied], repeats[tied]
+        values = key[rows]
+        if not (again[1:] & _differ(values[1:], values[:-1])).any():
             continue
-        values = np.cumsum(~repeats[tied]) * (int(ranks.max()) + 1) + ranks
-        by_key = _argsort(values)
-        order[tied] = rows[by_key]
-        repeats[tied] = _repeats(values[by_key])
-    return order[~repeats]
+        ranks = values if values.itemsize < 8 else np.unique(values, return_inverse=True)[1]
+        values = np.cumsum(~again) * (int(ranks.max()) + 1) + ranks
+        by_key = np.argsort(values)
+        order[tied], repeats[tied] = rows[by_key], (again := _repeats(values[by_key]))
+        tied = tied[again | np.roll(again, -1)]
+    return order[~repeats] if len(tied) else order
+
+
+def _roughly_by_time(time: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows by the leading bits of their times, and which are tied with the row before.
+
+    Sorting numbers that end in their row is several times as fast as an argsort.
+    """
+    rows = np.flatnonzero(kept)
+    values = time if len(rows) == len(time) else time[rows]
+    if not (values[1:] < values[:-1]).any():
+        return rows, _repeats(values)
+    row_bits, low = len(time).bit_length(), int(values.min())
+    dropped = max((int(values.max()) - low).bit_length() + row_bits - 62, 0)
+    values = values >> dropped
+    values -= low >> dropped
+    values <<= row_bits
+    values |= rows
+    values.sort()
+    np.bitwise_and(values, (1 << row_bits) - 1, out=rows)
+    values >>= row_bits
+    return rows, _repeats(values)
+
+
+def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A missing score equals another."""
+    return (first != second) & ((first == first) | (second == second))
 
 
 def _repeats(values: np.ndarray) -> np.ndarray:
     repeats = np.zeros(len(values), bool)
     np.equal(values[1:], values[:-1], out=repeats[1:])
     return repeats
-
-
-def _argsort(values: np.ndarray) -> np.ndarray:
-    """The merging sort is the faster where the values come in long sorted runs."""
-    long_runs = np.count_nonzero(values[1:] < values[:-1]) < len(values) / 100
-    return np.argsort(values, kind="stable" if long_runs else "quicksort")

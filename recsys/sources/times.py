@@ -39,15 +39,22 @@ def read_times(column: Column, place: str, zone: str, date_format: str | None = 
     if is_text(column):
         for plain in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
             with suppress(pa.ArrowInvalid):
-                column[:100].cast(plain)  # A failing cast is slow, so try a few rows first.
-                return read_times(column.cast(plain), place, zone, date_format)
+                _cast(column[:100], plain)  # A failing cast is slow, so try a few rows first.
+                return read_times(_cast(column, plain), place, zone, date_format)
     cells = encode(column)
     return _from_text(cells.values, place, zone, date_format)[cells.codes]
 
 
+def _cast(text: Column, kind: pa.DataType) -> Column:
+    """Empty lines are common, and must not send a whole column down the slow path."""
+    empty = pc.equal(pc.binary_length(text), 0)
+    return (pc.if_else(empty, None, text) if pc.any(empty).as_py() else text).cast(kind)
+
+
 def _from_timestamps(column: Column, zone: str) -> np.ndarray:
     step = _NANOSECONDS[column.type.unit]
-    times = writable(column.cast(pa.int64()).fill_null(0))
+    times = column.cast(pa.int64())
+    times = writable(times.fill_null(0) if column.null_count else times)
     np.clip(times, EARLIEST // step, LATEST // step, out=times)
     times *= step
     if column.type.tz is None:
@@ -67,6 +74,11 @@ def _localised(clock: np.ndarray, zone: str) -> np.ndarray:
 
 
 def _from_numbers(column: Column, place: str, zone: str, date_format: str | None) -> np.ndarray:
+    if column.type == pa.float32() and (pc.max(column).as_py() or 0) > 2**24:
+        raise InputError(
+            f"{place}: the times are 32-bit floats, which are up to a minute off and so put events "
+            "in the wrong order. Export them as integers or as 64-bit floats."
+        )
     column = column.cast(pa.int64() if pa.types.is_integer(column.type) else "f8", safe=False)
     absent = np.array(column.is_null(nan_is_null=True))
     numbers = np.array(pc.if_else(absent, 0, column) if absent.any() else column)

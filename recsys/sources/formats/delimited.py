@@ -1,6 +1,7 @@
 """CSV, TSV and `::` files. Every cell is read as text."""
 
 import csv
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,8 +13,8 @@ from pyarrow import csv as arrow_csv
 from recsys.errors import InputError
 from recsys.sources.columns import Wanted
 from recsys.sources.formats.form import (
-    BLOCK_BYTES,
     HEADER_CHARACTERS,
+    MAX_ROW_BYTES,
     Form,
     cell_reader,
     find_form,
@@ -23,6 +24,8 @@ from recsys.sources.formats.form import (
 from recsys.sources.formats.part import HEADER_LINES, MALFORMED, Part
 from recsys.sources.formats.unpacking import as_utf8
 from recsys.sources.source import Dialect
+
+QUICK_BLOCK_BYTES = 2**20
 
 
 def read_delimited(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> list[Part]:
@@ -46,21 +49,17 @@ def _read_rows(path: Path, name: str, form: Form, places: list[int], lines: list
     if not any(lines[form.skipped :]) and form.skipped < HEADER_LINES:
         return pa.table({column: pa.array([], pa.string()) for column in kept})
     content: Path | pa.Buffer = path
-    if one_character(form.delimiter) != form.delimiter:
-        content = pa.py_buffer(
-            path.read_bytes().replace(
-                form.delimiter.encode(), one_character(form.delimiter).encode()
-            )
-        )
-    try:
+    if (mark := one_character(form.delimiter)) != form.delimiter:
+        content = pa.py_buffer(path.read_bytes().replace(form.delimiter.encode(), mark.encode()))
+    # Most files have one whole row on each line, and are read several times as fast for it.
+    with suppress(pa.ArrowInvalid):
         table = _parse(content, form, kept, None)
-    except pa.ArrowInvalid:
-        _refuse_open_quotes(path, name, form)
-        ragged: list[arrow_csv.InvalidRow] = []
-        return _with_ragged(_parse(content, form, kept, ragged), ragged, form, places)
-    if form.quote and _line_count(path) != form.skipped + len(table):
-        _refuse_open_quotes(path, name, form)
-    return table
+        if form.skipped + len(table) == _line_count(path):
+            return table
+        del table
+    _refuse_open_quotes(path, name, form)
+    ragged: list[arrow_csv.InvalidRow] = []
+    return _with_ragged(_parse(content, form, kept, ragged), ragged, form, places)
 
 
 def _line_count(path: Path) -> int:
@@ -93,6 +92,8 @@ def _refuse_open_quotes(path: Path, name: str, form: Form) -> None:
 
 
 def _parse(content: Path | pa.Buffer, form: Form, kept: list[str], ragged: list | None) -> pa.Table:
+    """With a list for `ragged` rows, which is slower, cells may also span lines."""
+
     def set_aside(row: arrow_csv.InvalidRow) -> str:
         (ragged if ragged is not None else []).append(row)
         return "skip"
@@ -102,14 +103,14 @@ def _parse(content: Path | pa.Buffer, form: Form, kept: list[str], ragged: list 
         arrow_csv.ReadOptions(
             column_names=[str(at) for at in range(len(form.header))],
             skip_rows=form.skipped,
-            block_size=BLOCK_BYTES,
+            block_size=QUICK_BLOCK_BYTES if ragged is None else MAX_ROW_BYTES,
             use_threads=ragged is None,  # Arrow numbers rows only on one thread.
         ),
         arrow_csv.ParseOptions(
             delimiter=one_character(form.delimiter),
             quote_char=form.quote or False,
             escape_char=form.escape or False,
-            newlines_in_values=True,
+            newlines_in_values=ragged is not None,
             ignore_empty_lines=False,
             invalid_row_handler=None if ragged is None else set_aside,
         ),
@@ -123,6 +124,8 @@ def _with_ragged(
     table: pa.Table, ragged: list[arrow_csv.InvalidRow], form: Form, places: list[int]
 ) -> pa.Table:
     """Put back rows of another width. Empty cells at the end may be missing or spare."""
+    if not ragged:
+        return table
     width = len(form.header)
     rows = [
         split(row.text, form.delimiter, form.quote, form.escape) + [""] * width for row in ragged

@@ -12,8 +12,7 @@ from recsys.sources.columns import Wanted
 from recsys.sources.formats.layouts import known_layout
 from recsys.sources.source import Dialect
 
-BLOCK_BYTES = 2**24
-"""Also the limit on the length of a row."""
+MAX_ROW_BYTES = 2**24
 HEADER_CHARACTERS = 100_000
 _UNIT = "\x1f"
 """Stands for a delimiter of several characters, which the readers do not take."""
@@ -77,7 +76,7 @@ def split(line: str, delimiter: str, quote: str, escape: str | None) -> list[str
 def cell_reader(
     lines: Iterable[str], delimiter: str, quote: str, escape: str | None, **more: Any
 ) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     quoting = {"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE}
     return csv.reader(
         lines, delimiter=one_character(delimiter), escapechar=escape, **more | quoting

@@ -21,8 +21,8 @@ OPENERS: dict[str, Any] = {
 COMPRESSED = (*OPENERS, ".zip")
 MAX_RATIO = 200
 ANY_RATIO_BYTES = 256 * 2**20
-DETECTED_BYTES = 2**30
-"""Larger files are taken to be UTF-8, since detection holds the whole file in memory."""
+DETECTED_BYTES = 32 * 2**20
+"""How much of a file's start decides its encoding."""
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
@@ -73,18 +73,21 @@ def _copy(packed: IO[bytes], target: Path, origin: Path, name: str) -> Path:
 def as_utf8(path: Path, name: str, encoding: str | None, scratch: Path) -> tuple[Path, list[str]]:
     """The file itself or its UTF-8 copy, with a note if the encoding is a guess."""
     notes = []
-    if encoding is None and path.stat().st_size <= DETECTED_BYTES:
-        from charset_normalizer import from_path
+    if encoding is None:
+        from charset_normalizer import from_bytes
 
+        with path.open("rb") as file:
+            start = file.read(DETECTED_BYTES)
+        start = start if len(start) < DETECTED_BYTES else start.rpartition(b"\n")[0]
         # Among all code pages, a few accents in a table of ids are too little to tell them apart.
-        found = from_path(path, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+        found = from_bytes(start, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
         if not found:
             raise InputError(f"{name}: its encoding is not recognised. Set source.encoding.")
         fitting = {match for result in found for match in result.could_be_from_charset}
         encoding = min(fitting, key=_ENCODINGS.index)
         if encoding == "cp1252":
             notes.append(f"{name} was read as cp1252. If accents look wrong, set source.encoding.")
-    if encoding in (None, "utf_8", "utf-8"):
+    if encoding in ("utf_8", "utf-8"):
         return path, notes
     target = scratch / "utf-8"
     with path.open(encoding=encoding) as text, target.open("w", encoding="utf-8") as copy:

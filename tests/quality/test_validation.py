@@ -1,0 +1,104 @@
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recsys.log import DAY
+from recsys.quality.anomalies import anomalies, staleness
+from recsys.quality.expectations import Expectation
+from recsys.quality.frames import log_from_frames
+from recsys.quality.likes import SCALES
+from recsys.quality.validation import failures, refuse_failures, validate
+from tests.logs import START, events_of
+from tests.sources.files import refused
+
+ITEMS = pd.DataFrame({"item_id": ["a", "b"], "title": ["A", None], "year": [1999, 2005]})
+USERS = pd.DataFrame({"user_id": ["u1", "x2"], "age": [30, 140]})
+LOG = log_from_frames(events_of(("u1", "a", 1), ("x2", "b", 2, 3)), ITEMS, USERS)
+
+
+def test_a_sound_log_passes_in_silence(capfd):
+    results = validate(LOG, SCALES["ten"])
+    assert set(results.status) == {"passed"}
+    assert set(results.table) == {"events", "items", "users"}
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_usual_checks_read_the_real_rows():
+    events = replace(LOG.events, score=np.array([9.0, 12]), time=np.array([0, 1]))
+    items = LOG.items.assign(
+        available_from=START, available_until=[START - pd.Timedelta("1D"), None]
+    )
+    results = validate(replace(LOG, events=events, items=items), SCALES["ten"])
+    assert list(results.column[results.status == "warning"]) == [
+        "timestamp",
+        "available_until, available_from",
+    ]
+    with refused(r"events: expected rating max to be between \(.*\), and found 12"):
+        refuse_failures(results)
+
+
+def test_the_users_own_expectations():
+    between = "column_values_to_be_between"
+    own = [
+        {"expect": "expect_column_values_to_match_regex", "column": "user_id", "regex": "^u"},
+        {"expect": "ExpectColumnValuesToNotBeNull", "table": "items", "column": "title"},
+        {"expect": between, "table": "users", "column": "age", "max_value": 120, "mostly": 0.5},
+        {"expect": between, "column": "timestamp", "min_value": date(2021, 7, 3)},
+        {"expect": between, "table": "items", "column": "release", "min_value": "1990-01-01"},
+        {"expect": "column_values_to_be_in_set", "column": "rating", "value_set": [3, 9]},
+        {"expect": "table_row_count_to_be_between", "min_value": 5, "on_failure": "warn"},
+        {"expect": "compound_columns_to_be_unique", "column_list": ["user_id", "item_id"]},
+    ]
+    results = validate(LOG, None, [Expectation(**one) for one in own]).tail(len(own))
+    assert " ".join(results.status) == "failed failed passed failed passed passed warning passed"
+    assert failures(results, "failed")[0].endswith("1 unexpected, such as x2.")
+
+
+def test_a_repeated_expectation_is_reported_twice():
+    check = Expectation(expect="column_values_to_not_be_null", column="user_id")
+    assert list(validate(LOG, None, [check, check]).status[-2:]) == ["passed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [
+        ({"expect": "column_values_to_be_uniqe"}, 'Did you mean "column_values_to_be_unique"'),
+        ({"expect": "column_values_to_be_unique", "column": "ratng"}, 'Did you mean "rating"'),
+        ({"expect": "column_values_to_match_regex"}, "given wrongly: column field required"),
+        ({"expect": "column_values_to_match_regex", "column": "kind", "regex": "("}, "cannot be"),
+    ],
+)
+def test_a_wrong_expectation_is_explained(check, message):
+    with refused(message):
+        validate(LOG, None, [Expectation(**check)])
+
+
+def daily(counts, extra=()):
+    time = [START.value + day * DAY + 10**9 * np.arange(n) for day, n in enumerate(counts)]
+    time = np.concatenate([*time, np.array(extra, np.int64)])
+    frame = pd.DataFrame({"user_id": "u", "item_id": range(len(time)), "timestamp": time})
+    return anomalies(log_from_frames(frame))
+
+
+def test_odd_days_are_named_but_not_a_partial_last_day():
+    assert daily([100] * 20 + [3]) == []
+    collapse, doubling = daily([100] * 10 + [0] + [100] * 5 + [200, 100])
+    assert "collapses on 2021-07-11 (0 events, against a usual 100)" in collapse
+    assert "doubles on 2021-07-17 (200 events" in doubling
+
+
+def test_a_quiet_weekday_is_usual():
+    assert daily([5, *[100] * 6] * 4) == []
+
+
+def test_a_bulk_import_is_named():
+    (note,) = daily([100] * 5, [START.value + DAY // 2] * 60)
+    assert "the largest has 60 at 2021-07-01 12:00:00" in note
+
+
+def test_a_stale_log():
+    assert staleness(START.value, START.value + DAY, "UTC") == []
+    assert "2021-07-01, 9 days ago" in staleness(START.value, START.value + 9 * DAY, "UTC")[0]

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import pyarrow.parquet as pq
-from prefect.states import State
+from prefect.states import Completed, State
 
 from recsys.errors import InputError, PassingError
 from recsys.log import Events, Log
@@ -46,7 +46,7 @@ def ingest(job: Job) -> State[Stage]:
     stage = _stage(state)
     if stage.facts["timed"]:
         notes += staleness(stage.facts["last_event"], job.now, stage.facts["timezone"])
-    return state.model_copy(update={"data": replace(stage, notes=stage.notes + notes)})
+    return Completed(name=state.name, data=replace(stage, notes=stage.notes + notes))
 
 
 def _stage(state: State[Stage]) -> Stage:

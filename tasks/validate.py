@@ -15,7 +15,7 @@ from tasks.stage import Job, run_stage, stage_task
 
 @stage_task("validate the log")
 def validate(job: Job, log: LogRef) -> State[Stage]:
-    own = getattr(job.study, "expectations", [])
+    own = job.study.expectations
 
     def compute() -> Output:
         whole = log.load()

@@ -46,7 +46,7 @@ def infer_scale(scores: np.ndarray, place: str) -> Scale:
     for scale in SCALES.values():
         held = scale.holds(values)
         strays = counts[~held].sum()
-        lone_negative = strays == 1 and counts.sum() > 3 and values[~held & (counts > 0)][0] < -1
+        lone_negative = strays == 1 and counts.sum() > 3 and values[~held & (counts > 0)][0] < 0
         if strays <= (1 - MIN_SHARE) * counts.sum() + 1e-9 or lone_negative:
             return scale
     raise _no_scale(scores, place)

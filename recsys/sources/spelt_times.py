@@ -14,7 +14,7 @@ from recsys.sources.columns import plain
 
 MAX_DAYS = 500_000
 _CLOCK = (
-    r"(?i)^(?P<before>.*?)[\sT,_:]*(?P<hour>\d\d?)[:h](?P<minute>\d\d)"
+    r"(?i)^(?P<before>|.*?\D)(?P<hour>\d\d?)[:h](?P<minute>\d\d)"
     r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"
     r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\b\.?)?\s*"
     r"(?P<zone>(?:UTC|GMT)?\s?[+-]\d\d?(?::?\d\d)?|[A-Z]{1,4}\b)?(?P<after>[^(\[]*)"
@@ -37,7 +37,7 @@ _MONTHS = (
     "december decembre dezember diciembre dicembre dezembro",
 )
 _FILLERS = re.compile(
-    "st|nd|rd|th|er|of|at|de|le|a|um|[年月日]|(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+    "t|st|nd|rd|th|er|of|at|de|le|a|um|[年月日]|(mon|tue|wed|thu|fri|sat|sun)[a-z]*"
     "|(lun|mar|mercre|jeu|vendre|same)di|dimanche"
 )
 

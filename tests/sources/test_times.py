@@ -93,7 +93,7 @@ def test_times_are_exact():
 
 def test_float32_cannot_hold_times():
     with refused("32-bit"):
-        read_times(pa.array([1700000001, 1700000050], pa.float32()), "log", "UTC")
+        read_times(pa.array([1700000001.0, 1700000050.0], pa.float32()), "log", "UTC")
 
 
 @pytest.mark.parametrize("machine", ["UTC", "Asia/Tokyo"])

@@ -44,7 +44,7 @@ def find_form(lines: list[str], file_name: str, wanted: Wanted, dialect: Dialect
                 skipped = number if cells == dialect.header else 0
                 return Form(delimiter, quote, dialect.escape, dialect.header, skipped)
             forms.append(Form(delimiter, quote, dialect.escape, cells, number))
-            if len(wanted.find(cells)) > 1 and wanted.fits(cells):
+            if len(cells) > 1 and wanted.fits(cells):
                 return forms[-1]
     return max(forms, key=lambda form: (len(wanted.find(form.header)), -form.skipped))
 

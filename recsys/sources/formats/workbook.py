@@ -50,7 +50,7 @@ def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
                 if member.filename.startswith("xl/worksheets/"):
                     _refuse_vast(archive.read(member), name)
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             for title in listed:
                 if title not in book.sheet_names:
                     cure = nearest(title, book.sheet_names)

@@ -66,12 +66,15 @@ def _completed(study: Study, ran: Study) -> Study:
     """A model that is to be tuned takes the values that the run found."""
     found = {(model.title, model.name): model for model in ran.models}
     models = [found.get((one.title, one.name), one) if one.tune else one for one in study.models]
-    gaps = {name for name in Study.model_fields if name not in study.model_fields_set}
-    filled = {name: getattr(ran, name) for name in gaps & {"like_above", "repeats", "metric"}}
-    # A log that is named alone is read as the run read it, with its catalogue and its columns.
-    told = {name: getattr(study.source, name) for name in study.source.model_fields_set}
-    source = ran.source.model_copy(update=told)
-    return study.model_copy(update={**filled, "source": source, "models": models or ran.models})
+    gaps = {"like_above", "repeats", "metric"} - study.model_fields_set
+    filled = {name: getattr(ran, name) for name in gaps}
+    if study.model_fields_set == {"source"}:
+        # A log that is named alone is read as the run read it, with its catalogue and its columns.
+        told = {name: getattr(study.source, name) for name in study.source.model_fields_set}
+        return ran.model_copy(update={"source": ran.source.model_copy(update=told)})
+    if "like_above" in gaps and study.source.scale is None:
+        filled["source"] = study.source.model_copy(update={"scale": ran.source.scale})
+    return study.model_copy(update={**filled, "models": models or ran.models})
 
 
 def _repeats(study: Study, log: Log, now: int) -> bool:

@@ -6,6 +6,7 @@ from recsys.models.biases import Biases
 from recsys.models.content import Content
 from recsys.models.ease import Ease
 from recsys.models.item_knn import ItemKnn
+from recsys.models.lists import ListsModel
 from recsys.models.model import Model
 from recsys.models.most_liked import MostLiked
 from recsys.models.own.model import Python
@@ -41,6 +42,7 @@ MODELS: list[type[Model]] = [
     Biases,
     Svd,
     Python,
+    ListsModel,
 ]
 
 

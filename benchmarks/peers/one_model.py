@@ -1,0 +1,112 @@
+"""One model in a peer library: one_model.py PEER OPTIONS FOLDER
+
+It reads likes.npz and users.npy, writes lists.npy, and prints the seconds of fit plus recommend.
+Imports and the conversion to the library's own data types are not timed.
+"""
+
+import json
+import os
+import sys
+import time
+import warnings
+
+import numpy as np
+from scipy.sparse import csr_matrix, load_npz
+from threadpoolctl import threadpool_limits
+
+TOP, BLOCK, THREADS = 25, 128, len(os.sched_getaffinity(0))
+
+
+def with_irspack(model, likes, users):
+    import irspack
+    from irspack.utils._util_cpp import retrieve_recommend_from_score_f32 as top_of
+
+    threads = {"n_threads": THREADS}
+    make = {
+        "most_liked": lambda: irspack.TopPopRecommender(likes),
+        "item_knn": lambda: irspack.CosineKNNRecommender(
+            likes, normalize=True, top_k=model["neighbours"], **threads
+        ),
+        "rp3beta": lambda: irspack.RP3betaRecommender(
+            likes, beta=model["beta"], top_k=model["neighbours"], **threads
+        ),
+        "ease": lambda: irspack.DenseSLIMRecommender(likes, reg=model["regularisation"]),
+        "als": lambda: irspack.IALSRecommender(
+            likes,
+            model["factors"],
+            alpha0=model["unobserved_weight"],
+            reg=model["regularisation"],
+            train_epochs=model["epochs"],
+            **threads,
+        ),
+    }[model["name"]]
+
+    def run():
+        fitted, lists = make().learn(), []
+        for start in range(0, len(users), BLOCK):
+            scores = fitted.get_score_remove_seen(users[start : start + BLOCK])
+            lists += top_of(np.ascontiguousarray(scores, np.float32), [], TOP, THREADS)
+        return [[item for item, _ in pairs] for pairs in lists]
+
+    return run
+
+
+def implicit_model(model):
+    from implicit.als import AlternatingLeastSquares
+    from implicit.nearest_neighbours import CosineRecommender
+
+    if model["name"] == "item_knn":
+        # It counts an item among its own neighbours.
+        return CosineRecommender(model["neighbours"] + 1, THREADS)
+    return AlternatingLeastSquares(
+        model["factors"], 0.05, 10, iterations=model["epochs"], random_state=1, num_threads=THREADS
+    )
+
+
+def with_implicit(model, likes, users):
+    fitted = implicit_model(model)
+
+    def run():
+        fitted.fit(likes, show_progress=False)
+        return fitted.recommend(users, likes[users], N=TOP)[0]
+
+    return run
+
+
+def with_rectools(model, likes, users):
+    import pandas as pd
+    from rectools import models
+    from rectools.dataset import Dataset
+
+    user, item = likes.nonzero()
+    events = {"user_id": user, "item_id": item, "weight": 1.0, "datetime": pd.Timestamp(0)}
+    data = Dataset.construct(pd.DataFrame(events))
+    fitted = {
+        "most_liked": lambda: models.PopularModel(popularity="n_interactions"),
+        "item_knn": lambda: models.ImplicitItemKNNWrapperModel(implicit_model(model)),
+        "ease": lambda: models.EASEModel(model["regularisation"], recommend_n_threads=THREADS),
+        "als": lambda: models.ImplicitALSWrapperModel(implicit_model(model)),
+    }[model["name"]]()
+
+    def run():
+        shown = fitted.fit(data).recommend(users, data, TOP, filter_viewed=True)
+        lists = np.full((len(users), TOP), -1)
+        lists[np.searchsorted(users, shown.user_id), shown["rank"] - 1] = shown.item_id
+        return lists
+
+    return run
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    peer, options, folder = sys.argv[1], json.loads(sys.argv[2]), sys.argv[3]
+    prepare = {"irspack": with_irspack, "implicit": with_implicit, "rectools": with_rectools}[peer]
+    matrix = csr_matrix(load_npz(f"{folder}/likes.npz"))
+    job = prepare(options, matrix, np.load(f"{folder}/users.npy"))
+    # These libraries ask for one BLAS thread beside their own threads; `ease` is all BLAS.
+    with threadpool_limits(THREADS if options["name"] == "ease" else 1, "blas"):
+        begun = time.perf_counter()
+        given = job()
+        seconds = time.perf_counter() - begun
+    np.save(f"{folder}/lists.npy", [[*one, *[-1] * (TOP - len(one))] for one in given])
+    print(f"\n{seconds}")

@@ -24,7 +24,7 @@ NAME = "recsys"
 
 
 def night_of(study: Study, origin: str) -> CronSchedule:
-    zone = study.schedule.timezone or study.source.timezone
+    zone = study.schedule.timezone or study.source.zone
     try:
         return CronSchedule(cron=study.schedule.cron, timezone=zone)
     except ValidationError as error:

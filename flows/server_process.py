@@ -41,7 +41,16 @@ def _lasting_app(root: Path) -> Any:
 
     app = create_app()
     add_reports(app, Workspace(root))
+    _wrap_tabs(Path(os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"]))
     return app
+
+
+def _wrap_tabs(ui: Path) -> None:
+    """The form has a tab for each model, and Prefect's own style lets them run off the page."""
+    style = "<style>form [role=tablist]{flex-wrap:wrap;height:auto;max-width:100%}</style>"
+    for page in ui.glob("*/index.html"):
+        if style not in (html := page.read_text(encoding="utf-8")):
+            page.write_text(html.replace("</head>", f"{style}</head>"), encoding="utf-8")
 
 
 def _end_with_the_command(temporary: bool) -> None:

@@ -40,7 +40,7 @@ def user_features(past: Training, kind: UserFeatures) -> pd.DataFrame:
     return pd.DataFrame(components, past.users.index).rename(columns=lambda at: f"pca_{at + 1}")
 
 
-def commonest(column: pd.Series, known_users: int, count: int) -> pd.Series:
+def _commonest(column: pd.Series, known_users: int, count: int) -> pd.Series:
     """A categorical column with only the known users' commonest values; the rest become gaps."""
     counts = column.iloc[:known_users].value_counts(sort=False)
     return column.cat.set_categories(sorted(counts.nlargest(count).index))
@@ -70,7 +70,7 @@ def _names_people(values: pd.Series) -> bool:
 
 def _numbers(column: pd.Series, past: Training) -> np.ndarray:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return pd.get_dummies(commonest(column, past.known_users, MOST_FLAGS)).to_numpy(np.float32)
+        return pd.get_dummies(_commonest(column, past.known_users, MOST_FLAGS)).to_numpy(np.float32)
     return column.fillna(column.iloc[: past.known_users].mean()).to_numpy(np.float32)[:, None]
 
 

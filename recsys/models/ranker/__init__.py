@@ -1,0 +1,1 @@
+"""Recommendation as classification: cheap models propose candidates, and trees re-rank them."""

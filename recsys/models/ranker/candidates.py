@@ -1,0 +1,77 @@
+"""The first stage: a blend of the cheap models chooses each user's candidates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys.compute.grouping import owners
+from recsys.models.ranker.facts import Columns
+from recsys.models.ranker.signals import TRENDING, Signal
+from recsys.serving.layouts import Layouts
+from recsys.serving.ranker import Ranker
+from recsys.serving.scorer import Scorer
+from recsys.splits.training import Training
+
+SHELF_DEPTH = 6
+_FAINTEST = 1e-30
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """For a block of users. `row`, `item` and each of `signals` have an entry for a candidate."""
+
+    blend: np.ndarray
+    """Users × catalogue."""
+    row: np.ndarray
+    item: np.ndarray
+    signals: Columns
+
+
+class Blend(Scorer):
+    """The weighted sum of the signals, each as a share of its best score for the user."""
+
+    def __init__(self, past: Training, signals: dict[str, Signal], candidates: int) -> None:
+        self._past, self._signals = past, signals
+        self._scorers = {name: signal.model.fit(past) for name, signal in signals.items()}
+        self._ranker = Ranker(past, candidates, Layouts(per_category=SHELF_DEPTH).page(past))
+        self._common = Ranker(past, candidates // 2)
+        self.block = self._ranker.block
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        return self.candidates(users).blend
+
+    def candidates(self, users: np.ndarray) -> Candidates:
+        """The best of the blend, overall and on each shelf, and the best of what is trending."""
+        parts = self._parts(users)
+        blend = np.zeros((len(users), self._past.catalogue_size), np.float32)
+        for part in parts.values():
+            blend += part
+        lists = self._ranker.lists_of(blend, users)
+        common = self._common.lists_of(parts[TRENDING], users).top
+        items = np.sort(np.c_[lists.top, lists.page.reshape(len(users), -1), common], axis=1)
+        row, place = np.nonzero(np.diff(items, prepend=-1))
+        item = items[row, place]
+        signals = {"blend": np.sqrt(blend[row, item])}
+        for name, part in parts.items():
+            signals[name] = np.sqrt(np.broadcast_to(part, blend.shape)[row, item])
+        return Candidates(blend, row, item, signals)
+
+    def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Those of the signal that adds most to the item."""
+        reasons, most = np.full(items.shape, "", object), np.zeros(items.shape, np.float32)
+        for name, part in self._parts(users).items():
+            added = np.take_along_axis(part, items, axis=1)
+            theirs = self._scorers[name].reasons(past, users, items)
+            reasons, most = np.where(added > most, theirs, reasons), np.maximum(added, most)
+        return reasons
+
+    def _parts(self, users: np.ndarray) -> Columns:
+        hidden, parts = self._past.hidden[users], {}
+        for name, scorer in self._scorers.items():
+            signal, scores = self._signals[name], scorer.scores(users)
+            if signal.model.personalised:
+                scores[owners(hidden.indptr), hidden.indices] = 0
+            scores = scores[:, : self._past.catalogue_size]
+            best = scores.max(axis=1, initial=_FAINTEST, keepdims=True)
+            parts[name] = scores * (np.float32(signal.weight) / best)
+        return parts

@@ -1,0 +1,68 @@
+"""The second stage: the chance that a user will like a candidate."""
+
+import numpy as np
+from scipy.special import expit
+from threadpoolctl import ThreadpoolController
+
+from recsys.compute.threads import one_blas_thread
+from recsys.models.ranker.examples import Examples
+from recsys.models.ranker.facts import Columns
+
+LEVELS = 12
+"""Standardised features are rounded to this many steps a deviation, which makes binning cheap."""
+
+
+class Classifier:
+    """Gradient boosting, averaged with a logistic regression whose output it also sees.
+
+    Trees alone give many candidates the same score, and cannot follow a trend past the values that
+    they have met. The regression does both, and the trees add what depends on the kind of user.
+    """
+
+    def __init__(
+        self, examples: Examples, trees: int, leaves: int, learning_rate: float, seed: int
+    ) -> None:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+        from sklearn.linear_model import LogisticRegression
+
+        table, labels = examples.features, examples.labels
+        table = table.loc[:, table.max() > table.min()]
+        self.names = list(table)
+        self._centre, self._spread = table.mean().to_numpy(), table.std().to_numpy()
+        # One thread: sums shared between several would round differently on each machine.
+        self._openmp = ThreadpoolController().select(user_api="openmp")
+        self._line = LogisticRegression(C=0.05, solver="newton-cholesky", tol=1e-5)
+        self._trees = HistGradientBoostingClassifier(
+            max_iter=trees,
+            max_leaf_nodes=leaves,
+            learning_rate=learning_rate,
+            min_samples_leaf=100,
+            l2_regularization=10,
+            max_features=0.3,
+            early_stopping=False,
+            random_state=seed,
+        )
+        values = self.standardise({name: table[name].to_numpy() for name in table})
+        weights = (labels.stands_for * labels.emphasis / labels.emphasis.mean()).to_numpy()
+        with one_blas_thread(), self._openmp.limit(limits=1):
+            self._line.fit(np.nan_to_num(values).astype(np.float64), labels.liked, weights)
+            self._trees.fit(_rounded(values, self._linear(values)), labels.liked, weights)
+
+    def standardise(self, columns: Columns) -> np.ndarray:
+        """Rows × `names`, in deviations from the mean."""
+        values = np.stack([columns[name] for name in self.names], axis=1, dtype=np.float32)
+        return ((values - self._centre) / self._spread).clip(-8, 8)
+
+    def chance(self, values: np.ndarray) -> np.ndarray:
+        linear = self._linear(values)
+        with self._openmp.limit(limits=1):
+            return expit((linear + self._trees.decision_function(_rounded(values, linear))) / 2)
+
+    def _linear(self, values: np.ndarray) -> np.ndarray:
+        """Unlike a BLAS product, this rounds a row in the same way whatever the other rows."""
+        terms = np.where(np.isnan(values), 0, values) * self._line.coef_.astype(np.float32)
+        return terms.sum(axis=1) + self._line.intercept_
+
+
+def _rounded(values: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    return np.rint(np.c_[values, linear] * LEVELS)

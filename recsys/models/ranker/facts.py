@@ -1,0 +1,77 @@
+"""What is known of each item and each user at a pivot. Ages are counted in windows."""
+
+import numpy as np
+
+from recsys.compute.grouping import owners
+from recsys.log import DAY
+from recsys.splits.contents import release_years
+from recsys.splits.training import Training
+
+Columns = dict[str, np.ndarray]
+
+HALF_LIVES = {"now": 1 / 8, "lately": 1 / 2, "this_season": 3.0}
+NEWCOMER = 0.25
+"""For this long after their first event, a user is a newcomer."""
+
+
+def item_facts(past: Training, age: np.ndarray) -> Columns:
+    """`age` is that of each event. Counts are logarithms of shares, which stay alike over time."""
+    events, count = past.events, past.item_count
+
+    def total(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(events.item, weights, count)
+
+    likes, seen = total(events.like), past.event_counts
+    facts = {"likes": _share(likes), "like_rate": _smoothed(likes, seen)}
+    scored = ~np.isnan(events.score)
+    if scored.any():
+        facts["mean_score"] = _smoothed(total(np.nan_to_num(events.score)), total(scored))
+    if past.repeats:
+        buyers = np.bincount(past.history.item, minlength=count)
+        facts["repeat_rate"] = np.log1p(_smoothed(seen, buyers))
+    if not np.isnan(years := release_years(past.items)).all():
+        now = 1970 + past.pivot / (365.25 * DAY) if past.timed else np.nanmax(years)
+        facts["release_age"] = np.log1p((now - years).clip(0))
+    if past.timed:
+        for name, half_life in HALF_LIVES.items():
+            facts[f"likes_{name}"] = _share(total(events.like * np.exp2(-age / half_life)))
+        facts["momentum"] = facts["likes_now"] - facts["likes_lately"]
+        facts["growth"] = facts["likes_lately"] - facts["likes_this_season"]
+        facts["item_age"] = np.log1p(_oldest(events.item, age, count))
+        new = _oldest(events.user, age, past.user_count)[events.user] - age < NEWCOMER
+        facts["likes_of_newcomers"] = _share(total((events.like & new) * np.exp2(-age / 3)))
+    return facts
+
+
+def user_facts(past: Training, age: np.ndarray, items: Columns) -> Columns:
+    """A user with no history has gaps."""
+    history, count = past.history, past.user_count
+    user, size = owners(history.starts), np.diff(history.starts)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        known = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            return np.bincount(user[known], values[known], count) / np.bincount(user, known, count)
+
+    facts = {"history": np.log1p(size)}
+    for name in [name for name in ("likes", "like_rate", "release_age") if name in items]:
+        facts[f"usual_{name}"] = mean(items[name][history.item])
+    if past.timed:
+        facts["absence"] = np.log(0.01 - _oldest(past.events.user, -age, count))
+        item_age = np.expm1(items["item_age"])[history.item] - age[history.event]
+        facts["usual_item_age"] = mean(np.log1p(item_age.clip(0)))
+    return facts
+
+
+def _share(counts: np.ndarray) -> np.ndarray:
+    return np.log((counts + 0.3) / (counts.sum() + 1))
+
+
+def _smoothed(totals: np.ndarray, counts: np.ndarray, prior: float = 5) -> np.ndarray:
+    return (totals + prior * totals.sum() / max(counts.sum(), 1)) / (counts + prior)
+
+
+def _oldest(keys: np.ndarray, age: np.ndarray, count: int) -> np.ndarray:
+    oldest = np.full(count, -np.inf, age.dtype)
+    np.maximum.at(oldest, keys, age)
+    return np.where(np.isinf(oldest), np.nan, oldest)

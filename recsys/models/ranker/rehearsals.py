@@ -1,0 +1,67 @@
+"""Contexts inside the training events, whose truth is known, to learn from."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from recsys.errors import InputError
+from recsys.log import DAY, HOUR
+from recsys.splits.context import Context, context_between
+from recsys.splits.leave_last_out import LeaveLastOut
+from recsys.splits.sampled import Random
+from recsys.splits.split import Cut, Split
+from recsys.splits.training import Training
+
+ENOUGH_USERS = 600
+LEAST_SHARE, MOST_SHARE = 0.01, 0.08
+
+
+def rehearsals(past: Training, count: int) -> Iterator[Context]:
+    """Up to `count` contexts that are cut like the real one. Each is made when it is asked for."""
+    pivots = _pivots(past, count) if past.split == "temporal" else []
+    for end, pivot in zip([past.pivot, *pivots], pivots, strict=False):
+        yield context_between(past, "rehearsal", pivot, end, past.repeats)
+    if not pivots:
+        yield from held_out(past, count)
+
+
+def time_scale(past: Training) -> float:
+    """How long a window lasts, in nanoseconds. Ages and half-lives are multiples of it."""
+    times = past.events.time
+    return max(float(times[-1] - times[-_window_events(past)]), HOUR)
+
+
+def _window_events(past: Training) -> int:
+    """As many of the latest events as it takes to find enough users who like something."""
+    total = len(past.events)
+    latest = past.events[total - max(int(total * MOST_SHARE), 1) :][::-1]
+    rows = np.flatnonzero(latest.like)
+    firsts = np.sort(rows[np.unique(latest.user[rows], return_index=True)[1]])
+    needed = firsts[ENOUGH_USERS] if len(firsts) > ENOUGH_USERS else len(latest)
+    return int(max(needed, total * LEAST_SHARE))
+
+
+def _pivots(past: Training, count: int) -> list[int]:
+    """Latest first. Where days are short enough, they keep the real pivot's time of day."""
+    times, size = past.events.time, _window_events(past)
+    pivots = [past.pivot]
+    while len(pivots) <= count and (end := past.events.count_before(pivots[-1])) > size:
+        pivot = int(times[end - size])
+        day = pivot - (pivot - past.pivot) % DAY
+        pivot = day if end - past.events.count_before(day) <= 2 * MOST_SHARE * len(times) else pivot
+        if 3 * past.events.count_before(pivot) < len(times):
+            break
+        pivots.append(pivot)
+    return pivots[1:]
+
+
+def held_out(past: Training, count: int) -> Iterator[Context]:
+    """Contexts that ignore the timeline, as the real one does."""
+    splits: list[Split] = [Random(share=0.15, seed=seed) for seed in range(min(count, 2))]
+    for split in [LeaveLastOut()] if past.split == "leave_last_out" else splits:
+        try:
+            context = split.context(past, Cut(name="rehearsal"), past.repeats)
+        except InputError:
+            return
+        yield replace(context, past=replace(context.past, pivot=past.pivot))

@@ -1,0 +1,49 @@
+"""The cheap models whose scores propose the candidates, and then describe them."""
+
+from dataclasses import dataclass
+
+from recsys.log import HOUR
+from recsys.models.again import Again
+from recsys.models.content import Content
+from recsys.models.model import Model
+from recsys.models.rp3beta import Rp3Beta
+from recsys.models.scouts import Scouts
+from recsys.models.sequential_rules import SequentialRules
+from recsys.models.trending import Trending
+from recsys.models.watchlist import Watchlist
+from recsys.splits.training import Training
+
+TRENDING = "trending"
+_MOST_HOURS = 800_000
+
+
+@dataclass(frozen=True)
+class Signal:
+    model: Model
+    weight: float
+    """Its say in the choice of candidates."""
+
+
+def signals_for(past: Training, scale: float) -> dict[str, Signal]:
+    """Those that the log has the makings of. Half-lives are multiples of `scale`."""
+
+    def windows(count: float) -> str:
+        return f"{min(round(count * scale / HOUR), _MOST_HOURS)}h"
+
+    signals = {
+        TRENDING: Signal(Trending(half_life=windows(1)), 1),
+        "rp3beta": Signal(Rp3Beta(neighbours=100), 1),
+    }
+    if past.timed:
+        recent = Rp3Beta(neighbours=100, half_life=windows(3), period=windows(15))
+        signals["recent_rp3beta"] = Signal(recent, 0.5)
+        signals["sequential_rules"] = Signal(SequentialRules(steps=5, neighbours=50), 0.3)
+    if (past.items[["genres", "title", "text"]] != "").any(axis=None):
+        signals["content"] = Signal(Content(terms=30), 0.2)
+    if past.repeats:
+        signals["again"] = Signal(Again(half_life=windows(20)), 3)
+    if not past.events.consumed.all():
+        signals["watchlist"] = Signal(Watchlist(), 1)
+    if (past.links.user < past.known_users).any():
+        signals["scouts"] = Signal(Scouts(half_life=windows(3)), 0.5)
+    return signals

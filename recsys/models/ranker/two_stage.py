@@ -1,0 +1,109 @@
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from recsys.models.model import Model, Search
+from recsys.models.ranker.candidates import Blend
+from recsys.models.ranker.classifier import Classifier
+from recsys.models.ranker.diagnostics import diagnose, summary
+from recsys.models.ranker.examples import Examples, examples_of
+from recsys.models.ranker.features import Features
+from recsys.models.ranker.rehearsals import rehearsals, time_scale
+from recsys.models.ranker.signals import Signal, signals_for
+from recsys.models.scorers import SameForEveryone
+from recsys.models.user_features import UserFeatures, user_features
+from recsys.serving.scorer import Scorer
+from recsys.splits.calendar import Period
+from recsys.splits.training import Training
+
+MOST_USERS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
+MOST_WINDOWS, EVENTS_TO_REFIT = 4, 4_000_000
+_LEAST_CHANCE = 1e-9
+
+
+class TwoStage(Model):
+    """Re-rank the cheap models' candidates with gradient boosting, trained on earlier windows."""
+
+    name: Literal["ranker"] = "ranker"
+    user_features: UserFeatures = "none"
+    """What it knows of people: `none`, their attributes (`metadata`) or 5 components (`pca`)."""
+    period: Period = "all"
+    """Learn from this long before the pivot, such as 90d, or from `all`."""
+    windows: int | None = Field(None, ge=1, le=20)
+    """How many windows before the pivot to train on. Empty: 4, and fewer in a very long log."""
+    candidates: int = Field(80, ge=10, le=1000)
+    """How many of the cheap models' best items to re-rank, besides trending and shelf items."""
+    trees: Annotated[int, Search(20, 300, log=True)] = Field(50, ge=1, le=5000)
+    """Rounds of boosting."""
+    leaves: Annotated[int, Search(4, 64, log=True)] = Field(12, ge=2, le=256)
+    """The size of each tree."""
+    learning_rate: Annotated[float, Search(0.02, 0.3, log=True)] = Field(0.1, gt=0, le=1)
+    """How much each tree adds."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """The seed of the samples of users, rows and features."""
+
+    def fit(self, past: Training) -> Scorer:
+        past = past.within(self.period)
+        if not past.events.like.any():
+            return SameForEveryone(np.zeros(past.item_count)).noting(
+                "There is no like to learn from, so it gives the fallback order."
+            )
+        scale = time_scale(past)
+        signals = signals_for(past, scale)
+        examples = self._examples(past, signals, scale)
+        blend = Blend(past, signals, self.candidates)
+        if examples is None:
+            return blend.noting(
+                "There is too little to train its classifier on, so it blends the cheap models."
+            )
+        held_out = examples.labels.held_out
+        settings = self.trees, self.leaves, self.learning_rate, self.seed
+        classifier = Classifier(examples.where(~held_out), *settings)
+        features = Features(past, scale, self.user_features)
+        diagnostics = diagnose(classifier, examples.where(held_out), self.seed)
+        return _Reranked(blend, features, classifier, diagnostics).noting(
+            "The users have no attributes, so user_features adds nothing.",
+            self.user_features != "none" and user_features(past, self.user_features).empty,
+        )
+
+    def _examples(
+        self, past: Training, signals: dict[str, Signal], scale: float
+    ) -> Examples | None:
+        """None if there are too few hits or misses to learn from."""
+        count = self.windows or np.clip(EVENTS_TO_REFIT // len(past.events), 1, MOST_WINDOWS)
+        limits = MOST_USERS // count, MOST_MISSES // count
+        parts = []
+        for context in rehearsals(past, count):
+            if len(context.users) and context.past.catalogue_size:
+                blend = Blend(context.past, signals, self.candidates)
+                features = Features(context.past, scale, self.user_features)
+                parts.append(examples_of(context, blend, features, *limits, self.seed))
+        if not (found := [part for part in parts if part]):
+            return None
+        examples = Examples.join(found)
+        liked = examples.labels.liked[~examples.labels.held_out]
+        return examples if min(liked.sum(), (~liked).sum()) >= LEAST_HITS else None
+
+
+class _Reranked(Scorer):
+    """A candidate's score is its chance. Other items follow, in the order of the blend."""
+
+    def __init__(
+        self, blend: Blend, features: Features, classifier: Classifier, diagnostics: dict[str, Any]
+    ) -> None:
+        self._blend, self._features, self._classifier = blend, features, classifier
+        self.diagnostics = diagnostics
+        self.notes = [summary(diagnostics)] if diagnostics else []
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        found = self._blend.candidates(users)
+        scores = found.blend * np.float32(_LEAST_CHANCE / 64)
+        if len(found.row):
+            columns = found.signals | self._features.of(users[found.row], found.item)
+            chance = self._classifier.chance(self._classifier.standardise(columns))
+            scores[found.row, found.item] = chance + _LEAST_CHANCE
+        return scores
+
+    def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._blend.reasons(past, users, items)

@@ -13,7 +13,7 @@ from recsys.splits.sampled import Random
 from recsys.splits.split import Cut, Split
 from recsys.splits.training import Training
 
-ENOUGH_USERS = 600
+ENOUGH_USERS = 1000
 LEAST_SHARE, MOST_SHARE = 0.01, 0.08
 
 
@@ -61,7 +61,7 @@ def held_out(past: Training, count: int) -> Iterator[Context]:
     splits: list[Split] = [Random(share=0.15, seed=seed) for seed in range(min(count, 2))]
     for split in [LeaveLastOut()] if past.split == "leave_last_out" else splits:
         try:
-            context = split.context(past, Cut(name="rehearsal"), past.repeats)
+            context = split.context(past, Cut(name="held-out training events"), past.repeats)
         except InputError:
             return
         yield replace(context, past=replace(context.past, pivot=past.pivot))

@@ -1,0 +1,74 @@
+"""How good some values are, judged on contexts that are cut from the training events."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from recsys.errors import ModelError
+from recsys.metrics.rating import rmse
+from recsys.metrics.reference import MissingInputError, Reference
+from recsys.metrics.registry import Metric, metric_named
+from recsys.metrics.shown import Shown
+from recsys.models.model import Model
+from recsys.models.ranker.rehearsals import held_out
+from recsys.models.rating import RatingModel
+from recsys.models.run import recommend
+from recsys.serving.layouts import Layouts
+from recsys.splits.calendar import Span, name_of
+from recsys.splits.context import Context, context_between
+from recsys.splits.training import Training
+
+WINDOWS, WINDOWS_SEARCHED = 3, 30
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str
+    layouts: Layouts
+    window: str | None
+    """The length of the study's windows. None if its split has no timeline."""
+
+    def metric_for(self, model: Model) -> Metric:
+        return metric_named(rmse.__name__ if isinstance(model, RatingModel) else self.metric)
+
+    def score(self, model: Model, past: Training) -> tuple[float, list[str]]:
+        """The metric, pooled over the contexts as in a run's results, and the contexts' names."""
+        parts = {one.name: self._values(model, one) for one in self._contexts(past)}
+        if not parts:
+            raise ModelError(
+                "the training events hold no window with a test user to tune on. "
+                "Start at a later pivot, or remove `tune`."
+            )
+        values, metric = pd.Series(np.concatenate([*parts.values()])), self.metric_for(model)
+        if values.isna().all():
+            raise ModelError(f"nobody has a value of {metric.name} in the windows to tune on.")
+        pooled = metric(values) if isinstance(model, RatingModel) else values.mean()
+        return float(pooled), sorted(parts)
+
+    def _contexts(self, past: Training) -> Iterator[Context]:
+        cut = held_out(past, 1) if self.window is None else _windows(past, Span.parse(self.window))
+        return islice((one for one in cut if len(one.users) and one.past.catalogue_size), WINDOWS)
+
+    def _values(self, model: Model, context: Context) -> np.ndarray:
+        """Each user's value of the metric, or each predicted score's error."""
+        result = recommend(model, context, self.layouts)
+        if result.ratings is not None:
+            return (result.ratings.predicted - result.ratings.rating).to_numpy()
+        try:
+            shown = Shown(Reference.of(context), result.lists.top, self.layouts.top)
+            return np.asarray(self.metric_for(model)(shown))
+        except MissingInputError as reason:
+            raise ModelError(f"{self.metric} cannot be computed: {reason}.") from None
+
+
+def _windows(past: Training, span: Span) -> Iterator[Context]:
+    """Back from the pivot, passing over those in which nothing was liked."""
+    end = past.pivot
+    for _ in range(WINDOWS_SEARCHED):
+        pivot = span.shift(end, past.timezone, -1)
+        if past.events.count_before(pivot) and past.events.between(pivot, end).like.any():
+            yield context_between(past, name_of(pivot, past.timezone), pivot, end, past.repeats)
+        end = pivot

@@ -1,0 +1,65 @@
+"""The outcome of a search."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel
+
+from recsys.errors import ModelError
+from recsys.models.model import Model
+from recsys.splits.training import Training
+from recsys.tuning.objective import Objective
+from recsys.tuning.search import Trial, search
+from recsys.tuning.space import Values, with_values
+
+Judge = Callable[[Model], tuple[float, list[str]]]
+"""Gives a model's score, and the names of the contexts behind it."""
+
+
+class Tuned(BaseModel, frozen=True):
+    metric: str
+    contexts: list[str]
+    trials: list[Trial]
+    """The first has the defaults."""
+    best: Trial
+
+    def table(self) -> pd.DataFrame:
+        rows = [trial.values | {self.metric: trial.score} for trial in self.trials]
+        return pd.DataFrame(rows, range(1, len(rows) + 1)).reset_index(names="trial")
+
+    def __str__(self) -> str:
+        default, failed = self.trials[0].score, sum(one.score is None for one in self.trials)
+        settings = ", ".join(f"{name} {_spelt(value)}" for name, value in self.best.values.items())
+        return (
+            f"{settings}, the best of {len(self.trials)} trials"
+            + (f" ({failed} failed)" if failed else "")
+            + f" on {', '.join(self.contexts)}, with {self.metric} {self.best.score:.4f} there"
+            + ("" if default is None else f" against the defaults' {default:.4f}")
+        )
+
+
+def tune(model: Model, past: Training, objective: Objective) -> Tuned:
+    """Search on contexts inside `past`. `with_values(model, tuned.best.values)` is the result."""
+    return tune_with(model, objective, lambda trial: objective.score(trial, past))
+
+
+def tune_with(model: Model, objective: Objective, judge: Judge) -> Tuned:
+    """`tune`, for a caller that caches the trials. Of equal trials the earliest wins."""
+    assert model.tune is not None
+    metric, contexts = objective.metric_for(model), list[str]()
+
+    def score(values: Values) -> float:
+        value, contexts[:] = judge(with_values(model, values))
+        return value
+
+    lower = metric.better == "lower"
+    trials = search(model, model.tune.trials, lower, score)
+    if not (finished := [trial for trial in trials if trial.score is not None]):
+        raise ModelError(trials[0].error)
+    best = (min if lower else max)(finished, key=lambda trial: trial.score or 0.0)
+    return Tuned(metric=metric.name, contexts=contexts, trials=trials, best=best)
+
+
+def _spelt(value: Any) -> str:
+    return "none" if value is None else str(value).removesuffix(".0")

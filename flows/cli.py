@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from flows.commands import clean, demo, evaluate, recommend, runs, score, scrape, serve, show, split
+from flows.commands import (
+    clean,
+    demo,
+    evaluate,
+    personalize,
+    recommend,
+    runs,
+    score,
+    scrape,
+    serve,
+    show,
+    split,
+)
 from recsys.errors import RecsysError
 
 app = typer.Typer(
@@ -24,6 +36,7 @@ app.command()(serve.serve)
 app.command()(runs.runs)
 app.command()(show.show)
 app.command()(clean.clean)
+app.add_typer(personalize.app, name="personalize")
 
 
 def main() -> None:

@@ -9,39 +9,45 @@ from recsys.models.elsewhere import check_contexts
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT
 from recsys.study import Study
-from tasks.compare import compare
+from tasks.gates import enforce_gates
 from tasks.ingest import ingest
 from tasks.likes import index_likes, like_choice
 from tasks.loading import LogRef
 from tasks.models import evaluate_models
+from tasks.personalize import fetch_lists
+from tasks.personas import check_personas
 from tasks.plan import choose_contexts
 from tasks.production import imitation, online
 from tasks.report import report
 from tasks.results import Results
 from tasks.stage import Job
 from tasks.validate import validate
+from tasks.verdicts import give_verdicts
 
 
 @flow(task_runner=Threads())
-def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None) -> Run:
+def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None, yes: bool = False) -> Run:
     """Replay past dates of a log, and judge how each model would have done.
 
     Args:
         study: What to evaluate, and how.
         out: The workspace, which keeps the stages and the runs.
         dask: The address of a Dask scheduler, or `local`. Empty: this process does the work.
+        yes: Agree to pay for the plan of Amazon Personalize.
     """
     results = Results()
     with running(study, out) as job:
         job = prepare(job, results)
+        fetched = fetch_lists(job, results, yes)
         with spread(job, dask):
-            for stage in evaluate_models(job, results.contexts):
+            for stage in evaluate_models(job, results.contexts, fetched):
                 results.add(stage)
         if study.production:
             results.add(online.submit(job, results.log, study.production).result())
             results.add(imitation.submit(job, results, study.production).result())
-        results.add(compare.submit(job, results).result())
+        give_verdicts(job, results)
         run: Run = report.submit(job, results).result()
+    enforce_gates(job, results, run)
     if failed := sorted({str(stage.model) for stage in results.failures}):
         raise ModelError(f"Failed, and left out of the results: {', '.join(failed)}.")
     return run
@@ -50,6 +56,7 @@ def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None) -> Run:
 def prepare(job: Job, results: Results) -> Job:
     """From the source to the contexts. The job that comes back has the resolved study."""
     ingested = results.add(ingest.submit(job).result())
+    check_personas(job, ingested)
     likes = results.add(index_likes.submit(job, ingested).result())
     results.log = LogRef(ingested, likes)
     results.choose(like_choice(likes))

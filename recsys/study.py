@@ -19,6 +19,8 @@ from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, metric_n
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, default_models
 from recsys.options import Options, nearest
+from recsys.personalize.account import Account
+from recsys.personalize.model import Personalize
 from recsys.quality.expectations import Expectation
 from recsys.redaction import without_secrets
 from recsys.schedule import Schedule
@@ -29,7 +31,10 @@ from recsys.splits.registry import SPLITS
 from recsys.splits.split import Plan, Split
 from recsys.splits.temporal import Temporal
 from recsys.store.retention import Retention
+from recsys.verdicts.archetypes import Archetypes
+from recsys.verdicts.gates import Gates
 from recsys.verdicts.judge import Question
+from recsys.verdicts.personas import Persona
 from recsys.verdicts.production import Production
 from recsys.verdicts.segments import Segments
 
@@ -57,10 +62,8 @@ if TYPE_CHECKING:
     AnyModel = Model
     AnySplit = Split
 else:
-    AnyModel, AnySplit = (
-        _one_of(MODELS, "name", "model"),
-        _one_of(SPLITS, "kind", "split", "temporal"),
-    )
+    AnyModel = _one_of([*MODELS, Personalize], "name", "model")
+    AnySplit = _one_of(SPLITS, "kind", "split", "temporal")
 
 
 class Study(Options):
@@ -90,8 +93,16 @@ class Study(Options):
     """The groups of users for which every metric is also given."""
     production: Production | None = None
     """A log of what was really served: gives online values, and tests models for imitating it."""
+    archetypes: Archetypes = Archetypes()
+    """Clusters of users with like tastes, each with its metrics and its pages."""
+    personas: list[Persona] = Field([], max_length=20)
+    """Made-up people, to see what each model would show them."""
+    gates: Gates = Gates()
+    """What must hold for the run to pass."""
     expectations: list[Expectation] = Field([], max_length=200)
     """Your own Great Expectations checks on the events, items and users."""
+    personalize: Account = Account()
+    """Where Amazon Personalize runs, and how many trainings a run may pay for."""
     scrape: Scrape | None = None
     """What to collect from SensCritique: by `recsys scrape study.yaml`, or each night."""
     schedule: Schedule = Schedule()
@@ -123,6 +134,7 @@ class Study(Options):
         for label, count in Counter(labels).items():
             if count > 1:
                 raise ValueError(f'{count} models are called "{label}". Give each its own label.')
+        self.gates.check_models(labels)
         if self.baseline is not None and self.baseline not in labels:
             cure = nearest(self.baseline, labels)
             raise ValueError(f'the baseline "{self.baseline}" is not among the models. {cure}')
@@ -131,7 +143,7 @@ class Study(Options):
     @property
     def extra_metrics(self) -> list[str]:
         """The metrics that the study needs beyond the usual ones, such as `ndcg@10`."""
-        names = dict.fromkeys([*at_cutoffs(self.cutoffs), self.metric])
+        names = dict.fromkeys([*at_cutoffs(self.cutoffs), self.metric, *self.gates.metrics])
         return [name for name in names if name not in METRICS]
 
     def question(self, measured: list[str], dated: bool) -> Question:

@@ -43,8 +43,7 @@ def measure(job: Job, context: ContextRef, split: Stage, lists: Stage) -> State[
 
 def asked_for(study: Study) -> list[str]:
     """The metrics that the study needs beyond the usual ones."""
-    gated = [gate.metric for gate in getattr(study, "gates", []) if gate.metric]
-    names = dict.fromkeys([*at_cutoffs(study.cutoffs), study.metric, *gated])
+    names = dict.fromkeys([*at_cutoffs(study.cutoffs), study.metric, *study.gates.metrics])
     return [name for name in names if name not in METRICS]
 
 

@@ -57,14 +57,14 @@ def scrape(
 
     from flows.scrape import scrape
 
-    with terminal.progress():
-        scrape(options)
+    connection.run(scrape, options)
     terminal.say(f"Next: recsys evaluate {shlex.quote(options.out)}")
 
 
 def options_from(usernames: list[str], **flags: Any) -> "Scrape":
     """The `scrape` section of a study file, or else of the usernames, with the flags over it."""
-    from recsys.study_file import build_study, read_options
+    from recsys.study_file import build_study
+    from recsys.yaml_text import read_options
 
     section, base, origin = {"usernames": usernames}, Path.cwd(), "options"
     if studies := [Path(name) for name in usernames if name.lower().endswith((".yaml", ".yml"))]:

@@ -32,7 +32,7 @@ def log_from_frames(
     tables = {name: [frame] for name, frame in given.items() if frame is not None}
     source = Source(events="events", **options)
     ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
-    return _log(_with_likes(ingested, like_above))
+    return _log(with_likes(ingested, like_above))
 
 
 def read_log(source: str | Path | Source, like_above: float | None = None, **options: Any) -> Log:
@@ -44,17 +44,19 @@ def read_source(
     source: str | Path | Source,
     like_above: float | None = None,
     downloads: Path | None = None,
+    held_out: str | None = None,
     **options: Any,
 ) -> Ingested:
     """As `read_log`, with the rejected rows, the row balance and the notes."""
     if not isinstance(source, Source):
         source = Source(events=str(source), **options)
-    located = locate(source, downloads or platformdirs.user_cache_path("recsys") / "downloads")
+    downloads = downloads or platformdirs.user_cache_path("recsys") / "downloads"
+    located = locate(source, downloads, held_out)
     ingested = ingest(located, source, like_above is not None, time.time_ns())
-    return replace(_with_likes(ingested, like_above), notes=[*located.notes, *ingested.notes])
+    return replace(with_likes(ingested, like_above), notes=[*located.notes, *ingested.notes])
 
 
-def _with_likes(ingested: Ingested, like_above: float | None) -> Ingested:
+def with_likes(ingested: Ingested, like_above: float | None) -> Ingested:
     events = ingested.log.events
     like = like_index(events.kind, events.score, threshold(ingested.scale, like_above)[0])
     return replace(ingested, log=replace(ingested.log, events=replace(events, like=like)))

@@ -16,6 +16,7 @@ PART_FACTOR = 5
 _CURES = {
     "unreadable time": "source.date_format says how times are written",
     "time in the future": "source.timezone gives the zone of the log's times",
+    "unreadable score": "source.columns.rating names the column of scores, or none",
     "no score": "source.no_score says what a row without a score is",
     "score off the scale": "with like_above set, any number is a score",
     "malformed row": "source.delimiter and source.quote say how cells are separated",

@@ -181,7 +181,7 @@ def _settle_kinds(
         score[kind == kinds.ACTION] = np.nan
     unscored = np.isnan(score)
     kind[(kind == kinds.ACTION) & unscored] = Kind.INTERACTION
-    if unscored.all():
+    if "rating" not in table:
         kind[kind == kinds.UNTYPED] = Kind.INTERACTION
     kind[kind < kinds.IGNORED] = Kind.REVIEW
     scored = (kind == Kind.REVIEW.value) | (kind == Kind.CRITIC.value)

@@ -44,11 +44,12 @@ def test_the_stored_log_is_the_log_and_the_clock_stays_out_of_the_cache(night, t
     write(tmp_path, items.assign(available_from=day(1)).to_parquet(), "log/items.parquet")
     write(tmp_path, "user_id,age,town\nu1,30,Lille\n", "log/users.csv")
 
-    first, second, third = (night(day(number).value) for number in (41, 49, 51))
+    first, second = (night(day(number).value) for number in (41, 49))
     assert [stage.status for stage in second] == ["cached"] * 3
     assert first[0].notes[0].endswith("+ 1 rejected.")
     assert list(second[0].frame("rejected").reason) == ["time in the future"]
     assert ["stale" in run[0].notes[-1] for run in (first, second)] == [False, True]
+    third = night(day(51).value)
     assert third[0].notes[0].endswith("+ 0 rejected.")
 
     stored, direct = stored_log(*third[:2]), read_log(tmp_path / "log")

@@ -50,14 +50,16 @@ def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
                 if member.filename.startswith("xl/worksheets/"):
                     _refuse_vast(archive.read(member), name)
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             for title in listed:
                 if title not in book.sheet_names:
                     cure = nearest(title, book.sheet_names)
                     raise InputError(f'{name}: there is no sheet "{title}". {cure}')
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             return {
-                title: book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for title in listed or shown
             }
     except CalamineError as error:

@@ -84,8 +84,9 @@ class CoOccurrence:
 
 
 class StandIn:
-    def __init__(self, s3):
-        self.s3, self.quota = s3, 5
+    def __init__(self, s3, bucket):
+        self.s3, self.bucket, self.quota = s3, bucket, 5
+        s3.create_bucket(Bucket=bucket, CreateBucketConfiguration={"LocationConstraint": "eu-west-1"})
         self.resources, self.data = {}, {}
         self.calls, self.created = Counter(), Counter()
         self.most_groups = 0
@@ -100,6 +101,12 @@ class StandIn:
 
     def of_kind(self, kind):
         return [one for one in self.resources.values() if one["kind"] == kind]
+
+    def left(self):
+        """Every resource and object that exists."""
+        listed = self.s3.list_object_versions(Bucket=self.bucket)
+        objects = listed.get("Versions", []) + listed.get("DeleteMarkers", [])
+        return sorted([*self.resources, *(one["Key"] for one in objects)])
 
     def handle(self, operation, request):
         self.before(operation)

@@ -9,7 +9,7 @@ title: Does user metadata help Amazon Personalize?
 source: ml-100k
 split:
   pivots: ["1998-02-28T21:22:14Z"]
-  window: 53d
+  window: 54d
 cutoffs: [5, 10]
 models:
   - popular

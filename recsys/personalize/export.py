@@ -101,7 +101,7 @@ def _items(past: Training) -> pd.DataFrame:
         {
             "ITEM_ID": items.item_id,
             "CATEGORY": _one_value(items.category),
-            "GENRES": items.genres.mask(items.genres == ""),
+            "GENRES": _one_line(items.genres.mask(items.genres == "")),
             "RELEASE_YEAR": np.floor(release_years(items)),
         }
     )
@@ -128,7 +128,11 @@ def _users(past: Training, kind: UserFeatures) -> pd.DataFrame:
 
 def _one_value(column: pd.Series) -> pd.Series:
     """The service splits a categorical field at each bar."""
-    return column.astype("str").str.replace("|", "/")
+    return _one_line(column).str.replace("|", "/")
+
+
+def _one_line(column: pd.Series) -> pd.Series:
+    return column.astype("str").str.replace("[\r\n]+", " ", regex=True)
 
 
 def _decimal(number: float) -> str:

@@ -28,15 +28,20 @@ def check(datasets: dict[str, pd.DataFrame], learn_from: LearnFrom) -> None:
         )
     for table in datasets.values():
         for _, column in table.select_dtypes("str").items():
-            check_lengths(column)
+            check_text(column)
 
 
-def check_lengths(column: pd.Series) -> None:
+def check_text(column: pd.Series) -> None:
     longest = LONGEST_ID if column.name in ("USER_ID", "ITEM_ID") else LONGEST_VALUE
     if len(long := column[column.str.len() > longest]):
         raise InputError(
             f'{column.name} "{long.iloc[0][:40]}…" has {len(long.iloc[0]):,} characters, and '
             f"Amazon Personalize takes {longest:,}. Shorten it in the source."
+        )
+    if len(broken := column[column.str.contains("[\r\n]", na=False)]):
+        raise InputError(
+            f"{column.name} {broken.iloc[0]!r} holds a line break, which would split its row in "
+            "the upload. Remove it in the source."
         )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from recsys.errors import ModelError
 from recsys.models.model import Model
-from recsys.personalize.limits import check_lengths
+from recsys.personalize.limits import check_text
 from recsys.serving.ranker import Ranker
 from recsys.splits.context import Context
 from recsys.splits.training import Training
@@ -35,7 +35,7 @@ def questions_for(
     users = np.r_[context.users, _recent_others(context)[: spare or 0]]
     ids = past.users.user_id.iloc[users].reset_index(drop=True)
     asked = ids if spare is None else ids.mask(users >= past.known_users, stranger)
-    check_lengths(asked.rename("USER_ID"))
+    check_text(asked.rename("USER_ID"))
     if candidates is None:
         lines = list(map(question, asked))
     else:

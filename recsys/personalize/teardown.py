@@ -34,13 +34,16 @@ def delete(resources: Resources, resource: Resource) -> None:
         if resources.settled(resource) is None:
             return True
         try:
-            resources.patience.retry(lambda: resources.act("delete", resource))
+            resources.act("delete", resource)
         except Refusal as refusal:
+            if refusal.code == "ResourceInUseException":
+                raise PassingError(str(refusal)) from None
             if refusal.code != "ResourceNotFoundException":
                 raise
         return resources.settled(resource) is None
 
-    resources.patience.until(gone, f"the deletion of {resource.name}")
+    patience = resources.patience
+    patience.until(lambda: patience.retry(gone), f"the deletion of {resource.name}")
 
 
 def clean_up(ledger: Ledger, patience: Patience) -> Iterator[tuple[str, bool]]:

@@ -26,7 +26,10 @@ def order_for(context=None, spare=1000, **options):
     context, model = context or small_context(), Personalize(**options)
     datasets = datasets_of(context.past, model.user_features, model.learn_from)
     questions = questions_for(context, Popular() if model.ranks else None, 30, spare)
-    key, tables = training_key(datasets, model.solution_request), datasets | {"questions": questions}
+    key, tables = (
+        training_key(datasets, model.solution_request),
+        datasets | {"questions": questions},
+    )
     return Order(context.name, model, key, [*datasets], tables.get)
 
 

@@ -86,7 +86,9 @@ class CoOccurrence:
 class StandIn:
     def __init__(self, s3, bucket):
         self.s3, self.bucket, self.quota = s3, bucket, 5
-        s3.create_bucket(Bucket=bucket, CreateBucketConfiguration={"LocationConstraint": "eu-west-1"})
+        s3.create_bucket(
+            Bucket=bucket, CreateBucketConfiguration={"LocationConstraint": "eu-west-1"}
+        )
         self.resources, self.data = {}, {}
         self.calls, self.created = Counter(), Counter()
         self.most_groups = 0

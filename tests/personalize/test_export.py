@@ -25,7 +25,7 @@ def datasets(rows, features="none", learn_from="likes", **tables):
 
 def test_the_command_writes_training_events_only(shared, tmp_path):
     folder = shared / "data" / "ml-100k"
-    line = ["export", str(folder), "--pivot", PIVOT, "--window", "53d", "--out", str(tmp_path)]
+    line = ["export", str(folder), "--pivot", PIVOT, "--window", "54d", "--out", str(tmp_path)]
     done = CliRunner().invoke(app, [*line, "--user-features", "metadata"], catch_exceptions=False)
 
     assert done.exit_code == 0
@@ -75,12 +75,12 @@ def test_the_key_never_changes_between_releases():
     """If this fails, everybody's paid trainings would be paid for again."""
     users = pd.DataFrame({"user_id": ["u0", "u1"], "age": [30.5, 41], "town": ["Lyon", "Nice"]})
     tables = datasets(grid(), "metadata", users=users)
-    assert training_key(tables, {"eventType": "like"}) == "KEY"
+    assert training_key(tables, {"eventType": "like"}) == "a74be6c5a0a78640fd91d784"
 
 
 def test_awkward_text_survives(tmp_path):
-    ids = ["007", "NA", 'a,"b"', "é\rx", "line\nbreak"]
-    users = pd.DataFrame({"user_id": ["u0", "u1"], "2 é": ["a|b", "c"], "Item id": [1, 2]})
+    ids = ["007", "NA", 'a,"b"', "é x", "a|b"]
+    users = pd.DataFrame({"user_id": ["u0", "u1"], "2 é": ["a|b\rc", "c"], "Item id": [1, 2]})
     rows = [*grid(), *(("u0", item, 2) for item in ids), ("u1", "i0", 3, "bookmark")]
     tables = datasets(rows, "metadata", users=users)
     write_datasets(tables, tmp_path)
@@ -88,7 +88,7 @@ def test_awkward_text_survives(tmp_path):
     back = pd.read_csv(tmp_path / "interactions.csv", dtype=str, keep_default_na=False)
     assert set(back.ITEM_ID[-6:-1]) == set(ids)
     assert back.iloc[-1].tolist() == ["u1", "i0", "1625356800", "bookmark", ""]
-    assert (tmp_path / "users.csv").read_text().startswith("USER_ID,F_2,ITEM_ID_\nu0,a/b,1\n")
+    assert (tmp_path / "users.csv").read_text().startswith("USER_ID,F_2,ITEM_ID_\nu0,a/b c,1\n")
     assert json.loads(schema_of("items", tables["items"]))["name"] == "Items"
 
 
@@ -99,6 +99,7 @@ def test_awkward_text_survives(tmp_path):
         (grid(24, 50), {}, "there are 1,200 events, and 24 such users"),
         (grid(score=2), {}, "there are 0 likes.*set learn_from to all"),
         ([*grid(), ("u0", "x" * 257, 2)], {}, "ITEM_ID .* has 257 characters"),
+        ([*grid(), ("u0", "a\rb", 2)], {}, "holds a line break"),
         (grid(), {"features": "metadata"}, "nothing is known that tells users apart"),
         (
             grid(),

@@ -63,7 +63,8 @@ def scrape(
 
 def options_from(usernames: list[str], **flags: Any) -> "Scrape":
     """The `scrape` section of a study file, or else of the usernames, with the flags over it."""
-    from recsys.study_file import build_study
+    from recsys.options import validated
+    from recsys.sources.senscritique import Scrape
     from recsys.yaml_text import read_options
 
     section, base, origin = {"usernames": usernames}, Path.cwd(), "options"
@@ -79,7 +80,4 @@ def options_from(usernames: list[str], **flags: Any) -> "Scrape":
     if not isinstance(section, dict):
         raise InputError(f'{origin} needs a section such as "scrape: {{usernames: [ada]}}".')
     given = {name: value for name, value in flags.items() if value is not None}
-    # Only this section is checked: the study's source may be the folder that is yet to be written.
-    study = build_study({"source": ".", "scrape": section | given}, base, origin)
-    assert study.scrape is not None
-    return study.scrape
+    return validated(Scrape, section | given, origin, base)

@@ -60,8 +60,8 @@ def test_the_manual_lists_every_option():
 @pytest.mark.parametrize(
     ("usernames", "flags", "message"),
     [
-        (["ada"], {"pause": -1}, "scrape.pause"),
-        ([" "], {}, "scrape.usernames"),
+        (["ada"], {"pause": -1}, "options: pause"),
+        ([" "], {}, "options: usernames"),
         (["ada", "study.yaml"], {}, "either"),
         (["study.yaml"], {}, "needs a section"),
     ],

@@ -2,12 +2,12 @@
 
 
 class MyModel:
-    def __init__(self, damping=0.5):
-        self.damping = damping
+    def __init__(self, power=2):
+        self.power = power
 
     def fit(self, data):
         self.data = data
-        self.together = data.likes.T @ data.likes
+        self.together = (data.likes.T @ data.likes).power(self.power)
 
     def score(self, user_ids):
-        return self.data.likes_of(user_ids) @ self.together.power(self.damping)
+        return self.data.likes_of(user_ids) @ self.together

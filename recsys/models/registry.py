@@ -13,6 +13,7 @@ from recsys.models.own.model import Python
 from recsys.models.popular import Popular
 from recsys.models.previous_content import PreviousContent
 from recsys.models.random import Random
+from recsys.models.ranker.two_stage import TwoStage
 from recsys.models.rp3beta import Rp3Beta
 from recsys.models.sar import Sar
 from recsys.models.scouts import Scouts
@@ -38,6 +39,7 @@ MODELS: list[type[Model]] = [
     Rp3Beta,
     Ease,
     Sar,
+    TwoStage,
     UserMean,
     Biases,
     Svd,

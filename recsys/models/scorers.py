@@ -69,13 +69,23 @@ class OwnItems(SumOfRows):
         super().__init__(scores, identity, reason, np.full(scores.shape[1], "", object))
 
 
+def snapped(vectors: np.ndarray) -> np.ndarray:
+    """Each vector rounded to a 4,096th of its length or so, which makes dot products exact.
+
+    BLAS adds in an order that depends on the block, so rounding errors would let a user's list
+    depend on who else is tested. On these grids every partial sum fits float32's 24 bits.
+    """
+    _, exponent = np.frexp(1.02 * np.linalg.norm(vectors, axis=1, keepdims=True))
+    return np.ldexp(np.rint(np.ldexp(vectors, 12 - exponent)), exponent - 12)
+
+
 class Factors(Scorer):
     """The dot product of a user's vector and an item's."""
 
     reason = "matches the taste learnt from your history"
 
     def __init__(self, user_vectors: np.ndarray, item_vectors: np.ndarray) -> None:
-        self.user_vectors, self.item_vectors = user_vectors, item_vectors
+        self.user_vectors, self.item_vectors = snapped(user_vectors), snapped(item_vectors)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self.user_vectors[users] @ self.item_vectors.T

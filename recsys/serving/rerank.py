@@ -87,7 +87,7 @@ def _rerank(
     for user in range(len(scores)):
         row = scores[user]
         for number in range(0 if fallback[user] else candidates.shape[1]):
-            pool = _filled(candidates[user, number])
+            pool = candidates[user, number, : _filled(candidates[user, number])]
             _rate(pool, popularity, weights[1], merit, closest)
             for place in range(min(places[min(number, 1)], len(pool))):
                 at = _next(pool, row, step[user], merit, closest, weights[0])
@@ -99,11 +99,11 @@ def _rerank(
 
 
 @vector_kernel
-def _filled(pool: np.ndarray) -> np.ndarray:
+def _filled(pool: np.ndarray) -> int:
     count = 0
     for item in pool:
         count += item >= 0
-    return pool[:count]
+    return count
 
 
 @vector_kernel

@@ -13,10 +13,13 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from flows.database import prepare_database
+
 
 def main(descriptor: str, workspace: str | None = None) -> None:
     threading.Thread(target=_end_with_the_command, args=[not workspace], daemon=True).start()
     gc.disable()
+    prepare_database(Path(os.environ["PREFECT_HOME"]))
 
     import uvicorn
 

@@ -26,11 +26,15 @@ def evaluate(
     contexts: flags.Contexts = None,
     settings: flags.Settings = None,
     dask: Dask = None,
+    retune: Annotated[
+        bool, Option("--retune", help="Search again for the models that have `tune`.")
+    ] = False,
     yes: Annotated[
         bool, Option("--yes", help="Agree to pay for the plan of Amazon Personalize.")
     ] = False,
 ) -> None:
     """Judge how several models would have done at several past dates."""
+    settings = [*(settings or []), "retune=true"] if retune else settings
     given = (source, items, users, models, pivot, window, contexts, settings)
     run_evaluation(lambda: flags.study_from(*given), out, dask=dask, yes=yes)
 

@@ -8,8 +8,6 @@ of a real `recsys evaluate`, as its manifest records them; the peak is that of t
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
+from timing import RECSYS, timed
 
 STAGES = ("ingest", "likes", "validate")
 BATCH = 1_000_000
@@ -47,31 +46,21 @@ def write_log(path, rows):
             csv.write_csv(pa.table(batch), file, options)
 
 
-def run(*command):
-    """A command's output, and its peak memory in GiB."""
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[0]} failed:\n{output}")
-    return output, usage.ru_maxrss / 2**20
-
-
 def measure(rows, folder):
     log, workspace = folder / "events.csv", folder / "workspace"
     write_log(log, rows)
-    theirs, their_peak = run(sys.executable, "-c", PANDAS, log)
-    recsys = Path(sys.executable).with_name("recsys")
+    theirs = timed(sys.executable, "-c", PANDAS, log)
     options = ["--out", workspace, "--models", "popular", "--contexts", "1"]
-    _, peak = run(recsys, "evaluate", log, *options)
+    whole = timed(RECSYS, "evaluate", log, *options)
     (manifest,) = workspace.glob("runs/*/manifest.json")
     stages = json.loads(manifest.read_text())["stages"]
     seconds = {stage["name"]: stage["seconds"] for stage in stages if stage["name"] in STAGES}
-    ours = sum(seconds.values())
+    plain, ours = float(theirs.output), sum(seconds.values())
     parts = ", ".join(f"{name} {spent:.1f}" for name, spent in seconds.items())
     print(
-        f"{rows:,} rows: read_csv {float(theirs):.1f} s, {their_peak:.2f} GiB; "
-        f"recsys {ours:.1f} s ({parts}), {peak:.2f} GiB; ratio {ours / float(theirs):.2f}"
+        f"{rows:,} rows: read_csv {plain:.1f} s, {theirs.peak_gib:.2f} GiB; "
+        f"recsys {ours:.1f} s ({parts}), {whole.peak_gib:.2f} GiB; "
+        f"ratio {ours / plain:.2f}"
     )
 
 

@@ -25,20 +25,20 @@ def staleness(last_event: int, now: int, zone: str) -> list[str]:
     if now - last_event <= STALE:
         return []
     return [
-        f"The log is stale: its last event is of {_local(last_event, zone):%Y-%m-%d}, "
+        f"The log is stale: its last event is of {local_time(last_event, zone):%Y-%m-%d}, "
         f"{(now - last_event) // DAY:,} days ago. If it should be live, check its export."
     ]
 
 
 def daily_counts(time: np.ndarray, zone: str) -> pd.Series:
     """The number of sorted times in each calendar day of `zone`, from the first to the last."""
-    first, last = (_local(time[at], zone).date() for at in (0, -1))
+    first, last = (local_time(time[at], zone).date() for at in (0, -1))
     days = pd.date_range(first, last, unit="ns")
     starts = days.tz_localize(zone, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward")
     return pd.Series(np.diff(np.searchsorted(time, starts.asi8), append=len(time)), days)
 
 
-def _local(time: int, zone: str) -> pd.Timestamp:
+def local_time(time: int, zone: str) -> pd.Timestamp:
     return pd.Timestamp(time, tz="UTC").tz_convert(zone)
 
 
@@ -74,6 +74,6 @@ def _bulk(time: np.ndarray, zone: str) -> list[str]:
         return []
     return [
         f"{bursts.sum():,} events come in bursts at one instant, as bulk imports do: the largest "
-        f"has {sizes.max():,} at {_local(crowded[sizes.argmax()], zone):%Y-%m-%d %H:%M:%S}. "
+        f"has {sizes.max():,} at {local_time(crowded[sizes.argmax()], zone):%Y-%m-%d %H:%M:%S}. "
         "Their times may not be when people acted."
     ]

@@ -145,7 +145,7 @@ def _unread(raw: RawEvents, source: Source, items: SideTable | None) -> list[str
 def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:
     if len(listed) == len(log.items):
         return []
-    missing = ~log.items.item_id.isin(listed).to_numpy()
+    missing = pd.Index(listed).get_indexer(log.items.item_id) < 0
     return [
         f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, "
         f'such as "{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have '

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
 """An id that was held as a floating-point number and lost digits, such as 9.78014E+12."""
 
-Column = pa.ChunkedArray | pa.Array
+Column: TypeAlias = pa.ChunkedArray | pa.Array
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ READERS = {
 }
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
-Origin = Path | pd.DataFrame
+Origin: TypeAlias = Path | pd.DataFrame
 Result = TypeVar("Result")
 
 
@@ -165,7 +165,7 @@ def _joined(parts: list[Part], role: str) -> pa.ChunkedArray:
     given = [part.columns[role] for part in parts if role in part.columns]
     types = {column.type for column in given if len(column)} or {given[0].type}
     common = next(iter(types)) if len(types) == 1 else TEXT
-    chunks = []
+    chunks: list[pa.Array] = []
     for part in filter(len, parts):
         column = part.columns[role] if role in part.columns else pa.nulls(len(part), common)
         column = column if column.type == common else as_text(column)

@@ -21,6 +21,7 @@ from tasks.production import imitation, online
 from tasks.report import report
 from tasks.results import Results
 from tasks.stage import Job
+from tasks.tune import tune_models
 from tasks.validate import validate
 from tasks.verdicts import give_verdicts
 
@@ -37,10 +38,10 @@ def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None, yes: boo
     """
     results = Results()
     with running(study, out) as job:
-        job = prepare(job, results)
-        fetched = fetch_lists(job, results, yes)
+        job = tune_models(prepare(job, results), results)
+        stand_ins = results.stand_ins | fetch_lists(job, results, yes)
         with spread(job, dask):
-            for stage in evaluate_models(job, results.contexts, fetched):
+            for stage in evaluate_models(job, results.contexts, stand_ins):
                 results.add(stage)
         if study.production:
             results.add(online.submit(job, results.log, study.production).result())

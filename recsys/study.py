@@ -87,6 +87,8 @@ class Study(Options):
     """The label of the model that the others must beat. Empty: `popular`, or else the first."""
     metric: str = "ndcg"
     """The metric that decides the headline, tuning and gates."""
+    retune: bool = False
+    """Search again for the models that have `tune`, in place of keeping an earlier run's values."""
     cutoffs: list[Annotated[int, Field(ge=1, le=1000)]] = Field([], max_length=10)
     """Also measure the first places of the top list: 10 gives ndcg@10, recall@10 and so on."""
     segments: Segments = Segments()

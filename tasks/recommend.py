@@ -35,10 +35,14 @@ def recommend(job: Job, context: ContextRef, model: Model) -> State[Stage]:
         facts["diagnostics"] = result.diagnostics
         return Output({**tables, **ratings}, artifact, facts, result.notes)
 
-    files = model.depends_on()
-    reads = job.run_id if files is None else [file_digest(file) for file in files]
-    inputs = context.digest, layouts, model, reads
+    inputs = context.digest, layouts, model, reads_of(job, model)
     return run_stage(job, "recommend", "models", inputs, compute, context.name, model.title)
+
+
+def reads_of(job: Job, model: Model) -> str | list[str]:
+    """For a key: the content of the model's files or, if they are unknown, this run alone."""
+    files = model.depends_on()
+    return job.run_id if files is None else [file_digest(file) for file in files]
 
 
 def _first_list(lists: Lists, context: Context) -> pd.DataFrame:

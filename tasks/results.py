@@ -1,5 +1,6 @@
 """The stages of a run, as the flow hands them to the tasks that judge and report it."""
 
+from recsys.models.model import Model
 from recsys.splits.split import Choice
 from recsys.store.stages import Stage
 from tasks import progress
@@ -13,6 +14,8 @@ class Results:
     def __init__(self) -> None:
         self.stages: list[Stage] = []
         self.choices: dict[str, Choice] = {}
+        self.stand_ins: dict[tuple[str, str], Model] = {}
+        """By context and label: a model as it was tuned for one fold."""
         self.notes: list[str] = []
         """All that the run has said, each sentence once."""
 

@@ -26,7 +26,7 @@ from recsys.quality.frames import log_from_frames
 from recsys.serving.layouts import Layouts
 from recsys.splits.context import context_between
 
-MODELS = [MostLiked(period="all"), ItemKnn(), Rp3Beta(), Ease(), Als()]
+MODELS = [MostLiked(period="all"), ItemKnn(), Rp3Beta(prune="columns"), Ease(), Als()]
 PEERS = {
     "irspack": ["most_liked", "item_knn", "rp3beta", "ease", "als"],
     "implicit": ["item_knn", "als"],

@@ -19,12 +19,18 @@ class Rp3Beta(Collaborative):
     name: Literal["rp3beta"] = "rp3beta"
     beta: Annotated[float, Search(0, 1)] = Field(0.3, ge=0, le=2)
     """How hard popular items are held back."""
-    neighbours: Annotated[int, Search(50, 2000, log=True)] = Field(300, ge=1, le=5000)
-    """For each item, how many of the items that lead to it are kept."""
+    neighbours: Annotated[int, Search(20, 1000, log=True)] = Field(200, ge=1, le=5000)
+    """How many entries of the table each item keeps."""
+    prune: Literal["rows", "columns"] = "rows"
+    """An item keeps those that it leads to, or (`columns`, as irspack) those that lead to it."""
 
     def fit(self, past: Training) -> Scorer:
         likes = self.likes(past)
-        per_item = reciprocal(likes.sum(axis=0))
-        arrivals = scaled(likes, reciprocal(likes.sum(axis=1))).T.tocsr()
-        sources = strongest_products(arrivals, likes, self.neighbours, per_item, diagonal=True)
-        return SumOfRows(likes, scaled(sources, per_item**self.beta).T.tocsr())
+        leaving = reciprocal(likes.sum(axis=0))
+        arriving = leaving**self.beta
+        by_item = scaled(likes, reciprocal(likes.sum(axis=1))).T.tocsr()
+        # The walks are symmetric but for these two weights, so a column is found as a row is.
+        own, others = (leaving, arriving) if self.prune == "rows" else (arriving, leaving)
+        kept = strongest_products(by_item, likes, self.neighbours, others, diagonal=True)
+        table = scaled(kept, own)
+        return SumOfRows(likes, table if self.prune == "rows" else table.T.tocsr())

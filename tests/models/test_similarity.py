@@ -51,6 +51,12 @@ def test_rp3beta_is_a_walk_divided_by_popularity(small):
     assert scores_of(Rp3Beta(beta=1), small, "u") == approx(walks)
 
 
+def test_rp3beta_prunes_rows_or_columns(small):
+    assert scores_of(Rp3Beta(beta=0, neighbours=1), small, "u").keys() == {"a"}
+    by_columns = Rp3Beta(beta=0, neighbours=2, prune="columns")
+    assert scores_of(by_columns, small, "u") == approx({"a": 11 / 18, "b": 5 / 18})
+
+
 def test_ease_of_two_items_is_a_ridge_regression():
     context = context_of([row for row in ROWS if row[1] != "c"], 5)
     assert scores_of(Ease(regularisation=1), context, "u") == approx({"b": 2 / (3 + 1)})

@@ -5,12 +5,10 @@ from prefect.states import State
 
 from recsys.metrics import measure as metrics
 from recsys.metrics.reference import Reference
-from recsys.metrics.registry import METRICS, at_cutoffs
 from recsys.serving.layouts import Layouts
 from recsys.serving.lists import Lists
 from recsys.splits.context import Context
 from recsys.store.stages import Output, Stage
-from recsys.study import Study
 from tasks import markdown
 from tasks.loading import CORES, ContextRef, shared
 from tasks.stage import Job, run_stage, stage_task
@@ -18,7 +16,7 @@ from tasks.stage import Job, run_stage, stage_task
 
 @stage_task("measure {lists.model} at {context.name}")
 def measure(job: Job, context: ContextRef, split: Stage, lists: Stage) -> State[Stage]:
-    layouts, asked = job.study.layouts, asked_for(job.study)
+    layouts, asked = job.study.layouts, job.study.extra_metrics
 
     def compute() -> Output:
         segments, seconds = split.frame("segments"), lists.facts["seconds"]
@@ -39,12 +37,6 @@ def measure(job: Job, context: ContextRef, split: Stage, lists: Stage) -> State[
 
     inputs = context.digest, layouts, split.digest, lists.digest, lists.model, asked
     return run_stage(job, "measure", "metrics", inputs, compute, context.name, lists.model)
-
-
-def asked_for(study: Study) -> list[str]:
-    """The metrics that the study needs beyond the usual ones."""
-    names = dict.fromkeys([*at_cutoffs(study.cutoffs), study.metric, *study.gates.metrics])
-    return [name for name in names if name not in METRICS]
 
 
 def stored_lists(stage: Stage, context: Context, layouts: Layouts) -> Lists:

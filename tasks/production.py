@@ -11,7 +11,7 @@ from recsys.verdicts.production import Production
 from recsys.verdicts.production_online import Trial, judge_online
 from tasks import markdown
 from tasks.loading import CORES, LogRef, shared
-from tasks.measure import asked_for, stored_lists
+from tasks.measure import stored_lists
 from tasks.results import Results
 from tasks.stage import Job, run_stage, stage_task
 
@@ -27,7 +27,7 @@ def online(job: Job, log: LogRef, production: Production) -> State[Stage]:
             listed = _served(key, log, production)
             control = production.control_of(listed.lists.variant)
             result = judge_online(
-                listed, log.load(), Trial(*how, control, study.metric, asked_for(study))
+                listed, log.load(), Trial(*how, control, study.metric, study.extra_metrics)
             )
         deciding = result.metrics[result.metrics.metric == study.metric]
         notes = result.notes + result.sentences
@@ -37,7 +37,9 @@ def online(job: Job, log: LogRef, production: Production) -> State[Stage]:
             {"online": result.metrics, "online_tests": result.tests}, artifact, facts, notes
         )
 
-    return run_stage(job, "online", "verdicts", (key, how, study.metric, asked_for(study)), compute)
+    return run_stage(
+        job, "online", "verdicts", (key, how, study.metric, study.extra_metrics), compute
+    )
 
 
 @stage_task("compare the models with production")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ from recsys.sources.source import Source
 from recsys.sources.table import Origin
 from recsys.splits.training import Training
 
-Given = pd.DataFrame | Path | str
+Given: TypeAlias = pd.DataFrame | Path | str
 
 
 class Scoring(Options):

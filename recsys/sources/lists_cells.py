@@ -47,6 +47,14 @@ def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
     return read_ids(entries), np.array(pc.list_parent_indices(lists))
 
 
+def refuse(table: Table, bad: np.ndarray, cause: str, rows: np.ndarray | None = None) -> None:
+    """Leaving a row out would move the items after it up, so no row is ever left out."""
+    if (at := np.flatnonzero(bad)).size:
+        file, row = table.whereabouts(at[:1] if rows is None else rows[at[:1]]).iloc[0]
+        others = f", like {len(at) - 1:,} more" if len(at) > 1 else ""
+        raise InputError(f"{file}: row {row} {cause}{others}. Mend or remove it.")
+
+
 def _parse(cell: str, place: str) -> list[str | None]:
     """A list as JSON, Python or NumPy writes it."""
     try:

@@ -11,7 +11,7 @@ from recsys.errors import InputError
 from recsys.sources.formats.unpacking import unpack
 from recsys.sources.table import Origin
 
-RUN = r"\S+\s+Q?0\s+\S+\s+\d+\s+[-+.\deE]+\s+\S+", "user_id round item_id place score tag"
+RUN = r"\S+\s+Q?0\s+\S+\s+\d+\s+[-+.\deE]+\s+\S+", "user_id round item_id place score model"
 QRELS = r"\S+\s+Q?0\s+\S+\s+-?\d\d?", "user_id round item_id relevance"
 _OTHER_FORMATS = {".csv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx"}
 

@@ -1,5 +1,6 @@
 """People like what they were shown, so offline tests flatter a model that imitates production."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import permutations
 
@@ -87,8 +88,8 @@ def _shown_to(context: Context, listed: Listed) -> csr_array:
 def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias:
     keys = [key for one in list(contexts.values())[:1] for key in one.values]
     if not keys:
-        said = "Production served no list in any test window, so no model is compared with it."
-        return Bias(pd.DataFrame(columns=COLUMNS), [said], False)
+        nothing = "Production served no list in any test window, so no model is compared with it."
+        return Bias(pd.DataFrame(columns=COLUMNS), [nothing], False)
     users = {name: one.users for name, one in contexts.items()}
     panel = Panel(users, {name: pd.DataFrame(index=ids.index) for name, ids in users.items()})
     values = {key: np.concatenate([one.values[key] for one in contexts.values()]) for key in keys}
@@ -102,23 +103,25 @@ def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias
     reversals = [
         _reversal(pair, wide, _is_clear(pair, panel, values, dated)) for pair in _reversed(wide)
     ]
-    shown = 1 - sum(one.unshown_likes for one in contexts.values()) / sum(
-        one.likes for one in contexts.values()
-    )
-    said = [f"Production had shown the user {shown:.0%} of the likes that test the models."]
-    if wide[OVERLAP].max() > 0:
-        closest = wide[OVERLAP].idxmax()
-        said.append(
-            f'"{closest}" overlaps most with production: {wide[OVERLAP].max():.0%} of its items.'
-        )
-    if reversals:
-        said += [
-            f"On the likes that production never showed, the order by {metric} changes.",
-            *reversals,
-        ]
-    elif len(wide) > 1 and wide[UNSHOWN].notna().all():
-        said.append(f"On the likes that production never showed, the order by {metric} holds.")
+    said = [*_extent([*contexts.values()], wide), *_order(wide, metric, reversals)]
     return Bias(table.loc[table.users > 0, COLUMNS], said, bool(reversals))
+
+
+def _extent(contexts: list[Imitation], wide: pd.DataFrame) -> Iterator[str]:
+    unshown, likes = np.sum([(one.unshown_likes, one.likes) for one in contexts], axis=0)
+    yield f"{1 - unshown / likes:.0%} of the test likes are of items that production had shown."
+    if (most := wide[OVERLAP].max()) > 0:
+        yield f'"{wide[OVERLAP].idxmax()}" overlaps most with production: {most:.0%} of its items.'
+
+
+def _order(wide: pd.DataFrame, metric: str, reversals: list[str]) -> list[str]:
+    if len(wide) < 2 or wide[UNSHOWN].isna().any():
+        return []
+    outcome = "changes" if reversals else "holds"
+    return [
+        f"On the likes that production never showed, the order by {metric} {outcome}.",
+        *reversals,
+    ]
 
 
 def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:

@@ -21,13 +21,14 @@ from recsys.verdicts.production import following_likes, nanoseconds
 STRETCHES = 8
 """Popularity and profiles are those at the start of a list's stretch of the production log."""
 EVERY_LIST, LIKED = "all", "followed by a like"
+COLUMNS = ["variant", "scope", "metric", "value", "low", "high", "lists", "users"]
 TEST_COLUMNS = ["variant", "control", "metric", "difference", "low", "high", "p_value", "verdict"]
 
 
 @dataclass(frozen=True, eq=False)
 class Online:
     metrics: pd.DataFrame
-    """`variant`, `scope`, `metric`, `value`, `low`, `high`, `lists` and `users`."""
+    """In `COLUMNS`. The scope is `EVERY_LIST` or `LIKED`."""
     tests: pd.DataFrame
     """Each variant against the control, over all lists, in `TEST_COLUMNS`."""
     sentences: list[str]
@@ -47,33 +48,33 @@ class Trial:
 def judge_online(listed: Listed, log: Log, trial: Trial) -> Online:
     lists = listed.lists
     likes = following_likes(lists, log, trial.within, trial.repeats)
-    values, sets, counts = _measure(listed, likes, log, trial)
-    liked = lists.index.isin(likes.row)
-    scopes = {EVERY_LIST: np.ones(len(lists), bool), LIKED: liked}
-    means = [
-        _means(lists[rows], values[rows]).assign(scope=scope)
-        for scope, rows in scopes.items()
-        if rows.any()
-    ]
+    values, sets, repeats = _measure(listed, likes, log, trial)
     sizes = lists.groupby("variant").user_id.agg(lists="size", users="nunique")
-    metrics = pd.concat(
-        [*means, sets.join(sizes, on="variant").assign(scope=EVERY_LIST)], ignore_index=True
-    )
-    tests = _tests(lists, values, trial.control)
-    last = log.events.time[-1] + HOUR
-    counts[f"lists with less than {trial.within} of the log after them"] = np.count_nonzero(
-        lists.time + nanoseconds(trial.within) > last
-    )
-    amiss = "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
-    notes = [*listed.notes, *([f"{listed.name}: {amiss}."] if amiss else [])]
-    columns = ["variant", "scope", "metric", "value", "low", "high", "lists", "users"]
-    return Online(metrics[columns], tests, _sentences(metrics, tests, trial), notes)
+    tables = [_means(lists, values), sets.join(sizes, on="variant")]
+    tables = [table.assign(scope=EVERY_LIST) for table in tables]
+    if (liked := lists.index.isin(likes.row)).any():
+        tables.append(_means(lists[liked], values[liked]).assign(scope=LIKED))
+    metrics = pd.concat(tables, ignore_index=True)[COLUMNS]
+    tests, notes = _tests(lists, values, trial.control), _amiss(listed, log, trial.within, repeats)
+    return Online(metrics, tests, _sentences(metrics, tests, trial), [*listed.notes, *notes])
+
+
+def _amiss(listed: Listed, log: Log, within: str, repeats: int) -> list[str]:
+    items = listed.places.item_id.cat
+    cut_short = listed.lists.time + nanoseconds(within) > log.events.time[-1] + HOUR
+    counts = {
+        "unknown items": (~among(items.categories, log.items.item_id))[items.codes].sum(),
+        "repeats": repeats,
+        f"lists with less than {within} of the log after them": cut_short.sum(),
+    }
+    found = "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+    return [f"{listed.name}: {found}."] if found else []
 
 
 def _measure(
     listed: Listed, likes: pd.DataFrame, log: Log, trial: Trial
-) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, int]]:
-    """Each list's values, each variant's set metrics, and what is amiss with the lists."""
+) -> tuple[pd.DataFrame, pd.DataFrame, int]:
+    """Each list's values, each variant's set metrics, and the number of repeats."""
     time, items = listed.lists.time.to_numpy(), listed.places.item_id.cat.categories
     stretch = (time - time.min()) // max(np.ptp(time) // STRETCHES + 1, 7 * DAY)
     values, sets, repeats = [], [], 0
@@ -88,9 +89,8 @@ def _measure(
         values.append(measures.per_user[TOP].set_axis(np.flatnonzero(chosen)))
         sets.append(measures.sets.rename(columns={"segment": "variant"}))
         repeats += given.repeats
-    unknown = (~among(items, log.items.item_id))[listed.places.item_id.cat.codes].sum()
     pooled = pd.concat(sets).groupby(["variant", "metric"], sort=False, as_index=False).value.mean()
-    return pd.concat(values).sort_index(), pooled, {"unknown items": unknown, "repeats": repeats}
+    return pd.concat(values).sort_index(), pooled, repeats
 
 
 def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:

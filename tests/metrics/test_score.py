@@ -144,7 +144,7 @@ def test_training_events_change_no_accuracy():
 def test_a_file_of_several_contexts_needs_one_named():
     lists = pd.concat([long(u="a").assign(context="x"), long(u="ba").assign(context="y")])
     assert score(lists, pairs(u="a"), context="y").metrics["mrr"] == 0.5
-    with pytest.raises(InputError, match="--context. Choose from: x, y"):
+    with pytest.raises(InputError, match="Choose from: x, y"):
         score(lists, pairs(u="a"))
 
 
@@ -158,7 +158,8 @@ def test_properties(shown, liked, k, random):
     train = pairs(u0="ab", u1="bc", other="cde")
     items = pd.DataFrame({"item_id": list("abcde"), "genres": ["x", "x|y", "z", "", "y"]})
     metrics = score(lists, truth, train, items, k=k).metrics
-    unbounded = "pairwise_distance calibration diversity serendipity novelty shannon_entropy self_information"
+    unbounded = "pairwise_distance calibration diversity serendipity novelty"
+    unbounded += " shannon_entropy self_information"
     assert all(0 <= metrics[name] <= 1 + 1e-12 for name in metrics.keys() - unbounded.split())
 
     def mixed(frame):

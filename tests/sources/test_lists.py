@@ -92,6 +92,7 @@ def test_columns_can_be_named(tmp_path):
         ("user,item,rank\nu,a,1\n,b,2\n", "row 3 has no user id"),
         ("user,item,rank\nu,9.78014E+12,1\n", "rounded by a spreadsheet"),
         ("user,item,rank\nu,a,1,2\n", "row 2 is malformed"),
+        ("user,item,score,model\nu,a,1,x\nu,b,2,y\n", "would be mixed.*lists.columns.model"),
         ("user,item,rank\n", "holds no list"),
         ("user,thing,rank\nu,a,1\n", "lists.columns.item_id"),
         ("user,items\nu,[1 2 ... 9]\n", "shortened"),

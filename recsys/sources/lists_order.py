@@ -1,0 +1,73 @@
+"""The place of each item in its list, from ranks, from scores or from the order of the rows."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.errors import InputError
+from recsys.sources.lists_cells import refuse
+from recsys.sources.table import Table
+
+MOST_RANK = 10**6
+
+
+def order_keys(
+    table: Table, kept: np.ndarray, number: np.ndarray, notes: list[str]
+) -> tuple[np.ndarray, bool]:
+    """What to sort each list's rows by, and whether that is a rank."""
+    if "rank" in table:
+        rank = table.numbers("rank")
+        whole = (rank >= 0) & (rank <= MOST_RANK) & (rank == np.round(rank))
+        refuse(table, kept & ~whole, f"has a rank that is no whole number up to {MOST_RANK:,}")
+        return rank, True
+    if "score" in table:
+        score = table.numbers("score")
+        refuse(table, kept & ~(score < np.inf), "has a score that is not a number")
+        notes.append(f"{table.place('score')} gives the order, highest first.")
+        return -score, False
+    others = ", ".join(table.unused[:12])
+    cure = (
+        f" If one of {others} should, name it in columns.rank or columns.score." if others else ""
+    )
+    notes.append(f"{table.name} has no rank or score, so its rows give the order.{cure}")
+    return pd.Series(number).groupby(number).cumcount().to_numpy() + 1.0, True
+
+
+def in_order(entries: pa.Table, ties: str) -> pd.DataFrame:
+    """Sort by `list`, `key` and `item`, and count equal rows once."""
+    keys = [("list", "ascending"), ("key", "ascending"), ("item", ties)]
+    places = entries.take(pc.sort_indices(entries, keys)).to_pandas()
+    again = np.logical_and.reduce([_same_as_before(places[name]) for name in places])
+    return places[~again].reset_index(drop=True) if again.any() else places
+
+
+def _same_as_before(column: pd.Series) -> np.ndarray:
+    values = column.to_numpy()
+    return np.r_[False, values[1:] == values[:-1]]
+
+
+def places_of(
+    places: pd.DataFrame, ranked: bool, lists: pd.DataFrame, name: str, notes: list[str]
+) -> np.ndarray:
+    """A rank is a place, so a gap in the ranks is an empty place."""
+    follows, rows = _same_as_before(places.list), np.arange(len(places))
+    in_turn = rows - np.maximum.accumulate(np.where(follows, 0, rows))
+    if not ranked:
+        return in_turn
+    if (tied := follows & _same_as_before(places.key)).any():
+        user, rank = lists.user_id[places.list[tied.argmax()]], places.key[tied.argmax()]
+        column = "list_id" if "time" in lists else "context"
+        raise InputError(
+            f'{name}: user "{user}" has two items at rank {rank:g}. If these are two lists, tell '
+            f"them apart by a column called {column}, or give each model its own file."
+        )
+    place = (places.key - min(places.key.min(), 1)).to_numpy(np.int64)
+    if "time" in lists and np.mean(place[~follows] > 0) > 0.5:
+        raise InputError(
+            f"{name}: most lists have no first place. The rows of one list must have the same "
+            "time, or the same value in a column called list_id."
+        )
+    if gaps := places.list[place != in_turn].nunique():
+        notes.append(f"{name}: {gaps:,} lists skip a rank, which counts as an empty place.")
+    return place

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -13,14 +13,14 @@ from pydantic import Field, field_validator, model_validator
 
 from recsys.compute.heap import EMPTY
 from recsys.errors import InputError
-from recsys.log import Log
 from recsys.metrics.as_given import among, as_given, expect_a_match, known_at, reference_for
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
 from recsys.options import Options, nearest, validated
+from recsys.quality.frames import with_likes
 from recsys.quality.ingest import Ingested, ingest_tables
-from recsys.quality.likes import like_index, threshold
+from recsys.quality.likes import threshold
 from recsys.quality.rejects import refuse_if_too_many
 from recsys.serving.layouts import TOP
 from recsys.sources.catalogue import complete, read_items
@@ -128,13 +128,11 @@ def _one_context(listed: Listed, context: str | None) -> Listed:
 
 def _read_log(
     tables: dict[str, Sequence[Origin]], source: Source, like_above: float | None, notes: list[str]
-) -> tuple[Log, Ingested]:
+) -> Ingested:
     ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
     above, why = threshold(ingested.scale, like_above)
     notes += ingested.notes + ([f"like_above is {above:g}: {why}."] if ingested.scale else [])
-    events = ingested.log.events
-    events = replace(events, like=like_index(events.kind, events.score, above))
-    return replace(ingested.log, events=events), ingested
+    return with_likes(ingested, like_above)
 
 
 def _read_background(
@@ -144,7 +142,8 @@ def _read_background(
     tables = {"items": _origins(items)} if items is not None else {}
     if train is not None:
         tables["events"] = _origins(train)
-        log, ingested = _read_log(tables, how.source, how.like_above, notes)
+        ingested = _read_log(tables, how.source, how.like_above, notes)
+        log = ingested.log
         return log.items, known_at(log, int(log.events.time[-1]) + 1), ingested.scale
     if items is None:
         return None, None, None
@@ -161,7 +160,7 @@ def _read_truth(
     if (judged := read_judgements(origins, how.source)) is not None:
         return judged.assign(like=judged.relevance > (how.like_above or 0))
     source = how.source.model_copy(update={"scale": how.source.scale or scale})
-    log, _ = _read_log({"events": origins}, source, how.like_above, notes)
+    log = _read_log({"events": origins}, source, how.like_above, notes).log
     return log.frame(log.events)
 
 

@@ -13,9 +13,9 @@ from pydantic import Field, field_validator, model_validator
 
 from recsys.errors import InputError
 from recsys.options import Location, Options
-from recsys.sources.cells import ROUNDED, Coded
+from recsys.sources.cells import Coded
 from recsys.sources.columns import TIME, UNUSED, USER, Wanted, names
-from recsys.sources.lists_cells import ITEMS, read_entries, refuse
+from recsys.sources.lists_cells import ITEMS, read_entries, real_rows, refuse
 from recsys.sources.lists_order import in_order, order_keys, places_of
 from recsys.sources.lists_trec import RUN, read_trec
 from recsys.sources.locate import find_files
@@ -120,7 +120,8 @@ def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> List
         table = replace(table, files=[Path(origin).name for origin in origins])
     user, (item, owners) = table.ids("user_id"), read_entries(table)
     rows = np.arange(len(table)) if owners is None else owners
-    real = _real_rows(table, user, item, rows)
+    real = real_rows(table, user, item, rows)
+    _expect_one_model(table, real)
     kept = real[rows] & ~item.among([""])
     if not kept.any():
         raise InputError(f"{table.name}: it holds no list.")
@@ -138,22 +139,12 @@ def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> List
     return Listed(table.name, lists, places[["list"]].assign(place=place, item_id=item_id), notes)
 
 
-def _real_rows(table: Table, user: Coded, item: Coded, rows: np.ndarray) -> np.ndarray:
-    """All but empty lines and repeated headers. `rows` has the row of each item."""
-    nobody = user.among([""])
-    refuse(table, table.malformed(), "is malformed")
-    refuse(table, nobody[rows] & ~item.among([""]), "has no user id", rows)
-    rounded = user.matching(ROUNDED)[rows] | item.matching(ROUNDED)
-    refuse(table, rounded, "has an id that was rounded by a spreadsheet or a float", rows)
-    header = user.among([table.headers["user_id"]])
-    header[rows[~item.among([table.headers["item_id"]])]] = False
-    real = ~nobody & ~header
+def _expect_one_model(table: Table, real: np.ndarray) -> None:
     if "model" in table and len(models := _categorical(table.ids("model"))[real].unique()) > 1:
         raise InputError(
             f'{table.place("model")}: the lists of "{models[0]}" and "{models[1]}" would be mixed. '
             'Give each model its own file, or set source.columns.model to "none".'
         )
-    return real
 
 
 def _wanted(form: ListFormat, zone: str | None) -> Wanted:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.sources.cells import TEXT, Coded, read_ids
+from recsys.sources.cells import ROUNDED, TEXT, Coded, read_ids
 from recsys.sources.columns import ITEM, Wanted, names, plain
 from recsys.sources.table import Table
 
@@ -45,6 +45,18 @@ def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
     if pa.types.is_struct(entries.type):
         entries = entries.field(_ENTRY.choose(entries.type.names, place)["item_id"])
     return read_ids(entries), np.array(pc.list_parent_indices(lists))
+
+
+def real_rows(table: Table, user: Coded, item: Coded, rows: np.ndarray) -> np.ndarray:
+    """All but empty lines and repeated headers. `rows` has the row of each item."""
+    nobody = user.among([""])
+    refuse(table, table.malformed(), "is malformed")
+    refuse(table, nobody[rows] & ~item.among([""]), "has no user id", rows)
+    rounded = user.matching(ROUNDED)[rows] | item.matching(ROUNDED)
+    refuse(table, rounded, "has an id that was rounded by a spreadsheet or a float", rows)
+    header = user.among([table.headers["user_id"]])
+    header[rows[~item.among([table.headers["item_id"]])]] = False
+    return ~nobody & ~header
 
 
 def refuse(table: Table, bad: np.ndarray, cause: str, rows: np.ndarray | None = None) -> None:

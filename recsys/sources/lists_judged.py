@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from recsys.errors import InputError
 from recsys.sources.columns import ITEM, RATING, USER, Wanted, names
 from recsys.sources.lists import USERS
-from recsys.sources.lists_cells import ITEMS, read_entries
+from recsys.sources.lists_cells import ITEMS, read_entries, real_rows, refuse
 from recsys.sources.lists_trec import QRELS, read_trec
 from recsys.sources.source import Source
 from recsys.sources.table import Origin, read_table
@@ -24,21 +24,18 @@ def read_judgements(origins: Sequence[Origin], source: Source) -> pd.DataFrame |
     required = {"user_id": USERS, "item_id": (*ITEMS, "truth", "relevantitems", "likeditems")}
     wanted = Wanted(required, {"rating": RATING, "relevance": _RELEVANCE}, named)
     table = read_table(origins, wanted, source, "truth")
-    user, (item, rows) = table.ids("user_id"), read_entries(table)
-    judged = rows is None and "relevance" in table and "rating" not in table
-    header = [table.headers["user_id"], table.headers["item_id"]]
-    if (
-        rows is None
-        and not judged
-        and Wanted({"user_id": USER, "item_id": ITEM}, named=named).fits(header)
-    ):
+    user, (item, owners) = table.ids("user_id"), read_entries(table)
+    role = "rating" if "rating" in table else "relevance"
+    usual = Wanted({"user_id": USER, "item_id": ITEM}, named=named)
+    is_log = usual.fits([table.headers["user_id"], table.headers["item_id"]])
+    if is_log and owners is None and (role == "rating" or role not in table):
         return None
-    users = user.text() if rows is None else user.text().take(rows)
-    frame = pd.DataFrame({"user_id": users.to_pandas(), "item_id": item.text().to_pandas()})
-    role = "relevance" if judged else "rating"
-    frame["relevance"] = table.numbers(role) if rows is None and role in table else 1.0
-    real = (frame.item_id != "") & (frame.user_id != table.headers["user_id"])
-    if (unread := np.flatnonzero(real & ~np.isfinite(frame.relevance))).size:
-        row = table.whereabouts(unread[:1]).row[0]
-        raise InputError(f"{table.place(role)}: row {row} is not a number. Mend or remove it.")
-    return frame[real]
+    rows = np.arange(len(table)) if owners is None else owners
+    kept = real_rows(table, user, item, rows)[rows] & ~item.among([""])
+    relevance = np.ones(len(rows))
+    if owners is None and role in table:
+        relevance = table.numbers(role)
+        cause = f'has no number in "{table.headers[role]}", which is read as the relevance'
+        refuse(table, kept & ~np.isfinite(relevance), cause)
+    columns = {"user_id": user.text().take(rows), "item_id": item.text(), "relevance": relevance}
+    return pa.table(columns).filter(kept).to_pandas()

@@ -1,5 +1,6 @@
 """The metrics that need a context, against values worked out by hand."""
 
+from dataclasses import replace
 from itertools import combinations
 from math import log2, nan
 
@@ -8,11 +9,13 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from recsys.metrics.measure import measure
+from recsys.metrics.measure import measure, measure_shown
 from recsys.metrics.reference import Reference
 from recsys.metrics.registry import at_cutoffs, check_cutoffs, metric_named
+from recsys.metrics.shown import Shown
 from recsys.models.elsewhere import GivenLists
 from recsys.models.item_knn import ItemKnn
+from recsys.models.popular import Popular
 from recsys.models.run import recommend
 from recsys.serving.layouts import Layouts
 from recsys.serving.ranker import Ranker
@@ -146,3 +149,32 @@ def test_names():
             metric_named(name)
     with pytest.raises(ValueError, match=r"Set layouts\.top to 50"):
         check_cutoffs(["ndcg@50"], 25)
+
+
+def test_k_above_the_catalogue():
+    events = [("u", "a", 1), ("v", "b", 1), ("w", "b", 1), ("v", "c", 1), ("u", "c", 60)]
+    context, layouts = context_of(events, 50), Layouts(top=5)
+    lists = recommend(Popular(), context, layouts).lists
+    shown = Shown(Reference.of(context), lists.top, 5)
+    assert (shown.length, metric_named("precision")(shown), metric_named("mrr")(shown)) == (
+        2,
+        0.2,
+        0.5,
+    )
+
+
+def test_a_pair_on_both_sides_leaves_the_truth(result):
+    """Ann likes a again, with b and c, and is shown b."""
+    assert result.per_user["top"].recall[0] == 1 / 2
+
+
+def test_blocks_and_threads_change_nothing():
+    events, items = random_log()
+    context = context_of(events, 30, items)
+    top, reference = recommend(ItemKnn(), context, Layouts()).lists.top, Reference.of(context)
+    alone = measure_shown({"top": Shown(reference, top, 25)}, {}).per_user["top"]
+    rows = np.arange(20_000) % len(top)
+    background = replace(reference.past, liked=reference.past.liked[rows])
+    crowd = replace(reference, truth=reference.truth[rows], background=background)
+    together = measure_shown({"top": Shown(crowd, top[rows], 25)}, {}).per_user["top"]
+    assert together.equals(alone.iloc[rows].reset_index(drop=True))

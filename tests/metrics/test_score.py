@@ -85,6 +85,11 @@ def test_a_relevance_of_zero_is_no_like():
     assert score(long(u="ab"), truth, k=2).metrics["ndcg"] == approx(0.3869, abs=5e-5)
 
 
+def test_a_judgement_of_nobody_is_refused():
+    with pytest.raises(InputError, match="row 2 has no user id"):
+        score(long(u="a"), pairs(u="ab").assign(user_id=["u", ""], relevance=1))
+
+
 def test_a_truth_may_hold_a_list_for_each_user():
     truth = pd.DataFrame({"user_id": ["u", "v"], "items": [["a", "b"], []]})
     assert score(long(u="ax"), truth, k=2).metrics["recall"] == 0.5

@@ -43,7 +43,8 @@ def fetch_lists(job: Job, results: Results, yes: bool) -> dict[tuple[str, str], 
     _show_plan(orders, purchases)
     results.say(*_leftovers(ledger, {purchase.key for purchase in purchases}))
     check_consent(purchases, job.study.personalize, yes)
-    results.say(*run_life_cycles(purchases, ledger, job.study.personalize, failures))
+    run_life_cycles(purchases, ledger, job.study.personalize, failures)
+    results.say(*_leftovers(ledger, set()))
     stages |= _deliveries(job, results, [one for one in orders if one not in files], failures)
     return {
         (context.name, model.title): _fetched(
@@ -134,7 +135,7 @@ def _leftovers(ledger: Ledger, ours: set[str]) -> list[str]:
     if all(key in ours or ledger.is_live(key) for key in ledger.open_keys()):
         return []
     command = f"recsys personalize cleanup --out {ledger.workspace}"
-    return [f"An earlier run left resources at AWS that may still bill. Run `{command}`."]
+    return [f"Some resources are left at AWS, and may still bill. Run `{command}`."]
 
 
 def _deliveries(

@@ -12,7 +12,7 @@ from functools import partial
 from recsys.errors import ModelError, PassingError
 from recsys.personalize.account import Account
 from recsys.personalize.ledger import Ledger
-from recsys.personalize.life_cycle import Leftovers, fulfil
+from recsys.personalize.life_cycle import fulfil
 from recsys.personalize.orders import Purchase
 from recsys.personalize.patience import Interrupted, Patience
 from tasks import progress
@@ -29,21 +29,19 @@ def step(title: str, name: str, work: Callable[[], None]) -> None:
 
 def run_life_cycles(
     purchases: list[Purchase], ledger: Ledger, account: Account, failures: dict[str, str]
-) -> list[str]:
-    """Add the models that fail to `failures`, and return warnings."""
-    patience, warnings = Patience(account.poll_seconds, account.timeout_hours), list[str]()
+) -> None:
+    """Add to `failures` the models that get no lists, or that leave something behind."""
+    patience = Patience(account.poll_seconds, account.timeout_hours)
 
     def buy(purchase: Purchase) -> None:
         # A model that has failed at one pivot is left out of the results: pay no more for it.
         purchase.due = [order for order in purchase.due if order.model.title not in failures]
         try:
             fulfil(purchase, ledger, account, patience, partial(step, purchase.title))
-        except Leftovers as error:
-            warnings.append(str(error))
         except (ModelError, PassingError) as error:
             if patience.stop.is_set() and not isinstance(error, Interrupted):
                 progress.say(f"{purchase.title}: {error}")
-            for order in purchase.due:
+            for order in purchase.due or purchase.orders:
                 failures.setdefault(order.model.title, str(error))
 
     # What an earlier run began holds a place in the quota, so it is finished first.
@@ -51,7 +49,6 @@ def run_life_cycles(
     new = [purchase for purchase in purchases if purchase.due and not purchase.unfinished]
     for wave in (begun, new):
         _side_by_side([partial(buy, one) for one in wave], account.group_quota, patience)
-    return warnings
 
 
 def _side_by_side(jobs: list[Callable[[], None]], quota: int, patience: Patience) -> None:

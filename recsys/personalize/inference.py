@@ -81,12 +81,12 @@ class Inference:
         seconds = seconds_taken(self._resources.active(job, self._to_the_end))
         self._answers.add(job.name, self._read(job, seconds))
 
-    def _read(self, job: Resource, seconds: float) -> Iterator[Answer]:
+    def _read(self, job: Resource, seconds: float | None) -> Iterator[Answer]:
         source, target = _files(job.name)
         with self._bucket.lines(source) as lines:
             absent = (answer(line.decode()[:-1], [], "no line in the output") for line in lines)
             waiting = {one["question"]: one for one in absent}
-        share, output = {"seconds": seconds / len(waiting)}, f"{target}input.json.out"
+        share, output = {"seconds": seconds and seconds / len(waiting)}, f"{target}input.json.out"
         with self._bucket.lines(output) as lines:
             for one in read_output(lines, self._bucket.address(output)):
                 if waiting.pop(one["question"], None):

@@ -21,10 +21,6 @@ RunStep = Callable[[str, Callable[[], None]], None]
 """Carries out a named step. A flow makes each one a task."""
 
 
-class Leftovers(ModelError):
-    """The lists may be whole, but something could not be deleted."""
-
-
 def fulfil(
     purchase: Purchase, ledger: Ledger, account: Account, patience: Patience, run_step: RunStep
 ) -> None:
@@ -84,7 +80,7 @@ def _delete(
         else:
             run_step("delete", work)
     except (ModelError, PassingError) as error:
-        raise (ModelError if failure else Leftovers)(
+        raise ModelError(
             f"{failure}The resources named {entry.name} in {entry.region} could not all be "
             f"deleted, and may still bill: {error} "
             f"Run `recsys personalize cleanup --out {ledger.workspace}`."

@@ -1,6 +1,7 @@
 """What the service says of its own training. It is shown apart from our metrics."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ import pandas as pd
 
 from recsys.personalize.ledger import Resource
 from recsys.personalize.resources import Description, Resources, seconds_taken
-from recsys.personalize.service import call
+from recsys.personalize.service import Refusal, call
 from recsys.store.files import write_text
 
 _FILE = "training.json"
@@ -17,10 +18,12 @@ _AWS_HOSTS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 
 
 def keep(resources: Resources, version: Resource, description: Description) -> None:
-    client = resources.service.control
-    reply = resources.patience.retry(
-        lambda: call(client, "get_solution_metrics", solutionVersionArn=version.arn)
-    )
+    client, reply = resources.service.control, {}
+    # A training that has been paid for is not thrown away for want of these.
+    with suppress(Refusal):
+        reply = resources.patience.retry(
+            lambda: call(client, "get_solution_metrics", solutionVersionArn=version.arn)
+        )
     facts = {
         "version": version.arn,
         "endpoint": host_of(client),

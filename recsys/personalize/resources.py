@@ -38,7 +38,9 @@ def is_busy(description: Description) -> bool:
     return description.get("status", "").endswith(("PENDING", "PROGRESS", "STOPPING"))
 
 
-def seconds_taken(description: Description) -> float:
+def seconds_taken(description: Description) -> float | None:
+    if not {"creationDateTime", "lastUpdatedDateTime"} <= description.keys():
+        return None
     taken = description["lastUpdatedDateTime"] - description["creationDateTime"]
     return float(taken.total_seconds())
 

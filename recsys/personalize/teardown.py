@@ -17,8 +17,12 @@ _JOBS = ("batch_inference_job", "solution_version", "dataset_import_job")
 def tear_down(service: Service, ledger: Ledger, entry: Entry, patience: Patience) -> None:
     """What bills by the hour goes first. The entry is closed only when everything is gone."""
     resources = Resources(service, ledger, entry, patience.to_the_end())
+    # If AWS cannot be reached at all, the entry stays fit to resume, and its training is not lost.
+    for group in entry.of_kind("dataset_group"):
+        resources.describe(group)
     entry.closing = True
-    ledger.write(entry)
+    with suppress(OSError):  # A full disk must not leave a campaign running.
+        ledger.write(entry)
     for version in entry.of_kind("solution_version"):
         _stop_training(resources, version)
     for kind in ("campaign", *_JOBS, "solution", "dataset", "schema", "dataset_group"):

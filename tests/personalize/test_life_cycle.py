@@ -7,7 +7,6 @@ import pytest
 from recsys.errors import InputError, ModelError, PassingError
 from recsys.personalize.account import Account
 from recsys.personalize.delivery import from_purchase
-from recsys.personalize.life_cycle import Leftovers
 from recsys.personalize.orders import check_consent, plan_table, purchases_for
 from recsys.personalize.patience import Interrupted
 from recsys.personalize.policies import policies
@@ -170,12 +169,21 @@ def test_a_stop_keeps_the_lists_of_a_job_that_is_already_running(aws, shop):
 
 def test_what_cannot_be_deleted_stays_on_record_for_cleanup(aws, shop):
     aws.before = on("DeleteSolution", lambda: refuse("AccessDenied"))
-    with pytest.raises(Leftovers, match=r"may still bill.*policies.*personalize cleanup"):
+    with pytest.raises(ModelError, match=r"may still bill.*policies.*personalize cleanup"):
         shop.buy(order_for())
     assert [wrong for _, wrong in clean_up(shop.ledger, shop.patience)] == [True]
     aws.before = lambda operation: None
     assert [wrong for _, wrong in clean_up(shop.ledger, shop.patience)] == [False]
     assert aws.left() == []
+
+
+def test_credentials_that_expire_do_not_cost_the_training(aws, shop):
+    aws.before = lambda operation: aws.created["SolutionVersion"] and refuse("ExpiredToken")
+    with pytest.raises(ModelError, match="Renew your AWS credentials"):
+        shop.buy(order_for())
+    aws.before = lambda operation: None
+    shop.buy(order_for())
+    assert (aws.created["SolutionVersion"], aws.left()) == (1, [])
 
 
 def test_cleanup_spares_a_live_run(aws, shop):
@@ -197,7 +205,7 @@ def test_damaged_lists_are_never_bought_again_unasked(aws, shop):
 def test_missing_credentials_are_explained(aws, shop, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-    with pytest.raises(ModelError, match="no AWS credentials were found. Run `aws configure`"):
+    with pytest.raises(ModelError, match=r"no AWS credentials were found\. Run `aws configure`"):
         shop.buy(order_for())
     assert not aws.calls and not shop.ledger.open_keys()
 

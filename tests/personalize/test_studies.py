@@ -78,13 +78,13 @@ def test_consent_is_needed_once_and_outlives_the_stages(aws, study, run_study, t
     assert not aws.calls and aws.left() == []
 
     first = run_study(**allowed(study, 2))
+    lists = pd.read_parquet(stage(first, "recommend", "personalize")["path"])
     calls = aws.calls.total()
     shutil.rmtree(tmp_path / "workspace" / "stages")
     wider = {"split": study["split"] | {"window": "8d"}, "layouts": {"top": 40}}
     run_study(**study | wider | {"models": ["personalize"]})
 
     assert aws.calls.total() == calls
-    lists = pd.read_parquet(stage(first, "recommend", "personalize")["path"])
     context = small_context()
     row, user = context.users[0], context.user_ids[0]
     history = set(context.past.items.item_id.iloc[context.past.hidden[[row]].indices])

@@ -16,9 +16,9 @@ from recsys.sources.columns import UNUSED, Wanted, plain
 from recsys.sources.events import RawEvents, read_events
 from recsys.sources.formats.columnar import stated_zone
 from recsys.sources.locate import Located
-from recsys.sources.side_tables import SideTable, read_links, read_users
+from recsys.sources.side_tables import read_links, read_users
 from recsys.sources.source import Source
-from recsys.sources.table import Origin
+from recsys.sources.table import Origin, Table
 
 CLOCK_SLACK = HOUR // 12
 """How far ahead of this machine's clock another machine's may run."""
@@ -85,16 +85,18 @@ def ingest_tables(
     }
     for table in side.values():
         refuse_if_too_many(table.rows, source.max_rejected)
+    holders = [raw.rows.table, *([side["items"].rows.table] if "items" in side else [])]
+    _expect_category(source.columns.category, holders)
     log = assemble(raw, {name: table.frame for name, table in side.items()}, source.zone)
     balance = Balance(raw.rows.count, len(log.events), usable - len(log.events), len(rejected))
     rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
     notes = [*raw.notes, *(note for table in side.values() for note in table.notes)]
-    notes += _unread(raw, source, side.get("items"))
+    headers = {role: name for role, name in raw.rows.table.headers.items() if role.isidentifier()}
+    notes += _reading(raw.rows.table, headers)
     if "items" in side:
         notes += _uncatalogued(log, side["items"].frame.item_id)
     if len(rejected):
         notes.append(f"Rejected rows. {describe(rejected)}")
-    headers = {role: name for role, name in raw.rows.table.headers.items() if role.isidentifier()}
     return Ingested(log, rejected, balance, scale, headers, notes, holds)
 
 
@@ -126,20 +128,23 @@ def _together(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return joined.astype(dict.fromkeys(("table", "file", "reason"), "category"))
 
 
-def _unread(raw: RawEvents, source: Source, items: SideTable | None) -> list[str]:
-    """A column of scores or times that goes unrecognised must not go unnoticed."""
-    table, named = raw.rows.table, source.columns.category
-    holders = [table, items.rows.table] if items else [table]
-    found = [plain(holder.headers.get("category", "")) for holder in holders]
-    if named not in (None, UNUSED) and plain(str(named)) not in found:
-        header = [cell for holder in holders for cell in (*holder.headers.values(), *holder.unused)]
-        raise Wanted({}, named={"category": str(named)}).missing("category", header, table.name)
-    return [
-        f"{table.name}: no column is recognised as the {noun}. If it is one of "
-        f"{', '.join(table.unused[:12])}, name it in source.columns.{role}."
-        for role, noun in (("timestamp", "time"), ("rating", "score"))
-        if table.unused and role not in table and getattr(source.columns, role) is None
-    ]
+def _expect_category(named: str | None, tables: list[Table]) -> None:
+    """The column that the study names may be the events' or the catalogue's."""
+    found = [plain(table.headers.get("category", "")) for table in tables]
+    if named and named != UNUSED and plain(named) not in found:
+        header = [cell for table in tables for cell in (*table.headers.values(), *table.unused)]
+        raise Wanted({}, named={"category": named}).missing("category", header, tables[-1].name)
+
+
+def _reading(table: Table, headers: dict[str, str]) -> list[str]:
+    """A column that is taken for another, or not recognised, must not go unnoticed."""
+    read = [f'{role} from "{name}"' for role, name in headers.items() if plain(name) != plain(role)]
+    if not read and not table.unused:
+        return []
+    parts = [f"read {', '.join(read)}"] if read else []
+    parts += [f"found no {role}" for role in ("timestamp", "rating") if role not in table]
+    parts += [f"left unused {', '.join(table.unused[:12])}"] if table.unused else []
+    return [f"{table.name}: {'; '.join(parts)}. source.columns can change this."]
 
 
 def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:

@@ -34,10 +34,12 @@ def refuse_if_too_many(rows: Rows, accepted: float, time: np.ndarray | None = No
         if bad > accepted * factor * count and (bad > FEW or bad > count / 4 or accepted == 0):
             enough = np.ceil(100 * bad / count / factor) / 100
             rejected = rows.rejected()
+            cells = [f'Column "{k}" holds "{cell}". ' for k, cell in rows.table.unreadable.items()]
+            accept = f", or set source.max_rejected to {enough:g} to go on without them"
             raise InputError(
                 f"{words}: {bad:,} of {count:,} rows ({bad / count:.1%}) cannot be used, which "
-                f"could change the verdict. {describe(rejected[rejected.fault])} "
-                f"Mend them, or set source.max_rejected to {enough:g} to go on without them."
+                f"could change the verdict. {describe(rejected[rejected.fault])} {''.join(cells)}"
+                f"Mend them{accept if rows.kept.any() else ''}."
             )
 
 

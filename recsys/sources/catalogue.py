@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from recsys.log import DAY
 from recsys.sources.cells import TEXT, encode, is_absent
-from recsys.sources.columns import CATEGORY, ITEM, Wanted
+from recsys.sources.columns import CATEGORY, ITEM, UNUSED, Wanted
 from recsys.sources.side_tables import SideTable, one_row_each, side_table
 from recsys.sources.source import Source
 from recsys.sources.spelt_times import read_spelt
@@ -31,7 +31,7 @@ _OPTIONAL = {
     "available_until": "availableuntil availableto validuntil validto",
 }
 _NO_GENRES = {"", "(no genres listed)", "\\N", "N/A", "NULL", "nan"}
-_FLAGS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
+_FLAGS = {"", "0", "0.0", "false", "1", "1.0", "true"}
 _MIN_FLAGS = 2
 _NOT_GENRES = re.compile(r"(?i)^(is|has|in|on)([_ ]|(?-i:[A-Z]))|active|availab|stock|delet|enabl")
 
@@ -43,12 +43,16 @@ def read_items(origins: Sequence[Origin], source: Source) -> SideTable:
     table, notes = rows.table, list(rows.table.notes)
     rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)
     title = table.text("title").to_pandas()
+    if "genres" in table or source.columns.genres == UNUSED:
+        genres = _genres(table)
+    else:
+        genres = _flagged(table, rows.kept, notes)
     items = pd.DataFrame(
         {
             "item_id": ids.text().to_pandas(),
             "title": title,
             "category": _one_spelling(_each(table.text("category"), _category)),
-            "genres": _genres(table, rows.kept),
+            "genres": genres,
             "text": _each(table.text("description"), lambda text: " ".join(_listed(text))),
             "release": _releases(table, title, source, notes),
         }
@@ -113,12 +117,10 @@ def _one_spelling(names: pd.Series) -> pd.Series:
     return names.map(pd.Series(keys.map(commonest), counts.index, "str"))
 
 
-def _genres(table: Table, kept: np.ndarray) -> pd.Series:
-    if "genres" not in table:
-        return _flagged(table, kept)
+def _genres(table: Table) -> pd.Series:
     text = table.text("genres")
     marks = (mark for mark in "|;," if pc.any(pc.match_substring(text, mark)).as_py())
-    mark = " " if table.headers["genres"].endswith(":token_seq") else next(marks, "|")
+    mark = " " if table.headers.get("genres", "").endswith(":token_seq") else next(marks, "|")
 
     def joined(cell: str) -> str:
         names = _listed(cell)
@@ -129,18 +131,23 @@ def _genres(table: Table, kept: np.ndarray) -> pd.Series:
     return _each(text, joined)
 
 
-def _flagged(table: Table, kept: np.ndarray) -> pd.Series:
+def _flagged(table: Table, kept: np.ndarray, notes: list[str]) -> pd.Series:
     """Genres from columns of 0 and 1, in the columns' order."""
-    genres, count = pd.Series("", range(len(table)), "str"), 0
+    flags = {}
     for name in [name for name in table.headers if name in table.columns and name not in _OPTIONAL]:
         cells = encode(table.columns.pop(name))
-        words = {
-            word.lower() for word in cells.values.take(np.unique(cells.codes[kept])[:9]).to_pylist()
-        }
-        if words <= _FLAGS.keys() and words != {""} and not _NOT_GENRES.search(name):
-            flagged = cells.matching(r"(?i)^(1|1\.0|true)$")
-            genres, count = genres.where(~flagged, genres + f"|{name.replace('|', '/')}"), count + 1
-    return genres.str[1:] if count >= _MIN_FLAGS else genres.str[:0]
+        used = cells.values.take(np.unique(cells.codes[kept])[: len(_FLAGS) * 2])
+        words = set(pc.utf8_lower(used).to_pylist())
+        if words <= _FLAGS and words != {""} and not _NOT_GENRES.search(name):
+            flags[name.replace("|", "/")] = cells.matching(r"(?i)^(1|1\.0|true)$")
+    genres = pd.Series("", range(len(table)), "str")
+    if len(flags) < _MIN_FLAGS:
+        return genres
+    for name, flagged in flags.items():
+        genres = genres.where(~flagged, genres + f"|{name}")
+    listed = ", ".join(list(flags)[:5]) + ", ..." * (len(flags) > 5)
+    notes.append(f"{table.name}: its {len(flags)} columns of 0 and 1 are the genres ({listed}).")
+    return genres.str[1:]
 
 
 def _releases(table: Table, title: pd.Series, source: Source, notes: list[str]) -> np.ndarray:
@@ -153,6 +160,7 @@ def _releases(table: Table, title: pd.Series, source: Source, notes: list[str]) 
         return np.array(dates.cast(pa.date32(), safe=False)).astype("M8[s]")
     cells = encode(column)
     text = cells.values.to_pandas().str.replace(r"^(\d{4}-\d\d)$", r"\1-01", regex=True)
+    text = text.str.replace(r"^([^\d ]+ \d{4})$", r"1 \1", regex=True)
     dates = _years(text.str.extract(r"^(\d{3,4})(?:[.,]0+)?$")[0].astype(float).to_numpy())
     numbers = text.str.fullmatch(r"-?\d{5,}").to_numpy()
     times = read_times(pa.array(text[numbers]), place, "UTC", source.date_format)

@@ -125,6 +125,8 @@ def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> Coded:
 def read_ids(column: Column) -> Coded:
     """Ids as text. A column of 7.0, 8.0, ... is how pandas saves integers with gaps among them."""
     ids = encode(column)
+    # ="007" is how a CSV file keeps a spreadsheet from dropping the zeros.
+    ids = Coded(ids.codes, pc.replace_substring_regex(ids.values, r'^="(.*)"$', r"\1"))
     if pc.all(pc.match_substring_regex(ids.values, r"^(-?\d+\.0+)?$")).as_py():
         return Coded(ids.codes, pc.replace_substring_regex(ids.values, r"\.0+$", ""))
     return ids
@@ -141,7 +143,7 @@ def read_numbers(column: Column, place: str, decimal: str | None = None) -> np.n
     cells = encode(column)
     text = pc.utf8_normalize(cells.values, "NFKC")
     text = pc.replace_substring_regex(text, r"[ '’€$£]|^\+", "")
-    for pattern, meaning in {"−": "-", "(?i)^true$": "1", "(?i)^false$": "0"}.items():
+    for pattern, meaning in {"−": "-", "(?i)^(true|yes)$": "1", "(?i)^(false|no)$": "0"}.items():
         text = pc.replace_substring_regex(text, pattern, meaning)
     mark = (decimal or _decimal_mark(text, place)) if is_text(column) else "."
     group = "," if mark == "." else "."

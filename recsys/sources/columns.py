@@ -30,14 +30,16 @@ USER = _ids(
 ITEM = _ids(
     "item movie product article book song track game video film content anime recipe business "
     "artist stock news produit",
-    "asin parentasin isbn isbn13 sku iid",
+    "parentasin asin isbn isbn13 sku iid",
 )
 TIME = names(
     "timestamp unixreviewtime eventtimestamp eventtime datetime ts unixtime epoch timestampms "
-    "timestamputc ratedat eventdate invoicedate orderdate date createdat time tdat day when "
+    "timestamputc ratedat eventdate invoicedate orderdate date createdat time tdat when "
     "*timestamp *datetime *date *time *at *ts"
 )
-RATING = names("rating overall stars score note grade vote eventvalue liked *rating *score")
+RATING = names(
+    "rating overall stars score note grade vote eventvalue liked like clicked isclick label *rating *score"
+)
 CATEGORY = names(
     "maincat maincategory category department categorie itemcategory productcategory categoryname "
     "categorycode categoryid categoryl1 universe medium mediatype"
@@ -134,5 +136,5 @@ class Wanted:
         return InputError(
             f"{file}: no column is recognised as {role}. Columns found: {listed}. "
             f"Name it in {self.option}.{role} or, if the file has no header, list its columns in "
-            "source.header."
+            "source.header. If they are run together, set source.delimiter."
         )

@@ -41,6 +41,12 @@ def _known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _known_date_format(pattern: str) -> str:
+    if "%" not in pattern and pattern not in ("epoch", "excel"):
+        raise ValueError('write a pattern such as "%d/%m/%Y %H:%M", or "epoch" or "excel"')
+    return pattern
+
+
 def _readable_condition(text: str) -> str:
     Condition.parse(text)
     return text
@@ -105,7 +111,7 @@ class Dialect(Options):
     """What comes before a quote inside a cell, if quotes are not doubled."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark."""
-    date_format: str | None = None
+    date_format: Annotated[str, AfterValidator(_known_date_format)] | None = None
     """How times are written: a pattern such as "%d/%m/%Y", or "epoch" or "excel" for numbers."""
     header: list[str] = Field(default=[])
     """The names of the columns, in order, if the events file has no header."""

@@ -19,6 +19,10 @@ _CLOCK = (
     r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\b\.?)?\s*"
     r"(?P<zone>(?:UTC|GMT)?\s?[+-]\d\d?(?::?\d\d)?|[A-Z]{1,4}\b)?(?P<after>[^(\[]*)"
 )
+_RESPELT = {
+    r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
+    r"(\d \d\d?)\.(\d\d)\.(\d\d)$": r"\1:\2:\3",
+}
 # Abbreviations with several meanings, such as CST, IST and BST, are left out.
 _ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
 _ZONES |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -46,6 +50,8 @@ def read_spelt(
     text: pa.Array, place: str, date_format: str | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each text's day (NaT if unreadable), nanoseconds into it, and minutes east of UTC or NaN."""
+    for pattern, usual in _RESPELT.items():
+        text = pc.replace_substring_regex(text, pattern, usual)
     parts = pc.extract_regex(text, _CLOCK)
     field = {f.name: pc.struct_field(parts, f.name).fill_null("") for f in parts.type}
     around = pc.binary_join_element_wise(field["before"], field["after"], pa.scalar(" ", TEXT))

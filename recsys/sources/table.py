@@ -5,10 +5,10 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from recsys.sources.formats.part import MALFORMED, Part
 from recsys.sources.formats.unpacking import unpack
 from recsys.sources.formats.workbook import read_workbook
 from recsys.sources.source import Dialect
-from recsys.sources.times import read_times
+from recsys.sources.times import BAD_TIME, read_times
 
 READERS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ".psv"), read_delimited),
@@ -36,7 +36,6 @@ READERS = {
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
 Origin: TypeAlias = Path | pd.DataFrame
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,8 @@ class Table:
     """For each file, its position among the origins; a workbook can give several."""
     dialect: Dialect
     notes: list[str]
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """By header, the first cell that was not a number or not a time."""
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -72,7 +73,9 @@ class Table:
         return f'{self.name}, column "{self.headers[role]}"'
 
     def ids(self, role: str) -> Coded:
-        return _released(read_ids(self.columns.pop(role)))
+        ids = read_ids(self.columns[role])
+        self._give_up(role)
+        return ids
 
     def text(self, role: str) -> pa.Array:
         """Trimmed text; all "" if there is no such column."""
@@ -80,13 +83,23 @@ class Table:
 
     def numbers(self, role: str) -> np.ndarray:
         """NaN where a cell is empty, and infinity where it is not a number."""
-        mark = self.dialect.decimal
-        return _released(read_numbers(self.columns.pop(role), self.place(role), mark))
+        numbers = read_numbers(self.columns[role], self.place(role), self.dialect.decimal)
+        self._give_up(role, np.isinf(numbers))
+        return numbers
 
     def times(self, role: str, zone: str) -> np.ndarray:
         """Nanoseconds in UTC, or `times.NO_TIME` or `times.BAD_TIME`."""
-        form = self.dialect.date_format
-        return _released(read_times(self.columns.pop(role), self.place(role), zone, form))
+        times = read_times(self.columns[role], self.place(role), zone, self.dialect.date_format)
+        self._give_up(role, times == BAD_TIME)
+        return times
+
+    def _give_up(self, role: str, unreadable: np.ndarray | None = None) -> None:
+        if unreadable is not None and unreadable.any():
+            cell = as_text(self.columns[role].slice(int(unreadable.argmax()), 1))[0].as_py()
+            self.unreadable[self.headers[role]] = cell[:60]
+        del self.columns[role]
+        # Arrow keeps freed memory for itself, where NumPy cannot use it.
+        pa.default_memory_pool().release_unused()
 
     def malformed(self) -> np.ndarray:
         """Which rows have more cells than the header, or are not valid JSON."""
@@ -103,12 +116,6 @@ class Table:
                 "row": rows - self.starts[file] + self.first_rows[file],
             }
         )
-
-
-def _released(result: Result) -> Result:
-    """Arrow keeps freed memory for itself, where NumPy cannot use it."""
-    pa.default_memory_pool().release_unused()
-    return result
 
 
 def read_table(

@@ -100,6 +100,11 @@ def test_too_many_rejects_stop_with_the_option_that_accepts_them():
     assert take_in(frame.assign(user_id=[None] * 900 + [1] * 100)[:950]).balance.rejected == 900
 
 
+def test_the_message_shows_a_cell_that_cannot_be_read():
+    with refused('source.date_format.*Column "date" holds "last May". Mend them.$'):
+        take_in(scored([4], date="last May"))
+
+
 def test_rejects_that_gather_in_one_drop_or_the_last_week_stop_too():
     with refused("20 of 20 rows"):
         take_in(scored([4] * 5000), scored([None] * 20))

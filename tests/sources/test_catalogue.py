@@ -56,7 +56,7 @@ def test_the_logs_category_is_that_of_the_earliest_event(tmp_path):
     items = write(tmp_path, "item_id,category\nb,music\n", "items.csv")
     ingested = read(tmp_path, text, items=str(items))
     assert list(ingested.log.items.category) == ["film", "music"]
-    assert '1 items with 75.0% of the events, such as "a", are not in' in ingested.notes[0]
+    assert '1 items with 75.0% of the events, such as "a", are not in' in ingested.notes[-1]
 
 
 @pytest.mark.parametrize("step", [1, -1])

@@ -125,7 +125,7 @@ def test_an_undated_event_counts_from_its_first_collection(tmp_path):
 
 def test_an_unrecognised_score_column_is_pointed_out(tmp_path):
     (note,) = read(tmp_path, "user,item,time,verdict\nu,a,1,2\n").notes
-    assert "verdict, name it in source.columns.rating" in note
+    assert "found no rating; left unused verdict" in note
 
 
 def test_decimal_marks():

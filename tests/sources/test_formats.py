@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 
 import openpyxl
@@ -33,6 +34,8 @@ SAVED = {
     "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "padding": CLEAN.replace(",", " , "),
+    "quotes after padding": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ", "),
+    "ids as formulas": CLEAN.replace("007", '="007"'),
     "spare delimiters": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "no last line end": CLEAN.strip(),
     "other names": f"CustomerID,Product ID,Stars,Invoice Date\n{BODY}",

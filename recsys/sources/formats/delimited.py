@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from recsys.errors import InputError
@@ -39,6 +40,11 @@ def read_delimited(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> l
         chosen = wanted.choose(form.header, name)
         table = _read_rows(text, name, form, sorted(set(chosen.values())), lines)
     columns = {role: table[str(at)] for role, at in chosen.items()}
+    if (mark := one_character(form.delimiter)) != form.delimiter and form.quote:
+        columns = {
+            role: pc.replace_substring(cells, mark, form.delimiter)
+            for role, cells in columns.items()
+        }
     if MALFORMED in table.column_names:
         columns[MALFORMED] = table[MALFORMED]
     return [Part(name, form.header, chosen, columns, form.skipped + 1, tuple(notes))]

@@ -39,6 +39,10 @@ def find_form(lines: list[str], file_name: str, wanted: Wanted, dialect: Dialect
             delimiter, quote = _sniff(line.strip("\n"))
             delimiter = dialect.delimiter or ("::" if "::" in line else delimiter)
             quote = quote if dialect.quote is None else dialect.quote
+            if f"{delimiter} " in line and any(
+                f"{delimiter} {quote}" in one for one in lines if quote
+            ):
+                delimiter += " " * (line.count(delimiter) == line.count(f"{delimiter} "))
             cells = split(line.replace(delimiter, one_character(delimiter)), delimiter, quote, None)
             if dialect.header:
                 skipped = number if cells == dialect.header else 0

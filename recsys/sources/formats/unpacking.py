@@ -82,7 +82,10 @@ def as_utf8(path: Path, name: str, encoding: str | None, scratch: Path) -> tuple
         # Among all code pages, a few accents in a table of ids are too little to tell them apart.
         found = from_bytes(start, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
         if not found:
-            raise InputError(f"{name}: its encoding is not recognised. Set source.encoding.")
+            raise InputError(
+                f"{name}: its encoding is not recognised. Set source.encoding or, if it is not "
+                "text, give it the ending of its format, such as .parquet."
+            )
         fitting = {match for result in found for match in result.could_be_from_charset}
         encoding = min(fitting, key=_ENCODINGS.index)
         if encoding == "cp1252":

@@ -9,7 +9,7 @@ COLLAPSED, DOUBLED = 0.4, 1.9
 BUSY_DAY = 20
 """With fewer events a day, chance alone halves and doubles the volume."""
 BULK, BULK_FACTOR = 50, 20
-STALE = 2 * DAY
+RECENT_DAYS = 365
 
 
 def anomalies(log: Log) -> list[str]:
@@ -20,13 +20,14 @@ def anomalies(log: Log) -> list[str]:
     return [*_odd_days(time, log.timezone), *_bulk(time, log.timezone)] if len(time) else []
 
 
-def staleness(last_event: int, now: int, zone: str) -> list[str]:
+def staleness(last_event: int, now: int, days: int, zone: str) -> list[str]:
     """Judged against the clock, so never part of a stored stage."""
-    if now - last_event <= STALE:
+    if not days or now - last_event <= days * DAY:
         return []
     return [
         f"The log is stale: its last event is of {local_time(last_event, zone):%Y-%m-%d}, "
-        f"{(now - last_event) // DAY:,} days ago. If it should be live, check its export."
+        f"{(now - last_event) // DAY:,} days ago. Check its export or, if it is not "
+        "meant to be live, set source.stale_after_days to 0."
     ]
 
 
@@ -47,6 +48,8 @@ def _odd_days(time: np.ndarray, zone: str) -> list[str]:
     counts = daily_counts(time, zone)
     usual = counts.rolling(14, min_periods=3).median().shift()
     weekday = counts.shift(7).fillna(usual)
+    # Older days are hardly ever in a test window.
+    recent = np.arange(len(counts))[::-1] < max(RECENT_DAYS, len(counts) / 3)
     ended = counts.index < counts.index[-1]
     odd = {
         "collapses": (counts < COLLAPSED * np.minimum(usual, weekday)) & ended,
@@ -54,7 +57,7 @@ def _odd_days(time: np.ndarray, zone: str) -> list[str]:
     }
     notes = []
     for verb, days in odd.items():
-        if len(found := counts.index[days & (usual >= BUSY_DAY)]):
+        if len(found := counts.index[days & recent & (usual >= BUSY_DAY)]):
             day = found[-1]
             others = f" and on {len(found) - 1:,} earlier days" if len(found) > 1 else ""
             notes.append(

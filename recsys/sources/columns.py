@@ -38,7 +38,8 @@ TIME = names(
     "*timestamp *datetime *date *time *at *ts"
 )
 RATING = names(
-    "rating overall stars score note grade vote eventvalue liked like clicked isclick label *rating *score"
+    "rating overall stars score note grade vote eventvalue liked like clicked isclick label "
+    "*rating *score"
 )
 CATEGORY = names(
     "maincat maincategory category department categorie itemcategory productcategory categoryname "

@@ -158,6 +158,8 @@ class Source(Dialect):
     """What a row with an empty score is, in a log with scores. By default it is rejected."""
     max_rejected: float = Field(0.02, ge=0, le=1)
     """The share of unusable rows above which the run stops."""
+    stale_after_days: int = Field(2, ge=0, le=100_000)
+    """Warn if the last event is older than this. 0, for a log that is not live, never warns."""
 
     @property
     def zone(self) -> str:

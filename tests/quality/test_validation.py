@@ -100,5 +100,6 @@ def test_a_bulk_import_is_named():
 
 
 def test_a_stale_log():
-    assert staleness(START.value, START.value + DAY, "UTC") == []
-    assert "2021-07-01, 9 days ago" in staleness(START.value, START.value + 9 * DAY, "UTC")[0]
+    assert staleness(START.value, START.value + DAY, 2, "UTC") == []
+    assert staleness(START.value, START.value + 9 * DAY, 0, "UTC") == []
+    assert "2021-07-01, 9 days ago" in staleness(START.value, START.value + 9 * DAY, 2, "UTC")[0]

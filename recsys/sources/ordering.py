@@ -1,8 +1,12 @@
 """Events in the log's order, each once."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
+
+BLOCK_ROWS = 2**18
 
 
 def distinct_order(time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarray) -> np.ndarray:
@@ -11,8 +15,19 @@ def distinct_order(time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarra
     Each key sorts only the rows that are still tied, and in most logs few are.
     """
     order, repeats = _roughly_by_time(time, kept)
+    # Blocks end between ties. They bound the memory where all rows are tied, as with whole days.
+    ends = [at + int(repeats[at:].argmin()) for at in range(BLOCK_ROWS, len(order), BLOCK_ROWS)]
+    edges = sorted({0, *(end for end in ends if not repeats[end]), len(order)})
+    with ThreadPoolExecutor(2) as pool:
+        blocks = [(order[a:b], repeats[a:b], (time, *keys)) for a, b in pairwise(edges)]
+        list(pool.map(lambda block: _break_ties(*block), blocks))
+    return order[~repeats] if repeats.any() else order
+
+
+def _break_ties(order: np.ndarray, repeats: np.ndarray, keys: Sequence[np.ndarray]) -> None:
+    """Sort tied rows in place, and leave `repeats` true only for those equal in every key."""
     tied = np.flatnonzero(repeats | np.roll(repeats, -1))
-    for key in (time, *keys):
+    for key in keys:
         rows, again = order[tied], repeats[tied]
         values = key[rows]
         if not (again[1:] & _differ(values[1:], values[:-1])).any():
@@ -22,7 +37,6 @@ def distinct_order(time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarra
         by_key = np.argsort(values)
         order[tied], repeats[tied] = rows[by_key], (again := _repeats(values[by_key]))
         tied = tied[again | np.roll(again, -1)]
-    return order[~repeats] if len(tied) else order
 
 
 def _roughly_by_time(time: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

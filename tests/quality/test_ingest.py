@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from recsys.log import DAY, HOUR
 from recsys.quality.frames import log_from_frames
 from recsys.quality.ingest import CLOCK_SLACK, ingest_tables
+from recsys.sources import ordering
 from recsys.sources.source import Source
 from tests.sources.files import refused, rejects_of
 
@@ -129,11 +132,12 @@ ROW = st.tuples(
 
 
 @settings(max_examples=100)
-@given(st.lists(ROW, min_size=1, max_size=60))
-def test_events_are_the_distinct_rows_in_order(rows):
+@given(st.lists(ROW, min_size=1, max_size=60), st.integers(1, 70))
+def test_events_are_the_distinct_rows_in_order(rows, block):
     columns = ["timestamp", "user_id", "item_id", "kind", "rating"]
     frame = pd.DataFrame([(*row[:3], *row[3]) for row in rows], columns=columns)
-    log = log_from_frames(frame, like_above=2)
+    with patch.object(ordering, "BLOCK_ROWS", block):
+        log = log_from_frames(frame, like_above=2)
     found = log.frame(log.events).assign(timestamp=log.events.time).fillna({"rating": -1})
     frame["kind"] = frame.kind.astype(found.kind.dtype).cat.set_categories(
         found.kind.cat.categories

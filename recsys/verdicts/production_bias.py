@@ -117,11 +117,12 @@ def _extent(contexts: list[Imitation], wide: pd.DataFrame) -> Iterator[str]:
 def _order(wide: pd.DataFrame, metric: str, reversals: list[str]) -> list[str]:
     if len(wide) < 2 or wide[UNSHOWN].isna().any():
         return []
-    outcome = "changes" if reversals else "holds"
-    return [
-        f"On the likes that production never showed, the order by {metric} {outcome}.",
-        *reversals,
-    ]
+    start = f"On the likes that production never showed, the order by {metric}"
+    if not reversals:
+        return [f"{start} holds."]
+    best = wide[UNSHOWN].idxmax()
+    leads = "still leads" if best == wide[ALL_LIKES].idxmax() else "takes the lead"
+    return [f'{start} changes: "{best}" {leads}.', *reversals]
 
 
 def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:

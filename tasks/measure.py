@@ -21,9 +21,10 @@ def measure(job: Job, context: ContextRef, split: Stage, lists: Stage) -> State[
     def compute() -> Output:
         segments, seconds = split.frame("segments"), lists.facts["seconds"]
         ratings = lists.frame("ratings") if "ratings" in lists.files else None
+        made = context.load()
+        shown = stored_lists(lists, made, layouts)
         with CORES:
-            made = context.load()
-            shown, page = stored_lists(lists, made, layouts), layouts.page(made.past)
+            page = layouts.page(made.past)
             reference = shared("reference", context.digest, lambda: Reference.of(made))
             result = metrics.measure(shown, reference, page, segments, seconds, asked, ratings)
         users = made.user_ids.to_frame()

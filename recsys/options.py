@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from recsys.errors import InputError
+from recsys.form import for_the_form
 
 
 def nearest(word: str, known: list[str]) -> str:
@@ -33,6 +34,7 @@ class Options(BaseModel):
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
         defer_build=True,
+        json_schema_extra=for_the_form,
     )
 
     @model_validator(mode="before")

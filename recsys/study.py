@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from recsys.form import suggesting
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, default_models
@@ -39,6 +40,11 @@ from recsys.verdicts.production import Production
 from recsys.verdicts.segments import Segments
 
 MOST_MODELS = 100
+_DECIDING = [
+    name
+    for name, one in METRICS.items()
+    if one.over == "user" and one.better != "neither" and TOP in one.layouts
+]
 
 
 def _one_of(choices: Sequence[type[Options]], key: str, noun: str, default: str = "") -> Any:
@@ -85,7 +91,7 @@ class Study(Options):
     """The models to compare. Empty: the default set."""
     baseline: str | None = None
     """The label of the model that the others must beat. Empty: `popular`, or else the first."""
-    metric: str = "ndcg"
+    metric: str = Field("ndcg", json_schema_extra=suggesting(_DECIDING))
     """The metric that decides the headline, tuning and gates."""
     retune: bool = False
     """Search again for the models that have `tune`, in place of keeping an earlier run's values."""

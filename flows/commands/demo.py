@@ -4,7 +4,7 @@ from flows.commands import flags
 from flows.commands.evaluate import run_evaluation
 
 STUDY = """title: A simulated community
-source: .
+source: {events: ., stale_after_days: 0}
 production: {path: production.parquet, control: recent_popularity}
 """
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,14 @@ from scipy.sparse import csr_array
 
 from recsys.errors import ModelError
 from recsys.models.model import Model
+from recsys.models.scorers import Factors
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
 from recsys.splits.context import Context
 from recsys.splits.training import Training
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Predictor(Scorer):
     """mean + the user's bias + the item's bias + the dot product of their vectors."""
 
@@ -35,11 +37,11 @@ class Predictor(Scorer):
     def scores(self, users: np.ndarray) -> np.ndarray:
         """The terms that are the same for all of a user's items cannot change a list."""
         bias = self.item_bias.astype(np.float32)[None]
-        return self.user_vectors[users] @ self.item_vectors.T + bias if self.personal else bias
+        return self._factors.scores(users) + bias if self.item_vectors.size else bias
 
-    @property
-    def personal(self) -> bool:
-        return bool(self.item_vectors.shape[1])
+    @cached_property
+    def _factors(self) -> Factors:
+        return Factors(self.user_vectors, self.item_vectors)
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """An item that training never saw adds nothing."""

@@ -81,7 +81,9 @@ def ingest_tables(
         cause = describe(rejected) or "It has a header and no rows."
         raise InputError(f"{raw.rows.table.name}: no event is left to evaluate on. {cause}")
     side = {
-        name: read(tables[name], source) for name, read in _SIDE_TABLES.items() if tables.get(name)
+        name: read(tables[name], source, raw.rows.table)
+        for name, read in _SIDE_TABLES.items()
+        if tables.get(name)
     }
     for table in side.values():
         refuse_if_too_many(table.rows, source.max_rejected)

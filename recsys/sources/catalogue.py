@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from recsys.log import DAY
 from recsys.sources.cells import TEXT, encode, is_absent
 from recsys.sources.columns import CATEGORY, ITEM, UNUSED, Wanted
-from recsys.sources.side_tables import SideTable, one_row_each, side_table
+from recsys.sources.side_tables import SideTable, one_row_each, own_id, side_table
 from recsys.sources.source import Source
 from recsys.sources.spelt_times import read_spelt
 from recsys.sources.table import Origin, Table
@@ -26,7 +26,8 @@ _OPTIONAL = {
     "genres": "genres genre class tags categories category genrel1",
     "description": "description text overview synopsis summary plot",
     "release": "releasedate release released releasedat publicationdate publishedat datedesortie "
-    "releaseyear year yearofpublication publicationyear originalpublicationyear annee",
+    "releaseyear year yearofpublication publicationyear originalpublicationyear annee "
+    "creationtimestamp",
     "available_from": "availablefrom availablesince validfrom",
     "available_until": "availableuntil availableto validuntil validto",
 }
@@ -36,9 +37,9 @@ _MIN_FLAGS = 2
 _NOT_GENRES = re.compile(r"(?i)^(is|has|in|on)([_ ]|(?-i:[A-Z]))|active|availab|stock|delet|enabl")
 
 
-def read_items(origins: Sequence[Origin], source: Source) -> SideTable:
+def read_items(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
     optional = {role: tuple(names.split()) for role, names in _OPTIONAL.items()}
-    wanted = Wanted({"item_id": (*ITEM, "id")}, optional, rest=True)
+    wanted = Wanted({"item_id": own_id(events, "item_id", ITEM)}, optional, rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "items")
     table, notes = rows.table, list(rows.table.notes)
     rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)

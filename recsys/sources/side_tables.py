@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from recsys.log import ALWAYS
 from recsys.sources.cells import Coded, as_text
-from recsys.sources.columns import TIME, UNUSED, USER, Wanted, plain
+from recsys.sources.columns import TIME, UNUSED, USER, Names, Wanted, plain
 from recsys.sources.rows import Rows
 from recsys.sources.source import Source
-from recsys.sources.table import Origin, read_table
+from recsys.sources.table import Origin, Table, read_table
 from recsys.sources.times import BAD_TIME, NO_TIME
 
 _FOLLOWER = ("followerid", "follower", "sourceid", "source", "truster")
@@ -52,6 +52,11 @@ def side_table(
     return rows, ids
 
 
+def own_id(events: Table, role: str, usual: Names) -> Names:
+    """The names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
+    return plain(events.headers[role]), plain(role), "id", *usual
+
+
 def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFrame:
     """Of several rows for one id the fullest stands, whatever their order."""
     key = frame.columns[0]
@@ -70,8 +75,8 @@ def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFra
     return frame.drop_duplicates(key)
 
 
-def read_users(origins: Sequence[Origin], source: Source) -> SideTable:
-    wanted = Wanted({"user_id": (*USER, "id")}, rest=True)
+def read_users(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
+    wanted = Wanted({"user_id": own_id(events, "user_id", USER)}, rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "users")
     table, notes = rows.table, list(rows.table.notes)
     users = pd.DataFrame({"user_id": ids.text().to_pandas()})[rows.kept]
@@ -93,8 +98,11 @@ def _attribute(text: pd.Series) -> pd.Series:
     return numbers.astype("Int64") if (numbers.dropna() % 1 == 0).all() else numbers
 
 
-def read_links(origins: Sequence[Origin], source: Source) -> SideTable:
-    required = {"scout_id": tuple(_SCOUT.split()), "user_id": (*_FOLLOWER, *USER)}
+def read_links(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
+    required = {
+        "scout_id": tuple(_SCOUT.split()),
+        "user_id": (*_FOLLOWER, plain(events.headers["user_id"]), *USER),
+    }
     wanted = Wanted(required, {"first_seen": ("firstseen", "since", *TIME)})
     rows, (scout, user) = side_table(origins, wanted, source, "links")
     table = rows.table

@@ -76,6 +76,13 @@ def test_a_named_column_must_be_in_the_catalogue():
             log_from_frames(EVENTS, items, columns={role: "isle"})
 
 
+@pytest.mark.parametrize("key", ["id", "track_id"])
+def test_the_catalogues_key_is_not_another_tables(key):
+    items = pd.DataFrame({"product_id": ["x", "y"], key: ["a", "b"]})
+    log = log_from_frames(EVENTS.rename(columns={"item_id": "TrackId"}), items)
+    assert list(log.items.item_id) == ["a", "b"]
+
+
 def test_users_and_links(tmp_path):
     write(tmp_path, EVENTS.to_csv(index=False))
     write(tmp_path, "id,age,zip\nu,30,01234\nw,,75001\n", "users.csv")

@@ -37,7 +37,7 @@ _MIN_FLAGS = 2
 _NOT_GENRES = re.compile(r"(?i)^(is|has|in|on)([_ ]|(?-i:[A-Z]))|active|availab|stock|delet|enabl")
 
 
-def read_items(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
+def read_items(origins: Sequence[Origin], source: Source, events: Table | None = None) -> SideTable:
     optional = {role: tuple(names.split()) for role, names in _OPTIONAL.items()}
     wanted = Wanted({"item_id": own_id(events, "item_id", ITEM)}, optional, rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "items")

@@ -52,9 +52,9 @@ def side_table(
     return rows, ids
 
 
-def own_id(events: Table, role: str, usual: Names) -> Names:
+def own_id(events: Table | None, role: str, usual: Names) -> Names:
     """The names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
-    return plain(events.headers[role]), plain(role), "id", *usual
+    return plain(role if events is None else events.headers[role]), plain(role), "id", *usual
 
 
 def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFrame:

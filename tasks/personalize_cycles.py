@@ -8,11 +8,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from functools import partial
+from typing import cast
 
 from recsys.errors import ModelError, PassingError
 from recsys.personalize.account import Account
 from recsys.personalize.ledger import Ledger
-from recsys.personalize.life_cycle import fulfil
+from recsys.personalize.life_cycle import RunStep, fulfil
 from recsys.personalize.orders import Purchase
 from recsys.personalize.patience import Interrupted, Patience
 from tasks import progress
@@ -37,7 +38,9 @@ def run_life_cycles(
         # A model that has failed at one pivot is left out of the results: pay no more for it.
         purchase.due = [order for order in purchase.due if order.model.title not in failures]
         try:
-            fulfil(purchase, ledger, account, patience, partial(step, purchase.title))
+            fulfil(
+                purchase, ledger, account, patience, cast(RunStep, partial(step, purchase.title))
+            )
         except (ModelError, PassingError) as error:
             if patience.stop.is_set() and not isinstance(error, Interrupted):
                 progress.say(f"{purchase.title}: {error}")

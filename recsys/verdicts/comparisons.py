@@ -10,6 +10,7 @@ from recsys.metrics.registry import metric_named
 from recsys.verdicts.intervals import ALPHA
 from recsys.verdicts.paired import paired_test
 from recsys.verdicts.panel import Panel, Sums
+from recsys.verdicts.segments import WARM
 from recsys.verdicts.summary import Column, grid
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
@@ -23,6 +24,7 @@ COLUMNS = {
     "family_size": "int64",
     "these_dates_only": "bool",
 }
+_HEADLINE_FAMILIES = {EVERYONE: "the models, over all users", WARM: "the models, over warm users"}
 _SAME = 1e-12
 """Two sums of the same terms in another order differ by less than this share."""
 
@@ -51,14 +53,14 @@ def differences(
 def with_verdicts(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Correct and judge `differences` that have been given their `model` and `baseline`.
 
-    For one layout and metric, the comparisons over all users are one family, and the segments
-    of each pair of models are another.
+    For one layout and metric, the comparisons over all users are one family, those over warm
+    users a second, and the other segments of each pair of models a third.
     """
-    if not tables:
+    if not any(map(len, tables)):
         return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
     table = pd.concat(tables, ignore_index=True)
-    pair = "the segments of " + table.model + " against " + table.baseline
-    scope = pair.where(table.segment != EVERYONE, "the models, over all users")
+    pair = "the other segments of " + table.model + " against " + table.baseline
+    scope = table.segment.map(_HEADLINE_FAMILIES).astype("str").fillna(pair)
     table["family"] = table.metric + " on " + table.layout + ": " + scope
     table["p_value"], table["family_size"] = holm(table.p_uncorrected, table.family)
     sign = table.metric.map({name: sign_of(name) for name in table.metric.unique()})

@@ -81,18 +81,20 @@ def _of_share(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Clopper and Pearson's interval, at the number of coin tosses that would vary as much.
 
-    That is Korn and Graubard's method for clustered surveys. With no variation at all, it allows
-    for the share of unlike users that so many draws could have missed.
+    That is Korn and Graubard's method for clustered surveys.
     """
     share = np.clip((mean.value - floor) / span, 0, 1)
     tosses = share * (1 - share) * (ndtri(1 - ALPHA / 2) * span / half) ** 2
     # No values in a range vary more than those at its two ends, whatever the estimate says.
     tosses = np.maximum(tosses, mean.scatter / mean.count / mean.variance)
+    tosses = np.where(np.isfinite(tosses), tosses, 0)
     heads, tails = share * tosses, (1 - share) * tosses
     low = betaincinv(heads, tails + 1, ALPHA / 2)
     high = betaincinv(heads + 1, tails, 1 - ALPHA / 2)
-    missed, varies = 1 - (ALPHA / 2) ** (1 / mean.users), np.isfinite(low + high)
+    # So few draws could have missed this share of users, who may lie at either end. The allowance
+    # fades as values on that side are seen, since they then show how large such values are.
+    missed = 1 - (ALPHA / 2) ** (1 / mean.users)
     return (
-        np.where(varies, low, share * (1 - missed)),
-        np.where(varies, high, share + (1 - share) * missed),
+        np.fmin(np.where(tosses, low, 1), share - share * missed / (1 + tails) ** 2),
+        np.fmax(np.where(tosses, high, 0), share + (1 - share) * missed / (1 + heads) ** 2),
     )

@@ -8,7 +8,6 @@ from recsys.verdicts.panel import Sums
 
 FEWEST_USERS = 20
 FEWEST_DATES = 3
-MOST_PERSISTENCE = 0.7
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -62,8 +61,9 @@ def _over_dates(sums: Sums, mean: Mean) -> tuple[np.ndarray, np.ndarray]:
     deviation = (sums.total - sums.count * mean.value) / mean.count
     contexts = (deviation**2 / (1 - weight)).sum(0)
     visits = mean.scatter / mean.count / (mean.count - 1)
-    lasting = _persistence(deviation, np.count_nonzero(weight, axis=0))
-    carried = np.maximum(contexts - visits, 0) * 2 * lasting / (1 - lasting)
+    dates = np.maximum(contexts - visits, 0)
+    lasting = _persistence(deviation, np.count_nonzero(weight, axis=0), dates / contexts)
+    carried = dates * 2 * lasting / (1 - lasting)
     users = np.maximum(mean.variance - visits, 0)
     variance, freedom = contexts + carried + users, np.maximum(1 / (weight**2).sum(0) - 1, 1)
     # Satterthwaite: the part that comes from many users is well known.
@@ -71,7 +71,13 @@ def _over_dates(sums: Sums, mean: Mean) -> tuple[np.ndarray, np.ndarray]:
     return variance, np.where(unsure > 0, variance**2 / unsure, freedom)
 
 
-def _persistence(deviation: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """The correlation of neighbouring dates, less the bias of its estimate in a short series."""
+def _persistence(deviation: np.ndarray, count: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """How the dates' own parts, which make that `share` of the scatter, correlate with the next.
+
+    A short series gives a biased and unsure estimate. Too low a guess costs more than too high a
+    one, so half a standard error is added; and only a long series may show none, or much.
+    """
     seen = (deviation[1:] * deviation[:-1]).sum(0) / (deviation**2).sum(0)
-    return np.clip(np.nan_to_num(seen + (1 + 3 * seen) / count), 0, MOST_PERSISTENCE)
+    guess = seen + (1 + 3 * seen) / count + 0.5 / np.sqrt(count)
+    least, most = np.minimum(2 / count, 0.25), np.minimum(count / (count + 9), 0.75)
+    return np.clip(np.nan_to_num(guess / share), least, most)

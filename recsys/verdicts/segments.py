@@ -87,7 +87,7 @@ def _tells_groups(column: pd.Series) -> bool:
     """Not a constant, and not an id, name or postcode, whose commonest values cover few users."""
     counts = column.value_counts()
     if len(counts) < 2:
-        return len(counts) == 1 and 1 < counts.iloc[0] < len(column) / 2
+        return len(counts) == 1 and 1 < counts.iloc[0] < len(column)
     if pd.api.types.is_numeric_dtype(column):
         words = pd.Series([column.name]).str.findall("[A-Z]?[a-z]+|[A-Z]+").explode().str.lower()
         coded = words.isin(["id", "zip", "zipcode", "postcode", "postal", "phone"]).any()

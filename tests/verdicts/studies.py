@@ -1,4 +1,4 @@
-"""Studies made from arrays of values, with no log and no model."""
+"""Studies made from arrays of values, and a log with planted tastes."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,9 @@ import pandas as pd
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.verdicts.judge import Question, judge
 from recsys.verdicts.panel import Panel
+from tests.logs import events_of
+
+GENRES = ["Crime", "Folk", "Space"]
 
 
 def panel_of(users, segments=None):
@@ -31,3 +34,19 @@ def judged(models, users=None, segments=None, sets=(), **asked):
     usual = {"baseline": first, "metric": "ndcg", "unpersonalised": [first], "dated": True}
     question = Question(list(models), **usual | asked)
     return judge(panel_of(users, segments), read, question), question
+
+
+def three_tastes():
+    """Events and items: 30 people for each genre, who like one of its items every other day."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (f"{genre} person {user}", f"{genre} {item}", 2 * at + user % 2)
+        for genre in GENRES
+        for user in range(30)
+        for at, item in enumerate(rng.permutation(20)[:12])
+    ]
+    items = pd.DataFrame(
+        [(f"{genre} {n}", f"The {genre} {n}", genre) for genre in GENRES for n in range(20)],
+        columns=["item_id", "title", "genres"],
+    )
+    return events_of(*rows), items

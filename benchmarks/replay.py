@@ -1,0 +1,123 @@
+"""Replay the nights of a real log through the verdicts and the gates.
+
+    python benchmarks/replay.py movietweetings-100k
+
+Each night tests the days before it as daily contexts, as a nightly run would.
+"""
+
+import argparse
+from collections import Counter
+
+import pandas as pd
+from scipy.stats import ttest_1samp
+
+from recsys.log import DAY
+from recsys.metrics.measure import Measures, measure
+from recsys.metrics.reference import Reference
+from recsys.models.item_knn import ItemKnn
+from recsys.models.most_liked import MostLiked
+from recsys.models.popular import Popular
+from recsys.models.random import Random
+from recsys.models.run import recommend
+from recsys.quality.frames import read_log
+from recsys.serving.layouts import TOP, Layouts
+from recsys.splits.calendar import name_of
+from recsys.splits.context import context_between
+from recsys.verdicts.gates import FAILED, Gates, Night, check_gates
+from recsys.verdicts.judge import Question, judge
+from recsys.verdicts.panel import Panel
+from recsys.verdicts.segments import segments_of
+
+MODELS = [Popular(), MostLiked(), ItemKnn(), Random()]
+WATCHED = ["popular", "most_liked", "item_knn"]
+
+
+class Days:
+    """Each model's ndcg for each test user of the log's last whole days."""
+
+    def __init__(self, log, count):
+        self.users, self.segments, self.measures = {}, {}, {}
+        end = int(log.events.time[-1]) // DAY * DAY
+        for pivot in range(end - count * DAY, end, DAY):
+            name = name_of(pivot, log.timezone)
+            self._add(context_between(log, name, pivot, pivot + DAY, repeats=False))
+        self.names = list(self.users)
+
+    def _add(self, context):
+        name, layouts, reference = context.name, Layouts(), Reference.of(context)
+        self.users[name], self.segments[name] = context.user_ids, segments_of(context)
+        page, ungrouped = layouts.page(context.past), self.segments[name][[]]
+        for model in MODELS:
+            lists = recommend(model, context, layouts).lists
+            whole = measure(lists, reference, page, ungrouped, {})
+            kept = {TOP: whole.per_user[TOP][["ndcg"]]}
+            self.measures[name, model.title] = Measures(kept, whole.sets[:0], {})
+
+    def nights(self, count, contexts):
+        ends = range(len(self.names) - count + 1, len(self.names) + 1)
+        return [self.names[end - contexts : end] for end in ends]
+
+    def judge(self, names, models, broken=None):
+        """`broken` is a context in which every model gives random lists."""
+        question = Question(models, "popular", "ndcg", [], dated=True)
+        panel = Panel({name: self.users[name] for name in names}, self.segments)
+
+        def read(name, model):
+            return self.measures[name, "random" if name == broken else model]
+
+        return judge(panel, read, question), question
+
+    def over_users_alone(self, names):
+        """The usual paired t-test, on all (user, day) pairs."""
+        ours, theirs = (
+            pd.concat(self.measures[name, model].per_user[TOP].ndcg for name in names).to_numpy()
+            for model in ("most_liked", "popular")
+        )
+        test = ttest_1samp(ours - theirs, 0)
+        return ("better" if test.statistic > 0 else "worse") if test.pvalue < 0.05 else "unclear"
+
+
+def replay_verdicts(days, count, contexts):
+    usual, ours = Counter(), Counter()
+    for names in days.nights(count, contexts):
+        usual[days.over_users_alone(names)] += 1
+        ours[days.judge(names, WATCHED[:2])[0].comparisons.verdict[0]] += 1
+    for test, counts in [("users alone", usual), ("recsys", ours)]:
+        print(f"{contexts:2} contexts, {test:11}: {dict(sorted(counts.items()))}")
+
+
+def replay_gates(days, count):
+    """Start from an empty history. Each night is also tried with its last day broken."""
+    gates, runs, counts = Gates(no_drop=True, not_worse="segments"), [], Counter()
+    for number, names in enumerate(days.nights(count, 7)):
+        for broken in (None, names[-1]):
+            verdicts, question = days.judge(names, WATCHED, broken)
+            history = pd.concat(runs[:number] or [verdicts.metrics[:0].assign(run=0)])
+            night = Night(question, WATCHED, verdicts.metrics, verdicts.comparisons, history)
+            failed = check_gates(gates, night).loc[lambda table: table.status == FAILED]
+            if broken:
+                counts["broken nights caught by no_drop"] += "no_drop" in {*failed.gate}
+            else:
+                runs.append(verdicts.metrics.assign(run=number))
+                counts["ordinary nights failed by no_drop"] += "no_drop" in {*failed.gate}
+                worse = failed.model[failed.gate == "not_worse"].unique()
+                counts.update(f"nights with {model} failing not_worse" for model in worse)
+    for name, nights in counts.items():
+        print(f"{name}: {nights} of {count}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source")
+    parser.add_argument("--nights", type=int, default=150)
+    parser.add_argument("--gate-nights", type=int, default=60)
+    given = parser.parse_args()
+    days = Days(read_log(given.source), max(given.nights, given.gate_nights) + 13)
+    print(f"most_liked against popular on ndcg, {given.nights} nights up to {days.names[-1]}")
+    for contexts in (1, 3, 7, 14):
+        replay_verdicts(days, given.nights, contexts)
+    replay_gates(days, given.gate_nights)
+
+
+if __name__ == "__main__":
+    main()

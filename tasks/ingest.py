@@ -14,7 +14,6 @@ from recsys.log import Events, Log
 from recsys.quality import ingest as ingestion
 from recsys.quality.anomalies import staleness
 from recsys.quality.likes import SCALES
-from recsys.sources.datasets import DATA_SETS
 from recsys.sources.locate import Located, locate
 from recsys.sources.source import Source
 from recsys.store.files import file_digest
@@ -45,9 +44,9 @@ def ingest(job: Job) -> State[Stage]:
             )
         memory.keep({"scale": _stage(state).facts["scale"]})
     stage = _stage(state)
-    if stage.facts["timed"] and source.events not in DATA_SETS:
+    if stage.facts["timed"]:
         last, zone = stage.facts["last_event"], stage.facts["timezone"]
-        notes += staleness(last, job.now, source.stale_after_days, zone)
+        notes += staleness(last, job.now, source, zone)
     return Completed(name=state.name, data=replace(stage, notes=stage.notes + notes))
 
 

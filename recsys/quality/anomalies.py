@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from recsys.log import DAY, Log
+from recsys.sources.datasets import DATA_SETS
+from recsys.sources.source import Source
 
 COLLAPSED, DOUBLED = 0.4, 1.9
 BUSY_DAY = 20
@@ -20,8 +22,9 @@ def anomalies(log: Log) -> list[str]:
     return [*_odd_days(time, log.timezone), *_bulk(time, log.timezone)] if len(time) else []
 
 
-def staleness(last_event: int, now: int, days: int, zone: str) -> list[str]:
+def staleness(last_event: int, now: int, source: Source, zone: str) -> list[str]:
     """Judged against the clock, so never part of a stored stage."""
+    days = 0 if source.events in DATA_SETS else source.stale_after_days
     if not days or now - last_event <= days * DAY:
         return []
     return [

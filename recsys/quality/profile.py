@@ -87,7 +87,6 @@ def profile(log: Log) -> Profile:
         user_activity=_doublings(by_user),
         events_per_user={
             "median": float(np.median(by_user)),
-            "mean": float(by_user.mean()),
             "most": float(by_user.max()),
             "single": float(np.mean(by_user == 1)),
         },
@@ -176,7 +175,6 @@ def _critics(events: Events, scored: np.ndarray) -> dict[str, float]:
         "critics": int(written.sum()),
         "share": float(written.sum() / scored.sum()),
         "writers": int(np.count_nonzero(by_writer)),
-        "most": int(by_writer.max()),
         "mean": float(events.score[written].mean()),
         **({"mean without text": float(silent.mean())} if len(silent) else {}),
     }

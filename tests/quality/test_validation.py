@@ -11,6 +11,7 @@ from recsys.quality.expectations import Expectation
 from recsys.quality.frames import log_from_frames
 from recsys.quality.likes import SCALES
 from recsys.quality.validation import failures, refuse_failures, validate
+from recsys.sources.source import Source
 from tests.logs import START, events_of
 from tests.sources.files import refused
 
@@ -100,6 +101,9 @@ def test_a_bulk_import_is_named():
 
 
 def test_a_stale_log():
-    assert staleness(START.value, START.value + DAY, 2, "UTC") == []
-    assert staleness(START.value, START.value + 9 * DAY, 0, "UTC") == []
-    assert "2021-07-01, 9 days ago" in staleness(START.value, START.value + 9 * DAY, 2, "UTC")[0]
+    def notes(days, events="log.csv", **options):
+        source = Source(events=events, **options)
+        return staleness(START.value, START.value + days * DAY, source, "UTC")
+
+    assert "2021-07-01, 9 days ago" in notes(9)[0]
+    assert notes(1) == notes(9, stale_after_days=0) == notes(9, "ml-100k") == []

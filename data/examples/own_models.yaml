@@ -2,7 +2,7 @@
 source: ml-100k
 models:
   - popular
-  - {name: python, label: mine, path: "my_model.py:MyModel", params: {power: 2}, depends_on: []}
+  - {name: python, label: mine, path: "my_model.py:MyModel", params: {damping: 0.5}, depends_on: []}
   - {name: python, label: pure_svd, path: "with_sklearn.py:PureSvd", depends_on: []}
   - name: python
     label: implicit_als

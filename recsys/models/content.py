@@ -2,11 +2,13 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 from scipy.sparse import csr_array, hstack
 
 from recsys.compute.grouping import owners
-from recsys.compute.sparse import reciprocal, scaled, strongest_products
+from recsys.compute.sparse import reciprocal, scaled, strongest_products, tally
 from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import SumOfRows
 from recsys.serving.scorer import Scorer
@@ -43,14 +45,13 @@ class Content(Collaborative):
 
 def _words(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
     """Items × words, for the words that at least two items share."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    counter = CountVectorizer(min_df=2, strip_accents="unicode", dtype=np.float32)
-    try:
-        counts = counter.fit_transform(items.title + " " + items.text)
-    except ValueError:  # scikit-learn's way to say that there is no such word
-        return csr_array((len(items), 0), dtype=np.float32), []
-    return csr_array(counts), list(counter.get_feature_names_out())
+    text = pc.utf8_normalize(pa.array(items.title + " " + items.text), "NFKD")
+    unaccented = pc.replace_substring_regex(pc.utf8_lower(text), "[\u0300-\u036f]", "")
+    lists = pc.split_pattern_regex(unaccented, r"[^\pL\pM\pN]+")
+    codes, words = pd.factorize(pc.list_flatten(lists).to_pandas(), sort=True)
+    counts = tally(np.asarray(pc.list_parent_indices(lists)), codes, (len(items), len(words)))
+    kept = (np.bincount(counts.indices, minlength=len(words)) > 1) & (words.str.len() > 1)
+    return counts[:, kept], list(words[kept])
 
 
 def _tf_idf(counts: csr_array) -> csr_array:

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
+from recsys.compute.inverse import negated_inverse
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, dense_product, parts
 from recsys.compute.threads import in_blocks
@@ -42,17 +43,12 @@ class Ease(Collaborative):
         return scorer.noting(note, len(kept) < liked)
 
     def _table(self, likes: csr_array) -> np.ndarray:
-        from scipy.linalg.lapack import spotrf, spotri
-
-        gram = _gram(likes)
-        if not len(gram):
-            return gram
-        gram[np.diag_indices_from(gram)] += self.regularisation
-        # LAPACK works in place on the transpose, and leaves the inverse in our lower triangle.
-        factor, failed = spotrf(gram.T, clean=False, overwrite_a=True)
-        if failed:
-            raise ModelError("its matrix cannot be inverted. Raise `regularisation`.")
-        table = spotri(factor, overwrite_c=True)[0].T
+        table = _gram(likes)
+        table[np.diag_indices_from(table)] += self.regularisation
+        try:
+            negated_inverse(table)
+        except np.linalg.LinAlgError:
+            raise ModelError("its matrix cannot be inverted. Raise `regularisation`.") from None
         scale = -1 / table.diagonal()
         in_blocks(lambda start, stop: _mirror(table, scale, start, stop), len(table), TILE)
         return table

@@ -136,7 +136,7 @@ def test_content_reaches_items_that_nobody_has_had():
     items = pd.DataFrame(
         {
             "item_id": list("abcd"),
-            "title": ["Star Wars", "STAR Trek", "Emma", "Heat"],
+            "title": ["Star Wars", "STÁR, Trek", "Emma", "Heat"],
             "genres": ["Space", "Crime", "Space|Drama", "Crime"],
             "available_from": day(0),
         }

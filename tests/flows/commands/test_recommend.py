@@ -1,0 +1,79 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from flows.cli import app
+from recsys.errors import InputError, ModelError
+from tests.logs import events_of, random_log
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    events, items = random_log()
+    events.to_csv(tmp_path / "log.csv", index=False)
+    items.assign(title="=" + items.title).to_csv(tmp_path / "films.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def recommend(line):
+    arguments = ["recommend", "--out", "workspace", *line.split()]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).output
+
+
+def test_a_log_alone_is_enough(folder):
+    said = recommend("log.csv --items films.csv --user u1 --model previous_content")
+    assert "Model: previous_content (as asked), from events up to 2021-08-09" in said
+    assert (
+        len(re.findall(r"^ +\d+ +\w+ +i\d+ +=Title \d+ +(after =Title|fallback)", said, re.M)) > 20
+    )
+    assert "no run has compared models" in recommend("log.csv --user u1")
+    assert not (folder / "workspace").exists()
+
+
+def test_everyones_pages_are_written(folder):
+    for file in ("all.parquet", "all.csv"):
+        recommend(f"log.csv --items films.csv --page --all {file} --set repeats=false")
+    exact, sheet = pd.read_parquet("all.parquet"), pd.read_csv("all.csv")
+    assert list(exact) == ["user_id", "rank", "item_id", "title", "category", "reason"]
+    assert len(exact) == 120 * 3 * 5
+    assert list(sheet.title) == list("'" + exact.title)
+
+
+def test_the_latest_run_gives_the_source_and_the_best_model(folder, run_study):
+    models = ["random", {"name": "item_knn", "label": "knn"}]
+    source, split = {"events": "log.csv", "items": "films.csv"}, {"contexts": 1, "window": "7d"}
+    run = run_study(source=source, models=models, split=split, layouts={"top": 3})
+    events_of(("tonight", "i0", 41)).to_csv("log.csv", mode="a", header=False, index=False)
+    said = recommend("--user tonight")
+    assert f"Model: knn (the best by ndcg in run {run.id})" in said
+    assert said.count("because you liked =Title 0") == 3
+    assert recommend("log.csv --user tonight") == said
+    (folder / "study.yaml").write_text(json.dumps({"source": source, "models": ["random"]}))
+    assert recommend("study.yaml --user tonight").count("drawn at random") == 25
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--user u1", "has no run to take the source from"),
+        ("log.csv", "either --user ID, or --all FILE"),
+        ("log.csv --user nobody", 'no user "nobody"'),
+        ("log.csv --user u1 --model poplar", 'Did you mean "popular"'),
+        ("log.csv --user u1 --page", "no page"),
+        ("log.csv --all lists.xlsx", "must end in .csv or .parquet"),
+        ("log.csv --all log.csv", "would replace a file of the source"),
+    ],
+)
+def test_bad_usage_is_explained(folder, line, message):
+    with pytest.raises(InputError, match=message):
+        recommend(line)
+
+
+def test_a_failing_model_is_named(folder):
+    (folder / "study.yaml").write_text("source: log.csv\nmodels: [{name: python, path: 'm.py:M'}]")
+    with pytest.raises(ModelError, match=r'Model "python" failed.*no file'):
+        recommend("study.yaml --user u1")

@@ -1,0 +1,78 @@
+import pandas as pd
+import pytest
+
+from recsys.errors import InputError
+from recsys.models.content import Content
+from recsys.models.ease import Ease
+from recsys.models.item_knn import ItemKnn
+from recsys.models.most_liked import MostLiked
+from recsys.models.previous_content import PreviousContent
+from recsys.models.scouts import Scouts
+from recsys.models.suggestions import FALLBACK, all_known, suggest
+from recsys.models.watchlist import Watchlist
+from recsys.quality.frames import log_from_frames
+from recsys.serving.layouts import Layouts
+from tests.logs import day, events_of
+
+LIKES = {"u": "xa", "v": "ab", "w": "xab", "y": "c", "z": "x"}
+ROWS = [(user, item, at) for user, items in LIKES.items() for at, item in enumerate(items)]
+EVENTS = events_of(*ROWS, ("u", "b", 0, "bookmark"))
+ITEMS = pd.DataFrame(
+    {
+        "item_id": list("abcx"),
+        "title": ["Alien {0}", "Brazil", "Candide", ""],
+        "category": ["film", "film", "book", "film"],
+        "genres": ["Space", "Space", "Satire", "Noir"],
+    }
+)
+LINKS = pd.DataFrame({"user_id": ["u", "u", "lurker"], "scout_id": ["v", "w", "y"]})
+
+
+@pytest.fixture(scope="module")
+def past():
+    return all_known(log_from_frames(EVENTS, ITEMS, links=LINKS, like_above=5), False, day(9).value)
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (PreviousContent(), "after Alien {0}"),
+        (ItemKnn(), "because you liked Alien {0}"),
+        (ItemKnn(rerank={"diversity": 0.1}), "because you liked Alien {0}"),
+        (Ease(), "because you liked Alien {0}"),
+        (Scouts(), "liked by 2 scouts"),
+        (Watchlist(), "on your watchlist"),
+        (Content(), "similar to what you liked, through the genre Space"),
+    ],
+)
+def test_an_item_has_its_reason_and_a_filler_is_called_one(model, reason, past):
+    table, _ = suggest(model, past, Layouts(), ["u"])
+    rows = table[["rank", "title", "reason"]].to_numpy().tolist()
+    assert rows == [[1, "Brazil", reason], [2, "Candide", FALLBACK]]
+
+
+def test_everyone_is_served_and_the_last_event_counts(past):
+    table, _ = suggest(MostLiked(), past, Layouts(top=1))
+    assert list(table.user_id) == ["lurker", *LIKES]
+    assert table.reason[1] == "likes in the last 30d: 2"
+
+
+def test_ranks_on_a_page_start_again_on_each_shelf(past):
+    table, _ = suggest(Scouts(), past, Layouts(per_category=2), ["lurker"], page=True)
+    assert table[["category", "rank", "item_id", "reason"]].to_numpy().tolist() == [
+        ["film", 1, "a", FALLBACK],
+        ["film", 2, "x", FALLBACK],
+        ["book", 1, "c", "liked by 1 scout"],
+    ]
+
+
+def test_only_what_is_available_today_is_shown():
+    items = ITEMS.assign(available_from=[day(0), day(5), day(20), day(0)])
+    items["available_until"] = [day(5), pd.NaT, pd.NaT, pd.NaT]
+    past = all_known(log_from_frames(EVENTS, items, like_above=5), False, day(9).value)
+    assert list(suggest(MostLiked(), past, Layouts(), ["y"])[0].item_id) == ["x", "b"]
+
+
+def test_an_unknown_user_is_refused(past):
+    with pytest.raises(InputError, match='no user "U".*such as "u"'):
+        suggest(MostLiked(), past, Layouts(), ["u", "U"])

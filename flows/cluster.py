@@ -15,7 +15,7 @@ from recsys.errors import InputError, RecsysError
 from tasks import loading, progress
 from tasks.stage import Job, refuse_other_code, running_code
 
-WAIT_SECONDS = 60
+CONNECT_SECONDS, WAIT_SECONDS = 15, 60
 MOST_LOCAL_WORKERS = 4
 
 
@@ -53,7 +53,7 @@ def spread(job: Job, address: str | None) -> Iterator[None]:
 
 def _where(address: str) -> dict[str, Any]:
     if address != "local":
-        return {"address": address, "client_kwargs": {"timeout": 15}}
+        return {"address": address, "client_kwargs": {"timeout": CONNECT_SECONDS}}
     workers = min(thread_count(), MOST_LOCAL_WORKERS)
     cluster = {
         "n_workers": workers,

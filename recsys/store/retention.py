@@ -22,8 +22,6 @@ from recsys.store.runs import ID, MANIFEST, REPORT, list_runs, stage_folder
 from recsys.store.workspace import Workspace
 
 _KEY = re.compile("[0-9a-f]{32}")
-_COSTLY = ("tune", "personalize")
-"""Stages that took hours or money, and are never removed."""
 _SNAPSHOTS = ("events.parquet", "items.parquet", "users.parquet")
 
 
@@ -88,7 +86,7 @@ def _used(workspace: Workspace, manifest: dict[str, Any]) -> Iterator[Path]:
 def _written(workspace: Workspace) -> Iterator[tuple[Path, set[Path]]]:
     """Each folder that may be emptied, with the files that the product may have put there."""
     for folder in workspace.stages.glob("*/*/"):
-        if _KEY.fullmatch(folder.name) and not folder.parent.name.startswith(_COSTLY):
+        if _KEY.fullmatch(folder.name):
             yield folder, {*stages.files_in(folder), *_temporary(folder)}
     for folder in workspace.downloads.glob("*/"):
         if _KEY.fullmatch(folder.name):

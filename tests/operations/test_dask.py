@@ -1,0 +1,99 @@
+import json
+import os
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from contextvars import copy_context
+from subprocess import DEVNULL
+
+import pytest
+
+from recsys.errors import InputError
+from tests.operations.helpers import (
+    assert_same_metrics,
+    fitting,
+    held_model,
+    runs_in,
+    started,
+    until,
+    write_study,
+)
+
+pytest.importorskip("prefect_dask")
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    """The address of a real scheduler, with two workers in processes of their own."""
+    from distributed import Client
+
+    file = tmp_path_factory.mktemp("dask") / "scheduler.json"
+    common = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            line = *arguments, *common, "--scheduler-file", file
+            stack.enter_context(started("dask", *line, cwd=file.parent, stdout=DEVNULL))
+
+        start("scheduler", "--port", 0)
+        for _ in range(2):
+            start("worker", "--no-nanny", "--nthreads", 1)
+        until(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=300)
+        yield address
+
+
+def test_a_worker_with_other_code_is_refused(
+    scheduler, tiny_study, evaluate_file, tmp_path, monkeypatch
+):
+    from tasks import stage
+
+    monkeypatch.setattr(stage, "versions", lambda: {"numpy": "0.1"})
+    with pytest.raises(InputError, match=r"A Dask worker has numpy .* this command has 0\.1"):
+        evaluate_file(tiny_study, tmp_path, dask=scheduler)
+    assert not list(tmp_path.glob("stages/recommend/*"))
+
+
+def test_the_metrics_are_those_of_a_local_run_though_a_worker_is_killed(
+    scheduler, evaluate_file, tmp_path
+):
+    held = tmp_path / "held"
+    study = write_study(tmp_path, models=["popular", "item_knn", held_model(held)])
+    with ThreadPoolExecutor(1) as pool:
+        spread = pool.submit(
+            copy_context().run, evaluate_file, study, tmp_path / "dask", dask=scheduler
+        )
+        try:
+            until(lambda: fitting(held) or spread.done())
+            assert not spread.done(), spread.result()
+            victim = fitting(held)[0]
+            assert victim != os.getpid()
+            os.kill(victim, signal.SIGKILL)
+        finally:
+            (held / "go").touch()
+        run = spread.result()
+    assert len(fitting(held)) == 2
+    assert_same_metrics(run, evaluate_file(study, tmp_path / "local"))
+
+
+def test_a_local_cluster_gives_the_same_metrics(command, tiny_study, clean_run, tmp_path):
+    done = command("evaluate", tiny_study, "--out", tmp_path, "--dask", "local")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Dask workers: " in done.stdout
+    assert_same_metrics(*runs_in(tmp_path), clean_run)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(
+    tiny_study, evaluate_file, tmp_path, monkeypatch
+):
+    from flows import cluster
+    from recsys.errors import RecsysError
+
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(RecsysError, match="No Dask scheduler answers at"):
+            evaluate_file(tiny_study, tmp_path, dask=f"127.0.0.1:{closed.getsockname()[1]}")

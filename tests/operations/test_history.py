@@ -1,0 +1,123 @@
+"""`recsys runs`, `show` and `clean`, on a workspace that has been moved since its two runs."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from flows.cli import app
+from recsys.errors import InputError
+from tests.logs import random_log
+from tests.operations.helpers import runs_in, write_study
+
+
+@pytest.fixture(scope="module")
+def out(evaluate_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("history")
+    evaluate_file(write_study(folder), folder / "first")
+    with (folder / "log.csv").open("a") as log:
+        log.write("007,=1+1,2021-08-03 12:00:00+00:00,9,review\n")
+    models = ["popular", {"name": "most_liked", "period": "7d"}]
+    evaluate_file(write_study(folder, models=models), folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+def recsys(out, *arguments):
+    line = [*map(str, arguments), "--out", str(out)]
+    return CliRunner().invoke(app, line, catch_exceptions=False).output
+
+
+def exported(out, folder, *arguments):
+    recsys(out, "show", *arguments, "--export", folder / "table.parquet")
+    return pd.read_parquet(folder / "table.parquet")
+
+
+def test_runs_are_listed_with_their_leader_and_without_heavy_imports(out):
+    heavy = "print(*{'numba', 'prefect', 'recsys.study', 'scipy'} & {*sys.modules}, end='')"
+    script = f"import sys; from flows.cli import app; app(standalone_mode=False); {heavy}"
+    line = [sys.executable, "-c", script, "runs", "--out", out]
+    _, *rows = subprocess.check_output(line, text=True).splitlines()
+    for row, run in zip(rows, runs_in(out), strict=True):
+        pooled = "context == segment == 'all' and layout == 'top' and metric == 'ndcg'"
+        best = run.frame("metrics").query(pooled).nlargest(1, "value").iloc[0]
+        assert row.startswith(run.id) and f"{best.model}, ndcg {best.value:.4f}" in row
+
+
+def test_what_changed_between_two_runs(out):
+    said = recsys(out, "runs", runs_in(out)[0].id[-9:], "latest")
+    assert "log.csv changed" in said and "items.csv" not in said
+    assert "context 2021-08-02.test_users" in said and "context 2021-07-26" not in said
+    assert "models.most_liked.period: 30d -> 7d" in said and "Code: no change" in said
+    assert re.search(r"most_liked +top +ndcg +0\.\d+ +0\.\d+ +-?0\.\d+", said)
+    assert recsys(out, "runs", "latest").count("no change") == 4
+    with pytest.raises(InputError, match='2 runs match "2"'):
+        recsys(out, "runs", "2")
+
+
+def test_the_log_is_shown_with_its_own_ids_and_titles(out, tmp_path):
+    events, (log, _) = exported(out, tmp_path, "ingest", "--run", "previous"), random_log()
+    rows = ["user_id", "item_id", "timestamp"]
+    assert set(events[rows].itertuples(index=False)) == set(log[rows].itertuples(index=False))
+    assert (events.title == "Title " + events.item_id.str[1:]).all()
+    assert (events.like == (events.rating > 5)).all()
+    recsys(out, "show", "events", "--user", "007", "--export", tmp_path / "one.csv")
+    assert (tmp_path / "one.csv").read_text().splitlines()[1].startswith("007,'=1+1,")
+
+
+def test_lists_can_be_picked_by_context_model_and_user(out, tmp_path):
+    picks = "--context", "2021-08-02", "--model", "popular", "--user", "007"
+    lists = exported(out, tmp_path, "lists", *picks).query("layout == 'top'")
+    assert list(lists["rank"]) == list(range(1, 26)) and set(lists.model) == {"popular"}
+    assert lists.title.iloc[0] in recsys(out, "show", "lists", *picks, "--rows", 1)
+    with pytest.raises(InputError, match="no rows"):
+        recsys(out, "show", "lists", "--model", "als")
+
+
+def test_every_table_can_be_shown(out):
+    names = recsys(out, "show").split()
+    assert {"metrics", "ingest.rejected", "split.segments", "measure.top"} <= set(names)
+    for name in names:
+        header = recsys(out, "show", name, "--rows", 1).splitlines()[0].split()
+        assert header and not {"user", "item", "scout"} & set(header), name
+
+
+def test_cleaning_keeps_the_latest_run_whole_and_every_runs_metrics(out, tmp_path):
+    copy = shutil.copytree(out, tmp_path / "copy")
+    assert "Removed 0 files" in recsys(copy, "clean")
+    assert "Removed 0 files" not in recsys(copy, "clean", "--keep", 1)
+    for table in ("events", "lists", "measure"):
+        assert recsys(copy, "show", table) == recsys(out, "show", table)
+    assert recsys(copy, "runs", "previous") == recsys(out, "runs", "previous")
+    with pytest.raises(InputError, match="cleaned away"):
+        recsys(copy, "show", "events", "--run", "previous")
+
+
+def test_retention_is_applied_after_each_run(out, evaluate_file, tmp_path):
+    copy = shutil.copytree(out, tmp_path / "copy")
+    run = evaluate_file(write_study(out.parent, retention={"runs": 1}), copy)
+    needed = {Path(stage["path"]).parent for stage in run.manifest()["stages"] if stage["path"]}
+    assert set(copy.glob("stages/*/*")) == needed and len(runs_in(copy)) == 3
+
+
+def test_a_run_of_a_newer_format_stops_an_evaluation(out, evaluate_file, tmp_path):
+    copy = shutil.copytree(out, tmp_path / "copy")
+    (runs_in(copy)[-1].folder / "manifest.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade recsys"):
+        evaluate_file(write_study(out.parent), copy)
+
+
+def test_the_manuals_examples_run(out, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    copy = shutil.copytree(out, tmp_path / "copy")
+    manual = (Path(__file__).parents[2] / "docs/workspace.md").read_text(encoding="utf-8")
+    examples = re.findall(r"^recsys (.*)", manual, re.MULTILINE)
+    assert len(examples) >= 6
+    for example in examples:
+        assert "Usage:" not in recsys(copy, *shlex.split(example, comments=True))

@@ -1,0 +1,74 @@
+import threading
+import time
+
+import pytest
+
+from recsys.errors import InputError, RecsysError
+from recsys.redaction import with_secrets, without_secrets
+from recsys.store.locks import if_free
+from recsys.study_file import load_study
+from tests.operations.helpers import runs_in, write_study
+
+
+@pytest.fixture
+def nightly(prefect_server):
+    from flows.nightly import nightly
+
+    return nightly
+
+
+def test_a_night_is_skipped_while_another_holds_the_workspace(nightly, tiny_study, tmp_path):
+    with if_free(tmp_path / "locks/nightly.lock"):
+        state = nightly(str(tiny_study), str(tmp_path), return_state=True)
+    assert state.name == "Skipped" and not runs_in(tmp_path)
+
+
+def test_a_night_scrapes_first_and_evaluates_even_if_that_fails(nightly, tmp_path):
+    study = write_study(tmp_path, scrape={"usernames": ["ada"], "endpoint": "not an address"})
+    with pytest.raises(RecsysError, match=r"scrape\.endpoint"):
+        nightly(str(study), str(tmp_path / "out"))
+    assert len(runs_in(tmp_path / "out")) == 1
+
+
+@pytest.mark.parametrize(("key", "value"), [("cron", "nightly"), ("timezone", "Paris")])
+def test_a_wrong_schedule_is_named(tmp_path, key, value):
+    from flows.deployments import night_of
+
+    study = load_study(write_study(tmp_path, schedule={key: value}))
+    with pytest.raises(InputError, match=f'study.yaml: schedule.{key}: .*"{value}"'):
+        night_of(study, "study.yaml")
+
+
+def test_a_secret_goes_back_only_into_the_url_that_it_came_from():
+    original = {
+        "a": "https://u:p@h/x?table=a",
+        "b": "https://u:p@h/x?table=b",
+        "q": "select 'a://b@'",
+    }
+    form = without_secrets(original)
+    assert form == {"a": "https://h/x", "b": "https://h/x", "q": original["q"]}
+    edited = {"b": "https://other/x"}
+    assert with_secrets(form | edited, original) == original | edited
+
+
+def test_waiting_for_the_cores_is_not_counted(monkeypatch):
+    from tasks import progress
+    from tasks.cores import CORES
+
+    clock, works, paused = [0.0], [], threading.Event()
+
+    def stage():
+        with progress.working("recommend") as work, CORES:
+            clock[0] += 2
+        works.append(work)
+
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(
+        progress.logger, "debug", lambda *_, extra: "ended" in extra and paused.set()
+    )
+    with CORES:
+        (thread := threading.Thread(target=stage)).start()
+        assert paused.wait(60)
+        clock[0] += 100
+    thread.join()
+    assert works[0].seconds == 2

@@ -1,0 +1,275 @@
+"""One `recsys serve`, started from a folder that has its own `flows/` and `tasks.py`."""
+
+import os
+import re
+import shutil
+import signal
+import stat
+import threading
+from collections import Counter
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
+
+import httpx
+import psutil
+import pytest
+
+from tests.operations.helpers import (
+    alive,
+    family,
+    fitting,
+    held_model,
+    runs_in,
+    started,
+    until,
+    watching_the_network,
+    write_study,
+)
+
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+class Api(httpx.Client):
+    def __init__(self, address, password):
+        super().__init__(base_url=address, auth=tuple(password.split(":")), timeout=120)
+        token = self.get("/api/csrf-token", params={"client": "test"}).json()["token"]
+        self.headers.update({"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": "test"})
+
+    def ask(self, path, **body):
+        return self.post(f"/api/{path}", json=body).raise_for_status().json()
+
+    def deployment(self, flow):
+        return self.get(f"/api/deployments/name/{flow}/recsys").raise_for_status().json()["id"]
+
+    def start(self, flow):
+        return self.ask(f"deployments/{self.deployment(flow)}/create_flow_run")["id"]
+
+    def ended(self, run):
+        def final():
+            found = self.get(f"/api/flow_runs/{run}").json()
+            return found if found["end_time"] else threading.Event().wait(0.3)
+
+        return until(final)
+
+    def latest(self):
+        return self.ask("flow_runs/filter", sort="END_TIME_DESC", limit=1, flow_runs=_ENDED)[0]
+
+
+_ENDED = {"end_time": {"is_null_": False}}
+
+
+@contextmanager
+def serving(folder, env=None):
+    log, out = folder / "serve.log", folder / "out"
+    line = "serve", "study.yaml", "--out", "out", "--port", 0
+    with log.open("w") as file, started("recsys", *line, cwd=folder, env=env, stdout=file) as run:
+        until(lambda: "Prefect UI" in log.read_text() or run.poll() is not None)
+        assert run.poll() is None, log.read_text()
+        address = re.search(r"Prefect UI: (\S+)", log.read_text())[1]
+        password = (out / "server/password").read_text().strip()
+        with Api(address, password) as api:
+            yield SimpleNamespace(
+                process=run, address=address, password=password, api=api, out=out, log=log
+            )
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """Rewrites the study, whose catalogue is at a URL that needs a token."""
+    folder = tmp_path_factory.mktemp("served")
+
+    class Guarded(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            super().do_GET() if self.path.endswith("?token=hunter2") else self.send_error(403)
+
+    (folder / "flows").mkdir()
+    for name in ("flows/__init__.py", "tasks.py"):
+        (folder / name).write_text("raise SystemExit('the wrong module')")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=folder)) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        items = f"http://127.0.0.1:{site.server_port}/items.csv?token=hunter2"
+        schedule = {"cron": "30 4 29 2 *", "timezone": "Asia/Tokyo"}
+        source = {"events": "log.csv", "items": items}
+        yield partial(write_study, folder, source=source, schedule=schedule)
+        site.shutdown()
+
+
+@pytest.fixture(scope="module")
+def server(study):
+    folder = study().parent
+    with serving(folder, watching_the_network(folder / "watch")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def report(server, study, command):
+    """The path of the report of a run from the command line."""
+    done = command("evaluate", study(), "--out", server.out)
+    assert (done.returncode, done.stderr) == (0, "")
+    return f"/reports/{runs_in(server.out)[-1].id}/report.html"
+
+
+def test_a_command_finds_the_server_and_cached_stages_show_with_their_artifacts(
+    server, report, study, command
+):
+    assert command("evaluate", study(), "--out", server.out).returncode == 0
+    ours = {"flow_run_id": {"any_": [server.api.latest()["id"]]}}
+
+    def tasks():
+        found = server.api.ask("task_runs/filter", task_runs=ours)
+        states = {task["name"]: task["state_name"] for task in found}
+        return found if states.get("write the report") == "Completed" else None
+
+    named = {task["name"]: task for task in until(tasks)}
+    lists = named["recommend with popular at 2021-08-02"]
+    artifacts = Counter(
+        one["task_run_id"] for one in server.api.ask("artifacts/filter", artifacts=ours)
+    )
+    assert lists["state_name"] == named["read the log"]["state_name"] == "Cached"
+    assert all(artifacts[task["id"]] for task in named.values())
+
+
+def test_it_is_closed_to_all_but_its_owner(server, report):
+    (_, prefect, *_) = family(server.process)
+    listening = [one for one in prefect.net_connections() if one.status == psutil.CONN_LISTEN]
+    assert {one.laddr.ip for one in listening} == {"127.0.0.1"}
+    assert stat.S_IMODE((server.out / "server/password").stat().st_mode) == 0o600
+    assert stat.S_IMODE((server.out / "server").stat().st_mode) == 0o700
+    for path in ("/api/admin/settings", report):
+        assert httpx.get(server.address + path).status_code == 401
+        assert httpx.get(server.address + path, auth=("recsys", "wrong")).status_code == 401
+    no_csrf_token = httpx.post(f"{server.address}/api/flows/filter", auth=server.api.auth)
+    assert no_csrf_token.status_code == 403
+    foreign = {"Origin": "http://other.example", "Access-Control-Request-Method": "POST"}
+    preflight = server.api.options("/api/flows/filter", headers=foreign)
+    assert "access-control-allow-origin" not in preflight.headers
+    assert server.api.get(report, headers={"Host": "other.example"}).status_code == 400
+
+
+def test_reports_are_served_and_nothing_else_is(server, report):
+    page = server.api.get(report)
+    assert page.content == (server.out / report.replace("/reports", "runs")).read_bytes()
+    assert page.headers["content-security-policy"].startswith("sandbox")
+    others = report.replace("report.html", "manifest.json"), "/reports/%2e%2e/server/password"
+    assert [server.api.get(path).status_code for path in others] == [404, 404]
+
+
+def test_a_second_server_is_refused(server, command, tmp_path):
+    again = command("serve", "--out", server.out, "--port", 0)
+    assert again.returncode == 2 and f"already served at {server.address}" in again.stderr
+    taken = command("serve", "--out", tmp_path, "--port", server.address.rpartition(":")[2])
+    assert taken.returncode == 2 and "Choose another with --port" in taken.stderr
+
+
+def scheduled_nights(api):
+    runs = api.ask("flow_runs/filter", flow_runs={"state": {"type": {"any_": ["SCHEDULED"]}}})
+    return [datetime.fromisoformat(run["expected_start_time"]) for run in runs]
+
+
+def test_every_flow_is_registered_and_the_night_is_in_its_zone(server):
+    assert len({server.api.deployment(flow) for flow in ("evaluate", "nightly", "scrape")}) == 3
+    (nightly,) = server.api.ask("deployments/filter", flows={"name": {"any_": ["nightly"]}})
+    ((schedule, active),) = [(one["schedule"], one["active"]) for one in nightly["schedules"]]
+    assert (schedule["cron"], schedule["timezone"], active) == ("30 4 29 2 *", "Asia/Tokyo", True)
+
+
+@pytest.mark.skipif(shutil.which("chromium") is None, reason="chromium is not on the PATH")
+def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
+    from playwright.sync_api import expect, sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS
+        )
+        context, hosts = browser.new_context(), set()
+        context.set_default_timeout(120_000)
+        context.on("request", lambda request: hosts.add(httpx.URL(request.url[:99]).host))
+        page = context.new_page()
+        page.goto(server.address)
+        page.locator("input[type=password]").fill(server.password)
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/dashboard*")
+
+        page.goto(
+            f"{server.address}/deployments/deployment/{server.api.deployment('evaluate')}/run"
+        )
+        page.get_by_role("spinbutton", name="Top (Optional)").fill("7")
+        page.get_by_role("tab", name="trending", exact=True).last.click()
+        page.get_by_role("combobox").filter(has_text="ndcg").first.click()
+        page.get_by_role("option", name="recall", exact=True).click()
+        expect(page.get_by_text("Items in the top list, categories mixed.")).to_be_visible()
+        expect(page.locator(".cm-editor")).to_have_count(0)
+        with page.expect_response("**/create_flow_run") as created:
+            page.get_by_role("button", name="Submit").click()
+        flow_run = server.api.ended(created.value.json()["id"])
+        assert flow_run["state_name"] == "Completed", flow_run["state"]["message"]
+        run = runs_in(server.out)[-1]
+        study = run.manifest()["study"]
+        assert (study["layouts"]["top"], study["metric"]) == (7, "recall")
+        assert [model["name"] for model in study["models"]] == ["popular", "trending"]
+
+        page.goto(f"{server.address}/runs/flow-run/{flow_run['id']}")
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_role("link", name=re.compile(r"\breport\b")).first.click()
+        with context.expect_event("response", lambda one: "/reports/" in one.url) as opened:
+            page.locator(f"a[href$='/reports/{run.id}/report.html']").first.click()
+        assert opened.value.status == 200
+        expect(opened.value.frame.get_by_text("trending").first).to_be_visible(timeout=60_000)
+        browser.close()
+    assert hosts - {""} == {"127.0.0.1"}
+
+
+def test_nights_never_overlap_and_each_reads_the_study_afresh(server, report, study):
+    study(title="Tonight")
+    started_together = [server.api.start("nightly") for _ in range(2)]
+    nights = sorted(map(server.api.ended, started_together), key=lambda run: run["start_time"])
+    assert [night["state_name"] for night in nights] == ["Completed"] * 2
+    assert all(one["end_time"] <= later["start_time"] for one, later in pairwise(nights))
+    assert [run.manifest()["study"]["title"] for run in runs_in(server.out)[-2:]] == ["Tonight"] * 2
+
+
+def test_ctrl_c_stops_everything_and_nothing_was_sent_or_leaked(server, study):
+    folder = server.out.parent
+    study(models=[held_model(folder / "held")])
+    server.api.start("nightly")
+    until(lambda: fitting(folder / "held"))
+    members = family(server.process)
+    os.killpg(server.process.pid, signal.SIGINT)
+    assert server.process.wait(timeout=120) == 0
+    until(lambda: not any(map(alive, members)), seconds=30)
+    assert len(members) >= 3 and not (server.out / "server/address").exists()
+    assert set((folder / "watch/hosts").read_text().split()) == {"127.0.0.1"}
+    secrets = b"hunter2", server.password.encode()
+    for file in [server.log, *server.out.glob("server/prefect.db*"), *server.out.glob("runs/*/*")]:
+        assert not any(secret in file.read_bytes() for secret in secrets), file
+
+
+def test_a_restart_resumes_the_schedule_and_sigterm_stops_it(server, study):
+    server.process.kill()
+    server.process.wait()
+    file = study(schedule={"cron": "30 4 * * *", "timezone": "Asia/Tokyo"})
+    with serving(file.parent) as again:
+        assert again.password == server.password
+        running = {"state": {"type": {"any_": ["RUNNING", "CANCELLING"]}}}
+        assert again.api.ask("flow_runs/count", flow_runs=running) == 0
+        nights = until(lambda: scheduled_nights(again.api) or threading.Event().wait(0.3))
+        assert {f"{night.astimezone(ZoneInfo('Asia/Tokyo')):%H:%M}" for night in nights} == {
+            "04:30"
+        }
+        members = family(again.process)
+        again.process.terminate()
+        assert again.process.wait(timeout=120) == 0
+        until(lambda: not any(map(alive, members)), seconds=30)
+    assert "Traceback" not in again.log.read_text()

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from recsys.errors import InputError
 
@@ -63,12 +64,19 @@ def _words(header: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare).casefold())
 
 
+@lru_cache(maxsize=2**16)
+def _gist(header: str) -> tuple[str, str]:
+    """A header and its last word, without a closing remark such as "(UTC)"."""
+    words = _words(re.sub(r"[(\[].*[)\]]\s*\*?$", "", header[:200]))
+    return "".join(words), "".join(words[-1:])
+
+
 def _matches(name: str, header: str) -> bool:
-    header = re.sub(r"\s*[(\[].*[)\]]\s*\*?$", "", header)
+    whole, last = _gist(header)
     if not name.startswith("*"):
-        return plain(header) == name
+        return whole == name
     others = _NOT_EVENT_TIMES if name in TIME else _NOT_OWN_SCORES
-    return _words(header)[-1:] == [name[1:]] and not others.search(plain(header))
+    return last == name[1:] and not others.search(whole)
 
 
 @dataclass(frozen=True)

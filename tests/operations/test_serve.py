@@ -7,7 +7,7 @@ import signal
 import stat
 import threading
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -79,7 +79,7 @@ def serving(folder, env=None):
         assert run.poll() is None, log.read_text()
         address = re.search(r"Prefect UI: (\S+)", log.read_text())[1]
         password = (out / "server/password").read_text().strip()
-        with Api(address, password) as api:
+        with closing(Api(address, password)) as api:
             yield SimpleNamespace(
                 process=run, address=address, password=password, api=api, out=out, log=log
             )

@@ -15,12 +15,14 @@ import pytest
 import yaml
 
 from recsys.errors import InputError, ModelError
+from recsys.personalize.patience import TRIES
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from recsys.study_file import build_study, read_options
 from tests.conftest import REPOSITORY
 from tests.logs import random_log
 from tests.personalize.shop import ROLE, order_for, small_context
+from tests.personalize.standin import Fault
 
 
 @pytest.fixture
@@ -77,7 +79,15 @@ def test_consent_is_needed_once_and_outlives_the_stages(aws, study, run_study, t
         run_study(**allowed(study, 1))
     assert not aws.calls and aws.left() == []
 
+    throttled = iter(range(2 * TRIES))
+
+    def outlast_the_quick_tries(operation):
+        if operation == "CreateBatchInferenceJob" and next(throttled, None) is not None:
+            raise Fault("Throttling")
+
+    aws.before = outlast_the_quick_tries
     first = run_study(**allowed(study, 2))
+    assert aws.created["SolutionVersion"] == aws.created["BatchInferenceJob"] == 2
     lists = pd.read_parquet(stage(first, "recommend", "personalize")["path"])
     calls = aws.calls.total()
     shutil.rmtree(tmp_path / "workspace" / "stages")

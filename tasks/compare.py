@@ -41,14 +41,8 @@ def compare(job: Job, results: Results) -> State[Stage]:
 
 
 def question_of(job: Job, results: Results) -> Question:
-    study, measured = job.study, {stage.model for stage in results.named("measure")}
-    return Question(
-        models=[model.title for model in study.models if model.title in measured],
-        baseline=str(study.baseline),
-        metric=study.metric,
-        unpersonalised=[model.title for model in study.models if not model.personalised],
-        dated=all(context.cut.pivot is not None for context in results.contexts),
-    )
+    measured = [str(stage.model) for stage in results.named("measure")]
+    return job.study.question(measured, dated=results.contexts[0].cut.pivot is not None)
 
 
 def _board(metrics: pd.DataFrame, question: Question) -> str:

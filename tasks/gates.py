@@ -1,8 +1,11 @@
 """Check the gates, and once the report is written, fail the run if one of them did."""
 
+from inspect import iscoroutine
+
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
 from prefect.states import State
+from prefect.utilities.asyncutils import run_coro_as_sync
 
 from recsys.errors import GateError
 from recsys.metrics.measure import EVERYONE
@@ -38,8 +41,7 @@ def enforce_gates(job: Job, results: Results, run: Run) -> None:
     if slug := job.study.gates.notify:
         body = "\n".join([*failed, f"Report: {run.report}"])
         try:
-            with (block := _block(slug)).raise_on_failure():
-                block.notify(body, f"{job.study.title or 'recsys'}: {subject.lower()}")
+            _send(_block(slug), f"{job.study.title or 'recsys'}: {subject.lower()}", body)
         except Exception as error:
             # The error's text may hold the webhook's secret address.
             progress.say(f"gates.notify: {slug} did not deliver ({type(error).__name__}).")
@@ -73,6 +75,13 @@ def _check_block(job: Job) -> list[str]:
                 f"({type(error).__name__}), so nobody is told of a failure. Save one under Blocks."
             ]
     return []
+
+
+def _send(block: NotificationBlock, subject: str, body: str) -> None:
+    """Prefect's own blocks send at once; the interface that others follow is asynchronous."""
+    with block.raise_on_failure():
+        if iscoroutine(sending := block.notify(body, subject)):
+            run_coro_as_sync(sending)
 
 
 def _block(slug: str) -> NotificationBlock:

@@ -3,12 +3,16 @@
 import pandas as pd
 from prefect.states import State
 
+from recsys.errors import InputError, ModelError
+from recsys.models.elsewhere import TrainedElsewhere
+from recsys.models.model import Model
+from recsys.models.own.model import Python
 from recsys.serving.layouts import TOP
-from recsys.store.files import file_digest
 from recsys.store.stages import Output, Stage
 from recsys.verdicts.personas import joined, persona_likes, persona_pages
 from tasks import markdown
 from tasks.loading import CORES
+from tasks.recommend import reads_of
 from tasks.results import Results
 from tasks.stage import Job, run_stage, stage_task
 
@@ -22,7 +26,7 @@ def check_personas(job: Job, ingested: Stage) -> None:
 @stage_task("recommend to the personas")
 def personas(job: Job, results: Results) -> State[Stage]:
     study, working = job.study, {stage.model for stage in results.named("recommend")}
-    models = [model for model in study.models if model.title in working and model.name != "lists"]
+    models = [model for model in study.models if model.title in working and _fits_here(model)]
 
     def compute() -> Output:
         names, pages, notes = [persona.name for persona in study.personas], [], []
@@ -33,8 +37,8 @@ def personas(job: Job, results: Results) -> State[Stage]:
             for model in models:
                 try:
                     pages.append(persona_pages(model, past, names, study.layouts))
-                except Exception as error:
-                    notes.append(f'Model "{model.title}" has no page for the personas: {error}')
+                except (ModelError, InputError) as error:
+                    notes.append(str(error))
         if not pages:
             return Output({}, markdown.page("Personas", notes=notes), notes=notes)
         table = pd.concat(pages)
@@ -43,7 +47,10 @@ def personas(job: Job, results: Results) -> State[Stage]:
         artifact = markdown.page("Personas", shown, notes=notes)
         return Output({"persona_pages": table, "personas": likes}, artifact, notes=notes)
 
-    files = [model.depends_on() for model in models]
-    reads = [job.run_id if some is None else [*map(file_digest, some)] for some in files]
+    reads = [reads_of(job, model) for model in models]
     inputs = results.log.digest, study.personas, study.repeats, study.layouts, models, reads
     return run_stage(job, "personas", "verdicts", inputs, compute)
+
+
+def _fits_here(model: Model) -> bool:
+    return isinstance(model, Python) or not isinstance(model, TrainedElsewhere)

@@ -6,6 +6,7 @@ from recsys.store.keys import digest
 from recsys.store.stages import Output, Stage
 from recsys.verdicts.segments import Segments, attribute_groups, segments_of
 from tasks import markdown
+from tasks.ingest import stored_column
 from tasks.loading import CORES, ContextRef, shared
 from tasks.stage import Job, run_stage, stage_task
 
@@ -45,8 +46,12 @@ def split(job: Job, context: ContextRef) -> State[Stage]:
 
 
 def _attribute_groups(ingested: Stage, options: Segments) -> dict[str, list]:
-    key = digest(ingested.files["users"], options)
-    return shared("attributes", key, lambda: attribute_groups(ingested.frame("users"), options))
+    def settle() -> dict[str, list]:
+        users = ingested.frame("users")
+        actors = stored_column(ingested, "user") if len(users.columns) > 1 else None
+        return attribute_groups(users, options, actors)
+
+    return shared("attributes", digest(ingested.digest, options), settle)
 
 
 def _undated_notes(columns: list[str]) -> list[str]:

@@ -140,7 +140,8 @@ def _fresh(max_age: str, age: int | None) -> Outcome:
 def _floor(floor: Floor, model: str, night: Night) -> Iterator[Outcome]:
     metric, segment = floor.metric or night.question.metric, floor.segment
     rows = _rows(night.metrics, model=model, metric=metric, segment=segment, context=POOLED)
-    layout = floor.layout or (TOP if TOP in {*rows.layout} else next(iter(rows.layout), TOP))
+    layouts: list[str] = [*rows.layout]
+    layout = floor.layout or (layouts[0] if layouts and TOP not in layouts else TOP)
     value = _rows(rows, layout=layout).value.astype(float).mean()
     what = metric + (f" on {layout}" * (layout != TOP)) + _where(segment)
     for limit, sign, word in [(floor.at_least, 1, "least"), (floor.at_most, -1, "most")]:

@@ -1,4 +1,4 @@
-"""Personas: made-up people, and what each model would show them today."""
+"""Personas: made-up people, and what each model would show them at the end of the log."""
 
 from dataclasses import replace
 
@@ -9,10 +9,11 @@ from pydantic import Field
 from recsys.errors import InputError
 from recsys.log import Events, Kind, Log
 from recsys.models.model import Model
+from recsys.models.run import blaming
+from recsys.models.suggestions import all_known
 from recsys.options import Options
 from recsys.serving.layouts import Layouts
 from recsys.serving.ranker import Ranker
-from recsys.splits.context import build_context
 from recsys.splits.training import Training
 
 _PREFIX = "persona: "
@@ -60,14 +61,15 @@ def joined(log: Log, likes: pd.DataFrame, repeats: bool) -> Training:
             for name, column in log.events.columns().items()
         }
     )
-    whole = replace(log, events=events, users=users)
-    return build_context(whole, "personas", events, events[:0], now + 1, repeats).past
+    return all_known(replace(log, events=events, users=users), repeats, now)
 
 
 def persona_pages(model: Model, past: Training, names: list[str], layouts: Layouts) -> pd.DataFrame:
     """`past` comes from `joined`."""
     page, users = layouts.page(past), np.arange(-len(names), 0, dtype=np.int32) + past.known_users
-    lists = Ranker(past, layouts.top, page).lists(model.fit(past), users)
+    ranker = Ranker(past, layouts.top, page)
+    with blaming(model, "the personas' pages"):
+        lists = ranker.lists(model.rerank.around(model.fit(past), ranker), users)
     shown = lists.to_tables(pd.Series(names), past.items.item_id, page)["lists"].to_pandas()
     return as_pages(shown, model.title, past.items, "persona")
 

@@ -33,10 +33,14 @@ class Segments(Options):
     """The sizes of history at which each next level of activity starts."""
 
 
-def attribute_groups(users: pd.DataFrame, options: Segments) -> dict[str, list[str] | list[float]]:
+def attribute_groups(
+    users: pd.DataFrame, options: Segments, actors: np.ndarray | None = None
+) -> dict[str, list]:
     """For each column to group by, its commonest values or the numbers at which ranges start.
 
-    They are settled once for a run, so that a label means the same in all its contexts.
+    A column of few values needs neither. `actors` is the user of each event, in order of time.
+    The groups come from the earliest events' users, and that span moves only when the log
+    doubles, so a label means the same in every context and from one night to the next.
     """
     columns = [name for name in users if name != "user_id"]
     for name in options.attributes or ():
@@ -46,7 +50,11 @@ def attribute_groups(users: pd.DataFrame, options: Segments) -> dict[str, list[s
     chosen = options.attributes
     if chosen is None:
         chosen = [name for name in columns if _tells_groups(users[name])][:MOST_ATTRIBUTES]
-    return {name: _groups(users[name].dropna(), options.most_values) for name in chosen}
+    early = users
+    if chosen and actors is not None:
+        span = 1 << max(len(actors) // 3, 1).bit_length() - 1
+        early = users.iloc[np.flatnonzero(np.bincount(actors[:span]))]
+    return {name: _groups(users[name], early[name], options.most_values) for name in chosen}
 
 
 def segments_of(
@@ -95,16 +103,16 @@ def _tells_groups(column: pd.Series) -> bool:
     return bool(counts.iloc[:20].sum() > counts.sum() / 2 and len(counts) <= counts.sum() / 2)
 
 
-def _groups(known: pd.Series, most: int) -> list:
+def _groups(column: pd.Series, early: pd.Series, most: int) -> list:
+    if column.nunique() <= most:
+        return []
+    known = (early if early.nunique() >= most else column).dropna()
     counts = known.value_counts().sort_index()
-    if len(counts) <= most:
-        return [_label(value) for value in counts.index]
     if not pd.api.types.is_numeric_dtype(known):
         commonest = counts.sort_values(ascending=False, kind="stable").index[: most - 1]
         return [_label(value) for value in commonest.sort_values()]
     ranges, values = min(most, 4), known.to_numpy(float)
     quantiles = np.quantile(values, np.arange(1, ranges) / ranges, method="higher")
-    # Round edges seldom move as users join, which keeps nights comparable and stages cached.
     edges = np.unique([float(f"{edge:.2g}") for edge in quantiles])
     if len(edges) < len(np.unique(quantiles)):
         edges = np.unique(quantiles)
@@ -118,7 +126,8 @@ def _grouped(column: pd.Series, groups: list) -> pd.Categorical:
         labels = [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
         codes = np.searchsorted(groups, column.to_numpy(float, na_value=np.nan), side="right")
     else:
-        labels = list(dict.fromkeys([*groups, OTHER]))
+        own = map(_label, column.dropna().drop_duplicates().sort_values())
+        labels = list(dict.fromkeys([*(groups or own), OTHER]))
         rows, values = pd.factorize(column, use_na_sentinel=False)
         found = pd.Index(labels).get_indexer([_label(value) for value in values])
         codes = np.where(found < 0, labels.index(OTHER), found)[rows]

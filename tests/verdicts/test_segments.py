@@ -64,3 +64,14 @@ def test_a_user_keeps_their_label_in_every_context(users):
         assert list(table.loc["u30", ["age", "users.history"]]) == ["(unknown)", "(unknown)"]
         assert (table.age["u14"], table.age["u39"]) == ("34 to under 47", "47 and over")
         assert table.town["u107"] == "(other)"
+
+
+def test_people_who_join_later_do_not_move_the_groups(users):
+    joiners = users.assign(user_id="new" + users.user_id, age=90, town="t9", scout=2)
+    actors, options = (
+        np.tile(np.arange(120), 4),
+        Segments(attributes=["age", "town", "scout"], most_values=3),
+    )
+    tonight = pd.concat([users, joiners]), options, np.r_[actors, 120:240]
+    assert attribute_groups(*tonight) == attribute_groups(users, options, actors)
+    assert attribute_groups(*tonight)["age"] == [34, 47]

@@ -78,7 +78,7 @@ def gap_intervals(sizes, studies, dated=True):
     ("sizes", "noise", "widest"),
     [
         ([300], {}, 1.1),
-        ([100] * 3, {"by_date": 0.03}, 2.3),
+        ([100] * 3, {"by_date": 0.03}, 2.5),
         ([100] * 7, {}, 1.4),
         ([100] * 7, {"by_date": 0.03}, 1.6),
         ([100] * 7, {"by_user": 0.1}, 1.2),

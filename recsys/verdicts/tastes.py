@@ -52,7 +52,7 @@ def learn_tastes(log: Log, events: Events, count: int, seed: int) -> Tastes | No
     liked, points = liked[points.any(1)], points[points.any(1)]
     if len(points) < 2 * FEWEST_MEMBERS:
         return None
-    means = _k_means(points, count, seed)
+    means = _k_means(points, min(count, len(traits) + 1) if traits else count, seed)
     sizes = np.bincount(means.labels_)
     kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= FEWEST_MEMBERS)]
     if len(kept) < 2:

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pandas as pd
@@ -19,6 +20,7 @@ from recsys.tuning.kept import Kept
 from recsys.tuning.objective import Objective
 from recsys.tuning.space import open_fields
 from recsys.tuning.tuned import tune, tune_with
+from tests.conftest import REPOSITORY
 from tests.logs import context_of, day, random_log
 
 EVENTS, ITEMS = random_log()
@@ -113,3 +115,10 @@ def test_kept_values_are_never_used_before_the_end_of_what_they_saw(tmp_path):
     kept.keep(late, 100)
     kept.keep(early, 20)
     assert [kept.usable_at(pivot) for pivot in (19, 20, 99, 100)] == [None, early, early, late]
+
+
+def test_the_manuals_notebook_example_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/tuning.md").read_text(), re.S)
+    names = {"context": context_of(EVENTS, 30)}
+    exec(code, names)
+    assert names["best"] == Rp3Beta(**names["tuned"].best.values)

@@ -73,5 +73,6 @@ class Blend(Scorer):
                 scores[owners(hidden.indptr), hidden.indices] = 0
             scores = scores[:, : self._past.catalogue_size]
             best = scores.max(axis=1, initial=_FAINTEST, keepdims=True)
-            parts[name] = scores * (np.float32(signal.weight) / best)
+            parts[name] = scores.clip(0)
+            parts[name] *= np.float32(signal.weight) / best
         return parts

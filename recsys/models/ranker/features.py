@@ -14,6 +14,17 @@ OfPairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 OWN_HALF_LIVES = {"own_likes": np.inf, "own_likes_lately": 2, "own_likes_this_season": 8}
 BANDS = 4
+COLDNESS = 2
+FOR_COLD_USERS = (
+    "likes",
+    "likes_lately",
+    "likes_of_newcomers",
+    "like_rate",
+    "growth",
+    "item_age",
+    "release_age",
+)
+"""With no history to go on, these count differently, and the regression needs a term for that."""
 
 
 class Features:
@@ -22,6 +33,7 @@ class Features:
         age = ((past.events.time[-1] - past.events.time) / scale).astype(np.float32)
         self._items = item_facts(past, age)
         self._users = user_facts(past, age, self._items)
+        self._typical = {name: _typical(values) for name, values in self._items.items()}
         self._pairs = _tastes(past, age) | (_own_likes(past, age) if past.repeats else {})
         for name, column in user_features(past, people).items():
             self._pairs[f"liked_by_same_{name}"] = _peers(past, column)
@@ -33,7 +45,17 @@ class Features:
         columns |= {name: values[users] for name, values in self._users.items()}
         for name in [name for name in self._items if f"usual_{name}" in self._users]:
             columns[f"unusual_{name}"] = abs(columns[name] - columns[f"usual_{name}"])
-        return columns | {name: of(users, items) for name, of in self._pairs.items()}
+        cold = np.exp(-COLDNESS * columns["history"])
+        for name in [name for name in FOR_COLD_USERS if name in self._items]:
+            columns[f"{name}_if_cold"] = cold * (columns[name] - self._typical[name])
+        return (
+            columns | {"cold": cold} | {name: of(users, items) for name, of in self._pairs.items()}
+        )
+
+
+def _typical(values: np.ndarray) -> float:
+    """Among the first items in fallback order, which are the usual candidates."""
+    return float(np.nan_to_num(pd.Series(values[:100]).mean()))
 
 
 def _lift(

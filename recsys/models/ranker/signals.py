@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from recsys.log import HOUR
 from recsys.models.again import Again
+from recsys.models.als import Als
 from recsys.models.content import Content
 from recsys.models.model import Model
 from recsys.models.rp3beta import Rp3Beta
@@ -32,7 +33,9 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
 
     signals = {
         TRENDING: Signal(Trending(half_life=windows(1)), 1),
-        "rp3beta": Signal(Rp3Beta(neighbours=100), 1),
+        # Pruned by columns it is weaker alone, but repeats less of what popularity already says.
+        "rp3beta": Signal(Rp3Beta(neighbours=100, prune="columns"), 1),
+        "als": Signal(Als(factors=24, epochs=5), 0.7),
     }
     if past.timed:
         recent = Rp3Beta(neighbours=100, half_life=windows(3), period=windows(15))

@@ -9,6 +9,7 @@ from flows.commands import (
     demo,
     evaluate,
     personalize,
+    profile,
     recommend,
     runs,
     score,
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(evaluate.evaluate)
+app.command()(profile.profile)
 app.command()(score.score)
 app.command()(split.split)
 app.command()(recommend.recommend)

@@ -103,7 +103,10 @@ def evaluate(
     plan = study.split.plan(log, repeats, time.time_ns())
     study = study.resolved(None, None, plan)
     check_contexts(study.models, plan.cuts, log.timezone)
-    dated, groups = plan.cuts[0].pivot is not None, attribute_groups(log.users, study.segments)
+    dated, groups = (
+        plan.cuts[0].pivot is not None,
+        attribute_groups(log.users, study.segments, log.events.user),
+    )
     notes = [*(f"{name} is {choice}." for name, choice in plan.choices.items()), *plan.notes]
     users, grouped, measured = {}, {}, {}
     for cut in plan.cuts:

@@ -53,7 +53,7 @@ def _answer(headline: Headline) -> Iterator[str]:
     else:
         yield (
             f"There is no clear winner. {headline.leader} leads with {score}, but is not clearly "
-            f"better than {_either(headline.tied)}."
+            f"better than {_listed(headline.tied, 'or')}."
         )
 
 
@@ -67,7 +67,8 @@ def _rivals(headline: Headline) -> Iterator[str]:
         if gap:
             roles.setdefault(gap, []).append(role)
     for gap, names in roles.items():
-        yield f"It {_RELATIONS[gap.verdict]} {gap.baseline}, {' and '.join(names)}: {_size(gap)}."
+        rival = f"{gap.baseline}, {_listed(names, 'and')}"
+        yield f"It {_RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
     if headline.baseline_failed:
         yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."
     if headline.best_unpersonalised is None:
@@ -128,5 +129,5 @@ def _size(gap: Gap) -> str:
     return f"{number(gap.difference, True)} ({'; '.join(details)})"
 
 
-def _either(names: list[str]) -> str:
-    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _listed(names: list[str], word: str) -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

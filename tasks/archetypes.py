@@ -17,7 +17,7 @@ from tasks.results import Results
 from tasks.stage import Job, run_stage, stage_task
 
 _METRICS = ("ndcg", "hit_ratio", "recall")
-_NO_ARCHETYPES = "There are no archetypes: too few users with differing likes precede the contexts."
+_NONE = "There are no archetypes: too few users with differing likes precede the contexts."
 
 
 @stage_task("find the archetypes")
@@ -32,7 +32,8 @@ def archetypes(job: Job, results: Results) -> State[Stage]:
             users = {str(stage.context): stage.frame("users").user_id for stage in tested}
             found = find_archetypes(log, training, users, options)
         if found is None:
-            return Output({}, markdown.page("Archetypes", notes=[_NO_ARCHETYPES]))
+            nobody = pd.DataFrame(columns=["archetype", "users", "name", "share"])
+            return Output({"archetypes": nobody}, markdown.page("Archetypes", notes=[_NONE]))
         tables = {
             "archetypes": found.sizes(),
             "archetype_likes": found.likes,

@@ -9,7 +9,7 @@ from recsys.models.model import Model
 from recsys.models.own.model import Python
 from recsys.serving.layouts import TOP
 from recsys.store.stages import Output, Stage
-from recsys.verdicts.personas import joined, persona_likes, persona_pages
+from recsys.verdicts.personas import PAGE_COLUMNS, joined, persona_likes, persona_pages
 from tasks import markdown
 from tasks.loading import CORES
 from tasks.recommend import reads_of
@@ -39,9 +39,7 @@ def personas(job: Job, results: Results) -> State[Stage]:
                     pages.append(persona_pages(model, past, names, study.layouts))
                 except (ModelError, InputError) as error:
                     notes.append(str(error))
-        if not pages:
-            return Output({}, markdown.page("Personas", notes=notes), notes=notes)
-        table = pd.concat(pages)
+        table = pd.concat(pages) if pages else pd.DataFrame(columns=["persona", *PAGE_COLUMNS])
         first = table[(table.layout == TOP) & (table["rank"] <= 3)]
         shown = markdown.table(first.drop(columns=["layout", "shelf"]), 100)
         artifact = markdown.page("Personas", shown, notes=notes)

@@ -1,0 +1,50 @@
+"""The examples and the defaults in docs/models.md."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import yaml
+from typer.testing import CliRunner
+
+from flows.cli import app
+from recsys.models.registry import MODELS
+from recsys.study_file import build_study
+from tests.logs import context_of, random_log
+from tests.models.fitted import tops_of
+
+PAGE = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def test_the_table_has_the_real_defaults():
+    fields = {kind.model_fields["name"].default: kind.model_fields for kind in MODELS}
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (`\w+: .*) \|$", PAGE, re.MULTILINE)
+    assert len(rows) >= 18
+    for name, options in rows:
+        for option, value in yaml.safe_load("{" + options.replace("`", "") + "}").items():
+            assert fields[name][option].default == value, (name, option)
+
+
+def test_the_studies_and_the_notebook_run(tmp_path):
+    (tmp_path / "my_model.py").write_text(blocks("python")[0])
+    context, lists, notebook = context_of(random_log()[0], 30), {}, {}
+    for text in blocks("yaml"):
+        study = build_study(yaml.safe_load(text), tmp_path, "docs")
+        lists |= {model.title: tops_of(model, context) for model in study.models}
+    exec("".join(blocks("python")), notebook)
+    assert tops_of(notebook["mine"], context) == lists["mine"] != lists["popular"]
+
+
+def test_the_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for table, file in zip(random_log(), ("ratings.csv", "films.csv"), strict=True):
+        table.to_csv(file, index=False)
+    for line in "".join(blocks("sh")).splitlines():
+        result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+        assert result.output.startswith("Model: ")
+    assert pd.read_parquet("lists.parquet").user_id.nunique() == 120

@@ -58,7 +58,10 @@ def recommend(
     study, run = recall(workspace, given)
     if file:
         _refuse_an_input(file, study, workspace.downloads)
-    log = read_source(study.source, study.like_above, workspace.downloads).log
+    ingested = read_source(study.source, study.like_above, workspace.downloads)
+    log = ingested.log
+    if ingested.rejected.fault.any():
+        terminal.say(f"{ingested.balance}. `recsys profile` shows why.")
     study, chosen, why = choose_model(study, run, model, log, now)
     past = all_known(log, bool(study.repeats), now)
     table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)

@@ -34,8 +34,8 @@ def tally(
 
 def parts(matrix: csr_array) -> Parts:
     """A matrix as kernels take it."""
-    index = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
-    return (*index, matrix.data.astype(np.float32, copy=False))  # type: ignore[return-value]
+    starts, columns = (one.astype(np.int32, copy=False) for one in (matrix.indptr, matrix.indices))
+    return starts, columns, matrix.data.astype(np.float32, copy=False)
 
 
 def dense_product(left: Parts, rows: np.ndarray, right: Parts, width: int) -> np.ndarray:
@@ -184,7 +184,7 @@ def _drain(total: np.ndarray, weights: np.ndarray, values: np.ndarray, columns: 
         total[column] *= weights[column]
     for start in range(0, len(total), heap.CHUNK):
         chunk, bar = total[start : start + heap.CHUNK], max(values[0], np.float32(0))
-        if heap.any_above(chunk, bar):
+        if heap.any_above(chunk, bar):  # type: ignore[arg-type]
             for at in range(len(chunk)):
                 if chunk[at] > bar:
                     heap.offer(values, columns, chunk[at], start + at)

@@ -1,15 +1,17 @@
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import hstack, vstack
+from scipy.sparse import csr_array
 
+from recsys.compute.sparse import dense_product, parts
 from recsys.models.model import Decaying
-from recsys.models.scorers import SumOfRows, titles
+from recsys.models.scorers import SumOfRows
 from recsys.models.steps import NO_ORDER, Steps
 from recsys.serving.scorer import Scorer
 from recsys.splits.training import Training
 
 BULK_PAIRS = 10_000
+TABLE_PAIRS = 100_000_000
 
 
 class PreviousContent(Decaying):
@@ -24,13 +26,35 @@ class PreviousContent(Decaying):
     def fit(self, past: Training) -> Scorer:
         steps = Steps.of(past.within(self.period))
         sizes, firsts = steps.sizes, np.flatnonzero(steps.followed())
-        # Two bulk imports in a row would fill the table, so such steps are multiplied when scoring.
-        bulk = sizes[firsts].astype(np.int64) * sizes[firsts + 1] > BULK_PAIRS
         liked = steps.liked(self.weights(past, steps.times))
-        before, after = steps.leading(firsts[~bulk]), liked[firsts[~bulk] + 1]
-        bulk_before, bulk_after = steps.leading(firsts[bulk]), liked[firsts[bulk] + 1]
-        last = steps.last()
-        profiles = hstack([last, last @ bulk_before], format="csr")
-        table = vstack([before @ after, bulk_after], format="csr")
-        names = np.append(titles(past), np.full(bulk.sum(), "your latest items", object))
-        return SumOfRows(profiles, table, "after ", names).noting(NO_ORDER, not past.timed)
+        bulk = _too_large(sizes[firsts].astype(np.int64) * sizes[firsts + 1])
+        small, large = firsts[~bulk], firsts[bulk]
+        tabled = SumOfRows(steps.last(), steps.leading(small) @ liked[small + 1], "after ")
+        scorer = _WithBulk(tabled, steps.leading(large), liked[large + 1]) if len(large) else tabled
+        return scorer.noting(NO_ORDER, not past.timed)
+
+
+def _too_large(pairs: np.ndarray) -> np.ndarray:
+    """The transitions that would fill the table, such as two bulk imports in a row."""
+    limit = BULK_PAIRS
+    while limit > 1 and pairs.sum(where=pairs <= limit) > TABLE_PAIRS:
+        limit //= 2
+    return pairs > limit
+
+
+class _WithBulk(Scorer):
+    """Large transitions stay out of the table, and are multiplied for one block at a time."""
+
+    reason = "after your latest items"
+
+    def __init__(self, tabled: SumOfRows, before: csr_array, after: csr_array) -> None:
+        self._tabled, self._before, self._after = tabled, before, parts(after)
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        scores, reached = self._tabled.scores(users), self._tabled.profiles[users] @ self._before
+        scores += dense_product(parts(reached), np.arange(len(users)), self._after, scores.shape[1])
+        return scores
+
+    def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        named = self._tabled.reasons(past, users, items)
+        return np.where(named != "", named, super().reasons(past, users, items))

@@ -48,7 +48,7 @@ def suggest(
         scorer = model.fit(past)
         lists = ranker.lists(model.rerank.around(scorer, ranker), users)
         shown = lists.page if page else lists.top[:, None]
-        reasons = _reasons(scorer, past, users, shown)
+        reasons = _reasons(scorer, ranker, users, shown)
     reasons[(reasons == "") | lists.fallback[:, None, None]] = FALLBACK
     user, _, place = filled = np.nonzero(shown >= 0)
     items = past.items[["item_id", "title", "category"]].iloc[shown[filled]]
@@ -72,8 +72,9 @@ def _numbers(past: Training, user_ids: list[str] | None) -> np.ndarray:
     return users.astype(np.int32)
 
 
-def _reasons(scorer: Scorer, past: Training, users: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    size, places = max(SCORES_AT_ONCE // past.item_count, 1), shown.reshape(len(users), -1)
+def _reasons(scorer: Scorer, ranker: Ranker, users: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    past, places = ranker.past, shown.reshape(len(users), -1)
+    size = max(SCORES_AT_ONCE // past.item_count, 1) if scorer.concurrent else ranker.block
     blocks = [slice(start, start + size) for start in range(0, len(users), size)]
     texts = [scorer.reasons(past, users[block], places[block]) for block in blocks]
     return np.concatenate(texts, dtype=object).reshape(shown.shape)

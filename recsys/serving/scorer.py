@@ -35,7 +35,7 @@ class Scorer(ABC):
         tied_at_zero = (shown == 0) & (np.count_nonzero(scores == 0, axis=1, keepdims=True) > 1)
         return np.where(tied_at_zero | (shown == -np.inf), "", np.array(self.reason, object))
 
-    def noting(self, note: str, when: bool = True) -> Self:
+    def noting(self, note: str, when: bool | np.bool_ = True) -> Self:
         if when:
             self.notes = [*self.notes, note]
         return self

@@ -34,9 +34,10 @@ def test_it_says_when_there_are_no_times(model):
     assert "no times" in model.fit(replace(context_of(ROWS, 5).past, timed=False)).notes[0]
 
 
-@pytest.mark.parametrize("bulk", [0, 1, 10_000])
-def test_previous_content_shares_a_step_among_its_items(bulk, monkeypatch):
-    monkeypatch.setattr(previous_content, "BULK_PAIRS", bulk)
+@pytest.mark.parametrize("limit", ["BULK_PAIRS", "TABLE_PAIRS"])
+@pytest.mark.parametrize("pairs", [0, 1, 10_000])
+def test_previous_content_shares_a_step_among_its_items(limit, pairs, monkeypatch):
+    monkeypatch.setattr(previous_content, limit, pairs)
     assert scores_of(PreviousContent(), context_of(ROWS, 5), "u") == {"b": 1 / 2 + 1}
 
 

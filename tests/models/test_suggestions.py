@@ -74,5 +74,5 @@ def test_only_what_is_available_today_is_shown():
 
 
 def test_an_unknown_user_is_refused(past):
-    with pytest.raises(InputError, match='no user "U".*such as "u"'):
+    with pytest.raises(InputError, match=r'no user "U".*such as "u"'):
         suggest(MostLiked(), past, Layouts(), ["u", "U"])

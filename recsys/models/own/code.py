@@ -47,6 +47,7 @@ class Code:
             self._root = self._root.parent
         beside = pkgutil.iter_modules([str(self._root)]) if self._root else ()
         self._names = {module.name for module in beside} - {"recsys", "__main__"}
+        self._folders = {one.name for one in self._root.glob("*/")} if self._root else set()
         self._alias = f"own_model_{digest(self._place)}"
         self._modules: dict[str, ModuleType] = {}
 
@@ -126,14 +127,17 @@ class Code:
     def _withdraw(self, wanted: Callable[[str], bool]) -> dict[str, ModuleType]:
         """Take some top-level modules, with all below them, out of `sys.modules`."""
         tops = {
-            name for name in (*self._names, self._alias) if name in sys.modules and wanted(name)
+            name
+            for name in (*self._names, *self._folders - {*_OURS, "recsys"}, self._alias)
+            if name in sys.modules and wanted(name)
         }
         names = [name for name in (list(sys.modules) if tops else ()) if name.split(".")[0] in tops]
         return {name: sys.modules.pop(name) for name in names}
 
     def _is_theirs(self, name: str) -> bool:
-        file = Path(getattr(sys.modules[name], "__file__", None) or "")
-        return name == self._alias or self._root in (file.parent, file.parent.parent)
+        module = sys.modules[name]
+        places = getattr(module, "__path__", None) or [getattr(module, "__file__", None) or ""]
+        return name == self._alias or any(Path(place).parent == self._root for place in places)
 
     def _is_in_the_way(self, name: str) -> bool:
         return name in _OURS or self._is_theirs(name)

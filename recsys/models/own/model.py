@@ -28,7 +28,7 @@ class Python(TrainedElsewhere):
     name: Literal["python"] = "python"
     path: ClassPath
     """`my_model.py:MyModel`, or `package.module:MyModel`."""
-    params: dict[str, JsonValue] = {}
+    params: dict[str, JsonValue] = Field({})
     """The keyword arguments of the class."""
     files: list[Location] | None = Field(None, alias="depends_on", max_length=1000)
     """The files and folders that it reads, besides its source. Unset: it is never cached."""

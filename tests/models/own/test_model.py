@@ -188,15 +188,17 @@ def test_all_calls_come_from_one_thread_in_order():
     assert [user for _, users in calls[:3] for user in users] == list(context.user_ids)
 
 
-def test_files_and_their_helpers_may_share_names(tmp_path, context):
+@pytest.mark.parametrize("helper", ["helper", "helper/values"])
+def test_files_and_their_helpers_may_share_names(helper, tmp_path, context):
+    head = f"from {helper.replace('/', '.')} import ITEM"
     for item in "23":
-        write(tmp_path / item / "mine.py", favouring("helper.ITEM", "import helper"))
-        write(tmp_path / item / "helper.py", f"ITEM = '{item}'")
+        write(tmp_path / item / "mine.py", favouring("ITEM", head))
+        write(tmp_path / item / f"{helper}.py", f"ITEM = '{item}'")
     path = list(sys.path)
     assert [first(model_in(tmp_path, f"{item}/mine.py:Mine"), context) for item in "232"] == [
         *"232"
     ]
-    write(tmp_path / "2/helper.py", "ITEM = '3'")
+    write(tmp_path / f"2/{helper}.py", "ITEM = '3'")
     assert first(model_in(tmp_path, "2/mine.py:Mine"), context) == "3"
     assert "helper" not in sys.modules and sys.path == path
 
@@ -263,7 +265,7 @@ def test_it_is_cached_only_on_declared_files_and_the_code_it_imports(tmp_path, c
     declared = model_in(tmp_path, "mine.py:Mine", depends_on=["weights"])
     assert [file.name for file in declared.depends_on()] == ["helper.py", "mine.py", "a.txt"]
     assert Python.model_validate(declared.model_dump(mode="json")) == declared
-    with pytest.raises(ModelError, match="gone.txt, which does not exist"):
+    with pytest.raises(ModelError, match=r"gone.txt, which does not exist"):
         tops_of(model_in(tmp_path, "mine.py:Mine", depends_on=["gone.txt"]), context)
 
 

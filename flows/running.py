@@ -1,6 +1,7 @@
 """What surrounds the tasks of a flow run: its threads, its hold on the workspace, the tidying."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from tasks.stage import Job
 
 SERVED_STUDY = "RECSYS_SERVED_STUDY"
 """In the environment of the runs that `recsys serve` starts: the path of its study."""
+_SECONDS_TO_REPORT = 3
 
 
 class Threads(ThreadPoolTaskRunner[Any]):
@@ -47,9 +49,20 @@ def running(study: Study, out: str) -> Iterator[Job]:
     except Exception:
         _retain(job)
         raise
+    except BaseException:
+        if deployment.id:
+            _exit_soon()
+        raise
     finally:
         loading.release()
     _retain(job)
+
+
+def _exit_soon() -> None:
+    """A cancelled run's process would otherwise live on until its model has been fitted."""
+    timer = threading.Timer(_SECONDS_TO_REPORT, os._exit, [1])
+    timer.daemon = True
+    timer.start()
 
 
 def _as_served(study: Study) -> Study:

@@ -194,7 +194,7 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
             executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS
         )
         context, hosts = browser.new_context(), set()
-        context.set_default_timeout(120_000)
+        context.set_default_timeout(60_000)
         context.on("request", lambda request: hosts.add(httpx.URL(request.url[:99]).host))
         page = context.new_page()
         page.goto(server.address)
@@ -207,7 +207,7 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         )
         page.get_by_role("spinbutton", name="Top (Optional)").fill("7")
         page.get_by_role("tab", name="trending", exact=True).last.click()
-        page.get_by_role("combobox").filter(has_text="ndcg").first.click()
+        page.get_by_role("button", name="Select usual").filter(has_text="ndcg").click()
         page.get_by_role("option", name="recall", exact=True).click()
         expect(page.get_by_text("Items in the top list, categories mixed.")).to_be_visible()
         expect(page.locator(".cm-editor")).to_have_count(0)

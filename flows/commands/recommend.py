@@ -48,6 +48,7 @@ def recommend(
     from flows import terminal
     from recsys.models.suggestions import all_known, suggest
     from recsys.quality.frames import read_source
+    from recsys.quality.rejects import describe
     from recsys.splits.calendar import wall_clock
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
@@ -60,8 +61,8 @@ def recommend(
         _refuse_an_input(file, study, workspace.downloads)
     ingested = read_source(study.source, study.like_above, workspace.downloads)
     log = ingested.log
-    if ingested.rejected.fault.any():
-        terminal.say(f"{ingested.balance}. `recsys profile` shows why.")
+    if len(faults := ingested.rejected[ingested.rejected.fault]):
+        terminal.say(f"Rejected rows. {describe(faults)}")
     study, chosen, why = choose_model(study, run, model, log, now)
     past = all_known(log, bool(study.repeats), now)
     table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)

@@ -7,6 +7,10 @@ from typer.testing import CliRunner
 
 from flows.cli import app
 from recsys.errors import InputError, ModelError
+from recsys.store.runs import publish
+from recsys.store.workspace import Workspace
+from recsys.study import Study
+from recsys.winner import recall
 from tests.logs import events_of, random_log
 
 
@@ -71,6 +75,21 @@ def test_the_latest_run_gives_the_source_and_the_best_model(folder, run_study):
 def test_bad_usage_is_explained(folder, line, message):
     with pytest.raises(InputError, match=message):
         recommend(line)
+
+
+def test_a_url_that_lost_its_query_is_never_fetched_from_a_run(folder):
+    study = Study(source="http://127.0.0.1/log.csv?token=1", models=["popular"])
+    workspace = Workspace.create("workspace")
+    manifest = {"id": "1", "study": study.model_dump(mode="json")}
+    run = publish(workspace, manifest, {"metrics": pd.DataFrame({"value": [1]})}, "")
+    with pytest.raises(InputError, match="Name the source"):
+        recommend("--user u1")
+    recalled, found = recall(workspace, Study(source=study.source.events))
+    assert (recalled.source.events, recalled.models, found) == (
+        study.source.events,
+        study.models,
+        run,
+    )
 
 
 def test_a_failing_model_is_named(folder):

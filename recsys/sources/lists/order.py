@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.sources.lists_cells import refuse
+from recsys.sources.lists.cells import refuse
 from recsys.sources.table import Table
 
 MOST_RANK = 10**6

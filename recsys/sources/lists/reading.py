@@ -15,9 +15,9 @@ from recsys.errors import InputError
 from recsys.options import Location, Options
 from recsys.sources.cells import Coded
 from recsys.sources.columns import TIME, UNUSED, USER, Wanted, names
-from recsys.sources.lists_cells import ITEMS, read_entries, real_rows, refuse
-from recsys.sources.lists_order import in_order, order_keys, places_of
-from recsys.sources.lists_trec import RUN, read_trec
+from recsys.sources.lists.cells import ITEMS, read_entries, real_rows, refuse
+from recsys.sources.lists.order import in_order, order_keys, places_of
+from recsys.sources.lists.trec import RUN, read_trec
 from recsys.sources.locate import find_files
 from recsys.sources.source import Dialect
 from recsys.sources.table import Origin, Table, read_table

@@ -56,8 +56,9 @@ def fetch_lists(job: Job, results: Results, yes: bool) -> dict[tuple[str, str], 
 
 
 @stage_task("export for {model.title} at {context.name}")
-def export(job: Job, context: ContextRef, model: Personalize) -> State[Stage]:
-    candidates = model.candidate_model(job.study.models)
+def export(
+    job: Job, context: ContextRef, model: Personalize, candidates: Model | None
+) -> State[Stage]:
     spare = job.study.personalize.spare_users if model.trains else None
 
     def compute() -> Output:
@@ -111,8 +112,10 @@ def _orders(
     orders = []
     for context in results.contexts:
         for model in models:
+            listed = model.candidate_model(job.study.models)
+            candidates = listed and results.stand_ins.get((context.name, listed.title), listed)
             try:
-                stage = results.add(export.submit(job, context, model).result())
+                stage = results.add(export.submit(job, context, model, candidates).result())
             except ModelError as error:
                 failures.setdefault(model.title, str(error))
             except InputError as error:

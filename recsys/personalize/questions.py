@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recsys.errors import ModelError
 from recsys.models.model import Model
+from recsys.models.run import blaming
 from recsys.personalize.limits import check_text
 from recsys.serving.ranker import Ranker
 from recsys.splits.context import Context
@@ -69,9 +69,7 @@ def _recent_others(context: Context) -> np.ndarray:
 
 
 def _shortlists(model: Model, past: Training, users: np.ndarray, count: int) -> Iterator[list[str]]:
-    try:
+    with blaming(model, past.name):
         best, _ = Ranker(past, count).best(model.fit(past), users)
-    except ModelError as error:
-        raise ModelError(f'its candidates, from "{model.title}", failed: {error}') from error
     ids = past.items.item_id.to_numpy()
     return (ids[row[row >= 0]].tolist() for row in best)

@@ -1,17 +1,58 @@
-"""The models side by side, best first."""
+"""The models side by side, best first, for a terminal or an artifact."""
 
 import pandas as pd
 
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import metric_named
+from recsys.report.scores import Scores
+from recsys.report.text import MISSING, percent, shorten
 from recsys.serving.layouts import TOP
+from recsys.verdicts.comparisons import sign_of
 from recsys.verdicts.summary import POOLED
 
 COLUMNS = ["ndcg", "hit_ratio", "recall", "coverage", "fit_seconds"]
+_GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12
 
 
 def leaderboard(metrics: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """A metric that no model has gets no column."""
     pooled = (metrics.context == POOLED) & (metrics.segment == EVERYONE) & (metrics.layout == TOP)
     board = metrics[pooled].pivot(index="model", columns="metric", values="value")
-    board = board.sort_values(metric, ascending=metric_named(metric).better == "lower")
-    return board[list(dict.fromkeys([metric, *COLUMNS]))].reset_index()
+    others = [name for name in COLUMNS if name in board and name != metric]
+    board = board.reindex(metrics.model.unique()).reindex(columns=[metric, *others])
+    return board.sort_values(metric, ascending=sign_of(metric) < 0, kind="stable").reset_index()
+
+
+def with_verdicts(
+    metrics: pd.DataFrame, comparisons: pd.DataFrame, metric: str, baseline: str | None
+) -> pd.DataFrame:
+    """The leaderboard, with the deciding metric's interval and each model's verdict."""
+    board = leaderboard(metrics, metric)
+    scores = Scores(
+        metrics[metrics.metric == metric], comparisons[comparisons.metric == metric], ""
+    )
+    verdicts = [
+        "baseline" if one == baseline else _verdict(scores, one, metric) for one in board.model
+    ]
+    board.insert(2, "95% interval", [_interval(scores, model, metric) for model in board.model])
+    board.insert(3, "vs baseline", verdicts)
+    return board
+
+
+def fitted(board: pd.DataFrame, width: int) -> pd.DataFrame:
+    """Drop the last columns, then shorten the labels, until the board fits a terminal."""
+    printed = board.map(lambda value: f"{value:.4f}" if isinstance(value, float) else value)
+    widths = pd.Series([max(map(len, [name, *printed[name]])) + _GAP for name in printed])
+    kept = max(int((widths.cumsum() - _GAP <= width).sum()), _ESSENTIAL)
+    room = max(width - int(widths[1:kept].sum()), _SHORTEST_LABEL)
+    return board.iloc[:, :kept].assign(model=[shorten(label, room) for label in board.model])
+
+
+def _interval(scores: Scores, model: str, metric: str) -> str:
+    score = scores.get(model, metric)
+    return f"{score.low:.4f}–{score.high:.4f}" if score and score.has_interval else MISSING
+
+
+def _verdict(scores: Scores, model: str, metric: str) -> str:
+    score, gain = scores.get(model, metric), scores.gain(model, metric)
+    size = "" if gain is None else f" {percent(gain, sign=True)}"
+    return f"{score.verdict}{size}" if score and score.test else MISSING

@@ -1,12 +1,69 @@
-"""The report: one HTML file that works offline."""
+"""The report: one HTML file that works offline.
 
+Its sections depend on the results alone, so they are drawn once and stored. The page around them
+holds what belongs to one run or to the clock, and is filled in every time.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from markupsafe import Markup
 
-from recsys.report.leaderboard import leaderboard
+from recsys.report import details, models, shelves, tables
+from recsys.report.figures import Figure, figures
+from recsys.report.findings import Findings
+from recsys.report.templating import render
+
+SECTIONS = {
+    "answer": "The answer",
+    "gates": "Gates",
+    "leaderboard": "Leaderboard",
+    "contexts": "Over the contexts",
+    "nights": "Across nights",
+    "variety": "Beyond accuracy",
+    "clicks": "Refresh clicks",
+    "segments": "Segments",
+    "archetypes": "Archetypes",
+    "personas": "Personas",
+    "long_tail": "The long tail",
+    "production": "Production",
+    "times": "Times",
+    "models": "The models",
+    "service": "Personalize's own metrics",
+    "quality": "Data quality",
+    "notes": "Warnings and notes",
+    "method": "Method",
+    "glossary": "Glossary",
+    "run": "This run",
+}
+"""Each template and its heading, in the order of the page. One that prints nothing is left out."""
+_FRESH = ("gates", "notes", "run")
 
 
-def render(manifest: dict[str, Any], tables: dict[str, pd.DataFrame]) -> str:
-    board = leaderboard(tables["metrics"], manifest["study"]["metric"]).to_html(index=False)
-    return f'<!doctype html><meta charset="utf-8"><title>recsys</title>{board}'
+@dataclass(frozen=True)
+class Drawn:
+    sections: pd.DataFrame
+    """`name` and `html`."""
+    figures: dict[str, list[Figure]]
+
+
+def draw(found: Findings) -> Drawn:
+    drawn = figures(found)
+    views = {"tables": tables, "shelves": shelves, "models": models, "details": details}
+    rows = [
+        (name, str(render(f"sections/{name}", found=found, figures=drawn.get(name), **views)))
+        for name in SECTIONS
+        if name not in _FRESH
+    ]
+    return Drawn(pd.DataFrame(rows, columns=["name", "html"]), drawn)
+
+
+def page(found: Findings, sections: pd.DataFrame, manifest: dict[str, Any]) -> str:
+    """`sections` come from `draw`."""
+    run = {"found": found, "manifest": manifest, "gates": found.table("gates")}
+    html = dict(zip(sections.name, map(Markup, sections.html), strict=True))
+    html |= {name: render(f"sections/{name}", **run) for name in _FRESH}
+    present = [(name, title, html[name]) for name, title in SECTIONS.items() if html[name].strip()]
+    title = found.study.title or "Which recommender is worth shipping?"
+    return str(render("report", title=title, sections=present, **run))

@@ -1,10 +1,11 @@
 """Templates to HTML. Whatever a template prints is escaped, unless it is `Markup`."""
 
+import re
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from recsys.report import text
 
@@ -27,4 +28,16 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {name: getattr(text, name) for name in _FILTERS}
+    environment.filters |= {"breakable": _breakable, "quiet": _quiet}
     return environment
+
+
+def _breakable(name: str) -> Markup:
+    """Let a narrow column break a name after `_` or `=`."""
+    return Markup("<wbr>").join(re.split("(?<=[_=])", name))
+
+
+def _quiet(sentence: str) -> Markup:
+    """Set the statistics that end a sentence in smaller type."""
+    found = re.fullmatch(r"(.*) (\([^()]*\))\.", sentence, re.DOTALL)
+    return Markup("{} <small>{}</small>.").format(*found.groups()) if found else escape(sentence)

@@ -49,7 +49,9 @@ def percent(share: float | None, sign: bool = False) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None or pd.isna(seconds):
         return MISSING
-    return f"{number(seconds * 1000)} ms" if seconds < 1 else f"{number(seconds)} s"
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    amount = seconds * scale
+    return f"{amount:,.0f} {unit}" if amount >= 100 else f"{number(amount)} {unit}"
 
 
 def p_value(p: float) -> str:
@@ -61,4 +63,4 @@ def cell(value: Any) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

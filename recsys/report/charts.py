@@ -1,0 +1,159 @@
+"""Vega-Lite specs. Every series is named beside it, so that none is known by colour alone."""
+
+import numpy as np
+import pandas as pd
+
+from recsys.report.marks import Entrant
+from recsys.report.text import printable, shorten
+from recsys.report.vega import GREY, INK, WIDTH, Spec, data
+
+LABEL_LETTERS, LETTER, LINE = 18, 6.2, 15
+_LEFT, _TOP, _BOTTOM, _GAP, _LEAST_HEIGHT = 46, 28, 44, 18, 200
+_SHADES = ["#2f3b4a", "#748294", "#b4bdc9", "#e0e5eb"]
+_MOST_MARKED = 16
+_COLOUR = {"color": {"field": "colour", "type": "nominal", "scale": None}}
+_MARKED = _COLOUR | {"shape": {"field": "shape", "type": "nominal", "scale": None}}
+_POINT = {"type": "point", "filled": True, "opacity": 1, "size": 70}
+_LABEL = {"type": "text", "align": "left", "color": INK, "fontSize": 12, "dx": 9}
+
+
+def lines(points: pd.DataFrame, models: list[Entrant], steps: list[str], y_title: str) -> Spec:
+    """`points` has `model`, `y`, and `x`, which is one of the `steps`."""
+    rows = _marked(points, models).assign(step=lambda rows: rows.x.map(steps.index))
+    ticks = steps if len(steps) < 3 else [steps[0], steps[len(steps) // 2], steps[-1]]
+    axis = {"values": ticks, "labelAngle": 0, "title": None, "labelFlush": 8, "labelOverlap": True}
+    scale = {"type": "point", "domain": steps, "padding": 0}
+    x = {"field": "x", "type": "ordinal", "scale": scale, "axis": axis}
+    series = {"detail": {"field": "series"}, "order": {"field": "step"}}
+    line = {"mark": {"type": "line", "strokeWidth": 1.8}, "encoding": _COLOUR | series}
+    last = rows.step == rows.groupby("series").step.transform("max")
+    point = {"mark": _POINT | {"size": 42}, "encoding": _MARKED}
+    if len(steps) > _MOST_MARKED:
+        point["data"] = data(rows[last])
+    ends = rows[last].assign(along=rows.step / max(len(steps) - 1, 1))
+    return _labelled(rows, ends, [line, point], x, y_title)
+
+
+def scatter(points: pd.DataFrame, models: list[Entrant], x_title: str, y_title: str) -> Spec:
+    """`points` has `model`, `x` and `y`: a row for each model."""
+    rows = _marked(points, models)
+    low, high = _domain(rows.x)
+    scale = {"domain": [low, high], "nice": False, "zero": False}
+    axis = {"title": x_title, "tickCount": 4, "grid": False, "format": "~f"}
+    x = {"field": "x", "type": "quantitative", "scale": scale, "axis": axis}
+    ends = rows.assign(along=(rows.x - low) / (high - low))
+    return _labelled(
+        rows, ends, [{"mark": _POINT | {"size": 110}, "encoding": _MARKED}], x, y_title
+    )
+
+
+def histogram(bins: pd.DataFrame, x_title: str, y_title: str) -> Spec:
+    """`bins` has `start`, `end` and `y`, all shares."""
+    shares = {"type": "quantitative", "axis": {"format": ".0%", "tickCount": 5}}
+    encoding = {
+        "x": shares | {"field": "start", "title": x_title, "bin": "binned"},
+        "x2": {"field": "end"},
+        "y": shares | {"field": "y", "title": y_title},
+    }
+    return {"data": data(bins), "mark": {"type": "bar", "color": _SHADES[1]}, "encoding": encoding}
+
+
+def stacks(shares: pd.DataFrame, models: list[Entrant]) -> Spec:
+    """A bar for each row of `shares`, divided among its columns. A model's row has its mark."""
+    ends, height, rows = shares.cumsum(axis=1), 24 * len(shares), np.arange(len(shares))
+    y = (rows + 0.5) * 24
+    parts = pd.concat(
+        pd.DataFrame({"y": y, "part": part, "end": ends[part], "start": ends[part] - shares[part]})
+        for part in shares
+    )
+    names = pd.DataFrame({"model": shares.index, "y": y, "label": shares.index.map(_short)})
+    room = _room(names.label)
+    shade = {"domain": list(shares), "range": _SHADES}
+    legend = {"columns": 4, "columnPadding": 6, "labelFontSize": 11, "symbolType": "square"}
+    axis = {"format": ".0%", "tickCount": 4, "title": None, "grid": False}
+    bars = {
+        "x": {"field": "start", "type": "quantitative", "axis": axis, "scale": {"domain": [0, 1]}},
+        "x2": {"field": "end"},
+        "y": _pixels("y"),
+        "fill": {"field": "part", "scale": shade, "legend": legend},
+    }
+    beside = {"x": {"value": WIDTH - room - 2}, "y": _pixels("y")}
+    layers = [
+        {"data": data(parts), "mark": {"type": "bar", "height": 16}, "encoding": bars},
+        {"data": data(_marked(names, models)), "mark": _POINT, "encoding": beside | _MARKED},
+        {"data": data(names), "mark": _LABEL, "encoding": beside | {"text": {"field": "label"}}},
+    ]
+    return _frame(layers, height, left=2, right=room + 12, top=6, bottom=58)
+
+
+def apart(wanted: np.ndarray, gap: float, end: float) -> np.ndarray:
+    """The places nearest to the rising `wanted` that are `gap` apart, between 0 and `end`."""
+    steps, runs = np.arange(len(wanted)) * gap, list[list[float]]()
+    for place in wanted - steps:
+        runs.append([place])
+        while len(runs) > 1 and np.mean(runs[-2]) > np.mean(runs[-1]):
+            runs[-2:] = [runs[-2] + runs[-1]]
+    level = np.concatenate([np.full(len(run), np.mean(run)) for run in runs])
+    return level.clip(0, end - steps[-1]) + steps
+
+
+def _labelled(
+    rows: pd.DataFrame, ends: pd.DataFrame, layers: list[Spec], x: Spec, y_title: str
+) -> Spec:
+    """Name each of the `ends` in the right margin, at the end of a thin line."""
+    (low, high), right = _domain(rows.y), _room(ends.label) + _GAP
+    width, height = WIDTH - _LEFT - right, max(_LEAST_HEIGHT, (LINE + 3) * len(ends))
+    ends = ends.assign(left=ends.along * width, top=(high - ends.y) / (high - low) * height)
+    ends = ends.sort_values("top", kind="stable")
+    ends["line"] = apart(ends.top.to_numpy(), LINE, height)
+    title = {"titleAngle": 0, "titleAlign": "left", "titleX": 2 - _LEFT, "titleY": -14}
+    axis = title | {"title": printable(shorten(y_title, 50)), "tickCount": 5, "format": "~f"}
+    scale = {"domain": [low, high], "nice": False, "zero": False}
+    y = {"field": "y", "type": "quantitative", "scale": scale, "axis": axis}
+    beside = {"x": {"value": width + _GAP}, "y": _pixels("line")}
+    thread = {"x": _pixels("left"), "y": _pixels("top"), "x2": beside["x"], "y2": {"field": "line"}}
+    dotted = {"type": "rule", "color": GREY, "strokeDash": [1, 3], "opacity": 0.6}
+    labels = [
+        {"mark": dotted, "encoding": thread},
+        {"mark": _POINT | {"size": 50}, "encoding": beside | _MARKED},
+        {"mark": _LABEL, "encoding": beside | {"text": {"field": "label"}}},
+    ]
+    plot = {"data": data(rows), "encoding": {"x": x, "y": y}, "layer": layers}
+    both = [{"data": data(ends), "layer": labels}, plot]
+    bottom = _BOTTOM if x["axis"]["title"] else _TOP
+    return _frame(both, height, left=_LEFT, right=right, top=_TOP, bottom=bottom)
+
+
+def _frame(layers: list[Spec], height: float, **padding: float) -> Spec:
+    width = WIDTH - padding["left"] - padding["right"]
+    size = {"width": width, "height": height, "autosize": "none", "padding": padding}
+    return size | {"layer": layers}
+
+
+def _marked(points: pd.DataFrame, models: list[Entrant]) -> pd.DataFrame:
+    """A series is a number: Vega would take a label such as `constructor` for its own."""
+    marks = pd.DataFrame(
+        [(one.label, _short(one.label), one.colour, one.shape) for one in models],
+        columns=["model", "label", "colour", "shape"],
+    ).reset_index(names="series")
+    return points.drop(columns="label", errors="ignore").merge(marks).drop(columns="model")
+
+
+def _short(label: str) -> str:
+    return shorten(label, LABEL_LETTERS)
+
+
+def _room(labels: pd.Series) -> int:
+    """Capitals and letters beyond Latin are wider."""
+    widths = labels.str.len() + labels.str.count("[A-Zmw]") / 3 + labels.str.count("[^ -ɏ]")
+    return min(int(widths.max() * LETTER) + 10, WIDTH // 2 - _GAP)
+
+
+def _pixels(field: str) -> Spec:
+    return {"field": field, "type": "quantitative", "scale": None, "axis": None}
+
+
+def _domain(values: pd.Series) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    margin = max(0.08 * (high - low), 0.01 * abs(high)) or 1.0
+    return max(low - margin, 0.0) if low >= 0 else low - margin, high + margin

@@ -1,0 +1,72 @@
+"""Small plain tables for the report's later sections."""
+
+import pandas as pd
+
+from recsys.metrics.measure import left_out_notes
+from recsys.metrics.rating import RATING
+from recsys.metrics.registry import METRICS, Metric, metric_named
+from recsys.personalize.own_metrics import caption
+from recsys.report.findings import Findings
+from recsys.report.scores import Score, score_of
+from recsys.report.text import figure, percent
+from recsys.serving.layouts import PAGE, TOP
+
+
+def contexts(found: Findings) -> pd.DataFrame:
+    rows = pd.DataFrame.from_dict(found.contexts, orient="index").drop(columns="shelves")
+    for share in ("truth_outside_catalogue", "truth_on_no_shelf"):
+        rows[share] = rows[share].map(percent)
+    return rows.rename(columns=lambda name: name.replace("_", " ")).reset_index(names="context")
+
+
+def rejections(found: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The commonest reasons, and the rows with the faulty ones first."""
+    rows = found.table("rejected")
+    reasons = rows[["table", "reason"]].value_counts().reset_index(name="rows")
+    return reasons, rows.sort_values("fault", ascending=False, kind="stable").drop(columns="fault")
+
+
+def validation(found: Findings) -> pd.DataFrame:
+    """What did not pass comes first."""
+    rows = found.table("validation")
+    rows = rows.sort_values("status", key=lambda status: status == "passed", kind="stable")
+    return rows[["status", *rows.columns.drop("status")]]
+
+
+def left_out(found: Findings) -> list[str]:
+    stages = found.named("measure")
+    return left_out_notes(dict(pair for one in stages for pair in one.facts["left_out"].items()))
+
+
+def glossary(found: Findings) -> list[Metric]:
+    """The metrics that this run has, each once whatever its cut-offs."""
+    names = {name for layout in (TOP, PAGE, RATING) for name in found.scores.names(layout)}
+    usual = [name for name in METRICS if name in names]
+    return [metric_named(name) for name in dict.fromkeys([found.study.metric, *usual])]
+
+
+def imitation(found: Findings) -> dict[tuple[str, str], Score]:
+    """By model and measure."""
+    return {
+        (row.model, row.measure): score_of(row) for row in found.table("imitation").itertuples()
+    }
+
+
+def online(found: Findings) -> pd.DataFrame:
+    """A row for each scope and metric, the deciding one first, and a column for each variant."""
+    if (rows := found.table("online")).empty:
+        return rows
+    interval = " (" + rows.low.map(figure) + "–" + rows.high.map(figure) + ")"
+    rows["shown"] = rows.value.map(figure) + interval.where(rows.low.notna(), "")
+    rows["scope"] = rows.scope.replace({"all": "every list"})
+    rows["variant"] = '"' + rows.variant + '"'
+    table = rows.pivot_table("shown", ["metric", "scope"], "variant", "first", sort=False)
+    table = table.iloc[:, :20].reset_index()
+    return table.sort_values("metric", key=lambda name: name != found.study.metric, kind="stable")
+
+
+def service_metrics(found: Findings) -> tuple[str, pd.DataFrame] | None:
+    """Amazon Personalize's own numbers, and the sentence that must stand over them."""
+    if (rows := found.table("service_metrics")).empty:
+        return None
+    return caption(rows), rows[["model", "context", "metric", "value"]]

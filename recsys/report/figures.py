@@ -1,0 +1,148 @@
+"""Which charts a run has the numbers for, with their titles and how to read them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from recsys.metrics.measure import EVERYONE
+from recsys.metrics.registry import metric_named
+from recsys.report import charts
+from recsys.report.findings import Findings
+from recsys.report.vega import Spec, svg
+from recsys.serving.layouts import TOP
+from recsys.verdicts.production_bias import ALL_LIKES, UNSHOWN
+from recsys.verdicts.summary import POOLED
+
+_TRADE_OFFS = {
+    "pairwise_distance": "Accuracy and diversity",
+    "self_information": "Accuracy and novelty",
+    "coverage": "Accuracy and coverage",
+    "discovery": "Accuracy and discovery",
+}
+_BANDS = np.array([0.05, 0.2, 0.5, 1])
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    caption: str
+    svg: Markup
+
+
+Drafts = Iterator[tuple[str, str, Spec]]
+
+
+def figures(found: Findings) -> dict[str, list[Figure]]:
+    """By the name of their section."""
+    makers = {
+        "contexts": _over_contexts,
+        "nights": _over_nights,
+        "variety": _trade_offs,
+        "long_tail": _long_tail,
+        "production": _imitation,
+    }
+    return {
+        section: [Figure(title, caption, svg(spec)) for title, caption, spec in make(found)]
+        if found.shown
+        else []
+        for section, make in makers.items()
+    }
+
+
+def followed(metric: str) -> list[str]:
+    """The metrics that are traced from one context to the next."""
+    return [metric, "hit_ratio" if metric == "coverage" else "coverage"]
+
+
+def _over_contexts(found: Findings) -> Drafts:
+    if len(found.contexts) > 1:
+        where = "at each date" if found.headline.dated else "in each fold"
+        yield from _traces(found, _by_context(found), [*found.contexts], where)
+
+
+def _over_nights(found: Findings) -> Drafts:
+    if len(found.nights):
+        rows = pd.concat([found.nights, _by_context(found)])
+        yield from _traces(found, rows, sorted(set(rows.context)), "across nights")
+
+
+def _by_context(found: Findings) -> pd.DataFrame:
+    rows = found.metrics
+    return rows[(rows.context != POOLED) & (rows.layout == TOP) & (rows.segment == EVERYONE)]
+
+
+def _traces(found: Findings, rows: pd.DataFrame, steps: list[str], where: str) -> Drafts:
+    rows = rows[rows.model.isin([model.label for model in found.shown]) & rows.value.notna()]
+    for name in followed(found.study.metric):
+        own = rows[rows.metric == name]
+        points = pd.DataFrame({"model": own.model, "x": own.context, "y": own.value})
+        if len(points):
+            spec = charts.lines(points, found.shown, steps, _axis_title(name))
+            yield f"{name} {where}", metric_named(name).meaning, spec
+
+
+def _trade_offs(found: Findings) -> Drafts:
+    metric, scores = found.study.metric, found.scores
+    for name, title in _TRADE_OFFS.items():
+        rows = [
+            (model.label, x.value, y.value)
+            for model in found.shown
+            if (x := scores.get(model.label, name)) and (y := scores.get(model.label, metric))
+        ]
+        if rows and name != metric:
+            points = pd.DataFrame(rows, columns=["model", "x", "y"])
+            spec = charts.scatter(points, found.shown, name, _axis_title(metric))
+            yield title, f"{name}: {metric_named(name).meaning}", spec
+
+
+def _long_tail(found: Findings) -> Drafts:
+    if (table := found.table("long_tail")).empty:
+        return
+    bins = table.drop_duplicates("bin").set_index("bin")
+    ends = bins.catalogue_share.cumsum()
+    steps = pd.DataFrame({"start": ends - bins.catalogue_share, "end": ends, "y": bins.event_share})
+    yield (
+        "Where the activity is",
+        f"The most used {ends.iloc[0]:.0%} of the catalogue has {bins.event_share.iloc[0]:.0%} of "
+        "the catalogue's training events.",
+        charts.histogram(steps, "the catalogue, most used first", "share of the events"),
+    )
+    exposure = table.pivot(index="bin", columns="model", values="exposure_share")
+    shown = exposure[[model.label for model in found.shown]]
+    shares = pd.concat([bins.event_share.rename("(the events)"), shown], axis=1)
+    yield (
+        "Where each model looks",
+        "Each bar is all the places of a model's top lists. Dark: the most used items. "
+        "Light: the least used.",
+        charts.stacks(_in_bands(shares, ends), found.shown),
+    )
+
+
+def _in_bands(shares: pd.DataFrame, ends: pd.Series) -> pd.DataFrame:
+    """Sum the bins' rows into a few columns, named by the part of the catalogue in each."""
+    band = np.searchsorted(np.ceil(_BANDS * len(ends)), np.arange(len(ends)) + 1)
+    last = ends.groupby(band).max()
+    edges = zip(last.shift(fill_value=0), last, strict=True)
+    names = [f"{100 * low:.0f}–{high:.0%}" if low else f"top {high:.0%}" for low, high in edges]
+    return shares.groupby(band).sum().set_axis(names).T
+
+
+def _imitation(found: Findings) -> Drafts:
+    if (table := found.table("imitation")).empty:
+        return
+    rows = table[table.measure.isin([ALL_LIKES, UNSHOWN]) & table.value.notna()]
+    if len(rows):
+        points = pd.DataFrame({"model": rows.model, "x": rows.measure, "y": rows.value})
+        yield (
+            "Accuracy without production's help",
+            "People like what they were shown. A steep fall marks a model that scores by imitating "
+            "production. Where lines cross, the order reverses.",
+            charts.lines(points, found.shown, [ALL_LIKES, UNSHOWN], rows.metric.iloc[0]),
+        )
+
+
+def _axis_title(metric: str) -> str:
+    return f"{metric} ({metric_named(metric).better} is better)"

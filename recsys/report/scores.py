@@ -1,0 +1,67 @@
+"""The pooled metrics, each with its comparison against the baseline, to look up by name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from recsys.metrics.measure import EVERYONE
+from recsys.serving.layouts import TOP
+from recsys.verdicts.summary import POOLED
+
+_KEY = ["model", "metric", "layout", "segment"]
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    low: float
+    high: float
+    users: int
+    test: Any = None
+    """Its row of `comparisons`, if it has one."""
+
+    @property
+    def has_interval(self) -> bool:
+        return bool(pd.notna(self.low) and pd.notna(self.high))
+
+    @property
+    def verdict(self) -> str:
+        return self.test.verdict if self.test else ""
+
+
+class Scores:
+    """Segments are kept for the deciding metric alone."""
+
+    def __init__(self, metrics: pd.DataFrame, comparisons: pd.DataFrame, deciding: str) -> None:
+        tests = _by_key(comparisons, deciding)
+        pooled = _by_key(metrics[(metrics.context == POOLED) & metrics.value.notna()], deciding)
+        self._scores = {key: score_of(row, tests.get(key)) for key, row in pooled.items()}
+
+    def get(
+        self, model: str, metric: str, layout: str = TOP, segment: str = EVERYONE
+    ) -> Score | None:
+        return self._scores.get((model, metric, layout, segment))
+
+    def gain(self, model: str, metric: str, layout: str = TOP) -> float | None:
+        """The difference from the baseline, as a share of the baseline's value."""
+        score = self.get(model, metric, layout)
+        base = score and score.test and self.get(score.test.baseline, metric, layout)
+        return score.test.difference / abs(base.value) if score and base and base.value else None
+
+    def names(self, layout: str = TOP) -> list[str]:
+        """The metrics for which some model has a value."""
+        return list(dict.fromkeys(key[1] for key in self._scores if key[2] == layout))
+
+    def segments(self) -> list[str]:
+        return list(dict.fromkeys(key[3] for key in self._scores))
+
+
+def score_of(row: Any, test: Any = None) -> Score:
+    return Score(row.value, row.low, row.high, row.users, test)
+
+
+def _by_key(table: pd.DataFrame, deciding: str) -> dict[tuple[str, ...], Any]:
+    kept = table[(table.segment == EVERYONE) | (table.metric == deciding)].astype(object)
+    keys = kept[_KEY].itertuples(index=False, name=None)
+    return dict(zip(keys, kept.itertuples(index=False), strict=True))

@@ -1,0 +1,72 @@
+"""What each model shows an archetype or a persona, as shelves of titles."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from recsys.report.findings import Findings
+from recsys.report.marks import Entrant
+from recsys.serving.layouts import TOP
+
+MOST_SHELVES, MOST_TITLES, MOST_LIKES, MOST_PAGES = 8, 5, 10, 120
+Page = dict[str, list[str]]
+"""The titles on each shelf."""
+
+
+@dataclass(frozen=True)
+class Viewer:
+    name: str
+    size: str
+    likes: list[str]
+    pages: dict[Entrant, Page]
+
+
+def archetypes(found: Findings) -> list[Viewer]:
+    rows = found.table("archetypes").itertuples()
+    sizes = {row.archetype: f"{row.share:.0%} of test users ({row.users:,})" for row in rows}
+    tables = found.table("archetype_likes"), found.table("archetype_pages")
+    return _viewers(found, sizes, *tables, "archetype")
+
+
+def personas(found: Findings) -> list[Viewer]:
+    likes = found.table("personas")
+    sizes = dict.fromkeys(likes.get("persona", []), "a made-up person")
+    return _viewers(found, sizes, likes, found.table("persona_pages"), "persona")
+
+
+def _viewers(
+    found: Findings, sizes: dict[str, str], likes: pd.DataFrame, shown: pd.DataFrame, who: str
+) -> list[Viewer]:
+    if not sizes:
+        return []
+    pages, models = _pages(shown, who), found.shown[: max(MOST_PAGES // len(sizes), 1)]
+    likes = likes[likes["rank"] <= MOST_LIKES].sort_values("rank")
+    return [
+        Viewer(
+            name,
+            size,
+            list(_titles(likes[likes[who] == name])),
+            {one: pages[name, one.label] for one in models if (name, one.label) in pages},
+        )
+        for name, size in sizes.items()
+    ]
+
+
+def _pages(shown: pd.DataFrame, who: str) -> dict[tuple[str, str], Page]:
+    """With no page of shelves, the start of the top list stands in."""
+    on_page = shown.layout != TOP
+    if on_page.any():
+        rows = shown[on_page & (shown["rank"] <= MOST_TITLES)]
+    else:
+        rows = shown[shown["rank"] <= MOST_LIKES].assign(shelf="top list")
+    pages: dict[tuple[str, str], Page] = {}
+    columns = (rows[who], rows.model, rows.shelf, _titles(rows))
+    for name, model, shelf, title in zip(*map(list, columns), strict=True):
+        page = pages.setdefault((name, model), {})
+        if shelf in page or len(page) < MOST_SHELVES:
+            page.setdefault(shelf, []).append(title)
+    return pages
+
+
+def _titles(rows: pd.DataFrame) -> pd.Series:
+    return rows.title.mask(rows.title.fillna("") == "", rows.item_id)

@@ -1,0 +1,26 @@
+import pandas as pd
+import pytest
+
+from recsys.personalize.own_metrics import tidy
+from recsys.report import details
+from recsys.report.findings import Findings
+from recsys.report.templating import render
+from recsys.store.stages import Output, Stage, save
+from recsys.study import Study
+
+
+@pytest.mark.parametrize(
+    ("host", "caption"),
+    [
+        ("personalize.eu-west-1.amazonaws.com", "cannot be compared with metrics at a pivot"),
+        ("127.0.0.1", "which is not Amazon Personalize"),
+    ],
+)
+def test_the_services_own_metrics_come_with_their_origin(tmp_path, host, caption):
+    own = tidy({"metrics": {"precision_at_5": 0.125}, "endpoint": host}, "2021-07-15", "aws")
+    record = save(tmp_path, Output({"service_metrics": own}, ""))
+    stage = Stage("personalize", "computed", folder=tmp_path, **record)
+    found = Findings(Study(source="events.csv"), [stage], pd.DataFrame())
+    shown = render("sections/service", found=found, details=details)
+
+    assert caption in shown and "precision_at_5" in shown and "0.125" in shown

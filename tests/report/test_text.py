@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from recsys.report.text import counted, duration, figure, percent, shorten
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        (figure(0.14141), "0.141"),
+        (figure(0.09996), "0.100"),
+        (figure(0.00002), "0.00002"),
+        (figure(2013.24), "2013.2"),
+        (figure(0.02, sign=True), "+0.0200"),
+        (figure(np.int64(12000)), "12,000"),
+        (figure(np.nan), "–"),
+        (percent(0.3839, sign=True), "+38.4%"),
+        (percent(0.0001), "< 0.1%"),
+        (percent(0.9999), "> 99.9%"),
+        (percent(None), "–"),
+        (duration(2100), "2,100 s"),
+        (duration(0.1978), "198 ms"),
+        (duration(0.0000237), "23.7 µs"),
+        (duration(None), "–"),
+        (counted(np.int64(1), "gate"), "1 gate"),
+        (shorten("personalize_with_metadata_2", 15), "personali…ata_2"),
+    ],
+)
+def test_a_value_is_shown_as_a_reader_expects(shown, expected):
+    assert shown == expected

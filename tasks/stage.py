@@ -102,7 +102,8 @@ def run_stage(
 def leave_artifact(markdown: str, *names: str | None) -> None:
     key = re.sub("[^a-z0-9]+", "-", " ".join(filter(None, names)).lower()).strip("-")
     if UNWATCHED not in os.environ:
-        create_markdown_artifact(markdown, key=key[:200])
+        heading = markdown.partition("\n")[0].lstrip("# ")
+        create_markdown_artifact(markdown, key=key[:200], description=heading)
 
 
 def _may_pass(task: Any, task_run: Any, state: State) -> bool:

@@ -8,6 +8,8 @@ from recsys.errors import InputError
 if TYPE_CHECKING:
     from recsys.store.runs import Run
 
+_HEADER = ("run", "status", "contexts", "cached", "took", "leader")
+
 
 def runs(
     ids: Annotated[
@@ -31,36 +33,38 @@ def runs(
 
 
 def _list(found: list["Run"], last: int) -> None:
-    import pandas as pd
-
     from flows import terminal
 
-    if not found:
-        return terminal.say("There is no finished run yet.")
-    terminal.show_table(pd.DataFrame([{"run": run.id} | _summary(run) for run in found[-last:]]))
+    rows = [_HEADER, *(_summary(run) for run in found[-last:])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows if found else [("There is no finished run yet.",)]:
+        line = "  ".join(map(str.ljust, row, widths)).rstrip()
+        terminal.say(line, "bold" if row is _HEADER else None)
     if len(found) > last:
         terminal.say(f"These are the last {last} of {len(found)}. Use --last for more.", "dim")
-    return None
 
 
-def _summary(run: "Run") -> dict[str, Any]:
-    from recsys.store.history import headline
-
+def _summary(run: "Run") -> tuple[str, ...]:
     if (manifest := run.readable_manifest()) is None:
-        return {"status": "damaged"}
+        return run.id, "damaged", "", "", "", ""
     statuses = [stage["status"] for stage in manifest["stages"]]
+    failures = {"gate failed": manifest.get("failed_gates"), "model failed": "failed" in statuses}
     contexts = list(manifest["contexts"])
-    return {
-        "status": _status(manifest, statuses),
-        "contexts": f"{len(contexts)}, to {contexts[-1]}" if contexts else "0",
-        "cached": f"{statuses.count('cached')}/{len(statuses)}",
-        "took": f"{manifest['seconds']:.0f} s",
-        "best": headline(run, manifest),
-    }
+    return (
+        run.id,
+        ", ".join(name for name, happened in failures.items() if happened) or "done",
+        f"{len(contexts)}, to {contexts[-1]}" if contexts else "0",
+        f"{statuses.count('cached')}/{len(statuses)}",
+        f"{manifest['seconds']:.0f} s",
+        _leader(manifest.get("headline", {})),
+    )
 
 
-def _status(manifest: dict[str, Any], statuses: list[str]) -> str:
-    return "model failed" if "failed" in statuses else "done"
+def _leader(headline: dict[str, Any]) -> str:
+    if headline.get("value") is None:
+        return ""
+    tied = " (tied)" if headline["outcome"] == "tie" else ""
+    return f"{headline['leader']}, {headline['metric']} {headline['value']:.4f}{tied}"
 
 
 def _compare(old: "Run", new: "Run") -> None:

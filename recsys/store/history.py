@@ -12,7 +12,6 @@ from recsys.store.workspace import Workspace
 
 _PROTOCOL = ("source", "like_above", "repeats", "split", "layouts", "segments")
 _INCIDENTAL = {"source": ("max_rejected",), "split": ("contexts", "pivots")}
-_LOWER_IS_BETTER = ("refresh_clicks", "rmse", "mae")
 COLUMNS = [
     "run",
     "context",
@@ -42,22 +41,6 @@ def protocol(manifest: dict[str, Any]) -> str:
 def models_of(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each model's options, by its label."""
     return {model.get("label") or model["name"]: model for model in manifest["study"]["models"]}
-
-
-def headline(run: Run, manifest: dict[str, Any]) -> str:
-    """The model that leads on the study's metric, and its value."""
-    metric = manifest["study"]["metric"]
-    try:
-        with pq.ParquetFile(run.file("metrics")) as file:
-            rows = file.read(use_threads=False).to_pandas()
-    except (OSError, ValueError):
-        return ""
-    rows = rows[(rows.metric == metric) & (rows.context == "all") & (rows.segment == "all")]
-    values = rows[rows.layout == "top"].set_index("model").value.dropna()
-    if values.empty:
-        return ""
-    best = values.idxmin() if metric in _LOWER_IS_BETTER else values.idxmax()
-    return f"{best}, {metric} {values[best]:.4f}"
 
 
 def comparable_runs(

@@ -7,14 +7,16 @@ import shutil
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from recsys.errors import InputError
 from recsys.store.files import write_text
-from recsys.store.stages import Stage, write_table
 from recsys.store.workspace import FORMAT_VERSION, Workspace, refuse_newer
+
+if TYPE_CHECKING:  # Listing the runs takes less time than importing pandas.
+    import pandas as pd
+
+    from recsys.store.stages import Stage
 
 ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{4}")
 MANIFEST, REPORT = "manifest.json", "report.html"
@@ -47,7 +49,9 @@ class Run:
     def file(self, table: str) -> Path:
         return self.folder / f"{table}.parquet"
 
-    def frame(self, name: str) -> pd.DataFrame:
+    def frame(self, name: str) -> "pd.DataFrame":
+        import pandas as pd
+
         return pd.read_parquet(self.file(name))
 
 
@@ -56,7 +60,7 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(2)}"
 
 
-def stage_entry(stage: Stage) -> dict[str, Any]:
+def stage_entry(stage: "Stage") -> dict[str, Any]:
     return {
         "name": stage.name,
         "context": stage.context,
@@ -75,8 +79,10 @@ def stage_folder(workspace: Workspace, entry: dict[str, Any]) -> Path:
 
 
 def publish(
-    workspace: Workspace, manifest: dict[str, Any], tables: dict[str, pd.DataFrame], report: str
+    workspace: Workspace, manifest: dict[str, Any], tables: dict[str, "pd.DataFrame"], report: str
 ) -> Run:
+    from recsys.store.stages import write_table
+
     draft, run = workspace.drafts / manifest["id"], Run(workspace.runs / manifest["id"])
     try:
         for name, table in tables.items():

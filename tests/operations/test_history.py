@@ -40,7 +40,7 @@ def exported(out, folder, *arguments):
 
 
 def test_runs_are_listed_with_their_leader_and_without_heavy_imports(out):
-    heavy = "print(*{'numba', 'prefect', 'recsys.study', 'scipy'} & {*sys.modules}, end='')"
+    heavy = "print(*{'numba', 'prefect', 'recsys.study', 'pandas'} & {*sys.modules}, end='')"
     script = f"import sys; from flows.cli import app; app(standalone_mode=False); {heavy}"
     line = [sys.executable, "-c", script, "runs", "--out", out]
     _, *rows = subprocess.check_output(line, text=True).splitlines()

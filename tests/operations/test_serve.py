@@ -130,7 +130,7 @@ def test_a_command_finds_the_server_and_cached_stages_show_with_their_artifacts(
     def tasks():
         found = server.api.ask("task_runs/filter", task_runs=ours)
         states = {task["name"]: task["state_name"] for task in found}
-        return found if states.get("write the report") == "Completed" else None
+        return found if states.get("write the report") in ("Completed", "Cached") else None
 
     named = {task["name"]: task for task in until(tasks)}
     lists = named["recommend with popular at 2021-08-02"]
@@ -222,7 +222,7 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
 
         page.goto(f"{server.address}/runs/flow-run/{flow_run['id']}")
         page.get_by_role("tab", name="Artifacts").click()
-        page.get_by_role("link", name=re.compile(r"\breport\b")).first.click()
+        page.get_by_role("link", name="report-link").first.click()
         with context.expect_event("response", lambda one: "/reports/" in one.url) as opened:
             page.locator(f"a[href$='/reports/{run.id}/report.html']").first.click()
         assert opened.value.status == 200

@@ -24,8 +24,7 @@ from recsys.quality.likes import threshold
 from recsys.quality.rejects import refuse_if_too_many
 from recsys.serving.layouts import TOP
 from recsys.sources.catalogue import complete, read_items
-from recsys.sources.lists import Listed, ListFormat, read_lists
-from recsys.sources.lists_judged import read_judgements
+from recsys.sources.lists import Listed, ListFormat, read_judgements, read_lists
 from recsys.sources.locate import find_files
 from recsys.sources.source import Source
 from recsys.sources.table import Origin

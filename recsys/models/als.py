@@ -29,7 +29,7 @@ class Als(Collaborative):
     """The length of each user's and item's vector."""
     epochs: int = Field(10, ge=1, le=1000)
     """Passes over the likes."""
-    regularisation: Annotated[float, Search(1e-4, 0.1, log=True)] = Field(1e-3, gt=0, le=1000)
+    regularisation: Annotated[float, Search(1e-4, 0.1, log=True)] = Field(2e-3, gt=0, le=1000)
     """Higher values keep the vectors shorter."""
     unobserved_weight: Annotated[float, Search(0.01, 2, log=True)] = Field(0.1, gt=0, le=1000)
     """How hard every score is pulled to 0, where a like is pulled to 1 with weight 1."""

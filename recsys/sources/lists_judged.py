@@ -1,1 +1,0 @@
-from recsys.sources.lists import read_judgements as read_judgements

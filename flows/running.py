@@ -70,7 +70,9 @@ def _as_served(study: Study) -> Study:
     path = os.environ.get(SERVED_STUDY)
     if not path or not deployment.id or "://" not in study.model_dump_json():
         return study
-    return Study.model_validate(with_secrets(study.model_dump(), load_study(path).model_dump()))
+    given = study.model_dump()
+    whole = with_secrets(given, load_study(path).model_dump())
+    return study if whole == given else Study.model_validate(whole)
 
 
 def _retain(job: Job) -> None:

@@ -115,6 +115,8 @@ def _reaching_prefect() -> Iterator[None]:
         yield
     except (httpx.HTTPError, httpx.InvalidURL, RuntimeError) as error:
         cause = error.__cause__ if isinstance(error, RuntimeError) else error
+        if isinstance(cause, httpx.HTTPError) and cause.request.url.host not in address.lower():
+            raise
         if isinstance(cause, httpx.HTTPStatusError):
             status = cause.response.status_code
             cure = "PREFECT_API_AUTH_STRING or PREFECT_API_KEY" if status in (401, 403) else "it"

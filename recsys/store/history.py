@@ -11,7 +11,7 @@ from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
 
 _PROTOCOL = ("source", "like_above", "repeats", "split", "layouts", "segments")
-_INCIDENTAL = {"source": ("max_rejected",), "split": ("contexts", "pivots")}
+_INCIDENTAL = {"source": ("max_rejected", "stale_after_days"), "split": ("contexts", "pivots")}
 COLUMNS = [
     "run",
     "context",

@@ -7,9 +7,7 @@ from recsys.log import Log
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import metric_named
 from recsys.models.again import Again
-from recsys.models.elsewhere import TrainedElsewhere
 from recsys.models.model import Model
-from recsys.models.own.model import Python
 from recsys.models.registry import MODELS
 from recsys.models.rp3beta import Rp3Beta
 from recsys.options import nearest
@@ -51,7 +49,7 @@ def choose_model(
         study = study.model_copy(update={"repeats": _repeats(study, log, now)})
     if label is not None:
         return study, _named(study, label), "as asked"
-    usable = {model.title: model for model in study.models if _can_refit(model)}
+    usable = {model.title: model for model in study.models if model.fits_here}
     for title in _best_first(run, study.metric) if run else ():
         if title in usable:
             return study, usable[title], f"the best by {study.metric} in run {run and run.id}"
@@ -103,13 +101,9 @@ def _named(study: Study, label: str) -> Model:
         raise InputError(f'--model: there is no "{label}". {nearest(label, [*titled, *names])}')
     options = {"source": "unused", "models": [label]}
     model = titled.get(label) or build_study(options, Path.cwd(), "--model").models[0]
-    if not _can_refit(model):
+    if not model.fits_here:
         raise InputError(f'"{label}" is trained elsewhere, so it has no lists for today.')
     return model
-
-
-def _can_refit(model: Model) -> bool:
-    return isinstance(model, Python) or not isinstance(model, TrainedElsewhere)
 
 
 def _best_first(run: Run, metric: str) -> list[str]:

@@ -4,9 +4,6 @@ import pandas as pd
 from prefect.states import State
 
 from recsys.errors import InputError, ModelError
-from recsys.models.elsewhere import TrainedElsewhere
-from recsys.models.model import Model
-from recsys.models.own.model import Python
 from recsys.serving.layouts import TOP
 from recsys.store.stages import Output, Stage
 from recsys.verdicts.personas import PAGE_COLUMNS, joined, persona_likes, persona_pages
@@ -26,7 +23,7 @@ def check_personas(job: Job, ingested: Stage) -> None:
 @stage_task("recommend to the personas")
 def personas(job: Job, results: Results) -> State[Stage]:
     study, working = job.study, {stage.model for stage in results.named("recommend")}
-    models = [model for model in study.models if model.title in working and _fits_here(model)]
+    models = [model for model in study.models if model.title in working and model.fits_here]
 
     def compute() -> Output:
         names, pages, notes = [persona.name for persona in study.personas], [], []
@@ -48,7 +45,3 @@ def personas(job: Job, results: Results) -> State[Stage]:
     reads = [reads_of(job, model) for model in models]
     inputs = results.log.digest, study.personas, study.repeats, study.layouts, models, reads
     return run_stage(job, "personas", "verdicts", inputs, compute)
-
-
-def _fits_here(model: Model) -> bool:
-    return isinstance(model, Python) or not isinstance(model, TrainedElsewhere)

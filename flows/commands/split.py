@@ -34,7 +34,7 @@ def split(
     for folder in filter(None, (out, truth)):
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} is in use, and nothing is overwritten. Name a new folder.")
-    held_out = getattr(study.split, "test", None)
+    held_out = study.split.held_out
     ingested = read_source(study.source, study.like_above, held_out=held_out)
     plan = study.split.plan(ingested.log, study.repeats, time.time_ns())
     choices = [f"{name} is {choice}." for name, choice in plan.choices.items()]

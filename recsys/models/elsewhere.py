@@ -1,6 +1,7 @@
 """What models share when they were trained, or made their lists, outside the pipeline."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,8 @@ class TrainedElsewhere(Model):
 
     trained_until: Moment | None = None
     """It learnt only from events before this moment. Earlier pivots are refused."""
+
+    fits_here: ClassVar[bool] = False
 
     def check_contexts(self, cuts: list[Cut], zone: str) -> None:
         """Refuse contexts whose test events the model may have learnt from."""
@@ -47,7 +50,7 @@ class GivenLists(Scorer):
     """
 
     def __init__(self, past: Training, user_ids: Iterable, item_ids: Iterable) -> None:
-        self._past = past
+        self._past, self.seconds = past, {}
         user, _ = _numbers(user_ids, past.users.user_id)
         item, spelling = _numbers(item_ids, past.items.item_id)
         if len(item) and item.max() < 0:

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -22,8 +22,6 @@ class ListsModel(ListFile, TrainedElsewhere):
     """Lists that were made elsewhere, read from a file."""
 
     name: Literal["lists"] = "lists"
-
-    timed: ClassVar[bool] = False
 
     def depends_on(self) -> list[Path]:
         return self.files()

@@ -52,6 +52,8 @@ class Model(Options):
     """Trade some accuracy for variety, or for less popular items."""
 
     personalised: ClassVar[bool] = True
+    fits_here: ClassVar[bool] = True
+    """It can be fitted on any events, so it can also serve today's users and made-up ones."""
 
     @property
     def title(self) -> str:

@@ -12,7 +12,6 @@ from numba.core.event import install_timer
 
 from recsys.compute.threads import one_blas_thread
 from recsys.errors import InputError, ModelError
-from recsys.models.elsewhere import GivenLists
 from recsys.models.model import Model
 from recsys.models.rating import Predictor, predictions
 from recsys.serving.layouts import Layouts
@@ -46,16 +45,12 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
         lists, ranking = _timed(lambda: ranker.lists(served, context.users, truth))
         requests = _request_seconds(ranker, served, context.users)
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
-    # A model that was trained elsewhere knows its own seconds.
-    seconds = getattr(
-        scorer, "seconds", {"fit_seconds": fit, "recommend_seconds": ranking, **requests}
-    )
-    seconds = seconds if getattr(model, "timed", True) else {}
+    measured = {"fit_seconds": fit, "recommend_seconds": ranking, **requests}
+    seconds = measured if scorer.seconds is None else dict(scorer.seconds)
+    remarks = scorer.remarks(context.users, lists.top)
     notes = [f'Model "{model.title}": {note}' for note in scorer.notes]
-    if isinstance(scorer, GivenLists):
-        remarks = scorer.remarks(context.users, lists.top)
-        notes += [f'Model "{model.title}" at {context.name}: {one}' for one in remarks]
-    return Recommended(lists, seconds, notes, getattr(scorer, "diagnostics", {}), ratings)
+    notes += [f'Model "{model.title}" at {context.name}: {remark}' for remark in remarks]
+    return Recommended(lists, seconds, notes, dict(scorer.diagnostics), ratings)
 
 
 @contextmanager

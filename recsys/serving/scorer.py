@@ -1,8 +1,8 @@
 """What a fitted model gives the ranker."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,10 @@ class Scorer(ABC):
     """Why an item is shown, where the scorer can say nothing more particular."""
     concurrent: bool = True
     """False if `scores` must be called from the thread that fitted it, one block after another."""
+    diagnostics: Mapping[str, Any] = {}
+    """Figures about the fit, for the report."""
+    seconds: Mapping[str, float] | None = None
+    """For lists that were made elsewhere: the times that are known, in place of the ones here."""
 
     def expect(self, depth: int) -> None:  # noqa: B027
         """Called before `scores`, with how many of a user's best items the ranker may show."""
@@ -34,6 +38,10 @@ class Scorer(ABC):
         shown = np.take_along_axis(scores, items, axis=1)
         tied_at_zero = (shown == 0) & (np.count_nonzero(scores == 0, axis=1, keepdims=True) > 1)
         return np.where(tied_at_zero | (shown == -np.inf), "", np.array(self.reason, object))
+
+    def remarks(self, users: np.ndarray, top: np.ndarray) -> list[str]:
+        """What the run should say about the top lists that these users got."""
+        return []
 
     def noting(self, note: str, when: bool | np.bool_ = True) -> Self:
         if when:

@@ -14,5 +14,9 @@ class Given(Holdout):
     test: Location
     """The test events, written like the source's."""
 
+    @property
+    def held_out(self) -> str:
+        return self.test
+
     def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
         return ~log.events.held_out, log.events.held_out

@@ -46,6 +46,11 @@ class Split(Options):
     choosing: ClassVar[tuple[str, ...]] = ()
     """The options that choose the cuts and change nothing inside one."""
 
+    @property
+    def held_out(self) -> str | None:
+        """A file of test events that is read with the source."""
+        return None
+
     @abstractmethod
     def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
         """Choose the contexts, and whatever the study leaves open."""

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,7 @@ class Python(TrainedElsewhere):
     new_users: Literal["ask", "fallback"] = "ask"
     """Whether users who are not in `data.user_ids` are put to it, or get the fallback order."""
 
+    fits_here: ClassVar[bool] = True
     _instance: Any = PrivateAttr(None)
 
     @classmethod

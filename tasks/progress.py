@@ -27,7 +27,8 @@ def show(table: pd.DataFrame) -> None:
 def _log(text: str, **extra: Any) -> None:
     logger.info("%s", text, extra=extra)
     with suppress(MissingContextError):
-        get_run_logger().info("%s", text)
+        if text:
+            get_run_logger().info("%s", text)
 
 
 @dataclass

@@ -61,7 +61,8 @@ def _range(model: Model, name: str, declared: Search) -> Any:
         return kinds.CategoricalDistribution([*dict.fromkeys([*declared.choices, default])])
     whole = type(model).model_fields[name].annotation is int
     kind = kinds.IntDistribution if whole else kinds.FloatDistribution
-    return kind(min(declared.low, default), max(declared.high, default), log=declared.log)
+    ends: tuple[Any, ...] = declared.low, declared.high, default
+    return kind(min(ends), max(ends), log=declared.log)
 
 
 def _tidy(value: Any) -> Any:

@@ -55,11 +55,16 @@ def test_editing_events_after_the_first_pivot_changes_no_choice(night):
     assert choices(night(events=edited, out="other")) == choices(night()) != []
 
 
-def test_each_fold_has_a_search_of_its_own(night):
-    manifest = night(split={"kind": "random", "folds": 2})
+def test_each_fold_has_its_own_search_and_is_evaluated_with_its_values(night):
+    split = {"kind": "random", "folds": 2}
+    manifest = night(split=split, trials=4, metric="self_information")
     assert stages(manifest, "tune", "context") == ["fold-1", "fold-2"]
-    scores = [re.search(r"with ndcg (\S+)", note)[1] for note in choices(manifest)]
-    assert len(set(scores)) == 2
+    note = choices(manifest)[1]
+    values = re.search(r"half_life (?P<half_life>\w+), beta (?P<beta>[\d.]+),", note).groupdict()
+    assert values != {"half_life": "none", "beta": "0.3"}
+    given = {name: value for name, value in values.items() if value != "none"}
+    plain = night(split=split, models=[{"name": "rp3beta", "neighbours": 300, **given}])
+    assert stages(plain, "recommend")[1] == "cached"
 
 
 def test_a_model_whose_tuning_fails_fails_alone(night, tmp_path):

@@ -49,8 +49,9 @@ class Classifier:
             self._trees.fit(_rounded(values, self._linear(values)), labels.liked, weights)
 
     def standardise(self, columns: Columns) -> np.ndarray:
-        """Rows × `names`, in deviations from the mean."""
-        values = np.stack([columns[name] for name in self.names], axis=1, dtype=np.float32)
+        """Rows × `names`, in deviations from the mean. A feature that has gone is all gaps."""
+        gaps = np.full(len(next(iter(columns.values()))), np.nan)
+        values = np.stack([columns.get(name, gaps) for name in self.names], 1, dtype=np.float32)
         return ((values - self._centre) / self._spread).clip(-8, 8)
 
     def chance(self, values: np.ndarray) -> np.ndarray:

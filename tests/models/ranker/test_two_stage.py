@@ -21,7 +21,7 @@ from recsys.splits.split import Cut
 from recsys.splits.temporal import Temporal
 from recsys.study_file import load_study
 from tests.conftest import REPOSITORY
-from tests.logs import context_of, day, random_log, shown_ids
+from tests.logs import context_of, day, events_of, random_log, shown_ids
 
 EVENTS, ITEMS = random_log(events=9000, users=500, items=400)
 USERS = pd.DataFrame({"user_id": [f"u{n}" for n in range(500)], "side": ["even", "odd"] * 250})
@@ -161,6 +161,17 @@ def test_with_too_little_data_it_blends_the_cheap_models_and_says_so():
     result = recommend(TwoStage(), context, Layouts())
     assert shown_ids(context, result.lists.top) == {"b": ["y", "z"]}
     assert "too little" in result.notes[0] and result.diagnostics == {}
+
+
+def test_an_attribute_that_only_later_turns_out_to_name_people_is_dropped():
+    late = [(f"late{n}", "i0", 33.99) for n in range(300)]
+    events = pd.concat([EVENTS, events_of(*late)])
+    names = [*USERS.user_id[:10], *(user for user, *_ in late)]
+    users = pd.DataFrame({"user_id": names, "nickname": names})
+    context = context_of(events, 34, ITEMS, users)
+    result = recommend(TwoStage(user_features="metadata", trees=5), context, Layouts())
+    assert "liked_by_same_nickname" in result.diagnostics["importances"]
+    assert (result.lists.top >= 0).all()
 
 
 def test_a_long_pause_before_the_pivot_still_leaves_windows_to_learn_from(context):

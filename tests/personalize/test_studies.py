@@ -69,7 +69,8 @@ def test_the_three_experiments_reach_a_report(aws, study, run_study, shared):
     own = pd.read_parquet(stage(run, "personalize", "personalize_pca")["path"])
     assert own.set_index("metric").value.to_dict() == {"coverage": 0.25, "precision_at_5": 0.125}
     assert not own.from_aws.any()
-    assert "127.0.0.1, which is not Amazon Personalize" in page
+    assert "These numbers came from 127.0.0.1, which is not Amazon Personalize" in page
+    assert len(run.frame("service_metrics")) == 3 * 2
 
 
 def test_consent_is_needed_once_and_outlives_the_stages(aws, study, run_study, tmp_path):

@@ -46,8 +46,7 @@ def export(
     pivots = [pivot] if pivot else None
     study = flags.study_from(source, items, users, candidates, pivots, window, None, settings)
     _refuse_to_overwrite(out)
-    held_out = getattr(study.split, "test", None)
-    log = read_source(study.source, study.like_above, held_out=held_out).log
+    log = read_source(study.source, study.like_above, held_out=study.split.held_out).log
     plan = study.split.plan(log, study.repeats, time.time_ns())
     if len(plan.cuts) > 1:
         names = ", ".join(cut.name for cut in plan.cuts)

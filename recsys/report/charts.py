@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 from recsys.report.marks import Entrant
-from recsys.report.text import printable, shorten
+from recsys.report.text import fit, printable, shorten
 from recsys.report.vega import GREY, INK, WIDTH, Spec, data
 
-LABEL_LETTERS, LETTER, LINE = 18, 6.2, 15
+LABEL_WIDTH, LINE = 124, 15
 _LEFT, _TOP, _BOTTOM, _GAP, _LEAST_HEIGHT = 46, 28, 44, 18, 200
 _SHADES = ["#2f3b4a", "#748294", "#b4bdc9", "#e0e5eb"]
 _MOST_MARKED = 16
+_SPACED = {"labelOverlap": True, "labelSeparation": 4}
 _COLOUR = {"color": {"field": "colour", "type": "nominal", "scale": None}}
 _MARKED = _COLOUR | {"shape": {"field": "shape", "type": "nominal", "scale": None}}
 _POINT = {"type": "point", "filled": True, "opacity": 1, "size": 70}
@@ -21,8 +22,9 @@ def lines(points: pd.DataFrame, models: list[Entrant], steps: list[str], y_title
     """`points` has `model`, `y`, and `x`, which is one of the `steps`."""
     rows = _marked(points, models).assign(step=lambda rows: rows.x.map(steps.index))
     ticks = steps if len(steps) < 3 else [steps[0], steps[len(steps) // 2], steps[-1]]
-    axis = {"values": ticks, "labelAngle": 0, "title": None, "labelFlush": 8, "labelOverlap": True}
-    scale = {"type": "point", "domain": steps, "padding": 0}
+    axis = {"values": ticks, "labelAngle": 0, "title": None, "labelFlush": 8} | _SPACED
+    # With no padding at all, rounding can put the first tick outside the range, and Vega drops it.
+    scale = {"type": "point", "domain": steps, "padding": 0.001}
     x = {"field": "x", "type": "ordinal", "scale": scale, "axis": axis}
     series = {"detail": {"field": "series"}, "order": {"field": "step"}}
     line = {"mark": {"type": "line", "strokeWidth": 1.8}, "encoding": _COLOUR | series}
@@ -40,7 +42,7 @@ def scatter(points: pd.DataFrame, models: list[Entrant], x_title: str, y_title: 
     low, high = _domain(rows.x)
     scale = {"domain": [low, high], "nice": False, "zero": False}
     axis = {"title": x_title, "tickCount": 4, "grid": False, "format": "~f"}
-    x = {"field": "x", "type": "quantitative", "scale": scale, "axis": axis}
+    x = {"field": "x", "type": "quantitative", "scale": scale, "axis": axis | _SPACED}
     ends = rows.assign(along=(rows.x - low) / (high - low))
     return _labelled(
         rows, ends, [{"mark": _POINT | {"size": 110}, "encoding": _MARKED}], x, y_title
@@ -140,13 +142,18 @@ def _marked(points: pd.DataFrame, models: list[Entrant]) -> pd.DataFrame:
 
 
 def _short(label: str) -> str:
-    return shorten(label, LABEL_LETTERS)
+    return fit(label, LABEL_WIDTH, _width_of)
 
 
 def _room(labels: pd.Series) -> int:
-    """Capitals and letters beyond Latin are wider."""
-    widths = labels.str.len() + labels.str.count("[A-Zmw]") / 3 + labels.str.count("[^ -ɏ]")
-    return min(int(widths.max() * LETTER) + 10, WIDTH // 2 - _GAP)
+    return int(max(map(_width_of, labels))) + 12
+
+
+def _width_of(label: str) -> float:
+    """In pixels, and rather too many, since the reader's browser chooses the font."""
+    return sum(
+        12 if one in "MWmw@%" or one > "\u024f" else 8.7 if one.isupper() else 6.4 for one in label
+    )
 
 
 def _pixels(field: str) -> Spec:

@@ -13,7 +13,7 @@ from recsys.report import charts
 from recsys.report.findings import Findings
 from recsys.report.vega import Spec, svg
 from recsys.serving.layouts import TOP
-from recsys.verdicts.production_bias import ALL_LIKES, UNSHOWN
+from recsys.verdicts.production_bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.verdicts.summary import POOLED
 
 _TRADE_OFFS = {
@@ -85,14 +85,14 @@ def _traces(found: Findings, rows: pd.DataFrame, steps: list[str], where: str) -
 
 
 def _trade_offs(found: Findings) -> Drafts:
-    metric, scores = found.study.metric, found.scores
+    metric, scores = accuracy_metric(found.study.metric).name, found.scores
     for name, title in _TRADE_OFFS.items():
         rows = [
             (model.label, x.value, y.value)
             for model in found.shown
             if (x := scores.get(model.label, name)) and (y := scores.get(model.label, metric))
         ]
-        if rows and name != metric:
+        if rows:
             points = pd.DataFrame(rows, columns=["model", "x", "y"])
             spec = charts.scatter(points, found.shown, name, _axis_title(metric))
             yield title, f"{name}: {metric_named(name).meaning}", spec

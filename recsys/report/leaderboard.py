@@ -1,10 +1,11 @@
 """The models side by side, best first, for a terminal or an artifact."""
 
 import pandas as pd
+from rich.cells import cell_len
 
 from recsys.metrics.measure import EVERYONE
 from recsys.report.scores import Scores
-from recsys.report.text import MISSING, percent, shorten
+from recsys.report.text import MISSING, fit, percent, printable
 from recsys.serving.layouts import TOP
 from recsys.verdicts.comparisons import sign_of
 from recsys.verdicts.summary import POOLED
@@ -40,11 +41,13 @@ def with_verdicts(
 
 def fitted(board: pd.DataFrame, width: int) -> pd.DataFrame:
     """Drop the last columns, then shorten the labels, until the board fits a terminal."""
-    printed = board.map(lambda value: f"{value:.4f}" if isinstance(value, float) else value)
-    widths = pd.Series([max(map(len, [name, *printed[name]])) + _GAP for name in printed])
+    printed = board.map(
+        lambda value: f"{value:.4f}" if isinstance(value, float) else printable(value)
+    )
+    widths = pd.Series([max(map(cell_len, [name, *printed[name]])) + _GAP for name in printed])
     kept = max(int((widths.cumsum() - _GAP <= width).sum()), _ESSENTIAL)
     room = max(width - int(widths[1:kept].sum()), _SHORTEST_LABEL)
-    return board.iloc[:, :kept].assign(model=[shorten(label, room) for label in board.model])
+    return board.iloc[:, :kept].assign(model=[fit(label, room, cell_len) for label in board.model])
 
 
 def _interval(scores: Scores, model: str, metric: str) -> str:

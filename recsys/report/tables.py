@@ -10,7 +10,7 @@ from recsys.report.scores import Score, score_of
 from recsys.serving.layouts import TOP
 from recsys.verdicts.comparisons import WORSE, sign_of
 
-MOST_ROWS = 80
+MOST_ROWS = 120
 _BESIDE = ("hit_ratio", "recall", "coverage")
 
 
@@ -53,6 +53,8 @@ def board(found: Findings, metric: str, layout: str = TOP) -> Board | None:
 
 
 def by_metric(found: Findings, names: list[str], layout: str = TOP) -> list[Row]:
+    """Cut-offs come last, since they can be many."""
+    names = sorted(names, key=lambda name: name != found.study.metric and "@" in name)
     rows = (Row(name, _direction(name), _cells(found, name, layout, EVERYONE)) for name in names)
     return [row for row in rows if any(row.cells)]
 
@@ -70,15 +72,18 @@ def by_segment(found: Findings) -> list[Row]:
     return rows if len(rows) <= MOST_ROWS else sorted(rows, key=_losses, reverse=True)
 
 
-def by_archetype(found: Findings) -> list[Row]:
-    if (table := found.table("archetype_metrics")).empty:
-        return []
-    rows = table[table.metric == found.study.metric].itertuples()
-    scores = {(row.archetype, row.model): score_of(row) for row in rows}
-    return [
-        _counted(name, [scores.get((name, model.label)) for model in found.shown])
-        for name in found.table("archetypes").archetype
-    ]
+def by_archetype(found: Findings) -> dict[str, list[Row]]:
+    """For each metric that the archetypes have."""
+    rows = found.table("archetype_metrics").itertuples()
+    scores = {(row.metric, row.archetype, row.model): score_of(row) for row in rows}
+    names = found.table("archetypes").archetype
+    return {
+        metric: [
+            _counted(name, [scores.get((metric, name, model.label)) for model in found.shown])
+            for name in names
+        ]
+        for metric in dict.fromkeys(key[0] for key in scores)
+    }
 
 
 def _cells(found: Findings, metric: str, layout: str, segment: str) -> list[Score | None]:

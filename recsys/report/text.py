@@ -1,6 +1,7 @@
 """Numbers and the user's text as a reader sees them."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,12 @@ def shorten(text: str, most: int) -> str:
     """Both ends are kept, since labels often differ only in their last letters."""
     text, end = " ".join(text.split()), most // 3
     return text if len(text) <= most else f"{text[: most - end - 1]}…{text[-end:]}"
+
+
+def fit(text: str, room: float, width_of: Callable[[str], float]) -> str:
+    """Shorten a label until it is no wider than the room."""
+    shorter = (shorten(printable(text), most) for most in range(max(len(text), 3), 2, -1))
+    return next(one for one in shorter if width_of(one) <= room or len(one) <= 3)
 
 
 def figure(value: Any, sign: bool = False) -> str:

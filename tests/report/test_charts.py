@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,13 +27,12 @@ def test_a_label_starts_at_its_models_point():
     points = pd.DataFrame({"model": ["model 1", "model 0"], "x": [1.0, 3.0], "y": [0.2, 0.4]})
     spec = charts.scatter(points, MODELS, "x", "y")
     upper, lower = spec["layer"][0]["data"]["values"]
-    drawn = svg(spec)
+    marks = re.findall(r'<path transform="translate\(([\d.]+),([\d.]+)\)" d', svg(spec))
 
     assert (upper["label"], upper["colour"], lower["label"]) == ("model 0", "#0072b2", "model 1")
     assert upper["left"] > lower["left"] and upper["top"] < lower["top"]
-    for row in (upper, lower):
-        # Once for the thread, which is placed here, and once for the point, which Vega places.
-        assert drawn.count(f"translate({str(row['left'])[:6]}") == 2
+    threads = [[row["left"], row["top"]] for row in (lower, upper)]
+    assert np.array(marks[-2:], float) == pytest.approx(np.array(threads))
 
 
 def test_a_chart_of_many_nights_stays_small():

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
+from rich.cells import cell_len
 
 from recsys.report.text import percent
 from recsys.store.retention import Retention, clean
@@ -40,7 +41,7 @@ def test_the_answer_comes_first_and_the_leaderboard_has_the_runs_numbers(pair):
     assert f"{test.wins} {test.ties} {test.losses}" in text["leaderboard"]
     assert "The page: 5 items" in text["leaderboard"]
     assert "grow with the list's length" in text["variety"]
-    assert "recall[film]" in text["segments"] and "Title " in text["archetypes"]
+    assert "recall[film]" in text["segments"]
     assert "The log is stale" in text["notes"]
 
 
@@ -52,12 +53,13 @@ def test_every_optional_part_is_shown(crowd):
     assert "no <b>luck</b>" in text["models"] and "broken" not in text["leaderboard"]
     assert '"most_liked" is tuned to period' in text["models"]
     assert re.search(r"ROC AUC is 0\.\d+ and its log loss 0\.\d+", text["models"])
-    assert "Predicted scores" in text["leaderboard"] and "rmse" in text["leaderboard"]
+    assert re.search(r"model rmse mae user_mean \d\.\d\d \d\.\d\d", text["leaderboard"])
     assert "Rejected 5" in text["quality"] and "1 check of the data gave a" in text["answer"]
     assert "warning events rating" in text["quality"]
     assert "The users table, which has no dates, is an input of ranker" in text["method"]
     assert f"The segments by {SCRIPT} come from the users table" in text["method"]
     assert "Online, over every list served" in text["production"]
+    assert "Likes: " in text["archetypes"] and "Each archetype's metrics" in text["archetypes"]
     assert "Overlap with production" in text["production"]
     assert crowd.report.stat().st_size < 2_000_000
 
@@ -85,7 +87,7 @@ def test_the_terminal_ends_with_the_answer_a_narrow_leaderboard_and_the_path(cro
 
     assert said.startswith(crowd.manifest()["sentences"][0][:20])
     assert header.split()[:6] == ["model", "ndcg", "95%", "interval", "vs", "baseline"]
-    assert len(rows) == 15 and max(map(len, rows)) <= 80
+    assert len(rows) == 15 and max(map(cell_len, rows)) <= 80
     assert path == f"Report: {crowd.report}\n" and "\x1b" not in crowd_command.stdout
 
 

@@ -18,8 +18,8 @@ _CURES = {
     "time in the future": "source.timezone gives the zone of the log's times",
     "unreadable score": "source.columns.rating names the column of scores, or none",
     "no score": "source.no_score says what a row without a score is",
-    "score off the scale": "with like_above set, any number is a score",
-    "malformed row": "source.delimiter and source.quote say how cells are separated",
+    "score off the scale": "source.scale names the scale, or with like_above any number is a score",
+    "malformed row": "source.delimiter, source.quote and source.escape say how cells are written",
 }
 
 

@@ -15,6 +15,12 @@ ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"
 """How people and programs write a missing number or date. An id is never read this way."""
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
 """An id that was held as a floating-point number and lost digits, such as 9.78014E+12."""
+_NUMBER_WORDS = {
+    "−": "-",
+    "(?i)^(true|yes|liked?|(thumbs?[-_]?)?up|👍)$": "1",
+    "(?i)^(false|no|disliked?|(thumbs?[-_]?)?down|👎)$": "0",
+    r"(?i)(\d)((outof5)?stars?)$": r"\1",
+}
 
 Column: TypeAlias = pa.ChunkedArray | pa.Array
 
@@ -123,13 +129,13 @@ def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> Coded:
 
 
 def read_ids(column: Column) -> Coded:
-    """Ids as text. A column of 7.0, 8.0, ... is how pandas saves integers with gaps among them."""
+    """Ids as text. Among plain integers, 7.0 is 7: pandas saves them so if the column has gaps."""
     ids = encode(column)
     # ="007" is how a CSV file keeps a spreadsheet from dropping the zeros.
-    ids = Coded(ids.codes, pc.replace_substring_regex(ids.values, r'^="(.*)"$', r"\1"))
-    if pc.all(pc.match_substring_regex(ids.values, r"^(-?\d+\.0+)?$")).as_py():
-        return Coded(ids.codes, pc.replace_substring_regex(ids.values, r"\.0+$", ""))
-    return ids
+    text = pc.replace_substring_regex(ids.values, r'^="(.*)"$', r"\1")
+    if pc.all(pc.match_substring_regex(text, r"^(-?(0|[1-9]\d*)(\.0+)?|\D*)$")).as_py():
+        text = pc.replace_substring_regex(text, r"(\d)\.0+$", r"\1")
+    return Coded(ids.codes, text)
 
 
 def is_absent(text: pa.Array) -> pa.Array:
@@ -143,10 +149,13 @@ def read_numbers(column: Column, place: str, decimal: str | None = None) -> np.n
     cells = encode(column)
     text = pc.utf8_normalize(cells.values, "NFKC")
     text = pc.replace_substring_regex(text, r"[ '’€$£]|^\+", "")
-    for pattern, meaning in {"−": "-", "(?i)^(true|yes)$": "1", "(?i)^(false|no)$": "0"}.items():
+    for pattern, meaning in _NUMBER_WORDS.items():
         text = pc.replace_substring_regex(text, pattern, meaning)
     mark = (decimal or _decimal_mark(text, place)) if is_text(column) else "."
     group = "," if mark == "." else "."
+    if not decimal:
+        # Drops may come from several locales, and 4,5 is not thousands in any.
+        text = pc.replace_substring_regex(text, rf"^(-?\d+)[{group}](\d\d?)$", rf"\1{mark}\2")
     whole = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)"
     number = rf"^-?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
     readable = pc.if_else(pc.match_substring_regex(text, number), text, "inf")

@@ -25,32 +25,36 @@ def _ids(nouns: str, others: str = "") -> Names:
 # The likeliest name comes first. "*date" matches any header whose last word is "date".
 USER = _ids(
     "user customer reviewer household member client visitor account profile shopper buyer viewer "
-    "listener reader player subscriber person cust utilisateur",
-    "uid username",
+    "listener reader player subscriber person cust utilisateur usuario cliente kunde",
+    "uid username kundennummer kundennr",
 )
 ITEM = _ids(
     "item movie product article book song track game video film content anime recipe business "
-    "artist stock news produit",
-    "parentasin asin isbn isbn13 sku iid",
+    "artist stock news produit producto artikel",
+    "parentasin asin isbn isbn13 sku iid artikelnummer artikelnr",
 )
 TIME = names(
     "timestamp unixreviewtime eventtimestamp eventtime datetime ts unixtime epoch timestampms "
-    "timestamputc ratedat eventdate invoicedate orderdate date createdat time tdat when "
-    "*timestamp *datetime *date *time *at *ts"
+    "timestamputc ratedat eventdate invoicedate orderdate date createdat *timestamp *ts time "
+    "tdat when *datetime *date *at *time ratedon createdon watchedon purchasedon day dt datum "
+    "fecha horodatage"
 )
 RATING = names(
     "rating overall stars score note grade vote eventvalue liked like clicked isclick label "
-    "*rating *score"
+    "ratingvalue thumb thumbs thumbsup thumbup isliked bewertung *rating *score *stars"
 )
 CATEGORY = names(
     "maincat maincategory category department categorie itemcategory productcategory categoryname "
     "categorycode categoryid categoryl1 universe medium mediatype"
 )
 _NOT_EVENT_TIMES = re.compile(
-    "releas|birth|signup|regist|join|publi|expir|updat|modif|collect|play|watchtime|dwell|avail"
-    "|ship|deliver|export|load"
+    "releas|birth|signup|regist|join|publi|expir|updat|modif|collect|play(ing)?time|watchtime"
+    "|dwell|avail|ship|deliver|export|(?<!down)load"
 )
-_NOT_OWN_SCORES = re.compile("av(era)?g|mean|imdb|predict|count|num|total|age|content")
+_NOT_OWN_SCORES = re.compile(
+    "av(era)?g|mean|imdb|predict|count|num|total|age|content|fraud|risk|credit|loyal|churn|helpful"
+    "|sentiment|popular|propensity|model|mpaa"
+)
 
 
 def plain(header: str) -> str:

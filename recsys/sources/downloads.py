@@ -7,12 +7,12 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from recsys.errors import InputError, PassingError
+from recsys.errors import InputError, PassingError, RecsysError
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.folders import is_hidden, is_table
 from recsys.sources.formats.unpacking import members, refuse_bomb
@@ -36,37 +36,31 @@ def download(url: str, downloads: Path) -> Path | list[Path]:
 
 def _fetch(url: str, target: Path) -> Path:
     """Download over HTTP, unless the server's ETag shows that the copy is current."""
-    import httpx
+    from aiohttp import ClientTimeout
+    from fsspec.callbacks import Callback
 
-    headers = {"If-None-Match": tag} if (tag := _version(target)) else {}
-    options: dict[str, Any] = {"follow_redirects": True, "timeout": TIMEOUT_SECONDS}
-    try:
-        with httpx.stream("GET", url, headers=headers, **options) as reply:
-            if reply.status_code == httpx.codes.NOT_MODIFIED and tag:
-                return target
-            if not reply.is_success:
-                passing = reply.status_code in _PASSING_STATUSES
-                raise (PassingError if passing else InputError)(
-                    f"{redacted(url)}: the server answers {reply.status_code} {reply.reason_phrase}"
-                    f". {'Try again later' if passing else 'Check the address and its access'}."
-                )
-            with replacing(target) as temporary, temporary.open("wb") as file:
-                for block in reply.iter_raw() if target.suffix == ".gz" else reply.iter_bytes():
-                    file.write(block)
-                    refuse_bomb(redacted(url), reply.num_bytes_downloaded, file.tell())
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects):
-        raise InputError(f"{redacted(url)}: the address leads to no file. Check it.") from None
-    except httpx.HTTPError as error:
-        raise _failed(url, error) from None
-    _keep_version(target, reply.headers.get("ETag", ""))
+    def within_limit(size: int | None, value: int, **_: Any) -> None:
+        refuse_bomb(redacted(url), size or value, value)
+
+    client = {
+        "timeout": ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS),
+        "trust_env": True,
+        "auto_decompress": target.suffix != ".gz",
+    }
+    # A signed URL must be sent exactly as it is written.
+    with _remote(url, client_kwargs=client, encoded="%" in url) as (system, path):
+        version = ""
+        with suppress(FileNotFoundError):  # The download says why.
+            version = system.info(path).get("ETag", "")
+        _copy(system, path, version, target, callback=Callback(hooks={"limit": within_limit}))
     return target
 
 
-def _failed(url: str, error: Exception) -> PassingError:
-    # The library's own message may repeat the address, with its secrets.
-    return PassingError(
-        f"{redacted(url)}: the download failed ({type(error).__name__}). Check the connection."
-    )
+def _copy(system: Any, path: str, version: str, target: Path, **options: Any) -> None:
+    if not version or version != _version(target):
+        with replacing(target) as temporary:
+            system.get_file(path, str(temporary), **options)
+        _keep_version(target, version)
 
 
 def _version(target: Path) -> str:
@@ -97,11 +91,7 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
             unwanted = is_hidden(target) or (whole_folder and not is_table(target))
             if about["type"] != "file" or unwanted or ".." in target.parts:
                 continue
-            version = str(about.get("ETag") or about.get("etag") or "")
-            if not version or version != _version(target):
-                with replacing(target) as temporary:
-                    system.get_file(name, str(temporary))
-                _keep_version(target, version)
+            _copy(system, name, str(about.get("ETag") or about.get("etag") or ""), target)
             copies.append(target)
     if not copies:
         raise InputError(f"{redacted(url)}: there is no such file. Check the address.")
@@ -111,19 +101,32 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
 
 
 @contextmanager
-def _remote(url: str) -> Iterator[tuple[Any, str]]:
+def _remote(url: str, **options: Any) -> Iterator[tuple[Any, str]]:
     import fsspec
 
     try:
-        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
+        system, path = fsspec.url_to_fs(url, use_listings_cache=False, **options)
         yield system, path
+    except InputError:
+        raise
     except (ImportError, ValueError) as error:
         cure = error if isinstance(error, ImportError) else "Check the address"
         raise InputError(f"{redacted(url)}: this kind of URL cannot be read. {cure}.") from None
     except (FileNotFoundError, PermissionError):
-        raise InputError(f"{redacted(url)}: it is missing, or access is denied.") from None
+        raise InputError(
+            f"{redacted(url)}: it is missing, or access is denied. Check it."
+        ) from None
     except Exception as error:  # Each file system has errors of its own.
         raise _failed(url, error) from None
+
+
+def _failed(url: str, error: Exception) -> RecsysError:
+    """The library's own message may repeat the address, with its secrets."""
+    status = getattr(error, "status", None)
+    cause = f"the server answers {status}" if status else f"it failed ({type(error).__name__})"
+    if status and status not in _PASSING_STATUSES:
+        return InputError(f"{redacted(url)}: {cause}. Check the address and its access.")
+    return PassingError(f"{redacted(url)}: {cause}. Check the connection, or try again later.")
 
 
 def unzipped(archive: Path, downloads: Path) -> Path | None:

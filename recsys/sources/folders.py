@@ -16,7 +16,7 @@ _EXACT = {
 }
 # In this order, so that user_ratings.csv is events and user_links.csv is links.
 _WORDS = {
-    "events": "events|interactions|ratings|transactions|reviews|purchases",
+    "events": "events|interactions|ratings|transactions|reviews|purchases|order.?(items|lines)",
     "links": "links|scouts|follows",
     "items": "items?|movies|products|meta|catalog|catalogue|books|articles",
     "users": "users?|demographics|customers",
@@ -44,6 +44,9 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
         found["links"] = [path for path in found["links"] if not path.name.startswith("links.csv")]
     if not found["events"]:
         found["events"] = found[None]
+    else:
+        # Drops beside an events.csv may carry it on, and must not be left out in silence.
+        found["events"] += [path for path in found[None] if re.match(r"[\d_-]{8,}\.", path.name)]
     if not found["events"]:
         inner = [path for path in _visible(folder) if path.is_dir() and path.name not in _WORKSPACE]
         if len(inner) == 1 and not any(found.values()):

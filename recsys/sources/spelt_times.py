@@ -21,7 +21,9 @@ _CLOCK = (
 )
 _RESPELT = {
     r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
-    r"(\d \d\d?)\.(\d\d)\.(\d\d)$": r"\1:\2:\3",
+    r"(\d \d\d?)\.(\d\d)\.(\d\d)((\.\d+)?( [AP]M)?)$": r"\1:\2:\3\4",
+    r"(\d{4} \d\d?)\.(\d\d)$": r"\1:\2",
+    r"(?i)( \d\d?) ?([ap]m)$": r"\1:00 \2",
 }
 # Abbreviations with several meanings, such as CST, IST and BST, are left out.
 _ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}

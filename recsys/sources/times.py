@@ -22,6 +22,13 @@ EARLIEST, LATEST = -9 * 10**18, 9 * 10**18
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_YEAR, _MONTH, _DAY = r"(19\d|20[0-4])\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_DIGITS_OF_DATES = {
+    "%Y": _YEAR,
+    "%Y%m": _YEAR + _MONTH,
+    "%y%m%d": rf"\d\d{_MONTH}{_DAY}",
+    "%d%m%Y": rf"[1-3]?\d{_DAY}{_YEAR}",
+}
 _EXCEL_1970 = 25_569
 _ORDER_ONLY = re.compile(r"%[dm]\W%[dm]\W%[yY]|%y\W%m\W%d")
 
@@ -97,9 +104,22 @@ def _from_numbers(column: Column, place: str, zone: str, date_format: str | None
             'Set source.date_format to "excel" or "epoch".'
         )
     else:
+        if 1900 <= typical < 10**8:
+            _refuse_digits_of_dates(known, place)
         times = _from_epoch(numbers)
     times[absent] = NO_TIME
     return times
+
+
+def _refuse_digits_of_dates(numbers: np.ndarray, place: str) -> None:
+    """As seconds, they would all be in the early 1970s, and some in the wrong order."""
+    text = as_text(pa.array(numbers[:: len(numbers) // 1000 + 1]))
+    for pattern, shape in _DIGITS_OF_DATES.items():
+        if pc.all(pc.match_substring_regex(text, f"^{shape}$")).as_py():
+            raise InputError(
+                f"{place}: {text[0]} could be a date or seconds since 1970. Set "
+                f'source.date_format to a pattern such as "{pattern}", or to "epoch".'
+            )
 
 
 def _from_epoch(numbers: np.ndarray) -> np.ndarray:
@@ -120,7 +140,12 @@ def _from_epoch(numbers: np.ndarray) -> np.ndarray:
 
 def _from_pattern(column: Column, place: str, zone: str, pattern: str) -> np.ndarray:
     cells = encode(column)
-    times = _with_pattern(cells.values, place, zone, pattern)
+    text = cells.values
+    if re.fullmatch("(%[dmy]){2}%[yY]", pattern):
+        # A number has lost its leading zero, and 1112021 must not become the 11th.
+        width = len(pattern) + 2 * ("Y" in pattern)
+        text = pc.replace_substring_regex(text, rf"^(\d{{{width - 1}}})$", r"0\1")
+    times = _with_pattern(text, place, zone, pattern)
     others = (times == BAD_TIME) & ~np.array(pc.utf8_is_digit(cells.values))
     times[others] = _from_text(cells.values.filter(others), place, zone, pattern)
     return times[cells.codes]

@@ -133,7 +133,7 @@ def test_decimal_marks():
         return list(read_numbers(pa.array(cells), "log", mark))
 
     assert numbers("1.234,5", "1,234", "x", "−2") == [1234.5, 1.234, np.inf, -2]
-    assert numbers("1,234.5", "1,234", "4,5", "3.5") == [1234.5, 1234, np.inf, 3.5]
+    assert numbers("1,234.5", "1,234", "4,5", "3.5") == [1234.5, 1234, 4.5, 3.5]
     assert numbers("1,234", mark=",") == [1.234]
     with refused("source.decimal"):
         numbers("1,234", "12")

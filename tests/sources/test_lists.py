@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.sources.lists import ListFormat, read_lists
+from recsys.sources.lists import ListFormat, read_judgements, read_lists
+from recsys.sources.source import Source
 
 EXPECTED = {"1": ["30", "007"], "2": ["5"]}
 
@@ -30,6 +31,11 @@ def items_of(listed):
         ("zero.csv", "userId;movieId;Position\n1;007;1\n2;5;0\n1;30;0\n"),
         ("score.csv", "user,item,score\n1,007,-2\n2,5,0\n1,30,-1e-3\n"),
         ("both.csv", "user,item,score,rank\n1,007,9,2\n2,5,0,1\n1,30,1,1\n"),
+        ("surprise.csv", "uid,iid,rating,est\n1,007,5,2\n2,5,1,1\n1,30,1,3\n"),
+        ("similar.csv", "user,item,similarity\n1,007,0.1\n2,5,1\n1,30,0.9\n"),
+        ("near.csv", "user,item,distance\n1,007,0.9\n2,5,1\n1,30,0.1\n"),
+        ("postgres.csv", 'user,items\n1,"{30,007}"\n2,{5}\n3,NULL\n'),
+        ("tuples.csv", 'user,items\n1,"(30, \'007\')"\n2,"(5,)"\n3,nan\n'),
         ("rows.csv", "user,item\n1,30\n2,5\n1,007\n3,\n"),
         ("json.csv", 'user,items\n1,"[30, ""007""]"\n2,[5]\n3,[]\n'),
         ("python.csv", "user,item_id\n1,\"[np.int64(30), '007']\"\n2,['5']\n"),
@@ -111,3 +117,14 @@ def test_served_lists_are_told_apart_by_time_or_by_id(tmp_path):
     assert list(listed.lists.time) == [pd.Timestamp("2021-07-01 08:00Z").value]
     with pytest.raises(InputError, match="must have the same time"):
         read(tmp_path, "a.csv", f"user,item,rank,time,other\n{rows}", "UTC")
+
+
+def test_a_named_order_overrules_a_recognised_one(tmp_path):
+    text = "user,item,position,mine\n1,007,1,2\n2,5,1,1\n1,30,2,3\n"
+    assert items_of(read(tmp_path, "a.csv", text, columns={"score": "mine"})) == EXPECTED
+
+
+def test_a_filter_on_judgements_is_not_ignored():
+    truth = pd.DataFrame({"user": ["u"], "item": "a", "relevance": 1, "split": "train"})
+    with pytest.raises(InputError, match="apply to logs"):
+        read_judgements([truth], Source(events="truth", where=["split == test"]))

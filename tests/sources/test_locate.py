@@ -1,4 +1,5 @@
 import functools
+import gzip
 import hashlib
 import threading
 import zipfile
@@ -14,28 +15,29 @@ from recsys.errors import PassingError
 from recsys.quality.frames import read_source
 from recsys.quality.ingest import ingest
 from recsys.sources.downloads import MIRROR
+from recsys.sources.formats import unpacking
 from recsys.sources.locate import locate
 from recsys.sources.source import Source
 from tests.sources.files import CLEAN, ROWS, refused, rows_of, write
 
 
 class Publisher(SimpleHTTPRequestHandler):
-    def do_GET(self):
+    def send_head(self):
         file = self.server.folder / self.path.partition("?")[0].lstrip("/")
         self.tag = hashlib.md5(file.read_bytes()).hexdigest() if file.is_file() else ""
-        if "busy" in self.path:
-            self.send_error(503)
-        elif self.headers["If-None-Match"] == self.tag:
-            self.send_error(304)
-        else:
-            super().do_GET()
+        if status := {"busy.csv": 503, "private.csv": 403}.get(file.name):
+            return self.send_error(status)
+        return super().send_head()
 
     def end_headers(self):
         self.send_header("ETag", self.tag)
+        if "packed" in self.path:
+            self.send_header("Content-Encoding", "gzip")
         super().end_headers()
 
     def log_request(self, code, size=None):
-        self.server.statuses.append(int(code))
+        if self.command == "GET":
+            self.server.statuses.append(int(code))
 
     def log_error(self, *details):
         pass
@@ -121,16 +123,35 @@ def test_a_url_is_downloaded_again_only_when_it_or_its_copy_changes(server, fetc
     assert rows_of(fetch(url))[0][0] == "eve"
     next((tmp_path / "downloads").rglob("events.csv")).write_text("damaged")
     assert rows_of(fetch(url))[0][0] == "eve"
-    assert server.statuses == [200, 304, 200, 200]
+    assert server.statuses == [200, 200, 200]
 
 
 def test_only_passing_faults_may_be_retried_and_no_secret_is_shown(server, fetch):
     secret = server.url.replace("//", "//me:secret@") + "/{}?token=secret"
-    with refused(f"^{server.url}/gone.csv: the server answers 404"):
+    with refused(f"^{server.url}/gone.csv: it is missing"):
         fetch(secret.format("gone.csv"))
+    with refused(f"^{server.url}/private.csv: the server answers 403"):
+        fetch(secret.format("private.csv"))
     with pytest.raises(PassingError, match=f"^{server.url}/busy.csv: the server answers 503"):
         fetch(secret.format("busy.csv"))
     assert "secret" not in Source(events=secret.format("a.csv")).public().model_dump_json()
+
+
+@pytest.mark.parametrize("name", ["packed.csv", "packed.csv.gz"])
+def test_a_server_may_compress_a_file_within_the_limit(server, fetch, monkeypatch, name):
+    write(server.folder, gzip.compress(CLEAN.encode()), name)
+    assert rows_of(fetch(f"{server.url}/{name}")) == ROWS
+    monkeypatch.setattr(unpacking, "ANY_RATIO_BYTES", 2**20)
+    write(server.folder, gzip.compress(bytes(2**23)), name)
+    with refused("over 200 times"):
+        fetch(f"{server.url}/{name}")
+
+
+def test_drops_beside_a_named_log_are_not_left_out_in_silence(tmp_path):
+    write(tmp_path, CLEAN)
+    write(tmp_path, CLEAN, "2021-04-04.csv")
+    with refused("any of events.csv, 2021-04-04.csv could be the events"):
+        read_source(tmp_path)
 
 
 def test_a_remote_folder_is_mirrored(fetch, tmp_path):

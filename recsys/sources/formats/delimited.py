@@ -13,6 +13,7 @@ from pyarrow import csv as arrow_csv
 
 from recsys.errors import InputError
 from recsys.sources.columns import Wanted
+from recsys.sources.formats.decoding import as_utf8
 from recsys.sources.formats.form import (
     HEADER_CHARACTERS,
     MAX_ROW_BYTES,
@@ -23,7 +24,6 @@ from recsys.sources.formats.form import (
     split,
 )
 from recsys.sources.formats.part import HEADER_LINES, MALFORMED, Part
-from recsys.sources.formats.unpacking import as_utf8
 from recsys.sources.source import Dialect
 
 QUICK_BLOCK_BYTES = 2**20
@@ -86,15 +86,24 @@ def _refuse_open_quotes(path: Path, name: str, form: Form) -> None:
         while True:
             start = reader.line_num + 1
             try:
-                if next(reader, None) is None:
+                if (cells := next(reader, None)) is None:
                     return
+                swallowed = reader.line_num > start and _are_rows(cells, form)
             except csv.Error:
-                if reader.line_num > start:
-                    raise InputError(
-                        f"{name}: line {form.skipped + start} opens a quote that it does not close,"
-                        " which would swallow the rows after it. Close it or, if cells are never "
-                        'quoted, set source.quote to "".'
-                    ) from None
+                swallowed = reader.line_num > start
+            if swallowed:
+                raise InputError(
+                    f"{name}: line {form.skipped + start} opens a quote that it does not close, "
+                    "which would swallow the rows after it. Close it or, if cells are never "
+                    'quoted, set source.quote to "".'
+                )
+
+
+def _are_rows(cells: list[str], form: Form) -> bool:
+    """A later row's inch mark can close an open quote. Prose has commas, but seldom tabs."""
+    mark = one_character(form.delimiter)
+    widths = {line.count(mark) + 1 for line in mark.join(cells).splitlines()}
+    return mark not in ",; " and widths == {len(form.header)}
 
 
 def _parse(content: Path | pa.Buffer, form: Form, kept: list[str], ragged: list | None) -> pa.Table:

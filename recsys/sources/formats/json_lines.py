@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 from recsys.errors import InputError
 from recsys.sources.columns import Wanted
+from recsys.sources.formats.decoding import as_utf8
 from recsys.sources.formats.part import MALFORMED, Part
-from recsys.sources.formats.unpacking import as_utf8
 from recsys.sources.source import Dialect
 
 _KEYS = "select distinct unnest(json_keys(json)) as key from {objects} order by key limit 10000"

@@ -1,9 +1,8 @@
-"""Compressed files and other encodings, turned into plain UTF-8 files."""
+"""Compressed files, unpacked within a limit."""
 
 import bz2
 import gzip
 import lzma
-import shutil
 import zipfile
 from pathlib import Path, PurePath
 from typing import IO, Any
@@ -21,9 +20,6 @@ OPENERS: dict[str, Any] = {
 COMPRESSED = (*OPENERS, ".zip")
 MAX_RATIO = 200
 ANY_RATIO_BYTES = 256 * 2**20
-DETECTED_BYTES = 32 * 2**20
-"""How much of a file's start decides its encoding."""
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def refuse_bomb(name: str, packed: int, unpacked: int) -> None:
@@ -68,31 +64,3 @@ def _copy(packed: IO[bytes], target: Path, origin: Path, name: str) -> Path:
             unpacked.write(block)
             refuse_bomb(name, origin.stat().st_size, unpacked.tell())
     return target
-
-
-def as_utf8(path: Path, name: str, encoding: str | None, scratch: Path) -> tuple[Path, list[str]]:
-    """The file itself or its UTF-8 copy, with a note if the encoding is a guess."""
-    notes = []
-    if encoding is None:
-        from charset_normalizer import from_bytes
-
-        with path.open("rb") as file:
-            start = file.read(DETECTED_BYTES)
-        start = start if len(start) < DETECTED_BYTES else start.rpartition(b"\n")[0]
-        # Among all code pages, a few accents in a table of ids are too little to tell them apart.
-        found = from_bytes(start, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
-        if not found:
-            raise InputError(
-                f"{name}: its encoding is not recognised. Set source.encoding or, if it is not "
-                "text, give it the ending of its format, such as .parquet."
-            )
-        fitting = {match for result in found for match in result.could_be_from_charset}
-        encoding = min(fitting, key=_ENCODINGS.index)
-        if encoding == "cp1252":
-            notes.append(f"{name} was read as cp1252. If accents look wrong, set source.encoding.")
-    if encoding in ("utf_8", "utf-8"):
-        return path, notes
-    target = scratch / "utf-8"
-    with path.open(encoding=encoding) as text, target.open("w", encoding="utf-8") as copy:
-        shutil.copyfileobj(text, copy)
-    return target, notes

@@ -31,6 +31,8 @@ def read_workbook(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> li
         header, skipped = headers[title]
         label = name if len(sheets) == 1 else f"{name}, sheet {title}"
         chosen, rows = wanted.choose(header, label), sheets[title][skipped:]
+        for at in chosen.values():
+            _refuse_swapped([row[at] for row in rows], f'{label}, column "{header[at]}"')
         columns = {
             role: pa.chunked_array([[_text(row[at]) for row in rows]], pa.string())
             for role, at in chosen.items()
@@ -76,6 +78,19 @@ def _refuse_vast(sheet: bytes, name: str) -> None:
             f"{name}: a sheet reaches column {last.decode()} and row {rows:,}, over the limit of "
             f"{MAX_CELLS:,} cells. Delete any stray cell far from the table, or save it as CSV."
         )
+
+
+def _refuse_swapped(cells: list, place: str) -> None:
+    """A spreadsheet that expects the month first turns 03/04 into 4 March, and leaves 13/04."""
+    dates = [cell for cell in cells if isinstance(cell, date)]
+    if any(day.day != day.month for day in dates) and all(day.day <= 12 for day in dates):
+        for cell in cells:
+            if isinstance(cell, str) and re.match(r"\d\d?[/.-]\d\d?[/.-]\d\d", cell):
+                raise InputError(
+                    f'{place}: "{cell[:40]}" is text, and only days up to the 12th are dates, as '
+                    "when a spreadsheet has swapped day and month. Give the file that it was "
+                    "made from, or import that again with the right order."
+                )
 
 
 def _header(rows: list[list], wanted: Wanted, dialect: Dialect) -> tuple[list[str], int]:

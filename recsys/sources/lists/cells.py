@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.sources.cells import ROUNDED, TEXT, Coded, read_ids
+from recsys.sources.cells import ROUNDED, TEXT, Coded, is_absent, read_ids
 from recsys.sources.columns import ITEM, Wanted, names, plain
 from recsys.sources.table import Table
 
@@ -19,6 +19,8 @@ PLURALS = names(
     "movieids list ranking topk slate predictions prediction"
 )
 ITEMS = (*ITEM, "docno", "docid", "recommendeditem", "recommendeditemid", *PLURALS)
+_BRACKETED = r"(?s)^(\[.*\]|\(.*\)|\{[^:]*\})?$"
+"""A list, a tuple, or an array as PostgreSQL writes it."""
 _ENTRY = Wanted({"item_id": (*ITEMS, "id")})
 
 
@@ -28,10 +30,11 @@ def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
     if not pa.types.is_nested(column.type):
         cells = read_ids(column)
         text = cells.values
-        bracketed = pc.all(pc.match_substring_regex(text, r"(?s)^(\[.*\])?$")).as_py()
-        ordered = "rank" in table or "score" in table
-        if bracketed and pc.any(pc.not_equal(text, "")).as_py():
-            lists = pa.array([_parse(cell, place) for cell in text.to_pylist()], pa.list_(TEXT))
+        filled = pc.if_else(is_absent(text), "", text)
+        bracketed = pc.all(pc.match_substring_regex(filled, _BRACKETED)).as_py()
+        ordered = "rank" in table or "score" in table or "distance" in table
+        if bracketed and pc.any(pc.match_substring_regex(filled, r"^\[|,")).as_py():
+            lists = pa.array([_parse(cell, place) for cell in filled.to_pylist()], pa.list_(TEXT))
         elif plain(table.headers["item_id"]) in PLURALS and not ordered:
             marks = (mark for mark in "|;," if pc.any(pc.match_substring(text, mark)).as_py())
             lists = pc.split_pattern_regex(text, re.escape(next(marks, "")) or r"\s+")
@@ -69,8 +72,9 @@ def refuse(table: Table, bad: np.ndarray, cause: str, rows: np.ndarray | None = 
 
 def _parse(cell: str, place: str) -> list[str | None]:
     """A list as JSON, Python or NumPy writes it."""
+    cell = f"[{cell[1:-1]}]"
     try:
-        entries = json.loads(cell or "[]", parse_int=str, parse_float=str)
+        entries = json.loads(cell, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
         entries = _printed(cell, place)
     return [_id_of(entry, place) for entry in entries]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from recsys.errors import InputError
 from recsys.sources.columns import ITEM, RATING, USER, Wanted, names
 from recsys.sources.lists.cells import ITEMS, read_entries, real_rows, refuse
 from recsys.sources.lists.reading import USERS
@@ -30,6 +31,11 @@ def read_judgements(origins: Sequence[Origin], source: Source) -> pd.DataFrame |
     is_log = usual.fits([table.headers["user_id"], table.headers["item_id"]])
     if is_log and owners is None and (role == "rating" or role not in table):
         return None
+    if source.where or source.exclude_items:
+        raise InputError(
+            f"{table.name}: source.where and source.exclude_items apply to logs, and these are "
+            "judgements. Remove the rows from the file."
+        )
     rows = np.arange(len(table)) if owners is None else owners
     kept = real_rows(table, user, item, rows)[rows] & ~item.among([""])
     relevance = np.ones(len(rows))

@@ -21,11 +21,12 @@ def order_keys(
         whole = (rank >= 0) & (rank <= MOST_RANK) & (rank == np.round(rank))
         refuse(table, kept & ~whole, f"has a rank that is no whole number up to {MOST_RANK:,}")
         return rank, True
-    if "score" in table:
-        score = table.numbers("score")
-        refuse(table, kept & ~(score < np.inf), "has a score that is not a number")
-        notes.append(f"{table.place('score')} gives the order, highest first.")
-        return -score, False
+    for role, sign, first in (("score", -1, "highest"), ("distance", 1, "lowest")):
+        if role in table:
+            value = table.numbers(role)
+            refuse(table, kept & ~(value < np.inf), f"has a {role} that is not a number")
+            notes.append(f"{table.place(role)} gives the order, {first} first.")
+            return sign * value, False
     others = ", ".join(table.unused[:12])
     cure = (
         f" If one of {others} should, name it in columns.rank or columns.score." if others else ""

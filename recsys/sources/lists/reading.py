@@ -26,7 +26,12 @@ from recsys.sources.times import BAD_TIME
 USERS = (*USER, "qid", "queryid", "query", "topic")
 _ORDER = {
     "rank": names("rank position pos ranking slot rang order *rank *position"),
-    "score": names("score prediction predictedrating pred probability relevance rating *score"),
+    # A table of predictions may also hold the true rating, so that comes last.
+    "score": names(
+        "score prediction predictedrating predictedscore modelscore predrating pred predicted est "
+        "estimate ypred yhat probability prob proba similarity confidence *score relevance rating"
+    ),
+    "distance": names("distance dist *distance"),
 }
 _OFFLINE = {"context": names("context pivot"), "model": names("model modelname algorithm algo")}
 _ONLINE = {
@@ -46,7 +51,9 @@ class ListColumns(Options):
     rank: str | None = None
     """The item's place, from 1 or from 0."""
     score: str | None = None
-    """Higher comes first. It is used only if there is no rank."""
+    """Higher comes first. Unless it is named, a rank overrules it."""
+    distance: str | None = None
+    """Lower comes first. Unless it is named, a rank or a score overrules it."""
     context: str | None = None
     """The context that the list was made for."""
     model: str | None = None
@@ -158,6 +165,9 @@ def _wanted(form: ListFormat, zone: str | None) -> Wanted:
         if named.get(role, UNUSED) != UNUSED:
             required[role] = ("\0",)
             optional.pop(role, None)
+    # The order that the user names comes before any that is only recognised.
+    if _ORDER.keys() & required.keys():
+        optional = {role: known for role, known in optional.items() if role not in _ORDER}
     return Wanted(required, optional, named)
 
 

@@ -1,0 +1,77 @@
+"""Write a synthetic log of any shape, for timing only: long-tailed, with tastes, over three years."""
+
+import argparse
+import uuid
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+START, SECONDS, TASTES = np.datetime64("2019-01-07T00:00:00"), 156 * 7 * 86_400, 32
+
+
+@dataclass(frozen=True)
+class Shape:
+    events: int = 1_000_000
+    users: int = 20_000
+    items: int = 10_000
+    categories: int = 5
+    genres: int = 24
+    heaviest_user: int = 0
+    """Events of one more user."""
+    bulk_import: int = 0
+    """Events that all get the same instant."""
+    uuids: bool = False
+    csv: bool = False
+    seed: int = 0
+
+
+def write_log(folder, shape):
+    rng, count = np.random.default_rng(shape.seed), shape.events
+    activity = np.minimum(rng.lognormal(0, 1.2, shape.users), 40)
+    user = rng.choice(shape.users, count, p=activity / activity.sum())
+    item = (12 * (shape.items / 12 + 1) ** rng.random(count) - 12).astype(np.int64)
+    to_taste = (item - item % TASTES + user % TASTES).clip(max=shape.items - 1)
+    item = np.where(rng.random(count) < 0.65, to_taste, item)
+    user[: shape.heaviest_user] = shape.users
+    item[: shape.heaviest_user] = rng.integers(shape.items, size=shape.heaviest_user)
+    second = rng.integers(SECONDS, size=count)
+    second[count - shape.bulk_import :] = SECONDS - 40 * 86_400
+    user_ids, item_ids = (_ids(size, shape.uuids, rng) for size in (shape.users + 1, shape.items))
+    events = {
+        "user_id": user_ids.take(user),
+        "item_id": item_ids.take(item),
+        "timestamp": START + second.astype("timedelta64[s]"),
+        "rating": rng.normal(6.4, 1.9, count).round().clip(1, 10).astype(np.int8),
+    }
+    genres = rng.integers(shape.genres, size=(shape.items, 3))
+    items = {
+        "item_id": item_ids,
+        "category": [f"category {n}" for n in rng.integers(shape.categories, size=shape.items)],
+        "genres": ["|".join(f"genre {n}" for n in row) for row in genres],
+        "release_date": rng.integers(1960, 2022, shape.items),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in {"interactions": events, "items": items}.items():
+        if shape.csv:
+            pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
+        else:
+            pd.DataFrame(table).to_parquet(folder / f"{name}.parquet", index=False)
+    return folder
+
+
+def _ids(count, as_uuids, rng):
+    if as_uuids:
+        return pd.array([str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(count)], "str")
+    return np.arange(count)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    for field in fields(Shape):
+        kind = {"action": "store_true"} if field.type is bool else {"type": int}
+        parser.add_argument(f"--{field.name.replace('_', '-')}", default=field.default, **kind)
+    given = vars(parser.parse_args())
+    write_log(given.pop("folder"), Shape(**given))

@@ -1,0 +1,66 @@
+"""The manual's studies are valid, its commands exist with those flags, and its links lead somewhere."""
+
+import doctest
+import re
+import shlex
+
+import pytest
+import typer
+
+from flows.cli import app
+from recsys.study import Study
+from recsys.study_file import build_study
+from recsys.yaml_text import parse_yaml
+from tests.conftest import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def found(pattern, language):
+    texts = [(page, text) for page in PAGES for text in blocks(page, language)]
+    matches = [(page, one) for page, text in texts for one in re.findall(pattern, text)]
+    return [pytest.param(one, id=page.name) for page, one in matches]
+
+
+@pytest.mark.parametrize("text", found(r"(?s).+", "yaml"))
+def test_a_study_is_valid(text, tmp_path):
+    options = {"source": "ratings.csv"} | parse_yaml(text, "the page")
+    assert build_study(options, tmp_path, "the page").model_fields_set == set(options)
+
+
+@pytest.mark.parametrize("line", found(r"(?m)^(?:\$ |uv run )?recsys (.+)", r"\w*"))
+def test_a_command_takes_these_arguments(line):
+    command, arguments = typer.main.get_command(app), shlex.split(line, comments=True)
+    while hasattr(command, "commands"):
+        command = command.commands[arguments.pop(0)]
+    assert command.make_context(command.name, arguments).args == []
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if ">>>" in page.read_text("utf-8")], ids=str
+)
+def test_the_python_sessions(page):
+    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.+)", target.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings]
+
+
+def test_every_page_and_every_key_of_a_study_is_listed():
+    readme, study = PAGES[0].read_text("utf-8"), (REPOSITORY / "docs/study.md").read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [key for key in Study.model_fields if f"`{key}`" not in study] == []

@@ -81,6 +81,8 @@ def _announce(run: runs.Run, board: pd.DataFrame, sentences: list[str]) -> None:
     progress.say("", *sentences)
     if len(board):
         progress.show(fitted(board, TERMINAL_WIDTH))
+    if url:
+        progress.say(f"Served at: {url}")
     progress.say(f"Report: {run.report}")
 
 
@@ -92,6 +94,7 @@ def _manifest(job: Job, results: Results) -> dict[str, Any]:
         "study": job.study.model_dump(mode="json"),
         "headline": compared.facts["headline"],
         "sentences": compared.facts["sentences"],
+        "failed_gates": [why for one in results.named("gates") for why in one.facts["failed"]],
         "choices": {name: choice.model_dump() for name, choice in results.choices.items()},
         "contexts": {stage.context: stage.facts for stage in results.named("split")},
         "versions": versions(),

@@ -49,6 +49,7 @@ def test_every_optional_part_is_shown(crowd):
     text = sections(crowd)
 
     assert "1 gate failed" in crowd.report.read_text() and "0.99" in text["gates"]
+    assert crowd.manifest()["failed_gates"][0] in text["gates"]
     assert "Failed, and left out of the results: broken" in text["answer"]
     assert "no <b>luck</b>" in text["models"] and "broken" not in text["leaderboard"]
     assert '"most_liked" is tuned to period' in text["models"]

@@ -1,4 +1,4 @@
-"""One context of a log, and of one with ten times the events: time and memory should keep in step."""
+"""One context of a log, and of one with ten times the events."""
 
 import argparse
 import tempfile

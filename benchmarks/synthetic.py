@@ -1,4 +1,4 @@
-"""Write a synthetic log of any shape, for timing only: long-tailed, with tastes, over three years."""
+"""Write a synthetic log of any shape, for timing only: long-tailed, with tastes."""
 
 import argparse
 import uuid

@@ -1,4 +1,4 @@
-"""The manual's studies are valid, its commands exist with those flags, and its links lead somewhere."""
+"""The manual's studies are valid, its commands exist with those flags, and its links work."""
 
 import doctest
 import re

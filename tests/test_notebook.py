@@ -1,18 +1,10 @@
-import doctest
 import subprocess
 import sys
-from pathlib import Path
 
 import pandas as pd
 
 import recsys
 from tests.logs import random_log
-
-
-def test_the_manuals_examples():
-    page = Path(__file__).parent.parent / "docs/library.md"
-    result = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
-    assert result.attempted > 10 and not result.failed
 
 
 def test_the_library_gives_the_commands_numbers(run_study, tmp_path):

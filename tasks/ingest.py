@@ -29,7 +29,7 @@ _just_read: dict[str, Log] = {}
 
 @stage_task("read the log")
 def ingest(job: Job) -> State[Stage]:
-    source, held_out = job.study.source, getattr(job.study.split, "test", None)
+    source, held_out = job.study.source, job.study.split.held_out
     located = locate(source, job.workspace.downloads, held_out)
     state, notes = _read(job, located, source), list(located.notes)
     if source.scale is None and (tonight := _stage(state).facts["scale"]):

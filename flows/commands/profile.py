@@ -21,11 +21,9 @@ def profile(
     from recsys.store.files import write_text
     from recsys.store.workspace import Workspace
 
-    study, workspace = (
-        flags.study_from(source, items, users, settings=settings),
-        Workspace.create(out),
-    )
-    held_out = getattr(study.split, "test", None)
+    study = flags.study_from(source, items, users, settings=settings)
+    workspace = Workspace.create(out)
+    held_out = study.split.held_out
     ingested = read_source(study.source, study.like_above, workspace.downloads, held_out)
     found, notes = describe(ingested.log), [f"{ingested.balance}.", *ingested.notes]
     like_above, why = threshold(ingested.scale, study.like_above)
@@ -37,9 +35,7 @@ def profile(
     for sentence in [*notes, "", *summary(found).values(), ""]:
         terminal.say(sentence)
     terminal.show_table(found.categories)
-    name, path = (
-        Path(study.source.public().events or "a query").name,
-        workspace.root / "profile.html",
-    )
+    name = Path(study.source.public().events or "a query").name
+    path = workspace.root / "profile.html"
     write_text(path, page(found, name, notes))
     terminal.say(f"\nProfile: {path}")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from recsys.log import DAY
 from recsys.sources.cells import TEXT, encode, is_absent
-from recsys.sources.columns import CATEGORY, ITEM, UNUSED, Wanted
+from recsys.sources.columns import CATEGORY, ITEM, UNUSED, Wanted, plain
 from recsys.sources.side_tables import SideTable, one_row_each, own_id, side_table
 from recsys.sources.source import Source
 from recsys.sources.spelt_times import read_spelt
@@ -65,7 +65,17 @@ def read_items(origins: Sequence[Origin], source: Source, events: Table | None =
             endless = time <= EARLIEST + DAY if role == "available_from" else time >= LATEST - DAY
             time[endless | (time == BAD_TIME)] = NO_TIME
             items[role] = pd.to_datetime(time.view("M8[ns]"), utc=True)
-    return SideTable(one_row_each(items[rows.kept], table.name, notes), rows, notes)
+    items = items[rows.kept]
+    if plain(table.headers.get("genres", "")) == "genre" and not items.item_id.is_unique:
+        items = items.assign(genres=items.groupby("item_id").genres.transform(_united))
+    return SideTable(one_row_each(items, table.name, notes), rows, notes)
+
+
+def _united(genres: pd.Series) -> str:
+    """The genres of an item that has a row for each. Sorted, since rows have no order."""
+    return "|".join(
+        dict.fromkeys(name for cell in sorted(genres) for name in cell.split("|") if name)
+    )
 
 
 def complete(known: pd.DataFrame | None, ids: pd.Series, logged: pd.Series | None) -> pd.DataFrame:
@@ -90,11 +100,15 @@ def _each(text: pa.Array, convert: Callable[[str], str]) -> pd.Series:
 
 
 def _listed(text: str) -> list[str]:
-    """The entries of a list as JSON or Python writes it, or else the text alone."""
+    """The entries of a list as JSON, Python, NumPy or PostgreSQL writes it, or else the text."""
     if text.startswith("[") and text.endswith("]"):
-        for parse in (json.loads, ast.literal_eval):
+        # NumPy prints no commas, and Python would join its strings into one.
+        with_commas = re.sub(r"""(?<=['"])\s+(?=['"])""", ", ", text)
+        for parse, written in ((json.loads, text), (ast.literal_eval, with_commas)):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return list(_entries(parse(text)))
+                return list(_entries(parse(written)))
+    if text.startswith("{") and text.endswith("}") and ":" not in text:
+        return [entry.strip('"') for entry in re.findall(r'"[^"]*"|[^,]+', text[1:-1])]
     return [text]
 
 

@@ -129,12 +129,13 @@ def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> Coded:
 
 
 def read_ids(column: Column) -> Coded:
-    """Ids as text. Among plain integers, 7.0 is 7: pandas saves them so if the column has gaps."""
+    """Ids as text. pandas saves 7 as 7.0 if its column has gaps, so they are one id, unless
+    another such as 007 or 7.5 shows that the spelling matters."""
     ids = encode(column)
     # ="007" is how a CSV file keeps a spreadsheet from dropping the zeros.
     text = pc.replace_substring_regex(ids.values, r'^="(.*)"$', r"\1")
-    if pc.all(pc.match_substring_regex(text, r"^(-?(0|[1-9]\d*)(\.0+)?|\D*)$")).as_py():
-        text = pc.replace_substring_regex(text, r"(\d)\.0+$", r"\1")
+    if not pc.any(pc.match_substring_regex(text, r"^-?(0\d+|\d+\.\d*[1-9]\d*)$")).as_py():
+        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     return Coded(ids.codes, text)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.log import DAY, Kind
-from recsys.sources import kinds
+from recsys.sources import kinds, suspicions
 from recsys.sources.cells import TEXT, Coded, as_text, encode, is_absent
 from recsys.sources.columns import CATEGORY, ITEM, RATING, TIME, UNUSED, USER, Wanted, plain
 from recsys.sources.conditions import Condition
@@ -32,8 +32,6 @@ _OPTIONAL = {
     "quantity": ("quantity", "qty", "quantite"),
 }
 _VAGUE = ("note", "label", "grade")
-_NAMELESS = r"(?i)^(nan|na|n/a|#n/a|<na>|null|none|undefined|unknown|guest|anonymous|-1)$"
-_YEAR = 365 * DAY
 
 
 @dataclass
@@ -65,24 +63,22 @@ def read_events(
     nobody = user.among([""])
     if nobody.any():
         rows.skip(nobody & item.among([""]) & np.isnan(score) & np.isin(time, (NO_TIME, 0)))
-    rows.reject(
-        user.among([table.headers["user_id"]]) & item.among([table.headers["item_id"]]),
-        "repeated header",
-        fault=False,
-    )
+    rows.reject(suspicions.repeated_headers(table, user, item), "repeated header", fault=False)
     _leave_out(rows, item, source)
     types = _types(table, source)
     kind = np.full(len(table), kinds.UNTYPED, np.int8)
     if types:
         kind = kinds.meanings(types, rows.kept & ~nobody, source.event_types, table.place("kind"))
-    rows.reject(nobody | _guests(user, source), "guest (no user id)", fault=False)
+    rows.reject(suspicions.guests(user, source), "guest (no user id)", fault=False)
     _settle_kinds(kind, score, rows, source, any_score)
     rows.reject_bad_ids(user, "user_id")
     rows.reject_bad_ids(item, "item_id")
     rows.reject(time == NO_TIME, "no time")
     rows.reject(time <= EARLIEST + 2 * DAY, "unreadable time")
-    rows.reject(_placeholders(time, rows.kept), "placeholder time, such as 0 or 1900")
-    _refuse_line_numbers(table, item, source)
+    rows.reject(
+        suspicions.placeholder_times(time, rows.kept), "placeholder time, such as 0 or 1900"
+    )
+    suspicions.refuse_line_numbers(table, item, source)
     return RawEvents(
         rows=rows,
         user=user,
@@ -95,7 +91,7 @@ def read_events(
         type=types,
         category=encode(table.columns.pop("category")) if "category" in table else None,
         timed="timestamp" in table,
-        notes=notes + _remarks(table, rows, user),
+        notes=notes + suspicions.remarks(rows, user, item, types, source),
     )
 
 
@@ -127,14 +123,6 @@ def _times(table: Table, zone: str) -> tuple[np.ndarray, np.ndarray]:
     return np.where(undated, table.times("collected_at", zone), time), undated
 
 
-def _placeholders(time: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Systems write 1970 or 1900 for a missing time. Only a log that counts from 0 means it."""
-    early = time < _YEAR
-    early[early] = (time[early] >= -DAY) | (time[early] < -69 * _YEAR)
-    modern = early.any() and np.count_nonzero(kept & (time > 20 * _YEAR)) > (kept & early).sum() / 9
-    return early & modern
-
-
 def _scores(table: Table, source: Source) -> np.ndarray:
     """A column with a vague name, such as `note`, holds scores only if it has numbers."""
     if "rating" not in table:
@@ -145,25 +133,6 @@ def _scores(table: Table, source: Source) -> np.ndarray:
         table.unreadable.pop(header, None)
         score[:] = np.nan
     return score
-
-
-def _guests(user: Coded, source: Source) -> np.ndarray:
-    """Unless the study lists the guests' ids, NA is nobody if it is busier than any real user."""
-    guests, nameless = user.among(source.guest_ids), user.matching(_NAMELESS)
-    if nameless.any() and source.guest_ids == Source.model_fields["guest_ids"].default:
-        busiest = np.bincount(user.codes[~(nameless | guests | user.among([""]))]).max(initial=0)
-        guests |= nameless & (np.bincount(user.codes) > max(busiest, 10))[user.codes]
-    return guests
-
-
-def _refuse_line_numbers(table: Table, item: Coded, source: Source) -> None:
-    """In a table of order lines, `item_id` may number the lines and `product_id` the items."""
-    other = Wanted({"item_id": ("productid", "sku")}).find(table.unused).get("item_id")
-    if other is not None and not source.columns.item_id and 100 < len(table) <= len(item.values):
-        raise InputError(
-            f'{table.place("item_id")}: no two rows share a value, so "{table.unused[other]}" may '
-            "be the item. Name the right one in source.columns.item_id."
-        )
 
 
 def _join_clock(table: Table) -> None:
@@ -240,21 +209,3 @@ def _settle_kinds(
     rows.reject(kind == kinds.IGNORED, "ignored by the study", fault=False)
     rows.reject(scored & unscored, "no score")
     rows.reject(np.isinf(score), "unreadable score")
-
-
-def _remarks(table: Table, rows: Rows, user: Coded) -> list[str]:
-    notes = []
-    if "quantity" in table:
-        column = encode(table.columns.pop("quantity"))
-        if returns := np.count_nonzero(column.matching(r"^[-−(]\s*0*[.,]?0*[1-9]") & rows.kept):
-            notes.append(
-                f"{returns:,} rows have a negative quantity, as returns do, and count as likes. "
-                f'To drop them, set source.where to "{table.headers["quantity"]} > 0".'
-            )
-    nameless = user.matching(_NAMELESS)
-    if count := np.count_nonzero(nameless := nameless & rows.kept):
-        notes.append(
-            f'{count:,} rows have a user id such as "{user.values[user.codes[nameless.argmax()]]}",'
-            " which is taken for one person. If it means nobody, add it to source.guest_ids."
-        )
-    return notes

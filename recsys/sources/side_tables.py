@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.log import ALWAYS
-from recsys.sources.cells import Coded, as_text
+from recsys.sources.cells import ABSENT, Coded, as_text
 from recsys.sources.columns import TIME, UNUSED, USER, Names, Wanted, plain
 from recsys.sources.rows import Rows
 from recsys.sources.source import Source
@@ -91,10 +91,10 @@ def read_users(origins: Sequence[Origin], source: Source, events: Table) -> Side
 def _attribute(text: pd.Series) -> pd.Series:
     """Numbers if every value is plainly one (a postcode with a leading zero is not), else text."""
     text = text.where(text != "")
-    known = text.dropna()
-    if known.empty or not known.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?").all():
+    known = text[~text.str.lower().isin(ABSENT)].dropna()
+    if known.empty or not known.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+|,\d\d?)?").all():
         return text
-    numbers = text.astype(float)
+    numbers = known.str.replace(",", ".").astype(float).reindex(text.index)
     return numbers.astype("Int64") if (numbers.dropna() % 1 == 0).all() else numbers
 
 

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.sources.cells import TEXT, Coded, as_text, read_ids, read_numbers
-from recsys.sources.columns import Wanted
+from recsys.sources.columns import Wanted, plain
 from recsys.sources.formats.columnar import read_frame, read_parquet
 from recsys.sources.formats.delimited import read_delimited
 from recsys.sources.formats.json_lines import read_json
@@ -146,8 +146,18 @@ def read_table(
         first_rows=np.array([part.first_row for part in parts]),
         origins=np.repeat(np.arange(len(read)), [len(some) for some in read]),
         dialect=dialect,
-        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        notes=[*dict.fromkeys(note for part in parts for note in part.notes), *_unlike(parts)],
     )
+
+
+def _unlike(parts: list[Part]) -> list[str]:
+    """An export that gains, loses or renames a column may have changed its meaning."""
+    read = {part.name: {plain(part.header[at]) for at in part.chosen.values()} for part in parts}
+    first = parts[0].name
+    for name, headers in read.items():
+        if differing := sorted(headers ^ read[first]):
+            return [f"{first} and {name} differ in their columns: {', '.join(differing[:8])}."]
+    return []
 
 
 def _labels(origins: Sequence[Origin], name: str) -> list[str]:

@@ -91,7 +91,7 @@ def _from_numbers(column: Column, place: str, zone: str, date_format: str | None
     numbers = np.array(pc.if_else(absent, 0, column) if absent.any() else column)
     known = numbers[~absent] if absent.any() else numbers
     typical = np.median(known[:: len(known) // 10_000 + 1]) if len(known) else 0
-    if date_format == "excel":
+    if date_format == "excel" and typical < 10**6:  # It may be meant for another table.
         seconds = np.round((numbers - _EXCEL_1970) * (DAY / 10**9)).clip(-9e9, 9e9)
         times = _localised(seconds.astype(np.int64) * 10**9, zone)
     elif date_format == "epoch":

@@ -54,7 +54,7 @@ def test_a_drop_with_guests_has_the_same_users_as_one_without(tmp_path):
     assert str(ingested.balance) == "4 rows in = 2 kept + 1 duplicates + 1 rejected"
 
 
-@pytest.mark.parametrize("ids", [["1", "1.0", "1.5"], ["01", "1", "1.0"], ["1", "1.0", "v2"]])
+@pytest.mark.parametrize("ids", [["1", "1.0", "1.5"], ["01", "1", "1.0"], ["v1", "v1.0"]])
 def test_ids_that_are_not_plain_integers_keep_their_decimals(ids):
     assert list(log_from_frames(pd.DataFrame({"user": "u", "item": ids})).items.item_id) == ids
 
@@ -156,3 +156,44 @@ def test_an_inch_mark_does_not_close_an_earlier_quote(tmp_path):
     with refused("line 2 opens a quote"):
         read(tmp_path, text)
     assert read(tmp_path, text, quote="").balance.kept == 2
+
+
+def test_joined_files_with_other_column_orders_are_refused(tmp_path):
+    with refused("row 3 is another header"):
+        read(tmp_path, "user,item\nu,a\nitem,user\nb,v\n")
+
+
+def test_drops_that_a_spreadsheet_or_a_new_export_changed_are_pointed_out(tmp_path):
+    write(tmp_path, "user,item,event_type\nu,007,view\n", "day-1.csv")
+    write(tmp_path, "user,item\nu,7\n", "day-2.csv")
+    ingested = read_source(tmp_path, exclude_items=["post"], event_types={"ignore": ["veiw"]})
+    notes = " ".join(ingested.notes)
+    assert "day-1.csv and day-2.csv differ in their columns: eventtype." in notes
+    assert '"007", also occur without their zeros' in notes
+    assert "No event has post," in notes and "No event has the type veiw," in notes
+
+
+@pytest.mark.parametrize(
+    "rows", ['a,"{Drama,""Sci Fi""}"', "a,['Drama' 'Sci Fi']", "a,Sci Fi\na,Drama"]
+)
+def test_genres_as_databases_and_numpy_export_them(tmp_path, rows):
+    items = write(tmp_path, f"item_id,genre\n{rows}\n", "items.csv")
+    assert (
+        read(tmp_path, "user,item\nu,a\n", items=str(items)).log.items.genres[0] == "Drama|Sci Fi"
+    )
+
+
+def test_a_catalogues_day_numbers_leave_the_events_seconds_alone(tmp_path):
+    items = write(tmp_path, "item_id,release_date\na,43568\n", "items.csv")
+    ingested = read(
+        tmp_path, "user,item,time\nu,a,1600000000\n", items=str(items), date_format="excel"
+    )
+    assert rows_of(ingested)[0][2] == "2020-09-13 12:26:40"
+    assert ingested.log.items.release[0] == pd.Timestamp("2019-04-13")
+
+
+def test_a_missing_age_does_not_make_the_ages_text(tmp_path):
+    users = write(tmp_path, "user;age;spend;region\nu;25;12,5;NA\nv;NA;3;EU\n", "users.csv")
+    found = read(tmp_path, "user,item\nu,a\n", users=str(users)).log.users
+    assert list(found.iloc[0]) == ["u", 25, 12.5, "NA"]
+    assert found.age.isna()[1]

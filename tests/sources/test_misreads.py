@@ -12,7 +12,7 @@ TITLES = {
     "cp932": ["千と千尋の神隠し", "七人の侍", "となりのトトロ"],
     "cp1251": ["Иди и смотри", "Москва слезам не верит", "Солярис"],
     "gbk": ["霸王别姬", "花样年华", "让子弹飞"],
-    "cp1250": ["Człowiek z żelaza", "Popiół i diament", "Nóż w wodzie", "Dzień świra"],
+    "cp949": ["기생충", "올드보이", "살인의 추억"],
 }
 
 
@@ -43,6 +43,13 @@ def test_another_code_page_is_asked_for_and_never_garbled(tmp_path, encoding):
 )
 def test_usual_encodings_are_found_however_late_they_show(tmp_path, encoding, titles):
     assert catalogue(tmp_path, titles, encoding) == titles
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("word", ["Télé", "BÉBÉ", "Ação", "Åsa", "n°5", "l’été", "« déjà »"])
+def test_a_column_that_is_dense_with_accents_is_read(tmp_path, word, encoding):
+    text = "user,item\n" + "".join(f"{word},{n}\n" for n in range(30))
+    assert list(read(tmp_path, text.encode(encoding)).log.users.user_id) == [word]
 
 
 def test_a_drop_with_guests_has_the_same_users_as_one_without(tmp_path):

@@ -1,12 +1,16 @@
 """Text in any encoding, turned into a UTF-8 file."""
 
+import re
 import shutil
 from pathlib import Path
 
 from recsys.errors import InputError
 
-_ACCEPTED = ("utf_8", "utf_16", "utf_32", "cp1252")
-"""Other code pages are told apart too seldom: "Misérables" passes for cp1250 and "£" for cp932."""
+_UNICODE = ["utf_8", "utf_16", "utf_32"]
+_OTHER_SCRIPTS = ["cp1251", "koi8_r", "cp932", "euc_jp", "gb18030", "big5", "cp949", "cp1253"]
+"""Offered in the message and never assumed: the library takes "£20" for cp932."""
+_UNBROKEN = re.compile(rb"[\x80-\xff]{4}|(\x83.){3}")
+"""Accents come one or two at a time, and other scripts (katakana too) in whole words."""
 _BLOCK_BYTES = 2**20
 
 
@@ -26,10 +30,15 @@ def as_utf8(path: Path, name: str, encoding: str | None, scratch: Path) -> tuple
 def _detect(path: Path, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    found = from_bytes(_evidence(path), preemptive_behaviour=False)
+    evidence = _evidence(path)
+    latin = 4 * len(_UNBROKEN.findall(evidence)) <= evidence.count(b"\n")
+    accepted = [*_UNICODE, "cp1252"] if latin else _UNICODE
+    candidates = accepted if latin else accepted + _OTHER_SCRIPTS
+    # A table is not prose: at the usual threshold, "Télé" on every row is too messy to be UTF-8.
+    found = from_bytes(evidence, cp_isolation=candidates, threshold=100, preemptive_behaviour=False)
     fitting = {encoding for match in found for encoding in match.could_be_from_charset}
-    if accepted := next((encoding for encoding in _ACCEPTED if encoding in fitting), None):
-        return accepted
+    if first := next((encoding for encoding in accepted if encoding in fitting), None):
+        return first
     likeliest = f" It may be {best.encoding}." if (best := found.best()) else ""
     raise InputError(
         f"{name}: it is not UTF-8, and its encoding is not certain.{likeliest} Set source.encoding "

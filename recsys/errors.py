@@ -25,3 +25,11 @@ class GateError(RecsysError):
     """The run is complete, and a gate failed."""
 
     exit_status = 3
+
+
+def needs_extra(feature: str, extra: str) -> str:
+    """The message for an optional library that is not installed."""
+    return (
+        f"{feature} needs the `{extra}` extra. In the clone of recsys, run "
+        f'`uv sync --extra {extra}` or `pip install ".[{extra}]"`.'
+    )

@@ -20,13 +20,14 @@ from tasks.links import report_url
 from tasks.results import Results
 from tasks.stage import Job, leave_artifact, run_stage, stage_task
 
-TERMINAL_WIDTH = 80
+BOARD_WIDTH = 80
 _KEPT = (
     *("validate", "compare", "gates", "archetypes", "personas"),
     *("long_tail", "online", "imitation"),
 )
 """Stages whose tables are copied into the run's folder, where they outlive `recsys clean`."""
-_PICTURED = ("contexts", "variety", "long_tail")
+_PICTURED = {"contexts": slice(1), "variety": slice(1), "long_tail": slice(1, 2)}
+"""Which of each section's charts the artifact shows."""
 
 
 @stage_task("write the report")
@@ -38,7 +39,9 @@ def report(job: Job, results: Results) -> State[runs.Run]:
         drawn = draw(found)
         blocks = [*map(markdown.text, found.facts("compare")["sentences"])]
         blocks += [markdown.table(board, len(board))] if len(board) else []
-        blocks += [_picture(one) for name in _PICTURED for one in drawn.figures[name][:1]]
+        blocks += [
+            _picture(one) for name, some in _PICTURED.items() for one in drawn.figures[name][some]
+        ]
         return Output({"sections": drawn.sections}, markdown.page("The answer", *blocks))
 
     state = run_stage(job, "report", "report", found.digest, compute)
@@ -66,7 +69,8 @@ def _tables(results: Results) -> dict[str, pd.DataFrame]:
 
 def _board(job: Job, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     study = job.study
-    return with_verdicts(tables["metrics"], tables["comparisons"], study.metric, study.baseline)
+    board = with_verdicts(tables["metrics"], tables["comparisons"], study.metric, study.baseline)
+    return fitted(board, BOARD_WIDTH)
 
 
 def _picture(figure: Figure) -> str:
@@ -80,7 +84,7 @@ def _announce(run: runs.Run, board: pd.DataFrame, sentences: list[str]) -> None:
     leave_artifact(markdown.page("Report", link), "report", "link")
     progress.say("", *sentences)
     if len(board):
-        progress.show(fitted(board, TERMINAL_WIDTH))
+        progress.show(board)
     if url:
         progress.say(f"Served at: {url}")
     progress.say(f"Report: {run.report}")

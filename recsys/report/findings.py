@@ -80,7 +80,7 @@ class Findings:
     def ranked(self) -> list[Entrant]:
         """The models that have results, best first."""
         labels = [model.title for model in self.study.models]
-        best, measured = standings(self.metrics, self.study.metric), set(self.metrics.model)
+        best, measured = standings(self.metrics, self.study.metric), self.metrics.model.unique()
         order = dict.fromkeys([*best.index, *(label for label in labels if label in measured)])
         return [entrant(label, labels.index(label), self.study.baseline) for label in order]
 

@@ -5,6 +5,8 @@
 #     --set personalize.bucket=BUCKET --set personalize.role_arn=ARN
 #
 # That shows the plan and stops. Add --yes to agree to it.
+# Most test users at this cut are newcomers, whose features only `ranker` sees: read the answer in
+# the segment history=warm.
 title: Does user metadata help Amazon Personalize?
 source: ml-100k
 split:

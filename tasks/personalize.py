@@ -11,7 +11,7 @@ from recsys.errors import InputError, ModelError, PassingError
 from recsys.models.model import Model
 from recsys.personalize import delivery, own_metrics
 from recsys.personalize.delivery import Delivery, Fetched
-from recsys.personalize.export import datasets_of, training_key
+from recsys.personalize.export import datasets_of, newcomers, training_key
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.model import Personalize
 from recsys.personalize.orders import Order, Purchase, check_consent, plan_table, purchases_for
@@ -32,19 +32,27 @@ Failures = dict[str, str]
 def fetch_lists(job: Job, results: Results, yes: bool) -> dict[tuple[str, str], Model]:
     """By context and label, the model to recommend with in place of each `personalize` model."""
     models = [model for model in job.study.models if isinstance(model, Personalize)]
-    if not models:
-        return {}
-    ledger, failures = Ledger(job.workspace.root), Failures()
+    ledger = Ledger(job.workspace.root)
+    try:
+        return _fetch(job, results, models, ledger, yes) if models else {}
+    finally:
+        # Also when this run is refused, or no longer has the model whose run crashed.
+        _warn_of(ledger.abandoned(), ledger, results)
+
+
+def _fetch(
+    job: Job, results: Results, models: list[Personalize], ledger: Ledger, yes: bool
+) -> dict[tuple[str, str], Model]:
+    failures = Failures()
     orders = _orders(job, results, models, failures)
     # A file that cannot be read should stop the run before anything is paid for.
     files = [order for order in orders if order.model.batch_output]
     stages = _deliveries(job, results, files, failures)
     purchases = purchases_for(orders, ledger)
     _show_plan(orders, purchases)
-    results.say(*_leftovers(ledger, {purchase.key for purchase in purchases}))
+    _warn_of(ledger.abandoned() - {purchase.key for purchase in purchases}, ledger, results)
     check_consent(purchases, job.study.personalize, yes)
     run_life_cycles(purchases, ledger, job.study.personalize, failures)
-    results.say(*_leftovers(ledger, set()))
     stages |= _deliveries(job, results, [one for one in orders if one not in files], failures)
     return {
         (context.name, model.title): _fetched(
@@ -71,7 +79,10 @@ def export(
         key = training_key(datasets, model.solution_request) if datasets else ""
         rows = markdown.facts({name: len(table) for name, table in tables.items()})
         artifact = markdown.page(f"Export for {model.title} at {made.name}", rows)
-        return Output({**tables}, artifact, {"key": key, "datasets": [*datasets]})
+        notes = [
+            f'Model "{model.title}" at {made.name}: {note}' for note in newcomers(made, datasets)
+        ]
+        return Output({**tables}, artifact, {"key": key, "datasets": [*datasets]}, notes)
 
     files = candidates.depends_on() if candidates else []
     inputs = (
@@ -134,11 +145,12 @@ def _show_plan(orders: list[Order], purchases: list[Purchase]) -> None:
         leave_artifact(markdown.page(title, markdown.table(plan, len(plan))), "personalize plan")
 
 
-def _leftovers(ledger: Ledger, ours: set[str]) -> list[str]:
-    if all(key in ours or ledger.is_live(key) for key in ledger.open_keys()):
-        return []
-    command = f"recsys personalize cleanup --out {ledger.workspace}"
-    return [f"Some resources are left at AWS, and may still bill. Run `{command}`."]
+def _warn_of(leftovers: set[str], ledger: Ledger, results: Results) -> None:
+    if leftovers:
+        command = ledger.cleanup_command
+        results.say(
+            f"Some resources are left at AWS, and may still bill. `{command}` deletes them."
+        )
 
 
 def _deliveries(

@@ -1,5 +1,6 @@
 import json
 import time
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -38,7 +39,7 @@ def export(
 ) -> None:
     """Write the training events, items, users, schemas and batch input. Nothing is uploaded."""
     from flows import terminal
-    from recsys.personalize.export import datasets_of, write_datasets
+    from recsys.personalize.export import datasets_of, newcomers, write_datasets
     from recsys.personalize.model import MOST_RESULTS
     from recsys.personalize.questions import questions_for, write_questions
     from recsys.quality.frames import read_source
@@ -46,16 +47,18 @@ def export(
     pivots = [pivot] if pivot else None
     study = flags.study_from(source, items, users, candidates, pivots, window, None, settings)
     _refuse_to_overwrite(out)
-    log = read_source(study.source, study.like_above, held_out=study.split.held_out).log
-    plan = study.split.plan(log, study.repeats, time.time_ns())
+    ingested = read_source(study.source, study.like_above, held_out=study.split.held_out)
+    plan = study.split.plan(ingested.log, study.repeats, time.time_ns())
     if len(plan.cuts) > 1:
         names = ", ".join(cut.name for cut in plan.cuts)
         raise InputError(f"An export is of one context, and there are {names}. Give --pivot.")
-    context = study.split.context(log, plan.cuts[0], plan.repeats)
+    context = study.split.context(ingested.log, plan.cuts[0], plan.repeats)
     datasets = datasets_of(context.past, user_features, learn_from)
     questions = questions_for(context, study.models[0] if candidates else None, MOST_RESULTS)
     write_datasets(datasets, out)
     write_questions(questions.question, out / "batch-input.json")
+    for note in [f"{ingested.balance}.", *ingested.notes, *newcomers(context, datasets)]:
+        terminal.say(note)
     for name, table in datasets.items():
         terminal.say(f"{out / name}.csv: {len(table):,} rows, with its schema in {name}.avsc.")
     tested = f"the {plan.window} after" if plan.window else "the context"
@@ -112,6 +115,8 @@ def cleanup(
 
 def _refuse_to_overwrite(out: Path) -> None:
     """The source's own items.csv or users.csv may be there."""
-    for name in ("interactions.csv", "items.csv", "users.csv", "batch-input.json"):
-        if (out / name).exists():
-            raise InputError(f"{out / name} exists, and nothing is overwritten. Name a new folder.")
+    tables = product(("interactions", "items", "users"), ("csv", "avsc"))
+    files = [out / name for name in (*map(".".join, tables), "batch-input.json")]
+    for path in (out, *files):
+        if path.is_file():
+            raise InputError(f"{path} exists, and nothing is overwritten. Name a new folder.")

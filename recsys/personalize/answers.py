@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -36,17 +36,17 @@ def answer(asked: str, items: list[str], error: str | None, seconds: float | Non
     return dict(zip(SCHEMA.names, values, strict=True))
 
 
-def read_output(lines: Iterable[bytes], origin: str) -> Iterator[Answer]:
-    """The answers in a batch job's output, each known by its `input` and never by its place."""
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                yield _parse(json.loads(line))
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise ModelError(
-                f"{origin}, line {number}: this is not a batch job's output for a user, such as "
-                '{"input": {"userId": "u1"}, "output": {"recommendedItems": ["i1"]}}.'
-            ) from None
+def read_line(text: bytes) -> Answer | None:
+    """The answer in a line of batch output, which is known by its `input`, never by its place."""
+    try:
+        line = json.loads(text)
+        asked = question(str(line["input"]["userId"]), line["input"].get("itemList"))
+        if line.get("error") is not None:
+            return answer(asked, [], str(line["error"]))
+        items = line["output"]["recommendedItems"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return answer(asked, list(map(str, items)), None) if isinstance(items, list) else None
 
 
 def table_of(answers: Iterable[Answer]) -> pa.Table:
@@ -100,15 +100,6 @@ class Answers:
                     "Restore it from a backup, or delete it to pay again."
                 ) from None
         return pa.concat_tables(tables)
-
-
-def _parse(line: dict[str, Any]) -> Answer:
-    asked = question(str(line["input"]["userId"]), line["input"].get("itemList"))
-    if line.get("error") is not None:
-        return answer(asked, [], str(line["error"]))
-    if not isinstance(items := line["output"]["recommendedItems"], list):
-        raise TypeError
-    return answer(asked, list(map(str, items)), None)
 
 
 def _digest(asked: str) -> str:

@@ -14,7 +14,7 @@ from recsys.errors import InputError, ModelError
 from recsys.models.elsewhere import GivenLists
 from recsys.models.model import Model
 from recsys.personalize import own_metrics
-from recsys.personalize.answers import Answer, read_output, table_of
+from recsys.personalize.answers import Answer, read_line, table_of
 from recsys.personalize.inference import ask
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.orders import Order
@@ -23,6 +23,11 @@ from recsys.personalize.service import Service
 from recsys.serving.scorer import Scorer
 from recsys.sources.locate import find_files
 from recsys.splits.training import Training
+
+_NOT_OUTPUT = (
+    "this is not a batch job's output for a user, such as "
+    '{"input": {"userId": "u1"}, "output": {"recommendedItems": ["i1"]}}.'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +53,12 @@ class Fetched(Model):
         if self.lists is None:
             raise ModelError(self.failure)
         lists = pd.read_parquet(self.lists)
-        scorer = _TimedLists(past, lists.user_id, lists.item_id)
+        scorer = GivenLists(past, lists.user_id, lists.item_id)
         scorer.seconds = self.seconds
         return scorer
 
     def depends_on(self) -> list[Path] | None:
         return [self.lists] if self.lists else None
-
-
-class _TimedLists(GivenLists):
-    seconds: dict[str, float]
 
 
 def from_purchase(order: Order, ledger: Ledger) -> Delivery:
@@ -77,12 +78,13 @@ def from_files(files: list[Path]) -> Delivery:
     def read() -> Iterator[Answer]:
         for file in files:
             with file.open("rb") as lines:
-                yield from read_output(lines, file.name)
+                for number, line in enumerate(lines, 1):
+                    if one := read_line(line):
+                        yield one
+                    elif line.strip():
+                        raise InputError(f"{file.name}, line {number}: {_NOT_OUTPUT}")
 
-    try:
-        answers = table_of(read())
-    except ModelError as error:
-        raise InputError(str(error)) from None
+    answers = table_of(read())
     if not len(answers):
         raise InputError(f"{files[0].name} has no line. Name the .out file of a finished job.")
     listed = answers.filter(pc.is_null(answers["error"]))["user_id"].to_pandas()
@@ -112,11 +114,13 @@ def _delivery(
         "user_id": answers["user_id"].dictionary_encode().take(owner),
         "item_id": pc.list_flatten(answers["items"]).dictionary_encode(),
     }
+    # Newcomers share one question, whose time was spent once.
+    asked = answers.select(["question", "seconds"]).to_pandas().drop_duplicates("question")
     seconds = {
         "fit_seconds": training.get("seconds"),
-        "recommend_seconds": pc.sum(answers["seconds"]).as_py(),
+        "recommend_seconds": asked.seconds.sum(min_count=1),
     }
-    known = {name: value for name, value in seconds.items() if value is not None}
+    known = {name: float(value) for name, value in seconds.items() if pd.notna(value)}
     return Delivery(pa.table(lists), training, known, notes)
 
 

@@ -20,6 +20,7 @@ from recsys.models.user_features import UserFeatures, user_features
 from recsys.personalize import limits
 from recsys.personalize.model import LearnFrom
 from recsys.splits.contents import release_years
+from recsys.splits.context import Context
 from recsys.splits.training import Training
 from recsys.store.files import replacing, write_text
 
@@ -41,6 +42,17 @@ def datasets_of(past: Training, features: UserFeatures, learn_from: LearnFrom) -
     return datasets
 
 
+def newcomers(context: Context, datasets: Datasets) -> list[str]:
+    """A note, if user features are uploaded and cannot reach some of the test users."""
+    count = int((context.users >= context.past.known_users).sum())
+    if not count or "users" not in datasets:
+        return []
+    return [
+        f"{count:,} of the {len(context.users):,} test users have no training event, so the "
+        "service is not told their features. Judge the features on the users with a history."
+    ]
+
+
 def schema_of(name: str, table: pd.DataFrame) -> str:
     schema = {
         "type": "record",
@@ -53,8 +65,9 @@ def schema_of(name: str, table: pd.DataFrame) -> str:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
+    numbers = {name: _decimals(column) for name, column in table.select_dtypes("float").items()}
     with replacing(path) as temporary:
-        table.to_csv(temporary, index=False, lineterminator="\n", float_format=_decimal)
+        table.assign(**numbers).to_csv(temporary, index=False, lineterminator="\n")
         limits.check_size(path.name, temporary.stat().st_size)
 
 
@@ -135,8 +148,11 @@ def _one_line(column: pd.Series) -> pd.Series:
     return column.astype("str").str.replace("[\r\n]+", " ", regex=True)
 
 
-def _decimal(number: float) -> str:
-    return repr(float(number) + 0.0).removesuffix(".0")
+def _decimals(column: pd.Series) -> pd.Categorical:
+    """Each distinct number is spelt once, with no exponent."""
+    codes, numbers = pd.factorize(column + 0.0)
+    spelt = [np.format_float_positional(number, trim="-") for number in numbers]
+    return pd.Categorical.from_codes(codes, pd.Index(spelt, dtype="str"))
 
 
 def _field(column: pd.Series) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from recsys.personalize.answers import CHUNK, Answer, Answers, answer, read_output
+from recsys.personalize.answers import CHUNK, Answer, Answers, answer, read_line
 from recsys.personalize.bucket import Bucket
 from recsys.personalize.export import lasting_digest
 from recsys.personalize.ledger import Resource
@@ -20,6 +20,7 @@ from recsys.personalize.teardown import delete
 TRIES = 2
 """A question that fails is asked once more while the version exists."""
 REQUESTS_AT_ONCE = 4
+_ABSENT = "no readable line in the output"
 
 
 class Inference:
@@ -34,7 +35,7 @@ class Inference:
             ours = job.name.split("-")[-2] == self._tag
             if ours and not self._answers.has(job.name) and self._resources.describe(job):
                 self._collect(job)
-        while missing := self._answers.unanswered(questions, TRIES):
+        for missing in self._rounds(questions):
             self._collect(self._start(version, role, missing))
 
     def by_campaign(self, version: Resource, questions: list[str]) -> None:
@@ -49,7 +50,7 @@ class Inference:
             campaignConfig=self._model.inference_config,
         )
         resources.active(campaign)
-        while missing := answers.unanswered(questions, TRIES):
+        for missing in self._rounds(questions):
             for start in range(0, len(missing), CHUNK):
                 chunk = missing[start : start + CHUNK]
                 replies = ask(resources.service, str(campaign.arn), chunk, resources.patience)
@@ -57,6 +58,12 @@ class Inference:
         delete(resources, campaign)
         resources.entry.resources.remove(campaign)
         resources.ledger.write(resources.entry)
+
+    def _rounds(self, questions: list[str]) -> Iterator[list[str]]:
+        """What is still to be asked. Each round is billed, so their number is fixed."""
+        for _ in range(TRIES):
+            if missing := self._answers.unanswered(questions, TRIES):
+                yield missing
 
     def _start(self, version: Resource, role: str, questions: list[str]) -> Resource:
         suffix = f"{self._tag}-{lasting_digest(questions, len(self._answers.parts()))[:12]}"
@@ -84,11 +91,12 @@ class Inference:
     def _read(self, job: Resource, seconds: float | None) -> Iterator[Answer]:
         source, target = _files(job.name)
         with self._bucket.lines(source) as lines:
-            absent = (answer(line.decode()[:-1], [], "no line in the output") for line in lines)
+            absent = (answer(line.decode().rstrip(), [], _ABSENT) for line in lines)
             waiting = {one["question"]: one for one in absent}
-        share, output = {"seconds": seconds and seconds / len(waiting)}, f"{target}input.json.out"
-        with self._bucket.lines(output) as lines:
-            for one in read_output(lines, self._bucket.address(output)):
+        share = {"seconds": seconds and seconds / len(waiting)}
+        with self._bucket.lines(f"{target}input.json.out") as lines:
+            # One unreadable line must not cost the other lists, and the training with them.
+            for one in filter(None, map(read_line, lines)):
                 if waiting.pop(one["question"], None):
                     yield one | share
         yield from (one | share for one in waiting.values())

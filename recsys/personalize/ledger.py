@@ -7,6 +7,7 @@ operating system releases if they die: an entry with a free lock is what a crash
 
 import os
 import secrets
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,11 +54,19 @@ class Ledger:
     def root(self) -> Path:
         return self.workspace / "personalize"
 
+    @property
+    def cleanup_command(self) -> str:
+        return shlex.join(["recsys", "personalize", "cleanup", "--out", str(self.workspace)])
+
     def results(self, key: str) -> Path:
         return self.root / "results" / key
 
     def open_keys(self) -> list[str]:
         return sorted(path.stem for path in self.root.glob("ledger/*.json"))
+
+    def abandoned(self) -> set[str]:
+        """The keys of what no run is looking after."""
+        return {key for key in self.open_keys() if not self.is_live(key)}
 
     def read(self, key: str) -> Entry | None:
         try:

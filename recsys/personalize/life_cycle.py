@@ -80,10 +80,11 @@ def _delete(
         else:
             run_step("delete", work)
     except (ModelError, PassingError) as error:
+        resume = "" if entry.closing else ", or run the study again to keep what was paid for"
         raise ModelError(
             f"{failure}The resources named {entry.name} in {entry.region} could not all be "
             f"deleted, and may still bill: {error} "
-            f"Run `recsys personalize cleanup --out {ledger.workspace}`."
+            f"Run `{ledger.cleanup_command}`{resume}."
         ) from error
 
 

@@ -99,7 +99,7 @@ def check_consent(purchases: list[Purchase], account: Account, yes: bool) -> Non
             "`recsys personalize policies` prints the permissions that go with them."
         )
     if problems:
-        raise InputError(" ".join([*problems, "Nothing was created."]))
+        raise InputError(" ".join([*problems, "This run created nothing."]))
 
 
 def _action(order: Order, purchase: Purchase | None) -> str:

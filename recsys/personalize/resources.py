@@ -96,6 +96,7 @@ class Resources:
     def _ensure(self, kind: str, name: str, request: dict[str, Any]) -> Resource:
         words = KINDS[kind]
         resource = next((one for one in self.entry.of_kind(kind) if one.name == name), None)
+        first_try = resource is None
         if resource is None:
             resource = Resource(kind=kind, name=name, parent=request.get(words.parent or ""))
             self.entry.resources.append(resource)
@@ -103,19 +104,21 @@ class Resources:
         elif resource.arn is None:
             resource.arn = self._find(resource)
         if resource.arn is None:
-            resource.arn = self._create(resource, request | {words.name: name})
+            resource.arn = self._create(resource, request | {words.name: name}, first_try)
         self.ledger.write(self.entry)
         return resource
 
-    def _create(self, resource: Resource, request: dict[str, Any]) -> str:
+    def _create(self, resource: Resource, request: dict[str, Any], first_try: bool) -> str:
         self.patience.pause()
         try:
             reply = call(self.service.control, f"create_{resource.kind}", **request)
         except Refusal as refusal:
             if refusal.code == "ResourceAlreadyExistsException":
                 raise PassingError(f"{_words(resource)} exists and is not listed yet.") from None
-            self.entry.resources.remove(resource)
-            self.ledger.write(self.entry)
+            # An earlier try, whose reply was lost, may have made it: then it stays on record.
+            if first_try:
+                self.entry.resources.remove(resource)
+                self.ledger.write(self.entry)
             raise
         return str(reply[KINDS[resource.kind].arn])
 

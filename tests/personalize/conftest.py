@@ -1,6 +1,7 @@
 import logging
 import os
 import secrets
+from functools import cache
 
 import pytest
 
@@ -10,12 +11,16 @@ from tests.personalize.shop import Shop
 
 @pytest.fixture(scope="session")
 def servers():
+    from botocore import session
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     s3, personalize = ThreadedMotoServer("127.0.0.1", 0, verbose=False), stand.serve()
     s3.start()
-    yield f"http://127.0.0.1:{s3.get_host_and_port()[1]}", personalize
+    with pytest.MonkeyPatch.context() as patch:
+        # Each session would parse botocore's service models again.
+        patch.setattr(session, "create_loader", cache(session.create_loader))
+        yield f"http://127.0.0.1:{s3.get_host_and_port()[1]}", personalize
     s3.stop()
     personalize.shutdown()
 

@@ -22,6 +22,7 @@ def small_context(pivot=32, days=4):
     return context_of(events, pivot, items, days=days)
 
 
+@cache
 def order_for(context=None, spare=1000, **options):
     context, model = context or small_context(), Personalize(**options)
     datasets = datasets_of(context.past, model.user_features, model.learn_from)

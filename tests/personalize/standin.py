@@ -97,6 +97,8 @@ class StandIn:
         self.fails = lambda resource: None
         """The reason why a resource fails, if it does."""
         self.line_error = lambda user: None
+        self.spell = json.dumps
+        """Writes a line of batch output."""
         self.stuck = set()
         """Kinds that stay in progress."""
         self._lock = threading.RLock()
@@ -252,7 +254,7 @@ class StandIn:
             except Fault as fault:
                 lines.append({"input": asked, "output": None, "error": fault.message})
         bucket, folder = job["jobOutput"]["s3DataDestination"]["path"][5:].split("/", 1)
-        body = "".join(json.dumps(line) + "\n" for line in reversed(lines))
+        body = "".join(self.spell(line) + "\n" for line in reversed(lines))
         self.s3.put_object(Bucket=bucket, Key=f"{folder}{source.split('/')[-1]}.out", Body=body)
         self.s3.put_object(Bucket=bucket, Key=f"{folder}_CHECK", Body="")
         job["lastUpdatedDateTime"] = START + BATCH_SECONDS

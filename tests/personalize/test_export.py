@@ -8,7 +8,14 @@ from typer.testing import CliRunner
 from flows.commands.personalize import app
 from recsys.errors import InputError
 from recsys.models.user_features import user_features
-from recsys.personalize.export import datasets_of, schema_of, training_key, write_datasets
+from recsys.personalize.export import (
+    datasets_of,
+    schema_of,
+    training_key,
+    write_csv,
+    write_datasets,
+)
+from recsys.store.files import write_text
 from tests.logs import context_of, day, events_of, random_log
 
 PIVOT = "1998-02-28T21:22:14Z"
@@ -46,8 +53,24 @@ def test_the_command_writes_training_events_only(shared, tmp_path):
         {"name": "AGE", "type": ["float", "null"]},
         {"name": "GENDER", "type": ["string", "null"], "categorical": True},
     ]
-    with pytest.raises(InputError, match="nothing is overwritten"):
+    newcomers = {int(one["userId"]) for one in asked} - set(log[early].user)
+    assert f"{len(newcomers)} of the {len(asked)} test users have no training" in done.stdout
+    assert "100,000" in done.stdout
+
+
+@pytest.mark.parametrize("name", ["out", "out/items.csv", "out/users.avsc"])
+def test_nothing_is_overwritten(tmp_path, name):
+    write_text(tmp_path / name, "mine")
+    line = ["export", "log.csv", "--out", str(tmp_path / "out")]
+    with pytest.raises(InputError, match=f"{name} exists, and nothing is overwritten"):
         CliRunner().invoke(app, line, catch_exceptions=False)
+
+
+def test_numbers_have_no_exponent(tmp_path):
+    numbers = [1e16, 1e-5, -0.0, 0.0, np.nan, 3.7]
+    write_csv(pd.DataFrame({"ID": list("abcdef"), "X": numbers}), tmp_path / "x.csv")
+    written = (tmp_path / "x.csv").read_bytes()
+    assert written == b"ID,X\na,10000000000000000\nb,0.00001\nc,0\nd,0\ne,\nf,3.7\n"
 
 
 def test_the_components_are_the_rankers():

@@ -1,3 +1,4 @@
+import json
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -127,6 +128,25 @@ def test_throttling_and_lost_replies_create_nothing_twice(aws, shop):
     assert aws.left() == []
 
 
+def test_a_refusal_after_a_lost_reply_keeps_the_resource_on_record(aws, shop):
+    hidden = {}
+
+    def lose_the_reply_and_list_it_late():
+        hidden.update(aws.resources)
+        aws.resources.clear()
+        aws.before, aws.after = on("CreateDatasetGroup", appear_and_refuse), lambda operation: None
+        refuse("InternalFailure", 500)
+
+    def appear_and_refuse():
+        aws.resources.update(hidden)
+        refuse("AccessDenied")
+
+    aws.after = on("CreateDatasetGroup", lose_the_reply_and_list_it_late)
+    with pytest.raises(ModelError, match="AccessDenied"):
+        shop.buy(order_for())
+    assert (len(hidden), aws.left()) == (1, [])
+
+
 def test_endless_throttling_ends_with_a_message(aws, shop):
     aws.before = on("CreateSolution", lambda: refuse("Throttling"))
     with pytest.raises(PassingError, match="create_solution with ThrottlingException"):
@@ -150,6 +170,27 @@ def test_failed_lines_are_asked_once_more_then_reported(aws, shop):
     note = from_purchase(order, shop.ledger).notes[0]
     assert f'failed for 1 of {len(context.users)} users, such as "{always}": Out of luck' in note
     assert order.is_filled(shop.ledger)
+
+
+def test_an_unreadable_line_costs_neither_the_other_lists_nor_the_training(aws, shop):
+    written = []
+
+    def cut_the_first(line):
+        written.append(line)
+        return json.dumps(line)[: 20 if len(written) == 1 else None]
+
+    aws.spell = cut_the_first
+    shop.buy(order := order_for(spare=0))
+    assert len(written) == order.table("questions").question.nunique() + 1
+    assert written[-1] == written[0]
+    assert set(lists_of(order, shop)) == set(small_context().user_ids)
+
+
+def test_newcomers_who_share_a_question_share_its_time(aws, shop):
+    context = small_context(pivot=24, days=16)
+    shop.buy(order := order_for(context, spare=0, learn_from="all"))
+    assert (~context.warm).sum() > 1
+    assert from_purchase(order, shop.ledger).seconds["recommend_seconds"] == pytest.approx(600)
 
 
 def test_a_stop_ends_the_training_and_deletes(aws, shop):
@@ -179,7 +220,7 @@ def test_what_cannot_be_deleted_stays_on_record_for_cleanup(aws, shop):
 
 def test_credentials_that_expire_do_not_cost_the_training(aws, shop):
     aws.before = lambda operation: aws.created["SolutionVersion"] and refuse("ExpiredToken")
-    with pytest.raises(ModelError, match="Renew your AWS credentials"):
+    with pytest.raises(ModelError, match=r"Renew your AWS.*run the study again to keep"):
         shop.buy(order_for())
     aws.before = lambda operation: None
     shop.buy(order_for())

@@ -15,10 +15,13 @@ import pytest
 import yaml
 
 from recsys.errors import InputError, ModelError
+from recsys.personalize.ledger import Entry
 from recsys.personalize.patience import TRIES
+from recsys.store import stages
 from recsys.store.runs import list_runs
-from recsys.store.workspace import Workspace
+from recsys.store.workspace import DEFAULT, Workspace
 from recsys.study_file import build_study, read_options
+from tasks import progress
 from tests.conftest import REPOSITORY
 from tests.logs import random_log
 from tests.personalize.shop import ROLE, order_for, small_context
@@ -70,6 +73,7 @@ def test_the_three_experiments_reach_a_report(aws, study, run_study, shared):
     assert own.set_index("metric").value.to_dict() == {"coverage": 0.25, "precision_at_5": 0.125}
     assert not own.from_aws.any()
     assert "These numbers came from 127.0.0.1, which is not Amazon Personalize" in page
+    assert "test users have no training event, so the service is not told" in page
     assert len(run.frame("service_metrics")) == 3 * 2
 
 
@@ -104,6 +108,22 @@ def test_consent_is_needed_once_and_outlives_the_stages(aws, study, run_study, t
     top = lists[(lists.user_id == user) & (lists.layout == "top")].item_id
     assert list(top) == [item for item in model.order(user) if item not in history][:25]
     assert values(first, "reranked")["ndcg"] != values(first, "popular")["ndcg"]
+
+
+def test_a_run_that_is_refused_still_warns_of_what_a_crash_left(
+    aws, shop, study, run_study, monkeypatch
+):
+    said = []
+    monkeypatch.setattr(progress, "say", lambda *notes: said.extend(notes))
+    place = {"region": "eu-west-1", "bucket": aws.bucket, "prefix": "recsys"}
+    with pytest.raises(InputError, match="--yes"):
+        run_study(**study)
+    assert not any("may still bill" in note for note in said)
+    (export,) = (shop.ledger.workspace / "stages" / "export").glob("*")
+    shop.ledger.write(Entry(key=stages.find(export)["facts"]["key"], **place))
+    with pytest.raises(InputError, match="--yes"):
+        run_study(**study)
+    assert f"may still bill. `{shop.ledger.cleanup_command}`" in said[-1]
 
 
 def test_a_failed_import_fails_that_model_alone_and_pays_no_more(aws, study, run_study, tmp_path):
@@ -148,7 +168,9 @@ def test_an_existing_campaign_and_its_batch_output_score_alike(
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_deletes_everything(aws, study, prefect_server, tmp_path, sent):
+def test_a_signal_deletes_everything(aws, study, run_study, prefect_server, tmp_path, sent):
+    with pytest.raises(InputError, match="--yes"):
+        run_study(out=DEFAULT, **study)
     (tmp_path / "study.yaml").write_text(json.dumps(study))
     training, aws.stuck = threading.Event(), {"SolutionVersion"}
     aws.after = lambda operation: operation == "DescribeSolutionVersion" and training.set()

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys.errors import InputError, PassingError
+from recsys.errors import InputError, PassingError, needs_extra
 from recsys.sources.cells import TEXT, as_text
 from recsys.sources.formats.columnar import to_arrow
 from recsys.store.files import replacing
@@ -44,7 +44,7 @@ def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
     except ImportError as error:
         raise InputError(
             f"{variable}: the database's driver, {error.name}, is not installed. "
-            "For PostgreSQL, install recsys-eval[postgres]."
+            + needs_extra("PostgreSQL", "postgres")
         ) from None
     except DBAPIError as error:
         cause = _without_secrets(str(error.orig).partition("\n")[0], url)

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from flows.cli import app
-from recsys.errors import InputError
+from recsys.errors import GateError, InputError
 from tests.logs import random_log
 from tests.operations.helpers import runs_in, write_study
 
@@ -104,6 +104,13 @@ def test_retention_is_applied_after_each_run(out, evaluate_file, tmp_path):
     run = evaluate_file(write_study(out.parent, retention={"runs": 1}), copy)
     needed = {Path(stage["path"]).parent for stage in run.manifest()["stages"] if stage["path"]}
     assert set(copy.glob("stages/*/*")) == needed and len(runs_in(copy)) == 3
+
+
+def test_a_failed_gate_is_listed(out, evaluate_file, tmp_path):
+    copy = shutil.copytree(out, tmp_path / "copy")
+    with pytest.raises(GateError):
+        evaluate_file(write_study(out.parent, gates={"max_age": "1d"}), copy)
+    assert ["gate failed" in row for row in recsys(copy, "runs").splitlines()[1:]] == [0, 0, 1]
 
 
 def test_a_run_of_a_newer_format_stops_an_evaluation(out, evaluate_file, tmp_path):

@@ -1,5 +1,6 @@
 import threading
 import time
+from contextlib import closing
 
 import pytest
 
@@ -8,6 +9,7 @@ from recsys.redaction import with_secrets, without_secrets
 from recsys.store.locks import if_free
 from recsys.study_file import load_study
 from tests.operations.helpers import runs_in, write_study
+from tests.sources.senscritique.standin import Site
 
 
 @pytest.fixture
@@ -23,7 +25,20 @@ def test_a_night_is_skipped_while_another_holds_the_workspace(nightly, tiny_stud
     assert state.name == "Skipped" and not runs_in(tmp_path)
 
 
-def test_a_night_scrapes_first_and_evaluates_even_if_that_fails(nightly, tmp_path):
+def test_a_night_evaluates_what_it_has_just_scraped(nightly, tmp_path):
+    with closing(Site()) as site:
+        for shift, name in enumerate(["ada", "bo", "cy"]):
+            member = site.join(name)
+            for day in range(1, 21):
+                member.score(day + shift, 4 + day % 7, f"2021-07-{day:02}T12:00:00+00:00")
+        scrape = {"usernames": ["ada", "bo", "cy"], "out": "site", "pause": 0, "endpoint": site.url}
+        split = {"pivots": ["2021-07-19"], "window": "1d"}
+        study = write_study(tmp_path, source="site", scrape=scrape, split=split)
+        run = nightly(str(study), str(tmp_path / "out"))
+    assert run.manifest()["counts"]["events"] == 60
+
+
+def test_a_night_evaluates_even_if_scraping_fails(nightly, tmp_path):
     study = write_study(tmp_path, scrape={"usernames": ["ada"], "endpoint": "not an address"})
     with pytest.raises(RecsysError, match=r"scrape\.endpoint"):
         nightly(str(study), str(tmp_path / "out"))

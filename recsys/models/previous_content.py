@@ -1,9 +1,11 @@
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys.compute.sparse import dense_product, parts
+from recsys.compute.kernel import vector_kernel
+from recsys.compute.sparse import Parts
 from recsys.models.model import Decaying
 from recsys.models.scorers import SumOfRows
 from recsys.models.steps import NO_ORDER, Steps
@@ -29,8 +31,8 @@ class PreviousContent(Decaying):
         liked = steps.liked(self.weights(past, steps.times))
         bulk = _too_large(sizes[firsts].astype(np.int64) * sizes[firsts + 1])
         small, large = firsts[~bulk], firsts[bulk]
-        tabled = SumOfRows(steps.last(), steps.leading(small) @ liked[small + 1], "after ")
-        scorer = _WithBulk(tabled, steps.leading(large), liked[large + 1]) if len(large) else tabled
+        table = steps.leading(small) @ liked[small + 1]
+        scorer = _Transitions(steps.last(), table, steps.leading(large), liked[large + 1])
         return scorer.noting(NO_ORDER, not past.timed)
 
 
@@ -42,19 +44,62 @@ def _too_large(pairs: np.ndarray) -> np.ndarray:
     return pairs > limit
 
 
-class _WithBulk(Scorer):
-    """Large transitions stay out of the table, and are multiplied for one block at a time."""
+class _Transitions(Scorer):
+    """Large transitions stay out of the table, and are multiplied for one block at a time.
+
+    Sums are made in float64 and then rounded, so that 1/2 + 1/3 ties with five times 1/6.
+    """
 
     reason = "after your latest items"
 
-    def __init__(self, tabled: SumOfRows, before: csr_array, after: csr_array) -> None:
-        self._tabled, self._before, self._after = tabled, before, parts(after)
+    def __init__(
+        self, last: csr_array, table: csr_array, before: csr_array, after: csr_array
+    ) -> None:
+        self._last, self._table, self._before = last, table, before
+        self._operands = _precise(last), _precise(table), _precise(after)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        scores, reached = self._tabled.scores(users), self._tabled.profiles[users] @ self._before
-        scores += dense_product(parts(reached), np.arange(len(users)), self._after, scores.shape[1])
+        width, bulk = self._table.shape[1], self._before.shape[1]
+        reached = self._last[users] @ self._before if bulk else csr_array((len(users), 0))
+        scores = np.empty((len(users), width), np.float32)
+        _sum_rows(
+            users.astype(np.int32), *self._operands, _precise(reached), np.zeros(width), scores
+        )
         return scores
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        named = self._tabled.reasons(past, users, items)
+        named = self._named.reasons(past, users, items)
         return np.where(named != "", named, super().reasons(past, users, items))
+
+    @cached_property
+    def _named(self) -> SumOfRows:
+        return SumOfRows(self._last, self._table, "after ")
+
+
+def _precise(matrix: csr_array) -> Parts:
+    starts, columns = (one.astype(np.int32, copy=False) for one in (matrix.indptr, matrix.indices))
+    return starts, columns, matrix.data.astype(np.float64, copy=False)
+
+
+@vector_kernel
+def _sum_rows(
+    users: np.ndarray,
+    last: Parts,
+    table: Parts,
+    after: Parts,
+    reached: Parts,
+    total: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    for line in range(len(users)):
+        _add_terms(last, np.int64(users[line]), table, total)
+        _add_terms(reached, line, after, total)
+        for item in range(len(total)):
+            scores[line, item], total[item] = total[item], 0
+
+
+@vector_kernel
+def _add_terms(left: Parts, row: int, right: Parts, total: np.ndarray) -> None:
+    for at in range(left[0][row], left[0][row + 1]):
+        for term in range(right[0][left[1][at]], right[0][left[1][at] + 1]):
+            total[right[1][term]] += left[2][at] * right[2][term]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.compute.grouping import group
-from recsys.compute.sparse import from_rows, scaled
+from recsys.compute.sparse import from_rows
 from recsys.splits.pairs import consumed_rows
 from recsys.splits.training import Training
 
@@ -52,7 +52,9 @@ class Steps:
 
     def leading(self, steps: np.ndarray) -> csr_array:
         """Items × these steps, with a weight of 1 shared among the items of each."""
-        return scaled(self.items[steps], 1 / self.sizes[steps]).T.tocsr()
+        items, sizes = self.items[steps], self.sizes[steps]
+        shares = np.repeat(1 / sizes, sizes)
+        return from_rows(items.indptr, items.indices, shares, items.shape[1]).T.tocsr()
 
     def liked(self, weights: np.ndarray) -> csr_array:
         """Steps × items, with the step's weight for each like."""

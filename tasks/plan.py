@@ -3,8 +3,9 @@
 import pandas as pd
 from prefect.states import State
 
+from recsys.errors import InputError
 from recsys.log import HOUR
-from recsys.splits.fingerprint import fingerprints
+from recsys.splits.fingerprint import fingerprints, landmarks
 from recsys.splits.split import Choice, Plan, Split
 from recsys.store.memory import Memory
 from recsys.store.stages import Output, Stage
@@ -12,6 +13,8 @@ from tasks import markdown
 from tasks.loading import ContextRef, LogRef
 from tasks.results import Results
 from tasks.stage import Job, run_stage, stage_task
+
+_WHICH_EVENTS = {"events", "query", "database_env", "sheets", "columns", "where", "event_types"}
 
 
 @stage_task("choose the contexts")
@@ -25,6 +28,7 @@ def plan(job: Job, log: LogRef, split: Split, repeats: bool | None) -> State[Sta
         # Until an hour after the last event, its window may not have ended yet.
         settled = job.now >= whole.events.time[-1] + HOUR
         facts = {"plan": chosen, "seen": list(cuts.fingerprint), "settled": settled}
+        facts["landmarks"] = landmarks(whole)
         artifact = markdown.page("Contexts", markdown.table(cuts, 50), notes=chosen.notes)
         return Output({"contexts": cuts}, artifact, facts)
 
@@ -33,31 +37,50 @@ def plan(job: Job, log: LogRef, split: Split, repeats: bool | None) -> State[Sta
 
 
 def choose_contexts(job: Job, results: Results) -> Plan:
-    """Plan from the data, and again if an earlier night chose otherwise."""
-    study, split, log = job.study, job.study.split, results.log
-    stage = results.add(plan.submit(job, log, split, study.repeats).result())
-    chosen = Plan.model_validate(stage.facts["plan"])
-    memory = Memory(
-        job.workspace, study.source.events, split.kind, bool(getattr(split, "pivots", 0))
-    )
-    tonight = {name: choice.value for name, choice in chosen.choices.items()}
-    kept = {name: value for name, value in memory.recall().items() if name in tonight}
-    if changed := {name: value for name, value in kept.items() if value != tonight[name]}:
-        split = split.model_copy(update={"window": kept["window"]} if "window" in kept else {})
-        stage = results.add(
-            plan.submit(job, log, split, kept.get("repeats", study.repeats)).result()
-        )
-        again = Plan.model_validate(stage.facts["plan"])
-        reasons = {name: _kept(value, tonight[name]) for name, value in changed.items()}
-        chosen = again.model_copy(update={"choices": chosen.choices | again.choices | reasons})
-    memory.keep({name: choice.value for name, choice in chosen.choices.items()})
-    seen = zip(chosen.cuts, stage.facts["seen"], strict=True)
-    results.contexts = [ContextRef(log, split, cut, chosen.repeats, digest) for cut, digest in seen]
+    """Plan from the data, and again if an earlier night chose otherwise for the same log."""
+    split, memory = job.study.split, _memory(job)
+    stage = results.add(plan.submit(job, results.log, split, job.study.repeats).result())
+    chosen, marks, earlier = _plan_of(stage), stage.facts["landmarks"], memory.recall()
+    same_log = not set(marks).isdisjoint(earlier.get("landmarks", ()))
+    kept = earlier["choices"] if same_log else {}
+    settings = {name: kept.get(name, choice.value) for name, choice in chosen.choices.items()}
+    if changed := {name for name in settings if settings[name] != chosen.choices[name].value}:
+        if "window" in changed:
+            split = split.model_copy(update={"window": settings["window"]})
+        repeats = kept.get("repeats") if "repeats" in settings else job.study.repeats
+        try:
+            stage = results.add(plan.submit(job, results.log, split, repeats).result())
+        except InputError:
+            given_up = " and ".join(sorted(changed))
+            results.say(f"With the {given_up} of earlier runs there would be no context now.")
+        else:
+            reasons = {name: _kept(settings[name], chosen.choices[name]) for name in changed}
+            choices = chosen.choices | _plan_of(stage).choices | reasons
+            chosen = _plan_of(stage).model_copy(update={"choices": choices})
+    values = {name: choice.value for name, choice in chosen.choices.items()}
+    memory.keep({"landmarks": marks, "choices": kept | values})
+    results.contexts = [
+        ContextRef(results.log, job.study.split, cut, chosen.repeats, seen)
+        for cut, seen in zip(chosen.cuts, stage.facts["seen"], strict=True)
+    ]
     results.choose(chosen.choices)
     results.say(*chosen.notes, f"Contexts: {', '.join(cut.name for cut in chosen.cuts)}.")
     return chosen
 
 
-def _kept(value: str | bool, tonight: str | bool | float) -> Choice:
-    reason = f"kept from earlier runs; the log as it is now would give {str(tonight).lower()}"
-    return Choice(value=value, reason=reason)
+def _memory(job: Job) -> Memory:
+    """One for each source, whatever the token in its URL, and for each way of splitting it."""
+    source, split = job.study.source.public(), job.study.split
+    log = source.model_dump(include=_WHICH_EVENTS)
+    return Memory(job.workspace, "plan", log, split.kind, bool(getattr(split, "pivots", ())))
+
+
+def _plan_of(stage: Stage) -> Plan:
+    return Plan.model_validate(stage.facts["plan"])
+
+
+def _kept(value: str | bool, tonight: Choice) -> Choice:
+    now = str(tonight.value).lower()
+    return Choice(
+        value=value, reason=f"kept from earlier runs; the log as it is now would give {now}"
+    )

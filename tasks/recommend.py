@@ -5,6 +5,7 @@ from prefect.states import State
 
 from recsys.models import run
 from recsys.models.model import Model
+from recsys.models.registry import MODELS
 from recsys.serving.lists import Lists
 from recsys.splits.context import Context
 from recsys.store.files import file_digest
@@ -36,13 +37,14 @@ def recommend(job: Job, context: ContextRef, model: Model) -> State[Stage]:
         return Output({**tables, **ratings}, artifact, facts, result.notes)
 
     inputs = context.digest, layouts, model, reads_of(job, model)
-    return run_stage(job, "recommend", "models", inputs, compute, context.name, model.title)
+    layer = "models" if type(model) in MODELS else "personalize"
+    return run_stage(job, "recommend", layer, inputs, compute, context.name, model.title)
 
 
-def reads_of(job: Job, model: Model) -> str | list[str]:
-    """For a key: the content of the model's files or, if they are unknown, this run alone."""
+def reads_of(job: Job, model: Model) -> str | dict[str, str]:
+    """For a key: the model's files with their content or, if they are unknown, this run alone."""
     files = model.depends_on()
-    return job.run_id if files is None else [file_digest(file) for file in files]
+    return job.run_id if files is None else {str(file): file_digest(file) for file in files}
 
 
 def _first_list(lists: Lists, context: Context) -> pd.DataFrame:

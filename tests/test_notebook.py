@@ -2,9 +2,10 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 import recsys
-from tests.logs import random_log
+from tests.logs import day, random_log
 
 
 def test_the_library_gives_the_commands_numbers(run_study, tmp_path):
@@ -31,3 +32,40 @@ def test_the_library_needs_neither_prefect_nor_the_flows():
         "import sys, recsys; recsys.evaluate; print({'prefect', 'flows', 'tasks'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+class Silent:
+    def fit(self, data):
+        pass
+
+    def recommend(self, user_ids, k):
+        return {}
+
+
+@pytest.mark.parametrize(("model", "label"), [("popular", "popular"), (Silent, "Silent")])
+def test_one_model_on_given_test_events(model, label):
+    events = random_log()[0]
+    late = events.timestamp > day(35)
+    log = recsys.log_from_frames(events[~late], held_out=events[late])
+    metrics = recsys.evaluate(log, model, split="given").metrics
+    assert set(zip(metrics.model, metrics.context, strict=True)) == {
+        (label, "given"),
+        (label, "all"),
+    }
+
+
+def test_mistakes_are_input_errors():
+    events = random_log()[0]
+    log = recsys.log_from_frames(events)
+    context = next(recsys.contexts(log))
+    pretrained = {"name": "python", "path": "m.py:M", "trained_until": "2022-01-01"}
+    mistakes = {
+        "needs a log, not a DataFrame": lambda: recsys.evaluate(events),
+        "pass held_out=": lambda: recsys.contexts(log, "given"),
+        "repeats": lambda: recsys.contexts(log, repeats="often"),
+        "no layout": lambda: recsys.recommend("popular", context).metrics("per_category"),
+        "may have seen": lambda: recsys.recommend(pretrained, context),
+    }
+    for message, call in mistakes.items():
+        with pytest.raises(recsys.InputError, match=message):
+            call()

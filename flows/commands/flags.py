@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from recsys.study import Study
 
 DEFAULT_OUT = Path(DEFAULT)
+_BARE_WORDS = {"source": "events", "split": "kind"}
+"""The key that a section stands for when it is one word, as in `split: random`."""
+_PATHS = {"source.events", "source.items", "source.users", "source.links", "split.test"}
 
 Source = Annotated[
     str, Argument(metavar="SOURCE", help="A log (file, folder, glob, URL or name) or a study.yaml.")
@@ -44,36 +47,77 @@ def study_from(
     from recsys.yaml_text import read_options
 
     path = Path(source)
-    is_file = path.suffix.lower() in (".yaml", ".yml")
-    options: dict[str, Any] = read_options(path) if is_file else {"source": source}
-    if isinstance(options.get("source"), str):
-        options["source"] = {"events": options["source"]}
-    if contexts is not None and pivots:
-        raise InputError("--contexts counts the latest windows and --pivot names them: use one.")
-    flags = {
-        "source.items": items and _absolute(items),
-        "source.users": users and _absolute(users),
-        "split.pivots": [] if contexts is not None else pivots or None,
-        "split.window": window,
-        "split.contexts": contexts,
-    }
-    for key, value in flags.items():
-        if value is not None:
-            _put(options, key, value)
+    options: dict[str, Any] = read_options(path) if is_study(source) else {"source": source}
+    written_baseline = options.get("baseline")
     apply_settings(options, settings)
+    _set_tables(options, items, users)
+    _set_dates(options, pivots, window, contexts)
     if models is not None:
-        _choose_models(options, [name.strip() for name in models.split(",")])
-    base = path.resolve().parent if is_file else Path.cwd()
-    return build_study(options, base, path.name if is_file else "options")
+        names = [name.strip() for name in models.removesuffix(",").split(",")]
+        options["models"] = _chosen_models(options.get("models"), names)
+        if options.get("baseline") == written_baseline and written_baseline not in names:
+            options.pop("baseline", None)
+    if is_study(source):
+        return build_study(options, path.resolve().parent, path.name)
+    return build_study(options, Path.cwd(), "options")
+
+
+def is_study(source: str) -> bool:
+    return Path(source).suffix.lower() in (".yaml", ".yml")
+
+
+def changed(
+    study: "Study", items: str | None, users: str | None, settings: list[str] | None
+) -> "Study":
+    from recsys.study_file import build_study
+
+    options = study.model_dump()
+    apply_settings(options, settings)
+    _set_tables(options, items, users)
+    return build_study(options, Path.cwd(), "options")
 
 
 def apply_settings(options: dict[str, Any], settings: list[str] | None) -> None:
-    for key, value in map(_parse_setting, settings or []):
+    """Another kind of split starts afresh, so it is set before the options that go with it."""
+    parsed = map(_parse_setting, settings or [])
+    for key, value in sorted(parsed, key=lambda setting: setting[0] != "split.kind"):
+        if key == "split.kind" and value != _split_kind(options):
+            options["split"] = {}
         _put(options, key, value)
 
 
+def _set_tables(options: dict[str, Any], items: str | None, users: str | None) -> None:
+    for table, location in {"items": items, "users": users}.items():
+        if location is not None:
+            _put(options, f"source.{table}", location)
+
+
+def _set_dates(
+    options: dict[str, Any], pivots: list[str] | None, window: str | None, contexts: int | None
+) -> None:
+    if contexts is not None and pivots:
+        raise InputError("--contexts counts the latest windows and --pivot names them: use one.")
+    named = [] if contexts is not None else pivots or None
+    for key, value in {"pivots": named, "window": window, "contexts": contexts}.items():
+        if value is None:
+            continue
+        if (kind := _split_kind(options)) != "temporal":
+            raise InputError(
+                f'--pivot, --window and --contexts choose dates, and the split "{kind}" has none. '
+                "Leave them out, or add --set split.kind=temporal."
+            )
+        _put(options, f"split.{key}", value)
+
+
+def _split_kind(options: dict[str, Any]) -> Any:
+    return _section(options, "split").get("kind", "temporal")
+
+
 def _absolute(location: str) -> str:
-    return location if "://" in location else str(Path(location).expanduser().absolute())
+    from recsys.sources.datasets import DATA_SETS
+
+    is_path = "://" not in location and location not in DATA_SETS
+    return str(Path(location).expanduser().absolute()) if is_path else location
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:
@@ -89,18 +133,25 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
 
 def _put(options: dict[str, Any], key: str, value: Any) -> None:
     *sections, last = key.split(".")
-    for section in sections:
-        options[section] = options.get(section) or {}
-        options = options[section]
-        if not isinstance(options, dict):
-            raise InputError(f'"{key}" cannot be set: "{section}" has no keys inside it.')
-    options[last] = value
+    for name in sections:
+        options = _section(options, name)
+    options[last] = (
+        _absolute(value) if key in _PATHS and value and isinstance(value, str) else value
+    )
 
 
-def _choose_models(options: dict[str, Any], names: list[str]) -> None:
-    listed = options.get("models")
+def _section(options: dict[str, Any], name: str) -> dict[str, Any]:
+    section = options.get(name) or {}
+    if isinstance(section, str) and name in _BARE_WORDS:
+        section = {_BARE_WORDS[name]: section}
+    if not isinstance(section, dict):
+        example = ", as in --set 'models=[{name: als, factors: 32}]'" if name == "models" else ""
+        raise InputError(f'"{name}" has no keys inside it. Set the whole of it{example}.')
+    options[name] = section
+    return section
+
+
+def _chosen_models(listed: Any, names: list[str]) -> list[Any]:
     spelt = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
     by_label = {str(model.get("label") or model.get("name")): model for model in spelt}
-    options["models"] = [by_label.get(name, name) for name in names]
-    if options.get("baseline") not in names:
-        options.pop("baseline", None)
+    return [by_label.get(name, name) for name in names]

@@ -42,8 +42,6 @@ def recommend(
         raise InputError("Give either --user ID, or --all FILE for everyone's lists.")
     if file and file.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
-    if source is None and (items or users or settings):
-        raise InputError("--items, --users and --set change a SOURCE, so name one.")
 
     from flows import terminal
     from recsys.models.suggestions import all_known, suggest
@@ -52,11 +50,16 @@ def recommend(
     from recsys.splits.calendar import wall_clock
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
-    from recsys.winner import choose_model, recall
+    from recsys.today.model import choose_model
+    from recsys.today.settings import recall
 
     workspace, now = Workspace(out.expanduser().resolve()), time.time_ns()
-    given = flags.study_from(source, items, users, settings=settings) if source else None
-    study, run = recall(workspace, given)
+    if source and flags.is_study(source):
+        study, run = recall(workspace, flags.study_from(source, items, users, settings=settings))
+    else:
+        study, run = recall(workspace, flags.study_from(source, items, users) if source else None)
+        study = flags.changed(study, items, users, settings)
+    user_ids = list(dict.fromkeys(user_ids or ()))
     if file:
         _refuse_an_input(file, study, workspace.downloads)
     ingested = read_source(study.source, study.like_above, workspace.downloads)
@@ -73,7 +76,7 @@ def recommend(
     if file:
         export_table(table, file)
         terminal.say(f"Wrote {len(table):,} rows for {table.user_id.nunique():,} users to {file}.")
-    for user in user_ids or ():
+    for user in user_ids:
         _show(user, table[table.user_id == user], page)
 
 

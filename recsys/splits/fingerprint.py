@@ -11,6 +11,8 @@ from recsys.log import Events, Log
 from recsys.splits.split import Cut
 from recsys.splits.training import available
 
+LANDMARKS = 256
+
 
 def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
     """For each cut: its events, and the rows of their users, items and links."""
@@ -35,13 +37,28 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
     return [digest(cut) for cut in cuts]
 
 
-def hash_events(events: Events, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """A hash of each event, given one of each user and item."""
+def landmarks(log: Log) -> list[int]:
+    """A sample of the events that a grown or corrected log shares in part, and another log not.
+
+    Users are drawn by their ids' hashes, and then their events by theirs.
+    """
+    events, users = log.events, hash_ids(log.users.user_id)
+    active = np.zeros(len(users), np.bool_)
+    active[events.user] = True
+    drawn = events[(users <= np.sort(users[active])[:LANDMARKS][-1])[events.user]]
+    hashes = hash_events(drawn, users, hash_ids(log.items.item_id), judged=False)
+    return list(map(int, np.unique(hashes)[:LANDMARKS]))
+
+
+def hash_events(
+    events: Events, users: np.ndarray, items: np.ndarray, judged: bool = True
+) -> np.ndarray:
+    """A hash of each event, given one of each user and item. `judged` adds its like index."""
     hashes = np.empty(len(events), np.uint64)
 
     def work(start: int, stop: int) -> None:
         part = events[start:stop]
-        flags = part.kind | part.like << 4 | part.undated << 5 | part.held_out << 6
+        flags = part.kind | (part.like & judged) << 4 | part.undated << 5 | part.held_out << 6
         score = np.nan_to_num(part.score, nan=np.inf).view(np.uint64)
         _hash_events(
             users[part.user], items[part.item], part.time, score, flags, hashes[start:stop]

@@ -9,7 +9,8 @@ from recsys.compute.sparse import tally
 from recsys.errors import InputError
 from recsys.log import Events, Log
 from recsys.splits.context import Context, build_context
-from recsys.splits.split import Cut, Plan, Split, choose_repeats
+from recsys.splits.split import Cut, Plan, Split, check_likes, choose_repeats
+from recsys.splits.training import nothing_available, without_availability
 
 
 class Holdout(Split):
@@ -22,6 +23,7 @@ class Holdout(Split):
         """Which events train, and which test."""
 
     def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
+        check_likes(log)
         cuts = [Cut(name=name, fold=fold) for fold, name in enumerate(self.names)]
         liked, repeated, later = np.array([self._count(log, cut) for cut in cuts]).T
         choice = choose_repeats(int(repeated.sum()), int(liked.sum()))
@@ -30,17 +32,26 @@ class Holdout(Split):
         if not (liked if repeats else liked - repeated).all():
             raise InputError(f"The {self.kind} split leaves no test user: nobody likes a new item.")
         leak = float(later.mean()) if log.timed else None
-        return Plan(cuts=cuts, repeats=repeats, choices=choices, notes=[self._warning(leak)])
+        notes = [self._warning(leak)]
+        if not log.timed and "available_from" in log.items:
+            notes.append("The log has no times, so the items' dates of availability are not used.")
+        return Plan(cuts=cuts, repeats=repeats, choices=choices, notes=notes)
 
     def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
         train, test = self._parts(log, cut)
-        made = build_context(log, cut.name, train, test, int(train.time[-1]) + 1, repeats)
+        log = log if log.timed else replace(log, items=without_availability(log.items))
+        made = build_context(log, cut.name, train, test, _pivot(train), repeats)
         return replace(made, past=replace(made.past, split=self.kind))
 
     def _parts(self, log: Log, cut: Cut) -> tuple[Events, Events]:
         train, test = (log.events[rows] for rows in self.divide(log, cut.fold))
         if not train.consumed.any() or not len(test):
             raise InputError(f"The {self.kind} split leaves no training events or no test events.")
+        if log.timed and nothing_available(log.items, _pivot(train)):
+            raise InputError(
+                f"The {self.kind} split ranks the items that are available when training ends, and "
+                "there are none. Use the temporal split, or a catalogue without those dates."
+            )
         return train, test
 
     def _count(self, log: Log, cut: Cut) -> tuple[int, int, float]:
@@ -63,3 +74,7 @@ class Holdout(Split):
             f"{start}, so it leaks the future: {leak:.1%} of the training events are later than "
             "the median test event."
         )
+
+
+def _pivot(train: Events) -> int:
+    return int(train.time[-1]) + 1

@@ -1,6 +1,6 @@
 """Test events drawn at random, evenly from every stratum."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +12,7 @@ from recsys.log import Log
 from recsys.options import nearest
 from recsys.splits.fingerprint import hash_events
 from recsys.splits.holdout import Holdout
+from recsys.splits.split import ONE_OR_MANY
 
 ACTIVITY = "activity"
 
@@ -36,7 +37,7 @@ class Sampled(Holdout):
         """Shuffle within each stratum, line the strata up, and take events at even steps."""
         events, strata = log.events, self.strata(log)
         users = hash_ids(log.users.user_id) + np.uint64(self.seed)
-        draws = hash_events(events, users, hash_ids(log.items.item_id))
+        draws = hash_events(events, users, hash_ids(log.items.item_id), judged=False)
         shuffled = np.argsort(draws, kind="stable").astype(np.int32)
         _, rows = group(strata[events.user], strata.max() + 1, shuffled[~events.undated[shuffled]])
         test = np.zeros(len(events), np.bool_)
@@ -58,7 +59,7 @@ class Stratified(Sampled):
     """Draw test events at random, so that both parts hold the same mix of users."""
 
     kind: Literal["stratified"] = "stratified"
-    by: list[str] = Field([ACTIVITY], min_length=1, max_length=20)
+    by: Annotated[list[str], ONE_OR_MANY] = Field([ACTIVITY], min_length=1, max_length=20)
     """Columns of the users table, or `activity`, which divides each user's own events."""
 
     def strata(self, log: Log) -> np.ndarray:

@@ -1,15 +1,18 @@
 """What every way of splitting a log provides."""
 
 from abc import abstractmethod
+from datetime import date
 from typing import ClassVar
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from recsys.errors import InputError
 from recsys.log import Log
 from recsys.options import Options
 from recsys.splits.context import Context
+
+ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | date) else given)
 
 
 class Cut(BaseModel, frozen=True):
@@ -66,6 +69,18 @@ def choose_repeats(repeated: int, liked: int) -> Choice:
     share = repeated / max(liked, 1)
     reason = f"{share:.0%} of the test likes are of items already in the user's history"
     return Choice(value=share > REPEAT_SHARE, reason=f"{reason} (true above {REPEAT_SHARE:.0%})")
+
+
+def check_likes(log: Log) -> None:
+    events = log.events
+    if not events.like.any():
+        scored = not np.isnan(events.score).all()
+        cause = (
+            f"its highest score is {np.nanmax(events.score):g}. Set like_above below that"
+            if scored
+            else "it holds only bookmarks. See source.event_types"
+        )
+        raise InputError(f"Nothing in this log is a like, so there is nothing to predict: {cause}.")
 
 
 def dated_times(log: Log) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Contexts at past dates: train on all that came before a pivot, test on the window after it."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,17 @@ from recsys.log import HOUR, Log
 from recsys.splits.calendar import NAMED, Length, Moment, Span, instant, name_of
 from recsys.splits.census import Census, Headcount
 from recsys.splits.context import Context, context_between
-from recsys.splits.split import Choice, Cut, Plan, Split, choose_repeats, dated_times
+from recsys.splits.split import (
+    ONE_OR_MANY,
+    Choice,
+    Cut,
+    Plan,
+    Split,
+    check_likes,
+    choose_repeats,
+    dated_times,
+)
+from recsys.splits.training import nothing_available
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000
@@ -25,13 +35,14 @@ class Temporal(Split):
     """How long each test lasts, such as 1d, 7d or month. Empty: chosen from the log."""
     contexts: int = Field(7, ge=1, le=MOST_CONTEXTS)
     """How many of the latest whole windows to test."""
-    pivots: list[Moment] = Field([], max_length=MOST_CONTEXTS)
+    pivots: Annotated[list[Moment], ONE_OR_MANY] = Field([], max_length=MOST_CONTEXTS)
     """The dates to test at, such as 2021-07-15, in place of the latest windows."""
 
     choosing: ClassVar[tuple[str, ...]] = ("window", "contexts", "pivots")
 
     def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
         times = dated_times(log)
+        check_likes(log)
         census = Census(log)
         tried = []
         for window in [self.window] if self.window else NAMED.values():
@@ -71,6 +82,8 @@ class Temporal(Split):
                 notes.append(f"{name} is skipped: its window has no test user.")
             elif not log.events[: log.events.count_before(pivot)].consumed.any():
                 notes.append(f"{name} is skipped: there is nothing before it to learn from.")
+            elif nothing_available(log.items, pivot):
+                notes.append(f"{name} is skipped: no item of the catalogue is available then.")
             else:
                 cuts.append(Cut(name=name, pivot=pivot, end=end))
                 if times[-1] + HOUR < end:

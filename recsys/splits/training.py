@@ -90,3 +90,12 @@ def available(items: pd.DataFrame, time: int) -> np.ndarray | None:
         return None
     moment = pd.Timestamp(time, tz="UTC")
     return ~((items.available_from > moment) | (items.available_until <= moment)).to_numpy()
+
+
+def nothing_available(items: pd.DataFrame, time: int) -> bool:
+    on_offer = available(items, time)
+    return on_offer is not None and not on_offer.any()
+
+
+def without_availability(items: pd.DataFrame) -> pd.DataFrame:
+    return items.drop(columns=["available_from", "available_until"], errors="ignore")

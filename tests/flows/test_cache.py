@@ -63,12 +63,21 @@ def test_a_second_run_computes_nothing_and_a_new_day_only_its_context(run):
     pd.testing.assert_frame_equal(numbers(third), numbers(run(grown, out="empty", **daily)))
 
 
-def test_the_window_that_a_workspace_chose_is_kept(run):
-    def window(*log, **options):
-        return run(*log, split={"contexts": 1}, **options).manifest()["study"]["split"]["window"]
+def test_the_window_that_a_workspace_chose_is_kept_for_that_log(run):
+    def window(events):
+        ran = run(events, split={"contexts": 1}, models=["popular"])
+        return ran.manifest()["study"]["split"]["window"]
 
-    busier = random_log(events=30_000, users=1500)[0]
-    assert (window(), window(busier), window(busier, out="empty")) == ("7d", "7d", "1d")
+    busier, another = (random_log(seed, events=30_000, users=1500)[0] for seed in (1, 2))
+    grown = pd.concat([EVENTS, busier])
+    assert [window(events) for events in (EVENTS, grown, another)] == ["7d", "7d", "1d"]
+
+
+def test_a_kept_window_that_gives_no_context_is_given_up(run):
+    options = {"split": {"contexts": 1}, "models": ["popular"]}
+    assert run(**options).manifest()["study"]["split"]["window"] == "7d"
+    trimmed = run(EVENTS[EVENTS.timestamp >= day(35)], **options)
+    assert trimmed.manifest()["study"]["split"]["window"] == "1d"
 
 
 EDITS = {

@@ -65,3 +65,18 @@ def test_with_no_times_every_period_is_the_whole_of_training():
     assert len(past.within("1d").events) == len(past.events) == round(0.8 * len(log.events))
     with pytest.raises(InputError, match="no times"):
         LeaveLastOut().plan(log, None, 0)
+
+
+def test_another_like_above_draws_the_same_events():
+    stricter = log_from_frames(EVENTS, like_above=8)
+    assert (Random().divide(stricter, 0)[1] == Random().divide(LOG, 0)[1]).all()
+
+
+def test_dates_of_availability_need_times_and_an_available_item():
+    items = random_log()[1].assign(available_from="2022-01-01")
+    with pytest.raises(InputError, match="there are none"):
+        Random().plan(log_from_frames(EVENTS, items), False, 0)
+    untimed = log_from_frames(EVENTS.drop(columns="timestamp"), items)
+    plan = Random().plan(untimed, False, 0)
+    assert Random().context(untimed, plan.cuts[0], False).past.catalogue_size == 90
+    assert "dates of availability are not used" in plan.notes[-1]

@@ -96,3 +96,17 @@ def test_a_late_row_changes_exactly_the_contexts_that_can_see_it():
     late = log_from_frames(pd.concat([events, events_of(("a", "a", 38.5))]), items)
     same = [a == b for a, b in zip(fingerprints(log, cuts), fingerprints(late, cuts), strict=True)]
     assert same == [True, False, False]
+
+
+def test_a_pivot_with_an_empty_catalogue_is_skipped():
+    events, items = random_log()
+    log = log_from_frames(events, items.assign(available_from="2021-07-25"))
+    plan = Temporal(pivots=["2021-07-20", "2021-07-30"], window="3d").plan(log, False, NOW)
+    assert names(plan) == ["2021-07-30"]
+    assert plan.notes == ["2021-07-20 is skipped: no item of the catalogue is available then."]
+
+
+def test_a_log_with_no_like_is_told_so():
+    log = log_from_frames(random_log()[0], like_above=10)
+    with pytest.raises(InputError, match="highest score is 10"):
+        Temporal().plan(log, None, NOW)

@@ -18,6 +18,7 @@ from recsys.options import nearest
 from recsys.store.keys import digest
 
 _ONE_AT_A_TIME = threading.RLock()
+_INSTALLED = {"site-packages", "dist-packages"}
 _OURS = {"tasks", "flows"}
 """Names of this project's packages that a user's modules may well have too."""
 
@@ -55,7 +56,7 @@ class Code:
         """Its file, and the files beside it that it imports. None if they cannot be told."""
         try:
             if self._file is None:
-                return [Path(importlib.util.find_spec(self._place).origin)]  # type: ignore[union-attr, arg-type]
+                return self._sources_of_module()
             finder = modulefinder.ModuleFinder([str(self._root)], excludes=["recsys"])
             if self._file.parent == self._root:
                 finder.run_script(str(self._file))
@@ -88,6 +89,13 @@ class Code:
             except BaseException as error:
                 what = f"{type(error).__name__}: {error}".removesuffix(": ")[:1000]
                 raise ModelError(f"{step} raised {what}{_where(error)}") from error
+
+    def _sources_of_module(self) -> list[Path] | None:
+        """An installed library's other files are not followed. Those of a checkout are."""
+        origin = Path(importlib.util.find_spec(self._place).origin)  # type: ignore[union-attr, arg-type]
+        if origin.suffix != ".py" or not _INSTALLED.isdisjoint(origin.parts):
+            return [origin]
+        return Code(f"{origin}:{self._name}").sources()
 
     def _import(self) -> ModuleType:
         if self._file is None or self._file.parent != self._root:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from recsys.splits.training import Training
+from recsys.splits.training import Training, without_availability
 
 
 class Data:
@@ -31,9 +31,7 @@ class Data:
     @cached_property
     def items(self) -> pd.DataFrame:
         """The rows of `item_ids`; `in_catalogue` says which can be shown."""
-        items = self._past.items.drop(
-            columns=["available_from", "available_until"], errors="ignore"
-        )
+        items = without_availability(self._past.items)
         return items.assign(in_catalogue=np.arange(len(items)) < self._past.catalogue_size).copy()
 
     @cached_property

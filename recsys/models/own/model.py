@@ -42,8 +42,8 @@ class Python(TrainedElsewhere):
 
     @classmethod
     def of(cls, instance: Any, **options: Any) -> Self:
-        """An object that is already made, as in a notebook. Each fit gets its own deep copy."""
-        name = type(instance).__name__
+        """A class or an object, as in a notebook. Each fit gets its own deep copy of an object."""
+        name = (instance if isinstance(instance, type) else type(instance)).__name__
         model = cls(path=f"an_instance_of:{name}", **{"label": name, **options})
         model._instance = instance
         return model
@@ -59,9 +59,10 @@ class Python(TrainedElsewhere):
         if missing := self._missing():
             raise ModelError(f"it depends on {missing[0]}, which does not exist.")
         code, recent = Code(self.path), past.within(self.period)
-        make = code.load() if self._instance is None else lambda **_: deepcopy(self._instance)
+        given = code.load() if self._instance is None else self._instance
+        makes = self._instance is None or isinstance(given, type)
         with code.running("making it"):
-            own = make(**deepcopy(self.params))
+            own = given(**deepcopy(self.params)) if makes else deepcopy(given)
             has = {name for name in ("fit", "score", "recommend") if hasattr(own, name)}
         if "fit" not in has or len(has) < 2:
             raise ModelError(
@@ -91,23 +92,36 @@ class _Own(Scorer):
         return [] if stranger is None else [note]
 
     def expect(self, depth: int) -> None:
-        self._depth = min(depth, self._past.item_count)
+        self._depth = depth
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        asked = users < self._asked
-        if asked.all():
-            return self._ask(users)
+        depths = self._depths(users)
+        if depths.min() == depths.max() > 0:
+            return self._ask(users, int(depths[0]))
         scores = np.full((len(users), self._past.item_count), -np.inf)
-        if asked.any():
-            scores[asked] = self._ask(users[asked])
+        for depth in np.unique(depths[depths > 0]):
+            scores[depths == depth] = self._ask(users[depths == depth], int(depth))
         return scores
 
-    def _ask(self, users: np.ndarray) -> np.ndarray:
+    def _depths(self, users: np.ndarray) -> np.ndarray:
+        """How long a list to ask each user for; 0 for one who is not asked about.
+
+        It must last when the history and the unavailable items are removed. Histories are rounded
+        up to a power of 4, so that a block needs few calls and no user's `k` depends on another's.
+        """
+        past, starts = self._past, self._past.hidden.indptr
+        had = 4 ** np.ceil(np.log2(np.maximum(starts[users + 1] - starts[users], 16)) / 2)
+        depths = np.minimum(
+            self._depth + had + past.item_count - past.catalogue_size, past.item_count
+        )
+        return np.where(users < self._asked, 1 if self._scoring else depths, 0)
+
+    def _ask(self, users: np.ndarray, depth: int) -> np.ndarray:
         ids = pd.Index(self._past.users.user_id.array.take(users))
         try:
             with self._code.running("`score`" if self._scoring else "`recommend`"):
                 own, listed = self._own, ids.tolist()
-                answer = own.score(listed) if self._scoring else own.recommend(listed, self._depth)
+                answer = own.score(listed) if self._scoring else own.recommend(listed, depth)
         except ModelError as error:
             new = ids[users >= self._past.known_users]
             if new.empty or not isinstance(error.__cause__, LookupError):

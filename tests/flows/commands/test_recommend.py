@@ -10,7 +10,7 @@ from recsys.errors import InputError, ModelError
 from recsys.store.runs import publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study
-from recsys.winner import recall
+from recsys.today.settings import recall
 from tests.logs import events_of, random_log
 
 
@@ -56,6 +56,9 @@ def test_the_latest_run_gives_the_source_and_the_best_model(folder, run_study):
     assert f"Model: knn (the best by ndcg in run {run.id})" in said
     assert said.count("because you liked =Title 0") == 3
     assert recommend("log.csv --user tonight") == said
+    for named in ("", "log.csv"):
+        shorter = recommend(f"{named} --user tonight --user tonight --set layouts.top=2")
+        assert shorter.count("because you liked =Title 0") == 2
     (folder / "study.yaml").write_text(json.dumps({"source": source, "models": ["random"]}))
     assert recommend("study.yaml --user tonight").count("drawn at random") == 25
 

@@ -277,3 +277,28 @@ def test_the_examples_learn_the_two_tastes(label):
     lists, warm = tops_of(model, context, k=3), context.user_ids[context.warm]
     same_taste = [int(user[1:]) % 2 == int(item[1:]) % 2 for user in warm for item in lists[user]]
     assert np.mean(same_taste) > 0.7
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_lists_that_ignore_the_history_are_long_enough(repeats):
+    class Unpopular:
+        def fit(self, data):
+            self.ids = list(data.item_ids[::-1])
+
+        def recommend(self, users, k):
+            return [self.ids[:k] for _ in users]
+
+    events, items = random_log(items=600)
+    items = items.assign(category="one", available_until=[day(5), None, None] * 200)
+    context = context_of(events, 30, items, repeats=repeats)
+    top = recommend(Python.of(Unpopular), context, Layouts()).lists.top
+    for shown, hidden in zip(top, context.past.hidden[context.users].toarray(), strict=True):
+        assert list(shown) == [item for item in range(400)[::-1] if not hidden[item]][:25]
+
+
+def test_the_helpers_of_a_module_on_the_path_are_watched(tmp_path, monkeypatch):
+    write(tmp_path / "src/checked_out.py", favouring("ITEM", "from its_helper import ITEM"))
+    write(tmp_path / "src/its_helper.py", "ITEM = 1")
+    monkeypatch.syspath_prepend(tmp_path / "src")
+    watched = model_in(tmp_path, "checked_out:Mine", depends_on=[]).depends_on()
+    assert [file.name for file in watched] == ["checked_out.py", "its_helper.py"]

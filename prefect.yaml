@@ -1,4 +1,4 @@
-# The flows, for a team's own Prefect server or Cloud. Workers need recsys-eval installed.
+# The flows, for a team's own Prefect server or Cloud. Workers need this project installed.
 #
 #   export RECSYS_STUDY=/srv/recsys/study.yaml RECSYS_WORKSPACE=/srv/recsys/workspace
 #   prefect work-pool create recsys --type process

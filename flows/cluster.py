@@ -11,7 +11,7 @@ from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings
 
 from recsys.compute.threads import thread_count
-from recsys.errors import InputError, RecsysError
+from recsys.errors import InputError, RecsysError, needs_extra
 from tasks import loading, progress
 from tasks.stage import Job, refuse_other_code, running_code
 
@@ -30,7 +30,7 @@ def spread(job: Job, address: str | None) -> Iterator[None]:
         from distributed.client import FutureCancelledError
         from prefect_dask import DaskTaskRunner
     except ImportError:
-        raise InputError("--dask needs prefect-dask: install recsys-eval[dask].") from None
+        raise InputError(needs_extra("--dask", "dask")) from None
     flow_run = FlowRunContext.get()
     assert flow_run is not None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
@@ -87,7 +87,7 @@ def _check_workers(client: Any, job: Job) -> None:
     try:
         workers = client.run(_inspect, os.fspath(lock), api)
     except ImportError as error:
-        raise InputError(f"A Dask worker lacks {error.name}. Install recsys-eval[dask].") from None
+        raise InputError(needs_extra(f"A Dask worker lacks {error.name}: it", "dask")) from None
     for worker, (code, sees_workspace, reaches_server) in workers.items():
         refuse_other_code(job.code, code)
         if not sees_workspace:

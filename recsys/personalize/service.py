@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from recsys.errors import InputError, ModelError, PassingError
+from recsys.errors import InputError, ModelError, PassingError, needs_extra
 
 _THROTTLED = ("ThrottlingException", "TooManyRequestsException", "SlowDown", "RequestTimeout")
 _POLICIES = "`recsys personalize policies` prints the permissions that are needed."
@@ -35,9 +35,7 @@ class Service:
             import boto3
             from botocore.config import Config
         except ImportError:
-            raise InputError(
-                'Amazon Personalize needs boto3: pip install "recsys-eval[aws]".'
-            ) from None
+            raise InputError(needs_extra("Amazon Personalize", "aws")) from None
         with explained("signing in"):
             session = boto3.Session(region_name=region)
             if session.get_credentials() is None:

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -241,6 +242,13 @@ def test_damaged_lists_are_never_bought_again_unasked(aws, shop):
     with pytest.raises(ModelError, match="paid for, and cannot be read"):
         shop.buy(order)
     assert aws.created["SolutionVersion"] == 1
+
+
+def test_a_missing_extra_is_explained(aws, shop, monkeypatch):
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    with pytest.raises(InputError, match=r"Amazon Personalize needs.*aws"):
+        shop.buy(order_for())
+    assert not shop.ledger.open_keys()
 
 
 def test_missing_credentials_are_explained(aws, shop, monkeypatch):

@@ -58,6 +58,8 @@ def stage(run, name, model):
 
 def test_the_three_experiments_reach_a_report(aws, study, run_study, shared):
     shipped = read_options(REPOSITORY / "data" / "personalize.yaml")
+    for model in shipped["models"][1:]:
+        model |= {"windows": 1, "trees": 10} if model["name"] == "ranker" else {}
     local = {"source": str(shared / "data" / "ml-100k")}
     run = run_study(**shipped | local | {"personalize": allowed(study, 3)["personalize"]})
 

@@ -1,6 +1,6 @@
 """What the user's class may answer, read as users × items. What it leaves out comes last."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,22 @@ class Answers:
     def __init__(self, item_ids: pd.Series) -> None:
         self._items = pd.Index(item_ids)
         self._matched = False
-        self.stranger: str | None = None
-        """The first item id that the training data does not have."""
+        self.notes: dict[str, str] = {}
+        """What the run should say, once for each topic."""
 
     def from_scores(self, answer: Any, users: pd.Index) -> np.ndarray:
         if isinstance(answer, Mapping):
-            answer = pd.Series(answer)
+            by_user = any(isinstance(one, (Mapping, *_LISTS)) for one in answer.values())
+            answer = _table_of(answer) if by_user else pd.Series(answer)
         if isinstance(answer, pd.Series) and answer.index.nlevels == 2:
             answer = answer.rename_axis(["user_id", "item_id"]).reset_index(name="score")
         if isinstance(answer, pd.Series):
             return self._from_wide(answer.to_frame().T.set_axis(users[:1]), users[:1])
         if isinstance(answer, pd.DataFrame):
-            read = self._from_long if "item_id" in answer else self._from_wide
-            return read(answer, users)
+            long = "item_id" in answer
+            return (
+                self._from_long(_scored(answer), users) if long else self._from_wide(answer, users)
+            )
         scores, width = _numbers(answer.toarray() if issparse(answer) else answer), len(self._items)
         if scores.shape not in ((len(users), width), (1, width), (width,)):
             raise ModelError(
@@ -40,6 +43,7 @@ class Answers:
     def from_lists(self, answer: Any, users: pd.Index) -> np.ndarray:
         if isinstance(answer, pd.DataFrame):
             return self._from_long(answer, users)
+        answer = list(answer) if isinstance(answer, Iterator) else answer
         if isinstance(answer, Mapping | pd.Series):
             owners, lists = list(answer.keys()), [one for _, one in answer.items()]
         elif isinstance(answer, _LISTS) and len(answer) == len(users):
@@ -49,10 +53,9 @@ class Answers:
                 f"`recommend` gave {_describe(answer)}. It must give a list of item ids for each "
                 f"of the {len(users)} users: in a list, a dict, or a frame of user_id and item_id."
             )
-        if odd := [one for one in lists if not isinstance(one, _LISTS) or np.ndim(one) != 1]:
-            raise ModelError(f"`recommend` gave {_describe(odd[0])} in place of a list of ids.")
+        lists = [_ids_of(one) for one in lists]
         user = np.repeat(np.array(owners, object), [len(one) for one in lists])
-        item = np.concatenate([np.empty(0, object), *(np.asarray(one, object) for one in lists)])
+        item = np.concatenate([np.empty(0, object), *lists])
         return self._from_long(pd.DataFrame({"user_id": user, "item_id": item}), users)
 
     def _from_long(self, frame: pd.DataFrame, users: pd.Index) -> np.ndarray:
@@ -69,7 +72,8 @@ class Answers:
         return scores
 
     def _from_wide(self, frame: pd.DataFrame, users: pd.Index) -> np.ndarray:
-        rows, columns = self._rows(frame.index, users), self._columns(frame.columns)
+        rows = self._rows(_labels(frame.index, users), users)
+        columns = self._columns(_labels(frame.columns, self._items))
         if frame.index.has_duplicates or frame.columns.has_duplicates:
             raise ModelError("its table of scores has a user or an item twice.")
         values = _numbers(frame[rows >= 0])[:, columns >= 0]
@@ -87,17 +91,70 @@ class Answers:
         return rows
 
     def _columns(self, ids: Any) -> np.ndarray:
-        text = pd.Index(ids).astype("str")
-        columns = self._items.get_indexer(text)
+        given = pd.Index(ids).infer_objects()
+        columns = self._items.get_indexer(given.astype("str"))
         self._matched |= bool((columns >= 0).any())
+        if given.dtype.kind in "iu" and given.isin(range(len(self._items))).all():
+            self._doubt_numbers(given, columns)
         if (columns < 0).any():
-            self.stranger = self.stranger or str(text[columns.argmin()])[:80]
+            stranger = str(given[columns.argmin()])[:80]
             if not self._matched:
                 raise ModelError(
-                    f'none of its item ids, such as "{self.stranger}", is among data.item_ids, '
+                    f'none of its item ids, such as "{stranger}", is among data.item_ids, '
                     f'which look like "{self._items[0]}".'
                 )
+            note = f'Items that are not in the training data, such as "{stranger}", are ignored.'
+            self.notes.setdefault("strangers", note)
         return columns
+
+    def _doubt_numbers(self, given: pd.Index, columns: np.ndarray) -> None:
+        """Small whole numbers may be ids, or columns of the matrices that were not turned back."""
+        cure = "Turn columns into ids with data.item_ids[columns], and give ids as text."
+        if (columns < 0).any():
+            raise ModelError(
+                f"its items look like column numbers: no item has the id {given[columns.argmin()]}. {cure}"
+            )
+        if len(given):
+            self.notes["numbers"] = f"Its items are numbers, which are read as ids. {cure}"
+
+
+def _labels(given: pd.Index, asked: pd.Index) -> pd.Index:
+    """The index that pandas gives an array names nothing: the values are in the order asked for."""
+    unnamed = isinstance(given, pd.RangeIndex) and given.name is None
+    return asked if unnamed and given.equals(pd.RangeIndex(len(asked))) else given
+
+
+def _table_of(by_user: Mapping) -> pd.DataFrame:
+    """Each user's scores, by item id or as an array."""
+    rows = {user: pd.Series(one) for user, one in by_user.items()}
+    if all(isinstance(row.index, pd.RangeIndex) for row in rows.values()):
+        return pd.DataFrame(rows).T
+    return pd.concat(rows, names=["user_id", "item_id"]).reset_index(name="score")
+
+
+def _scored(frame: pd.DataFrame) -> pd.DataFrame:
+    """Scores must not be taken for a list that is in the order of its rows."""
+    others = frame.columns.difference(["user_id", "item_id"])
+    if "score" in frame or "rank" in frame or "user_id" not in frame:
+        return frame
+    if len(others) != 1:
+        raise ModelError("its frame of scores needs the columns user_id, item_id and score.")
+    return frame.rename(columns={others[0]: "score"})
+
+
+def _ids_of(answer: Any) -> np.ndarray:
+    """One user's list: ids, (id, score) pairs, scores by id, or None."""
+    answer = pd.Series(answer) if isinstance(answer, Mapping) else [] if answer is None else answer
+    if isinstance(answer, pd.Series) and answer.dtype.kind in "iuf" and answer.name != "item_id":
+        by_id = answer.dtype.kind == "f" or answer.index.dtype.kind not in "iu"
+        if by_id or answer.index.name == "item_id":
+            answer = answer.index[np.argsort(-_numbers(answer), kind="stable")]
+    ids = np.asarray(answer, object)
+    if isinstance(answer, list) and answer and all(isinstance(one, tuple) for one in answer):
+        ids = ids[:, 0] if ids.shape[1:] == (2,) else ids
+    if ids.ndim != 1:
+        raise ModelError(f"`recommend` gave {_describe(answer)} in place of a list of ids.")
+    return ids
 
 
 def _numbers(values: Any) -> np.ndarray:

@@ -87,9 +87,7 @@ class _Own(Scorer):
 
     @property
     def notes(self) -> Sequence[str]:  # type: ignore[override]
-        stranger = self._answers.stranger
-        note = f'Items that are not in the training data, such as "{stranger}", are ignored.'
-        return [] if stranger is None else [note]
+        return list(self._answers.notes.values())
 
     def expect(self, depth: int) -> None:
         self._depth = depth

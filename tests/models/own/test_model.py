@@ -302,3 +302,40 @@ def test_the_helpers_of_a_module_on_the_path_are_watched(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "src")
     watched = model_in(tmp_path, "checked_out:Mine", depends_on=[]).depends_on()
     assert [file.name for file in watched] == ["checked_out.py", "its_helper.py"]
+
+
+BY_ID = {"1": 1, "007": 2, "2": 3, "3": 4}
+IN_ORDER = [BY_ID[item] for item in FALLBACK]
+
+
+def as_predictions(users):
+    rows = [(user, *scored) for user in users for scored in BY_ID.items()]
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "prediction"])
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        Scoring(lambda users: pd.Series(IN_ORDER)),
+        Scoring(lambda users: pd.DataFrame([IN_ORDER] * len(users))),
+        Scoring(lambda users: dict.fromkeys(users, BY_ID)),
+        Scoring(lambda users: dict.fromkeys(users, IN_ORDER)),
+        Scoring(as_predictions),
+        Listing(lambda users: dict.fromkeys(users, BY_ID)),
+        Listing(lambda users: [pd.Series(BY_ID) for _ in users]),
+        Listing(lambda users: ([*BY_ID.items()][::-1] for _ in users)),
+    ],
+)
+def test_scores_are_not_taken_for_ids_nor_positions_for_labels(own, context):
+    assert tops_of(Python.of(own), context) == {
+        "u": ["3", "2", "007"],
+        "new": ["3", "2", "007", "1"],
+    }
+
+
+def test_column_numbers_are_not_taken_for_ids(context):
+    columns = Listing(lambda users: [np.array([3, 0]) for _ in users])
+    with pytest.raises(ModelError, match="column numbers: no item has the id 0"):
+        recommend(Python.of(columns), context, Layouts())
+    either = Listing(lambda users: [[3, 2] if user == "u" else None for user in users])
+    assert "read as ids" in recommend(Python.of(either), context, Layouts()).notes[0]

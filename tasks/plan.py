@@ -7,6 +7,7 @@ from recsys.errors import InputError
 from recsys.log import HOUR
 from recsys.splits.fingerprint import fingerprints, landmarks
 from recsys.splits.split import Choice, Plan, Split
+from recsys.store.keys import digest
 from recsys.store.memory import Memory
 from recsys.store.stages import Output, Stage
 from tasks import markdown
@@ -38,11 +39,11 @@ def plan(job: Job, log: LogRef, split: Split, repeats: bool | None) -> State[Sta
 
 def choose_contexts(job: Job, results: Results) -> Plan:
     """Plan from the data, and again if an earlier night chose otherwise for the same log."""
-    split, memory = job.study.split, _memory(job)
+    split = job.study.split
     stage = results.add(plan.submit(job, results.log, split, job.study.repeats).result())
-    chosen, marks, earlier = _plan_of(stage), stage.facts["landmarks"], memory.recall()
-    same_log = not set(marks).isdisjoint(earlier.get("landmarks", ()))
-    kept = earlier["choices"] if same_log else {}
+    results.log_id = _recognise(job, stage.facts["landmarks"])
+    memory = Memory(job.workspace, results.log_id, split.kind, bool(getattr(split, "pivots", ())))
+    chosen, kept = _plan_of(stage), memory.recall()
     settings = {name: kept.get(name, choice.value) for name, choice in chosen.choices.items()}
     if changed := {name for name in settings if settings[name] != chosen.choices[name].value}:
         if "window" in changed:
@@ -57,8 +58,7 @@ def choose_contexts(job: Job, results: Results) -> Plan:
             reasons = {name: _kept(settings[name], chosen.choices[name]) for name in changed}
             choices = chosen.choices | _plan_of(stage).choices | reasons
             chosen = _plan_of(stage).model_copy(update={"choices": choices})
-    values = {name: choice.value for name, choice in chosen.choices.items()}
-    memory.keep({"landmarks": marks, "choices": kept | values})
+    memory.keep({name: choice.value for name, choice in chosen.choices.items()})
     results.contexts = [
         ContextRef(results.log, job.study.split, cut, chosen.repeats, seen)
         for cut, seen in zip(chosen.cuts, stage.facts["seen"], strict=True)
@@ -68,11 +68,15 @@ def choose_contexts(job: Job, results: Results) -> Plan:
     return chosen
 
 
-def _memory(job: Job) -> Memory:
-    """One for each source, whatever the token in its URL, and for each way of splitting it."""
-    source, split = job.study.source.public(), job.study.split
-    log = source.model_dump(include=_WHICH_EVENTS)
-    return Memory(job.workspace, "plan", log, split.kind, bool(getattr(split, "pivots", ())))
+def _recognise(job: Job, marks: list[int]) -> str:
+    """A name that stays as a source's log grows, and changes if another log takes its place."""
+    source = job.study.source.public().model_dump(include=_WHICH_EVENTS)
+    memory = Memory(job.workspace, "log", source)
+    earlier = memory.recall()
+    known = not set(marks).isdisjoint(earlier.get("landmarks", ()))
+    name: str = earlier["name"] if known else digest(source, marks)
+    memory.keep({"name": name, "landmarks": marks})
+    return name
 
 
 def _plan_of(stage: Stage) -> Plan:

@@ -1,5 +1,7 @@
 """Fit one model in one context, and store its lists."""
 
+from typing import Any
+
 import pandas as pd
 from prefect.states import State
 
@@ -25,9 +27,8 @@ def recommend(job: Job, context: ContextRef, model: Model) -> State[Stage]:
             result = run.recommend(model, made, layouts)
         tables = result.lists.to_tables(made.user_ids, made.items.item_id, layouts.page(made.past))
         facts = {"seconds": result.seconds, "fallback_share": float(result.lists.fallback.mean())}
-        shown = markdown.facts(
-            result.seconds | {"given the fallback order": facts["fallback_share"]}
-        )
+        fallback = {"given the fallback order": facts["fallback_share"]}
+        shown = markdown.facts(result.seconds | fallback | _figures(result.diagnostics))
         preview = markdown.table(_first_list(result.lists, made))
         artifact = markdown.page(
             f"{model.title} at {made.name}", shown, preview, notes=result.notes
@@ -45,6 +46,14 @@ def reads_of(job: Job, model: Model) -> str | dict[str, str]:
     """For a key: the model's files with their content or, if they are unknown, this run alone."""
     files = model.depends_on()
     return job.run_id if files is None else {str(file): file_digest(file) for file in files}
+
+
+def _figures(diagnostics: dict[str, Any]) -> dict[str, Any]:
+    """A table of figures, such as the features' importances, is cut to its first names."""
+    return {
+        name: ", ".join([*value][:5]) if isinstance(value, dict) else value
+        for name, value in diagnostics.items()
+    }
 
 
 def _first_list(lists: Lists, context: Context) -> pd.DataFrame:

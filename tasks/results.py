@@ -9,6 +9,8 @@ from tasks.loading import ContextRef, LogRef
 
 class Results:
     log: LogRef
+    log_id: str
+    """What the workspace remembers about this log is kept under this name."""
     contexts: list[ContextRef]
 
     def __init__(self) -> None:

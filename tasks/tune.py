@@ -50,7 +50,7 @@ def _choose(
     """Without a timeline nothing is kept: last night's training events may be tonight's test."""
     study, pivot = job.study, context.cut.pivot
     objective = Objective(study.metric, study.layouts, getattr(study.split, "window", None))
-    subject = study.source.events, study.like_above, study.repeats, objective, model
+    subject = results.log_id, study.like_above, study.repeats, objective, model
     memory = Kept(Memory(job.workspace, "tune", *subject, [*open_fields(model)]))
 
     def judge(candidate: Model) -> tuple[float, list[str]]:

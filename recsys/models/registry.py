@@ -49,5 +49,5 @@ MODELS: list[type[Model]] = [
 
 
 def default_models(repeats: bool) -> list[Model]:
-    models = [Random(), Popular(), MostLiked(), PreviousContent(), ItemKnn(), Als()]
-    return [*models, Again()] if repeats else models
+    kinds = [Random, Popular, MostLiked, PreviousContent, ItemKnn, Als, Trending, TwoStage]
+    return [kind() for kind in ([*kinds, Again] if repeats else kinds)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from recsys.errors import ModelError
+from recsys.errors import ModelError, needs_extra
 from recsys.models.model import Model, Search
 from recsys.tuning.space import Values, open_fields
 
@@ -74,8 +74,6 @@ def _optuna() -> Any:
     try:
         import optuna
     except ImportError:
-        raise ModelError(
-            "tuning needs Optuna. Install it with: pip install 'recsys-eval[tune]'"
-        ) from None
+        raise ModelError(needs_extra("tuning", "tune")) from None
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     return optuna

@@ -105,7 +105,7 @@ def test_no_earlier_window_is_a_clear_error():
 
 def test_without_optuna_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(ModelError, match=r"recsys-eval\[tune\]"):
+    with pytest.raises(ModelError, match="--extra tune"):
         tune_with(walk(2), WEEKLY, near_a_beta_of_07)
 
 

@@ -111,8 +111,9 @@ class Answers:
         """Small whole numbers may be ids, or columns of the matrices that were not turned back."""
         cure = "Turn columns into ids with data.item_ids[columns], and give ids as text."
         if (columns < 0).any():
+            odd = given[columns.argmin()]
             raise ModelError(
-                f"its items look like column numbers: no item has the id {given[columns.argmin()]}. {cure}"
+                f"its items look like column numbers: no item has the id {odd}. {cure}"
             )
         if len(given):
             self.notes["numbers"] = f"Its items are numbers, which are read as ids. {cure}"

@@ -34,11 +34,3 @@ def diagnose(classifier: Classifier, held_out: Examples, seed: int) -> dict[str,
         "log_loss": loss,
         "importances": dict(sorted(rises.items(), key=lambda entry: -entry[1])),
     }
-
-
-def summary(diagnostics: dict[str, Any]) -> str:
-    return (
-        f"On held-out users its classifier has a ROC AUC of {diagnostics['roc_auc']:.3f} and a log "
-        f"loss of {diagnostics['log_loss']:.4f}, and relies most on "
-        f"{', '.join([*diagnostics['importances']][:3])}."
-    )

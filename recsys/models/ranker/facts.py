@@ -12,6 +12,8 @@ Columns = dict[str, np.ndarray]
 HALF_LIVES = {"now": 1 / 8, "lately": 1 / 2, "this_season": 3.0}
 NEWCOMER = 0.25
 """For this long after their first event, a user is a newcomer."""
+LARGEST_SCORE = 1e12
+"""Any number can be a score, and the squares of the features must fit float32."""
 
 
 def item_facts(past: Training, age: np.ndarray) -> Columns:
@@ -25,7 +27,8 @@ def item_facts(past: Training, age: np.ndarray) -> Columns:
     facts = {"likes": _share(likes), "like_rate": _smoothed(likes, seen)}
     scored = ~np.isnan(events.score)
     if scored.any():
-        facts["mean_score"] = _smoothed(total(np.nan_to_num(events.score)), total(scored))
+        scores = np.nan_to_num(events.score).clip(-LARGEST_SCORE, LARGEST_SCORE)
+        facts["mean_score"] = _smoothed(total(scores), total(scored))
     if past.repeats:
         buyers = np.bincount(past.history.item, minlength=count)
         facts["repeat_rate"] = np.log1p(_smoothed(seen, buyers))

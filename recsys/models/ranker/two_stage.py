@@ -6,7 +6,7 @@ from pydantic import Field
 from recsys.models.model import Model, Search
 from recsys.models.ranker.candidates import Blend
 from recsys.models.ranker.classifier import Classifier
-from recsys.models.ranker.diagnostics import diagnose, summary
+from recsys.models.ranker.diagnostics import diagnose
 from recsys.models.ranker.examples import Examples, examples_of
 from recsys.models.ranker.features import Features
 from recsys.models.ranker.rehearsals import rehearsals, time_scale
@@ -94,7 +94,6 @@ class _Reranked(Scorer):
     ) -> None:
         self._blend, self._features, self._classifier = blend, features, classifier
         self.diagnostics = diagnostics
-        self.notes = [summary(diagnostics)] if diagnostics else []
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         found = self._blend.candidates(users)

@@ -70,7 +70,6 @@ def test_the_shipped_study_is_three_different_experiments_on_movielens(shared):
 def test_it_reports_how_good_its_classifier_is(scorer):
     found = json.loads(json.dumps(scorer.diagnostics, allow_nan=False))
     assert 0.6 < found["roc_auc"] < 1 and 0 < found["log_loss"] < 0.2
-    assert f"{found['roc_auc']:.3f}" in scorer.notes[0]
     assert max(found["importances"].values()) > 0
 
 

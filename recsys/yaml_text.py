@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from typing import Any, ClassVar
 
-import charset_normalizer
 import yaml
 
 from recsys.errors import InputError
@@ -22,23 +21,30 @@ def read_options(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}.") from None
     if len(content) > MOST_BYTES:
         raise InputError(f"{path.name} is larger than a study's limit of 1 MiB.")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1).best()
-    options = parse_yaml(str(text or ""), path.name)
+    options = parse_yaml(content, path.name)
     if not isinstance(options, dict):
         raise InputError(f'{path.name} is not a study. It needs at least "source: ratings.csv".')
     return options
 
 
-def parse_yaml(text: str, origin: str) -> Any:
+def parse_yaml(text: str | bytes, origin: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tabs = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
-        raise InputError(f"{origin}, line {line}: {error.problem}.{tabs}") from None
+        raise InputError(f"{origin}, line {line}: {error.problem}.{_cure(error)}") from None
+    except yaml.reader.ReaderError as error:
+        place = f"{origin}, near character {error.position + 1}"
+        raise InputError(f"{place}: {error.reason}. Save it as plain text in UTF-8.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin}: {error}") from None
+
+
+def _cure(error: yaml.MarkedYAMLError) -> str:
+    if "\\t" in str(error.problem):
+        return " Indent with spaces, not tabs."
+    pasted = error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or "")
+    return " It holds no-break spaces: replace them with plain ones." if pasted else ""
 
 
 class _Loader(yaml.SafeLoader):

@@ -22,11 +22,18 @@ def load(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-8"])
 def test_a_study_as_editors_save_it(encoding, load, tmp_path):
     study = load(f"\n{CLEAN}\n\n".replace("\n", "\r\n").encode(encoding))
     assert study == load(CLEAN)
     assert (study.title, study.source.events) == ("Café", str(tmp_path / "ratings.csv"))
+
+
+@pytest.mark.parametrize("title", ["Goë Fötö-Moçsösü", "蚌燎韭骇"])
+def test_an_encoding_is_never_guessed(title, load):
+    assert load(f"source: a.csv\ntitle: {title}").title == title
+    with pytest.raises(InputError, match="Save it as plain text in UTF-8"):
+        load(CLEAN.encode("cp1252"))
 
 
 def test_ids_stay_as_they_are_written(load):
@@ -60,6 +67,7 @@ def test_anchors_work(load):
         ("split: {pivots: [03/04/2021]}", "Write 2021-07-15"),
         ("layouts: {top: 10000000}", "layouts.top: Input should be less than or equal to 1000"),
         ("source: b.csv", 'line 2: the key "source" appears twice'),
+        ("title:\xa0Films\nmetric: ndcg", "no-break spaces"),
         ("split:\n\twindow: 7d", "Indent with spaces"),
         ("title: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
         pytest.param(BOMB, "limit of 100,000 values", id="aliases"),

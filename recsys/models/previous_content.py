@@ -63,7 +63,7 @@ class _Transitions(Scorer):
         reached = self._last[users] @ self._before if bulk else csr_array((len(users), 0))
         scores = np.empty((len(users), width), np.float32)
         _sum_rows(
-            users.astype(np.int32), *self._operands, _precise(reached), np.zeros(width), scores
+            users.astype(np.int64), *self._operands, _precise(reached), np.zeros(width), scores
         )
         return scores
 
@@ -92,7 +92,7 @@ def _sum_rows(
     scores: np.ndarray,
 ) -> None:
     for line in range(len(users)):
-        _add_terms(last, np.int64(users[line]), table, total)
+        _add_terms(last, users[line], table, total)
         _add_terms(reached, line, after, total)
         for item in range(len(total)):
             scores[line, item], total[item] = total[item], 0

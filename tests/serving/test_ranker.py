@@ -66,6 +66,15 @@ def test_the_kernel_agrees_with_the_definition(seed, levels, precision, block, l
         assert found == slowly(table[user], user, set(CONTEXT.truth[[row]].indices), layouts)
 
 
+def test_a_model_that_scores_everything_zero_gives_the_fallback_order():
+    past = CONTEXT.past
+    zeros = Fixed(np.zeros((past.user_count, past.item_count)))
+    lists = Ranker(past, 25).lists(zeros, CONTEXT.users)
+    assert lists.fallback.all()
+    for shown, hidden in zip(lists.top, past.hidden[CONTEXT.users].toarray(), strict=True):
+        assert list(shown) == list(np.flatnonzero(hidden == 0)[:25])
+
+
 def test_a_list_is_short_when_the_catalogue_is():
     rows = [("u", "a", 1), ("v", "b", 1), ("v", "c", 1), ("u", "c", 6)]
     for repeats, expected in [(False, ["b", "c"]), (True, ["a", "b", "c"])]:

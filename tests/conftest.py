@@ -21,6 +21,7 @@ for name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[name]
 os.environ.update(NO_ANALYTICS, PREFECT_HOME=tempfile.mkdtemp(prefix="recsys-tests-"))
 os.environ["RECSYS_SENSCRITIQUE_ENDPOINT"] = ""  # refused, so no test can reach the real site
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile its imports anew
 atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
 
 

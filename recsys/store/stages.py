@@ -107,14 +107,20 @@ def write_table(table: pd.DataFrame | pa.Table, path: Path) -> str:
     """Write a Parquet file whole or not at all, and return its digest."""
     if isinstance(table, pd.DataFrame):
         table = pa.Table.from_pandas(table, preserve_index=False)
-    # Finding the distinct values of wide numbers costs more than the rest of the writing.
-    wide = (pa.int32(), pa.int64(), pa.float32(), pa.float64())
-    coded = [column.name for column in table.schema if column.type not in wide]
+    types = dict(zip(table.column_names, table.schema.types, strict=True))
+    # For wide numbers, finding the distinct values or compressing costs more than all the rest.
+    packed = [name for name, kind in types.items() if kind in (pa.int32(), pa.int64())]
+    others = [name for name in types if name not in packed]
+    # Each row group repeats a column's whole dictionary, so a table of ids gets only one.
+    has_ids = any(map(pa.types.is_dictionary, types.values()))
     with replacing(path) as temporary:
         pq.write_table(
             table,
             temporary,
-            use_dictionary=coded,
+            row_group_size=1 << 26 if has_ids else 1 << 20,
+            column_encoding=dict.fromkeys(packed, "DELTA_BINARY_PACKED"),
+            use_dictionary=[name for name in others if not pa.types.is_floating(types[name])],
+            compression=dict.fromkeys(others, "snappy") | dict.fromkeys(packed, "none"),
             write_statistics=False,
             dictionary_pagesize_limit=1 << 30,
         )

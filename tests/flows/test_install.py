@@ -22,7 +22,7 @@ def packaged(folder):
     return {p.relative_to(folder).as_posix() for p in files if p.is_file() and p.suffix != ".pyc"}
 
 
-def test_the_demo_runs_from_a_wheel_with_no_extras_and_no_server(tmp_path, monkeypatch):
+def test_the_demo_runs_from_a_wheel_with_no_extras_and_no_server(tmp_path):
     uv("build", "--wheel", "--out-dir", tmp_path, REPOSITORY)
     (wheel,) = tmp_path.glob("*.whl")
     assert packaged(REPOSITORY) <= set(zipfile.ZipFile(wheel).namelist())
@@ -41,7 +41,6 @@ def test_the_demo_runs_from_a_wheel_with_no_extras_and_no_server(tmp_path, monke
     (tmp_path / "work" / "flows").mkdir(parents=True)
     for name in ("flows/__init__.py", "tasks.py"):
         (tmp_path / "work" / name).write_text("raise SystemExit('the wrong module')")
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     line = [tmp_path / "venv/bin/recsys", "demo", "--set", "split.contexts=2"]
     done = subprocess.run(line, cwd=tmp_path / "work", capture_output=True, text=True, timeout=900)
     assert (done.returncode, done.stderr) == (0, "")

@@ -69,9 +69,10 @@ def is_study(source: str) -> bool:
 def changed(
     study: "Study", items: str | None, users: str | None, settings: list[str] | None
 ) -> "Study":
+    """For making lists: what only judges models is left out, so that `models` can be replaced."""
     from recsys.study_file import build_study
 
-    options = study.model_dump()
+    options = study.model_dump(exclude={"baseline", "gates"})
     apply_settings(options, settings)
     _set_tables(options, items, users)
     return build_study(options, Path.cwd(), "options")

@@ -1,4 +1,5 @@
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,6 +67,7 @@ def recommend(
     log = ingested.log
     if len(faults := ingested.rejected[ingested.rejected.fault]):
         terminal.say(f"Rejected rows. {describe(faults)}")
+    study.layouts.check_shelves(log.items)
     study, chosen, why = choose_model(study, run, model, log, now)
     past = all_known(log, bool(study.repeats), now)
     table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)
@@ -83,8 +85,17 @@ def recommend(
 def _refuse_an_input(file: Path, study: "Study", downloads: Path) -> None:
     from recsys.sources.locate import locate
 
-    if file.exists() and any(map(file.samefile, locate(study.source, downloads).files)):
-        raise InputError(f"--all {file} would replace a file of the source. Choose another name.")
+    if not file.exists():
+        return
+    inputs = [*locate(study.source, downloads, study.split.held_out).files]
+    readers = [model.depends_on for model in study.models]
+    for reader in [*readers, study.production.files] if study.production else readers:
+        with suppress(InputError):  # What is missing cannot be replaced.
+            inputs += reader() or []
+    if any(map(file.samefile, inputs)):
+        raise InputError(
+            f"--all {file} would replace a file that the study reads. Choose another name."
+        )
 
 
 def _show(user: str, table: "pd.DataFrame", page: bool) -> None:

@@ -80,3 +80,13 @@ def test_dates_of_availability_need_times_and_an_available_item():
     plan = Random().plan(untimed, False, 0)
     assert Random().context(untimed, plan.cuts[0], False).past.catalogue_size == 90
     assert "dates of availability are not used" in plan.notes[-1]
+
+
+def test_a_given_event_that_also_trains_is_not_tested():
+    train, later = events_of(("u", "a", 1), ("u", "b", 2)), events_of(("u", "a", 3))
+    log, split = log_from_frames(train, held_out=pd.concat([train, later])), Given(test="test.csv")
+    plan = split.plan(log, True, 0)
+    assert list(split.context(log, plan.cuts[0], True).truth_table().item_id) == ["a"]
+    assert plan.notes[-1].startswith("2 test events are also in the source")
+    with pytest.raises(InputError, match="Every test event is also in the source"):
+        split.plan(log_from_frames(train, held_out=train), None, 0)

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 
 import pandas as pd
 import pytest
@@ -24,7 +25,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def recommend(line):
-    arguments = ["recommend", "--out", "workspace", *line.split()]
+    arguments = ["recommend", "--out", "workspace", *shlex.split(line)]
     return CliRunner().invoke(app, arguments, catch_exceptions=False).output
 
 
@@ -56,6 +57,7 @@ def test_the_latest_run_gives_the_source_and_the_best_model(folder, run_study):
     assert f"Model: knn (the best by ndcg in run {run.id})" in said
     assert said.count("because you liked =Title 0") == 3
     assert recommend("log.csv --user tonight") == said
+    assert "Model: als" in recommend("--user tonight --set models=[als]")
     for named in ("", "log.csv"):
         shorter = recommend(f"{named} --user tonight --user tonight --set layouts.top=2")
         assert shorter.count("because you liked =Title 0") == 2
@@ -72,7 +74,12 @@ def test_the_latest_run_gives_the_source_and_the_best_model(folder, run_study):
         ("log.csv --user u1 --model poplar", 'Did you mean "popular"'),
         ("log.csv --user u1 --page", "no page"),
         ("log.csv --all lists.xlsx", "must end in .csv or .parquet"),
-        ("log.csv --all log.csv", "would replace a file of the source"),
+        ("log.csv --all log.csv", "would replace a file that the study reads"),
+        (
+            "log.csv --all films.csv --set 'models=[{name: lists, path: films.csv}]'",
+            "would replace",
+        ),
+        ("log.csv --user u1 --page --set layouts.shelves=[flim]", "no item has the category"),
     ],
 )
 def test_bad_usage_is_explained(folder, line, message):

@@ -1,7 +1,6 @@
 """What the commands print. The user's text stays text: no markup, no control characters."""
 
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,8 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
+
+from recsys.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +21,7 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 
 
 def plain(value: Any) -> str:
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", str(value))
+    return printable(str(value))
 
 
 def say(text: str, style: str | None = None) -> None:

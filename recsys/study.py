@@ -36,7 +36,7 @@ from recsys.verdicts.archetypes import Archetypes
 from recsys.verdicts.gates import Gates
 from recsys.verdicts.judge import Question
 from recsys.verdicts.personas import Persona
-from recsys.verdicts.production import Production
+from recsys.verdicts.production.served import Production
 from recsys.verdicts.segments import Segments
 
 MOST_MODELS = 100

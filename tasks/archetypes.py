@@ -1,5 +1,6 @@
 """Who the users are, and what each model shows them: archetypes, and the long tail."""
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from prefect.states import State
@@ -102,5 +103,7 @@ def _pages(typical: pd.DataFrame, stages: list[Stage], items: pd.DataFrame) -> p
 
 
 def _exposure(stage: Stage) -> pd.Series:
-    shown = pd.read_parquet(stage.file("lists"), columns=["layout", "item_id"])
-    return shown.item_id[shown.layout == TOP].value_counts()
+    shown = pq.read_table(stage.file("lists"), columns=["layout", "item_id"]).to_pandas()
+    items = shown.item_id.cat
+    top = items.codes.to_numpy()[shown.layout == TOP]
+    return pd.Series(np.bincount(top, minlength=len(items.categories)), items.categories)

@@ -14,6 +14,9 @@ from tasks.measure import stored_measures
 from tasks.results import Results
 from tasks.stage import Job, run_stage, stage_task
 
+MUCH_OUT_OF_REACH = 0.1
+"""A smaller share of the truth is told in the report alone."""
+
 
 @stage_task("compare the models")
 def compare(job: Job, results: Results) -> State[Stage]:
@@ -30,8 +33,9 @@ def compare(job: Job, results: Results) -> State[Stage]:
         answer = headline(verdicts, question)
         said = sentences(answer)
         blocks = [*map(markdown.text, said), _board(verdicts.metrics, question)]
-        facts = {"headline": answer, "sentences": said}
-        notes = truth_notes([stage.facts for stage in splits.values()])
+        contexts = [stage.facts for stage in splits.values()]
+        facts = {"headline": answer, "sentences": said, "out_of_reach": truth_notes(contexts)}
+        notes = truth_notes(contexts, above=MUCH_OUT_OF_REACH)
         return Output(vars(verdicts), markdown.page("Verdict", *blocks), facts, notes)
 
     stages = [

@@ -1,6 +1,7 @@
 """Measure one model's lists in one context, and store each user's values."""
 
 import pandas as pd
+import pyarrow.parquet as pq
 from prefect.states import State
 
 from recsys.metrics import measure as metrics
@@ -49,5 +50,11 @@ def stored_lists(stage: Stage, context: Context, layouts: Layouts) -> Lists:
 
 def stored_measures(stage: Stage) -> metrics.Measures:
     layouts = (name for name in stage.files if name != "sets")
-    per_user = {name: stage.frame(name).drop(columns="user_id") for name in layouts}
+    per_user = {name: _values(stage, name) for name in layouts}
     return metrics.Measures(per_user, stage.frame("sets"), stage.facts["left_out"])
+
+
+def _values(stage: Stage, layout: str) -> pd.DataFrame:
+    """Decoding the ids would take as long as all the numbers."""
+    with pq.ParquetFile(stage.file(layout)) as file:
+        return file.read([name for name in file.schema.names if name != "user_id"]).to_pandas()

@@ -6,9 +6,9 @@ from recsys.sources.lists import Listed
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
 from recsys.store.stages import Output, Stage
-from recsys.verdicts import production_bias as bias
-from recsys.verdicts.production import Production
-from recsys.verdicts.production_online import Trial, judge_online
+from recsys.verdicts.production import bias
+from recsys.verdicts.production.online import Trial, judge_online
+from recsys.verdicts.production.served import Production
 from tasks import markdown
 from tasks.loading import CORES, LogRef, shared
 from tasks.measure import stored_lists
@@ -30,11 +30,11 @@ def online(job: Job, log: LogRef, production: Production) -> State[Stage]:
                 listed, log.load(), Trial(*how, control, study.metric, study.extra_metrics)
             )
         deciding = result.metrics[result.metrics.metric == study.metric]
-        notes = result.notes + result.sentences
-        artifact = markdown.page("Production, online", markdown.table(deciding, 100), notes=notes)
+        said = result.notes + result.sentences
+        artifact = markdown.page("Production, online", markdown.table(deciding, 100), notes=said)
         facts = {"sentences": result.sentences, "control": control, "within": within}
         return Output(
-            {"online": result.metrics, "online_tests": result.tests}, artifact, facts, notes
+            {"online": result.metrics, "online_tests": result.tests}, artifact, facts, result.notes
         )
 
     return run_stage(
@@ -65,7 +65,7 @@ def imitation(job: Job, results: Results, production: Production) -> State[Stage
         preview = markdown.table(result.table, len(result.table))
         artifact = markdown.page("Models and production", preview, notes=result.sentences)
         facts = {"sentences": result.sentences, "reversed": result.reversed, "contexts": [*found]}
-        return Output({"imitation": result.table}, artifact, facts, result.sentences)
+        return Output({"imitation": result.table}, artifact, facts, result.notes)
 
     lists = [(stage.context, stage.model, stage.files) for stage in stages]
     inputs = key, [context.digest for context in results.contexts], lists, layouts, metric.name

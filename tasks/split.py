@@ -39,7 +39,7 @@ def split(job: Job, context: ContextRef) -> State[Stage]:
         artifact = markdown.page(
             f"Context {made.name}", markdown.facts(shown), markdown.table(truth)
         )
-        return Output(tables, artifact, facts, _undated_notes(list(groups)))
+        return Output(tables, artifact, facts)
 
     inputs = context.digest, layouts.shelves, options, groups
     return run_stage(job, "split", "verdicts", inputs, compute, context.name)
@@ -52,11 +52,3 @@ def _attribute_groups(ingested: Stage, options: Segments) -> dict[str, list]:
         return attribute_groups(users, options, actors)
 
     return shared("attributes", digest(ingested.digest, options), settle)
-
-
-def _undated_notes(columns: list[str]) -> list[str]:
-    note = (
-        f"The segments by {', '.join(columns)} come from the users table, which has no dates: "
-        "it may describe people as they are now, not as they were when they were tested."
-    )
-    return [note] if columns else []

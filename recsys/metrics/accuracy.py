@@ -9,9 +9,9 @@ from recsys.serving.layouts import PAGE, TOP
 
 @metric(better="higher")
 def ndcg(shown: Shown) -> PerUser:
-    """Hits weighted by 1 / log2(rank + 1), as a share of the best possible list's.
+    """How near the top the liked items are, from 0 (none is shown) to 1 (the best possible list).
 
-    On a page, rank is the position on the shelf.
+    A hit weighs 1 / log2(rank + 1). On a page, rank is the position on the shelf.
     """
     discount = 1 / np.log2(np.arange(shown.width) + 2)
     truth = shown.truth_by_shelf

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from recsys.report.marks import Entrant
-from recsys.report.text import fit, printable, shorten
+from recsys.report.text import fit, shorten
 from recsys.report.vega import GREY, INK, WIDTH, Spec, data
+from recsys.text import printable
 
 LABEL_WIDTH, LINE = 124, 15
 _LEFT, _TOP, _BOTTOM, _GAP, _LEAST_HEIGHT = 46, 28, 44, 18, 200

@@ -8,8 +8,9 @@ from recsys.metrics.registry import METRICS, Metric, metric_named
 from recsys.personalize.own_metrics import caption
 from recsys.report.findings import Findings
 from recsys.report.scores import Score, score_of
-from recsys.report.text import figure, percent
+from recsys.report.text import figure
 from recsys.serving.layouts import PAGE, TOP
+from recsys.text import percent
 
 
 def contexts(found: Findings) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from recsys.report import charts
 from recsys.report.findings import Findings
 from recsys.report.vega import Spec, svg
 from recsys.serving.layouts import TOP
-from recsys.verdicts.production_bias import ALL_LIKES, UNSHOWN, accuracy_metric
+from recsys.verdicts.production.bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.verdicts.summary import POOLED
 
 _TRADE_OFFS = {

@@ -5,8 +5,9 @@ from rich.cells import cell_len
 
 from recsys.metrics.measure import EVERYONE
 from recsys.report.scores import Scores
-from recsys.report.text import MISSING, fit, percent, printable
+from recsys.report.text import fit
 from recsys.serving.layouts import TOP
+from recsys.text import MISSING, percent, printable
 from recsys.verdicts.comparisons import sign_of
 from recsys.verdicts.summary import POOLED
 

@@ -13,6 +13,7 @@ from recsys.redaction import without_secrets
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
 from recsys.store.stages import Stage
+from recsys.verdicts.segments import OWN_WAYS
 
 MOST_FEATURES = 10
 
@@ -43,7 +44,12 @@ def cards(found: Findings) -> list[Card]:
 
 def undated_tables(found: Findings) -> list[str]:
     """A sentence for each use of a table that may describe a later time than the pivot."""
-    notes = list(dict.fromkeys(note for stage in found.named("split") for note in stage.notes))
+    notes, ways = [], found.named("split")[-1].table("segments").column_names
+    if attributes := [way for way in ways if way not in OWN_WAYS]:
+        notes.append(
+            f"The segments by {', '.join(attributes)} come from the users table, which has no "
+            "dates: it may describe people as they are now, not as they were when they were tested."
+        )
     for table, reads in _UNDATED.items():
         if readers := [one.title for one in found.study.models if reads(found, one)]:
             notes.append(f"{table.format(', '.join(readers))}: it may tell of a later time.")

@@ -6,7 +6,8 @@ from markupsafe import Markup
 from recsys.quality.profile import Profile
 from recsys.report import vega
 from recsys.report.templating import render
-from recsys.report.text import counted, figure, percent
+from recsys.report.text import counted, figure
+from recsys.text import percent
 
 
 def summary(profile: Profile) -> dict[str, str]:
@@ -77,7 +78,7 @@ def _over_time(profile: Profile, by: str) -> Markup:
 
 def _scores(scores: pd.DataFrame) -> Markup:
     rows = scores.assign(like=scores.like.map({True: "like", False: "not a like"}))
-    colours = {"domain": ["like", "not a like"], "range": [vega.COLOURS[0], vega.COLOURS[-1]]}
+    colours = {"domain": ["like", "not a like"], "range": [vega.BLUE, vega.STONE]}
     axis = {"labelAngle": 0, "labelOverlap": True, "format": ",.4~r"}
     encoding = {
         "x": {"field": "score", "type": "ordinal", "axis": axis},

@@ -7,14 +7,15 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from recsys.report import text
+from recsys.report.text import cell, counted, figure, p_value, shorten
+from recsys.text import duration, percent, printable
 
-_FILTERS = ("cell", "counted", "duration", "figure", "p_value", "percent", "shorten")
+_FILTERS = (cell, counted, duration, figure, p_value, percent, shorten)
 
 
 def render(template: str, **values: Any) -> Markup:
     page = _environment().get_template(f"{template}.html").render(values)
-    return Markup(text.printable(page))
+    return Markup(printable(page))
 
 
 @cache
@@ -27,7 +28,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {name: getattr(text, name) for name in _FILTERS}
+    environment.filters |= {one.__name__: one for one in _FILTERS}
     environment.filters |= {"breakable": _breakable, "quiet": _quiet}
     return environment
 

@@ -9,21 +9,25 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.report.text import printable
+from recsys.text import printable
 
 Spec = dict[str, Any]
 WIDTH, HEIGHT = 380, 250
 INK, GREY, RULE = "#1d2733", "#5b6675", "#e4e8ed"
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#77736b")
-"""Six of Okabe and Ito's colours for colour-blind readers, an indigo and a grey."""
+BLUE, STONE = "#0072b2", "#77736b"
+COLOURS = (STONE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", BLUE)
+"""Six of Okabe and Ito's colours for colour-blind readers, an indigo and a grey.
+
+The grey is first, since a study's first model is usually the one to beat.
+"""
 
 _TEXT = {"labelColor": GREY, "titleColor": GREY, "labelFontSize": 12, "titleFontSize": 12}
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "aria": False,
     "view": {"stroke": None},
-    "mark": {"color": COLOURS[0]},
-    "range": {"category": COLOURS},
+    "mark": {"color": BLUE},
+    "range": {"category": (BLUE, *COLOURS[1:-1], STONE)},
     "axis": _TEXT
     | {"titleFontWeight": "normal", "gridColor": RULE, "domainColor": RULE, "tickColor": RULE},
     "legend": _TEXT | {"orient": "bottom", "columns": 3, "labelLimit": 100, "title": None},

@@ -1,6 +1,6 @@
 """Archetypes: clusters of tastes with a name, their members in each context, and typical likes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from pydantic import Field
 from recsys.log import Events, Log
 from recsys.metrics.measure import Measures
 from recsys.options import Options
+from recsys.splits.contents import contents_of
 from recsys.verdicts.panel import Panel
 from recsys.verdicts.summary import POOLED, Values, summarise
 from recsys.verdicts.tastes import FEWEST_LIKES, Tastes, learn_tastes, likes_of
@@ -76,7 +77,7 @@ def find_archetypes(
     if tastes is None:
         return None
     likes = [_typical_likes(tastes, at, log.items) for at in range(len(tastes.centres))]
-    names = _names(tastes, likes)
+    names = _names(tastes, likes, contents_of(log.items)[1])
     table = pd.concat(one.assign(archetype=name) for one, name in zip(likes, names, strict=True))
     return Membership(table, dict(_members(log, training, users, tastes, names)))
 
@@ -115,16 +116,24 @@ def _typical_likes(tastes: Tastes, cluster: int, items: pd.DataFrame) -> pd.Data
     return table.assign(rank=np.arange(len(best)) + 1, share=fans[best] / members.shape[0])
 
 
-def _names(tastes: Tastes, likes: list[pd.DataFrame]) -> list[str]:
+def _names(tastes: Tastes, likes: list[pd.DataFrame], genres: list[str]) -> list[str]:
     """After the traits that set a cluster apart, or else after its typical likes."""
     average, names = tastes.centres[tastes.cluster].mean(0), list[str]()
     for centre, liked in zip(tastes.centres, likes, strict=True):
         lead = centre - average
         order = [at for at in np.argsort(-lead)[:2] if lead[at] >= max(lead.max() / 2, 0.05)]
         titles = list(liked.title.where(liked.title != "", liked.item_id)[:2])
-        words = [tastes.traits[at] for at in order] if tastes.traits else titles
-        name = f"Fans of {' and '.join(words)}" if words else "Broad tastes"
+        name = (
+            _fans([tastes.traits[at] for at in order], genres) if tastes.traits else _fans(titles)
+        )
         if name in names and titles:
             name += f", such as {titles[0]}"
         names.append(f"{name} ({len(names) + 1})" if name in names else name)
     return names
+
+
+def _fans(words: list[str], genres: Collection[str] = ()) -> str:
+    """Beside a genre, a category says in which medium it is liked."""
+    tastes = [word for word in words if word in genres] or words
+    media = "".join(f" (mostly {word})" for word in words if word not in tastes)
+    return f"Fans of {' and '.join(tastes)}{media}" if words else "Broad tastes"

@@ -14,6 +14,7 @@ from recsys.verdicts.segments import WARM
 from recsys.verdicts.summary import Column, grid
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+ENOUGH_DATES = 5
 COLUMNS = {
     **dict.fromkeys(["model", "baseline", "layout", "segment", "metric"], "str"),
     **dict.fromkeys(["difference", "low", "high", "p_value"], "float64"),
@@ -63,6 +64,7 @@ def with_verdicts(tables: list[pd.DataFrame]) -> pd.DataFrame:
     scope = table.segment.map(_HEADLINE_FAMILIES).astype("str").fillna(pair)
     table["family"] = table.metric + " on " + table.layout + ": " + scope
     table["p_value"], table["family_size"] = holm(table.p_uncorrected, table.family)
+    _settle_for_these_dates(table)
     sign = table.metric.map({name: sign_of(name) for name in table.metric.unique()})
     gain = (sign * table.difference).where(table.p_value < ALPHA, 0)
     table["verdict"] = np.select([gain > 0, gain < 0], [BETTER, WORSE], UNCLEAR)
@@ -70,6 +72,20 @@ def with_verdicts(tables: list[pd.DataFrame]) -> pd.DataFrame:
     table["losses"] = table.below.where(sign >= 0, table.above)
     table["ties"] = table.users - table.wins - table.losses
     return table[list(COLUMNS)].astype(COLUMNS)
+
+
+def _settle_for_these_dates(table: pd.DataFrame) -> None:
+    """Give a weaker verdict where a few dates show a difference but cannot bear its correction.
+
+    Three dates and eight models would take a t of 12. The test among users is still corrected, so
+    the family's verdicts hold together on these dates. The test among dates must still pass by
+    itself, which is all that a winner needs, as it has to beat every other model.
+    """
+    weaker = np.maximum(holm(table.p_among_users, table.family)[0], table.p_uncorrected)
+    few = table.segment.isin(_HEADLINE_FAMILIES) & (table.contexts < ENOUGH_DATES)
+    settled = few & (weaker < ALPHA) & (table.p_value >= ALPHA)
+    table["p_value"] = table.p_value.mask(settled, weaker)
+    table["these_dates_only"] |= settled
 
 
 def holm(p_values: pd.Series, family: pd.Series) -> tuple[pd.Series, pd.Series]:

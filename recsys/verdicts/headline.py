@@ -57,6 +57,9 @@ class Headline(BaseModel, frozen=True):
     """Among them, the leader against the best of the others."""
     losses: list[Gap] = []
     """Segments in which a model is clearly worse than one that it beats overall."""
+    these_dates_only: list[str] = []
+    """The models whose clear difference from the baseline holds for these dates only."""
+    wins_these_dates_only: bool = False
     seconds: dict[str, float] = {}
     """What each model takes to fit and recommend in a context."""
 
@@ -90,6 +93,8 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
         "warm_value": warm.get(leader),
         "warm": gaps.find(leader, next((one for one in warm.index if one != leader), None), WARM),
         "losses": gaps.losses({baseline, plain, *others[:1]}),
+        "these_dates_only": [one for one in board.index if gaps.dates_only(one, baseline)],
+        "wins_these_dates_only": any(gaps.dates_only(leader, rival) for rival in others),
         "seconds": _seconds(metrics),
     }
     return Headline.model_validate(asked | found)
@@ -116,6 +121,10 @@ class _Gaps:
         """A leading baseline must also have the other model called worse in the main table."""
         forth, back = self._verdict(model, other), self._verdict(other, model)
         return forth == BETTER and back != UNCLEAR
+
+    def dates_only(self, model: str, other: str) -> bool:
+        row = self._rows.get((model, other, EVERYONE))
+        return bool(row and row["verdict"] != UNCLEAR and row["these_dates_only"])
 
     def losses(self, others: set[str | None]) -> list[Gap]:
         lost = (key for key, row in self._rows.items() if row["verdict"] == WORSE)

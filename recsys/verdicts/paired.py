@@ -23,6 +23,7 @@ def paired_test(sums: Sums, span: np.ndarray, dated: bool) -> dict[str, np.ndarr
     # when few users differ, their variance alone is far too small.
     typical = np.where(above + below, sums.squares.sum(0) / (above + below), span**2)
     half, p = _student(mean.value, mean.variance + 2 * typical / mean.count**2, mean.users - 1)
+    enough, among_users = mean.users >= FEWEST_USERS, p
     over_dates = dated & (contexts >= FEWEST_DATES)
     date_half, date_p = _student(mean.value, *_over_dates(sums, mean))
     half = np.where(over_dates, np.maximum(half, date_half), half)
@@ -32,7 +33,8 @@ def paired_test(sums: Sums, span: np.ndarray, dated: bool) -> dict[str, np.ndarr
         "difference": mean.value,
         "low": mean.value - half,
         "high": mean.value + half,
-        "p_uncorrected": np.where(mean.users >= FEWEST_USERS, p, 1.0),
+        "p_uncorrected": np.where(enough, p, 1.0),
+        "p_among_users": np.where(enough, among_users, 1.0),
         "effect_size": np.where(spread > 0, mean.value / spread, np.where(mean.value, np.nan, 0)),
         "above": above.astype(int),
         "below": below.astype(int),

@@ -15,7 +15,7 @@ from recsys.splits.training import Training
 WARM = "history=warm"
 OTHER, UNKNOWN = "(other)", "(unknown)"
 MOST_ATTRIBUTES = 8
-_OWN = ("history", "tenure", "activity")
+OWN_WAYS = ("history", "tenure", "activity")
 
 
 class Segments(Options):
@@ -70,7 +70,7 @@ def segments_of(
         ways["tenure"] = _tenure(past, users, options)
     ways["activity"] = _activity(np.diff(past.history.starts)[users], options)
     for name, groups in (attributes or {}).items():
-        way = f"users.{name}" if name in _OWN else name
+        way = f"users.{name}" if name in OWN_WAYS else name
         ways[way] = _grouped(past.users[name].iloc[users], groups)
     return pd.DataFrame(ways)
 

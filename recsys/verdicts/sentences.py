@@ -5,12 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE
+from recsys.text import duration, percent
+from recsys.verdicts.comparisons import BETTER, ENOUGH_DATES, UNCLEAR, WORSE
 from recsys.verdicts.headline import Gap, Headline
 from recsys.verdicts.paired import FEWEST_DATES, FEWEST_USERS
 
 MOST_LOSSES = 5
-_RELATIONS = {BETTER: "is better than", WORSE: "is worse than", UNCLEAR: "cannot be told from"}
+_RELATIONS = {
+    BETTER: "is better than",
+    WORSE: "is worse than",
+    UNCLEAR: "is not clearly different from",
+}
 _OUT_OF_REACH = {
     "truth_outside_catalogue": "outside the catalogue, which no list can show",
     "truth_on_no_shelf": "on no shelf, which no page can show",
@@ -25,14 +30,15 @@ def sentences(headline: Headline) -> list[str]:
     return [sentence for part in parts for sentence in part(headline)]
 
 
-def truth_notes(contexts: list[dict[str, Any]]) -> list[str]:
+def truth_notes(contexts: list[dict[str, Any]], above: float = 0) -> list[str]:
     """The share of the truth that no model could show, from the facts of each context."""
     notes = []
     for fact, where in _OUT_OF_REACH.items():
         known = [(one[fact], one["truth_pairs"]) for one in contexts if one[fact] is not None]
-        if missed := sum(share * pairs for share, pairs in known):
-            share = number(100 * missed / sum(pairs for _, pairs in known))
-            notes.append(f"{share}% of the test likes are of items {where}. They count as misses.")
+        missed = sum(share * n for share, n in known) / max(sum(n for _, n in known), 1)
+        if missed > above:
+            share = percent(missed).replace("<", "Under").replace(">", "Over")
+            notes.append(f"{share} of the test likes are of items {where}. They count as misses.")
     return notes
 
 
@@ -44,7 +50,7 @@ def number(value: float, sign: bool = False) -> str:
 
 def _answer(headline: Headline) -> Iterator[str]:
     score = f"{headline.metric} {number(headline.value or 0)}"
-    only = headline.dated and headline.runner_up and headline.runner_up.these_dates_only
+    only = headline.dated and headline.wins_these_dates_only
     if headline.outcome == "alone":
         yield f"{headline.leader} has {score}. There is no other model to compare it with."
     elif headline.outcome == "winner":
@@ -67,7 +73,8 @@ def _rivals(headline: Headline) -> Iterator[str]:
         if gap:
             roles.setdefault(gap, []).append(role)
     for gap, names in roles.items():
-        rival = f"{gap.baseline}, {_listed(names, 'and')}"
+        lead_in = ["", "which is both ", "which is "][len(names) - 1]
+        rival = f"{gap.baseline}, {lead_in}{_listed(names, 'and')}"
         yield f"It {_RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
     if headline.baseline_failed:
         yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."
@@ -104,25 +111,39 @@ def _scope(headline: Headline) -> Iterator[str]:
         yield f"With {users}, no difference can be clear: a verdict needs {FEWEST_USERS}."
     elif not headline.dated:
         yield f"The intervals cover the variation among {users}. This split does not test dates."
-    elif gap.these_dates_only:
+    elif headline.contexts < FEWEST_DATES:
         yield (
             f"This holds for these dates only: the intervals cover the variation among {users}, "
             f"and that among dates takes at least {FEWEST_DATES} contexts."
         )
     else:
         yield f"The intervals cover the variation among {users} and {headline.contexts} dates."
+        yield from _few_dates(headline)
+
+
+def _few_dates(headline: Headline) -> Iterator[str]:
+    only = dict.fromkeys(headline.these_dates_only)
+    if headline.winner and headline.wins_these_dates_only:
+        only[headline.winner] = None
+    if only:
+        yield (
+            f"What is said of {_listed([*only], 'and')} holds for these dates only. "
+            "Add contexts to tell whether it lasts."
+        )
+    elif headline.tied and headline.contexts < ENOUGH_DATES:
+        yield "So few dates make the intervals wide: more contexts may settle it."
 
 
 def _cost(headline: Headline) -> Iterator[str]:
     seconds, leader, baseline = headline.seconds, headline.leader, headline.baseline
     if leader in seconds:
         compared = baseline != leader and baseline in seconds
-        other = f", against {number(seconds[baseline])} s for {baseline}" if compared else ""
-        yield f"{leader} takes {number(seconds[leader])} s to fit and recommend{other}."
+        other = f", against {duration(seconds[baseline])} for {baseline}" if compared else ""
+        yield f"{leader} takes {duration(seconds[leader])} to fit and recommend{other}."
 
 
 def _size(gap: Gap) -> str:
-    details = [] if gap.relative is None else [f"{gap.relative:+.1%}"]
+    details = [] if gap.relative is None else [percent(gap.relative, sign=True)]
     if gap.low is not None and gap.high is not None:
         details.append(f"95% interval {number(gap.low, True)} to {number(gap.high, True)}")
     details.append("corrected p " + ("< 0.001" if gap.p_value < 0.001 else f"= {gap.p_value:.3f}"))

@@ -65,9 +65,8 @@ def likes_of(events: Events, users: np.ndarray, log: Log) -> csr_array:
     """Those users × items: how often they liked each."""
     row = np.full(len(log.users), -1, np.int32)
     row[users] = np.arange(len(users))
-    rows = row[events.user]
-    theirs = np.flatnonzero((rows >= 0) & events.like)
-    return tally(rows[theirs], events.item[theirs], (len(users), len(log.items)))
+    theirs = np.flatnonzero((row >= 0).take(events.user) & events.like)
+    return tally(row[events.user[theirs]], events.item[theirs], (len(users), len(log.items)))
 
 
 def _sample(log: Log, events: Events) -> np.ndarray:

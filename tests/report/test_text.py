@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from recsys.report.text import counted, duration, figure, percent, shorten
+from recsys.report.text import counted, figure, shorten
+from recsys.text import duration, percent, printable
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,8 @@ from recsys.report.text import counted, duration, figure, percent, shorten
         (percent(0.3839, sign=True), "+38.4%"),
         (percent(0.0001), "< 0.1%"),
         (percent(0.9999), "> 99.9%"),
+        (percent(0.03, sign=True), "+3.0%"),
+        (printable("a\x1b[2J\u202eb\n"), "a\ufffd[2J\ufffdb\n"),
         (percent(None), "–"),
         (duration(2100), "2,100 s"),
         (duration(0.1978), "198 ms"),

@@ -81,3 +81,13 @@ def test_the_long_tail_sets_exposure_beside_use():
     table = long_tail(context_of(events, 5).past, {"m": pd.Series({"b": 4})})
     shares = table[["catalogue_share", "event_share", "exposure_share"]]
     assert np.array_equal(shares, [[1 / 2, 3 / 4, 0], [1 / 2, 1 / 4, 1]])
+
+
+def test_a_category_beside_a_genre_is_named_as_its_medium():
+    events, items = three_tastes()
+    items["category"] = items.genres.map({"Crime": "book", "Folk": "music", "Space": "film"})
+    assert set(archetypes_of(events, items).sizes().archetype) == {
+        "Fans of Crime (mostly book)",
+        "Fans of Folk (mostly music)",
+        "Fans of Space (mostly film)",
+    }

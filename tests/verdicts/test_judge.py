@@ -103,6 +103,36 @@ def test_a_gain_on_one_date_is_no_verdict():
     assert found.verdict == "unclear" and found.low < 0 and not found.these_dates_only
 
 
+def steady(shifts, base):
+    """Each date adds its own shift to every user's value, give or take a little."""
+    noise = np.resize([-0.01, 0.01], len(base[0]))
+    return [values + shift + noise for values, shift in zip(base, shifts, strict=True)]
+
+
+def test_three_dates_and_many_models_give_a_steady_difference_for_these_dates():
+    base = coins(0.3, 3)
+    models = {"pop": base} | {f"same{n}": base for n in range(4)}
+    models["bad"] = steady([-0.05, -0.06, -0.04], base)
+    models["fickle"] = steady([-0.01, -0.1, -0.03], base)
+    models["awful"] = steady([-0.2, -0.201, -0.199], base)
+    verdicts, question = judged(models)
+    found = verdicts.comparisons.query("segment == 'all'").set_index("model")
+    assert list(found.verdict[-3:]) == ["worse", "unclear", "worse"]
+    assert list(found.index[found.these_dates_only]) == ["bad"]
+    assert found.p_uncorrected.bad == found.p_value.bad > 0.05 / 7
+    assert sentences(headline(verdicts, question))[-1].startswith(
+        "What is said of bad holds for these dates only."
+    )
+
+
+def test_a_winner_that_three_dates_barely_show_wins_on_these_dates():
+    base = coins(0.3, 3)
+    models = {f"same{n}": base for n in range(7)} | {"new": steady([0.05, 0.06, 0.04], base)}
+    said = sentences(headline(*judged(models)))
+    assert said[0].startswith("new is the best model on these dates")
+    assert "same0, which is the runner-up, the baseline and the best non-personalised" in said[1]
+
+
 def test_too_few_users_are_unclear_however_often_they_return():
     answer = headline(*judged({"a": [np.zeros(19)] * 7, "b": [np.ones(19)] * 7}))
     assert answer.outcome == "tie" and answer.runner_up.verdict == "unclear"
@@ -173,6 +203,9 @@ def test_truth_out_of_reach_is_pooled_over_likes():
     ]
     (note,) = truth_notes(contexts)
     assert note.startswith("20% of the test likes are of items outside the catalogue")
+    assert truth_notes(contexts, above=0.25) == []
+    (note,) = truth_notes([contexts[0] | {"truth_outside_catalogue": 0.00007}])
+    assert note.startswith("Under 0.1% of")
 
 
 def test_numbers_are_never_scientific():

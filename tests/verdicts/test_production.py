@@ -8,9 +8,9 @@ from recsys.metrics.registry import metric_named
 from recsys.quality.frames import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.split import Cut
-from recsys.verdicts import production_bias as bias
-from recsys.verdicts.production import Production
-from recsys.verdicts.production_online import Trial, _tests, judge_online
+from recsys.verdicts.production import bias
+from recsys.verdicts.production.online import Trial, _tests, judge_online
+from recsys.verdicts.production.served import Production
 from tests.logs import day, events_of
 
 
@@ -61,7 +61,7 @@ def test_a_like_counts_for_the_latest_list_before_it(tmp_path):
     assert (
         "1 lists served after the log ends" in online.notes[0] and "repeats: 1" in online.notes[1]
     )
-    assert '"B" cannot be told apart from "A"' in online.sentences[1]
+    assert '"B" is not clearly different from "A"' in online.sentences[1]
     again = judged(listed, log, repeats=True).metrics.set_index(["variant", "scope", "metric"])
     assert again.value["A", "all", "recall"] == approx(1 / 3 / 3)
 
@@ -126,9 +126,10 @@ def test_imitating_production_is_found_out(tmp_path):
     assert list(result.table.value) == approx([1 / 2, 2 / 3, 0, 0, 1 / 3, 1])
     assert result.reversed and "67% of the test likes" in result.sentences[0]
     assert result.sentences[-2].endswith('changes: "own" takes the lead.')
+    assert result.notes == result.sentences[-2:-1]
     assert result.sentences[-1] == (
-        '"copy" leads "own" on all likes (0.6667 to 0.3333) and trails it on those never shown '
-        "(0.0000 to 1.0000)."
+        '"copy" leads "own" on all likes, 0.6667 against 0.3333, but trails it on those never '
+        "shown, 0.0000 against 1.0000."
     )
 
 

@@ -114,13 +114,14 @@ def hits(rng, rates, users):
 
 
 @pytest.mark.parametrize("by_date", [0, 0.03])
-@pytest.mark.parametrize("count", [2, 10])
-def test_the_best_of_equal_models_seldom_beats_the_runner_up(count, by_date):
-    rng, sizes = np.random.default_rng(count), [60] * 7
+@pytest.mark.parametrize(("count", "contexts"), [(2, 7), (10, 7), (3, 3), (8, 3), (8, 4)])
+def test_the_best_of_equal_models_seldom_beats_the_runner_up(count, contexts, by_date):
+    """Before any correction, so this bounds the verdicts for these dates only too."""
+    rng, sizes = np.random.default_rng(count), [60] * contexts
     values = np.stack([gaps(rng, sizes, by_date) for _ in range(count)])
     second, first = values.mean(2).argsort(0)[-2:]
     low, _ = gap_intervals(sizes, values[first, range(STUDIES)] - values[second, range(STUDIES)])
-    print(count, by_date, np.mean(low > 0))
+    print(count, contexts, by_date, np.mean(low > 0))
     assert np.mean(low > 0) <= 0.05
 
 

@@ -16,7 +16,7 @@ from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE, holm, sign_of
 from recsys.verdicts.intervals import ALPHA, Mean, interval
 from recsys.verdicts.paired import FEWEST_USERS
 from recsys.verdicts.panel import Panel, Sums
-from recsys.verdicts.production import following_likes, nanoseconds
+from recsys.verdicts.production.served import following_likes, nanoseconds
 
 STRETCHES = 8
 """Popularity and profiles are those at the start of a list's stretch of the production log."""
@@ -55,17 +55,22 @@ def judge_online(listed: Listed, log: Log, trial: Trial) -> Online:
     if (liked := lists.index.isin(likes.row)).any():
         tables.append(_means(lists[liked], values[liked]).assign(scope=LIKED))
     metrics = pd.concat(tables, ignore_index=True)[COLUMNS]
-    tests, notes = _tests(lists, values, trial.control), _amiss(listed, log, trial.within, repeats)
-    return Online(metrics, tests, _sentences(metrics, tests, trial), [*listed.notes, *notes])
+    tests, notes = _tests(lists, values, trial.control), _amiss(listed, log, repeats)
+    said = _sentences(metrics, tests, trial) + _cut_short(lists, log, trial.within)
+    return Online(metrics, tests, said, [*listed.notes, *notes])
 
 
-def _amiss(listed: Listed, log: Log, within: str, repeats: int) -> list[str]:
+def _cut_short(lists: pd.DataFrame, log: Log, within: str) -> list[str]:
+    count = (lists.time + nanoseconds(within) > log.events.time[-1] + HOUR).sum()
+    said = f"The log ends less than {within} after {count:,} of the lists, so they may score low."
+    return [said] if count else []
+
+
+def _amiss(listed: Listed, log: Log, repeats: int) -> list[str]:
     items = listed.places.item_id.cat
-    cut_short = listed.lists.time + nanoseconds(within) > log.events.time[-1] + HOUR
     counts = {
         "unknown items": (~among(items.categories, log.items.item_id))[items.codes].sum(),
         "repeats": repeats,
-        f"lists with less than {within} of the log after them": cut_short.sum(),
     }
     found = "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
     return [f"{listed.name}: {found}."] if found else []
@@ -149,16 +154,19 @@ def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, trial: Trial) -> list
     means = metrics[(metrics.metric == trial.metric) & (metrics.scope == EVERY_LIST)]
     results = tests[tests.metric == trial.metric].set_index("variant")
     each = [
-        f'{one.value:.4f} for "{one.variant}" ({one.lists:,} lists)' for one in means.itertuples()
+        f'{one.value:.4f} for "{one.variant}" over {one.lists:,} lists'
+        for one in means.itertuples()
     ]
-    said = [f"Online, over every list served, {trial.metric} is {', '.join(each)}."] if each else []
+    said = [f"Online, {trial.metric} is {'; '.join(each)}."] if each else []
     for variant in means.variant[means.variant != trial.control]:
         if variant not in results.index:
             said.append(f'"{variant}" and "{trial.control}" never ran together, so are not tested.')
             continue
         test = results.loc[variant]
         words = (
-            "cannot be told apart from" if test.verdict == UNCLEAR else f"is {test.verdict} than"
+            "is not clearly different from"
+            if test.verdict == UNCLEAR
+            else f"is {test.verdict} than"
         )
         said.append(
             f'"{variant}" {words} "{trial.control}": {test.difference:+.4f} '

@@ -42,6 +42,8 @@ class Bias:
     """In `COLUMNS`."""
     sentences: list[str]
     reversed: bool
+    notes: list[str]
+    """The one sentence, if any, that should not wait for the report."""
 
 
 def accuracy_metric(name: str) -> Metric:
@@ -89,7 +91,7 @@ def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias
     keys = [key for one in list(contexts.values())[:1] for key in one.values]
     if not keys:
         nothing = "Production served no list in any test window, so no model is compared with it."
-        return Bias(pd.DataFrame(columns=COLUMNS), [nothing], False)
+        return Bias(pd.DataFrame(columns=COLUMNS), [nothing], False, [nothing])
     users = {name: one.users for name, one in contexts.items()}
     panel = Panel(users, {name: pd.DataFrame(index=ids.index) for name, ids in users.items()})
     values = {key: np.concatenate([one.values[key] for one in contexts.values()]) for key in keys}
@@ -103,8 +105,9 @@ def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias
     reversals = [
         _reversal(pair, wide, _is_clear(pair, panel, values, dated)) for pair in _reversed(wide)
     ]
-    said = [*_extent([*contexts.values()], wide), *_order(wide, metric, reversals)]
-    return Bias(table.loc[table.users > 0, COLUMNS], said, bool(reversals))
+    order = _order(wide, metric, reversals)
+    said, notes = [*_extent([*contexts.values()], wide), *order], order[:1] if reversals else []
+    return Bias(table.loc[table.users > 0, COLUMNS], said, bool(reversals), notes)
 
 
 def _extent(contexts: list[Imitation], wide: pd.DataFrame) -> Iterator[str]:
@@ -121,8 +124,9 @@ def _order(wide: pd.DataFrame, metric: str, reversals: list[str]) -> list[str]:
     if not reversals:
         return [f"{start} holds."]
     best = wide[UNSHOWN].idxmax()
-    leads = "still leads" if best == wide[ALL_LIKES].idxmax() else "takes the lead"
-    return [f'{start} changes: "{best}" {leads}.', *reversals]
+    same = best == wide[ALL_LIKES].idxmax()
+    leads = f', though "{best}" still leads' if same else f': "{best}" takes the lead'
+    return [f"{start} changes{leads}.", *reversals]
 
 
 def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:
@@ -147,7 +151,7 @@ def _is_clear(
 def _reversal(pair: tuple[str, str], wide: pd.DataFrame, clear: bool) -> str:
     one, other = (wide.loc[model] for model in pair)
     return (
-        f'"{pair[0]}" leads "{pair[1]}" on all likes ({one[ALL_LIKES]:.4f} to '
-        f"{other[ALL_LIKES]:.4f}) and trails it on those never shown ({one[UNSHOWN]:.4f} to "
-        f"{other[UNSHOWN]:.4f}){'' if clear else ', by a gap that could be chance'}."
+        f'"{pair[0]}" leads "{pair[1]}" on all likes, {one[ALL_LIKES]:.4f} against '
+        f"{other[ALL_LIKES]:.4f}, but trails it on those never shown, {one[UNSHOWN]:.4f} "
+        f"against {other[UNSHOWN]:.4f}{'' if clear else ': a gap that could be chance'}."
     )

@@ -1,0 +1,34 @@
+"""Text, shares and times as people read them, in the terminal and the report alike."""
+
+import math
+import re
+
+MISSING = "–"
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+"""A terminal obeys some of these, XML refuses some, and others reorder the text around them."""
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def percent(share: float | None, sign: bool = False) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if share is None or not math.isfinite(share):
+        return MISSING
+    if not sign and 0 < share < 0.0005:
+        return "< 0.1%"
+    if not sign and 0.9995 <= share < 1:
+        return "> 99.9%"
+    text = f"{share:{'+' * sign},.1%}"
+    return text if sign else text.replace(".0%", "%")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None or math.isnan(seconds):
+        return MISSING
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    amount = seconds * scale
+    return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"

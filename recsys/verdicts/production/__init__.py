@@ -1,0 +1,1 @@
+"""What production served: its results online, and how it flatters the models offline."""

@@ -55,6 +55,7 @@ def stored_measures(stage: Stage) -> metrics.Measures:
 
 
 def _values(stage: Stage, layout: str) -> pd.DataFrame:
-    """Decoding the ids would take as long as all the numbers."""
+    """Without the ids, and without copying the columns into one block."""
     with pq.ParquetFile(stage.file(layout)) as file:
-        return file.read([name for name in file.schema.names if name != "user_id"]).to_pandas()
+        table = file.read([name for name in file.schema.names if name != "user_id"])
+    return table.to_pandas(split_blocks=True)

@@ -96,7 +96,7 @@ def _members(
     for context, events in training.items():
         liked, done = likes_of(events[done:], codes, log), len(events)
         totals += liked @ tastes.item_vectors
-        counts += liked.sum(1)
+        counts += np.bincount(liked.row, minlength=len(tested))
         rows = tested.get_indexer(users[context])
         cluster, distance = tastes.nearest(totals[rows])
         # No distance reaches 4, so a user with very few likes is typical only as a last resort.

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 from recsys.compute.hashing import hash_ids
-from recsys.compute.sparse import tally
 from recsys.log import Events, Log
 from recsys.splits.contents import contents_of
 
@@ -41,7 +40,7 @@ class Tastes:
 
 def learn_tastes(log: Log, events: Events, count: int, seed: int) -> Tastes | None:
     """Up to `count` clusters of at least 10 people each. None if there are not two."""
-    liked = likes_of(events, _sample(log, events), log).sign()
+    liked = likes_of(events, _sample(log, events), log).tocsr().sign()
     count = min(count, liked.shape[0] // FEWEST_MEMBERS)
     if count < 2:
         return None
@@ -61,12 +60,13 @@ def learn_tastes(log: Log, events: Events, count: int, seed: int) -> Tastes | No
     return Tastes(vectors, traits, means.cluster_centers_[kept], liked, cluster)
 
 
-def likes_of(events: Events, users: np.ndarray, log: Log) -> csr_array:
-    """Those users × items: how often they liked each."""
+def likes_of(events: Events, users: np.ndarray, log: Log) -> coo_array:
+    """Those users × items, with an entry for each like."""
     row = np.full(len(log.users), -1, np.int32)
     row[users] = np.arange(len(users))
     theirs = np.flatnonzero((row >= 0).take(events.user) & events.like)
-    return tally(row[events.user[theirs]], events.item[theirs], (len(users), len(log.items)))
+    pairs = row[events.user[theirs]], events.item[theirs]
+    return coo_array((np.ones(len(theirs), np.float32), pairs), (len(users), len(log.items)))
 
 
 def _sample(log: Log, events: Events) -> np.ndarray:

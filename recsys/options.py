@@ -81,15 +81,28 @@ def validated(
     try:
         return kind.model_validate(given, context={"base": base})
     except ValidationError as error:
-        raise InputError("\n".join(f"{origin}: {line}" for line in _problems(error))) from None
+        raise InputError(
+            "\n".join(f"{origin}: {line}" for line in _problems(error, given))
+        ) from None
 
 
-def _problems(error: ValidationError) -> Iterator[str]:
+def _problems(error: ValidationError, given: dict[str, Any]) -> Iterator[str]:
     for problem in error.errors()[:10]:
-        place = ".".join(map(str, problem["loc"]))
+        place = ".".join(_keys(problem["loc"], given))
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
             message = "this is required."
         elif problem["type"] != "value_error":
             message = f"{message}, not {str(problem['input'])[:60]}."
         yield f"{place}: {message}" if place else message
+
+
+def _keys(steps: tuple[str | int, ...], given: Any) -> Iterator[str]:
+    """The path to a problem, without the names that pydantic adds for the branches of a union."""
+    for number, step in enumerate(steps, 1):
+        inside = dict(enumerate(given)) if isinstance(given, list) else given
+        if isinstance(inside, dict) and step in inside:
+            given = inside[step]
+        elif number < len(steps):
+            continue
+        yield str(step)

@@ -63,7 +63,7 @@ def test_anchors_work(load):
         ("metric: ndgc", 'Did you mean "ndcg"?'),
         ("metric: coverage", "cannot decide"),
         ("split: {kind: randon}", 'Did you mean "random"?'),
-        ("split: {window: 7}", '"7" is not a length of time'),
+        ("split: {window: 7}", 'split.window: "7" is not a length of time'),
         ("split: {pivots: [03/04/2021]}", "Write 2021-07-15"),
         ("layouts: {top: 10000000}", "layouts.top: Input should be less than or equal to 1000"),
         ("source: b.csv", 'line 2: the key "source" appears twice'),

@@ -10,6 +10,7 @@ import pandas as pd
 import platformdirs
 
 from recsys.log import Log
+from recsys.options import validated
 from recsys.quality.ingest import Ingested, ingest, ingest_tables
 from recsys.quality.likes import like_index, threshold
 from recsys.quality.rejects import describe
@@ -30,7 +31,7 @@ def log_from_frames(
     """A log from data frames. `options` are those of a study's `source`, such as `timezone`."""
     given = {"events": events, "items": items, "users": users, "links": links, "held_out": held_out}
     tables = {name: [frame] for name, frame in given.items() if frame is not None}
-    source = Source(events="events", **options)
+    source = validated(Source, {"events": "events", **options}, "options")
     ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
     return _log(with_likes(ingested, like_above))
 
@@ -49,7 +50,7 @@ def read_source(
 ) -> Ingested:
     """As `read_log`, with the rejected rows, the row balance and the notes."""
     if not isinstance(source, Source):
-        source = Source(events=str(source), **options)
+        source = validated(Source, {"events": str(source), **options}, "options")
     downloads = downloads or platformdirs.user_cache_path("recsys") / "downloads"
     located = locate(source, downloads, held_out)
     ingested = ingest(located, source, like_above is not None, time.time_ns())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys.compute.grouping import owners
+from recsys.compute.kernel import vector_kernel
 from recsys.models.ranker.facts import Columns
 from recsys.models.ranker.signals import TRENDING, Signal
 from recsys.serving.layouts import Layouts
@@ -27,6 +28,18 @@ class Candidates:
     signals: Columns
 
 
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """What one signal adds to the blend: each user's positive scores times their factor."""
+
+    scores: np.ndarray
+    factor: np.ndarray
+
+    def at(self, row: np.ndarray, item: np.ndarray) -> np.ndarray:
+        row = np.minimum(row, len(self.scores) - 1)
+        return self.scores[row, item].clip(0) * self.factor[row]
+
+
 class Blend(Scorer):
     """The weighted sum of the signals, each as a share of its best score for the user."""
 
@@ -45,34 +58,40 @@ class Blend(Scorer):
         parts = self._parts(users)
         blend = np.zeros((len(users), self._past.catalogue_size), np.float32)
         for part in parts.values():
-            blend += part
+            _add_shares(part.scores, part.factor, blend)
         lists = self._ranker.lists_of(blend, users)
-        common = self._common.lists_of(parts[TRENDING], users).top
+        common = self._common.lists_of(parts[TRENDING].scores, users).top
         items = np.sort(np.c_[lists.top, lists.page.reshape(len(users), -1), common], axis=1)
         row, place = np.nonzero(np.diff(items, prepend=-1))
         item = items[row, place]
         signals = {"blend": np.sqrt(blend[row, item])}
-        for name, part in parts.items():
-            signals[name] = np.sqrt(np.broadcast_to(part, blend.shape)[row, item])
+        signals |= {name: np.sqrt(part.at(row, item)) for name, part in parts.items()}
         return Candidates(blend, row, item, signals)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Those of the signal that adds most to the item."""
         reasons, most = np.full(items.shape, "", object), np.zeros(items.shape, np.float32)
         for name, part in self._parts(users).items():
-            added = np.take_along_axis(part, items, axis=1)
+            added = part.at(np.arange(len(users))[:, None], items)
             theirs = self._scorers[name].reasons(past, users, items)
             reasons, most = np.where(added > most, theirs, reasons), np.maximum(added, most)
         return reasons
 
-    def _parts(self, users: np.ndarray) -> Columns:
+    def _parts(self, users: np.ndarray) -> dict[str, _Part]:
         hidden, parts = self._past.hidden[users], {}
         for name, scorer in self._scorers.items():
             signal, scores = self._signals[name], scorer.scores(users)
             if signal.model.personalised:
                 scores[owners(hidden.indptr), hidden.indices] = 0
-            scores = scores[:, : self._past.catalogue_size]
-            best = scores.max(axis=1, initial=_FAINTEST, keepdims=True)
-            parts[name] = scores.clip(0)
-            parts[name] *= np.float32(signal.weight) / best
+            best = scores[:, : self._past.catalogue_size].max(axis=1, initial=_FAINTEST)
+            parts[name] = _Part(scores, np.float32(signal.weight) / best)
         return parts
+
+
+@vector_kernel
+def _add_shares(scores: np.ndarray, factor: np.ndarray, blend: np.ndarray) -> None:
+    for user in range(len(blend)):
+        row, total = min(user, len(scores) - 1), blend[user]
+        theirs, weight = scores[row], factor[row]
+        for item in range(len(total)):
+            total[item] += max(theirs[item], np.float32(0)) * weight

@@ -10,7 +10,7 @@ from typing import Any
 from prefect.runtime import deployment
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from recsys.redaction import with_secrets
+from recsys.redaction import HIDDEN, with_secrets
 from recsys.store.locks import in_use
 from recsys.store.retention import clean
 from recsys.store.runs import list_runs, new_run_id
@@ -66,9 +66,10 @@ def _exit_soon() -> None:
 
 
 def _as_served(study: Study) -> Study:
-    """The UI's form never holds the secrets of a URL, so take them from the served file."""
+    """The UI's form never holds a secret, so take those from the served file."""
     path = os.environ.get(SERVED_STUDY)
-    if not path or not deployment.id or "://" not in study.model_dump_json():
+    form = study.model_dump_json()
+    if not path or not deployment.id or ("://" not in form and HIDDEN not in form):
         return study
     given = study.model_dump()
     whole = with_secrets(given, load_study(path).model_dump())

@@ -1,27 +1,35 @@
-"""A study as it may be recorded: with no password or token in any of its URLs."""
+"""A study as it may be recorded: with no password or token in its URLs or its options."""
 
 import re
 from typing import Any
 
 from recsys.sources.source import redacted
 
+HIDDEN = "(not recorded)"
+_SECRET = r"(?i)(?:password|passwd|pwd|secret|token|authorization|(?:api|access|secret)[_-]?key)"
 
-def without_secrets(options: Any) -> Any:
+
+def without_secrets(options: Any, name: str = "") -> Any:
     if isinstance(options, dict):
-        return {key: without_secrets(value) for key, value in options.items()}
+        return {key: without_secrets(value, key) for key, value in options.items()}
     if isinstance(options, list):
         return [without_secrets(value) for value in options]
-    is_url = isinstance(options, str) and re.match(r"\s*[\w+.:-]+://", options)
-    return redacted(options) if is_url else options
+    if not isinstance(options, str):
+        return options
+    if options and re.search(f"{_SECRET}$", name):
+        return HIDDEN
+    if re.match(r"\s*[\w+.:-]+://", options):
+        return re.sub(f"{_SECRET}=[^&;]*", HIDDEN, redacted(options))
+    return options
 
 
 def with_secrets(options: Any, original: Any) -> Any:
-    """Put back the secrets of each URL that has not been edited since they were removed."""
+    """Put back the secrets of each value that has not been edited since they were removed."""
     if isinstance(options, dict) and isinstance(original, dict):
         return {key: with_secrets(value, original.get(key)) for key, value in options.items()}
     if isinstance(options, list) and isinstance(original, list):
         return [with_secrets(value, _counterpart(value, original)) for value in options]
-    return original if options == without_secrets(original) else options
+    return original if options in (HIDDEN, without_secrets(original)) and original else options
 
 
 def _counterpart(value: Any, originals: list[Any]) -> Any:

@@ -30,23 +30,28 @@ def show(
 
     from flows import terminal
     from recsys.errors import InputError
-    from recsys.store.export import export_table
+    from recsys.store.export import export_table, refuse_overwriting
     from recsys.store.runs import find_run
     from recsys.store.views import Tables
     from recsys.store.workspace import Workspace
 
     workspace = Workspace.open(out)
-    tables = Tables(workspace, find_run(workspace, run))
+    chosen = find_run(workspace, run)
+    tables = Tables(workspace, chosen)
+    if export:
+        refuse_overwriting(export, workspace, chosen)
     if table is None:
         if export:
             raise InputError("Name the table to export, as in `recsys show lists --export x.csv`.")
         terminal.say("\n".join(tables.names()))
         return
     picks = {"context": context, "model": model, "user_id": user}
-    parts = tables.read(table, **{name: one for name, one in picks.items() if one is not None})
+    wanted = {name: one for name, one in picks.items() if one is not None}
+    parts = tables.read(table, **wanted)
     found = list(parts if export else _first(parts, rows + 1))
-    if not found:
-        raise InputError(f"{table} has no rows of that context and model.")
+    if wanted and not any(map(len, found)):
+        asked = " and ".join(f'{name} "{one}"' for name, one in wanted.items())
+        raise InputError(f"{table} has no rows with {asked}.")
     frame = pd.concat(found, ignore_index=True)
     if export:
         export_table(frame, export)

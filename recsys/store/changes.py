@@ -36,6 +36,8 @@ def metric_changes(old: Run, new: Run) -> pd.DataFrame:
 
 
 def _data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    if old.get("origin") != new.get("origin"):
+        yield "the log comes from another place"
     before, after = old["inputs"], new["inputs"]
     for path in sorted(before | after):
         if path not in before and after[path] not in before.values():

@@ -29,13 +29,13 @@ COLUMNS = [
 def protocol(manifest: dict[str, Any]) -> str:
     """A digest of what must be equal for two runs' metrics to be comparable.
 
-    Only `manifest["study"]` is read: the resolved study, as JSON.
+    Only `study`, the resolved study as JSON, and the log's `origin` are read.
     """
     sections = {name: manifest["study"].get(name) for name in _PROTOCOL}
     for name, ignored in _INCIDENTAL.items():
         options = sections[name] or {}
         sections[name] = {key: options[key] for key in sorted(options) if key not in ignored}
-    return digest(sections)
+    return digest(sections, manifest.get("origin"))
 
 
 def models_of(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -59,8 +59,8 @@ def earlier_metrics(
 ) -> pd.DataFrame:
     """The metrics of the latest comparable runs, oldest first, with the `run` of each row.
 
-    `manifest` needs `id` and `study`. A model's rows are kept only where its options were the
-    same. `only` picks rows as they are read, such as `segment="all", metric=["ndcg", "recall"]`.
+    `manifest` needs `id`, `origin` and `study`. A model's rows are kept only where its options were
+    the same. `only` picks rows as they are read, as in `segment="all", metric=["ndcg", "recall"]`.
     """
     models, frames = models_of(manifest), list[pd.DataFrame]()
     picked = [(name, "in", [one] if isinstance(one, str) else one) for name, one in only.items()]

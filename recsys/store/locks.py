@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from recsys.store.runs import ID
 from recsys.store.workspace import Workspace
 
 
@@ -41,7 +42,8 @@ def in_use(workspace: Workspace, run_id: str) -> Iterator[None]:
 def if_unused(workspace: Workspace) -> Iterator[bool]:
     """Yield whether no run is in progress. None can start during the block."""
     with FileLock(workspace.locks / "clean.lock"):
-        for path in workspace.locks.glob("run-*.lock"):
-            if not is_held(path):
-                path.unlink(missing_ok=True)
-        yield not any(workspace.locks.glob("run-*.lock"))
+        runs = {path for path in workspace.locks.glob("run-*.lock") if ID.fullmatch(path.stem[4:])}
+        dead = {path for path in runs if not is_held(path)}
+        for path in dead:
+            path.unlink(missing_ok=True)
+        yield runs == dead

@@ -99,7 +99,8 @@ def publish(
 
 def list_runs(workspace: Workspace) -> list[Run]:
     """Oldest first."""
-    return [Run(path.parent) for path in sorted(workspace.runs.glob(f"[0-9]*/{MANIFEST}"))]
+    folders = sorted(path.parent for path in workspace.runs.glob(f"*/{MANIFEST}"))
+    return [Run(folder) for folder in folders if ID.fullmatch(folder.name)]
 
 
 def find_run(workspace: Workspace, name: str = "latest") -> Run:

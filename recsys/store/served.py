@@ -8,15 +8,14 @@ from pathlib import Path
 from recsys.errors import InputError
 from recsys.store.files import write_text
 from recsys.store.locks import if_free, is_held
-from recsys.store.workspace import Workspace
+from recsys.store.workspace import Workspace, claim
 
 _LOCK, _ADDRESS = "serve.lock", "address"
 
 
 @contextmanager
 def serving(workspace: Workspace, address: str) -> Iterator[None]:
-    workspace.server.mkdir(mode=0o700, exist_ok=True)
-    workspace.server.chmod(0o700)
+    claim(workspace.server).chmod(0o700)
     with if_free(workspace.server / _LOCK, seconds=1) as free:
         if not free:
             raise InputError(f"{workspace.root} is already served at {served_at(workspace)}.")

@@ -11,6 +11,7 @@ from recsys.store.files import write_text
 DEFAULT = "data/workspace"
 FORMAT_VERSION = 1
 MARKER = ".recsys.json"
+_CLAIMED = ".recsys"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,19 @@ class Workspace:
     def server(self) -> Path:
         """The password, address and database of `recsys serve`."""
         return self.root / "server"
+
+
+def claim(folder: Path) -> Path:
+    """Make a folder whose files have common names, unless it is already someone else's."""
+    folder.mkdir(exist_ok=True)
+    names = {path.name for path in folder.iterdir()}
+    if names and _CLAIMED not in names:
+        raise InputError(
+            f"{folder} holds files that recsys did not write, and it needs a folder of that name. "
+            "Choose another workspace with --out."
+        )
+    (folder / _CLAIMED).touch()
+    return folder
 
 
 def refuse_newer(version: int, place: Path) -> None:

@@ -1,5 +1,6 @@
 """Gates: what must hold for a run to pass."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -65,8 +66,16 @@ class Gates(Options):
     """The share of ordinary dates at which `no_drop` may fail."""
     max_age: Length | None = None
     """Fail if the log's last event is older than this, such as 36h or 2d."""
-    notify: str | None = Field(None, pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")
+    notify: str | None = None
     """The Prefect notification block to tell of a failure, such as `slack-webhook/team`."""
+
+    @field_validator("notify")
+    @classmethod
+    def _block_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch("[a-z0-9-]+/[a-z0-9-]+", name):
+            # What was given may be a webhook's secret address, so it is not repeated.
+            raise ValueError("name a saved Prefect block as type/name, such as slack-webhook/team.")
+        return name
 
     @property
     def in_use(self) -> bool:

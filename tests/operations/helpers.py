@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -117,6 +118,13 @@ def alive(member):
     with suppress(psutil.NoSuchProcess):
         return member.is_running() and member.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def warmed(run, out, *names):
+    """Start from a run's stages, where they are slow to compute and beside the point."""
+    for name in names:
+        shutil.copytree(run.folder.parents[1] / "stages" / name, out / "stages" / name)
+    return out
 
 
 def runs_in(out):

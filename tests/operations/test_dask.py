@@ -17,6 +17,7 @@ from tests.operations.helpers import (
     runs_in,
     started,
     until,
+    warmed,
     write_study,
 )
 
@@ -80,6 +81,7 @@ def test_the_metrics_are_those_of_a_local_run_though_a_worker_is_killed(
 
 
 def test_a_local_cluster_gives_the_same_metrics(command, tiny_study, clean_run, tmp_path):
+    warmed(clean_run, tmp_path, "validate", "archetypes", "long_tail")
     done = command("evaluate", tiny_study, "--out", tmp_path, "--dask", "local")
     assert (done.returncode, done.stderr) == (0, "")
     assert "Dask workers: " in done.stdout

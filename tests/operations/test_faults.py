@@ -22,9 +22,17 @@ from tests.operations.helpers import (
     runs_in,
     started,
     until,
+    warmed,
     watching_the_network,
     write_study,
 )
+
+
+@pytest.fixture
+def no_pause_between_tries(monkeypatch):
+    from tasks.ingest import ingest
+
+    monkeypatch.setattr(ingest, "retry_delay_seconds", 0)
 
 
 @pytest.fixture
@@ -36,18 +44,12 @@ def finished_stages(out):
     return {record.parent for record in out.glob("stages/*/*/stage.json")}
 
 
-def validated(clean_run, out):
-    """Start from a validated log: Great Expectations takes seconds to import."""
-    shutil.copytree(clean_run.folder.parents[1] / "stages/validate", out / "stages/validate")
-    return out
-
-
 def test_after_kills_a_run_reuses_what_was_finished(
     start, tiny_study, clean_run, evaluate_file, tmp_path
 ):
-    chance, out = random.Random(6), validated(clean_run, tmp_path / "out")
-    for _ in range(4):
-        goal = len(finished_stages(out)) + chance.randint(1, 3)
+    chance, out = random.Random(6), warmed(clean_run, tmp_path / "out", "validate")
+    stages = len(clean_run.manifest()["stages"])
+    for goal in [*sorted(chance.sample(range(2, stages), 2)), stages]:
         with start(tiny_study, "--out", out) as run:
             until(lambda: len(finished_stages(out)) >= goal or run.poll() is not None)  # noqa: B023
             time.sleep(chance.uniform(0, 0.02))
@@ -56,7 +58,7 @@ def test_after_kills_a_run_reuses_what_was_finished(
             assert_same_metrics(shown, clean_run)
             assert shown.report.exists()
     finished = finished_stages(out)
-    assert len(finished) > 4 and all(map(find, finished))
+    assert len(finished) == stages and all(map(find, finished))
 
     rerun = evaluate_file(tiny_study, out)
     assert_same_metrics(rerun, clean_run)
@@ -66,7 +68,7 @@ def test_after_kills_a_run_reuses_what_was_finished(
 
 
 def test_two_runs_at_once_share_their_stages(start, tiny_study, clean_run, tmp_path):
-    out = validated(clean_run, tmp_path / "out")
+    out = warmed(clean_run, tmp_path / "out", "validate")
     arguments = tiny_study, "--out", out, "--set", "retention={runs: 2, hours: 0}"
     with start(*arguments) as one, start(*arguments) as other:
         outputs = [run.communicate(timeout=300)[0] for run in (one, other)]
@@ -82,7 +84,7 @@ def test_two_runs_at_once_share_their_stages(start, tiny_study, clean_run, tmp_p
 def test_a_full_disk_is_named_and_loses_nothing(
     served_command, tiny_study, clean_run, evaluate_file, tmp_path
 ):
-    out = validated(clean_run, tmp_path / "out")
+    out = warmed(clean_run, tmp_path / "out", "validate")
     small = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (12_000, 12_000))
     done = served_command("evaluate", tiny_study, "--out", out, preexec_fn=small)
     assert done.returncode == 1 and "Traceback" not in done.stderr
@@ -92,7 +94,7 @@ def test_a_full_disk_is_named_and_loses_nothing(
 
 
 def test_a_log_that_changes_while_it_is_read_is_read_again(
-    clean_run, evaluate_file, tmp_path, monkeypatch
+    clean_run, evaluate_file, tmp_path, monkeypatch, no_pause_between_tries
 ):
     from recsys.quality import ingest
 
@@ -112,7 +114,7 @@ def test_a_log_that_changes_while_it_is_read_is_read_again(
 
 
 def test_a_source_that_fails_twice_is_read_and_its_secrets_are_recorded_nowhere(
-    tiny_study, clean_run, evaluate_file, tmp_path, caplog
+    tiny_study, clean_run, evaluate_file, tmp_path, caplog, no_pause_between_tries
 ):
     from prefect.client.orchestration import get_client
     from prefect.client.schemas.filters import ArtifactFilter, LogFilter
@@ -160,7 +162,7 @@ def test_with_no_server_nothing_is_sent_or_left_and_ctrl_c_ends_a_fit(tmp_path):
         for name in [name for name in os.environ if name.startswith(("PREFECT", "GX", "DO_NOT"))]:
             patch.delenv(name)
         with started("recsys", "evaluate", study, "--out", tmp_path / "out", env=own) as run:
-            until(lambda: fitting(tmp_path / "held") or run.poll())
+            until(lambda: fitting(tmp_path / "held") or run.poll() is not None)
             members = family(run)
             os.killpg(run.pid, signal.SIGINT)
             output = run.communicate(timeout=120)[0]

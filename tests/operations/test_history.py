@@ -78,6 +78,16 @@ def test_lists_can_be_picked_by_context_model_and_user(out, tmp_path):
     assert lists.title.iloc[0] in recsys(out, "show", "lists", *picks, "--rows", 1)
     with pytest.raises(InputError, match="no rows"):
         recsys(out, "show", "lists", "--model", "als")
+    with pytest.raises(InputError, match='no rows with user_id "7"'):
+        recsys(out, "show", "lists", "--user", "7")
+
+
+def test_an_export_never_replaces_an_input_or_a_result(out):
+    for file in (out.parent / "log.csv", runs_in(out)[0].file("metrics")):
+        before = file.read_bytes()
+        with pytest.raises(InputError, match="Export to another name"):
+            recsys(out, "show", "events", "--export", file)
+        assert file.read_bytes() == before
 
 
 def test_every_table_can_be_shown(out):
@@ -99,17 +109,12 @@ def test_cleaning_keeps_the_latest_run_whole_and_every_runs_metrics(out, tmp_pat
         recsys(copy, "show", "events", "--run", "previous")
 
 
-def test_retention_is_applied_after_each_run(out, evaluate_file, tmp_path):
-    copy = shutil.copytree(out, tmp_path / "copy")
-    run = evaluate_file(write_study(out.parent, retention={"runs": 1}), copy)
-    needed = {Path(stage["path"]).parent for stage in run.manifest()["stages"] if stage["path"]}
-    assert set(copy.glob("stages/*/*")) == needed and len(runs_in(copy)) == 3
-
-
-def test_a_failed_gate_is_listed(out, evaluate_file, tmp_path):
+def test_a_failed_gate_is_listed_and_retention_is_still_applied(out, evaluate_file, tmp_path):
     copy = shutil.copytree(out, tmp_path / "copy")
     with pytest.raises(GateError):
-        evaluate_file(write_study(out.parent, gates={"max_age": "1d"}), copy)
+        evaluate_file(write_study(out.parent, gates={"max_age": "1d"}, retention={"runs": 1}), copy)
+    needed = {Path(stage["path"]).parent for stage in runs_in(copy)[-1].manifest()["stages"]}
+    assert set(copy.glob("stages/*/*")) == needed
     assert ["gate failed" in row for row in recsys(copy, "runs").splitlines()[1:]] == [0, 0, 1]
 
 

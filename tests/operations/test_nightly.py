@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from recsys.errors import InputError, RecsysError
-from recsys.redaction import with_secrets, without_secrets
+from recsys.redaction import HIDDEN, with_secrets, without_secrets
 from recsys.store.locks import if_free
 from recsys.study_file import load_study
 from tests.operations.helpers import runs_in, write_study
@@ -64,6 +64,20 @@ def test_a_secret_goes_back_only_into_the_url_that_it_came_from():
     assert form == {"a": "https://h/x", "b": "https://h/x", "q": original["q"]}
     edited = {"b": "https://other/x"}
     assert with_secrets(form | edited, original) == original | edited
+
+
+def test_a_models_secret_options_are_not_recorded():
+    params = {"api_key": "a", "tokenizer": "b", "max_token": 3, "db": "pg://h/x?password=c&ssl=1"}
+    form = without_secrets(params)
+    assert form == params | {"api_key": HIDDEN, "db": f"pg://h/x?{HIDDEN}&ssl=1"}
+    assert with_secrets(form, params) == params
+
+
+def test_a_wrong_study_fails_the_night_with_a_message_and_no_secret(nightly, tmp_path, caplog):
+    study = write_study(tmp_path, gates={"notify": "https://hooks.example/hunter2"})
+    state = nightly(str(study), str(tmp_path / "out"), return_state=True)
+    assert state.is_failed() and "gates.notify: name a saved Prefect block" in caplog.text
+    assert "Traceback" not in caplog.text and "hunter2" not in caplog.text + state.message
 
 
 def test_waiting_for_the_cores_is_not_counted(monkeypatch):

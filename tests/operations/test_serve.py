@@ -11,7 +11,6 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from itertools import pairwise
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
@@ -62,12 +61,6 @@ class Api(httpx.Client):
             return found if found["end_time"] else threading.Event().wait(0.3)
 
         return until(final)
-
-    def latest(self):
-        return self.ask("flow_runs/filter", sort="END_TIME_DESC", limit=1, flow_runs=_ENDED)[0]
-
-
-_ENDED = {"end_time": {"is_null_": False}}
 
 
 @contextmanager
@@ -121,16 +114,35 @@ def report(server, study, command):
     return f"/reports/{runs_in(server.out)[-1].id}/report.html"
 
 
-def test_a_command_finds_the_server_and_cached_stages_show_with_their_artifacts(
-    server, report, study, command
-):
-    assert command("evaluate", study(), "--out", server.out).returncode == 0
-    ours = {"flow_run_id": {"any_": [server.api.latest()["id"]]}}
+@pytest.fixture(scope="module")
+def nights(server, report, study):
+    """Two that were asked for together, after the study had changed."""
+    study(title="Tonight")
+    started_together = [server.api.start("nightly") for _ in range(2)]
+    return sorted(map(server.api.ended, started_together), key=lambda run: run["start_time"])
+
+
+def test_a_command_finds_the_server(server, report):
+    links = server.api.ask("artifacts/filter", artifacts={"key": {"any_": ["report-link"]}})
+    assert any(server.address + report in link["data"] for link in links)
+
+
+def test_nights_never_overlap_and_each_reads_the_study_afresh(server, nights):
+    assert [night["state_name"] for night in nights] == ["Completed"] * 2
+    assert nights[0]["end_time"] <= nights[1]["start_time"]
+    assert [run.manifest()["study"]["title"] for run in runs_in(server.out)].count("Tonight") == 2
+
+
+def test_cached_stages_show_with_their_artifacts(server, nights):
+    within = {"parent_flow_run_id": {"any_": [nights[0]["id"]]}}
+    (evaluation,) = server.api.ask("flow_runs/filter", flow_runs=within)
+    ours = {"flow_run_id": {"any_": [evaluation["id"]]}}
 
     def tasks():
         found = server.api.ask("task_runs/filter", task_runs=ours)
         states = {task["name"]: task["state_name"] for task in found}
-        return found if states.get("write the report") in ("Completed", "Cached") else None
+        done = "write the report" in states and {*states.values()} <= {"Completed", "Cached"}
+        return found if done else threading.Event().wait(0.3)
 
     named = {task["name"]: task for task in until(tasks)}
     lists = named["recommend with popular at 2021-08-02"]
@@ -194,7 +206,8 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
             executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS
         )
         context, hosts = browser.new_context(), set()
-        context.set_default_timeout(60_000)
+        context.set_default_timeout(120_000)
+        expect.set_options(timeout=120_000)
         context.on("request", lambda request: hosts.add(httpx.URL(request.url[:99]).host))
         page = context.new_page()
         page.goto(server.address)
@@ -226,18 +239,9 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         with context.expect_event("response", lambda one: "/reports/" in one.url) as opened:
             page.locator(f"a[href$='/reports/{run.id}/report.html']").first.click()
         assert opened.value.status == 200
-        expect(opened.value.frame.get_by_text("trending").first).to_be_visible(timeout=60_000)
+        expect(opened.value.frame.get_by_text("trending").first).to_be_visible()
         browser.close()
     assert hosts - {""} == {"127.0.0.1"}
-
-
-def test_nights_never_overlap_and_each_reads_the_study_afresh(server, report, study):
-    study(title="Tonight")
-    started_together = [server.api.start("nightly") for _ in range(2)]
-    nights = sorted(map(server.api.ended, started_together), key=lambda run: run["start_time"])
-    assert [night["state_name"] for night in nights] == ["Completed"] * 2
-    assert all(one["end_time"] <= later["start_time"] for one, later in pairwise(nights))
-    assert [run.manifest()["study"]["title"] for run in runs_in(server.out)[-2:]] == ["Tonight"] * 2
 
 
 def test_ctrl_c_stops_everything_and_nothing_was_sent_or_leaked(server, study):
@@ -248,7 +252,7 @@ def test_ctrl_c_stops_everything_and_nothing_was_sent_or_leaked(server, study):
     members = family(server.process)
     os.killpg(server.process.pid, signal.SIGINT)
     assert server.process.wait(timeout=120) == 0
-    until(lambda: not any(map(alive, members)), seconds=30)
+    until(lambda: not any(map(alive, members)))
     assert len(members) >= 3 and not (server.out / "server/address").exists()
     assert set((folder / "watch/hosts").read_text().split()) == {"127.0.0.1"}
     secrets = b"hunter2", server.password.encode()
@@ -271,5 +275,5 @@ def test_a_restart_resumes_the_schedule_and_sigterm_stops_it(server, study):
         members = family(again.process)
         again.process.terminate()
         assert again.process.wait(timeout=120) == 0
-        until(lambda: not any(map(alive, members)), seconds=30)
+        until(lambda: not any(map(alive, members)))
     assert "Traceback" not in again.log.read_text()

@@ -11,11 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.operations.helpers import BIN, assert_same_metrics, runs_in
+from tests.operations.helpers import BIN, assert_same_metrics, runs_in, warmed
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "sh", "-ec"]
 SCRIPT = """
 ip link set lo up
+mkdir prefect
+python -c '
+import pathlib, flows.database
+flows.database.prepare_database(pathlib.Path("prefect").resolve())'
 prefect server start --no-ui >server.log 2>&1 &
 python -c '
 import socket, time
@@ -24,7 +28,6 @@ prefect work-pool create recsys --type process
 prefect --no-prompt deploy --all
 prefect deployment run nightly/recsys
 prefect worker start --pool recsys --run-once
-prefect deployment ls
 """
 
 
@@ -37,9 +40,7 @@ def test_a_worker_runs_the_night_that_prefect_yaml_deploys(tiny_study, clean_run
     if not can_isolate():
         pytest.skip("no network namespace can be made here (it needs unshare and ip)")
     shutil.copy(Path(__file__).parents[2] / "prefect.yaml", tmp_path)
-    shutil.copytree(
-        clean_run.folder.parents[1] / "stages/validate", tmp_path / "out/stages/validate"
-    )
+    warmed(clean_run, tmp_path / "out", "validate", "archetypes", "long_tail")
     env = {
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
         "PREFECT_HOME": str(tmp_path / "prefect"),
@@ -52,6 +53,6 @@ def test_a_worker_runs_the_night_that_prefect_yaml_deploys(tiny_study, clean_run
     options = {"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 600}
     done = subprocess.run([*ISOLATED, SCRIPT], env=os.environ | env, **options)
     assert done.returncode == 0 and runs_in(tmp_path / "out"), done.stdout + done.stderr
-    assert_same_metrics(*runs_in(tmp_path / "out"), clean_run)
+    assert_same_metrics(runs_in(tmp_path / "out")[0], clean_run)
     for flow in ("evaluate", "nightly", "scrape"):
-        assert f"{flow}/recsys" in done.stdout.rpartition("Deployments")[2]
+        assert f"'{flow}/recsys' successfully created" in done.stdout

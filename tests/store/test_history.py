@@ -1,8 +1,14 @@
 import pandas as pd
 
+from recsys.sources.origin import origin
+from recsys.sources.source import Source
 from recsys.store.history import earlier_metrics, protocol
 from recsys.store.runs import publish
 from recsys.store.workspace import Workspace
+
+
+def run_id(number):
+    return f"2021070{number}T030000.000000Z-abcd"
 
 
 def manifest(number, neighbours=10, **changes):
@@ -13,7 +19,7 @@ def manifest(number, neighbours=10, **changes):
         "models": [{"name": "popular"}, {"name": "item_knn", "neighbours": neighbours}],
         "title": f"Night {number}",
     }
-    return {"id": f"2021070{number}", "study": study | changes, "stages": []}
+    return {"id": run_id(number), "study": study | changes, "stages": []}
 
 
 def night(workspace, number, **changes):
@@ -40,9 +46,29 @@ def test_only_earlier_comparable_runs_and_unchanged_models_are_read(tmp_path):
     night(workspace, 6)
     found = earlier_metrics(workspace, manifest(5), metric="a")
     assert found[["run", "model", "value"]].to_numpy().tolist() == [
-        ["20210701", "popular", 0.1],
-        ["20210704", "popular", 0.4],
-        ["20210704", "item_knn", 0.4],
+        [run_id(1), "popular", 0.1],
+        [run_id(4), "popular", 0.4],
+        [run_id(4), "item_knn", 0.4],
     ]
-    assert set(earlier_metrics(workspace, manifest(5), runs=1).run) == {"20210704"}
+    assert set(earlier_metrics(workspace, manifest(5), runs=1).run) == {run_id(4)}
     assert earlier_metrics(workspace, manifest(1)).empty
+
+
+def protocol_of(**source):
+    return protocol(manifest(1) | {"origin": origin(Source(**source))})
+
+
+def test_a_urls_query_tells_logs_apart_and_its_signature_does_not():
+    shop = protocol_of(events="https://h/export?shop=1")
+    assert shop != protocol_of(events="https://h/export?shop=2")
+    for signature in ("token=a", "X-Amz-Date=2&X-Amz-Signature=b", "sv=1&se=2&sig=c", "api_key=d"):
+        assert shop == protocol_of(events=f"https://ada:new@h/export?{signature}&shop=1")
+
+
+def test_a_querys_database_tells_logs_apart_and_its_password_does_not(monkeypatch):
+    def at(url):
+        monkeypatch.setenv("RECSYS_DATABASE_URL", url)
+        return protocol_of(query="select * from events")
+
+    assert at("postgresql://u:a@h/live") == at("postgresql://u:b@h/live")
+    assert at("postgresql://u:a@h/live") != at("postgresql://u:a@h/staging")

@@ -1,5 +1,6 @@
 """What every section of a study has in common."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -81,9 +82,13 @@ def validated(
     try:
         return kind.model_validate(given, context={"base": base})
     except ValidationError as error:
-        raise InputError(
-            "\n".join(f"{origin}: {line}" for line in _problems(error, given))
-        ) from None
+        lines = (f"{origin}: {_without_logins(line)}" for line in _problems(error, given))
+        raise InputError("\n".join(lines)) from None
+
+
+def _without_logins(text: str) -> str:
+    """A misplaced URL is repeated in a message, which a night's log keeps."""
+    return re.sub(r"(://)(?:[^/\s]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
 
 
 def _problems(error: ValidationError, given: dict[str, Any]) -> Iterator[str]:
@@ -93,7 +98,7 @@ def _problems(error: ValidationError, given: dict[str, Any]) -> Iterator[str]:
         if problem["type"] == "missing":
             message = "this is required."
         elif problem["type"] != "value_error":
-            message = f"{message}, not {str(problem['input'])[:60]}."
+            message = f"{message}, not {_without_logins(str(problem['input']))[:60]}."
         yield f"{place}: {message}" if place else message
 
 

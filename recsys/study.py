@@ -26,6 +26,7 @@ from recsys.quality.expectations import Expectation
 from recsys.redaction import without_secrets
 from recsys.schedule import Schedule
 from recsys.serving.layouts import TOP, Layouts
+from recsys.sources.origin import origin
 from recsys.sources.senscritique import Scrape
 from recsys.sources.source import Source
 from recsys.splits.registry import SPLITS
@@ -153,6 +154,10 @@ class Study(Options):
         """The metrics that the study needs beyond the usual ones, such as `ndcg@10`."""
         names = dict.fromkeys([*at_cutoffs(self.cutoffs), self.metric, *self.gates.metrics])
         return [name for name in names if name not in METRICS]
+
+    def heading(self, run_id: str) -> dict[str, Any]:
+        """How a run's manifest starts: all that decides which runs it can be compared with."""
+        return {"id": run_id, "origin": origin(self.source), "study": self.model_dump(mode="json")}
 
     def question(self, measured: list[str], dated: bool) -> Question:
         """What the verdict must answer about the models that have results."""

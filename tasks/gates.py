@@ -50,7 +50,7 @@ def enforce_gates(job: Job, results: Results, run: Run) -> None:
 
 def _night(job: Job, results: Results) -> Night:
     study, (compared,), log = job.study, results.named("compare"), results.log.ingested.facts
-    manifest = {"id": job.run_id, "study": study.model_dump(mode="json")}
+    manifest = study.heading(job.run_id)
     history = earlier_metrics(
         job.workspace, manifest, _HISTORY_RUNS, segment=EVERYONE, metric=study.metric
     )

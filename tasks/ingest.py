@@ -15,6 +15,7 @@ from recsys.quality import ingest as ingestion
 from recsys.quality.anomalies import staleness
 from recsys.quality.likes import SCALES
 from recsys.sources.locate import Located, locate
+from recsys.sources.origin import origin
 from recsys.sources.source import Source
 from recsys.store.files import file_digest
 from recsys.store.memory import Memory
@@ -33,7 +34,7 @@ def ingest(job: Job) -> State[Stage]:
     located = locate(source, job.workspace.downloads, held_out)
     state, notes = _read(job, located, source), list(located.notes)
     if source.scale is None and (tonight := _stage(state).facts["scale"]):
-        memory = Memory(job.workspace, "scale", source.events, source.query, source.columns.rating)
+        memory = Memory(job.workspace, "scale", origin(source), source.columns.rating)
         if (earlier := memory.recall().get("scale", tonight)) != tonight:
             # A log that no longer fits the earlier scale at all has been replaced.
             with suppress(InputError):

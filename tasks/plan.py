@@ -5,6 +5,7 @@ from prefect.states import State
 
 from recsys.errors import InputError
 from recsys.log import HOUR
+from recsys.sources.origin import origin
 from recsys.splits.fingerprint import fingerprints, landmarks
 from recsys.splits.split import Choice, Plan, Split
 from recsys.store.keys import digest
@@ -15,7 +16,7 @@ from tasks.loading import ContextRef, LogRef
 from tasks.results import Results
 from tasks.stage import Job, run_stage, stage_task
 
-_WHICH_EVENTS = {"events", "query", "database_env", "sheets", "columns", "where", "event_types"}
+_WHICH_EVENTS = {"sheets", "columns", "where", "event_types"}
 
 
 @stage_task("choose the contexts")
@@ -70,7 +71,7 @@ def choose_contexts(job: Job, results: Results) -> Plan:
 
 def _recognise(job: Job, marks: list[int]) -> str:
     """A name that stays as a source's log grows, and changes if another log takes its place."""
-    source = job.study.source.public().model_dump(include=_WHICH_EVENTS)
+    source = origin(job.study.source), job.study.source.model_dump(include=_WHICH_EVENTS)
     memory = Memory(job.workspace, "log", source)
     earlier = memory.recall()
     known = not set(marks).isdisjoint(earlier.get("landmarks", ()))

@@ -93,9 +93,8 @@ def _announce(run: runs.Run, board: pd.DataFrame, sentences: list[str]) -> None:
 def _manifest(job: Job, results: Results) -> dict[str, Any]:
     (compared,), log = results.named("compare"), results.log.ingested.facts
     return {
-        "id": job.run_id,
+        **job.study.heading(job.run_id),
         "seconds": round((time.time_ns() - job.now) / 1e9, 3),
-        "study": job.study.model_dump(mode="json"),
         "headline": compared.facts["headline"],
         "sentences": compared.facts["sentences"],
         "failed_gates": [why for one in results.named("gates") for why in one.facts["failed"]],

@@ -25,9 +25,9 @@ def demo_study(out: Path) -> Path:
     """Simulate the community into the workspace, and return its study file."""
     from recsys.sources.simulator import simulate
     from recsys.store.files import write_text
-    from recsys.store.workspace import Workspace
+    from recsys.store.workspace import Workspace, claim
 
-    folder = Workspace.create(out).root / "demo"
+    folder = claim(Workspace.create(out).root / "demo")
     simulate(folder)
     write_text(folder / "study.yaml", STUDY)
     return folder / "study.yaml"

@@ -19,9 +19,8 @@ def earlier_nights(
     workspace: Workspace, run_id: str, study: Study, tonight: Collection[str]
 ) -> pd.DataFrame:
     """Each value is that of the latest run that has it, so a mere rerun changes nothing here."""
-    manifest = {"id": run_id, "study": study.model_dump(mode="json")}
     only = {"segment": [EVERYONE], "layout": [TOP], "metric": followed(study.metric)}
-    rows = earlier_metrics(workspace, manifest, MOST_RUNS, **only)
+    rows = earlier_metrics(workspace, study.heading(run_id), MOST_RUNS, **only)
     contexts = sorted(set(rows.context) - {POOLED, *tonight})[-MOST_CONTEXTS:]
     key = ["context", "model", "metric"]
     rows = rows[rows.context.isin(contexts)].drop_duplicates(key, keep="last")

@@ -1,12 +1,12 @@
 """The study to recommend with, completed from the latest run of its log."""
 
 from recsys.errors import InputError
+from recsys.sources.origin import origin
 from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 from recsys.study_file import build_study
 
-_LOG = {"events", "query", "database_env"}
 _TABLES = {"events", "items", "users", "links"}
 
 
@@ -15,10 +15,9 @@ def recall(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None
     for run in reversed(list_runs(workspace)):
         if (manifest := run.readable_manifest()) is None:
             continue
-        theirs = manifest["study"]
         if study is None:
             return _study_of(run, set()), run
-        if all(theirs["source"][key] == getattr(study.source.public(), key) for key in _LOG):
+        if manifest.get("origin") == origin(study.source):
             return _completed(study, run), run
     if study is None:
         raise InputError(

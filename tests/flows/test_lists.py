@@ -105,9 +105,7 @@ def test_production_is_judged_and_judged_again_when_its_log_changes(folder, run_
         models = [{"name": "most_liked", "period": "all"}, "random"]
         run = run_study(**study_of(folder), models=models, production="served.parquet")
         paths = {stage["name"]: stage["path"] for stage in run.manifest()["stages"]}
-        online, imitation = (
-            pd.read_parquet(paths[n]) for n in ("online", "imitation")
-        )
+        online, imitation = (pd.read_parquet(paths[n]) for n in ("online", "imitation"))
         return run.frame("metrics"), online, imitation.set_index(["model", "measure"]).value
 
     offline, online, imitation = tables(25)

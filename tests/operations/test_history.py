@@ -13,7 +13,10 @@ import pytest
 from typer.testing import CliRunner
 
 from flows.cli import app
+from flows.commands.demo import demo_study
 from recsys.errors import GateError, InputError
+from recsys.sources.origin import origin
+from recsys.sources.source import Source
 from tests.logs import random_log
 from tests.operations.helpers import runs_in, write_study
 
@@ -116,6 +119,19 @@ def test_a_failed_gate_is_listed_and_retention_is_still_applied(out, evaluate_fi
     needed = {Path(stage["path"]).parent for stage in runs_in(copy)[-1].manifest()["stages"]}
     assert set(copy.glob("stages/*/*")) == needed
     assert ["gate failed" in row for row in recsys(copy, "runs").splitlines()[1:]] == [0, 0, 1]
+
+
+def test_a_run_records_the_origin_of_its_log(out):
+    (recorded,) = {run.manifest()["origin"] for run in runs_in(out)}
+    assert recorded == origin(Source(events=str(out.parent / "log.csv")))
+
+
+def test_the_demo_never_overwrites_a_folder_of_the_users(tmp_path):
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo/study.yaml").write_text("mine")
+    with pytest.raises(InputError, match="did not write"):
+        demo_study(tmp_path)
+    assert [file.read_text() for file in (tmp_path / "demo").iterdir()] == ["mine"]
 
 
 def test_a_run_of_a_newer_format_stops_an_evaluation(out, evaluate_file, tmp_path):

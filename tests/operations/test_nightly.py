@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from recsys.errors import InputError, RecsysError
+from recsys.errors import InputError, ModelError, RecsysError
+from recsys.models.own.model import Python
 from recsys.redaction import HIDDEN, with_secrets, without_secrets
 from recsys.store.locks import if_free
 from recsys.study_file import load_study
@@ -73,8 +74,18 @@ def test_a_models_secret_options_are_not_recorded():
     assert with_secrets(form, params) == params
 
 
+def test_a_model_is_never_fitted_with_a_secret_that_was_not_recorded():
+    model = Python(path="mine.py:Mine", params=without_secrets({"api_key": "a"}))
+    with pytest.raises(ModelError, match="records no secret"):
+        model.fit(past=None)
+
+
 def test_a_wrong_study_fails_the_night_with_a_message_and_no_secret(nightly, tmp_path, caplog):
-    study = write_study(tmp_path, gates={"notify": "https://hooks.example/hunter2"})
+    study = write_study(
+        tmp_path,
+        source=["https://ada:hunter2@h/log.csv?token=hunter2"],
+        gates={"notify": "https://hooks.example/hunter2"},
+    )
     state = nightly(str(study), str(tmp_path / "out"), return_state=True)
     assert state.is_failed() and "gates.notify: name a saved Prefect block" in caplog.text
     assert "Traceback" not in caplog.text and "hunter2" not in caplog.text + state.message

@@ -13,6 +13,7 @@ from recsys.models.own.answers import Answers
 from recsys.models.own.code import Code, anchored
 from recsys.models.own.data import Data
 from recsys.options import Location, base_folder
+from recsys.redaction import HIDDEN
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
 from recsys.splits.training import Training
@@ -58,6 +59,8 @@ class Python(TrainedElsewhere):
     def fit(self, past: Training) -> Scorer:
         if missing := self._missing():
             raise ModelError(f"it depends on {missing[0]}, which does not exist.")
+        if HIDDEN in repr(self.params):
+            raise ModelError("a run records no secret of its params. Name the study.yaml again.")
         code, recent = Code(self.path), past.within(self.period)
         given = code.load() if self._instance is None else self._instance
         makes = self._instance is None or isinstance(given, type)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from flows.cli import app
 from recsys.errors import InputError, ModelError
-from recsys.store.runs import publish
+from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 from recsys.today.settings import recall
@@ -90,7 +90,7 @@ def test_bad_usage_is_explained(folder, line, message):
 def test_a_url_that_lost_its_query_is_never_fetched_from_a_run(folder):
     study = Study(source="http://127.0.0.1/log.csv?token=1", models=["popular"])
     workspace = Workspace.create("workspace")
-    manifest = {"id": "1", "study": study.model_dump(mode="json")}
+    manifest = study.heading(new_run_id())
     run = publish(workspace, manifest, {"metrics": pd.DataFrame({"value": [1]})}, "")
     with pytest.raises(InputError, match="Name the source"):
         recommend("--user u1")

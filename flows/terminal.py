@@ -15,7 +15,7 @@ from recsys.text import printable
 if TYPE_CHECKING:
     import pandas as pd
 
-LONG_SECONDS = 2.0
+LONG_SECONDS = 10.0
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 

@@ -72,6 +72,16 @@ def by_segment(found: Findings) -> list[Row]:
     return rows if len(rows) <= MOST_ROWS else sorted(rows, key=_losses, reverse=True)
 
 
+def foremost(found: Findings, segments: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The segments to show at once, and those to fold."""
+    named = {EVERYONE, *(gap.segment for gap in found.headline.losses)}
+    first, others = list[Row](), list[Row]()
+    for row in segments:
+        shown = row.label in named or row.label.startswith(("history=", "tenure="))
+        (first if shown else others).append(row)
+    return first, others
+
+
 def by_archetype(found: Findings) -> dict[str, list[Row]]:
     """For each metric that the archetypes have."""
     rows = found.table("archetype_metrics").itertuples()

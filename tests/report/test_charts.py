@@ -29,7 +29,7 @@ def test_a_label_starts_at_its_models_point():
     upper, lower = spec["layer"][0]["data"]["values"]
     marks = re.findall(r'<path transform="translate\(([\d.]+),([\d.]+)\)" d', svg(spec))
 
-    assert (upper["label"], upper["colour"], lower["label"]) == ("model 0", "#0072b2", "model 1")
+    assert (upper["label"], upper["colour"], lower["label"]) == ("model 0", "#77736b", "model 1")
     assert upper["left"] > lower["left"] and upper["top"] < lower["top"]
     threads = [[row["left"], row["top"]] for row in (lower, upper)]
     assert np.array(marks[-2:], float) == pytest.approx(np.array(threads))

@@ -86,7 +86,7 @@ def strongest_products(
     columns = np.empty(values.shape, np.int32)
     weights = np.ones(width) if column_weights is None else column_weights
     sizes = np.diff(left.indptr) if jaccard else np.empty(0)
-    operands = parts(left), parts(right), weights.astype(np.float32), sizes.astype(np.float32)
+    operands = parts(left), _compact(right), weights.astype(np.float32), sizes.astype(np.float32)
 
     def work(start: int, stop: int) -> None:
         total = np.zeros(width, np.float32)
@@ -94,6 +94,13 @@ def strongest_products(
 
     in_blocks(work, count, 128)
     return from_lists(columns, width, values)
+
+
+def _compact(matrix: csr_array) -> Parts:
+    """Rows are read many times, so bytes count: values of 1 are left out, and columns narrow."""
+    starts, columns, values = parts(matrix)
+    narrow = columns.astype(np.uint16) if matrix.shape[1] <= 2**16 else columns
+    return starts, narrow, values[:0] if (values == 1).all() else values
 
 
 @vector_kernel
@@ -104,8 +111,12 @@ def _add_row(left: Parts, row: int, right: Parts, total: np.ndarray) -> int:
         middle, weight = left[1][at], left[2][at]
         start, stop = right[0][middle], right[0][middle + 1]
         columns, values = right[1][start:stop], right[2][start:stop]
-        for term in range(len(columns)):
-            total[np.uint32(columns[term])] += weight * values[term]
+        if len(values):
+            for term in range(len(columns)):
+                total[np.uint32(columns[term])] += weight * values[term]
+        else:
+            for term in range(len(columns)):
+                total[np.uint32(columns[term])] += weight
         terms += len(columns)
     return terms
 

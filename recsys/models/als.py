@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.hashing import uniform
 from recsys.compute.kernel import vector_kernel
+from recsys.compute.prefetch import prefetch_rows
 from recsys.compute.sparse import Parts, parts
 from recsys.compute.threads import in_blocks, one_blas_thread
 from recsys.models.model import Collaborative, Search
@@ -14,6 +15,8 @@ from recsys.serving.scorer import Scorer
 from recsys.splits.training import Training
 
 STEPS = 2
+CACHED_LIKES = 2000
+"""A vector with fewer likes finds their rows in the cache after the first pass."""
 
 
 class Als(Collaborative):
@@ -136,6 +139,8 @@ def _apply(
         a, b = fixed[np.uint32(others[like])], fixed[np.uint32(others[min(like + 1, last)])]
         c = fixed[np.uint32(others[min(like + 2, last)])]
         d = fixed[np.uint32(others[min(like + 3, last)])]
+        if target or len(others) > CACHED_LIKES:
+            prefetch_rows(fixed, others[like + 8 : like + 12])
         by_a = by_b = by_c = by_d = -target
         for at in range(len(vector)):
             by_a += a[at] * vector[at]

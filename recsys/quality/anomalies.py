@@ -12,14 +12,23 @@ BUSY_DAY = 20
 """With fewer events a day, chance alone halves and doubles the volume."""
 BULK, BULK_FACTOR = 50, 20
 RECENT_DAYS = 365
+FEW_LIKES = 0.01
 
 
 def anomalies(log: Log) -> list[str]:
-    if not log.timed:
-        return []
     events = log.events
     time = events.time[~events.undated] if events.undated.any() else events.time
-    return [*_odd_days(time, log.timezone), *_bulk(time, log.timezone)] if len(time) else []
+    notes = _few_likes(events.like)
+    if log.timed and len(time):
+        notes += [*_odd_days(time, log.timezone), *_bulk(time, log.timezone)]
+    return notes
+
+
+def _few_likes(like: np.ndarray) -> list[str]:
+    """Great Expectations would take this mean in a Python loop over the rows."""
+    likes = np.count_nonzero(like)
+    note = f"Only {likes:,} of {len(like):,} events are likes. Check like_above."
+    return [note] if 0 < likes < FEW_LIKES * len(like) else []
 
 
 def staleness(last_event: int, now: int, source: Source, zone: str) -> list[str]:

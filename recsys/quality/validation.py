@@ -55,7 +55,7 @@ def _usual(log: Log, scale: Scale | None) -> list[Expectation]:
         ("users", "user_id", "values_to_be_unique", {}),
     ]
     odd: list[tuple[Any, str, str, dict[str, Any]]] = [
-        ("events", "like", "mean_to_be_between", {"min_value": 0.01}),
+        ("events", "like", "max_to_be_between", {"min_value": 1}),
         ("users", "user_id", "unique_value_count_to_be_between", {"min_value": 2}),
     ]
     if scale:

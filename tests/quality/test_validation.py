@@ -107,3 +107,11 @@ def test_a_stale_log():
 
     assert "2021-07-01, 9 days ago" in notes(9)[0]
     assert notes(1) == notes(9, stale_after_days=0) == notes(9, "ml-100k") == []
+
+
+def test_few_likes_or_none_are_a_warning():
+    rows = [(f"u{number}", "a", 1 + number / 200, 3) for number in range(200)]
+    few = log_from_frames(events_of(*rows, ("v", "a", 3)), like_above=5)
+    assert "Only 1 of 201 events are likes. Check like_above." in anomalies(few)
+    results = validate(log_from_frames(events_of(*rows), like_above=5), None)
+    assert list(results.column[results.status == "warning"]) == ["like"]

@@ -50,6 +50,12 @@ def quality_on_likes_alone(log, pivot, scratch):
     return warm.pivot(index="model", columns="metric", values="value")[["hit_ratio", "ndcg"]]
 
 
+def seconds_after_measuring(workspace):
+    """What the verdicts and the report add."""
+    measured = max(path.stat().st_mtime for path in workspace.glob("stages/measure/*/stage.json"))
+    return next(workspace.glob("runs/*/manifest.json")).stat().st_mtime - measured
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path)
@@ -63,6 +69,8 @@ def main():
     ours = timed(*command, folder / "compiled")
     first = timed(*command, folder / "first", env={"NUMBA_CACHE_DIR": str(folder / "kernels")})
     print(f"recsys                   {ours}\nrecsys, nothing compiled {first}", flush=True)
+    after = seconds_after_measuring(folder / "compiled")
+    print(f"verdicts and report add {after / (ours.seconds - after):.1%}", flush=True)
     for peer in ("irspack", "rectools"):
         if python := getattr(given, peer):
             script = Path(__file__).parent / "peers/weekly.py"

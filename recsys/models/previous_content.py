@@ -2,7 +2,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array, hstack, vstack
 
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts
@@ -26,20 +26,28 @@ class PreviousContent(Decaying):
     name: Literal["previous_content"] = "previous_content"
 
     def fit(self, past: Training) -> Scorer:
-        steps = Steps.of(past.within(self.period))
-        sizes, firsts = steps.sizes, np.flatnonzero(steps.followed())
-        liked = steps.liked(self.weights(past, steps.times))
-        bulk = _too_large(sizes[firsts].astype(np.int64) * sizes[firsts + 1])
-        small, large = firsts[~bulk], firsts[bulk]
-        table = steps.leading(small) @ liked[small + 1]
-        scorer = _Transitions(steps.last(), table, steps.leading(large), liked[large + 1])
+        def transitions(steps: Steps, parts: int) -> tuple[csr_array, ...]:
+            sizes, firsts = steps.sizes, np.flatnonzero(steps.followed())
+            liked = steps.liked(self.weights(past, steps.times))
+            bulk = _too_large(
+                sizes[firsts].astype(np.int64) * sizes[firsts + 1], TABLE_PAIRS // parts
+            )
+            small, large = firsts[~bulk], firsts[bulk]
+            table = steps.leading(small) @ liked[small + 1]
+            return steps.last(), table, steps.leading(large), liked[large + 1]
+
+        last, tables, before, after = zip(
+            *Steps.in_parts(past.within(self.period), transitions), strict=True
+        )
+        adding = hstack([eye_array(past.item_count, format="csr")] * len(tables))
+        scorer = _Transitions(vstack(last), adding @ vstack(tables), hstack(before), vstack(after))
         return scorer.noting(NO_ORDER, not past.timed)
 
 
-def _too_large(pairs: np.ndarray) -> np.ndarray:
+def _too_large(pairs: np.ndarray, room: int) -> np.ndarray:
     """The transitions that would fill the table, such as two bulk imports in a row."""
     limit = BULK_PAIRS
-    while limit > 1 and pairs.sum(where=pairs <= limit) > TABLE_PAIRS:
+    while limit > 1 and pairs.sum(where=pairs <= limit) > room:
         limit //= 2
     return pairs > limit
 

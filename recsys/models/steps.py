@@ -1,16 +1,20 @@
 """Each user's events as a sequence. Events at one time are one step: they have no order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.compute.grouping import group
 from recsys.compute.sparse import from_rows
+from recsys.compute.threads import in_blocks
 from recsys.splits.pairs import consumed_rows
 from recsys.splits.training import Training
 
+Result = TypeVar("Result")
+EVENTS_AT_ONCE = 1_000_000
 NO_ORDER = "The log has no times, so nothing follows anything: it gives the fallback order."
 
 
@@ -27,8 +31,24 @@ class Steps:
 
     @classmethod
     def of(cls, past: Training) -> Self:
+        return cls._of_rows(past, *_by_user(past))
+
+    @classmethod
+    def in_parts(cls, past: Training, work: Callable[[Self, int], Result]) -> list[Result]:
+        """Call `work` on the steps of consecutive groups of users, and the number of groups."""
+        starts, rows = _by_user(past)
+        firsts = np.flatnonzero(np.diff(starts[:-1] // EVENTS_AT_ONCE, prepend=-1))
+        edges = [*firsts, past.user_count]
+
+        def part(number: int, _: int) -> Result:
+            own = starts[edges[number] : edges[number + 1] + 1]
+            return work(cls._of_rows(past, own - own[0], rows[own[0] : own[-1]]), len(firsts))
+
+        return in_blocks(part, len(firsts), 1)
+
+    @classmethod
+    def _of_rows(cls, past: Training, user_starts: np.ndarray, rows: np.ndarray) -> Self:
         events = past.events
-        user_starts, rows = group(events.user, past.user_count, consumed_rows(events))
         begins = np.ones(len(rows) + 1, np.bool_)
         time = events.time[rows]
         np.not_equal(time[1:], time[:-1], out=begins[1:-1])
@@ -70,3 +90,7 @@ class Steps:
         starts = np.concatenate([[0], np.cumsum(active)])
         chosen = from_rows(starts, steps, np.ones(len(steps), np.float32), self.items.shape[0])
         return chosen @ self.items
+
+
+def _by_user(past: Training) -> tuple[np.ndarray, np.ndarray]:
+    return group(past.events.user, past.user_count, consumed_rows(past.events))

@@ -58,3 +58,13 @@ def test_rules_do_not_depend_on_their_batches(monkeypatch):
     whole = tops_of(SequentialRules(), context)
     monkeypatch.setattr(sequential_rules, "PAIRS_AT_ONCE", 300)
     assert tops_of(SequentialRules(), context) == whole
+
+
+def test_previous_content_is_the_same_in_any_number_of_parts(monkeypatch):
+    context = context_of(random_log()[0], 30)
+    whole = PreviousContent().fit(context.past).scores(context.users)
+    monkeypatch.setattr("recsys.models.steps.EVENTS_AT_ONCE", 100)
+    monkeypatch.setattr("recsys.models.previous_content.BULK_PAIRS", 1)
+    assert (
+        whole.any() and (PreviousContent().fit(context.past).scores(context.users) == whole).all()
+    )

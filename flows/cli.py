@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from flows.allocator import share_one_pool
 from flows.commands import (
     clean,
     demo,
@@ -42,6 +43,7 @@ app.add_typer(personalize.app, name="personalize")
 
 
 def main() -> None:
+    share_one_pool()
     try:
         app()
     except RecsysError as error:

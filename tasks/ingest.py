@@ -1,7 +1,9 @@
 """Read the source, and store the log with its rejected rows."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
@@ -62,7 +64,9 @@ def _read(job: Job, located: Located, source: Source) -> State[Stage]:
     computed: list[Log] = []
 
     def compute() -> Output:
-        ingested = ingestion.ingest(located, source, any_score, job.now)
+        with ThreadPoolExecutor(1) as spare_core:
+            spare_core.submit(import_module, "great_expectations")  # A new log will be validated.
+            ingested = ingestion.ingest(located, source, any_score, job.now)
         if _stamps(located.files) != before:
             raise PassingError("A file changed while it was read. Run again once it is written.")
         computed.append(ingested.log)

@@ -26,7 +26,6 @@ CASES = {
     "half of the log at one instant": (replace(PLAIN, bulk_import=500_000), {}),
     "30 contexts": (PLAIN, {"split": {"window": "7d", "contexts": 30}}),
     "15 models": (PLAIN, {"models": FIFTEEN.split()}),
-    "5 folds": (PLAIN, {"split": {"kind": "random", "folds": 5}}),
 }
 
 

@@ -35,11 +35,6 @@ class Ranker:
         lists, scores = self._in_blocks(scorer, users, None)
         return lists.top, scores
 
-    def best_of(self, scores: np.ndarray, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`best` for a block that is already scored, in the caller's thread."""
-        lists, top_scores = self._select(scores, users, np.zeros(len(users) + 1, np.int32), users)
-        return lists.top, top_scores
-
     def lists_of(self, scores: np.ndarray, users: np.ndarray) -> Lists:
         """`lists` for a block that is already scored, in the caller's thread."""
         return self._select(scores, users, np.zeros(len(users) + 1, np.int32), users)[0]

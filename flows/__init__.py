@@ -1,1 +1,1 @@
-"""The wiring of the tasks, and the command line."""
+"""The three flows. The command line is in `commands`, and what they run on in `server`."""

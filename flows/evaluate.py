@@ -2,10 +2,10 @@
 
 from prefect import flow
 
-from flows.cluster import spread
-from flows.running import Threads, running
+from flows.server.cluster import spread
+from flows.server.running import Threads, running
 from recsys.errors import ModelError
-from recsys.models.elsewhere import check_contexts
+from recsys.models.external import check_contexts
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT
 from recsys.study import Study

@@ -10,7 +10,7 @@ from flows.scrape import scrape
 from recsys.errors import RecsysError
 from recsys.store.locks import if_free
 from recsys.store.workspace import DEFAULT, Workspace
-from recsys.study_file import load_study
+from recsys.study import load_study
 
 
 @flow

@@ -17,7 +17,7 @@ class ModelError(RecsysError):
     """One model raised or returned nonsense. The other models go on."""
 
 
-class PassingError(RecsysError):
+class TransientError(RecsysError):
     """A fault that may be gone on the next try, such as a source that does not answer."""
 
 

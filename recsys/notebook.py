@@ -10,15 +10,15 @@ from typing import Any
 
 import pandas as pd
 
+from recsys.config.options import nearest, validated
 from recsys.errors import InputError
 from recsys.log import Log
 from recsys.metrics.measure import Measures, left_out_notes, measure
 from recsys.metrics.reference import Reference
 from recsys.models import run
-from recsys.models.elsewhere import check_contexts
+from recsys.models.external import check_contexts
 from recsys.models.model import Model
 from recsys.models.own.model import Python
-from recsys.options import nearest, validated
 from recsys.splits.context import Context
 from recsys.splits.split import Cut, Plan
 from recsys.study import Study

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
@@ -15,16 +16,19 @@ from pydantic import (
     model_validator,
 )
 
-from recsys.form import suggesting
+from recsys.analysis.archetypes import Archetypes
+from recsys.analysis.personas import Persona
+from recsys.analysis.production.served import Production
+from recsys.config.form import suggesting
+from recsys.config.options import Options, nearest, validated
+from recsys.config.redaction import without_secrets
+from recsys.config.yaml_text import read_options
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, default_models
-from recsys.options import Options, nearest
 from recsys.personalize.account import Account
 from recsys.personalize.model import Personalize
 from recsys.quality.expectations import Expectation
-from recsys.redaction import without_secrets
-from recsys.schedule import Schedule
 from recsys.serving.layouts import TOP, Layouts
 from recsys.sources.origin import origin
 from recsys.sources.senscritique import Scrape
@@ -33,11 +37,8 @@ from recsys.splits.registry import SPLITS
 from recsys.splits.split import Plan, Split
 from recsys.splits.temporal import Temporal
 from recsys.store.retention import Retention
-from recsys.verdicts.archetypes import Archetypes
 from recsys.verdicts.gates import Gates
 from recsys.verdicts.judge import Question
-from recsys.verdicts.personas import Persona
-from recsys.verdicts.production.served import Production
 from recsys.verdicts.segments import Segments
 
 MOST_MODELS = 100
@@ -71,6 +72,15 @@ if TYPE_CHECKING:
 else:
     AnyModel = _one_of([*MODELS, Personalize], "name", "model")
     AnySplit = _one_of(SPLITS, "kind", "split", "temporal")
+
+
+class Schedule(Options):
+    """When `recsys serve` runs the study. A change takes effect when it is restarted."""
+
+    cron: str = Field("0 3 * * *", max_length=200)
+    """Minute, hour, day of the month, month and day of the week."""
+    timezone: str | None = Field(None, max_length=100)
+    """The zone of that clock, such as Europe/Paris. Empty: the source's."""
 
 
 class Study(Options):
@@ -182,3 +192,12 @@ class Study(Options):
             "baseline": self.baseline or popular.title,
         }
         return self.model_copy(update=settled)
+
+
+def load_study(path: str | Path) -> Study:
+    path = Path(path)
+    return build_study(read_options(path), path.resolve().parent, path.name)
+
+
+def build_study(options: dict[str, Any], base: Path, origin: str) -> Study:
+    return validated(Study, options, origin, base)

@@ -5,13 +5,13 @@ import pandas as pd
 import pyarrow.parquet as pq
 from prefect.states import State
 
+from recsys.analysis.archetypes import Membership, find_archetypes
+from recsys.analysis.long_tail import long_tail as spread
+from recsys.analysis.personas import as_pages
 from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.serving.layouts import TOP
 from recsys.store.stages import Output, Stage
-from recsys.verdicts.archetypes import Membership, find_archetypes
-from recsys.verdicts.long_tail import long_tail as spread
-from recsys.verdicts.personas import as_pages
 from tasks import markdown
 from tasks.loading import CORES, ContextRef
 from tasks.results import Results
@@ -46,7 +46,7 @@ def archetypes(job: Job, results: Results) -> State[Stage]:
 
     stages = [(one.context, one.model, one.digest) for one in splits + lists + measures]
     inputs = [context.digest for context in results.contexts], stages, options, names
-    return run_stage(job, "archetypes", "verdicts", inputs, compute)
+    return run_stage(job, "archetypes", "analysis", inputs, compute)
 
 
 @stage_task("trace the long tail")
@@ -64,7 +64,7 @@ def long_tail(job: Job, results: Results) -> State[Stage]:
         return Output({"long_tail": table}, markdown.page(title, shown))
 
     inputs = context.digest, [(stage.model, stage.files["lists"]) for stage in lists]
-    return run_stage(job, "long_tail", "verdicts", inputs, compute)
+    return run_stage(job, "long_tail", "analysis", inputs, compute)
 
 
 def _training(contexts: list[ContextRef]) -> tuple[Log, dict[str, Events]]:

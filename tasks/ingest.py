@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from prefect.states import Completed, State
 
-from recsys.errors import InputError, PassingError
+from recsys.errors import InputError, TransientError
 from recsys.log import Events, Log
 from recsys.quality import ingest as ingestion
 from recsys.quality.anomalies import staleness
@@ -68,7 +68,7 @@ def _read(job: Job, located: Located, source: Source) -> State[Stage]:
             spare_core.submit(import_module, "great_expectations")  # A new log will be validated.
             ingested = ingestion.ingest(located, source, any_score, job.now)
         if _stamps(located.files) != before:
-            raise PassingError("A file changed while it was read. Run again once it is written.")
+            raise TransientError("A file changed while it was read. Run again once it is written.")
         computed.append(ingested.log)
         return _output(ingested, digests)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prefect.states import State
 
-from recsys.errors import InputError, ModelError, PassingError
+from recsys.errors import InputError, ModelError, TransientError
 from recsys.models.model import Model
 from recsys.personalize import delivery, own_metrics
 from recsys.personalize.delivery import Delivery, Fetched
@@ -15,7 +15,7 @@ from recsys.personalize.export import datasets_of, newcomers, training_key
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.model import Personalize
 from recsys.personalize.orders import Order, Purchase, check_consent, plan_table, purchases_for
-from recsys.personalize.patience import Patience
+from recsys.personalize.polling import Polling
 from recsys.personalize.questions import questions_for
 from recsys.store.files import file_digest
 from recsys.store.stages import Output, Stage
@@ -107,8 +107,8 @@ def deliver(job: Job, order: Order) -> State[Stage]:
         if model.batch_output:
             return _output(order, delivery.from_files(files))
         if model.campaign_arn:
-            patience = Patience(account.poll_seconds, account.timeout_hours)
-            return _output(order, delivery.from_campaign(order, patience))
+            polling = Polling(account.poll_seconds, account.timeout_hours)
+            return _output(order, delivery.from_campaign(order, polling))
         return _output(order, delivery.from_purchase(order, ledger))
 
     # An existing campaign can change at any time.
@@ -161,7 +161,7 @@ def _deliveries(
         try:
             stage = deliver.submit(job, order).result()
             stages[order.context, order.model.title] = results.add(stage)
-        except (ModelError, PassingError) as error:
+        except (ModelError, TransientError) as error:
             failures[order.model.title] = str(error)
     return stages
 

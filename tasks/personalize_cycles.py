@@ -10,12 +10,12 @@ from contextvars import copy_context
 from functools import partial
 from typing import cast
 
-from recsys.errors import ModelError, PassingError
+from recsys.errors import ModelError, TransientError
 from recsys.personalize.account import Account
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.life_cycle import RunStep, fulfil
 from recsys.personalize.orders import Purchase
-from recsys.personalize.patience import Interrupted, Patience
+from recsys.personalize.polling import Interrupted, Polling
 from tasks import progress
 from tasks.stage import stage_task
 
@@ -32,17 +32,15 @@ def run_life_cycles(
     purchases: list[Purchase], ledger: Ledger, account: Account, failures: dict[str, str]
 ) -> None:
     """Add to `failures` the models that get no lists, or that leave something behind."""
-    patience = Patience(account.poll_seconds, account.timeout_hours)
+    polling = Polling(account.poll_seconds, account.timeout_hours)
 
     def buy(purchase: Purchase) -> None:
         # A model that has failed at one pivot is left out of the results: pay no more for it.
         purchase.due = [order for order in purchase.due if order.model.title not in failures]
         try:
-            fulfil(
-                purchase, ledger, account, patience, cast(RunStep, partial(step, purchase.title))
-            )
-        except (ModelError, PassingError) as error:
-            if patience.stop.is_set() and not isinstance(error, Interrupted):
+            fulfil(purchase, ledger, account, polling, cast(RunStep, partial(step, purchase.title)))
+        except (ModelError, TransientError) as error:
+            if polling.stop.is_set() and not isinstance(error, Interrupted):
                 progress.say(f"{purchase.title}: {error}")
             for order in purchase.due or purchase.orders:
                 failures.setdefault(order.model.title, str(error))
@@ -51,10 +49,10 @@ def run_life_cycles(
     begun = [purchase for purchase in purchases if purchase.unfinished]
     new = [purchase for purchase in purchases if purchase.due and not purchase.unfinished]
     for wave in (begun, new):
-        _side_by_side([partial(buy, one) for one in wave], account.group_quota, patience)
+        _side_by_side([partial(buy, one) for one in wave], account.group_quota, polling)
 
 
-def _side_by_side(jobs: list[Callable[[], None]], quota: int, patience: Patience) -> None:
+def _side_by_side(jobs: list[Callable[[], None]], quota: int, polling: Polling) -> None:
     with ThreadPoolExecutor(min(quota, MOST_AT_ONCE)) as pool:
         futures = []
         try:
@@ -63,14 +61,14 @@ def _side_by_side(jobs: list[Callable[[], None]], quota: int, patience: Patience
             wait(futures)
         except BaseException:
             try:
-                patience.stop.set()
+                polling.stop.set()
                 progress.say(
                     "Deleting what was created at AWS, which can take many minutes. If you "
                     "interrupt this too, run `recsys personalize cleanup` later."
                 )
                 wait(futures)
             finally:
-                patience.abandon.set()
+                polling.abandon.set()
             raise
     for future in futures:
         future.result()

@@ -3,10 +3,10 @@
 import pandas as pd
 from prefect.states import State
 
+from recsys.analysis.personas import PAGE_COLUMNS, joined, persona_likes, persona_pages
 from recsys.errors import InputError, ModelError
 from recsys.serving.layouts import TOP
 from recsys.store.stages import Output, Stage
-from recsys.verdicts.personas import PAGE_COLUMNS, joined, persona_likes, persona_pages
 from tasks import markdown
 from tasks.loading import CORES
 from tasks.recommend import reads_of
@@ -44,4 +44,4 @@ def personas(job: Job, results: Results) -> State[Stage]:
 
     reads = [reads_of(job, model) for model in models]
     inputs = results.log.digest, study.personas, study.repeats, study.layouts, models, reads
-    return run_stage(job, "personas", "verdicts", inputs, compute)
+    return run_stage(job, "personas", "analysis", inputs, compute)

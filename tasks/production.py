@@ -2,13 +2,13 @@
 
 from prefect.states import State
 
-from recsys.sources.lists import Listed
+from recsys.analysis.production import bias
+from recsys.analysis.production.online import Trial, judge_online
+from recsys.analysis.production.served import Production
+from recsys.sources.lists import Rankings
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
 from recsys.store.stages import Output, Stage
-from recsys.verdicts.production import bias
-from recsys.verdicts.production.online import Trial, judge_online
-from recsys.verdicts.production.served import Production
 from tasks import markdown
 from tasks.loading import CORES, LogRef, shared
 from tasks.measure import stored_lists
@@ -38,7 +38,7 @@ def online(job: Job, log: LogRef, production: Production) -> State[Stage]:
         )
 
     return run_stage(
-        job, "online", "verdicts", (key, how, study.metric, study.extra_metrics), compute
+        job, "online", "analysis", (key, how, study.metric, study.extra_metrics), compute
     )
 
 
@@ -69,12 +69,12 @@ def imitation(job: Job, results: Results, production: Production) -> State[Stage
 
     lists = [(stage.context, stage.model, stage.files) for stage in stages]
     inputs = key, [context.digest for context in results.contexts], lists, layouts, metric.name
-    return run_stage(job, "imitation", "verdicts", inputs, compute)
+    return run_stage(job, "imitation", "analysis", inputs, compute)
 
 
 def _key(log: LogRef, production: Production) -> str:
     return digest(log.digest, production, [file_digest(file) for file in production.files()])
 
 
-def _served(key: str, log: LogRef, production: Production) -> Listed:
+def _served(key: str, log: LogRef, production: Production) -> Rankings:
     return shared("production", key, lambda: production.read(log.load()))

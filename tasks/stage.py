@@ -17,7 +17,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, State
 
-from recsys.errors import InputError, PassingError
+from recsys.errors import InputError, TransientError
 from recsys.store import stages
 from recsys.store.keys import code_digest, digest, source_digests, versions
 from recsys.store.stages import Output, Stage, Status
@@ -28,7 +28,7 @@ from tasks import progress
 UNWATCHED = "RECSYS_TEMPORARY_SERVER"
 """Set in the environment when the server ends with the command, so nobody can see artifacts."""
 RETRY_DELAYS = [1.0, 5.0, 20.0]
-_PASSING_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE}
+_TRANSIENT_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE}
 
 
 class Job:
@@ -58,7 +58,7 @@ def refuse_other_code(ours: dict[str, str], theirs: dict[str, str]) -> None:
 
 
 def stage_task(run_name: str) -> Callable[[Callable[..., Any]], Task]:
-    """A task that is tried again after passing faults only. Take its result by `.submit()`."""
+    """A task that is tried again after transient faults only. Take its result by `.submit()`."""
     return task(
         task_run_name=run_name,
         cache_policy=NO_CACHE,
@@ -108,6 +108,6 @@ def leave_artifact(markdown: str, *names: str | None) -> None:
 
 def _may_pass(task: Any, task_run: Any, state: State) -> bool:
     error = state.data
-    return isinstance(error, PassingError | ConnectionError | TimeoutError) or (
-        isinstance(error, OSError) and error.errno in _PASSING_ERRNOS
+    return isinstance(error, TransientError | ConnectionError | TimeoutError) or (
+        isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from flows.own_server import NO_ANALYTICS
+from flows.server.own_server import NO_ANALYTICS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -75,7 +75,7 @@ def served_command(command, prefect_server):
 def run_study(prefect_server, tmp_path):
     """Run the flow in this process on a study's options, and return the `Run`."""
     from flows.evaluate import evaluate
-    from recsys.study_file import build_study
+    from recsys.study import build_study
 
     def run(out="workspace", **options):
         return evaluate(build_study(options, tmp_path, "study"), str(tmp_path / out))

@@ -7,10 +7,9 @@ import shlex
 import pytest
 import typer
 
-from flows.cli import app
-from recsys.study import Study
-from recsys.study_file import build_study
-from recsys.yaml_text import parse_yaml
+from flows.commands.main import app
+from recsys.config.yaml_text import parse_yaml
+from recsys.study import Study, build_study
 from tests.conftest import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]

@@ -5,7 +5,7 @@ import pytest
 from flows.commands.flags import study_from
 from recsys.errors import InputError
 from recsys.splits.split import Plan
-from recsys.study_file import load_study
+from recsys.study import load_study
 
 CLEAN = "title: Café\nsource: ratings.csv\nsplit:\n  pivots: [2021-07-15]\nmodels:\n- popular\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

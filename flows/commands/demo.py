@@ -13,7 +13,7 @@ def demo(
     out: flags.Out = flags.DEFAULT_OUT, models: flags.Models = None, settings: flags.Settings = None
 ) -> None:
     """Evaluate a simulated community of five media, offline."""
-    from flows import terminal
+    from flows.commands import terminal
 
     terminal.say("This community is simulated: its numbers say nothing about real people.", "bold")
     run_evaluation(

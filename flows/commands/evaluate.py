@@ -41,7 +41,7 @@ def evaluate(
 
 
 def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any) -> None:
-    from flows.server import Connection
+    from flows.server.connection import Connection
 
     connection = Connection(out)
     study = make_study()

@@ -43,8 +43,8 @@ def study_from(
     settings: list[str] | None = None,
 ) -> "Study":
     """Flags override the study's file, and their paths start from the current folder."""
-    from recsys.study_file import build_study
-    from recsys.yaml_text import read_options
+    from recsys.config.yaml_text import read_options
+    from recsys.study import build_study
 
     path = Path(source)
     options: dict[str, Any] = read_options(path) if is_study(source) else {"source": source}
@@ -70,7 +70,7 @@ def changed(
     study: "Study", items: str | None, users: str | None, settings: list[str] | None
 ) -> "Study":
     """For making lists: what only judges models is left out, so that `models` can be replaced."""
-    from recsys.study_file import build_study
+    from recsys.study import build_study
 
     options = study.model_dump(exclude={"baseline", "gates"})
     apply_settings(options, settings)
@@ -122,7 +122,7 @@ def _absolute(location: str) -> str:
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:
-    from recsys.yaml_text import parse_yaml
+    from recsys.config.yaml_text import parse_yaml
 
     key, equals, value = setting.partition("=")
     if not equals:

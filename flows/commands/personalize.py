@@ -38,7 +38,7 @@ def export(
     settings: flags.Settings = None,
 ) -> None:
     """Write the training events, items, users, schemas and batch input. Nothing is uploaded."""
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.personalize.export import datasets_of, newcomers, write_datasets
     from recsys.personalize.model import MOST_RESULTS
     from recsys.personalize.questions import questions_for, write_questions
@@ -78,9 +78,9 @@ def policies(
     role_arn: Annotated[str | None, Option(metavar="ARN", help="The service's role.")] = None,
 ) -> None:
     """Print the IAM and bucket policies that are needed, as JSON."""
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.personalize.policies import policies
-    from recsys.study_file import build_study, load_study
+    from recsys.study import build_study, load_study
 
     given = {"bucket": bucket, "role_arn": role_arn}
     account = load_study(study).personalize.model_dump() if study else {}
@@ -97,16 +97,16 @@ def cleanup(
     ] = 5,
 ) -> None:
     """Delete what this workspace's crashed runs left at AWS, and nothing else."""
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.personalize.account import Account
     from recsys.personalize.ledger import Ledger
-    from recsys.personalize.patience import Patience
+    from recsys.personalize.polling import Polling
     from recsys.personalize.teardown import clean_up
 
     ledger, failed = Ledger(out.expanduser().resolve()), False
     if not ledger.open_keys():
         terminal.say(f"Nothing to delete: {ledger.workspace} has no record of anything at AWS.")
-    for sentence, wrong in clean_up(ledger, Patience(poll_seconds, Account().timeout_hours)):
+    for sentence, wrong in clean_up(ledger, Polling(poll_seconds, Account().timeout_hours)):
         terminal.say(sentence)
         failed |= wrong
     if failed:

@@ -12,7 +12,7 @@ def profile(
     settings: flags.Settings = None,
 ) -> None:
     """Describe a log: its counts, activity, scores and long tail."""
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.quality.anomalies import anomalies, staleness
     from recsys.quality.frames import read_source
     from recsys.quality.likes import threshold

@@ -44,7 +44,7 @@ def recommend(
     if file and file.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
 
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.models.suggestions import all_known, suggest
     from recsys.quality.frames import read_source
     from recsys.quality.rejects import describe
@@ -99,7 +99,7 @@ def _refuse_an_input(file: Path, study: "Study", downloads: Path) -> None:
 
 
 def _show(user: str, table: "pd.DataFrame", page: bool) -> None:
-    from flows import terminal
+    from flows.commands import terminal
 
     if table.empty:
         terminal.say(f"\nUser {user} has had every item that could be shown.")

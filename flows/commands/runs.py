@@ -33,7 +33,7 @@ def runs(
 
 
 def _list(found: list["Run"], last: int) -> None:
-    from flows import terminal
+    from flows.commands import terminal
 
     rows = [_HEADER, *(_summary(run) for run in found[-last:])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -68,7 +68,7 @@ def _leader(headline: dict[str, Any]) -> str:
 
 
 def _compare(old: "Run", new: "Run") -> None:
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.store.changes import changes, metric_changes
     from recsys.store.history import protocol
 

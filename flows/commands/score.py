@@ -32,7 +32,7 @@ def score(
     """Measure lists made elsewhere, exactly as they are given."""
     import pandas as pd
 
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.metrics import score as scoring
 
     options: dict[str, Any] = {

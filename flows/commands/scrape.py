@@ -39,8 +39,8 @@ def scrape(
     ] = None,
 ) -> None:
     """Collect public profiles from SensCritique. Its API is unofficial: check the site's terms."""
-    from flows import terminal
-    from flows.server import Connection
+    from flows.commands import terminal
+    from flows.server.connection import Connection
 
     connection = Connection()
     options = options_from(
@@ -63,9 +63,9 @@ def scrape(
 
 def options_from(usernames: list[str], **flags: Any) -> "Scrape":
     """The `scrape` section of a study file, or else of the usernames, with the flags over it."""
-    from recsys.options import validated
+    from recsys.config.options import validated
+    from recsys.config.yaml_text import read_options
     from recsys.sources.senscritique import Scrape
-    from recsys.yaml_text import read_options
 
     section, base, origin = {"usernames": usernames}, Path.cwd(), "options"
     if studies := [Path(name) for name in usernames if name.lower().endswith((".yaml", ".yml"))]:

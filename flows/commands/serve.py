@@ -8,7 +8,7 @@ from flows.commands import flags
 from flows.commands.evaluate import Dask
 
 if TYPE_CHECKING:
-    from flows.own_server import OwnServer
+    from flows.server.own_server import OwnServer
     from recsys.store.workspace import Workspace
 
 
@@ -22,7 +22,7 @@ def serve(
 ) -> None:
     """Start Prefect's server and UI, and run the study every night. Ctrl-C stops it all."""
     from flows.commands.demo import demo_study
-    from flows.own_server import NO_ANALYTICS, OwnServer, client_settings
+    from flows.server.own_server import NO_ANALYTICS, OwnServer, client_settings
     from recsys.store.served import serving
     from recsys.store.workspace import Workspace
 
@@ -47,10 +47,11 @@ def serve(
 def _serve(file: Path, workspace: "Workspace", server: "OwnServer", dask: str | None) -> None:
     import asyncio
 
-    from flows import deployments, terminal
-    from flows.server import greet
+    from flows.commands import terminal
+    from flows.server import deployments
+    from flows.server.connection import greet
     from recsys.store.served import password_file
-    from recsys.study_file import load_study
+    from recsys.study import load_study
 
     study = load_study(file)
     night = deployments.night_of(study, file.name)

@@ -28,7 +28,7 @@ def show(
     """Print or export any table of a run, with your own ids and titles."""
     import pandas as pd
 
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.errors import InputError
     from recsys.store.export import export_table, refuse_overwriting
     from recsys.store.runs import find_run

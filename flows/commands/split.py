@@ -25,7 +25,7 @@ def split(
     """Export each context's training events and users to serve, to train a model elsewhere."""
     import pandas as pd
 
-    from flows import terminal
+    from flows.commands import terminal
     from recsys.quality.frames import read_source
     from recsys.splits.export import export_context
     from recsys.store.stages import write_table

@@ -1,4 +1,4 @@
-"""Lists that no ranker touches: they are judged exactly as given."""
+"""Lists that no selector touches: they are judged exactly as given."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,10 +9,11 @@ import pandas as pd
 from recsys.compute.heap import EMPTY
 from recsys.compute.sparse import tally
 from recsys.errors import InputError
+from recsys.ids import rows_of
 from recsys.log import Log
 from recsys.metrics.reference import Background, Reference
 from recsys.sources.catalogue import complete
-from recsys.sources.lists import Listed
+from recsys.sources.lists import Rankings
 from recsys.splits.context import context_between
 from recsys.splits.training import Training
 
@@ -24,11 +25,10 @@ class AsGiven:
     repeats: int
 
 
-def as_given(listed: Listed, item_ids: pd.Series, k: int) -> AsGiven:
+def as_given(listed: Rankings, item_ids: pd.Series, k: int) -> AsGiven:
     places = listed.places[listed.places.place < k]
-    item = pd.Index(item_ids).get_indexer(places.item_id.cat.categories)
     items = np.full((len(listed.lists), k), EMPTY, np.int32)
-    items[places.list, places.place] = item[places.item_id.cat.codes]
+    items[places.list, places.place] = rows_of(places.item_id, item_ids)
     ordered = np.sort(items, axis=1)
     rows = np.flatnonzero(((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1))
     row, later = np.nonzero(np.diff(ordered[rows], axis=1) == 0)
@@ -61,14 +61,14 @@ def reference_for(
     named = pd.concat([listed.to_series(), likes.item_id]).drop_duplicates()
     others = named[~among(named, first.item_id) & (named != "")].sort_values(ignore_index=True)
     items = pd.concat([first, complete(known, others, None)], ignore_index=True)
-    item = pd.Index(items.item_id).get_indexer(likes.item_id)
+    item = rows_of(likes.item_id, items.item_id)
     truth = tally(likes.row.to_numpy(), item, (len(users), len(items))).sign()
     if past is None:
         return Reference(truth, items, len(first))
     everyone = pd.Index(past.users.user_id)
     everyone = everyone.append(users.difference(everyone))
     past = replace(past, users=everyone.to_frame(False, "user_id"))
-    background = Background.of(past, everyone.get_indexer(users), len(items))
+    background = Background.of(past, rows_of(users, everyone), len(items))
     if not truth.multiply(background.history).nnz:
         background = replace(background, history=None)
     return Reference(truth, items, past.catalogue_size, background)
@@ -76,7 +76,7 @@ def reference_for(
 
 def among(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray:
     """`ids.isin(known)`, for which pandas would convert the known ids one by one."""
-    return pd.Index(known).unique().get_indexer(ids) >= 0
+    return rows_of(ids, pd.Index(known).unique()) >= 0
 
 
 def expect_a_match(name: str, noun: str, given: Iterable, known: Iterable, where: str) -> None:

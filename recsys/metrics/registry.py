@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from recsys.options import nearest
+from recsys.config.options import nearest
 from recsys.serving.layouts import PAGE, TOP
 
 PerUser = np.ndarray

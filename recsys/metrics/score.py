@@ -12,19 +12,20 @@ import platformdirs
 from pydantic import Field, field_validator, model_validator
 
 from recsys.compute.heap import EMPTY
+from recsys.config.options import Options, nearest, validated
 from recsys.errors import InputError
+from recsys.ids import rows_of
 from recsys.metrics.as_given import among, as_given, expect_a_match, known_at, reference_for
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
-from recsys.options import Options, nearest, validated
 from recsys.quality.frames import with_likes
 from recsys.quality.ingest import Ingested, ingest_tables
 from recsys.quality.likes import threshold
 from recsys.quality.rejects import refuse_if_too_many
 from recsys.serving.layouts import TOP
 from recsys.sources.catalogue import complete, read_items
-from recsys.sources.lists import Listed, ListFormat, read_judgements, read_lists
+from recsys.sources.lists import ListFormat, Rankings, read_judgements, read_lists
 from recsys.sources.locate import find_files
 from recsys.sources.source import Source
 from recsys.sources.table import Origin
@@ -99,7 +100,7 @@ def score(
     expect_a_match(listed.name, "item", named, pd.concat(heard_of), "the truth")
     user, users = pd.factorize(likes.user_id, sort=True)
     reference = reference_for(users, likes.assign(row=user), named, known, past)
-    row = pd.Index(listed.lists.user_id).get_indexer(users)
+    row = rows_of(users, listed.lists.user_id)
     tested = among(listed.lists.user_id, users)
     given = as_given(listed.where(tested), reference.items.item_id, how.k)
     places = np.full((len(users), how.k), EMPTY, np.int32)
@@ -115,7 +116,7 @@ def _origins(given: Given) -> Sequence[Origin]:
     return find_files(str(given), platformdirs.user_cache_path("recsys") / "downloads")
 
 
-def _one_context(listed: Listed, context: str | None) -> Listed:
+def _one_context(listed: Rankings, context: str | None) -> Rankings:
     contexts = sorted(set(listed.lists.get("context", [])))
     if context is None and len(contexts) < 2:
         return listed

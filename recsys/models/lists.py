@@ -9,16 +9,16 @@ from typing import Literal
 import numpy as np
 
 from recsys.errors import InputError, ModelError
-from recsys.models.elsewhere import GivenLists, TrainedElsewhere
+from recsys.models.external import ExternalModel, ListScorer
 from recsys.serving.scorer import Scorer
-from recsys.sources.lists import Listed, ListFile, read_lists
+from recsys.sources.lists import ListFile, Rankings, read_lists
 from recsys.splits.calendar import instant, name_of
 from recsys.splits.split import Cut
 from recsys.splits.training import Training
 from recsys.store.files import file_digest
 
 
-class ListsModel(ListFile, TrainedElsewhere):
+class ListsModel(ListFile, ExternalModel):
     """Lists that were made elsewhere, read from a file."""
 
     name: Literal["lists"] = "lists"
@@ -53,24 +53,24 @@ class ListsModel(ListFile, TrainedElsewhere):
             listed = listed.where(np.asarray(names == past.name))
         users = listed.lists.user_id.array.take(listed.places.list)
         try:
-            scorer = GivenLists(past, users, listed.places.item_id)
+            scorer = ListScorer(past, users, listed.places.item_id)
         except ModelError as error:
             raise InputError(f"{listed.name}, at {past.name}: {error}") from None
         scorer.notes = listed.notes
         return scorer
 
-    def _listed(self) -> Listed:
+    def _listed(self) -> Rankings:
         return _read(self.model_dump_json(), *map(file_digest, self.files()))
 
 
 @lru_cache(maxsize=4)
-def _read(options: str, *digests: str) -> Listed:
+def _read(options: str, *digests: str) -> Rankings:
     """Once for all the contexts, and again when the files' content changes."""
     model = ListsModel.model_validate_json(options)
     return read_lists(model.files(), model, "the model's ")
 
 
-def _context_names(listed: Listed, zone: str) -> dict[str, str]:
+def _context_names(listed: Rankings, zone: str) -> dict[str, str]:
     """A pivot may be written as a date or as an instant."""
     names = {text: text for text in listed.lists.context.unique()}
     for text in names:

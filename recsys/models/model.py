@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from recsys.options import Options
+from recsys.config.options import Options
 from recsys.serving.rerank import Rerank
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Length, Period

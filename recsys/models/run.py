@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numba.core.event import install_timer
+from scipy.sparse import csr_array
 
 from recsys.compute.threads import one_blas_thread
 from recsys.errors import InputError, ModelError
@@ -16,12 +17,20 @@ from recsys.models.model import Model
 from recsys.models.rating import Predictor, predictions
 from recsys.serving.layouts import Layouts
 from recsys.serving.lists import Lists
-from recsys.serving.ranker import Ranker
 from recsys.serving.scorer import Scorer
+from recsys.serving.selector import Selector
 from recsys.splits.context import Context
 
 Result = TypeVar("Result")
 FEWEST_REQUESTS, MOST_REQUESTS, REQUEST_BUDGET_SECONDS = 20, 100, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    lists: Lists
+    scorer: Scorer
+    reranked: Scorer
+    seconds: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,44 +42,52 @@ class Recommended:
     diagnostics: dict[str, Any]
     ratings: pd.DataFrame | None
     """The predictions of a model that predicts scores."""
-
-
-def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
-    past = context.past
-    ranker, truth = Ranker(past, layouts.top, layouts.page(past)), context.truth
-    past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
-    with blaming(model, context.name):
-        scorer, fit = _timed(lambda: model.fit(past))
-        served = model.rerank.around(scorer, ranker)
-        lists, ranking = _timed(lambda: ranker.lists(served, context.users, truth))
-        requests = _request_seconds(ranker, served, context.users)
-    ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
-    measured = {"fit_seconds": fit, "recommend_seconds": ranking, **requests}
-    seconds = measured if scorer.seconds is None else dict(scorer.seconds)
-    remarks = scorer.remarks(context.users, lists.top)
-    notes = [f'Model "{model.title}": {note}' for note in scorer.notes]
-    notes += [f'Model "{model.title}" at {context.name}: {remark}' for remark in remarks]
-    return Recommended(lists, seconds, notes, dict(scorer.diagnostics), ratings)
+    peak_memory: int | None
 
 
 @contextmanager
-def blaming(model: Model, place: str) -> Iterator[None]:
-    """A fault inside is this model's failure, unless it is the input's or the disk's."""
+def ranking(
+    model: Model, selector: Selector, users: np.ndarray, truth: csr_array | None = None
+) -> Iterator[Ranked]:
+    """Fit, re-rank and rank. The scorers can be asked more until the block ends.
+
+    A fault inside is this model's failure, unless it is the input's or the disk's.
+    """
+    past = selector.past
     try:
-        yield
+        scorer, fit = _timed(lambda: model.fit(past))
+        with closing(scorer):
+            reranked = model.rerank.around(scorer, selector)
+            lists, rank = _timed(lambda: selector.lists(reranked, users, truth))
+            yield Ranked(lists, scorer, reranked, {"fit_seconds": fit, "recommend_seconds": rank})
     except (InputError, OSError):
         raise
     except Exception as error:
         cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
-        raise ModelError(f'Model "{model.title}" failed at {place}: {cause}') from error
+        raise ModelError(f'Model "{model.title}" failed at {past.name}: {cause}') from error
 
 
-def _request_seconds(ranker: Ranker, scorer: Scorer, users: np.ndarray) -> dict[str, float]:
+def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
+    past = context.past
+    selector = Selector(past, layouts.top, layouts.page(past))
+    past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
+    with ranking(model, selector, context.users, context.truth) as ranked:
+        requests = _request_seconds(selector, ranked.reranked, context.users)
+    scorer, lists = ranked.scorer, ranked.lists
+    ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
+    seconds = ranked.seconds | requests if scorer.seconds is None else dict(scorer.seconds)
+    remarks = scorer.remarks(context.users, lists.top)
+    notes = [f'Model "{model.title}": {note}' for note in scorer.notes]
+    notes += [f'Model "{model.title}" at {context.name}: {remark}' for remark in remarks]
+    return Recommended(lists, seconds, notes, dict(scorer.diagnostics), ratings, scorer.peak_memory)
+
+
+def _request_seconds(selector: Selector, scorer: Scorer, users: np.ndarray) -> dict[str, float]:
     """Time single users, in a seeded order, until the sample or its budget is used."""
     times: list[float] = []
     with one_blas_thread():
         for user in np.random.default_rng(0).permutation(users)[:MOST_REQUESTS, None]:
-            times.append(_timed(lambda: ranker.lists_of(scorer.scores(user), user))[1])  # noqa: B023
+            times.append(_timed(lambda: selector.lists_of(scorer.scores(user), user))[1])  # noqa: B023
             if len(times) >= FEWEST_REQUESTS and sum(times) > REQUEST_BUDGET_SECONDS:
                 break
     median, high = np.percentile(times, [50, 95])

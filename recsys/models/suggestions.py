@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
+from recsys.ids import rows_of
 from recsys.log import ALWAYS, Log
 from recsys.models.model import Model
-from recsys.models.run import blaming
+from recsys.models.run import ranking
 from recsys.serving.layouts import Layouts
-from recsys.serving.ranker import NO_PAGE, Ranker
 from recsys.serving.scorer import Scorer
+from recsys.serving.selector import NO_PAGE, Selector
 from recsys.splits.context import build_context
 from recsys.splits.training import Training, available
 
@@ -29,7 +30,8 @@ def all_known(log: Log, repeats: bool, now: int) -> Training:
         items = items.assign(available_from=until, available_until=until)
     current = replace(log, items=items, links=log.links.assign(time=ALWAYS))
     everyone = np.arange(len(log.users))
-    return build_context(current, "now", log.events, log.events[:0], pivot, repeats, everyone).past
+    name, nothing = "the end of the log", log.events[:0]
+    return build_context(current, name, log.events, nothing, pivot, repeats, everyone).past
 
 
 def suggest(
@@ -43,26 +45,25 @@ def suggest(
     users, shelves = _numbers(past, user_ids), layouts.page(past) if page else NO_PAGE
     if page and not shelves.shelves:
         raise InputError("There is no page, because all the items have one category.")
-    ranker = Ranker(past, layouts.top, shelves)
-    with blaming(model, "the end of the log"):
-        scorer = model.fit(past)
-        lists = ranker.lists(model.rerank.around(scorer, ranker), users)
+    selector = Selector(past, layouts.top, shelves)
+    with ranking(model, selector, users) as ranked:
+        lists = ranked.lists
         shown = lists.page if page else lists.top[:, None]
-        reasons = _reasons(scorer, ranker, users, shown)
+        reasons = _reasons(ranked.scorer, selector, users, shown)
     reasons[(reasons == "") | lists.fallback[:, None, None]] = FALLBACK
     user, _, place = filled = np.nonzero(shown >= 0)
     items = past.items[["item_id", "title", "category"]].iloc[shown[filled]]
     columns = {"user_id": past.users.user_id.array.take(users[user]), "rank": place + 1}
     parts = [pd.DataFrame(columns), items.reset_index(drop=True)]
     table = pd.concat(parts, axis=1).assign(reason=pd.array(reasons[filled], dtype="str"))
-    return table, [*scorer.notes]
+    return table, [*ranked.scorer.notes]
 
 
 def _numbers(past: Training, user_ids: list[str] | None) -> np.ndarray:
     known = past.users.user_id
     if user_ids is None:
         return known.argsort().to_numpy(np.int32)
-    users = pd.Index(known).get_indexer(user_ids)
+    users = rows_of(user_ids, known)
     if (users < 0).any():
         examples = ", ".join(f'"{one}"' for one in known[:3])
         raise InputError(
@@ -72,9 +73,11 @@ def _numbers(past: Training, user_ids: list[str] | None) -> np.ndarray:
     return users.astype(np.int32)
 
 
-def _reasons(scorer: Scorer, ranker: Ranker, users: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    past, places = ranker.past, shown.reshape(len(users), -1)
-    size = max(SCORES_AT_ONCE // past.item_count, 1) if scorer.concurrent else ranker.block
+def _reasons(
+    scorer: Scorer, selector: Selector, users: np.ndarray, shown: np.ndarray
+) -> np.ndarray:
+    past, places = selector.past, shown.reshape(len(users), -1)
+    size = max(SCORES_AT_ONCE // past.item_count, 1) if scorer.concurrent else selector.block
     blocks = [slice(start, start + size) for start in range(0, len(users), size)]
     texts = [scorer.reasons(past, users[block], places[block]) for block in blocks]
     return np.concatenate(texts, dtype=object).reshape(shown.shape)

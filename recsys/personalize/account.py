@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from recsys.options import Options
+from recsys.config.options import Options
 
 
 class Account(Options):

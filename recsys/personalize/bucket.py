@@ -8,13 +8,13 @@ from typing import Any
 
 from recsys.errors import ModelError
 from recsys.personalize.ledger import Entry
-from recsys.personalize.patience import Patience
+from recsys.personalize.polling import Polling
 from recsys.personalize.service import Refusal, Service, call, explained, listing
 
 
 class Bucket:
-    def __init__(self, service: Service, entry: Entry, patience: Patience) -> None:
-        self._s3, self._entry, self._retry = service.s3, entry, patience.retry
+    def __init__(self, service: Service, entry: Entry, polling: Polling) -> None:
+        self._s3, self._entry, self._retry = service.s3, entry, polling.retry
 
     def check(self) -> None:
         name, region = self._entry.bucket, self._entry.region

@@ -1,4 +1,4 @@
-"""From the service's answers to a model that the shared ranker takes like any other."""
+"""From the service's answers to a model that the shared selector takes like any other."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError, ModelError
-from recsys.models.elsewhere import GivenLists
+from recsys.models.external import ListScorer
 from recsys.models.model import Model
 from recsys.personalize import own_metrics
 from recsys.personalize.answers import Answer, read_line, table_of
 from recsys.personalize.inference import ask
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.orders import Order
-from recsys.personalize.patience import Patience
+from recsys.personalize.polling import Polling
 from recsys.personalize.service import Service
 from recsys.serving.scorer import Scorer
 from recsys.sources.locate import find_files
@@ -53,7 +53,7 @@ class Fetched(Model):
         if self.lists is None:
             raise ModelError(self.failure)
         lists = pd.read_parquet(self.lists)
-        scorer = GivenLists(past, lists.user_id, lists.item_id)
+        scorer = ListScorer(past, lists.user_id, lists.item_id)
         scorer.seconds = self.seconds
         return scorer
 
@@ -67,10 +67,10 @@ def from_purchase(order: Order, ledger: Ledger) -> Delivery:
     return _delivery(answers, training, training.get("endpoint"), order.answers(ledger).folder)
 
 
-def from_campaign(order: Order, patience: Patience) -> Delivery:
+def from_campaign(order: Order, polling: Polling) -> Delivery:
     arn = str(order.model.campaign_arn)
     service = Service(region=arn.split(":")[3])
-    answers = table_of(ask(service, arn, list(order.table("questions").question), patience))
+    answers = table_of(ask(service, arn, list(order.table("questions").question), polling))
     return _delivery(answers, {}, own_metrics.host_of(service.runtime))
 
 

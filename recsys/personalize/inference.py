@@ -11,7 +11,7 @@ from recsys.personalize.bucket import Bucket
 from recsys.personalize.export import lasting_digest
 from recsys.personalize.ledger import Resource
 from recsys.personalize.model import MOST_RESULTS, Personalize
-from recsys.personalize.patience import Patience
+from recsys.personalize.polling import Polling
 from recsys.personalize.questions import write_questions
 from recsys.personalize.resources import Resources, seconds_taken
 from recsys.personalize.service import Refusal, Service, call
@@ -27,7 +27,7 @@ class Inference:
     def __init__(self, resources: Resources, model: Personalize, answers: Answers) -> None:
         self._resources, self._model, self._answers = resources, model, answers
         self._tag = answers.folder.name[:8]
-        self._to_the_end = resources.patience.to_the_end()
+        self._to_the_end = resources.polling.to_the_end()
         self._bucket = Bucket(resources.service, resources.entry, self._to_the_end)
 
     def by_batch(self, version: Resource, role: str, questions: list[str]) -> None:
@@ -53,7 +53,7 @@ class Inference:
         for missing in self._rounds(questions):
             for start in range(0, len(missing), CHUNK):
                 chunk = missing[start : start + CHUNK]
-                replies = ask(resources.service, str(campaign.arn), chunk, resources.patience)
+                replies = ask(resources.service, str(campaign.arn), chunk, resources.polling)
                 answers.add(f"{campaign.name}-{len(answers.parts())}", replies)
         delete(resources, campaign)
         resources.entry.resources.remove(campaign)
@@ -103,12 +103,12 @@ class Inference:
 
 
 def ask(
-    service: Service, campaign: str, questions: list[str], patience: Patience
+    service: Service, campaign: str, questions: list[str], polling: Polling
 ) -> Iterator[Answer]:
     """A campaign's answers, with the time that each took."""
 
     def request(asked: str) -> Answer:
-        patience.pause()
+        polling.pause()
         line, start = json.loads(asked), time.perf_counter()
         send = partial(call, service.runtime, campaignArn=campaign, userId=line["userId"])
         try:
@@ -126,7 +126,7 @@ def ask(
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         for start in range(0, len(questions), CHUNK):
             chunk = questions[start : start + CHUNK]
-            yield from pool.map(lambda asked: patience.retry(partial(request, asked)), chunk)
+            yield from pool.map(lambda asked: polling.retry(partial(request, asked)), chunk)
 
 
 def _files(job: str) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from recsys.errors import ModelError, PassingError
+from recsys.errors import ModelError, TransientError
 from recsys.personalize import own_metrics
 from recsys.personalize.account import Account
 from recsys.personalize.bucket import Bucket
@@ -11,7 +11,7 @@ from recsys.personalize.export import schema_of, write_csv
 from recsys.personalize.inference import Inference
 from recsys.personalize.ledger import Entry, Ledger, Resource
 from recsys.personalize.orders import Order, Purchase
-from recsys.personalize.patience import Patience
+from recsys.personalize.polling import Polling
 from recsys.personalize.quota import claim_group
 from recsys.personalize.resources import Resources
 from recsys.personalize.service import Service
@@ -22,18 +22,18 @@ RunStep = Callable[[str, Callable[[], None]], None]
 
 
 def fulfil(
-    purchase: Purchase, ledger: Ledger, account: Account, patience: Patience, run_step: RunStep
+    purchase: Purchase, ledger: Ledger, account: Account, polling: Polling, run_step: RunStep
 ) -> None:
     """Buy the lists that are due, unless another run does so first, and leave nothing at AWS."""
-    lock = patience.until(lambda: ledger.try_lock(purchase.key), "another run of this training")
+    lock = polling.until(lambda: ledger.try_lock(purchase.key), "another run of this training")
     try:
         due = [order for order in purchase.due if not order.is_filled(ledger)]
         entry = ledger.read(purchase.key)
         if entry and (entry.closing or not due):
-            _delete(ledger, entry, patience, run_step)
+            _delete(ledger, entry, polling, run_step)
             entry = None
         if due:
-            _buy(due, ledger, entry, account, patience, run_step)
+            _buy(due, ledger, entry, account, polling, run_step)
     finally:
         lock.release()
 
@@ -43,43 +43,43 @@ def _buy(
     ledger: Ledger,
     entry: Entry | None,
     account: Account,
-    patience: Patience,
+    polling: Polling,
     run_step: RunStep,
 ) -> None:
-    patience.pause()
+    polling.pause()
     service = Service(entry.region if entry else account.region)
     entry = entry or Entry(
         key=due[0].key, region=service.region, bucket=str(account.bucket), prefix=account.prefix
     )
-    Bucket(service, entry, patience).check()
+    Bucket(service, entry, polling).check()
     ledger.write(entry)
     failure = ""
     try:
-        for name, step in Steps(Resources(service, ledger, entry, patience), account, due).all():
-            patience.pause()
+        for name, step in Steps(Resources(service, ledger, entry, polling), account, due).all():
+            polling.pause()
             run_step(name, step)
-    except (ModelError, PassingError) as error:
+    except (ModelError, TransientError) as error:
         failure = f"{error} "
         raise
     finally:
-        _delete(ledger, entry, patience, run_step, failure, service)
+        _delete(ledger, entry, polling, run_step, failure, service)
 
 
 def _delete(
     ledger: Ledger,
     entry: Entry,
-    patience: Patience,
+    polling: Polling,
     run_step: RunStep,
     failure: str = "",
     service: Service | None = None,
 ) -> None:
     try:
-        work = partial(tear_down, service or Service(entry.region), ledger, entry, patience)
-        if patience.stop.is_set():
+        work = partial(tear_down, service or Service(entry.region), ledger, entry, polling)
+        if polling.stop.is_set():
             work()  # The flow is ending, and may start no more tasks.
         else:
             run_step("delete", work)
-    except (ModelError, PassingError) as error:
+    except (ModelError, TransientError) as error:
         resume = "" if entry.closing else ", or run the study again to keep what was paid for"
         raise ModelError(
             f"{failure}The resources named {entry.name} in {entry.region} could not all be "
@@ -91,7 +91,7 @@ def _delete(
 class Steps:
     def __init__(self, resources: Resources, account: Account, orders: list[Order]) -> None:
         self._resources, self._account, self._orders = resources, account, orders
-        self._bucket = Bucket(resources.service, resources.entry, resources.patience)
+        self._bucket = Bucket(resources.service, resources.entry, resources.polling)
         self._order = orders[0]
 
     def all(self) -> list[tuple[str, Callable[[], None]]]:

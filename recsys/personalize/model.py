@@ -5,11 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from recsys.config.options import Location, nearest
 from recsys.errors import InputError, ModelError
-from recsys.models.elsewhere import TrainedElsewhere
+from recsys.models.external import ExternalModel
 from recsys.models.model import Model
 from recsys.models.user_features import UserFeatures
-from recsys.options import Location, nearest
 from recsys.serving.scorer import Scorer
 from recsys.splits.training import Training
 
@@ -25,7 +25,7 @@ LearnFrom = Literal["likes", "all"]
 _EXPLORING = "aws-user-personalization"
 
 
-class Personalize(TrainedElsewhere):
+class Personalize(ExternalModel):
     """Amazon Personalize. Training it costs money, so a run shows its plan and needs consent."""
 
     name: Literal["personalize"] = "personalize"

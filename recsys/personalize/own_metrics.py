@@ -21,7 +21,7 @@ def keep(resources: Resources, version: Resource, description: Description) -> N
     client, reply = resources.service.control, {}
     # A training that has been paid for is not thrown away for want of these.
     with suppress(Refusal):
-        reply = resources.patience.retry(
+        reply = resources.polling.retry(
             lambda: call(client, "get_solution_metrics", solutionVersionArn=version.arn)
         )
     facts = {

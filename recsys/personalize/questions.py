@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from recsys.models.model import Model
-from recsys.models.run import blaming
+from recsys.models.run import ranking
 from recsys.personalize.limits import check_text
-from recsys.serving.ranker import Ranker
+from recsys.serving.selector import Selector
 from recsys.splits.context import Context
 from recsys.splits.training import Training
 from recsys.store.files import write_text
@@ -69,7 +69,6 @@ def _recent_others(context: Context) -> np.ndarray:
 
 
 def _shortlists(model: Model, past: Training, users: np.ndarray, count: int) -> Iterator[list[str]]:
-    with blaming(model, past.name):
-        best, _ = Ranker(past, count).best(model.fit(past), users)
     ids = past.items.item_id.to_numpy()
-    return (ids[row[row >= 0]].tolist() for row in best)
+    with ranking(model, Selector(past, count), users) as ranked:
+        return (ids[row[row >= 0]].tolist() for row in ranked.lists.top)

@@ -10,19 +10,19 @@ def claim_group(resources: Resources, quota: int) -> Resource:
     """Wait while this workspace's other trainings fill the quota; fail if only others do."""
 
     def attempt() -> Resource | None:
-        lock = resources.patience.until(lambda: resources.ledger.try_lock("quota"), "the quota")
+        lock = resources.polling.until(lambda: resources.ledger.try_lock("quota"), "the quota")
         try:
             return _claim(resources, quota)
         finally:
             lock.release()
 
-    return resources.patience.until(attempt, "room for a dataset group")
+    return resources.polling.until(attempt, "room for a dataset group")
 
 
 def _claim(resources: Resources, quota: int) -> Resource | None:
     # Who is live is noted first: a run that ends after that has deleted its group by then.
     live, left = _names(resources.ledger)
-    groups = resources.patience.retry(
+    groups = resources.polling.retry(
         lambda: listing(resources.service.control, "list_dataset_groups", "datasetGroups")
     )
     names = {group["name"] for group in groups}

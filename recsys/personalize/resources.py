@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from recsys.errors import ModelError, PassingError
+from recsys.errors import ModelError, TransientError
 from recsys.personalize.ledger import Entry, Ledger, Resource
-from recsys.personalize.patience import Patience
+from recsys.personalize.polling import Polling
 from recsys.personalize.service import Refusal, Service, call, listing
 
 Description = dict[str, Any]
@@ -48,17 +48,17 @@ def seconds_taken(description: Description) -> float | None:
 class Resources:
     """Those of one entry of the ledger."""
 
-    def __init__(self, service: Service, ledger: Ledger, entry: Entry, patience: Patience) -> None:
-        self.service, self.ledger, self.entry, self.patience = service, ledger, entry, patience
+    def __init__(self, service: Service, ledger: Ledger, entry: Entry, polling: Polling) -> None:
+        self.service, self.ledger, self.entry, self.polling = service, ledger, entry, polling
 
     def ensure(self, kind: str, suffix: str = "", **request: Any) -> Resource:
         """Create the resource, unless an earlier try or run did."""
         name = f"{self.entry.name}-{suffix}".rstrip("-")
-        return self.patience.retry(lambda: self._ensure(kind, name, request))
+        return self.polling.retry(lambda: self._ensure(kind, name, request))
 
-    def active(self, resource: Resource, patience: Patience | None = None) -> Description:
+    def active(self, resource: Resource, polling: Polling | None = None) -> Description:
         """Wait until it is ready, and fail with the service's reason if it never will be."""
-        description, what = self.settled(resource, patience), _words(resource)
+        description, what = self.settled(resource, polling), _words(resource)
         if description is None:
             raise ModelError(f"{what} was deleted by somebody else. Run again to start afresh.")
         if (status := description.get("status", "ACTIVE")) != "ACTIVE":
@@ -66,16 +66,16 @@ class Resources:
             raise ModelError(f"{what} ended as {status}: {reason}.")
         return description
 
-    def settled(self, resource: Resource, patience: Patience | None = None) -> Description | None:
+    def settled(self, resource: Resource, polling: Polling | None = None) -> Description | None:
         """Wait until the service no longer works on it. None if it does not exist."""
 
         def look() -> list[Description | None]:
-            description = self.describe(resource, patience)
+            description = self.describe(resource, polling)
             return [] if description and is_busy(description) else [description]
 
-        return (patience or self.patience).until(look, _words(resource))[0]
+        return (polling or self.polling).until(look, _words(resource))[0]
 
-    def describe(self, resource: Resource, patience: Patience | None = None) -> Description | None:
+    def describe(self, resource: Resource, polling: Polling | None = None) -> Description | None:
         def attempt() -> Description | None:
             resource.arn = resource.arn or self._find(resource)
             if resource.arn is None:
@@ -83,7 +83,7 @@ class Resources:
             return self.act("describe", resource)[KINDS[resource.kind].field]
 
         try:
-            return (patience or self.patience).retry(attempt)
+            return (polling or self.polling).retry(attempt)
         except Refusal as refusal:
             if refusal.code != "ResourceNotFoundException":
                 raise
@@ -109,12 +109,12 @@ class Resources:
         return resource
 
     def _create(self, resource: Resource, request: dict[str, Any], first_try: bool) -> str:
-        self.patience.pause()
+        self.polling.pause()
         try:
             reply = call(self.service.control, f"create_{resource.kind}", **request)
         except Refusal as refusal:
             if refusal.code == "ResourceAlreadyExistsException":
-                raise PassingError(f"{_words(resource)} exists and is not listed yet.") from None
+                raise TransientError(f"{_words(resource)} exists and is not listed yet.") from None
             # An earlier try, whose reply was lost, may have made it: then it stays on record.
             if first_try:
                 self.entry.resources.remove(resource)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from recsys.errors import InputError, ModelError, PassingError, needs_extra
+from recsys.errors import InputError, ModelError, TransientError, needs_extra
 
 _THROTTLED = ("ThrottlingException", "TooManyRequestsException", "SlowDown", "RequestTimeout")
 _POLICIES = "`recsys personalize policies` prints the permissions that are needed."
@@ -76,9 +76,9 @@ def explained(doing: str) -> Iterator[None]:
         status = error.response["ResponseMetadata"]["HTTPStatusCode"]
         message = f"AWS answered {doing} with {code}: {said.rstrip('.')}."
         if code in _THROTTLED or status == 429 or status >= 500:
-            raise PassingError(f"{message} Try again later.") from None
+            raise TransientError(f"{message} Try again later.") from None
         raise Refusal(code, f"{message} {_CURES.get(code, '')}".strip()) from None
     except passing as error:
-        raise PassingError(f"AWS did not answer {doing}: {error}") from None
+        raise TransientError(f"AWS did not answer {doing}: {error}") from None
     except boto.BotoCoreError as error:
         raise ModelError(f"{doing} failed: {error}") from None

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from recsys.errors import ModelError, PassingError
+from recsys.errors import ModelError, TransientError
 from recsys.personalize.bucket import Bucket
 from recsys.personalize.ledger import Entry, Ledger, Resource
-from recsys.personalize.patience import Patience
+from recsys.personalize.polling import Polling
 from recsys.personalize.resources import Resources, is_busy
 from recsys.personalize.service import Refusal, Service, call
 
@@ -14,9 +14,9 @@ _JOBS = ("batch_inference_job", "solution_version", "dataset_import_job")
 """These go with their parents, which cannot be deleted while they run."""
 
 
-def tear_down(service: Service, ledger: Ledger, entry: Entry, patience: Patience) -> None:
+def tear_down(service: Service, ledger: Ledger, entry: Entry, polling: Polling) -> None:
     """What bills by the hour goes first. The entry is closed only when everything is gone."""
-    resources = Resources(service, ledger, entry, patience.to_the_end())
+    resources = Resources(service, ledger, entry, polling.to_the_end())
     # If AWS cannot be reached at all, the entry stays fit to resume, and its training is not lost.
     for group in entry.of_kind("dataset_group"):
         resources.describe(group)
@@ -29,7 +29,7 @@ def tear_down(service: Service, ledger: Ledger, entry: Entry, patience: Patience
         for resource in entry.of_kind(kind):
             if resources.settled(resource) and kind not in _JOBS:
                 delete(resources, resource)
-    Bucket(service, entry, resources.patience).empty()
+    Bucket(service, entry, resources.polling).empty()
     ledger.close(entry)
 
 
@@ -41,16 +41,16 @@ def delete(resources: Resources, resource: Resource) -> None:
             resources.act("delete", resource)
         except Refusal as refusal:
             if refusal.code == "ResourceInUseException":
-                raise PassingError(str(refusal)) from None
+                raise TransientError(str(refusal)) from None
             if refusal.code != "ResourceNotFoundException":
                 raise
         return resources.settled(resource) is None
 
-    patience = resources.patience
-    patience.until(lambda: patience.retry(gone), f"the deletion of {resource.name}")
+    polling = resources.polling
+    polling.until(lambda: polling.retry(gone), f"the deletion of {resource.name}")
 
 
-def clean_up(ledger: Ledger, patience: Patience) -> Iterator[tuple[str, bool]]:
+def clean_up(ledger: Ledger, polling: Polling) -> Iterator[tuple[str, bool]]:
     """Delete what crashed runs left. For each entry: a sentence, and whether it went wrong."""
     for key in ledger.open_keys():
         if (lock := ledger.try_lock(key)) is None:
@@ -58,9 +58,9 @@ def clean_up(ledger: Ledger, patience: Patience) -> Iterator[tuple[str, bool]]:
             continue
         try:
             if entry := ledger.read(key):
-                tear_down(Service(entry.region), ledger, entry, patience)
+                tear_down(Service(entry.region), ledger, entry, polling)
                 yield f"Deleted {entry.name}, with its files in s3://{entry.bucket}.", False
-        except (ModelError, PassingError) as error:
+        except (ModelError, TransientError) as error:
             yield f"Could not delete {key}: {error}", True
         finally:
             lock.release()
@@ -71,7 +71,7 @@ def _stop_training(resources: Resources, version: Resource) -> None:
     if description and is_busy(description):
         # It may have ended or be stopping already; either way, it is waited for next.
         with suppress(Refusal):
-            resources.patience.retry(
+            resources.polling.retry(
                 lambda: call(
                     client, "stop_solution_version_creation", solutionVersionArn=version.arn
                 )

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.sources.catalogue import complete
 from recsys.sources.cells import TEXT, Coded, as_text
@@ -94,8 +95,8 @@ def _numbered_links(links: pd.DataFrame | None, users: pd.Index) -> pd.DataFrame
         links = pd.DataFrame({"user_id": [], "scout_id": [], "time": np.empty(0, np.int64)})
     return pd.DataFrame(
         {
-            "user": users.get_indexer(links.user_id).astype(np.int32),
-            "scout": users.get_indexer(links.scout_id).astype(np.int32),
+            "user": rows_of(links.user_id, users).astype(np.int32),
+            "scout": rows_of(links.scout_id, users).astype(np.int32),
             "time": links.time.to_numpy(np.int64),
         }
     )

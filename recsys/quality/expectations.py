@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 from pydantic.alias_generators import to_snake
 
-from recsys.options import Options
+from recsys.config.options import Options
 
 
 class Expectation(Options):

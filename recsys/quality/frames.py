@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 import platformdirs
 
+from recsys.config.options import validated
 from recsys.log import Log
-from recsys.options import validated
 from recsys.quality.ingest import Ingested, ingest, ingest_tables
 from recsys.quality.likes import like_index, threshold
 from recsys.quality.rejects import describe

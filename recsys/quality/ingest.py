@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
+from recsys.ids import rows_of
 from recsys.log import HOUR, Log
 from recsys.quality.assembly import assemble
 from recsys.quality.likes import SCALES, ask_about_zero, expect_a_like, infer_scale
@@ -152,7 +153,7 @@ def _reading(table: Table, headers: dict[str, str]) -> list[str]:
 def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:
     if len(listed) == len(log.items):
         return []
-    missing = pd.Index(listed).get_indexer(log.items.item_id) < 0
+    missing = rows_of(log.items.item_id, listed) < 0
     return [
         f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, "
         f'such as "{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have '

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 from pydantic.alias_generators import to_snake
 
+from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.options import nearest
 from recsys.quality.expectations import Expectation
 
 _ONE_CONTEXT = threading.Lock()

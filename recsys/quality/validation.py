@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.log import Kind, Log
-from recsys.options import nearest
 from recsys.quality.expectations import Expectation
 from recsys.quality.likes import Scale
 from recsys.quality.suite import Outcome, run_suites

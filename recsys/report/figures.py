@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from recsys.analysis.production.bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import metric_named
 from recsys.report import charts
 from recsys.report.findings import Findings
 from recsys.report.vega import Spec, svg
 from recsys.serving.layouts import TOP
-from recsys.verdicts.production.bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.verdicts.summary import POOLED
 
 _TRADE_OFFS = {

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsys.config.redaction import without_secrets
 from recsys.log import ALWAYS
 from recsys.models.model import Model
-from recsys.redaction import without_secrets
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
 from recsys.store.stages import Stage

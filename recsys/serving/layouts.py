@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from recsys.config.options import Options, nearest
 from recsys.errors import InputError
-from recsys.options import Options, nearest
 from recsys.splits.training import Training
 
 TOP, PAGE = "top", "per_category"

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recsys.compute.heap import EMPTY
+from recsys.ids import rows_of
 from recsys.serving.layouts import PAGE, TOP, Page
 
 
@@ -51,12 +51,13 @@ class Lists:
     def from_tables(
         cls, shown: pa.Table, served: pa.Table, items: pd.Series, k: int, page: Page
     ) -> "Lists":
-        user = _places_in(shown["user_id"], served["user_id"])
-        shelf = _places_in(shown["shelf"], pa.array(["", *page.shelves]))
+        rows = shown.to_pandas()
+        user = rows_of(rows.user_id, served["user_id"].to_pandas())
+        shelf = rows_of(rows.shelf, ["", *page.shelves])
         starts = np.r_[0, k + page.width * np.arange(len(page.shelves))]
         places = np.full((len(served), k + page.width * len(page.shelves)), EMPTY, np.int32)
         column = starts[shelf] + shown["rank"].to_numpy() - 1
-        places[user, column] = _places_in(shown["item_id"], pa.array(items, pa.string()))
+        places[user, column] = rows_of(rows.item_id, items)
         shelves = places[:, k:].reshape(len(served), len(page.shelves), page.width)
         clicks, fallback = served["refresh_clicks"].to_numpy(), served["fallback"].to_numpy()
         return cls(places[:, :k].copy(), shelves.copy(), clicks, fallback)
@@ -65,9 +66,3 @@ class Lists:
 def _coded(codes: np.ndarray, names: pa.Array) -> pa.DictionaryArray:
     whole = names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
     return pa.DictionaryArray.from_arrays(codes, whole, safe=False)
-
-
-def _places_in(column: pa.ChunkedArray, names: pa.Array) -> np.ndarray:
-    coded = column.combine_chunks()
-    places = pc.index_in(coded.dictionary, names).fill_null(EMPTY).to_numpy()
-    return places.take(coded.indices.to_numpy())

@@ -5,10 +5,10 @@ from pydantic import Field
 
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
-from recsys.options import Options
+from recsys.config.options import Options
 from recsys.serving.layouts import Page
-from recsys.serving.ranker import Ranker
 from recsys.serving.scorer import Scorer
+from recsys.serving.selector import Selector
 from recsys.splits.contents import contents_of
 from recsys.splits.training import Training
 
@@ -25,11 +25,10 @@ class Rerank(Options):
     depth: int = Field(100, ge=2, le=1000)
     """How many of the model's best items compete for the top list, and for each shelf."""
 
-    def around(self, scorer: Scorer, ranker: Ranker) -> Scorer:
-        """The scorer that gives `ranker` the re-ranked lists."""
-        return (
-            _Reranked(scorer, ranker, self) if self.diversity or self.popularity_penalty else scorer
-        )
+    def around(self, scorer: Scorer, selector: Selector) -> Scorer:
+        """The scorer that gives `selector` the re-ranked lists."""
+        wanted = self.diversity or self.popularity_penalty
+        return _Reranked(scorer, selector, self) if wanted else scorer
 
 
 class _Reranked(Scorer):
@@ -39,12 +38,12 @@ class _Reranked(Scorer):
     above all others: first the top list's, then those of each shelf.
     """
 
-    def __init__(self, scorer: Scorer, ranker: Ranker, options: Rerank) -> None:
-        past, page = ranker.past, ranker.page
+    def __init__(self, scorer: Scorer, selector: Selector, options: Rerank) -> None:
+        past, page = selector.past, selector.page
         self._scorer, self.concurrent = scorer, scorer.concurrent
-        self._depth = max(options.depth, ranker.k, page.width)
-        self._pools = Ranker(past, self._depth, Page(page.shelves, self._depth, 1))
-        self._places = ranker.k, page.width * page.max_clicks
+        self._depth = max(options.depth, selector.k, page.width)
+        self._pools = Selector(past, self._depth, Page(page.shelves, self._depth, 1))
+        self._places = selector.k, page.width * page.max_clicks
         self._weights = float(options.diversity), float(options.popularity_penalty)
         genres, names = contents_of(past.items)
         self._genres, self._genre_count = parts(genres), len(names)

@@ -1,4 +1,4 @@
-"""What a fitted model gives the ranker."""
+"""What a fitted model gives the selector."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -20,9 +20,14 @@ class Scorer(ABC):
     """Figures about the fit, for the report."""
     seconds: Mapping[str, float] | None = None
     """For lists that were made elsewhere: the times that are known, in place of the ones here."""
+    peak_memory: int | None = None
+    """In bytes, once it is closed, if it had a process of its own."""
+
+    def close(self) -> None:  # noqa: B027
+        """Called when no more scores are needed, whatever has happened."""
 
     def expect(self, depth: int) -> None:  # noqa: B027
-        """Called before `scores`, with how many of a user's best items the ranker may show."""
+        """Called before `scores`, with how many of a user's best items the selector may show."""
 
     @abstractmethod
     def scores(self, users: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The ranker's kernels: both layouts in one pass over each user's scores."""
+"""The selector's kernels: both layouts in one pass over each user's scores."""
 
 import numpy as np
 

@@ -12,18 +12,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from recsys.errors import InputError, PassingError, RecsysError
+from recsys.config.redaction import redacted
+from recsys.errors import InputError, RecsysError, TransientError
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.folders import is_hidden, is_table
 from recsys.sources.formats.unpacking import members, refuse_bomb
-from recsys.sources.source import redacted
 from recsys.store.files import file_digest, replacing, write_text
 from recsys.store.keys import digest
 
 MIRROR = "RECSYS_DATA_MIRROR"
 """An environment variable: the URL of a folder that stands in for the data sets' publishers."""
 TIMEOUT_SECONDS = 60
-_PASSING_STATUSES = {408, 425, 429, *range(500, 600)}
+_TRANSIENT_STATUSES = {408, 425, 429, *range(500, 600)}
 
 
 def download(url: str, downloads: Path) -> Path | list[Path]:
@@ -124,9 +124,9 @@ def _failed(url: str, error: Exception) -> RecsysError:
     """The library's own message may repeat the address, with its secrets."""
     status = getattr(error, "status", None)
     cause = f"the server answers {status}" if status else f"it failed ({type(error).__name__})"
-    if status and status not in _PASSING_STATUSES:
+    if status and status not in _TRANSIENT_STATUSES:
         return InputError(f"{redacted(url)}: {cause}. Check the address and its access.")
-    return PassingError(f"{redacted(url)}: {cause}. Check the connection, or try again later.")
+    return TransientError(f"{redacted(url)}: {cause}. Check the connection, or try again later.")
 
 
 def unzipped(archive: Path, downloads: Path) -> Path | None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.log import DAY, Kind
-from recsys.sources import kinds, suspicions
+from recsys.sources import checks, kinds
 from recsys.sources.cells import TEXT, Coded, as_text, encode, is_absent
 from recsys.sources.columns import CATEGORY, ITEM, RATING, TIME, UNUSED, USER, Wanted, plain
 from recsys.sources.conditions import Condition
@@ -63,22 +63,20 @@ def read_events(
     nobody = user.among([""])
     if nobody.any():
         rows.skip(nobody & item.among([""]) & np.isnan(score) & np.isin(time, (NO_TIME, 0)))
-    rows.reject(suspicions.repeated_headers(table, user, item), "repeated header", fault=False)
+    rows.reject(checks.repeated_headers(table, user, item), "repeated header", fault=False)
     _leave_out(rows, item, source)
     types = _types(table, source)
     kind = np.full(len(table), kinds.UNTYPED, np.int8)
     if types:
         kind = kinds.meanings(types, rows.kept & ~nobody, source.event_types, table.place("kind"))
-    rows.reject(suspicions.guests(user, source), "guest (no user id)", fault=False)
+    rows.reject(checks.guests(user, source), "guest (no user id)", fault=False)
     _settle_kinds(kind, score, rows, source, any_score)
     rows.reject_bad_ids(user, "user_id")
     rows.reject_bad_ids(item, "item_id")
     rows.reject(time == NO_TIME, "no time")
     rows.reject(time <= EARLIEST + 2 * DAY, "unreadable time")
-    rows.reject(
-        suspicions.placeholder_times(time, rows.kept), "placeholder time, such as 0 or 1900"
-    )
-    suspicions.refuse_line_numbers(table, item, source)
+    rows.reject(checks.placeholder_times(time, rows.kept), "placeholder time, such as 0 or 1900")
+    checks.refuse_line_numbers(table, item, source)
     return RawEvents(
         rows=rows,
         user=user,
@@ -91,7 +89,7 @@ def read_events(
         type=types,
         category=encode(table.columns.pop("category")) if "category" in table else None,
         timed="timestamp" in table,
-        notes=notes + suspicions.remarks(rows, user, item, types, source),
+        notes=notes + checks.remarks(rows, user, item, types, source),
     )
 
 

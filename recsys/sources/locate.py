@@ -6,11 +6,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import unquote
 
+from recsys.config.redaction import redacted
 from recsys.errors import InputError
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.downloads import data_set, download, unzipped
 from recsys.sources.folders import files_below, is_hidden, table_files
-from recsys.sources.source import Source, redacted
+from recsys.sources.source import Source
 from recsys.sources.sql import snapshot
 
 
@@ -29,8 +30,13 @@ class Located:
         return [*self.events, *self.held_out, *self.items, *self.users, *self.links]
 
 
-def locate(source: Source, downloads: Path, held_out: str | None = None) -> Located:
-    """Find, download or snapshot every table of a source. Copies go under `downloads`."""
+def locate(
+    source: Source, downloads: Path, held_out: str | None = None, data_sets: Path | None = None
+) -> Located:
+    """Find, download or snapshot every table of a source.
+
+    Copies go under `downloads`, as does a named data set unless `data_sets` is a place for those.
+    """
     named = DATA_SETS.get(source.events or "")
     queries = {"events": source.query, "items": source.items_query, "users": source.users_query}
     files = {"items": source.items, "users": source.users, "links": source.links}
@@ -43,7 +49,8 @@ def locate(source: Source, downloads: Path, held_out: str | None = None) -> Loca
         if query:
             found[table] = [snapshot(query, table, source.database_env, downloads)]
     if source.events:
-        place = (data_set if named else _resolve)(source.events, downloads)
+        kept = data_sets or downloads
+        place = data_set(source.events, kept) if named else _resolve(source.events, downloads)
         if isinstance(place, list) and len(place) == 1:
             place = unzipped(place[0], downloads) or place
         if isinstance(place, Path):

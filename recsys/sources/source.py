@@ -1,26 +1,19 @@
 """The `source` section of a study."""
 
 import codecs
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from recsys.options import Location, Options, base_folder, nearest
+from recsys.config.options import Location, Options, base_folder, nearest
+from recsys.config.redaction import redacted
 from recsys.sources.conditions import Condition
 from recsys.sources.datasets import DATA_SETS
 
 Unscored = Literal["interaction", "bookmark", "ignore"]
 ScaleName = Literal["thumbs", "five", "ten", "hundred"]
-
-
-def redacted(where: str) -> str:
-    """A URL without its password and its query, which may hold a token. A path stays as it is."""
-    if "://" not in where:
-        return where
-    return re.sub(r"(?i)^(https?:.*?)[?#].*", r"\1", re.sub(r"(?<=://)[^/]*@", "", where))
 
 
 def _known_zone(name: str) -> str:

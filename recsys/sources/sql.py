@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys.errors import InputError, PassingError, needs_extra
+from recsys.errors import InputError, TransientError, needs_extra
 from recsys.sources.cells import TEXT, as_text
 from recsys.sources.formats.columnar import to_arrow
 from recsys.store.files import replacing
@@ -50,7 +50,7 @@ def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
         cause = _without_secrets(str(error.orig).partition("\n")[0], url)
         lost = error.connection_invalidated or "is locked" in cause
         if lost or not (connected or _DENIED.search(cause)):
-            raise PassingError(f"The database in {variable} does not answer: {cause}") from None
+            raise TransientError(f"The database in {variable} does not answer: {cause}") from None
         place = f"The query for the {table}" if connected else f"The connection in {variable}"
         raise InputError(f"{place} is refused: {cause}") from None
     except SQLAlchemyError as error:

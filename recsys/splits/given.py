@@ -2,9 +2,9 @@ from typing import Literal
 
 import numpy as np
 
+from recsys.config.options import Location
 from recsys.errors import InputError
 from recsys.log import Log
-from recsys.options import Location
 from recsys.splits.holdout import Holdout
 from recsys.splits.split import Plan
 

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from recsys.compute.grouping import group
 from recsys.compute.hashing import hash_ids
+from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.log import Log
-from recsys.options import nearest
 from recsys.splits.fingerprint import hash_events
 from recsys.splits.holdout import Holdout
 from recsys.splits.split import ONE_OR_MANY

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import BaseModel, BeforeValidator
 
+from recsys.config.options import Options
 from recsys.errors import InputError
 from recsys.log import Log
-from recsys.options import Options
 from recsys.splits.context import Context
 
 ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | date) else given)

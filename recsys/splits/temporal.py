@@ -9,7 +9,6 @@ from pydantic import Field
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
 from recsys.splits.calendar import NAMED, Length, Moment, Span, instant, name_of
-from recsys.splits.census import Census, Headcount
 from recsys.splits.context import Context, context_between
 from recsys.splits.split import (
     ONE_OR_MANY,
@@ -22,6 +21,7 @@ from recsys.splits.split import (
     dated_times,
 )
 from recsys.splits.training import nothing_available
+from recsys.splits.window_counts import WindowCount, WindowCounter
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000
@@ -43,11 +43,11 @@ class Temporal(Split):
     def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
         times = dated_times(log)
         check_likes(log)
-        census = Census(log)
+        counter = WindowCounter(log)
         tried = []
         for window in [self.window] if self.window else NAMED.values():
             bounds = self._bounds(Span.parse(window), times, log.timezone, now)
-            tried.append(_Windows(window, {pair: census.count(*pair) for pair in bounds}, repeats))
+            tried.append(_Windows(window, {pair: counter.count(*pair) for pair in bounds}, repeats))
             if tried[-1].enough:
                 break
         best = max(tried, key=lambda windows: (windows.enough, windows.warm_users, windows.users))
@@ -103,7 +103,7 @@ class _Windows:
     """The contexts that one length of window would give."""
 
     window: str
-    counts: dict[tuple[int, int], Headcount]
+    counts: dict[tuple[int, int], WindowCount]
     set_repeats: bool | None
 
     @property

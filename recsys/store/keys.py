@@ -18,8 +18,9 @@ LAYERS = (
     "models",
     "metrics",
     "tuning",
-    "verdicts",
     "personalize",
+    "verdicts",
+    "analysis",
     "report",
 )
 """A layer imports only those before it, so a stage's code is its own layer and the earlier ones."""

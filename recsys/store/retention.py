@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import Field
 
-from recsys.options import Options
+from recsys.config.options import Options
 from recsys.store import stages
 from recsys.store.files import TEMPORARY
 from recsys.store.keys import digest

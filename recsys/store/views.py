@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.log import ALWAYS, Events, readable
-from recsys.options import nearest
 from recsys.store import stages
 from recsys.store.runs import Run, stage_folder
 from recsys.store.stages import Stage

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.log import Log
 from recsys.metrics.measure import EVERYONE
@@ -10,12 +11,10 @@ from recsys.models.again import Again
 from recsys.models.model import Model
 from recsys.models.registry import MODELS
 from recsys.models.rp3beta import Rp3Beta
-from recsys.options import nearest
 from recsys.serving.layouts import TOP
 from recsys.splits.temporal import Temporal
 from recsys.store.runs import Run
-from recsys.study import Study
-from recsys.study_file import build_study
+from recsys.study import Study, build_study
 from recsys.verdicts.summary import POOLED
 
 

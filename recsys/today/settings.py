@@ -4,8 +4,7 @@ from recsys.errors import InputError
 from recsys.sources.origin import origin
 from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
-from recsys.study import Study
-from recsys.study_file import build_study
+from recsys.study import Study, build_study
 
 _TABLES = {"events", "items", "users", "links"}
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
+from recsys.config.options import Options, nearest
 from recsys.log import DAY
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import metric_named
 from recsys.models.model import Model
-from recsys.options import Options, nearest
 from recsys.serving.layouts import TOP
 from recsys.splits.calendar import Length, Span
 from recsys.verdicts.comparisons import WORSE, sign_of

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from recsys.config.options import Options, nearest
 from recsys.errors import InputError
 from recsys.log import DAY
-from recsys.options import Options, nearest
 from recsys.splits.context import Context
 from recsys.splits.training import Training
 

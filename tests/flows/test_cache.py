@@ -139,7 +139,7 @@ def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypa
         line = [
             sys.executable,
             "-c",
-            "from flows.cli import main; main()",
+            "from flows.commands.main import main; main()",
             *arguments,
             "--out",
             "out",

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from recsys.metrics.registry import METRICS
-from recsys.study_file import build_study
+from recsys.study import build_study
 
 DOCS = Path(__file__).parents[2] / "docs"
 LAYOUTS = {"both": ("top", "per_category"), "page": ("per_category",)}

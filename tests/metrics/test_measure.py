@@ -13,12 +13,12 @@ from recsys.metrics.measure import measure, measure_shown
 from recsys.metrics.reference import Reference
 from recsys.metrics.registry import at_cutoffs, check_cutoffs, metric_named
 from recsys.metrics.shown import Shown
-from recsys.models.elsewhere import GivenLists
+from recsys.models.external import ListScorer
 from recsys.models.item_knn import ItemKnn
 from recsys.models.popular import Popular
 from recsys.models.run import recommend
 from recsys.serving.layouts import Layouts
-from recsys.serving.ranker import Ranker
+from recsys.serving.selector import Selector
 from tests.logs import context_of, random_log
 
 ITEMS = pd.DataFrame(
@@ -42,8 +42,8 @@ def measured(lists, repeats=False, asked=(), events=TRAIN + TEST, items=ITEMS):
         Layouts(top=3, per_category=1),
     )
     places = [(user, item) for user, shown in lists.items() for item in shown]
-    scorer, page = GivenLists(context.past, *zip(*places, strict=True)), layouts.page(context.past)
-    ranked = Ranker(context.past, 3, page).lists(scorer, context.users, context.truth)
+    scorer, page = ListScorer(context.past, *zip(*places, strict=True)), layouts.page(context.past)
+    ranked = Selector(context.past, 3, page).lists(scorer, context.users, context.truth)
     segments = pd.DataFrame({"warm": context.warm})
     return measure(ranked, Reference.of(context), page, segments, {}, asked)
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.models.elsewhere import TrainedElsewhere
+from recsys.models.external import ExternalModel
 from recsys.models.own.model import Python
 from recsys.models.popular import Popular
 from recsys.models.registry import MODELS, default_models
 from recsys.models.run import recommend
 from recsys.quality.frames import log_from_frames
-from recsys.serving import ranker
+from recsys.serving import selector
 from recsys.serving.layouts import Layouts
 from recsys.splits.context import build_context
 from tests.logs import context_of, day, events_of, random_log
@@ -28,7 +28,7 @@ LINKS = pd.DataFrame(
     columns=["user_id", "scout_id"],
 )
 CASES = [
-    *(kind() for kind in MODELS if not issubclass(kind, TrainedElsewhere)),
+    *(kind() for kind in MODELS if not issubclass(kind, ExternalModel)),
     Python(path=f"{EXAMPLES}/my_model.py:MyModel"),
     Popular(label="reranked", rerank={"diversity": 0.4, "popularity_penalty": 0.2, "depth": 30}),
 ]
@@ -96,7 +96,7 @@ def test_block_size_and_threads_change_nothing(model, monkeypatch):
     context, layouts = usual(), Layouts()
     expected = recommend(model, context, layouts).lists
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
-    shared = ranker.Ranker(context.past, layouts.top, layouts.page(context.past))
+    shared = selector.Selector(context.past, layouts.top, layouts.page(context.past))
     scorer = model.rerank.around(model.fit(context.past), shared)
     for shared.block in (1, 7):
         lists = shared.lists(scorer, context.users, context.truth)
@@ -138,7 +138,7 @@ def test_a_log_with_no_times_is_served(model):
 def test_every_place_has_a_reason_or_none(model):
     context = usual()
     scorer = model.fit(context.past)
-    top, _ = ranker.Ranker(context.past, 200).best(scorer, context.users)
+    top, _ = selector.Selector(context.past, 200).best(scorer, context.users)
     reasons = scorer.reasons(context.past, context.users, top)
     assert reasons.shape == top.shape
     assert all(isinstance(reason, str) for reason in reasons.flat)

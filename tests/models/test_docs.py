@@ -8,9 +8,9 @@ import pandas as pd
 import yaml
 from typer.testing import CliRunner
 
-from flows.cli import app
+from flows.commands.main import app
 from recsys.models.registry import MODELS
-from recsys.study_file import build_study
+from recsys.study import build_study
 from tests.logs import context_of, random_log
 from tests.models.fitted import tops_of
 

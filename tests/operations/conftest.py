@@ -1,6 +1,6 @@
 import pytest
 
-from recsys.study_file import load_study
+from recsys.study import load_study
 from tests.operations.helpers import write_study
 
 

@@ -91,7 +91,7 @@ def test_a_local_cluster_gives_the_same_metrics(command, tiny_study, clean_run, 
 def test_a_scheduler_that_does_not_answer_is_named(
     tiny_study, evaluate_file, tmp_path, monkeypatch
 ):
-    from flows import cluster
+    from flows.server import cluster
     from recsys.errors import RecsysError
 
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)

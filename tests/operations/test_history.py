@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from flows.cli import app
 from flows.commands.demo import demo_study
+from flows.commands.main import app
 from recsys.errors import GateError, InputError
 from recsys.sources.origin import origin
 from recsys.sources.source import Source
@@ -44,7 +44,7 @@ def exported(out, folder, *arguments):
 
 def test_runs_are_listed_with_their_leader_and_without_heavy_imports(out):
     heavy = "print(*{'numba', 'prefect', 'recsys.study', 'pandas'} & {*sys.modules}, end='')"
-    script = f"import sys; from flows.cli import app; app(standalone_mode=False); {heavy}"
+    script = f"import sys; from flows.commands.main import app; app(standalone_mode=False); {heavy}"
     line = [sys.executable, "-c", script, "runs", "--out", out]
     _, *rows = subprocess.check_output(line, text=True).splitlines()
     for row, run in zip(rows, runs_in(out), strict=True):

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
+from recsys.config.redaction import HIDDEN, with_secrets, without_secrets
 from recsys.errors import InputError, ModelError, RecsysError
 from recsys.models.own.model import Python
-from recsys.redaction import HIDDEN, with_secrets, without_secrets
 from recsys.store.locks import if_free
-from recsys.study_file import load_study
+from recsys.study import load_study
 from tests.operations.helpers import runs_in, write_study
 from tests.sources.senscritique.standin import Site
 
@@ -48,7 +48,7 @@ def test_a_night_evaluates_even_if_scraping_fails(nightly, tmp_path):
 
 @pytest.mark.parametrize(("key", "value"), [("cron", "nightly"), ("timezone", "Paris")])
 def test_a_wrong_schedule_is_named(tmp_path, key, value):
-    from flows.deployments import night_of
+    from flows.server.deployments import night_of
 
     study = load_study(write_study(tmp_path, schedule={key: value}))
     with pytest.raises(InputError, match=f'study.yaml: schedule.{key}: .*"{value}"'):

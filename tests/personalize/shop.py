@@ -9,7 +9,7 @@ from recsys.personalize.ledger import Ledger
 from recsys.personalize.life_cycle import fulfil
 from recsys.personalize.model import Personalize
 from recsys.personalize.orders import Order, purchases_for
-from recsys.personalize.patience import Patience
+from recsys.personalize.polling import Polling
 from recsys.personalize.questions import questions_for
 from tests.logs import context_of, random_log
 
@@ -36,9 +36,9 @@ def order_for(context=None, spare=1000, **options):
 
 class Shop:
     def __init__(self, workspace, bucket):
-        self.ledger, self.patience = Ledger(workspace), Patience(0.001, 0.02)
+        self.ledger, self.polling = Ledger(workspace), Polling(0.001, 0.02)
         self.account = Account(bucket=bucket, role_arn=ROLE, poll_seconds=0.001)
 
     def buy(self, *orders, run_step=lambda name, work: work()):
         for purchase in purchases_for(list(orders), self.ledger):
-            fulfil(purchase, self.ledger, self.account, self.patience, run_step)
+            fulfil(purchase, self.ledger, self.account, self.polling, run_step)

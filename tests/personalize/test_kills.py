@@ -54,7 +54,7 @@ def test_cleanup_after_a_kill_removes_only_what_is_ours(aws, shop):
     (key,) = shop.ledger.open_keys()
     assert shop.ledger.read(key).of_kind("campaign")[0].arn is None
 
-    ((sentence, wrong),) = clean_up(shop.ledger, shop.patience)
+    ((sentence, wrong),) = clean_up(shop.ledger, shop.polling)
 
     assert sentence.startswith("Deleted recsys-") and not wrong
     assert aws.left() == theirs

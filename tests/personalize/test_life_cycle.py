@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from recsys.errors import InputError, ModelError, PassingError
+from recsys.errors import InputError, ModelError, TransientError
 from recsys.personalize.account import Account
 from recsys.personalize.delivery import from_purchase
 from recsys.personalize.orders import check_consent, plan_table, purchases_for
-from recsys.personalize.patience import Interrupted
 from recsys.personalize.policies import policies
+from recsys.personalize.polling import Interrupted
 from recsys.personalize.teardown import clean_up
 from tests.personalize.shop import ROLE, order_for, small_context
 from tests.personalize.standin import CoOccurrence, Fault
@@ -150,7 +150,7 @@ def test_a_refusal_after_a_lost_reply_keeps_the_resource_on_record(aws, shop):
 
 def test_endless_throttling_ends_with_a_message(aws, shop):
     aws.before = on("CreateSolution", lambda: refuse("Throttling"))
-    with pytest.raises(PassingError, match="create_solution with ThrottlingException"):
+    with pytest.raises(TransientError, match="create_solution with ThrottlingException"):
         shop.buy(order_for())
     assert aws.left() == []
 
@@ -195,7 +195,7 @@ def test_newcomers_who_share_a_question_share_its_time(aws, shop):
 
 
 def test_a_stop_ends_the_training_and_deletes(aws, shop):
-    aws.stuck, aws.after = {"SolutionVersion"}, on("CreateSolutionVersion", shop.patience.stop.set)
+    aws.stuck, aws.after = {"SolutionVersion"}, on("CreateSolutionVersion", shop.polling.stop.set)
     with pytest.raises(Interrupted):
         shop.buy(order_for())
     assert aws.calls["StopSolutionVersionCreation"] == 1
@@ -203,7 +203,7 @@ def test_a_stop_ends_the_training_and_deletes(aws, shop):
 
 
 def test_a_stop_keeps_the_lists_of_a_job_that_is_already_running(aws, shop):
-    aws.after = on("CreateBatchInferenceJob", shop.patience.stop.set)
+    aws.after = on("CreateBatchInferenceJob", shop.polling.stop.set)
     shop.buy(order_for())
     assert order_for().is_filled(shop.ledger)
     assert aws.left() == []
@@ -213,9 +213,9 @@ def test_what_cannot_be_deleted_stays_on_record_for_cleanup(aws, shop):
     aws.before = on("DeleteSolution", lambda: refuse("AccessDenied"))
     with pytest.raises(ModelError, match=r"may still bill.*policies.*personalize cleanup"):
         shop.buy(order_for())
-    assert [wrong for _, wrong in clean_up(shop.ledger, shop.patience)] == [True]
+    assert [wrong for _, wrong in clean_up(shop.ledger, shop.polling)] == [True]
     aws.before = lambda operation: None
-    assert [wrong for _, wrong in clean_up(shop.ledger, shop.patience)] == [False]
+    assert [wrong for _, wrong in clean_up(shop.ledger, shop.polling)] == [False]
     assert aws.left() == []
 
 
@@ -230,7 +230,7 @@ def test_credentials_that_expire_do_not_cost_the_training(aws, shop):
 
 def test_cleanup_spares_a_live_run(aws, shop):
     said = []
-    aws.after = on("CreateSolution", lambda: said.extend(clean_up(shop.ledger, shop.patience)))
+    aws.after = on("CreateSolution", lambda: said.extend(clean_up(shop.ledger, shop.polling)))
     shop.buy(order := order_for())
     assert said == [(f"Kept {order.key}: a run is using it.", False)]
     assert order.is_filled(shop.ledger)

@@ -14,13 +14,14 @@ import pandas as pd
 import pytest
 import yaml
 
+from recsys.config.yaml_text import read_options
 from recsys.errors import InputError, ModelError
 from recsys.personalize.ledger import Entry
-from recsys.personalize.patience import TRIES
+from recsys.personalize.polling import TRIES
 from recsys.store import stages
 from recsys.store.runs import list_runs
 from recsys.store.workspace import DEFAULT, Workspace
-from recsys.study_file import build_study, read_options
+from recsys.study import build_study
 from tasks import progress
 from tests.conftest import REPOSITORY
 from tests.logs import random_log

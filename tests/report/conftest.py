@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from recsys.errors import ModelError
 from recsys.store.runs import find_run
 from recsys.store.workspace import Workspace
-from recsys.study_file import build_study
+from recsys.study import build_study
 from tests.logs import day, random_log
 from tests.report.hostile import HOSTILE, SCRIPT
 

@@ -9,8 +9,8 @@ from recsys.models.popular import Popular
 from recsys.models.run import recommend
 from recsys.models.scorers import SameForEveryone
 from recsys.serving.layouts import Layouts
-from recsys.serving.ranker import Ranker
 from recsys.serving.rerank import Rerank
+from recsys.serving.selector import Selector
 from recsys.splits.contents import contents_of
 from tests.logs import context_of, random_log, shown_ids
 from tests.models.fitted import all_shown, tops_of
@@ -79,7 +79,7 @@ def test_more_weight_gives_more_genres_and_fewer_events(context):
 
 
 def test_infinite_scores_are_reranked_too(six):
-    ranker = Ranker(six.past, 6)
+    selector = Selector(six.past, 6)
     scorer = SameForEveryone(np.array([np.inf, np.inf, 1e38, 0, -np.inf, -np.inf]))
-    lists = ranker.lists(Rerank(diversity=1).around(scorer, ranker), six.users)
+    lists = selector.lists(Rerank(diversity=1).around(scorer, selector), six.users)
     assert shown_ids(six, lists.top) == {"new": list("acdfbe")}

@@ -5,7 +5,7 @@ import yaml
 
 from recsys.quality.frames import read_log
 from recsys.quality.validation import validate
-from recsys.study_file import build_study
+from recsys.study import build_study
 from tests.conftest import REPOSITORY
 from tests.sources.files import CLEAN, write
 

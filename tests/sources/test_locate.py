@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from recsys.errors import PassingError
+from recsys.errors import TransientError
 from recsys.quality.frames import read_source
 from recsys.quality.ingest import ingest
 from recsys.sources.downloads import MIRROR
@@ -132,7 +132,7 @@ def test_only_passing_faults_may_be_retried_and_no_secret_is_shown(server, fetch
         fetch(secret.format("gone.csv"))
     with refused(f"^{server.url}/private.csv: the server answers 403"):
         fetch(secret.format("private.csv"))
-    with pytest.raises(PassingError, match=f"^{server.url}/busy.csv: the server answers 503"):
+    with pytest.raises(TransientError, match=f"^{server.url}/busy.csv: the server answers 503"):
         fetch(secret.format("busy.csv"))
     assert "secret" not in Source(events=secret.format("a.csv")).public().model_dump_json()
 

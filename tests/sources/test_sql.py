@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from recsys.errors import PassingError
+from recsys.errors import TransientError
 from recsys.quality.frames import read_source
 from recsys.sources import sql
 from recsys.sources.source import Source
@@ -92,7 +92,7 @@ def test_a_wrong_password_fails_once_and_is_not_shown(postgres, ask):
 
 
 def test_a_server_that_drops_the_connection_may_be_retried(postgres, ask):
-    with pytest.raises(PassingError, match="does not answer"):
+    with pytest.raises(TransientError, match="does not answer"):
         ask(postgres, "select pg_terminate_backend(pg_backend_pid())")
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from recsys.errors import ModelError
+from recsys.ids import rows_of
 
 _LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
@@ -82,7 +83,7 @@ class Answers:
         return scores
 
     def _rows(self, ids: Any, users: pd.Index) -> np.ndarray:
-        rows = users.get_indexer(pd.Index(ids).astype("str"))
+        rows = rows_of(ids, users)
         if len(rows) and rows.max() < 0:
             raise ModelError(
                 f'it answered for users such as "{next(iter(ids))}", and was asked about others, '
@@ -92,7 +93,7 @@ class Answers:
 
     def _columns(self, ids: Any) -> np.ndarray:
         given = pd.Index(ids).infer_objects()
-        columns = self._items.get_indexer(given.astype("str"))
+        columns = rows_of(given, self._items)
         self._matched |= bool((columns >= 0).any())
         if given.dtype.kind in "iu" and given.isin(range(len(self._items))).all():
             self._doubt_numbers(given, columns)

@@ -13,8 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from recsys.config.options import nearest
 from recsys.errors import ModelError
-from recsys.options import nearest
 from recsys.store.keys import digest
 
 _ONE_AT_A_TIME = threading.RLock()

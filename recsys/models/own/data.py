@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
+from recsys.ids import rows_of
 from recsys.splits.training import Training, without_availability
 
 
@@ -58,7 +59,7 @@ class Data:
 
     def likes_of(self, user_ids: Iterable[str]) -> csr_matrix:
         """These users' rows of `likes`. A user with no event has an empty row."""
-        rows = self.user_ids.get_indexer(pd.Index(user_ids, dtype="str"))
+        rows = rows_of(user_ids, self.user_ids)
         known = np.flatnonzero(rows >= 0)
         entries = np.ones(len(known), np.float32), (known, rows[known])
         return csr_matrix(entries, (len(rows), len(self.user_ids))) @ self.likes

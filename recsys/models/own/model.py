@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr
 
+from recsys.config.options import Location, base_folder
+from recsys.config.redaction import HIDDEN
 from recsys.errors import ModelError
-from recsys.models.elsewhere import TrainedElsewhere
+from recsys.models.external import ExternalModel
 from recsys.models.own.answers import Answers
 from recsys.models.own.code import Code, anchored
 from recsys.models.own.data import Data
-from recsys.options import Location, base_folder
-from recsys.redaction import HIDDEN
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
 from recsys.splits.training import Training
@@ -21,7 +21,7 @@ from recsys.splits.training import Training
 ClassPath = Annotated[str, AfterValidator(lambda path, info: anchored(path, base_folder(info)))]
 
 
-class Python(TrainedElsewhere):
+class Python(ExternalModel):
     """Your own class, with `fit(data)`, and `score(user_ids)` or `recommend(user_ids, k)`."""
 
     model_config = ConfigDict(serialize_by_alias=True)

@@ -9,8 +9,8 @@ from recsys.compute.kernel import vector_kernel
 from recsys.models.ranker.facts import Columns
 from recsys.models.ranker.signals import TRENDING, Signal
 from recsys.serving.layouts import Layouts
-from recsys.serving.ranker import Ranker
 from recsys.serving.scorer import Scorer
+from recsys.serving.selector import Selector
 from recsys.splits.training import Training
 
 SHELF_DEPTH = 6
@@ -46,9 +46,9 @@ class Blend(Scorer):
     def __init__(self, past: Training, signals: dict[str, Signal], candidates: int) -> None:
         self._past, self._signals = past, signals
         self._scorers = {name: signal.model.fit(past) for name, signal in signals.items()}
-        self._ranker = Ranker(past, candidates, Layouts(per_category=SHELF_DEPTH).page(past))
-        self._common = Ranker(past, candidates // 2)
-        self.block = self._ranker.block
+        self._selector = Selector(past, candidates, Layouts(per_category=SHELF_DEPTH).page(past))
+        self._common = Selector(past, candidates // 2)
+        self.block = self._selector.block
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self.candidates(users).blend
@@ -59,7 +59,7 @@ class Blend(Scorer):
         blend = np.zeros((len(users), self._past.catalogue_size), np.float32)
         for part in parts.values():
             _add_shares(part.scores, part.factor, blend)
-        lists = self._ranker.lists_of(blend, users)
+        lists = self._selector.lists_of(blend, users)
         common = self._common.lists_of(parts[TRENDING].scores, users).top
         items = np.sort(np.c_[lists.top, lists.page.reshape(len(users), -1), common], axis=1)
         row, place = np.nonzero(np.diff(items, prepend=-1))

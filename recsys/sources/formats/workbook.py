@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.options import nearest
 from recsys.sources.columns import Wanted
 from recsys.sources.formats.part import HEADER_LINES, Part
 from recsys.sources.formats.unpacking import members

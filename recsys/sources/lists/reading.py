@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import Field, field_validator, model_validator
 
+from recsys.config.options import Location, Options
 from recsys.errors import InputError
-from recsys.options import Location, Options
 from recsys.sources.cells import Coded
 from recsys.sources.columns import TIME, UNUSED, USER, Wanted, names
 from recsys.sources.lists.cells import ITEMS, read_entries, real_rows, refuse
@@ -94,7 +94,7 @@ class ListFile(ListFormat):
 
 
 @dataclass(frozen=True, eq=False)
-class Listed:
+class Rankings:
     name: str
     lists: pd.DataFrame
     """A row for each: `user_id`, and where given `context`, `variant`, `list_id` and `time`."""
@@ -102,7 +102,7 @@ class Listed:
     """`list` (a row of `lists`), `place` (from 0) and `item_id` (categorical), in that order."""
     notes: list[str]
 
-    def where(self, chosen: np.ndarray) -> "Listed":
+    def where(self, chosen: np.ndarray) -> "Rankings":
         """Only some of the lists."""
         places = self.places[chosen[self.places.list]]
         places = places.assign(list=(np.cumsum(chosen) - 1)[places.list])
@@ -111,7 +111,7 @@ class Listed:
 
 def read_lists(
     origins: Sequence[Origin], form: ListFormat, section: str, zone: str | None = None
-) -> Listed:
+) -> Rankings:
     """Messages put `section` before an option of `form`. With a `zone`, lists need a time."""
     try:
         return _read(origins, form, zone)
@@ -119,7 +119,7 @@ def read_lists(
         raise InputError(re.sub(r"(?<= )source\.(?=\w)", section, str(error))) from None
 
 
-def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Listed:
+def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Rankings:
     runs = [read_trec(origin, RUN) for origin in origins]
     trec = all(run is not None for run in runs)
     table = read_table(runs if trec else origins, _wanted(form, zone), form, "lists")
@@ -143,7 +143,7 @@ def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> List
     places = in_order(entries, "descending" if trec else "ascending")
     place = places_of(places, ranked, lists, table.name, notes)
     item_id = pd.Categorical.from_codes(places.item, dtype=items.dtype)
-    return Listed(table.name, lists, places[["list"]].assign(place=place, item_id=item_id), notes)
+    return Rankings(table.name, lists, places[["list"]].assign(place=place, item_id=item_id), notes)
 
 
 def _expect_one_model(table: Table, real: np.ndarray) -> None:

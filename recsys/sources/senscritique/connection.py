@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from recsys.errors import PassingError, RecsysError
+from recsys.errors import RecsysError, TransientError
 from recsys.sources.senscritique.options import Scrape
 from recsys.sources.senscritique.replies import ChangedApi
 from recsys.sources.senscritique.state import State
@@ -23,7 +23,7 @@ class RateLimited(RecsysError):
     """The site wants no more requests for now."""
 
 
-class Unavailable(PassingError):
+class Unavailable(TransientError):
     """The site gives no usable answer."""
 
     def __init__(self, cause: str) -> None:

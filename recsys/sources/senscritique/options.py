@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field, HttpUrl, StringConstraints, ValidationError, field_validator
 
+from recsys.config.options import Location, Options
 from recsys.errors import InputError
-from recsys.options import Location, Options
 
 ENDPOINT_VARIABLE = "RECSYS_SENSCRITIQUE_ENDPOINT"
 _SITE = "https://apollo.senscritique.com/"

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from flows.cli import app
+from flows.commands.main import app
 from recsys.errors import InputError, ModelError
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace

@@ -14,7 +14,7 @@ from recsys.models.item_knn import ItemKnn
 from recsys.models.own.model import Python
 from recsys.models.run import recommend
 from recsys.serving.layouts import Layouts
-from recsys.study_file import build_study, load_study
+from recsys.study import build_study, load_study
 from tests.logs import context_of, day, random_log
 from tests.models.fitted import all_shown, tops_of
 

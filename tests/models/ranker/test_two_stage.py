@@ -14,12 +14,12 @@ from recsys.models.run import recommend
 from recsys.models.trending import Trending
 from recsys.quality.frames import log_from_frames, read_log
 from recsys.serving.layouts import Layouts
-from recsys.serving.ranker import Ranker
+from recsys.serving.selector import Selector
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random
 from recsys.splits.split import Cut
 from recsys.splits.temporal import Temporal
-from recsys.study_file import load_study
+from recsys.study import load_study
 from tests.conftest import REPOSITORY
 from tests.logs import context_of, day, events_of, random_log, shown_ids
 
@@ -92,7 +92,7 @@ def test_scores_depend_on_neither_the_block_nor_the_threads(context, scorer, mon
     together = scorer.scores(users)
     assert np.array_equal(together, np.vstack([scorer.scores(user) for user in users[:, None]]))
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
-    monkeypatch.setattr("recsys.serving.ranker.BLOCK_SCORES", 1)
+    monkeypatch.setattr("recsys.serving.selector.BLOCK_SCORES", 1)
     assert np.array_equal(together, TwoStage().fit(context.past).scores(users))
 
 
@@ -114,14 +114,14 @@ def test_each_shelf_is_filled_with_candidates_and_the_rest_follow_in_order(conte
     scorer, past = TwoStage(candidates=10).fit(context.past), context.past
     users = context.users[:50]
     scores = scorer.scores(users)
-    page = Ranker(past, 25, Layouts().page(past)).lists(scorer, users).page
+    page = Selector(past, 25, Layouts().page(past)).lists(scorer, users).page
     assert np.take_along_axis(scores, page.reshape(50, -1), axis=1).min() > 1e-6
     assert len(np.unique(scores[0][scores[0] < 1e-9])) > 100
 
 
 def test_an_item_has_the_reason_of_the_model_that_added_most(context, scorer):
     users = context.users[:100]
-    top = Ranker(context.past, 25).lists(scorer, users).top
+    top = Selector(context.past, 25).lists(scorer, users).top
     reasons = set(scorer.reasons(context.past, users, top).ravel())
     assert {"trending", "on your watchlist"} <= reasons and "" not in reasons
     assert any(reason.startswith("because you liked Title") for reason in reasons)

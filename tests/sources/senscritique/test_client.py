@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from recsys.errors import PassingError, RecsysError
+from recsys.errors import RecsysError, TransientError
 from recsys.sources.senscritique import Scrape
 from recsys.sources.senscritique.replies import ChangedApi
 from tests.sources.senscritique.standin import Reply
@@ -72,7 +72,7 @@ def test_an_outage_is_an_error_that_deletes_nothing(site, folder, reply):
     folder.scrape()
     before = folder.files()
     site.mishap = lambda request, _: reply
-    with pytest.raises(PassingError, match="not answering properly"):
+    with pytest.raises(TransientError, match="not answering properly"):
         folder.next_night()
     assert folder.files() == before
 

@@ -10,7 +10,7 @@ import pytest
 from flows.commands.scrape import options_from
 from recsys.errors import InputError
 from recsys.sources.senscritique import Scrape
-from recsys.study_file import load_study
+from recsys.study import load_study
 from tests.sources.senscritique.standin import Reply
 
 MANUAL = (Path(__file__).parents[3] / "docs/senscritique.md").read_text(encoding="utf-8")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recsys.errors import InputError, PassingError, RecsysError
+from recsys.errors import InputError, RecsysError, TransientError
 from tests.sources.senscritique.standin import Reply
 
 
@@ -75,7 +75,7 @@ def test_a_null_user_is_believed_only_twice_and_only_if_others_answer(site, fold
     site.mishap = lambda request, _: nobody if len(site.requests) == 1 else None
     folder.next_night()
     site.mishap = lambda request, _: nobody
-    with pytest.raises(PassingError, match="none of our members"):
+    with pytest.raises(TransientError, match="none of our members"):
         folder.next_night()
     assert folder.files() == before
 
@@ -160,6 +160,6 @@ def test_a_member_who_always_fails_does_not_starve_the_others(site, folder):
     bo.score(3)
     site.mishap = lambda request, _: Reply(500) if request.get("username") == "ada" else None
     for _ in range(2):
-        with pytest.raises(PassingError):
+        with pytest.raises(TransientError):
             folder.next_night(pause=1)
     assert folder.item_ids() == [1, 2, 3]

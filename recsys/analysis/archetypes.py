@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from recsys.analysis.tastes import FEWEST_LIKES, Tastes, learn_tastes, likes_of
+from recsys.config.options import Options
+from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.metrics.measure import Measures
-from recsys.options import Options
 from recsys.splits.contents import contents_of
 from recsys.verdicts.panel import Panel
 from recsys.verdicts.summary import POOLED, Values, summarise
-from recsys.verdicts.tastes import FEWEST_LIKES, Tastes, learn_tastes, likes_of
 
 TYPICAL_LIKES = 8
 FEWEST_FANS = 3
@@ -90,14 +91,14 @@ def _members(
     names: list[str],
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     tested = pd.Index(pd.concat(users.values()).unique())
-    codes = pd.Index(log.users.user_id).get_indexer(tested)
+    codes = rows_of(tested, log.users.user_id)
     totals, counts = np.zeros((len(tested), tastes.centres.shape[1])), np.zeros(len(tested))
     done = 0
     for context, events in training.items():
         liked, done = likes_of(events[done:], codes, log), len(events)
         totals += liked @ tastes.item_vectors
         counts += np.bincount(liked.row, minlength=len(tested))
-        rows = tested.get_indexer(users[context])
+        rows = rows_of(users[context], tested)
         cluster, distance = tastes.nearest(totals[rows])
         # No distance reaches 4, so a user with very few likes is typical only as a last resort.
         unusual = distance + 4 * (counts[rows] < FEWEST_LIKES)

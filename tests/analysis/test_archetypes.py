@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.analysis.archetypes import Archetypes, find_archetypes
+from recsys.analysis.long_tail import long_tail
+from recsys.analysis.personas import Persona, joined, persona_likes, persona_pages
 from recsys.errors import InputError
 from recsys.models.item_knn import ItemKnn
 from recsys.quality.frames import log_from_frames
 from recsys.serving.layouts import Layouts
-from recsys.verdicts.archetypes import Archetypes, find_archetypes
-from recsys.verdicts.long_tail import long_tail
-from recsys.verdicts.personas import Persona, joined, persona_likes, persona_pages
 from tests.logs import context_of, day, events_of
 from tests.verdicts.studies import GENRES, three_tastes
 

@@ -1,4 +1,4 @@
-"""The shared ranker: the whole catalogue, less the history, with ties in fallback order."""
+"""The shared selector: the whole catalogue, less the history, with ties in fallback order."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,7 +16,7 @@ BLOCK_SCORES = 3_000_000
 NO_PAGE = Page([])
 
 
-class Ranker:
+class Selector:
     """Ranks for a block of users at a time, so that no users × items matrix is ever made."""
 
     def __init__(self, past: Training, k: int, page: Page = NO_PAGE) -> None:

@@ -3,14 +3,14 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from recsys.analysis.production import bias
+from recsys.analysis.production.online import Trial, _tests, judge_online
+from recsys.analysis.production.served import Production
 from recsys.errors import InputError
 from recsys.metrics.registry import metric_named
 from recsys.quality.frames import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.split import Cut
-from recsys.verdicts.production import bias
-from recsys.verdicts.production.online import Trial, _tests, judge_online
-from recsys.verdicts.production.served import Production
 from tests.logs import day, events_of
 
 

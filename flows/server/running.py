@@ -10,13 +10,12 @@ from typing import Any
 from prefect.runtime import deployment
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from recsys.redaction import HIDDEN, with_secrets
+from recsys.config.redaction import HIDDEN, with_secrets
 from recsys.store.locks import in_use
 from recsys.store.retention import clean
 from recsys.store.runs import list_runs, new_run_id
 from recsys.store.workspace import Workspace
-from recsys.study import Study
-from recsys.study_file import load_study
+from recsys.study import Study, load_study
 from tasks import loading, progress
 from tasks.stage import Job
 

@@ -13,7 +13,7 @@ _NEVER = np.iinfo(np.int32).max
 
 
 @dataclass(frozen=True)
-class Headcount:
+class WindowCount:
     """Where a field is a pair, it is indexed by `repeats`."""
 
     liked_pairs: int
@@ -22,7 +22,7 @@ class Headcount:
     warm_users: tuple[int, int]
 
 
-class Census:
+class WindowCounter:
     def __init__(self, log: Log) -> None:
         self._log = log
         events = log.events
@@ -34,7 +34,7 @@ class Census:
         active = np.diff(starts) > 0
         self._first_of_user[active] = rows[starts[:-1][active]]
 
-    def count(self, pivot: int, end: int) -> Headcount:
+    def count(self, pivot: int, end: int) -> WindowCount:
         events = self._log.events
         start, stop = events.count_before(pivot), events.count_before(end)
         likes = start + np.flatnonzero(events.like[start:stop] & ~events.undated[start:stop])
@@ -43,7 +43,7 @@ class Census:
         strict, lenient = (np.unique(events.user[firsts]) for firsts in (new, pairs))
         warm = [int((self._first_of_user[users] < start).sum()) for users in (strict, lenient)]
         tested = (len(strict), len(lenient))
-        return Headcount(len(pairs), len(pairs) - len(new), tested, (warm[0], warm[1]))
+        return WindowCount(len(pairs), len(pairs) - len(new), tested, (warm[0], warm[1]))
 
 
 @vector_kernel

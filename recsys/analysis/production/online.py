@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from recsys.analysis.production.served import following_likes, nanoseconds
 from recsys.log import DAY, HOUR, Log
 from recsys.metrics.as_given import among, as_given, known_at, reference_for
 from recsys.metrics.measure import measure_shown
 from recsys.metrics.shown import Shown
 from recsys.serving.layouts import TOP
-from recsys.sources.lists import Listed
+from recsys.sources.lists import Rankings
 from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE, holm, sign_of
 from recsys.verdicts.intervals import ALPHA, Mean, interval
 from recsys.verdicts.paired import FEWEST_USERS
 from recsys.verdicts.panel import Panel, Sums
-from recsys.verdicts.production.served import following_likes, nanoseconds
 
 STRETCHES = 8
 """Popularity and profiles are those at the start of a list's stretch of the production log."""
@@ -45,7 +45,7 @@ class Trial:
     asked: list[str]
 
 
-def judge_online(listed: Listed, log: Log, trial: Trial) -> Online:
+def judge_online(listed: Rankings, log: Log, trial: Trial) -> Online:
     lists = listed.lists
     likes = following_likes(lists, log, trial.within, trial.repeats)
     values, sets, repeats = _measure(listed, likes, log, trial)
@@ -66,7 +66,7 @@ def _cut_short(lists: pd.DataFrame, log: Log, within: str) -> list[str]:
     return [said] if count else []
 
 
-def _amiss(listed: Listed, log: Log, repeats: int) -> list[str]:
+def _amiss(listed: Rankings, log: Log, repeats: int) -> list[str]:
     items = listed.places.item_id.cat
     counts = {
         "unknown items": (~among(items.categories, log.items.item_id))[items.codes].sum(),
@@ -77,7 +77,7 @@ def _amiss(listed: Listed, log: Log, repeats: int) -> list[str]:
 
 
 def _measure(
-    listed: Listed, likes: pd.DataFrame, log: Log, trial: Trial
+    listed: Rankings, likes: pd.DataFrame, log: Log, trial: Trial
 ) -> tuple[pd.DataFrame, pd.DataFrame, int]:
     """Each list's values, each variant's set metrics, and the number of repeats."""
     time, items = listed.lists.time.to_numpy(), listed.places.item_id.cat.categories

@@ -4,7 +4,6 @@ import sys
 
 import typer
 
-from flows.allocator import share_one_pool
 from flows.commands import (
     clean,
     demo,
@@ -19,6 +18,7 @@ from flows.commands import (
     show,
     split,
 )
+from flows.commands.allocator import share_one_pool
 from recsys.errors import RecsysError
 
 app = typer.Typer(
@@ -55,7 +55,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from flows import terminal
+    from flows.commands import terminal
 
     terminal.err.print(terminal.plain(message), style="red")
     sys.exit(status)

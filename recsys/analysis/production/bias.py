@@ -9,11 +9,12 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from recsys.compute.sparse import from_lists, tally
+from recsys.ids import rows_of
 from recsys.metrics import accuracy
 from recsys.metrics.reference import Reference
 from recsys.metrics.registry import Metric, metric_named
 from recsys.metrics.shown import Shown, ratio
-from recsys.sources.lists import Listed
+from recsys.sources.lists import Rankings
 from recsys.splits.context import Context
 from recsys.splits.split import Cut
 from recsys.verdicts.intervals import ALPHA, Mean, interval
@@ -52,14 +53,14 @@ def accuracy_metric(name: str) -> Metric:
     return metric_named(name if whole.partial or whole.name in vars(accuracy) else "ndcg")
 
 
-def served_in(listed: Listed, cut: Cut) -> np.ndarray:
+def served_in(listed: Rankings, cut: Cut) -> np.ndarray:
     """Which lists were served in the context's window. With no window, all."""
     time = listed.lists.time.to_numpy()
     return np.ones(len(time), bool) if cut.pivot is None else (time >= cut.pivot) & (time < cut.end)
 
 
 def imitation(
-    context: Context, cut: Cut, listed: Listed, tops: dict[str, np.ndarray], metric: Metric
+    context: Context, cut: Cut, listed: Rankings, tops: dict[str, np.ndarray], metric: Metric
 ) -> Imitation:
     """`tops` are each model's top lists."""
     now = served_in(listed, cut)
@@ -78,11 +79,10 @@ def imitation(
     return Imitation(context.user_ids, values, whole.truth.nnz, unshown.truth.nnz)
 
 
-def _shown_to(context: Context, listed: Listed) -> csr_array:
+def _shown_to(context: Context, listed: Rankings) -> csr_array:
     """Test users × items, with 1 for each item that one of the lists showed."""
-    ids = listed.places.item_id.cat
-    user = pd.Index(context.user_ids).get_indexer(listed.lists.user_id)[listed.places.list]
-    item = pd.Index(context.items.item_id).get_indexer(ids.categories)[ids.codes]
+    user = rows_of(listed.lists.user_id, context.user_ids)[listed.places.list]
+    item = rows_of(listed.places.item_id, context.items.item_id)
     known = (user >= 0) & (item >= 0)
     return tally(user[known], item[known], context.truth.shape).sign()
 

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from recsys.config.options import nearest
 from recsys.errors import InputError
+from recsys.ids import rows_of
 from recsys.log import HOUR, Log
 from recsys.metrics.as_given import expect_a_match
-from recsys.options import nearest
-from recsys.sources.lists import Listed, ListFile, read_lists
+from recsys.sources.lists import ListFile, Rankings, read_lists
 from recsys.splits.calendar import Length, Span, name_of
 
 MOST_VARIANTS = 50
@@ -23,7 +24,7 @@ class Production(ListFile):
     control: str | None = Field(None, max_length=200)
     """The variant that others are tested against. Empty: `control`, or else the most served."""
 
-    def read(self, log: Log) -> Listed:
+    def read(self, log: Log) -> Rankings:
         """The lists that the log can judge, each with a `variant`."""
         if not log.timed:
             raise InputError("production: the log has no times, so no like follows any list.")
@@ -49,7 +50,7 @@ class Production(ListFile):
         return self.control or min(served, key=lambda name: name.lower() != "control")
 
 
-def _during(listed: Listed, log: Log) -> Listed:
+def _during(listed: Rankings, log: Log) -> Rankings:
     first, last = int(log.events.time[0]), int(log.events.time[-1])
     judged = (listed.lists.time <= last + HOUR).to_numpy()
     if not judged.any():
@@ -69,7 +70,7 @@ def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -
 
     Without `repeats`, an item that the user had before the list does not count.
     """
-    user = pd.Index(log.users.user_id).get_indexer(lists.user_id)
+    user = rows_of(lists.user_id, log.users.user_id)
     served = pd.DataFrame({"user": user.astype(np.int32), "served": lists.time, "row": lists.index})
     events = log.events[log.events.consumed & np.isin(log.events.user, user)]
     had = pd.DataFrame({"user": events.user, "item": events.item, "time": events.time})

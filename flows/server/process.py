@@ -13,7 +13,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from flows.database import prepare_database
+from flows.server.database import prepare_database
 
 
 def main(descriptor: str, workspace: str | None = None) -> None:
@@ -39,7 +39,7 @@ def _temporary_app() -> Any:
 def _lasting_app(root: Path) -> Any:
     from prefect.server.api.server import create_app
 
-    from flows.reports import add_reports
+    from flows.server.reports import add_reports
     from recsys.store.workspace import Workspace
 
     app = create_app()

@@ -3,10 +3,15 @@
 import re
 from typing import Any
 
-from recsys.sources.source import redacted
-
 HIDDEN = "(not recorded)"
 _SECRET = r"(?i)(?:password|passwd|pwd|secret|token|authorization|(?:api|access|secret)[_-]?key)"
+
+
+def redacted(where: str) -> str:
+    """A URL without its password and its query, which may hold a token. A path stays as it is."""
+    if "://" not in where:
+        return where
+    return re.sub(r"(?i)^(https?:.*?)[?#].*", r"\1", re.sub(r"(?<=://)[^/]*@", "", where))
 
 
 def without_secrets(options: Any, name: str = "") -> Any:

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 
 from flows.evaluate import evaluate
 from flows.nightly import nightly
-from flows.own_server import OwnServer
 from flows.scrape import scrape
+from flows.server.own_server import OwnServer
 from recsys.errors import InputError, RecsysError
 from recsys.study import Study
 

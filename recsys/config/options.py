@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
+from recsys.config.form import for_the_form
 from recsys.errors import InputError
-from recsys.form import for_the_form
 
 
 def nearest(word: str, known: list[str]) -> str:

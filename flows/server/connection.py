@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from flows.own_server import NO_ANALYTICS, OwnServer, client_settings
+from flows.server.own_server import NO_ANALYTICS, OwnServer, client_settings
 from recsys.errors import RecsysError
 from recsys.store.served import password, served_at
 from recsys.store.workspace import DEFAULT, Workspace
@@ -74,7 +74,7 @@ class Connection:
 
     def run(self, flow: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
         """Run a flow, with its progress in the terminal. Ctrl-C ends the process at once."""
-        from flows import terminal
+        from flows.commands import terminal
 
         gc.freeze()
         gc.set_threshold(*self._threshold)
@@ -98,8 +98,8 @@ def greet(retries: int) -> None:
     from prefect.client.orchestration import get_client
     from prefect.settings import temporary_settings
 
-    patience: dict[Any, int] = {"client.max_retries": retries}
-    with _reaching_prefect(), temporary_settings(patience), get_client(sync_client=True) as client:
+    settings: dict[Any, int] = {"client.max_retries": retries}
+    with _reaching_prefect(), temporary_settings(settings), get_client(sync_client=True) as client:
         client.hello()
 
 
@@ -108,7 +108,7 @@ def _reaching_prefect() -> Iterator[None]:
     import httpx
     from prefect.settings import get_current_settings
 
-    from recsys.sources.source import redacted
+    from recsys.config.redaction import redacted
 
     address = redacted(str(get_current_settings().api.url))
     try:

@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from recsys.config.options import Options
 from recsys.errors import InputError
+from recsys.ids import rows_of
 from recsys.log import Events, Kind, Log
 from recsys.models.model import Model
-from recsys.models.run import blaming
+from recsys.models.run import ranking
 from recsys.models.suggestions import all_known
-from recsys.options import Options
 from recsys.serving.layouts import Layouts
-from recsys.serving.ranker import Ranker
+from recsys.serving.selector import Selector
 from recsys.splits.training import Training
 
 _PREFIX = "persona: "
@@ -36,7 +37,7 @@ def persona_likes(personas: list[Persona], items: pd.DataFrame) -> pd.DataFrame:
         if persona.name in tables:
             raise InputError(f'personas: two are called "{persona.name}". Rename one.')
         likes = list(dict.fromkeys(persona.likes))
-        rows = ids.get_indexer(likes)
+        rows = rows_of(likes, ids)
         if (rows < 0).any():
             raise InputError(
                 f'personas: "{persona.name}" likes "{likes[rows.argmin()]}", and no item has that '
@@ -67,11 +68,9 @@ def joined(log: Log, likes: pd.DataFrame, repeats: bool) -> Training:
 def persona_pages(model: Model, past: Training, names: list[str], layouts: Layouts) -> pd.DataFrame:
     """`past` comes from `joined`."""
     page, users = layouts.page(past), np.arange(-len(names), 0, dtype=np.int32) + past.known_users
-    ranker = Ranker(past, layouts.top, page)
-    with blaming(model, "the personas' pages"):
-        lists = ranker.lists(model.rerank.around(model.fit(past), ranker), users)
-    shown = lists.to_tables(pd.Series(names), past.items.item_id, page)["lists"].to_pandas()
-    return as_pages(shown, model.title, past.items, "persona")
+    with ranking(model, Selector(past, layouts.top, page), users) as ranked:
+        tables = ranked.lists.to_tables(pd.Series(names), past.items.item_id, page)
+    return as_pages(tables["lists"].to_pandas(), model.title, past.items, "persona")
 
 
 def as_pages(shown: pd.DataFrame, model: str, items: pd.DataFrame, who: str) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from recsys.compute.sparse import from_rows
 from recsys.errors import InputError, ModelError
+from recsys.ids import rows_of
 from recsys.models.model import Model
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Moment, instant
@@ -15,7 +16,7 @@ from recsys.splits.split import Cut
 from recsys.splits.training import Training
 
 
-class TrainedElsewhere(Model):
+class ExternalModel(Model):
     """A model that may know more than the training events that it is given."""
 
     trained_until: Moment | None = None
@@ -39,11 +40,11 @@ class TrainedElsewhere(Model):
 def check_contexts(models: Iterable[Model], cuts: list[Cut], zone: str) -> None:
     """To be called before any model is fitted."""
     for model in models:
-        if isinstance(model, TrainedElsewhere):
+        if isinstance(model, ExternalModel):
             model.check_contexts(cuts, zone)
 
 
-class GivenLists(Scorer):
+class ListScorer(Scorer):
     """Each user's listed items come first, in their order, and then the fallback order.
 
     `user_ids` and `item_ids` have an entry for each place, and each user's best comes first.
@@ -96,7 +97,7 @@ class GivenLists(Scorer):
 def _numbers(ids: Iterable, known: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each id's row in `known` or -1, and a number that tells unknown ids apart too."""
     codes, distinct = pd.factorize(pd.Series(ids), use_na_sentinel=False)
-    return pd.Index(known).get_indexer(distinct.astype("str")).astype(np.int64)[codes], codes
+    return rows_of(distinct, known).astype(np.int64)[codes], codes
 
 
 def _no_match(noun: str, ids: Iterable, known: pd.Series) -> str:

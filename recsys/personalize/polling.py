@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
-from recsys.errors import ModelError, PassingError
+from recsys.errors import ModelError, TransientError
 
 Value = TypeVar("Value")
 TRIES = 10
@@ -19,7 +19,7 @@ class Interrupted(ModelError):
 
 
 @dataclass(frozen=True)
-class Patience:
+class Polling:
     poll_seconds: float
     timeout_hours: float
     stop: threading.Event = field(default_factory=threading.Event)
@@ -48,10 +48,10 @@ class Patience:
         return found
 
     def retry(self, attempt: Callable[[], Value]) -> Value:
-        """Try again after passing faults, with waits that double up to the polling interval."""
+        """Try again after transient faults, with waits that double up to the polling interval."""
         for tried in range(TRIES - 1):
             try:
                 return attempt()
-            except PassingError:
+            except TransientError:
                 self.pause(self.poll_seconds * min(1, 2**tried / 32) * random.uniform(0.5, 1))
         return attempt()

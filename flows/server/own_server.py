@@ -68,7 +68,7 @@ class OwnServer:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
         own = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": self.password}
         with self._listener as listener:
-            module = [sys.executable, "-P", "-m", "flows.server_process"]
+            module = [sys.executable, "-P", "-m", "flows.server.process"]
             self.process = subprocess.Popen(
                 [*module, str(listener.fileno()), *arguments],
                 cwd=home,

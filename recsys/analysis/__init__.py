@@ -1,0 +1,1 @@
+"""What helps people understand a result: archetypes, personas, the long tail and production."""

@@ -3,13 +3,15 @@
 from prefect import flow
 
 from flows.server.cluster import spread
-from flows.server.running import Threads, running
-from recsys.errors import ModelError
+from flows.server.internals import threads
+from flows.server.notify import check_block, notify
+from flows.server.running import running
+from recsys.errors import GateError, ModelError
 from recsys.models.external import check_contexts
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT
 from recsys.study import Study
-from tasks.gates import enforce_gates
+from tasks.gates import failed_gates
 from tasks.ingest import ingest
 from tasks.likes import index_likes, like_choice
 from tasks.loading import LogRef
@@ -26,7 +28,7 @@ from tasks.validate import validate
 from tasks.verdicts import give_verdicts
 
 
-@flow(task_runner=Threads())
+@flow(task_runner=threads())
 def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None, yes: bool = False) -> Run:
     """Replay past dates of a log, and judge how each model would have done.
 
@@ -47,8 +49,12 @@ def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None, yes: boo
             results.add(online.submit(job, results.log, study.production).result())
             results.add(imitation.submit(job, results, study.production).result())
         give_verdicts(job, results)
+        results.say(*check_block(job.study))
         run: Run = report.submit(job, results).result()
-    enforce_gates(job, results, run)
+    if reasons := failed_gates(results):
+        subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"
+        notify(job.study, subject.lower(), "\n".join([*reasons, f"Report: {run.report}"]))
+        raise GateError("\n".join([f"{subject}:", *reasons]))
     if failed := sorted({str(stage.model) for stage in results.failures}):
         raise ModelError(f"Failed, and left out of the results: {', '.join(failed)}.")
     return run

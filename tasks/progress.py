@@ -12,20 +12,7 @@ import pandas as pd
 from prefect.exceptions import MissingContextError
 from prefect.logging import get_run_logger
 
-from recsys.errors import RecsysError
-
 logger = logging.getLogger("recsys")
-
-
-def _as_message(record: logging.LogRecord) -> bool:
-    """Prefect would bury a failed gate or a wrong option under a traceback, causes included."""
-    if record.exc_info and isinstance(error := record.exc_info[1], RecsysError):
-        record.msg, record.args, record.exc_info = "%s", (str(error),), None
-    return True
-
-
-for _name in ("flow_runs", "task_runs", "engine"):
-    logging.getLogger(f"prefect.{_name}").addFilter(_as_message)
 
 
 def say(*sentences: str) -> None:

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings
 
+from flows.server import internals
 from recsys.compute.threads import thread_count
 from recsys.errors import InputError, RecsysError, needs_extra
 from tasks import loading, progress
@@ -31,14 +31,12 @@ def spread(job: Job, address: str | None) -> Iterator[None]:
         from prefect_dask import DaskTaskRunner
     except ImportError:
         raise InputError(needs_extra("--dask", "dask")) from None
-    flow_run = FlowRunContext.get()
-    assert flow_run is not None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         runner = stack.enter_context(DaskTaskRunner(**_where(address)))
         client = _connect(runner, address)
         _check_workers(client, job)
-        stack.enter_context(flow_run.model_copy(update={"task_runner": runner}))
+        stack.enter_context(internals.submitting_to(runner))
         try:
             yield
         except KilledWorker:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from flows.server import internals
 from flows.server.own_server import NO_ANALYTICS, OwnServer, client_settings
 from recsys.errors import RecsysError
 from recsys.store.served import password, served_at
@@ -57,16 +58,13 @@ class Connection:
         gc.set_threshold(1_000_000)
 
     def open(self) -> None:
-        from prefect.context import refresh_global_settings_context
-        from prefect.events.clients import NullEventsClient
-        from prefect.events.worker import EventsWorker
         from prefect.settings import get_current_settings
 
         if self._temporary and not get_current_settings().api.url:
             settings = client_settings(self._temporary.address, self._temporary.password)
             os.environ.update(settings | _TEMPORARY_CLIENT)
-            refresh_global_settings_context()
-            EventsWorker.set_client_override(NullEventsClient)
+            internals.reread_settings()
+            internals.send_no_events()
         else:
             if self._temporary:
                 self._temporary.stop()

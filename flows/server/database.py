@@ -1,6 +1,5 @@
 """An empty Prefect database. Migrating one takes half of a server's start, so a copy is cached."""
 
-import asyncio
 import os
 import shutil
 import sqlite3
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
+from flows.server import internals
 from recsys.store.files import file_digest, replacing
 
 
@@ -26,9 +26,7 @@ def prepare_database(home: Path) -> None:
         os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
         return
 
-    from prefect.server.database import provide_database_interface
-
-    asyncio.run(provide_database_interface().create_db())
+    internals.create_database()
     copy = home / "empty.db"
     with suppress(OSError, sqlite3.Error), closing(sqlite3.connect(database)) as migrated:
         migrated.execute("vacuum into ?", [str(copy)])

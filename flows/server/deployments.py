@@ -1,7 +1,6 @@
 """Registering the flows on `recsys serve`'s server, and running what it schedules."""
 
 import asyncio
-import signal
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from pydantic import ValidationError
 from flows.evaluate import evaluate
 from flows.nightly import nightly
 from flows.scrape import scrape
+from flows.server import internals
 from flows.server.own_server import OwnServer
 from recsys.errors import InputError, RecsysError
 from recsys.study import Study
@@ -62,7 +62,7 @@ def _bury_unfinished_runs() -> None:
 
 async def run_until_stopped(runner: Runner, server: OwnServer) -> None:
     """Ctrl-C or SIGTERM cancels the run in progress, and pauses the schedule."""
-    signal.signal(signal.SIGINT, runner.handle_sigterm)
+    internals.stop_on_ctrl_c(runner)
     working = asyncio.ensure_future(runner.start())
     while not working.done():
         if server.process.poll() is not None:

@@ -13,6 +13,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from flows.server import internals
 from flows.server.database import prepare_database
 
 
@@ -23,37 +24,21 @@ def main(descriptor: str, workspace: str | None = None) -> None:
 
     import uvicorn
 
-    app = _lasting_app(Path(workspace)) if workspace else _temporary_app()
+    app = _lasting_app(Path(workspace)) if workspace else internals.server_app(ephemeral=True)
     gc.freeze()
     gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=3))
     server.run([socket.socket(fileno=int(descriptor))])
 
 
-def _temporary_app() -> Any:
-    from prefect.server.api.server import create_app
-
-    return create_app(ephemeral=True)
-
-
 def _lasting_app(root: Path) -> Any:
-    from prefect.server.api.server import create_app
-
     from flows.server.reports import add_reports
     from recsys.store.workspace import Workspace
 
-    app = create_app()
+    app = internals.server_app(ephemeral=False)
     add_reports(app, Workspace(root))
-    _wrap_tabs(Path(os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"]))
+    internals.wrap_tabs(Path(os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"]))
     return app
-
-
-def _wrap_tabs(ui: Path) -> None:
-    """The form has a tab for each model, and Prefect's own style lets them run off the page."""
-    style = "<style>form [role=tablist]{flex-wrap:wrap;height:auto;max-width:100%}</style>"
-    for page in ui.glob("*/index.html"):
-        if style not in (html := page.read_text(encoding="utf-8")):
-            page.write_text(html.replace("</head>", f"{style}</head>"), encoding="utf-8")
 
 
 def _end_with_the_command(temporary: bool) -> None:

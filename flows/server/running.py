@@ -5,10 +5,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from prefect.runtime import deployment
-from prefect.task_runners import ThreadPoolTaskRunner
 
 from recsys.config.redaction import HIDDEN, with_secrets
 from recsys.store.locks import in_use
@@ -22,19 +20,6 @@ from tasks.stage import Job
 SERVED_STUDY = "RECSYS_SERVED_STUDY"
 """In the environment of the runs that `recsys serve` starts: the path of its study."""
 _SECONDS_TO_REPORT = 3
-
-
-class Threads(ThreadPoolTaskRunner[Any]):
-    """Threads that an interrupted run does not wait for: a model may have an hour to go."""
-
-    def __init__(self, max_workers: int | None = 4) -> None:
-        super().__init__(max_workers)
-
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        if error is not None and not isinstance(error, Exception) and self._executor:
-            self._executor.shutdown(wait=False, cancel_futures=True)
-            self._executor = None
-        super().__exit__(kind, error, traceback)
 
 
 @contextmanager

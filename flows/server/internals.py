@@ -1,0 +1,94 @@
+"""All that relies on Prefect beyond its documented interface. Check it before raising the pin.
+
+Prefect reads its settings when it is first imported, so each function imports what it needs.
+"""
+
+import logging
+import signal
+from collections.abc import Coroutine
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from recsys.errors import RecsysError
+
+
+def log_errors_as_messages() -> None:
+    """Prefect would bury a failed gate or a wrong option under a traceback, causes included."""
+    for name in ("flow_runs", "task_runs", "engine"):
+        logging.getLogger(f"prefect.{name}").addFilter(_as_message)
+
+
+def _as_message(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(error := record.exc_info[1], RecsysError):
+        record.msg, record.args, record.exc_info = "%s", (str(error),), None
+    return True
+
+
+def threads(count: int = 4) -> Any:
+    """A task runner that an interrupted run does not wait for: a model may have an hour to go."""
+    from prefect.task_runners import ThreadPoolTaskRunner
+
+    class Threads(ThreadPoolTaskRunner[Any]):
+        def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+            if error is not None and not isinstance(error, Exception) and self._executor:
+                self._executor.shutdown(wait=False, cancel_futures=True)
+                self._executor = None
+            super().__exit__(kind, error, traceback)
+
+    return Threads(count)
+
+
+def submitting_to(task_runner: Any) -> AbstractContextManager[Any]:
+    """Within the block, the current flow run gives its tasks to another runner."""
+    from prefect.context import FlowRunContext
+
+    flow_run = FlowRunContext.get()
+    assert flow_run is not None
+    return flow_run.model_copy(update={"task_runner": task_runner})
+
+
+def wait_for(coroutine: Coroutine[Any, Any, Any]) -> None:
+    from prefect.utilities.asyncutils import run_coro_as_sync
+
+    run_coro_as_sync(coroutine)
+
+
+def reread_settings() -> None:
+    from prefect.context import refresh_global_settings_context
+
+    refresh_global_settings_context()
+
+
+def send_no_events() -> None:
+    from prefect.events.clients import NullEventsClient
+    from prefect.events.worker import EventsWorker
+
+    EventsWorker.set_client_override(NullEventsClient)
+
+
+def stop_on_ctrl_c(runner: Any) -> None:
+    """Have the runner treat Ctrl-C as it does SIGTERM."""
+    signal.signal(signal.SIGINT, runner.handle_sigterm)
+
+
+def create_database() -> None:
+    import asyncio
+
+    from prefect.server.database import provide_database_interface
+
+    asyncio.run(provide_database_interface().create_db())
+
+
+def server_app(ephemeral: bool) -> Any:
+    from prefect.server.api.server import create_app
+
+    return create_app(ephemeral=ephemeral)
+
+
+def wrap_tabs(ui: Path) -> None:
+    """The form has a tab for each model, and Prefect's own style lets them run off the page."""
+    style = "<style>form [role=tablist]{flex-wrap:wrap;height:auto;max-width:100%}</style>"
+    for page in ui.glob("*/index.html"):
+        if style not in (html := page.read_text(encoding="utf-8")):
+            page.write_text(html.replace("</head>", f"{style}</head>"), encoding="utf-8")

@@ -18,6 +18,10 @@ ALWAYS = np.iinfo(np.int64).min
 """The time of a link that has no date."""
 
 
+def local_time(time: int, zone: str) -> pd.Timestamp:
+    return pd.Timestamp(time, tz="UTC").tz_convert(zone)
+
+
 class Kind(IntEnum):
     REVIEW = 0
     CRITIC = 1

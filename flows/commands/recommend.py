@@ -45,10 +45,10 @@ def recommend(
         raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
 
     from flows.commands import terminal
+    from recsys.log import local_time
     from recsys.models.suggestions import all_known, suggest
     from recsys.quality.frames import read_source
     from recsys.quality.rejects import describe
-    from recsys.splits.calendar import wall_clock
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
     from recsys.today.model import choose_model
@@ -71,7 +71,7 @@ def recommend(
     study, chosen, why = choose_model(study, run, model, log, now)
     past = all_known(log, bool(study.repeats), now)
     table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)
-    until = f", from events up to {wall_clock(past.pivot, log.timezone):%Y-%m-%d %H:%M}"
+    until = f", from events up to {local_time(past.pivot, log.timezone):%Y-%m-%d %H:%M}"
     terminal.say(f"Model: {chosen.title} ({why}){until if log.timed else ''}.")
     for note in notes:
         terminal.say(note)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recsys.log import DAY, Log
+from recsys.log import DAY, Log, local_time
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.source import Source
 
@@ -49,10 +49,6 @@ def daily_counts(time: np.ndarray, zone: str) -> pd.Series:
     days = pd.date_range(first, last, unit="ns")
     starts = days.tz_localize(zone, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward")
     return pd.Series(np.diff(np.searchsorted(time, starts.asi8), append=len(time)), days)
-
-
-def local_time(time: int, zone: str) -> pd.Timestamp:
-    return pd.Timestamp(time, tz="UTC").tz_convert(zone)
 
 
 def _odd_days(time: np.ndarray, zone: str) -> list[str]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from recsys.log import DAY, Events, Kind, Log
-from recsys.quality.anomalies import daily_counts, local_time
+from recsys.log import DAY, Events, Kind, Log, local_time
+from recsys.quality.anomalies import daily_counts
 
 MOST_CATEGORIES = 8
 REST = "(the rest)"

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Self
 import pandas as pd
 from pydantic import AfterValidator, BeforeValidator
 
+from recsys.log import local_time
+
 NAMED = {"day": "1d", "week": "7d", "month": "1mo", "quarter": "3mo", "year": "1y"}
 _HOURS = {"h": 1, "d": 24, "w": 168}
 _MONTHS = {"mo": 1, "y": 12}
@@ -48,11 +50,11 @@ class Span:
     def shift(self, time: int, zone: str, times: int = 1) -> int:
         """The instant that many spans later, or earlier if `times` is negative."""
         step = pd.DateOffset(months=self.months * times, hours=self.hours * times)
-        return instant(wall_clock(time, zone).as_unit("us") + step, zone) + time % 1000
+        return instant(_wall_clock(time, zone).as_unit("us") + step, zone) + time % 1000
 
     def number(self, time: int, zone: str) -> int:
         """Which period holds the instant, counting from January 1970 or its first Monday."""
-        clock = wall_clock(time, zone)
+        clock = _wall_clock(time, zone)
         if self.months:
             return ((clock.year - 1970) * 12 + clock.month - 1) // self.months
         return int((clock - _MONDAY) // pd.Timedelta(hours=self.hours))
@@ -63,8 +65,8 @@ class Span:
         return instant(origin + step, zone)
 
 
-def wall_clock(time: int, zone: str) -> pd.Timestamp:
-    return pd.Timestamp(time, tz="UTC").tz_convert(zone).tz_localize(None)
+def _wall_clock(time: int, zone: str) -> pd.Timestamp:
+    return local_time(time, zone).tz_localize(None)
 
 
 def instant(moment: str | pd.Timestamp, zone: str) -> int:
@@ -78,7 +80,7 @@ def instant(moment: str | pd.Timestamp, zone: str) -> int:
 
 def name_of(pivot: int, zone: str) -> str:
     """`2021-07-15`, with the time of day only if the pivot is not the start of a day."""
-    clock = wall_clock(pivot, zone)
+    clock = _wall_clock(pivot, zone)
     starts_day = instant(clock.normalize(), zone) == pivot
     return clock.date().isoformat() if starts_day else clock.isoformat()
 

@@ -32,10 +32,10 @@ def tally(
     return csr_array((np.ones(len(rows), np.float32) if weights is None else weights, index), shape)
 
 
-def parts(matrix: csr_array) -> Parts:
+def parts(matrix: csr_array, dtype: type = np.float32) -> Parts:
     """A matrix as kernels take it."""
     starts, columns = (one.astype(np.int32, copy=False) for one in (matrix.indptr, matrix.indices))
-    return starts, columns, matrix.data.astype(np.float32, copy=False)
+    return starts, columns, matrix.data.astype(dtype, copy=False)
 
 
 def dense_product(left: Parts, rows: np.ndarray, right: Parts, width: int) -> np.ndarray:
@@ -104,7 +104,7 @@ def _compact(matrix: csr_array) -> Parts:
 
 
 @vector_kernel
-def _add_row(left: Parts, row: int, right: Parts, total: np.ndarray) -> int:
+def add_row(left: Parts, row: int, right: Parts, total: np.ndarray) -> int:
     """Add `left[row] @ right` to `total`, and say how many terms that took."""
     terms = 0
     for at in range(left[0][row], left[0][row + 1]):
@@ -127,7 +127,7 @@ def _fill_rows(left: Parts, rows: np.ndarray, right: Parts, product: np.ndarray)
         total = product[at]
         for column in range(len(total)):
             total[column] = 0
-        _add_row(left, np.int64(rows[at]), right, total)  # type: ignore[arg-type]
+        add_row(left, np.int64(rows[at]), right, total)  # type: ignore[arg-type]
 
 
 @vector_kernel
@@ -171,7 +171,7 @@ def _keep_strongest(
     columns: np.ndarray,
 ) -> None:
     for row in range(start, stop):
-        terms = _add_row(left, row, right, total)
+        terms = add_row(left, row, right, total)
         if not diagonal:
             total[row] = 0
         heap.clear(values[row], columns[row])

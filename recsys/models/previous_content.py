@@ -5,7 +5,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack, vstack
 
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.sparse import Parts
+from recsys.compute.sparse import Parts, add_row, parts
 from recsys.models.model import Decaying
 from recsys.models.scorers import SumOfRows
 from recsys.models.steps import NO_ORDER, Steps
@@ -26,11 +26,11 @@ class PreviousContent(Decaying):
     name: Literal["previous_content"] = "previous_content"
 
     def fit(self, past: Training) -> Scorer:
-        def transitions(steps: Steps, parts: int) -> tuple[csr_array, ...]:
+        def transitions(steps: Steps, shares: int) -> tuple[csr_array, ...]:
             sizes, firsts = steps.sizes, np.flatnonzero(steps.followed())
             liked = steps.liked(self.weights(past, steps.times))
             bulk = _too_large(
-                sizes[firsts].astype(np.int64) * sizes[firsts + 1], TABLE_PAIRS // parts
+                sizes[firsts].astype(np.int64) * sizes[firsts + 1], TABLE_PAIRS // shares
             )
             small, large = firsts[~bulk], firsts[bulk]
             table = steps.leading(small) @ liked[small + 1]
@@ -64,15 +64,14 @@ class _Transitions(Scorer):
         self, last: csr_array, table: csr_array, before: csr_array, after: csr_array
     ) -> None:
         self._last, self._table, self._before = last, table, before
-        self._operands = _precise(last), _precise(table), _precise(after)
+        self._operands = parts(last, np.float64), parts(table, np.float64), parts(after, np.float64)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         width, bulk = self._table.shape[1], self._before.shape[1]
         reached = self._last[users] @ self._before if bulk else csr_array((len(users), 0))
         scores = np.empty((len(users), width), np.float32)
-        _sum_rows(
-            users.astype(np.int64), *self._operands, _precise(reached), np.zeros(width), scores
-        )
+        operands = *self._operands, parts(reached, np.float64)
+        _sum_rows(users.astype(np.int64), *operands, np.zeros(width), scores)
         return scores
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -82,11 +81,6 @@ class _Transitions(Scorer):
     @cached_property
     def _named(self) -> SumOfRows:
         return SumOfRows(self._last, self._table, "after ")
-
-
-def _precise(matrix: csr_array) -> Parts:
-    starts, columns = (one.astype(np.int32, copy=False) for one in (matrix.indptr, matrix.indices))
-    return starts, columns, matrix.data.astype(np.float64, copy=False)
 
 
 @vector_kernel
@@ -100,14 +94,7 @@ def _sum_rows(
     scores: np.ndarray,
 ) -> None:
     for line in range(len(users)):
-        _add_terms(last, users[line], table, total)
-        _add_terms(reached, line, after, total)
+        add_row(last, users[line], table, total)
+        add_row(reached, line, after, total)
         for item in range(len(total)):
             scores[line, item], total[item] = total[item], 0
-
-
-@vector_kernel
-def _add_terms(left: Parts, row: int, right: Parts, total: np.ndarray) -> None:
-    for at in range(left[0][row], left[0][row + 1]):
-        for term in range(right[0][left[1][at]], right[0][left[1][at] + 1]):
-            total[right[1][term]] += left[2][at] * right[2][term]

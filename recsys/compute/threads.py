@@ -1,7 +1,8 @@
 """All cores, through plain threads: Numba's own `parallel` aborts when two tasks call it."""
 
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -9,23 +10,27 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
 def thread_count() -> int:
     """`NUMBA_NUM_THREADS` if it is set, else the cores that this process may use."""
-    from numba import config
-
-    return int(os.environ.get("NUMBA_NUM_THREADS") or vars(config)["NUMBA_DEFAULT_NUM_THREADS"])
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1)
 
 
 def in_blocks(work: Callable[[int, int], Result], count: int, size: int) -> list[Result]:
     """Call `work(start, stop)` for consecutive blocks of `range(count)`; results are in order."""
     if count <= size:
         return [work(0, count)]
+    return on_threads(lambda start: work(start, min(start + size, count)), range(0, count, size))
+
+
+def on_threads(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+    """Call `work` for each job; results are in order."""
     with ThreadPoolExecutor(thread_count()) as pool:
-        starts = range(0, count, size)
-        return list(pool.map(lambda start: work(start, min(start + size, count)), starts))
+        return list(pool.map(work, jobs))
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

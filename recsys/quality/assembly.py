@@ -1,6 +1,5 @@
 """Rows that were read and checked, put together as a `Log`."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import cast
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.compute.threads import on_threads
 from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.sources.catalogue import complete
@@ -46,8 +46,7 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
         same = column.itemsize == 1 and column.min() == column.max()
         columns[name] = column[: len(order)] if same else column[order]
 
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(reorder, list(columns)))
+    on_threads(reorder, list(columns))
     events = Events(**columns, like=np.zeros(len(order), bool))
     people = user_ids.to_frame("user_id")
     return Log(

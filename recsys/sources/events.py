@@ -1,13 +1,13 @@
 """The rows of the events' files as arrays, in the files' order, each kept or rejected."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.compute.threads import on_threads
 from recsys.errors import InputError
 from recsys.log import DAY, Kind
 from recsys.sources import checks, kinds
@@ -56,8 +56,7 @@ def read_events(
     """With `any_score`, a Personalize event value is the score of whatever event carries it."""
     table = _read(origins, held_out, source)
     rows, notes = Rows(table, "events"), list(table.notes)
-    with ThreadPoolExecutor() as pool:
-        user, item = pool.map(table.ids, ("user_id", "item_id"))
+    user, item = on_threads(table.ids, ("user_id", "item_id"))
     time, undated = _times(table, source.zone)
     score = _scores(table, source)
     nobody = user.among([""])

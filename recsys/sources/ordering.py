@@ -1,10 +1,11 @@
 """Events in the log's order, each once."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
+
+from recsys.compute.threads import on_threads
 
 BLOCK_ROWS = 2**18
 
@@ -18,9 +19,8 @@ def distinct_order(time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarra
     # Blocks end between ties. They bound the memory where all rows are tied, as with whole days.
     ends = [at + int(repeats[at:].argmin()) for at in range(BLOCK_ROWS, len(order), BLOCK_ROWS)]
     edges = sorted({0, *(end for end in ends if not repeats[end]), len(order)})
-    with ThreadPoolExecutor(2) as pool:
-        blocks = [(order[a:b], repeats[a:b], (time, *keys)) for a, b in pairwise(edges)]
-        list(pool.map(lambda block: _break_ties(*block), blocks))
+    blocks = [(order[a:b], repeats[a:b], (time, *keys)) for a, b in pairwise(edges)]
+    on_threads(lambda block: _break_ties(*block), blocks)
     return order[~repeats] if repeats.any() else order
 
 

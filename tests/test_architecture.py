@@ -1,8 +1,14 @@
-"""The two rules that keep cached results and compiled code from going stale."""
+"""The rules that keep cached results and compiled code fresh, and dependencies declared."""
 
+import ast
 import importlib
 import pkgutil
+import re
+import sys
 import tomllib
+from collections import defaultdict
+from functools import cache
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from numba.core.dispatcher import Dispatcher
@@ -10,11 +16,14 @@ from numba.core.dispatcher import Dispatcher
 import recsys
 from recsys.store.keys import LAYERS
 
+ROOT = Path(__file__).parent.parent
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PACKAGES = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+
 
 def test_cache_keys_follow_the_import_contract():
-    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())
     layers = [
-        layer.strip("()") for layer in project["tool"]["importlinter"]["contracts"][-1]["layers"]
+        layer.strip("()") for layer in PROJECT["tool"]["importlinter"]["contracts"][-1]["layers"]
     ]
     assert [layer for layer in reversed(layers) if layer in LAYERS] == list(LAYERS)
 
@@ -30,3 +39,33 @@ def test_a_kernel_calls_only_kernels_of_its_own_file_and_of_compute():
         for callee in map(function.__globals__.get, function.__code__.co_names):
             if isinstance(callee, Dispatcher):
                 assert callee.__module__.startswith((function.__module__, "recsys.compute."))
+
+
+@cache
+def importers():
+    """For each library that the source imports, the files that do."""
+    found = defaultdict(set)
+    for file in (file for package in PACKAGES for file in (ROOT / package).rglob("*.py")):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            modules += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
+            for module in modules:
+                found[module.partition(".")[0]].add(file.relative_to(ROOT).as_posix())
+    return {name: found[name] for name in found.keys() - {*sys.stdlib_module_names, *PACKAGES}}
+
+
+def names_of(requirements):
+    return {re.match(r"[\w-]+", one)[0].lower().replace("_", "-") for one in requirements}
+
+
+def test_the_dependencies_are_what_the_source_imports():
+    providers = packages_distributions()
+    imported = names_of(providers.get(module, [module])[0] for module in importers())
+    required = names_of(PROJECT["project"]["dependencies"])
+    extras = PROJECT["project"]["optional-dependencies"].values()
+    assert imported - names_of(one for extra in extras for one in extra) - required == set()
+    assert required - imported == set()
+
+
+def test_one_file_knows_numba():
+    assert importers()["numba"] == importers()["llvmlite"] == {"recsys/compute/kernel.py"}

@@ -1,16 +1,24 @@
-"""The one way in which functions are compiled."""
+"""The one way in which functions are compiled, and all that relies on Numba's internals."""
 
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 import xxhash
+from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function
+from numba.core.event import install_timer
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
+_LINE_BYTES = 64
 _SHARED = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _CACHE = Path(
     os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("recsys"),
@@ -41,3 +49,36 @@ def _compile(function: Function, **flags: Any) -> Function:
         return cast(Function, jit(function))
     finally:
         config.CACHE_DIR = theirs
+
+
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+    """The result and its seconds, less any spent on compiling or loading kernels."""
+    compiling: list[float] = []
+    with install_timer("numba:compiler_lock", compiling.append):
+        start = time.perf_counter()
+        result = work()
+        seconds = time.perf_counter() - start
+    return result, max(seconds - sum(compiling), 0.0)
+
+
+@vector_kernel
+def prefetch_rows(table: np.ndarray, rows: np.ndarray) -> None:
+    """Start to load these rows into the cache, without waiting for them."""
+    for row in rows:
+        start = np.int64(table.ctypes.data) + row * table.strides[0]
+        for offset in range(0, table.strides[0], _LINE_BYTES):
+            _prefetch(start + offset)
+
+
+@intrinsic
+def _prefetch(_: Any, address: Any = None) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, keep_close, is_data = flag(0), flag(3), flag(1)
+        builder.call(
+            function, [builder.inttoptr(arguments[0], pointer), to_read, keep_close, is_data]
+        )
+
+    return numba.types.void(numba.types.int64), emit

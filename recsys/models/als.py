@@ -5,8 +5,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys.compute.hashing import uniform
-from recsys.compute.kernel import vector_kernel
-from recsys.compute.prefetch import prefetch_rows
+from recsys.compute.kernel import prefetch_rows, vector_kernel
 from recsys.compute.sparse import Parts, parts
 from recsys.compute.threads import in_blocks, one_blas_thread
 from recsys.models.model import Collaborative, Search

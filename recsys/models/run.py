@@ -1,16 +1,15 @@
 """Fit a model on a context, rank for its test users, and time both."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba.core.event import install_timer
 from scipy.sparse import csr_array
 
+from recsys.compute.kernel import timed
 from recsys.compute.threads import one_blas_thread
 from recsys.errors import InputError, ModelError
 from recsys.models.model import Model
@@ -21,7 +20,6 @@ from recsys.serving.scorer import Scorer
 from recsys.serving.selector import Selector
 from recsys.splits.context import Context
 
-Result = TypeVar("Result")
 FEWEST_REQUESTS, MOST_REQUESTS, REQUEST_BUDGET_SECONDS = 20, 100, 0.05
 
 
@@ -55,10 +53,10 @@ def ranking(
     """
     past = selector.past
     try:
-        scorer, fit = _timed(lambda: model.fit(past))
+        scorer, fit = timed(lambda: model.fit(past))
         with closing(scorer):
             reranked = model.rerank.around(scorer, selector)
-            lists, rank = _timed(lambda: selector.lists(reranked, users, truth))
+            lists, rank = timed(lambda: selector.lists(reranked, users, truth))
             yield Ranked(lists, scorer, reranked, {"fit_seconds": fit, "recommend_seconds": rank})
     except (InputError, OSError):
         raise
@@ -87,18 +85,8 @@ def _request_seconds(selector: Selector, scorer: Scorer, users: np.ndarray) -> d
     times: list[float] = []
     with one_blas_thread():
         for user in np.random.default_rng(0).permutation(users)[:MOST_REQUESTS, None]:
-            times.append(_timed(lambda: selector.lists_of(scorer.scores(user), user))[1])  # noqa: B023
+            times.append(timed(lambda: selector.lists_of(scorer.scores(user), user))[1])  # noqa: B023
             if len(times) >= FEWEST_REQUESTS and sum(times) > REQUEST_BUDGET_SECONDS:
                 break
     median, high = np.percentile(times, [50, 95])
     return {"request_p50_seconds": float(median), "request_p95_seconds": float(high)}
-
-
-def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
-    """The result and its seconds, less any spent on compiling or loading kernels."""
-    compiling: list[float] = []
-    with install_timer("numba:compiler_lock", compiling.append):
-        start = time.perf_counter()
-        result = work()
-        seconds = time.perf_counter() - start
-    return result, max(seconds - sum(compiling), 0.0)

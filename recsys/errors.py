@@ -1,5 +1,10 @@
 """Failures that are shown as a message, never as a traceback."""
 
+NO_AWS_CREDENTIALS = (
+    "no AWS credentials were found. Run `aws configure` or `aws sso login`, or set "
+    "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+)
+
 
 class RecsysError(Exception):
     """A failure whose message names the place, the cause and the cure."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from recsys.errors import InputError, ModelError, TransientError, needs_extra
+from recsys.errors import NO_AWS_CREDENTIALS, InputError, ModelError, TransientError, needs_extra
 
 _THROTTLED = ("ThrottlingException", "TooManyRequestsException", "SlowDown", "RequestTimeout")
 _POLICIES = "`recsys personalize policies` prints the permissions that are needed."
@@ -39,10 +39,7 @@ class Service:
         with explained("signing in"):
             session = boto3.Session(region_name=region)
             if session.get_credentials() is None:
-                raise ModelError(
-                    "no AWS credentials were found. Run `aws configure` or `aws sso login`, or set "
-                    "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-                )
+                raise ModelError(NO_AWS_CREDENTIALS)
             if not session.region_name:
                 raise ModelError("no AWS region is set. Set personalize.region.")
             # botocore would repeat a creation whose reply was lost. We look for it first.

@@ -7,13 +7,13 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from recsys.config.redaction import redacted
-from recsys.errors import InputError, RecsysError, TransientError
+from recsys.errors import NO_AWS_CREDENTIALS, InputError, RecsysError, TransientError
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.folders import is_hidden, is_table
 from recsys.sources.formats.unpacking import members, refuse_bomb
@@ -22,8 +22,9 @@ from recsys.store.keys import digest
 
 MIRROR = "RECSYS_DATA_MIRROR"
 """An environment variable: the URL of a folder that stands in for the data sets' publishers."""
-TIMEOUT_SECONDS = 60
 _TRANSIENT_STATUSES = {408, 425, 429, *range(500, 600)}
+_CREDENTIAL_ERRORS = {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"}
+"""By name, since botocore comes with an extra."""
 
 
 def download(url: str, downloads: Path) -> Path | list[Path]:
@@ -36,30 +37,29 @@ def download(url: str, downloads: Path) -> Path | list[Path]:
 
 def _fetch(url: str, target: Path) -> Path:
     """Download over HTTP, unless the server's ETag shows that the copy is current."""
-    from aiohttp import ClientTimeout
-    from fsspec.callbacks import Callback
+    from recsys.sources import web  # Only a download pays for importing httpx.
 
-    def within_limit(size: int | None, value: int, **_: Any) -> None:
-        refuse_bomb(redacted(url), size or value, value)
-
-    client = {
-        "timeout": ClientTimeout(sock_connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS),
-        "trust_env": True,
-        "auto_decompress": target.suffix != ".gz",
-    }
-    # A signed URL must be sent exactly as it is written.
-    with _remote(url, client_kwargs=client, encoded="%" in url) as (system, path):
-        version = ""
-        with suppress(FileNotFoundError):  # The download says why.
-            version = system.info(path).get("ETag", "")
-        _copy(system, path, version, target, callback=Callback(hooks={"limit": within_limit}))
+    held = _version(target)
+    with _explained(url):
+        if held and held == web.etag(url):
+            return target
+        with web.answer("GET", url) as response:
+            version = response.headers.get("ETag", "")
+            if held and held == version:
+                return target
+            blocks = response.iter_raw() if target.suffix == ".gz" else web.decoded(response)
+            with replacing(target) as temporary, temporary.open("wb") as copy:
+                for block in blocks:
+                    copy.write(block)
+                    refuse_bomb(redacted(url), response.num_bytes_downloaded, copy.tell())
+        _keep_version(target, version)
     return target
 
 
-def _copy(system: Any, path: str, version: str, target: Path, **options: Any) -> None:
+def _copy(system: Any, path: str, version: str, target: Path) -> None:
     if not version or version != _version(target):
         with replacing(target) as temporary:
-            system.get_file(path, str(temporary), **options)
+            system.get_file(path, str(temporary))
         _keep_version(target, version)
 
 
@@ -81,7 +81,10 @@ def _seal(target: Path) -> Path:
 
 
 def _mirror(url: str, folder: Path) -> Path | list[Path]:
-    with _remote(url) as (system, path):
+    import fsspec
+
+    with _explained(url):
+        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
         whole_folder = system.isdir(path)
         found = system.find(path, detail=True) if whole_folder else system.glob(path, detail=True)
         root = re.sub(r"[^/]*([*?\[].*)?$", "", path.rstrip("/") + "/" * whole_folder, count=1)
@@ -101,12 +104,9 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
 
 
 @contextmanager
-def _remote(url: str, **options: Any) -> Iterator[tuple[Any, str]]:
-    import fsspec
-
+def _explained(url: str) -> Iterator[None]:
     try:
-        system, path = fsspec.url_to_fs(url, use_listings_cache=False, **options)
-        yield system, path
+        yield
     except InputError:
         raise
     except (ImportError, ValueError) as error:
@@ -122,6 +122,8 @@ def _remote(url: str, **options: Any) -> Iterator[tuple[Any, str]]:
 
 def _failed(url: str, error: Exception) -> RecsysError:
     """The library's own message may repeat the address, with its secrets."""
+    if type(error).__name__ in _CREDENTIAL_ERRORS:
+        return InputError(f"{redacted(url)}: {NO_AWS_CREDENTIALS}")
     status = getattr(error, "status", None)
     cause = f"the server answers {status}" if status else f"it failed ({type(error).__name__})"
     if status and status not in _TRANSIENT_STATUSES:
@@ -161,7 +163,7 @@ def data_set(name: str, downloads: Path) -> Path:
         if not known.md5:
             published = _fetch(f"{address}/{file}.md5", folder / f".{file}.md5").read_bytes()
             _verify(name, folder / file, published.decode("latin-1"))
-    tables = unzipped(folder / known.files[0], downloads) or folder
+    tables = unzipped(folder / known.files[0], folder) or folder
     for file, md5 in known.md5.items() if fresh else ():
         _verify(name, next(tables.rglob(file), folder / known.files[0]), md5)
     for file in fresh:

@@ -1,6 +1,7 @@
 import functools
 import gzip
 import hashlib
+import os
 import threading
 import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -162,7 +163,19 @@ def test_a_remote_folder_is_mirrored(fetch, tmp_path):
     assert list(fetch(folder).log.items.item_id) == ["2"]
 
 
-def test_a_data_set_is_verified_and_downloaded_once(server, fetch):
+def test_missing_aws_credentials_are_named(server, fetch, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, os.devnull)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    monkeypatch.setattr(fsspec.get_filesystem_class("s3"), "cachable", False)
+    with refused("^s3://shop/events.csv: no AWS credentials were found"):
+        fetch("s3://shop/events.csv")
+
+
+def test_a_data_set_is_verified_and_downloaded_once(server, fetch, tmp_path):
     with zipfile.ZipFile(server.folder / "ml-1m.zip", "w") as archive:
         archive.writestr("ml-1m/ratings.dat", "1::2::5::978300760\n")
         archive.writestr("ml-1m/movies.dat", "2::Heat (1995)::Crime\n")
@@ -175,6 +188,7 @@ def test_a_data_set_is_verified_and_downloaded_once(server, fetch):
     server.statuses.clear()
     assert "GroupLens" in fetch("ml-1m").notes[0]
     assert server.statuses == []
+    assert [folder.name for folder in (tmp_path / "downloads").iterdir()] == ["ml-1m"]
 
 
 def test_the_known_digests_are_those_of_the_real_files(server, fetch, shared):

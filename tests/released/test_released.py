@@ -1,0 +1,128 @@
+"""What the release wrote opens whole. `make.py` made the archives, and what is expected in them."""
+
+import json
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from typer.testing import CliRunner
+
+from flows.commands.main import app
+from recsys import InputError
+from tests.released.make import ENVIRONMENT, SCRAPED_STUDY, add_events, add_members
+from tests.sources.senscritique.standin import LARGEST_PAGE, Site
+
+
+@pytest.fixture
+def unpack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    for name, value in (ENVIRONMENT | {"PYTHONPATH": str(tmp_path / "lib")}).items():
+        monkeypatch.setenv(name, value)
+
+    def unpack(name):
+        with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:
+            archive.extractall(tmp_path, filter="data")
+
+    return unpack
+
+
+@pytest.fixture
+def flow_command(served_command):
+    def run(*arguments):
+        done = served_command(*arguments)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return " ".join(done.stdout.split())
+
+    return run
+
+
+def recsys(*arguments):
+    """A command that needs no server, run in this process to save its imports."""
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def shown(table, *options):
+    recsys("show", table, *options, "--export", "shown.parquet")
+    return pd.read_parquet("shown.parquet")
+
+
+def assert_as_released(table, name):
+    assert_frame_equal(table, pd.read_parquet(f"expected/{name}.parquet"), obj=name)
+
+
+def test_its_runs_are_listed_compared_and_shown(unpack):
+    unpack("workspace")
+    assert recsys("runs").split() == Path("expected/runs.txt").read_text().split()
+    changes = Path("expected/changes.txt").read_text()
+    assert recsys("runs", "previous", "latest").split() == changes.split()
+    tables = {file.stem for file in Path("expected/tables").iterdir()}
+    assert set(recsys("show").split()) == tables
+    for table in tables:
+        assert_as_released(shown(table), f"tables/{table}")
+
+
+@pytest.mark.parametrize("model", ["tuned", "mine"])
+def test_its_models_recommend_the_same(unpack, model):
+    unpack("workspace")
+    recsys("recommend", "--model", model, "--all", "lists.parquet")
+    assert_as_released(pd.read_parquet("lists.parquet"), model)
+
+
+def test_cleaning_removes_only_the_older_runs_stages(unpack):
+    unpack("workspace")
+    metrics = shown("metrics", "--run", "previous")
+    assert "Removed 0 files" in recsys("clean")
+    assert len(shown("lists", "--run", "previous"))
+    recsys("clean", "--keep", "1")
+    with pytest.raises(InputError, match="cleaned away"):
+        shown("lists", "--run", "previous")
+    assert_frame_equal(shown("metrics", "--run", "previous"), metrics)
+    assert_as_released(shown("lists"), "tables/recommend.lists")
+
+
+def test_a_new_night_keeps_its_choices_and_joins_its_history(unpack, flow_command):
+    unpack("workspace")
+    add_events("shop.db", before=144)
+    said = flow_command("evaluate", "study.yaml")
+    *_, old, new = (
+        json.loads(file.read_bytes())
+        for file in sorted(Path("data/workspace/runs").glob("*/manifest.json"))
+    )
+    assert "The scores now look like five stars" in said
+    assert "the log as it is now would give 1mo" in new["choices"]["window"]["reason"]
+    assert (new["study"]["split"]["window"], new["study"]["source"]["scale"]) == ("7d", "ten")
+    assert min(new["contexts"]) > max(old["contexts"])
+    assert_as_released(shown("tune.trials"), "tables/tune.trials")
+
+    changes = recsys("runs", "previous", "latest")
+    assert "Study: no change" in changes and "protocols differ" not in changes
+    # Tonight has two dates before its last, and the two old runs have three each.
+    drops = shown("gates").query("gate == 'no_drop'")
+    assert set(drops.model[drops.reason.str.contains("at 8 earlier dates")]) == {"tuned", "mine"}
+
+
+def test_a_scraped_folder_gives_the_same_events_and_its_crawl_resumes(unpack, flow_command):
+    unpack("scraped")
+    flow_command("evaluate", *SCRAPED_STUDY)
+    assert_as_released(shown("events"), "events")
+
+    before = pd.read_parquet("scraped/events.parquet")
+    with closing(Site()) as site:
+        add_members(site)
+        options = ["--out", "scraped", "--pause", "0"]
+        flow_command("scrape", *site.members, *options, "--endpoint", site.url)
+    assert site.offsets("cy")[0] == LARGEST_PAGE
+    after = pd.read_parquet("scraped/events.parquet")
+    assert len(before) == len(before.merge(after)) < len(after)
+    for table, collected in {"events": ["collected_at"], "users": [], "items": []}.items():
+        resumed, whole = (
+            pd.read_parquet(f"{folder}/{table}.parquet").drop(columns=collected)
+            for folder in ("scraped", "expected/whole")
+        )
+        assert_frame_equal(resumed, whole)

@@ -33,7 +33,9 @@ from recsys.serving.layouts import TOP, Layouts
 from recsys.sources.origin import origin
 from recsys.sources.senscritique import Scrape
 from recsys.sources.source import Source
-from recsys.splits.registry import SPLITS
+from recsys.splits.given import Given
+from recsys.splits.leave_last_out import LeaveLastOut
+from recsys.splits.sampled import Random, Stratified
 from recsys.splits.split import Plan, Split
 from recsys.splits.temporal import Temporal
 from recsys.store.retention import Retention
@@ -71,7 +73,9 @@ if TYPE_CHECKING:
     AnySplit = Split
 else:
     AnyModel = _one_of([*MODELS, Personalize], "name", "model")
-    AnySplit = _one_of(SPLITS, "kind", "split", "temporal")
+    AnySplit = _one_of(
+        [Temporal, Random, Stratified, LeaveLastOut, Given], "kind", "split", "temporal"
+    )
 
 
 class Schedule(Options):

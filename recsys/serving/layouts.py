@@ -12,7 +12,6 @@ from recsys.splits.training import Training
 
 TOP, PAGE = "top", "per_category"
 DEFAULT_SHELVES = 8
-NO_SHELF = -1
 
 
 class Layouts(Options):
@@ -47,7 +46,7 @@ class Page:
     max_clicks: int = 0
 
     def shelf_of(self, items: pd.DataFrame) -> np.ndarray:
-        """Each item's shelf, or `NO_SHELF`."""
+        """Each item's shelf, or -1 if it is on none."""
         return pd.Index(self.shelves, dtype="str").get_indexer(items.category).astype(np.int16)
 
 

@@ -69,6 +69,9 @@ class Model(Options):
     @abstractmethod
     def fit(self, past: Training) -> Scorer: ...
 
+    def warm(self) -> None:
+        """Called as a run starts, to begin in the background whatever `fit` would wait for."""
+
     def depends_on(self) -> list[Path] | None:
         """The files that the model reads. None if they are unknown: it is then never cached."""
         return []

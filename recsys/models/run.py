@@ -1,8 +1,9 @@
 """Fit a model on a context, rank for its test users, and time both."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,8 +56,9 @@ def ranking(
     try:
         scorer, fit = timed(lambda: model.fit(past))
         with closing(scorer):
+            fit = max(fit - scorer.overhead, 0.0)
             reranked = model.rerank.around(scorer, selector)
-            lists, rank = timed(lambda: selector.lists(reranked, users, truth))
+            lists, rank = _own_time(scorer, lambda: selector.lists(reranked, users, truth))
             yield Ranked(lists, scorer, reranked, {"fit_seconds": fit, "recommend_seconds": rank})
     except (InputError, OSError):
         raise
@@ -70,7 +72,7 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     selector = Selector(past, layouts.top, layouts.page(past))
     past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
     with ranking(model, selector, context.users, context.truth) as ranked:
-        requests = _request_seconds(selector, ranked.reranked, context.users)
+        requests = _request_seconds(selector, ranked, context.users)
     scorer, lists = ranked.scorer, ranked.lists
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
     seconds = ranked.seconds | requests if scorer.seconds is None else dict(scorer.seconds)
@@ -80,13 +82,23 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     return Recommended(lists, seconds, notes, dict(scorer.diagnostics), ratings, scorer.peak_memory)
 
 
-def _request_seconds(selector: Selector, scorer: Scorer, users: np.ndarray) -> dict[str, float]:
+def _request_seconds(selector: Selector, ranked: Ranked, users: np.ndarray) -> dict[str, float]:
     """Time single users, in a seeded order, until the sample or its budget is used."""
+
+    def request(user: np.ndarray) -> Lists:
+        return selector.lists_of(ranked.reranked.scores(user), user)
+
     times: list[float] = []
     with one_blas_thread():
         for user in np.random.default_rng(0).permutation(users)[:MOST_REQUESTS, None]:
-            times.append(timed(lambda: selector.lists_of(scorer.scores(user), user))[1])  # noqa: B023
+            times.append(_own_time(ranked.scorer, partial(request, user))[1])
             if len(times) >= FEWEST_REQUESTS and sum(times) > REQUEST_BUDGET_SECONDS:
                 break
     median, high = np.percentile(times, [50, 95])
     return {"request_p50_seconds": float(median), "request_p95_seconds": float(high)}
+
+
+def _own_time(scorer: Scorer, work: Callable[[], Lists]) -> tuple[Lists, float]:
+    before = scorer.overhead
+    lists, seconds = timed(work)
+    return lists, max(seconds - (scorer.overhead - before), 0.0)

@@ -20,6 +20,8 @@ class Scorer(ABC):
     """Figures about the fit, for the report."""
     seconds: Mapping[str, float] | None = None
     """For lists that were made elsewhere: the times that are known, in place of the ones here."""
+    overhead: float = 0.0
+    """The seconds so far that went on starting its process and on messages. They are not timed."""
     peak_memory: int | None = None
     """In bytes, once it is closed, if it had a process of its own."""
 

@@ -1,16 +1,17 @@
 import json
 import os
-import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
 from subprocess import DEVNULL
 
+import psutil
 import pytest
 
 from recsys.errors import InputError
 from tests.operations.helpers import (
+    alive,
     assert_same_metrics,
     fitting,
     held_model,
@@ -70,9 +71,11 @@ def test_the_metrics_are_those_of_a_local_run_though_a_worker_is_killed(
         try:
             until(lambda: fitting(held) or spread.done())
             assert not spread.done(), spread.result()
-            victim = fitting(held)[0]
-            assert victim != os.getpid()
-            os.kill(victim, signal.SIGKILL)
+            model = psutil.Process(fitting(held)[0])
+            _keeper, _launcher, worker, *_ = model.parents()
+            assert worker.ppid() == os.getpid()
+            worker.kill()
+            until(lambda: not alive(model))
         finally:
             (held / "go").touch()
         run = spread.result()

@@ -167,7 +167,8 @@ def test_with_no_server_nothing_is_sent_or_left_and_ctrl_c_ends_a_fit(tmp_path):
             os.killpg(run.pid, signal.SIGINT)
             output = run.communicate(timeout=120)[0]
     assert run.returncode == 130 and "Interrupted" in output and "Traceback" not in output
-    assert len(members) == 2 and not any(map(alive, members))
+    assert len(members) == 5  # the command, its server, and the launcher, keeper and model
+    until(lambda: not any(map(alive, members)), 10)
     assert set((tmp_path / "watch/hosts").read_text().split()) == {"127.0.0.1"}
     assert list(home.rglob("*")) == [home / ".prefect"] and not list(temporary.iterdir())
     assert not runs_in(tmp_path / "out") and len(finished_stages(tmp_path / "out")) >= 5

@@ -1,1 +1,1 @@
-"""The user's own Python class as a model: its code, what it is given, and what it may answer."""
+"""The user's own Python class as a model: this side of its process, and in `child` the other."""

@@ -1,19 +1,23 @@
-from collections.abc import Sequence
-from copy import deepcopy
+import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr
 
 from recsys.config.options import Location, base_folder
 from recsys.config.redaction import HIDDEN
-from recsys.errors import ModelError
+from recsys.config.time_limit import TimeLimit
+from recsys.errors import InputError, ModelError
 from recsys.models.external import ExternalModel
-from recsys.models.own.answers import Answers
-from recsys.models.own.code import Code, anchored
-from recsys.models.own.data import Data
+from recsys.models.own import launchers
+from recsys.models.own.child.code import anchored
+from recsys.models.own.child.host import Host
+from recsys.models.own.child.wire import Message
+from recsys.models.own.memory import MemoryLimit
+from recsys.models.own.process import Process, loaded_process
+from recsys.models.own.tables import table_of
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
 from recsys.splits.training import Training
@@ -32,11 +36,17 @@ class Python(ExternalModel):
     params: dict[str, JsonValue] = Field({})
     """The keyword arguments of the class."""
     files: list[Location] | None = Field(None, alias="depends_on", max_length=1000)
-    """The files and folders that it reads, besides its source. Unset: it is never cached."""
+    """The files and folders that it reads, besides its code. Unset: it is never cached."""
     period: Period = "all"
     """Give it the events of this long before the pivot, such as 90d, or `all`."""
     new_users: Literal["ask", "fallback"] = "ask"
     """Whether users who are not in `data.user_ids` are put to it, or get the fallback order."""
+    time_limit: TimeLimit | None = None
+    """For one context's fit and lists, such as 20s or 2h. Empty: no limit."""
+    memory_limit: MemoryLimit | None = None
+    """Resident memory, its own workers included, such as 8GiB. Empty: no limit."""
+    interpreter: Location | None = None
+    """The `python` of another environment, with NumPy, SciPy, pandas and PyArrow."""
 
     fits_here: ClassVar[bool] = True
     _instance: Any = PrivateAttr(None)
@@ -46,51 +56,72 @@ class Python(ExternalModel):
         """A class or an object, as in a notebook. Each fit gets its own deep copy of an object."""
         name = (instance if isinstance(instance, type) else type(instance)).__name__
         model = cls(path=f"an_instance_of:{name}", **{"label": name, **options})
+        if model.time_limit or model.memory_limit or model.interpreter:
+            raise InputError(
+                f'Model "{model.title}" runs in this process, so it takes no time_limit, '
+                "memory_limit or interpreter. Put its class in a file, and give its `path`."
+            )
         model._instance = instance
         return model
 
     def depends_on(self) -> list[Path] | None:
         if self.files is None or self._instance is not None or self._missing():
             return None
-        sources = Code(self.path).sources()
         declared = [one for file in map(Path, self.files) for one in (file, *file.rglob("*"))]
-        return sources and [*sources, *sorted(file for file in declared if file.is_file())]
+        return sorted(file for file in declared if file.is_file())
+
+    def warm(self) -> None:
+        if self._instance is None:
+            launchers.warm(self.interpreter)
 
     def fit(self, past: Training) -> Scorer:
         if missing := self._missing():
             raise ModelError(f"it depends on {missing[0]}, which does not exist.")
         if HIDDEN in repr(self.params):
             raise ModelError("a run records no secret of its params. Name the study.yaml again.")
-        code, recent = Code(self.path), past.within(self.period)
-        given = code.load() if self._instance is None else self._instance
-        makes = self._instance is None or isinstance(given, type)
-        with code.running("making it"):
-            own = given(**deepcopy(self.params)) if makes else deepcopy(given)
-            has = {name for name in ("fit", "score", "recommend") if hasattr(own, name)}
-        if "fit" not in has or len(has) < 2:
-            raise ModelError(
-                "its class needs fit(data), and score(user_ids) or recommend(user_ids, k)."
-            )
-        with code.running("`fit`"):
-            own.fit(Data(recent))
+        start, fetch = time.perf_counter(), partial(table_of, past.within(self.period))
+        own: Process | _InThisProcess
+        if self._instance is None:
+            own = loaded_process(self, f"{self.title} at {past.name}", fetch)
+        else:
+            own = _InThisProcess(Host(fetch, self._instance))
+        try:
+            pivot = int(past.pivot) if past.timed else None
+            fitted = own.call("fit", params=self.params, pivot=pivot, repeats=bool(past.repeats))
+        except BaseException:
+            own.close()
+            raise
         asked = past.user_count if self.new_users == "ask" else past.known_users
-        return _Own(own, "score" in has, code, past, asked)
+        scorer = _Own(own, fitted["scoring"], past, asked)
+        scorer.overhead = time.perf_counter() - start - fitted["seconds"]
+        return scorer
 
     def _missing(self) -> list[str]:
         return [file for file in self.files or () if not Path(file).exists()]
 
 
+class _InThisProcess:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def call(self, name: str, **arguments: Any) -> Message:
+        return getattr(self._host, name)(**arguments)
+
+    def close(self) -> None:
+        pass
+
+
 class _Own(Scorer):
     concurrent = False
 
-    def __init__(self, own: Any, scoring: bool, code: Code, past: Training, asked: int) -> None:
-        self._own, self._scoring, self._code = own, scoring, code
-        self._past, self._asked = past, asked
-        self._answers, self._depth = Answers(past.items.item_id), past.item_count
+    def __init__(
+        self, own: Process | _InThisProcess, scoring: bool, past: Training, asked: int
+    ) -> None:
+        self._own, self._scoring = own, scoring
+        self._past, self._asked, self._depth = past, asked, past.item_count
 
-    @property
-    def notes(self) -> Sequence[str]:  # type: ignore[override]
-        return list(self._answers.notes.values())
+    def close(self) -> None:
+        self.peak_memory = self._own.close()
 
     def expect(self, depth: int) -> None:
         self._depth = depth
@@ -118,18 +149,20 @@ class _Own(Scorer):
         return np.where(users < self._asked, 1 if self._scoring else depths, 0)
 
     def _ask(self, users: np.ndarray, depth: int) -> np.ndarray:
-        ids = pd.Index(self._past.users.user_id.array.take(users))
+        ids, start = self._past.users.user_id.array.take(users), time.perf_counter()
         try:
-            with self._code.running("`score`" if self._scoring else "`recommend`"):
-                own, listed = self._own, ids.tolist()
-                answer = own.score(listed) if self._scoring else own.recommend(listed, depth)
+            if self._scoring:
+                reply = self._own.call("score", users=ids.tolist())
+            else:
+                reply = self._own.call("recommend", users=ids.tolist(), depth=depth)
         except ModelError as error:
             new = ids[users >= self._past.known_users]
-            if new.empty or not isinstance(error.__cause__, LookupError):
+            if not len(new) or not isinstance(error.__cause__, LookupError):
                 raise
             raise ModelError(
                 f'{error} It was also asked about users with no event, such as "{new[0]}". If it '
                 "cannot serve them, set `new_users: fallback`."
             ) from error
-        read = self._answers.from_scores if self._scoring else self._answers.from_lists
-        return read(answer, ids)
+        self.notes = reply["notes"]
+        self.overhead += time.perf_counter() - start - reply["seconds"]
+        return reply["scores"]

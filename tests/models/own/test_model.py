@@ -1,6 +1,5 @@
 import json
 import sys
-import textwrap
 import threading
 from pathlib import Path
 
@@ -14,19 +13,13 @@ from recsys.models.item_knn import ItemKnn
 from recsys.models.own.model import Python
 from recsys.models.run import recommend
 from recsys.serving.layouts import Layouts
-from recsys.study import build_study, load_study
+from recsys.study import load_study
 from tests.logs import context_of, day, random_log
 from tests.models.fitted import all_shown, tops_of
+from tests.models.own.files import ROWS, WINDOW, favouring, first, model_in, write
 
 REPOSITORY = Path(__file__).parents[3]
-ROWS = [("u", "1", 1), ("v", "1", 1), ("v", "2", 2), ("v", "3", 3), ("v", "007", 4)]
-WINDOW = [("u", "3", 5), ("new", "unseen", 6)]
 FALLBACK = ["1", "007", "2", "3"]
-
-
-@pytest.fixture(scope="module")
-def context():
-    return context_of(ROWS + WINDOW, 5)
 
 
 class Scoring:
@@ -40,29 +33,6 @@ class Scoring:
 class Listing(Scoring):
     def __init__(self, answer):
         self.recommend = lambda users, k: answer(users)
-
-
-def write(file, text):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(textwrap.dedent(text))
-
-
-def favouring(item, head=""):
-    return f"""\
-    {head}
-    class Mine:
-        def fit(self, data): pass
-        def recommend(self, users, k): return [[{item}] for _ in users]
-    """
-
-
-def model_in(folder, path, **options):
-    listed = [{"name": "python", "path": path, **options}]
-    return build_study({"source": "log.csv", "models": listed}, folder, "study").models[0]
-
-
-def first(model, context):
-    return tops_of(model, context)["new"][0]
 
 
 def long(users, **columns):
@@ -230,7 +200,6 @@ def test_an_installed_module_gets_the_studys_parameters(tmp_path, monkeypatch, c
     for path in ("installed_model:Mine", "site/installed_model.py:Mine"):
         model = model_in(tmp_path, path, params={"items": ["2", "3"]}, depends_on=[])
         assert first(model, context) == first(model, context) == "3"
-        assert model.depends_on() == [tmp_path / "site/installed_model.py"]
 
 
 @pytest.mark.parametrize(
@@ -247,7 +216,6 @@ def test_an_installed_module_gets_the_studys_parameters(tmp_path, monkeypatch, c
 def test_code_that_does_not_load_fails_at_its_line(source, path, message, tmp_path, context):
     write(tmp_path / "mine.py", source)
     model = model_in(tmp_path, path, depends_on=[])
-    model.depends_on()
     with pytest.raises(ModelError, match=message):
         tops_of(model, context)
 
@@ -257,13 +225,13 @@ def test_a_path_needs_a_class(tmp_path):
         model_in(tmp_path, "mine.py")
 
 
-def test_it_is_cached_only_on_declared_files_and_the_code_it_imports(tmp_path, context):
+def test_it_is_cached_only_if_it_declares_its_files(tmp_path, context):
     write(tmp_path / "mine.py", favouring("'3'", "import helper, numpy"))
     for name in ("helper.py", "unrelated.py", "weights/a.txt"):
         write(tmp_path / name, "")
     assert model_in(tmp_path, "mine.py:Mine").depends_on() is None
     declared = model_in(tmp_path, "mine.py:Mine", depends_on=["weights"])
-    assert [file.name for file in declared.depends_on()] == ["helper.py", "mine.py", "a.txt"]
+    assert [file.name for file in declared.depends_on()] == ["a.txt"]
     assert Python.model_validate(declared.model_dump(mode="json")) == declared
     with pytest.raises(ModelError, match=r"gone.txt, which does not exist"):
         tops_of(model_in(tmp_path, "mine.py:Mine", depends_on=["gone.txt"]), context)
@@ -294,14 +262,6 @@ def test_lists_that_ignore_the_history_are_long_enough(repeats):
     top = recommend(Python.of(Unpopular), context, Layouts()).lists.top
     for shown, hidden in zip(top, context.past.hidden[context.users].toarray(), strict=True):
         assert list(shown) == [item for item in range(400)[::-1] if not hidden[item]][:25]
-
-
-def test_the_helpers_of_a_module_on_the_path_are_watched(tmp_path, monkeypatch):
-    write(tmp_path / "src/checked_out.py", favouring("ITEM", "from its_helper import ITEM"))
-    write(tmp_path / "src/its_helper.py", "ITEM = 1")
-    monkeypatch.syspath_prepend(tmp_path / "src")
-    watched = model_in(tmp_path, "checked_out:Mine", depends_on=[]).depends_on()
-    assert [file.name for file in watched] == ["checked_out.py", "its_helper.py"]
 
 
 BY_ID = {"1": 1, "007": 2, "2": 3, "3": 4}
@@ -339,3 +299,14 @@ def test_column_numbers_are_not_taken_for_ids(context):
         recommend(Python.of(columns), context, Layouts())
     either = Listing(lambda users: [[3, 2] if user == "u" else None for user in users])
     assert "read as ids" in recommend(Python.of(either), context, Layouts()).notes[0]
+
+
+@pytest.mark.parametrize("options", [{"time_limit": "soon"}, {"memory_limit": "8"}])
+def test_a_limit_needs_its_unit(options, tmp_path):
+    with pytest.raises(InputError, match="Write one such as"):
+        model_in(tmp_path, "mine.py:Mine", **options)
+
+
+def test_an_object_refuses_a_limit_that_it_could_not_keep():
+    with pytest.raises(InputError, match="takes no time_limit"):
+        Python.of(Scoring(None), time_limit="1s")

@@ -14,7 +14,7 @@ _LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.Extens
 
 
 class Answers:
-    def __init__(self, item_ids: pd.Series) -> None:
+    def __init__(self, item_ids: pd.Index) -> None:
         self._items = pd.Index(item_ids)
         self._matched = False
         self.notes: dict[str, str] = {}
@@ -45,7 +45,7 @@ class Answers:
         if isinstance(answer, pd.DataFrame):
             return self._from_long(answer, users)
         answer = list(answer) if isinstance(answer, Iterator) else answer
-        if isinstance(answer, Mapping | pd.Series):
+        if isinstance(answer, (Mapping, pd.Series)):
             owners, lists = list(answer.keys()), [one for _, one in answer.items()]
         elif isinstance(answer, _LISTS) and len(answer) == len(users):
             owners, lists = list(users), list(answer)

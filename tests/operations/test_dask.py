@@ -79,7 +79,7 @@ def test_the_metrics_are_those_of_a_local_run_though_a_worker_is_killed(
         finally:
             (held / "go").touch()
         run = spread.result()
-    assert len(fitting(held)) == 2
+    assert len(fitting(held)) == 3  # one for each context, and the one that was lost
     assert_same_metrics(run, evaluate_file(study, tmp_path / "local"))
 
 

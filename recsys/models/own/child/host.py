@@ -60,6 +60,9 @@ class Host:
             answer = self._own.recommend(list(users), depth)
         return self._reply(self._answers.from_lists, answer, users, start)
 
+    def close(self) -> None:
+        self._own = None
+
     def _reply(self, read: Callable, answer: Any, users: list[str], start: float) -> Message:
         import pandas as pd
 

@@ -1,10 +1,13 @@
 """Imports the libraries once, and forks for each fit. It runs no code of any model."""
 
+import atexit
 import gc
+import io
 import os
 import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
 from importlib import import_module
 
@@ -15,6 +18,8 @@ def main() -> None:
     control = socket.socket(fileno=int(sys.argv.pop()))
     setup = wire.receive(control)
     sys.path[:] = dict.fromkeys([*setup["path"], *sys.path])
+    served = threading.Event()
+    atexit.register(_exit_quickly, served)
     watch.start()
     for name in setup["imports"]:
         with suppress(Exception):  # The fit meets the same fault, and reports it.
@@ -27,6 +32,19 @@ def main() -> None:
     os.close(output)
     loads = keeper.fork_and_keep(socket.socket(fileno=lifeline), [calls, tables])
     serve.serve(socket.socket(fileno=calls), socket.socket(fileno=tables), loads)
+    served.set()
+
+
+def _exit_quickly(served: threading.Event) -> None:
+    """The last exit handler. To take pandas apart would cost more than a cheap model's fit."""
+    if not served.is_set():
+        return
+    for one in gc.get_objects():
+        if issubclass(type(one), io.IOBase):
+            with suppress(Exception):
+                one.flush()
+    gc.collect()
+    os._exit(0)
 
 
 def _fork_for_a_fit(control: socket.socket) -> list[int]:

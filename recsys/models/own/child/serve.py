@@ -35,6 +35,7 @@ def serve(calls: socket.socket, tables: socket.socket, loads: str) -> None:
             if os.getpid() != me:  # The model forked, and returned twice.
                 os._exit(0)
             wire.send(calls, reply | {"peak": _peak_memory()})
+    host.close()
 
 
 def _settle(setup: wire.Message, loads: str) -> None:

@@ -22,6 +22,7 @@ from recsys.analysis.production.served import Production
 from recsys.config.form import suggesting
 from recsys.config.options import Options, nearest, validated
 from recsys.config.redaction import without_secrets
+from recsys.config.time_limit import TimeLimit
 from recsys.config.yaml_text import read_options
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, metric_named
 from recsys.models.model import Model
@@ -79,12 +80,14 @@ else:
 
 
 class Schedule(Options):
-    """When `recsys serve` runs the study. A change takes effect when it is restarted."""
+    """When `recsys serve` runs the study, and for how long. A new time needs a restart."""
 
     cron: str = Field("0 3 * * *", max_length=200)
     """Minute, hour, day of the month, month and day of the week."""
     timezone: str | None = Field(None, max_length=100)
     """The zone of that clock, such as Europe/Paris. Empty: the source's."""
+    time_limit: TimeLimit = "12h"
+    """A night that takes longer is stopped, and fails. For example 30m or 2h."""
 
 
 class Study(Options):

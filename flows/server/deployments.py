@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.runner import Runner
 from prefect.states import Crashed
@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from flows.evaluate import evaluate
 from flows.nightly import nightly
 from flows.scrape import scrape
-from flows.server import internals
+from flows.server import internals, nights
 from flows.server.own_server import OwnServer
 from recsys.errors import InputError, RecsysError
 from recsys.study import Study
@@ -55,7 +55,11 @@ def _bury_unfinished_runs() -> None:
     """After a kill or a power cut, Prefect would show them as running for ever."""
     unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
     with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(unfinished)):
+        runs = FlowRunFilter.model_validate(unfinished)
+        nightly_only = FlowFilter.model_validate({"name": {"any_": [nightly.name]}})
+        for night in client.read_flow_runs(flow_filter=nightly_only, flow_run_filter=runs):
+            nights.fail(night.id, nights.CUT_SHORT)
+        for run in client.read_flow_runs(flow_run_filter=runs):
             state: Any = Crashed(message="The server stopped during this run.")
             client.set_flow_run_state(run.id, state, force=True)
 
@@ -69,4 +73,5 @@ async def run_until_stopped(runner: Runner, server: OwnServer) -> None:
             working.cancel()
             raise RecsysError("Prefect's server stopped. Start `recsys serve` again.")
         await asyncio.wait([working], timeout=1)
+    await internals.send_logs()
     working.result()

@@ -5,7 +5,7 @@ Prefect reads its settings when it is first imported, so each function imports w
 
 import logging
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,38 @@ def submitting_to(task_runner: Any) -> AbstractContextManager[Any]:
     return flow_run.model_copy(update={"task_runner": task_runner})
 
 
+def packed(work: Callable[[], Any]) -> bytes:
+    """For `call_packed` in another process, where flows then run as subflows of the current one."""
+    import cloudpickle
+    from prefect.context import serialize_context
+
+    return cloudpickle.dumps((work, serialize_context()))
+
+
+def call_packed(package: bytes) -> Any:
+    import cloudpickle
+    from prefect.context import hydrated_context
+
+    work, context = cloudpickle.loads(package)
+    with hydrated_context(context):
+        return work()
+
+
+def abort_run(*_: Any) -> None:
+    """A signal's handler. The run unwinds and, unlike after Ctrl-C, reports no state of its own."""
+    from prefect.exceptions import Abort
+
+    raise Abort
+
+
+def keep_state_after_cancelling(flow_run: Any) -> None:
+    """After its hooks, the runner forces a copy of this state to Cancelled, if there is one.
+
+    A worker calls hooks in another process, so there this has no effect.
+    """
+    flow_run.state = None
+
+
 def wait_for(coroutine: Coroutine[Any, Any, Any]) -> None:
     from prefect.utilities.asyncutils import run_coro_as_sync
 
@@ -70,6 +102,13 @@ def send_no_events() -> None:
 def stop_on_ctrl_c(runner: Any) -> None:
     """Have the runner treat Ctrl-C as it does SIGTERM."""
     signal.signal(signal.SIGINT, runner.handle_sigterm)
+
+
+async def send_logs() -> None:
+    """Left until the exit, when the server has gone, they would be retried for over a minute."""
+    from prefect.logging.handlers import APILogHandler
+
+    await APILogHandler.aflush()
 
 
 def create_database() -> None:

@@ -1,23 +1,47 @@
 """Telling the team of a failure, through the Prefect block that `gates.notify` names."""
 
+import os
+import re
+from contextlib import suppress
 from inspect import iscoroutine
+from pathlib import Path
+from uuid import UUID
 
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import PrefectHTTPStatusError
+from prefect.logging.loggers import flow_run_logger
 
 from flows.server import internals
-from recsys.study import Study
+from recsys.config.redaction import text_without_secrets
+from recsys.errors import RecsysError
+from recsys.store.runs import list_runs
+from recsys.store.workspace import DEFAULT, Workspace
+from recsys.study import Study, load_study
 from tasks import progress
+
+NIGHT = "RECSYS_NIGHT"
+"""In the environment of a night's subflows: the id of its flow run."""
+_NOTIFY = re.compile(r"""^[^#\n]*\bnotify["']?:\s*["']?([a-z0-9-]+/[a-z0-9-]+)""", re.MULTILINE)
 
 
 def notify(study: Study, subject: str, body: str) -> None:
     """Send a message whose subject starts with the study's title. It never raises."""
-    if slug := study.gates.notify:
-        try:
-            _send(_block(slug), f"{study.title or 'recsys'}: {subject}", body)
-        except Exception as error:
-            # The error's text may hold the webhook's secret address.
-            progress.say(f"gates.notify: {slug} did not deliver ({type(error).__name__}).")
+    progress.say(*_deliver(study.gates.notify, study.title, subject, body, os.environ.get(NIGHT)))
+
+
+def notify_of_night(night: FlowRun, reason: str) -> None:
+    file = Path(night.parameters.get("study_file", ""))
+    try:
+        study = load_study(file)
+        slug, title = study.gates.notify, study.title
+    except RecsysError:
+        slug, title = _named_in(file) or _last_used(night.parameters.get("out", DEFAULT)), None
+    body = f"{text_without_secrets(reason)}\nRun: {night.name}"
+    for problem in _deliver(slug, title, "the night failed", body, str(night.id)):
+        flow_run_logger(night).error(problem)
 
 
 def check_block(study: Study) -> list[str]:
@@ -31,6 +55,43 @@ def check_block(study: Study) -> list[str]:
                 f"({type(error).__name__}), so nobody is told of a failure. Save one under Blocks."
             ]
     return []
+
+
+def _deliver(
+    slug: str | None, title: str | None, subject: str, body: str, night: str | None
+) -> list[str]:
+    """Return what there is to say if it fails."""
+    try:
+        if slug and (night is None or _is_first_message(night)):
+            _send(_block(slug), f"{title or 'recsys'}: {subject}", body)
+    except Exception as error:
+        # The error's text may hold the webhook's secret address.
+        return [f"gates.notify: {slug} did not deliver ({type(error).__name__})."]
+    return []
+
+
+def _is_first_message(night: str) -> bool:
+    """Several processes may see a night fail. The server accepts a run's input only once."""
+    try:
+        with get_client(sync_client=True) as client:
+            client.create_flow_run_input(UUID(night), "notified", "true")
+    except PrefectHTTPStatusError as error:
+        return error.response.status_code != 409
+    return True
+
+
+def _named_in(file: Path) -> str | None:
+    """The block in a study that does not validate, or even parse."""
+    with suppress(OSError):
+        if found := _NOTIFY.search(file.read_text(encoding="utf-8", errors="replace")):
+            return found[1]
+    return None
+
+
+def _last_used(out: str) -> str | None:
+    with suppress(RecsysError, LookupError):
+        return list_runs(Workspace.open(out))[-1].manifest()["study"]["gates"]["notify"]
+    return None
 
 
 def _send(block: NotificationBlock, subject: str, body: str) -> None:

@@ -28,6 +28,12 @@ def without_secrets(options: Any, name: str = "") -> Any:
     return options
 
 
+def text_without_secrets(text: str) -> str:
+    """A message that may quote URLs and options, as it may be sent elsewhere."""
+    text = re.sub(r"\S+://\S+", lambda url: re.sub(r"[?#].*", "", redacted(url[0])), text)
+    return re.sub(f"{_SECRET}['\"]?[:=].*", HIDDEN, text)
+
+
 def with_secrets(options: Any, original: Any) -> Any:
     """Put back the secrets of each value that has not been edited since they were removed."""
     if isinstance(options, dict) and isinstance(original, dict):

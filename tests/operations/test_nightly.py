@@ -1,6 +1,9 @@
+import socket
 import threading
 import time
 from contextlib import closing
+from select import select
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +12,8 @@ from recsys.errors import InputError, ModelError, RecsysError
 from recsys.models.own.model import Python
 from recsys.store.locks import if_free
 from recsys.study import load_study
-from tests.operations.helpers import runs_in, write_study
+from tests.operations.helpers import runs_in, warmed, write_study
+from tests.operations.nights import GATES, inbox, states_of
 from tests.sources.senscritique.standin import Site
 
 
@@ -20,10 +24,17 @@ def nightly(prefect_server):
     return nightly
 
 
-def test_a_night_is_skipped_while_another_holds_the_workspace(nightly, tiny_study, tmp_path):
+@pytest.fixture
+def messages(prefect_server):
+    with inbox() as received:
+        yield received
+
+
+def test_a_night_is_skipped_while_another_holds_the_workspace(nightly, messages, tmp_path):
     with if_free(tmp_path / "locks/nightly.lock"):
-        state = nightly(str(tiny_study), str(tmp_path), return_state=True)
-    assert state.name == "Skipped" and not runs_in(tmp_path)
+        state = nightly(str(write_study(tmp_path, gates=GATES)), str(tmp_path), return_state=True)
+    assert states_of(state.state_details.flow_run_id) == ["Skipped"]
+    assert not runs_in(tmp_path) and not messages
 
 
 def test_a_night_evaluates_what_it_has_just_scraped(nightly, tmp_path):
@@ -39,11 +50,74 @@ def test_a_night_evaluates_what_it_has_just_scraped(nightly, tmp_path):
     assert run.manifest()["counts"]["events"] == 60
 
 
-def test_a_night_evaluates_even_if_scraping_fails(nightly, tmp_path):
-    study = write_study(tmp_path, scrape={"usernames": ["ada"], "endpoint": "not an address"})
+def test_a_night_evaluates_even_if_scraping_fails(nightly, messages, clean_run, tmp_path):
+    scrape = {"usernames": ["ada"], "endpoint": "not an address"}
+    study, out = write_study(tmp_path, scrape=scrape, gates=GATES), tmp_path / "out"
     with pytest.raises(RecsysError, match=r"scrape\.endpoint"):
-        nightly(str(study), str(tmp_path / "out"))
-    assert len(runs_in(tmp_path / "out")) == 1
+        nightly(str(study), str(warmed(clean_run, out, "validate")))
+    assert len(runs_in(out)) == 1
+    (message,) = messages
+    assert message.startswith("recsys: the night failed") and "scrape.endpoint" in message
+
+    study.unlink()  # The latest run still knows whom to tell.
+    nightly(str(study), str(out), return_state=True)
+    assert len(messages) == 2 and "No such file" in messages[1]
+
+
+def test_a_failed_gate_is_told_once(nightly, messages, clean_run, tmp_path):
+    study = write_study(tmp_path, gates=GATES | {"max_age": "2d"})
+    out = warmed(clean_run, tmp_path / "out", "validate")
+    state = nightly(str(study), str(out), return_state=True)
+    assert states_of(state.state_details.flow_run_id) == ["Failed"] * 2
+    (message,) = messages
+    assert message.startswith("recsys: a gate failed") and "report.html" in message
+
+
+def test_a_scrape_that_hangs_ends_at_the_time_limit(nightly, messages, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        # Twelve hours pass as soon as the site has been called.
+        clock = SimpleNamespace(monotonic=lambda: 43_201 * len(select([silent], [], [], 0)[0]))
+        monkeypatch.setattr("flows.server.child.time", clock)
+        scrape = {"usernames": ["ada"], "endpoint": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        study = write_study(tmp_path, scrape=scrape | {"out": "site"}, gates=GATES)
+        state = nightly(str(study), str(tmp_path / "out"), return_state=True)
+    assert states_of(state.state_details.flow_run_id) == ["Failed"] * 2
+    (message,) = messages
+    assert "time limit of 12h" in message
+    with if_free(tmp_path / "out/locks/nightly.lock") as free:
+        assert free
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("models: {params: {api_key: hunter2}}", "models"),
+        ("schedule: {time_limit: soon}", "20s, 30m or 2h"),
+        ("models: [popular", "study.yaml, line"),
+    ],
+)
+def test_a_broken_study_still_names_whom_to_tell(nightly, messages, tmp_path, line, problem):
+    gates = f"gates:\n  # notify: slack-webhook/old\n  notify: {GATES['notify']}"
+    (tmp_path / "study.yaml").write_text(f"source: log.csv\n{line}\n{gates}\n")
+    state = nightly(str(tmp_path / "study.yaml"), str(tmp_path / "out"), return_state=True)
+    (message,) = messages
+    assert state.is_failed() and problem in message and "hunter2" not in message
+
+
+def test_the_next_night_ends_one_that_was_cut_short(nightly, messages, tmp_path):
+    from prefect.client.orchestration import get_client
+    from prefect.states import Running
+
+    study = write_study(tmp_path, gates=GATES, models="wrong")
+    parameters = {"study_file": str(study), "out": str(tmp_path)}
+    with get_client(sync_client=True) as client:
+        earlier = client.create_flow_run(nightly, parameters=parameters, state=Running())
+    (tmp_path / "locks").mkdir()
+    (tmp_path / "locks/unfinished-night").write_text(str(earlier.id))
+    for _ in range(2):
+        nightly(**parameters, return_state=True)
+    assert states_of(earlier.id) == ["Failed"]
+    assert ["never finished" in message for message in messages] == [True, False, False]
 
 
 @pytest.mark.parametrize(("key", "value"), [("cron", "nightly"), ("timezone", "Paris")])

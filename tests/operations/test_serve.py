@@ -7,7 +7,7 @@ import signal
 import stat
 import threading
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -29,6 +29,7 @@ from tests.operations.helpers import (
     watching_the_network,
     write_study,
 )
+from tests.operations.nights import GATES, inbox, states_of
 
 CHROMIUM_FLAGS = [
     "--disable-gpu",
@@ -47,7 +48,9 @@ class Api(httpx.Client):
         self.headers.update({"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": "test"})
 
     def ask(self, path, **body):
-        return self.post(f"/api/{path}", json=body).raise_for_status().json()
+        """503 means that the database is busy: Prefect's own client asks again too."""
+        answers = (self.post(f"/api/{path}", json=body) for _ in range(10))
+        return next(one for one in answers if one.status_code != 503).raise_for_status().json()
 
     def deployment(self, flow):
         return self.get(f"/api/deployments/name/{flow}/recsys").raise_for_status().json()["id"]
@@ -244,15 +247,60 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
     assert hosts - {""} == {"127.0.0.1"}
 
 
-def test_ctrl_c_stops_everything_and_nothing_was_sent_or_leaked(server, study):
+def client_of(server):
+    """Within the block, Prefect's own client talks to this server."""
+    from prefect.settings import temporary_settings
+
+    api = {"api.url": f"{server.address}/api", "api.auth_string": server.password}
+    return temporary_settings(api)
+
+
+@pytest.fixture(scope="module")
+def received(server):
+    with ExitStack() as stack:
+        with client_of(server):
+            received = stack.enter_context(inbox())
+        yield received
+
+
+@pytest.fixture
+def messages(received):
+    received.clear()
+    return received
+
+
+def held_night(server, study, name):
+    """The id of a night that is fitting a model, and its processes, its own being the first."""
+    folder = server.out.parent / name
+    study(models=[held_model(folder)], gates=GATES)
+    night = server.api.start("nightly")
+    fitter = psutil.Process(until(lambda: fitting(folder))[0])
+    (own,) = [one for one in fitter.parents() if one.ppid() == server.process.pid]
+    return night, family(own)
+
+
+@pytest.mark.parametrize("fault", ["cancelled", "interrupted, killed", "lack of memory"])
+def test_a_night_that_is_stopped_fails_and_says_so_once(server, study, messages, fault):
+    night, members = held_night(server, study, fault)
+    if fault == "cancelled":
+        server.api.ask(f"flow_runs/{night}/set_state", state={"type": "CANCELLING"})
+    else:
+        members[fault == "lack of memory"].kill()
+    with client_of(server):
+        until(lambda: states_of(night) == ["Failed"] * 2 or threading.Event().wait(0.3), 120)
+    until(lambda: not any(map(alive, members)), 60)
+    (message,) = messages
+    assert fault in message and "hunter2" not in message
+
+
+def test_ctrl_c_stops_everything_and_nothing_was_sent_or_leaked(server, study, messages):
     folder = server.out.parent
-    study(models=[held_model(folder / "held")])
-    server.api.start("nightly")
-    until(lambda: fitting(folder / "held"))
+    held_night(server, study, "held")
     members = family(server.process)
     os.killpg(server.process.pid, signal.SIGINT)
     assert server.process.wait(timeout=120) == 0
     until(lambda: not any(map(alive, members)))
+    assert len(messages) == 1 and "the night failed" in messages[0]
     assert len(members) >= 3 and not (server.out / "server/address").exists()
     assert set((folder / "watch/hosts").read_text().split()) == {"127.0.0.1"}
     secrets = b"hunter2", server.password.encode()
@@ -268,6 +316,8 @@ def test_a_restart_resumes_the_schedule_and_sigterm_stops_it(server, study):
         assert again.password == server.password
         running = {"state": {"type": {"any_": ["RUNNING", "CANCELLING"]}}}
         assert again.api.ask("flow_runs/count", flow_runs=running) == 0
+        stopped = {"state": {"type": {"any_": ["CANCELLED", "CRASHED"]}}}
+        assert again.api.ask("flow_runs/count", flow_runs=stopped) == 0
         nights = until(lambda: scheduled_nights(again.api) or threading.Event().wait(0.3))
         assert {f"{night.astimezone(ZoneInfo('Asia/Tokyo')):%H:%M}" for night in nights} == {
             "04:30"
@@ -277,3 +327,18 @@ def test_a_restart_resumes_the_schedule_and_sigterm_stops_it(server, study):
         assert again.process.wait(timeout=120) == 0
         until(lambda: not any(map(alive, members)))
     assert "Traceback" not in again.log.read_text()
+
+
+def test_a_night_that_a_power_cut_ended_is_found_at_the_next_start(server, study, messages):
+    server.process.kill()
+    server.process.wait()
+    with serving(study().parent) as before:
+        night, _ = held_night(before, study, "cut")
+        members = family(before.process)
+        for end in (psutil.Process.suspend, psutil.Process.kill):
+            for member in members:
+                end(member)
+    with serving(server.out.parent) as after, client_of(after):
+        assert states_of(night) == ["Failed"] * 2
+    (message,) = messages
+    assert "never finished" in message

@@ -9,13 +9,14 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 import yaml
 
 from recsys.config.yaml_text import read_options
-from recsys.errors import InputError, ModelError
+from recsys.errors import InputError, ModelError, RecsysError
 from recsys.personalize.ledger import Entry
 from recsys.personalize.polling import TRIES
 from recsys.store import stages
@@ -192,6 +193,20 @@ def test_a_signal_deletes_everything(aws, study, run_study, prefect_server, tmp_
 
     assert started and process.returncode != 0, said
     assert "train, then a batch job" in said and "Traceback" not in said
+    assert (aws.calls["StopSolutionVersionCreation"], aws.left()) == (1, [])
+
+
+def test_a_night_that_passes_its_limit_deletes_everything(
+    aws, study, prefect_server, tmp_path, monkeypatch
+):
+    from flows.nightly import nightly
+
+    (tmp_path / "study.yaml").write_text(json.dumps(allowed(study, 1)))
+    aws.stuck = {"SolutionVersion"}
+    clock = SimpleNamespace(monotonic=lambda: 1e6 * aws.calls["DescribeSolutionVersion"])
+    monkeypatch.setattr("flows.server.child.time", clock)
+    with pytest.raises(RecsysError, match="time limit"):
+        nightly(str(tmp_path / "study.yaml"), str(tmp_path / "out"))
     assert (aws.calls["StopSolutionVersionCreation"], aws.left()) == (1, [])
 
 

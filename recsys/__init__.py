@@ -7,27 +7,48 @@ none of them start quickly.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # For editors and type checkers.
     from recsys.errors import InputError, ModelError
     from recsys.metrics.score import score
+    from recsys.models.model import Model
+    from recsys.models.own.model import Python
+    from recsys.models.scorers import SameForEveryone
     from recsys.notebook import contexts, evaluate, recommend
-    from recsys.quality.frames import log_from_frames, read_log
+    from recsys.quality.frames import log_from_frames, read_log, read_source
+    from recsys.sources.simulator import simulate
 
 __all__ = [
     "InputError",
+    "Model",
     "ModelError",
+    "Python",
+    "SameForEveryone",
     "contexts",
     "evaluate",
     "log_from_frames",
     "read_log",
+    "read_source",
     "recommend",
     "score",
+    "simulate",
 ]
+_HOMES = (
+    "errors",
+    "quality.frames",
+    "sources.simulator",
+    "metrics.score",
+    "models.scorers",
+    "notebook",
+)
+"""The lightest first."""
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for home in ("errors", "quality.frames", "metrics.score", "notebook"):
-            if found := vars(import_module(f"recsys.{home}")).get(name):
-                return found
+    for home in _HOMES if name in __all__ else ():
+        if found := vars(import_module(f"recsys.{home}")).get(name):
+            return found
     raise AttributeError(f"module 'recsys' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,6 +4,7 @@ Ids are text only in the `users` and `items` tables. Everywhere else a user or a
 number in that table, and a time is an int64 of nanoseconds since 1970 in UTC.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from typing import Self
@@ -95,6 +96,8 @@ class Log:
     timezone: str = "UTC"
     timed: bool = True
     """False if the source has no times at all."""
+    notes: Sequence[str] = ()
+    """What was said while the library read it: the row balance, the choices and any warnings."""
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Some of the log's events as people read them."""

@@ -1,9 +1,8 @@
 """The pipeline as a few calls on data frames, with no Prefect and no files.
 
-These only put together the functions that the tasks call, so the numbers are the same.
+They call the stages that the tasks call, so the numbers, notes and refusals are the same.
 """
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,20 +12,23 @@ import pandas as pd
 from recsys.config.options import nearest, validated
 from recsys.errors import InputError
 from recsys.log import Log
-from recsys.metrics.measure import Measures, left_out_notes, measure
+from recsys.metrics.measure import measure
 from recsys.metrics.reference import Reference
 from recsys.models import run
 from recsys.models.external import check_contexts
 from recsys.models.model import Model
 from recsys.models.own.model import Python
+from recsys.models.random import Random
+from recsys.pipeline.comparison import compare
+from recsys.pipeline.evaluation import evaluate_models
+from recsys.pipeline.job import Job
+from recsys.pipeline.planning import Planned, choose_contexts
+from recsys.pipeline.reading import LogRef, validate
+from recsys.pipeline.tuning import tune_models
 from recsys.splits.context import Context
-from recsys.splits.split import Cut, Plan
+from recsys.splits.split import Cut
 from recsys.study import Study
-from recsys.verdicts.headline import headline
-from recsys.verdicts.judge import judge
-from recsys.verdicts.panel import Panel
-from recsys.verdicts.segments import attribute_groups, segments_of
-from recsys.verdicts.sentences import sentences
+from recsys.verdicts.segments import segments_of
 
 Section = dict[str, Any] | str | None
 """A section of a study, as it would be written in YAML."""
@@ -63,29 +65,28 @@ class Served:
 
     def metrics(self, layout: str = "top") -> pd.DataFrame:
         """A row for each test user, and a column for each metric."""
-        measured = self._measure(Reference.of(self.context), segments_of(self.context))
+        context, result = self.context, self._result
+        page, segments = self._study.layouts.page(context.past), segments_of(context)
+        measured = measure(result.lists, Reference.of(context), page, segments, result.seconds)
         if layout not in measured.per_user:
             raise InputError(
                 f'There is no layout "{layout}" here. {nearest(layout, [*measured.per_user])}'
             )
         return measured.per_user[layout].set_index(self.context.user_ids)
 
-    def _measure(self, reference: Reference, segments: pd.DataFrame) -> Measures:
-        result, study = self._result, self._study
-        given = (result.lists, reference, study.layouts.page(self.context.past), segments)
-        return measure(*given, result.seconds, study.extra_metrics, result.ratings)
-
 
 def contexts(log: Log, split: Section = None, repeats: bool | None = None) -> Iterator[Context]:
     """Each context of a split, made when it is needed."""
-    study = _study(split=split, repeats=repeats)
-    plan = _plan(log, study)
-    return (study.split.context(log, cut, plan.repeats) for cut in plan.cuts)
+    planned = _plan(Job(), log, _study(split=split, repeats=repeats))
+    return (context.build() for context in planned.contexts)
 
 
 def recommend(model: GivenModel, context: Context, layouts: Section = None) -> Served:
     """Fit a model on a context's training events, and rank for its test users."""
     study = _study([model], layouts=layouts)
+    if study.models[0].tune:
+        raise InputError("A model is tuned before the first context: use recsys.evaluate.")
+    study.layouts.check_shelves(context.all_items)
     past = context.past
     dated = past.split == "temporal"
     cut = Cut(name=context.name, pivot=past.pivot if dated else None)
@@ -104,33 +105,23 @@ def evaluate(
     baseline: str | None = None,
     metric: str = "ndcg",
     cutoffs: Sequence[int] = (),
+    expectations: Sequence[dict[str, Any]] = (),
 ) -> Evaluation:
     """Every model in every context, with intervals and verdicts. The options are a study's."""
     sections = {"split": split, "layouts": layouts, "segments": segments, "repeats": repeats}
-    study = _study(models, baseline=baseline, metric=metric, cutoffs=cutoffs, **sections)
-    plan = _plan(log, study)
-    study = study.resolved(None, None, plan)
-    check_contexts(study.models, plan.cuts, log.timezone)
-    dated = plan.cuts[0].pivot is not None
-    groups = attribute_groups(log.users, study.segments, log.events.user)
-    notes = [*(f"{name} is {choice}." for name, choice in plan.choices.items()), *plan.notes]
-    users, grouped, measured = {}, {}, {}
-    for cut in plan.cuts:
-        context = study.split.context(log, cut, plan.repeats)
-        users[cut.name], reference = context.user_ids, Reference.of(context)
-        grouped[cut.name] = segments_of(context, study.segments, groups, dated)
-        for model in study.models:
-            result = run.recommend(model, context, study.layouts)
-            measures = Served(context, result, study)._measure(reference, grouped[cut.name])
-            measured[cut.name, model.title] = measures
-            notes += [*result.notes, *left_out_notes(measures.left_out)]
-    question = study.question([model.title for model in study.models], dated)
-    verdicts = judge(Panel(users, grouped), lambda *key: measured[key], question)
-    answer = sentences(headline(verdicts, question))
-    return Evaluation(verdicts.metrics, verdicts.comparisons, answer, list(dict.fromkeys(notes)))
+    judging = {"baseline": baseline, "metric": metric, "cutoffs": cutoffs}
+    study = _study(models, expectations=expectations, **sections, **judging)
+    with Job() as job:
+        planned = _plan(job, log, study)
+        check_contexts(study.models, planned.plan.cuts, log.timezone)
+        planned, tuning = tune_models(job, planned)
+        evaluated = evaluate_models(job, planned, tuning.stand_ins)
+        question = planned.study.question(evaluated.models, planned.dated)
+        found = job.run(compare, evaluated.truths, evaluated.measurements, question)
+    return Evaluation(found.metrics.frame(), found.comparisons.frame(), found.sentences, job.notes)
 
 
-def _plan(log: Log, study: Study) -> Plan:
+def _plan(job: Job, log: Log, study: Study) -> Planned:
     if not isinstance(log, Log):
         raise InputError(
             f"This needs a log, not a {type(log).__name__}. Make one with "
@@ -141,8 +132,11 @@ def _plan(log: Log, study: Study) -> Plan:
             'Test events and the split "given" go together: pass held_out= when you make the log, '
             'and split="given" here.'
         )
-    study.layouts.check_shelves(log.items)
-    return study.split.plan(log, study.repeats, time.time_ns())
+    job.say(*log.notes)
+    at_hand = LogRef.of(log)
+    if study.expectations:
+        job.run(validate, at_hand, None, study.expectations, False)
+    return choose_contexts(job, study, at_hand)
 
 
 def _study(models: Sequence[GivenModel] | GivenModel = (), **options: Any) -> Study:
@@ -151,8 +145,15 @@ def _study(models: Sequence[GivenModel] | GivenModel = (), **options: Any) -> St
         options["split"] = {"kind": "given", "test": "frames"}
     several = isinstance(models, Iterable) and not isinstance(models, str | dict | Model)
     given = [*models] if several else [models]  # type: ignore[misc]
-    named = [one if isinstance(one, str | dict | Model) else Python.of(one) for one in given]
-    study = validated(Study, {"source": "frames", "models": named, **options}, "options")
-    if any(model.tune for model in study.models):
-        raise InputError("Tuning keeps its trials in a workspace: use `recsys evaluate`.")
-    return study
+    named = [*map(_model, given)]
+    # A study knows only the built-in classes, so it checks the labels of the others on stand-ins.
+    listed = [Random(label=one.title) if isinstance(one, Model) else one for one in named]
+    study = validated(Study, {"source": "frames", "models": listed, **options}, "options")
+    chosen = [a if isinstance(a, Model) else b for a, b in zip(named, study.models, strict=True)]
+    return study.model_copy(update={"models": chosen})
+
+
+def _model(given: GivenModel) -> str | dict[str, Any] | Model:
+    if isinstance(given, type) and issubclass(given, Model):
+        return validated(given, {}, given.__name__)
+    return given if isinstance(given, str | dict | Model) else Python.of(given)

@@ -186,13 +186,16 @@ class Study(Options):
             dated=dated,
         )
 
-    def resolved(self, like_above: float | None, scale: str | None, plan: Plan) -> Self:
-        """The study with everything that the data decided written out."""
+    def with_scale(self, scale: str | None, like_above: float | None) -> Self:
+        """The study with what the scores decided written out."""
+        source = self.source.model_copy(update={"scale": scale})
+        return self.model_copy(update={"source": source, "like_above": like_above})
+
+    def with_plan(self, plan: Plan) -> Self:
+        """The study with all else that the data decided written out."""
         models = self.models or default_models(plan.repeats)
         popular = min(models, key=lambda model: (model.title != "popular", model.name != "popular"))
         settled = {
-            "source": self.source.model_copy(update={"scale": scale}),
-            "like_above": like_above,
             "repeats": plan.repeats,
             "split": self.split.model_copy(update={"window": plan.window} if plan.window else {}),
             "models": models,

@@ -32,3 +32,10 @@ def duration(seconds: float | None) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
     amount = seconds * scale
     return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
+
+
+def size(count: int | None) -> str:
+    """Of bytes."""
+    if count is None:
+        return MISSING
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"

@@ -1,1 +1,1 @@
-"""One Prefect task for each stage: cache, retry and artifact. The logic is in `recsys`."""
+"""One Prefect task for each stage of `recsys.pipeline`. It adds a key, retries and an artifact."""

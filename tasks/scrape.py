@@ -2,15 +2,15 @@
 
 from dataclasses import asdict
 
+from recsys.pipeline import progress
 from recsys.sources.senscritique import Scrape
 from recsys.sources.senscritique.crawl import Scraped, scrape
-from tasks import markdown, progress
-from tasks.stage import leave_artifact, stage_task
+from tasks import markdown
+from tasks.task import attempt, leave_artifact
 
 
-@stage_task("scrape")
 def collect(options: Scrape) -> Scraped:
-    scraped = scrape(options, progress.say)
+    scraped: Scraped = attempt("scrape", lambda: scrape(options, progress.say))
     facts = {name.replace("_", " "): value for name, value in asdict(scraped).items()}
     leave_artifact(markdown.page("SensCritique", markdown.facts(facts)), "scrape")
     progress.say(str(scraped))

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import recsys
+from recsys.models.model import Model
+from recsys.models.scorers import SameForEveryone
 from tests.logs import day, random_log
 
 
@@ -64,8 +66,40 @@ def test_mistakes_are_input_errors():
         "pass held_out=": lambda: recsys.contexts(log, "given"),
         "repeats": lambda: recsys.contexts(log, repeats="often"),
         "no layout": lambda: recsys.recommend("popular", context).metrics("per_category"),
+        "no item has the category": lambda: recsys.recommend(
+            "popular", context, {"shelves": ["x"]}
+        ),
         "may have seen": lambda: recsys.recommend(pretrained, context),
     }
     for message, call in mistakes.items():
         with pytest.raises(recsys.InputError, match=message):
             call()
+
+
+class Rare(Model):
+    name: str = "rare"
+
+    def fit(self, past):
+        return SameForEveryone(-past.event_counts)
+
+
+@pytest.mark.parametrize("model", [Rare, Rare()])
+def test_a_subclass_of_model_is_evaluated_like_a_built_in_one(model):
+    log = recsys.log_from_frames(random_log()[0])
+    result = recsys.evaluate(log, ["popular", model], baseline="rare", repeats=False)
+    overall = result.comparisons.query("segment == 'all' and metric == 'novelty'").iloc[0]
+    assert (overall.model, overall.baseline) == ("popular", "rare") and overall.difference < 0
+
+
+def test_a_model_is_tuned_as_in_a_run(run_study, tmp_path):
+    events = random_log()[0]
+    events.to_parquet(tmp_path / "events.parquet")
+    options = {"models": [{"name": "trending", "tune": {"trials": 2}}], "split": {"contexts": 1}}
+    said = recsys.evaluate(recsys.log_from_frames(events), **options).notes
+    (choice,) = [note for note in said if " is tuned " in note]
+    assert choice in run_study(source=".", **options).manifest()["notes"]
+
+
+def test_every_public_name_is_there():
+    assert dir(recsys) == sorted(recsys.__all__)
+    assert [getattr(recsys, name).__name__ for name in recsys.__all__] == recsys.__all__

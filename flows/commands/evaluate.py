@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -49,7 +48,5 @@ def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any)
 
     from flows.evaluate import evaluate
 
-    if not (out / "stages/validate").exists():
-        import_module("great_expectations")  # It will be needed, and the server is still starting.
     given = {name: value for name, value in options.items() if value}
     connection.run(evaluate, study, str(out), **given)

@@ -20,6 +20,9 @@ Source = Annotated[
     str, Argument(metavar="SOURCE", help="A log (file, folder, glob, URL or name) or a study.yaml.")
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The workspace, which keeps stages and runs.")]
+Consulted = Annotated[
+    Path, Option("--workspace", metavar="DIR", help="Keep to the choices that its runs made.")
+]
 Items = Annotated[str | None, Option(metavar="FILE", help="The catalogue.")]
 Users = Annotated[str | None, Option(metavar="FILE", help="The users' attributes.")]
 Models = Annotated[str | None, Option(metavar="A,B", help="Model names, or labels of the study.")]

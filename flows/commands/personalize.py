@@ -1,5 +1,4 @@
 import json
-import time
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
@@ -36,28 +35,31 @@ def export(
     users: flags.Users = None,
     window: flags.Window = None,
     settings: flags.Settings = None,
+    workspace: flags.Consulted = flags.DEFAULT_OUT,
 ) -> None:
     """Write the training events, items, users, schemas and batch input. Nothing is uploaded."""
     from flows.commands import terminal
     from recsys.personalize.export import datasets_of, newcomers, write_datasets
     from recsys.personalize.model import MOST_RESULTS
     from recsys.personalize.questions import questions_for, write_questions
-    from recsys.quality.frames import read_source
+    from recsys.pipeline.job import Job
+    from recsys.pipeline.prepare import prepare
+    from recsys.store.workspace import Workspace
 
     pivots = [pivot] if pivot else None
     study = flags.study_from(source, items, users, candidates, pivots, window, None, settings)
     _refuse_to_overwrite(out)
-    ingested = read_source(study.source, study.like_above, held_out=study.split.held_out)
-    plan = study.split.plan(ingested.log, study.repeats, time.time_ns())
-    if len(plan.cuts) > 1:
-        names = ", ".join(cut.name for cut in plan.cuts)
-        raise InputError(f"An export is of one context, and there are {names}. Give --pivot.")
-    context = study.split.context(ingested.log, plan.cuts[0], plan.repeats)
-    datasets = datasets_of(context.past, user_features, learn_from)
-    questions = questions_for(context, study.models[0] if candidates else None, MOST_RESULTS)
+    with Job(Workspace.if_any(workspace)) as job, terminal.progress():
+        _, planned = prepare(job, study)
+        if len(planned.contexts) > 1:
+            names = ", ".join(one.name for one in planned.contexts)
+            raise InputError(f"An export is of one context, and there are {names}. Give --pivot.")
+        context, plan = planned.contexts[0].load(), planned.plan
+        datasets = datasets_of(context.past, user_features, learn_from)
+        questions = questions_for(context, study.models[0] if candidates else None, MOST_RESULTS)
     write_datasets(datasets, out)
     write_questions(questions.question, out / "batch-input.json")
-    for note in [f"{ingested.balance}.", *ingested.notes, *newcomers(context, datasets)]:
+    for note in newcomers(context, datasets):
         terminal.say(note)
     for name, table in datasets.items():
         terminal.say(f"{out / name}.csv: {len(table):,} rows, with its schema in {name}.avsc.")

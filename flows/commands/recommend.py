@@ -1,4 +1,3 @@
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +10,7 @@ from recsys.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from recsys.sources.locate import Located
     from recsys.study import Study
 
 Source = Annotated[
@@ -47,34 +47,29 @@ def recommend(
     from flows.commands import terminal
     from recsys.log import local_time
     from recsys.models.suggestions import all_known, suggest
-    from recsys.quality.frames import read_source
-    from recsys.quality.rejects import describe
+    from recsys.pipeline.job import Job
+    from recsys.pipeline.prepare import prepare_whole_log
+    from recsys.pipeline.suggesting import choose_model, recall
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
-    from recsys.today.model import choose_model
-    from recsys.today.settings import recall
 
-    workspace, now = Workspace(out.expanduser().resolve()), time.time_ns()
+    runs = Workspace(out.expanduser().resolve())
     if source and flags.is_study(source):
-        study, run = recall(workspace, flags.study_from(source, items, users, settings=settings))
+        study, run = recall(runs, flags.study_from(source, items, users, settings=settings))
     else:
-        study, run = recall(workspace, flags.study_from(source, items, users) if source else None)
+        study, run = recall(runs, flags.study_from(source, items, users) if source else None)
         study = flags.changed(study, items, users, settings)
     user_ids = list(dict.fromkeys(user_ids or ()))
-    if file:
-        _refuse_an_input(file, study, workspace.downloads)
-    ingested = read_source(study.source, study.like_above, workspace.downloads)
-    log = ingested.log
-    if len(faults := ingested.rejected[ingested.rejected.fault]):
-        terminal.say(f"Rejected rows. {describe(faults)}")
-    study.layouts.check_shelves(log.items)
-    study, chosen, why = choose_model(study, run, model, log, now)
-    past = all_known(log, bool(study.repeats), now)
-    table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)
-    until = f", from events up to {local_time(past.pivot, log.timezone):%Y-%m-%d %H:%M}"
-    terminal.say(f"Model: {chosen.title} ({why}){until if log.timed else ''}.")
-    for note in notes:
-        terminal.say(note)
+    with Job(Workspace.if_any(out)) as job, terminal.progress():
+        reading, study = prepare_whole_log(job, study)
+        if file:
+            _refuse_an_input(file, study, reading.located)
+        chosen, why = choose_model(study, run, model)
+        past = all_known(reading.log.load(), bool(study.repeats), job.now)
+        until = f", from events up to {local_time(past.pivot, past.timezone):%Y-%m-%d %H:%M}"
+        job.say(f"Model: {chosen.title} ({why}){until if past.timed else ''}.")
+        table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)
+        job.say(*notes)
     if file:
         export_table(table, file)
         terminal.say(f"Wrote {len(table):,} rows for {table.user_id.nunique():,} users to {file}.")
@@ -82,16 +77,13 @@ def recommend(
         _show(user, table[table.user_id == user], page)
 
 
-def _refuse_an_input(file: Path, study: "Study", downloads: Path) -> None:
-    from recsys.sources.locate import locate
-
+def _refuse_an_input(file: Path, study: "Study", located: "Located") -> None:
     if not file.exists():
         return
-    inputs = [*locate(study.source, downloads, study.split.held_out).files]
-    readers = [model.depends_on for model in study.models]
-    for reader in [*readers, study.production.files] if study.production else readers:
+    inputs: list[Path] = []
+    for reader in filter(None, [located, study.production, *study.models]):
         with suppress(InputError):  # What is missing cannot be replaced.
-            inputs += reader() or []
+            inputs += reader.depends_on() or []
     if any(map(file.samefile, inputs)):
         raise InputError(
             f"--all {file} would replace a file that the study reads. Choose another name."

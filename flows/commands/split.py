@@ -1,4 +1,3 @@
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -21,27 +20,26 @@ def split(
         Option(metavar="DIR", help="Also write each context's truth, into this folder."),
     ] = None,
     settings: flags.Settings = None,
+    workspace: flags.Consulted = flags.DEFAULT_OUT,
 ) -> None:
     """Export each context's training events and users to serve, to train a model elsewhere."""
     import pandas as pd
 
     from flows.commands import terminal
-    from recsys.quality.frames import read_source
+    from recsys.pipeline.job import Job
+    from recsys.pipeline.prepare import prepare
     from recsys.splits.export import export_context
-    from recsys.store.stages import write_table
+    from recsys.store.tables import write_table
+    from recsys.store.workspace import Workspace
 
     study = flags.study_from(source, items, users, None, pivot, window, contexts, settings)
     for folder in filter(None, (out, truth)):
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} is in use, and nothing is overwritten. Name a new folder.")
-    held_out = study.split.held_out
-    ingested = read_source(study.source, study.like_above, held_out=held_out)
-    plan = study.split.plan(ingested.log, study.repeats, time.time_ns())
-    choices = [f"{name} is {choice}." for name, choice in plan.choices.items()]
-    for note in [f"{ingested.balance}.", *ingested.notes, *choices, *plan.notes]:
-        terminal.say(note)
-    made = (study.split.context(ingested.log, cut, plan.repeats) for cut in plan.cuts)
-    index = pd.DataFrame([export_context(context, out, truth) for context in made])
+    with Job(Workspace.if_any(workspace)) as job, terminal.progress():
+        _, planned = prepare(job, study)
+        index = pd.DataFrame([export_context(one.load(), out, truth) for one in planned.contexts])
+    plan = planned.plan
     write_table(index.assign(window=plan.window, repeats=plan.repeats), out / "contexts.parquet")
     terminal.show_table(index)
     terminal.say(

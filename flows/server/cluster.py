@@ -12,15 +12,16 @@ from prefect.settings import get_current_settings
 from flows.server import internals
 from recsys.compute.threads import thread_count
 from recsys.errors import InputError, RecsysError, needs_extra
-from tasks import loading, progress
-from tasks.stage import Job, refuse_other_code, running_code
+from recsys.pipeline import progress, shared
+from tasks.cache import refuse_other_code, running_code
+from tasks.job import FlowJob
 
 CONNECT_SECONDS, WAIT_SECONDS = 15, 60
 MOST_LOCAL_WORKERS = 4
 
 
 @contextmanager
-def spread(job: Job, address: str | None) -> Iterator[None]:
+def spread(job: FlowJob, address: str | None) -> Iterator[None]:
     """`address` is a scheduler's, or `local`. With none, tasks stay in this process."""
     if not address:
         yield
@@ -37,6 +38,7 @@ def spread(job: Job, address: str | None) -> Iterator[None]:
         client = _connect(runner, address)
         _check_workers(client, job)
         stack.enter_context(internals.submitting_to(runner))
+        job.on_cluster = True
         try:
             yield
         except KilledWorker:
@@ -46,7 +48,7 @@ def spread(job: Job, address: str | None) -> Iterator[None]:
         except FutureCancelledError:
             raise RecsysError(f"The Dask scheduler at {address} was lost. Run again.") from None
         with suppress(OSError):
-            client.run(loading.release, on_error="ignore")
+            client.run(shared.release, on_error="ignore")
 
 
 def _where(address: str) -> dict[str, Any]:
@@ -79,7 +81,7 @@ def _connect(runner: Any, address: str) -> Any:
     return client
 
 
-def _check_workers(client: Any, job: Job) -> None:
+def _check_workers(client: Any, job: FlowJob) -> None:
     lock = job.workspace.locks / f"run-{job.run_id}.lock"
     api = get_current_settings().api.url
     try:
@@ -87,7 +89,7 @@ def _check_workers(client: Any, job: Job) -> None:
     except ImportError as error:
         raise InputError(needs_extra(f"A Dask worker lacks {error.name}: it", "dask")) from None
     for worker, (code, sees_workspace, reaches_server) in workers.items():
-        refuse_other_code(job.code, code)
+        refuse_other_code(job.cache.code, code)
         if not sees_workspace:
             raise InputError(
                 f"The Dask worker {worker} cannot see {job.workspace.root}. Put the workspace on "

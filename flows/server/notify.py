@@ -20,7 +20,7 @@ from recsys.errors import RecsysError
 from recsys.store.runs import list_runs
 from recsys.store.workspace import DEFAULT, Workspace
 from recsys.study import Study, load_study
-from tasks import progress
+from recsys.pipeline import progress
 
 NIGHT = "RECSYS_NIGHT"
 """In the environment of a night's subflows: the id of its flow run."""

@@ -2,20 +2,19 @@
 
 import os
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from prefect.runtime import deployment
 
 from recsys.config.redaction import HIDDEN, with_secrets
+from recsys.pipeline import progress
 from recsys.store.locks import in_use
 from recsys.store.retention import clean
-from recsys.store.runs import list_runs, new_run_id
+from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import Study, load_study
-from tasks import loading, progress
-from tasks.stage import Job
+from tasks.job import FlowJob
 
 SERVED_STUDY = "RECSYS_SERVED_STUDY"
 """In the environment of the runs that `recsys serve` starts: the path of its study."""
@@ -23,23 +22,21 @@ _SECONDS_TO_REPORT = 3
 
 
 @contextmanager
-def running(study: Study, out: str) -> Iterator[Job]:
-    job = Job(Workspace.create(out), _as_served(study), new_run_id(), time.time_ns())
-    for latest in list_runs(job.workspace)[-1:]:
+def running(study: Study, out: str) -> Iterator[FlowJob]:
+    workspace = Workspace.create(out)
+    for latest in list_runs(workspace)[-1:]:
         latest.readable_manifest()  # Refuse a newer format before any work is done.
     try:
-        with in_use(job.workspace, job.run_id):
+        with FlowJob(workspace) as job, in_use(workspace, job.run_id):
             yield job
     except Exception:
-        _retain(job)
+        _retain(workspace, study)
         raise
     except BaseException:
         if deployment.id:
             _exit_soon()
         raise
-    finally:
-        loading.release()
-    _retain(job)
+    _retain(workspace, study)
 
 
 def _exit_soon() -> None:
@@ -49,7 +46,7 @@ def _exit_soon() -> None:
     timer.start()
 
 
-def _as_served(study: Study) -> Study:
+def as_served(study: Study) -> Study:
     """The UI's form never holds a secret, so take those from the served file."""
     path = os.environ.get(SERVED_STUDY)
     form = study.model_dump_json()
@@ -60,8 +57,8 @@ def _as_served(study: Study) -> Study:
     return study if whole == given else Study.model_validate(whole)
 
 
-def _retain(job: Job) -> None:
+def _retain(workspace: Workspace, study: Study) -> None:
     try:
-        clean(job.workspace, job.study.retention)
+        clean(workspace, study.retention)
     except OSError as error:
         progress.say(f"Old files could not be removed: {error}.")

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-import platformdirs
 from pydantic import Field, field_validator, model_validator
 
 from recsys.compute.heap import EMPTY
@@ -19,14 +18,13 @@ from recsys.metrics.as_given import among, as_given, expect_a_match, known_at, r
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
-from recsys.quality.frames import with_likes
 from recsys.quality.ingest import Ingested, ingest_tables
-from recsys.quality.likes import threshold
+from recsys.quality.likes import like_index, threshold
 from recsys.quality.rejects import refuse_if_too_many
 from recsys.serving.layouts import TOP
 from recsys.sources.catalogue import complete, read_items
 from recsys.sources.lists import ListFormat, Rankings, read_judgements, read_lists
-from recsys.sources.locate import find_files
+from recsys.sources.locate import find_files, place_for_downloads
 from recsys.sources.source import Source
 from recsys.sources.table import Origin
 from recsys.splits.training import Training
@@ -87,10 +85,13 @@ def score(
     0.5
     """
     how = validated(Scoring, options, "options")
-    listed = _one_context(read_lists(_origins(lists), how.lists, "lists."), how.context)
-    notes = list(listed.notes)
-    known, past, scale = _read_background(train, items, how, notes)
-    judged = _read_truth(_origins(truth), how, scale, notes)
+    with place_for_downloads(None) as (downloads, _):
+        inputs = {"lists": lists, "truth": truth, "events": train, "items": items}
+        tables = {name: _origins(one, downloads) for name, one in inputs.items() if one is not None}
+        listed = _one_context(read_lists(tables.pop("lists"), how.lists, "lists."), how.context)
+        notes, truths = list(listed.notes), tables.pop("truth")
+        known, past, scale = _read_background(tables, how, notes)
+        judged = _read_truth(truths, how, scale, notes)
     likes = judged[judged.like]
     if likes.empty:
         raise InputError("The truth holds no like, so there is no test user. Set like_above.")
@@ -110,10 +111,8 @@ def score(
     return _scored(shown, users, how.cutoffs, counts, notes)
 
 
-def _origins(given: Given) -> Sequence[Origin]:
-    if isinstance(given, pd.DataFrame):
-        return [given]
-    return find_files(str(given), platformdirs.user_cache_path("recsys") / "downloads")
+def _origins(given: Given, downloads: Path) -> Sequence[Origin]:
+    return [given] if isinstance(given, pd.DataFrame) else find_files(str(given), downloads)
 
 
 def _one_context(listed: Rankings, context: str | None) -> Rankings:
@@ -132,20 +131,20 @@ def _read_log(
     ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
     above, why = threshold(ingested.scale, like_above)
     notes += ingested.notes + ([f"like_above is {above:g}: {why}."] if ingested.scale else [])
-    return with_likes(ingested, like_above)
+    events = ingested.log.events
+    events.like[:] = like_index(events.kind, events.score, above)
+    return ingested
 
 
 def _read_background(
-    train: Given | None, items: Given | None, how: Scoring, notes: list[str]
+    tables: dict[str, Sequence[Origin]], how: Scoring, notes: list[str]
 ) -> tuple[pd.DataFrame | None, Training | None, str | None]:
     """All that is known of items, the training events, and the scale of their scores."""
-    tables = {"items": _origins(items)} if items is not None else {}
-    if train is not None:
-        tables["events"] = _origins(train)
+    if "events" in tables:
         ingested = _read_log(tables, how.source, how.like_above, notes)
         log = ingested.log
         return log.items, known_at(log, int(log.events.time[-1]) + 1), ingested.scale
-    if items is None:
+    if "items" not in tables:
         return None, None, None
     table = read_items(tables["items"], how.source)
     refuse_if_too_many(table.rows, how.source.max_rejected)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic import ConfigDict, Field
 
 from recsys.compute.sparse import from_rows
 from recsys.errors import InputError, ModelError
@@ -14,6 +15,7 @@ from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Moment, instant
 from recsys.splits.split import Cut
 from recsys.splits.training import Training
+from recsys.store.tables import Table
 
 
 class ExternalModel(Model):
@@ -35,6 +37,25 @@ class ExternalModel(Model):
                 f"the test events of {', '.join(early[:10])}. Test at pivots from then on, or "
                 "train it for each context on what `recsys split` exports."
             )
+
+
+class Fetched(Model):
+    """Takes the place of a service's model in one context, once its lists are here."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    name: str = "fetched"
+    lists: Table | None = None
+    seconds: dict[str, float] = Field({})
+    failure: str = ""
+
+    def fit(self, past: Training) -> Scorer:
+        if self.lists is None:
+            raise ModelError(self.failure)
+        lists = self.lists.frame()
+        scorer = ListScorer(past, lists.user_id, lists.item_id)
+        scorer.seconds = self.seconds
+        return scorer
 
 
 def check_contexts(models: Iterable[Model], cuts: list[Cut], zone: str) -> None:

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -22,9 +21,6 @@ class ListsModel(ListFile, ExternalModel):
     """Lists that were made elsewhere, read from a file."""
 
     name: Literal["lists"] = "lists"
-
-    def depends_on(self) -> list[Path]:
-        return self.files()
 
     def check_contexts(self, cuts: list[Cut], zone: str) -> None:
         super().check_contexts(cuts, zone)
@@ -60,14 +56,14 @@ class ListsModel(ListFile, ExternalModel):
         return scorer
 
     def _listed(self) -> Rankings:
-        return _read(self.model_dump_json(), *map(file_digest, self.files()))
+        return _read(self.model_dump_json(), *map(file_digest, self.depends_on()))
 
 
 @lru_cache(maxsize=4)
 def _read(options: str, *digests: str) -> Rankings:
     """Once for all the contexts, and again when the files' content changes."""
     model = ListsModel.model_validate_json(options)
-    return read_lists(model.files(), model, "the model's ")
+    return read_lists(model.depends_on(), model, "the model's ")
 
 
 def _context_names(listed: Rankings, zone: str) -> dict[str, str]:

@@ -11,8 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError, ModelError
-from recsys.models.external import ListScorer
-from recsys.models.model import Model
 from recsys.personalize import own_metrics
 from recsys.personalize.answers import Answer, read_line, table_of
 from recsys.personalize.inference import ask
@@ -20,9 +18,7 @@ from recsys.personalize.ledger import Ledger
 from recsys.personalize.orders import Order
 from recsys.personalize.polling import Polling
 from recsys.personalize.service import Service
-from recsys.serving.scorer import Scorer
 from recsys.sources.locate import find_files
-from recsys.splits.training import Training
 
 _NOT_OUTPUT = (
     "this is not a batch job's output for a user, such as "
@@ -39,26 +35,6 @@ class Delivery:
     seconds: dict[str, float]
     """The service's, where they are known."""
     notes: list[str]
-
-
-class Fetched(Model):
-    """Takes the place of a `personalize` model in one context, once its lists are here."""
-
-    name: str = "personalize"
-    lists: Path | None = None
-    seconds: dict[str, float] = {}  # noqa: RUF012  (pydantic copies defaults)
-    failure: str = ""
-
-    def fit(self, past: Training) -> Scorer:
-        if self.lists is None:
-            raise ModelError(self.failure)
-        lists = pd.read_parquet(self.lists)
-        scorer = ListScorer(past, lists.user_id, lists.item_id)
-        scorer.seconds = self.seconds
-        return scorer
-
-    def depends_on(self) -> list[Path] | None:
-        return [self.lists] if self.lists else None
 
 
 def from_purchase(order: Order, ledger: Ledger) -> Delivery:

@@ -1,6 +1,5 @@
 """The options of a `personalize` model."""
 
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -99,6 +98,3 @@ class Personalize(ExternalModel):
 
     def fit(self, past: Training) -> Scorer:
         raise ModelError("Amazon Personalize runs only as a model of its own in `recsys evaluate`.")
-
-    def depends_on(self) -> list[Path] | None:
-        return None

@@ -1,6 +1,5 @@
 """What a run needs from the service, what of that must be paid for, and whether it may be."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -11,6 +10,7 @@ from recsys.personalize.answers import Answers
 from recsys.personalize.export import lasting_digest
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.model import Personalize
+from recsys.store.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +21,15 @@ class Order:
     model: Personalize
     key: str
     """Of the training; empty for an existing campaign or file."""
-    datasets: list[str]
-    table: Callable[[str], pd.DataFrame]
-    """Loads a data set, or the `questions`."""
-    export: str = ""
-    """A digest of those tables."""
+    tables: dict[str, Table]
+    """The data sets to train on, and the `questions`."""
+
+    @property
+    def datasets(self) -> list[str]:
+        return [name for name in self.tables if name != "questions"]
+
+    def table(self, name: str) -> pd.DataFrame:
+        return self.tables[name].frame()
 
     def answers(self, ledger: Ledger) -> Answers:
         """A batch job and a campaign that are set up alike give the same lists."""

@@ -18,17 +18,33 @@ FEW_LIKES = 0.01
 def anomalies(log: Log) -> list[str]:
     events = log.events
     time = events.time[~events.undated] if events.undated.any() else events.time
-    notes = _few_likes(events.like)
+    notes = [*_few_likes(events.like), *_never_available(log.items)]
+    if len(log.users) < 2:
+        notes.append("The log has a single user. Check source.columns.user_id.")
     if log.timed and len(time):
-        notes += [*_odd_days(time, log.timezone), *_bulk(time, log.timezone)]
+        notes += [*_early(time), *_odd_days(time, log.timezone), *_bulk(time, log.timezone)]
     return notes
 
 
 def _few_likes(like: np.ndarray) -> list[str]:
-    """Great Expectations would take this mean in a Python loop over the rows."""
     likes = np.count_nonzero(like)
     note = f"Only {likes:,} of {len(like):,} events are likes. Check like_above."
-    return [note] if 0 < likes < FEW_LIKES * len(like) else []
+    return [note] if likes < FEW_LIKES * len(like) else []
+
+
+def _never_available(items: pd.DataFrame) -> list[str]:
+    if "available_from" not in items:
+        return []
+    ids = items.item_id[items.available_until <= items.available_from]
+    note = f"{len(ids):,} items stop being available before they start, such as "
+    return [f'{note}"{example}".' for example in ids[:1]]
+
+
+def _early(time: np.ndarray) -> list[str]:
+    """A missing time is often stored as 0, and an odd unit lands near it."""
+    early = np.searchsorted(time, 365 * DAY)
+    note = f"{early:,} events are from before 1971. Check source.date_format."
+    return [note] if early else []
 
 
 def staleness(last_event: int, now: int, source: Source, zone: str) -> list[str]:

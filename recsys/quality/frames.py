@@ -1,21 +1,25 @@
-"""A log in one call, for notebooks and tests. It takes the same path as a study's."""
+"""A log in one call, for notebooks and tests. It is read as every command reads it."""
 
-import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import platformdirs
 
 from recsys.config.options import validated
 from recsys.log import Log
-from recsys.quality.ingest import Ingested, ingest, ingest_tables
-from recsys.quality.likes import like_index, threshold
+from recsys.pipeline.job import Job
+from recsys.pipeline.reading import read
+from recsys.quality.expectations import Expectation
+from recsys.quality.ingest import Ingested
 from recsys.quality.rejects import describe
-from recsys.sources.locate import locate
+from recsys.sources.locate import Located, locate
 from recsys.sources.source import Source
+
+Checks = Sequence[dict[str, Any]]
+"""A study's `expectations`."""
 
 
 def log_from_frames(
@@ -26,14 +30,14 @@ def log_from_frames(
     *,
     held_out: pd.DataFrame | None = None,
     like_above: float | None = None,
+    expectations: Checks = (),
     **options: Any,
 ) -> Log:
     """A log from data frames. `options` are those of a study's `source`, such as `timezone`."""
     given = {"events": events, "items": items, "users": users, "links": links, "held_out": held_out}
-    tables = {name: [frame] for name, frame in given.items() if frame is not None}
+    located = Located({name: [frame] for name, frame in given.items() if frame is not None})
     source = validated(Source, {"events": "events", **options}, "options")
-    ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
-    return _log(with_likes(ingested, like_above))
+    return _log(_read(source, like_above, expectations, None, located))
 
 
 def read_log(source: str | Path | Source, like_above: float | None = None, **options: Any) -> Log:
@@ -46,25 +50,38 @@ def read_source(
     like_above: float | None = None,
     downloads: Path | None = None,
     held_out: str | None = None,
+    expectations: Checks = (),
     **options: Any,
 ) -> Ingested:
-    """As `read_log`, with the rejected rows, the row balance and the notes."""
+    """As `read_log`, with the rejected rows, the row balance and the reader's notes.
+
+    `downloads` is a folder in which to keep copies of URLs, so that they are fetched only once.
+    """
     if not isinstance(source, Source):
         source = validated(Source, {"events": str(source), **options}, "options")
-    downloads = downloads or platformdirs.user_cache_path("recsys") / "downloads"
-    located = locate(source, downloads, held_out)
-    ingested = ingest(located, source, like_above is not None, time.time_ns())
-    return replace(with_likes(ingested, like_above), notes=[*located.notes, *ingested.notes])
+    located = locate(source, downloads, held_out) if downloads else None
+    return _read(source, like_above, expectations, held_out, located)
 
 
-def with_likes(ingested: Ingested, like_above: float | None) -> Ingested:
-    events = ingested.log.events
-    like = like_index(events.kind, events.score, threshold(ingested.scale, like_above)[0])
-    return replace(ingested, log=replace(ingested.log, events=replace(events, like=like)))
+def _read(
+    source: Source,
+    like_above: float | None,
+    expectations: Checks,
+    held_out: str | None,
+    located: Located | None,
+) -> Ingested:
+    checks = [validated(Expectation, check, "expectations") for check in expectations]
+    with Job() as job:
+        reading = read(job, source, like_above, checks, held_out, located)
+        log, got = replace(reading.log.load(), notes=reading.notes), reading.ingestion
+    notes = [*reading.located.notes, *got.notes]
+    rejected = got.rejected.frame()
+    return Ingested(log, rejected, got.balance, got.scale, got.columns, notes, got.valid)
 
 
 def _log(ingested: Ingested) -> Log:
-    """Nothing prints the row balance here, so unusable rows are a warning."""
-    if len(faults := ingested.rejected[ingested.rejected.fault]):
-        warnings.warn(f"Rejected rows. {describe(faults)}", stacklevel=3)
+    """Nothing prints the row balance here, so rows that are left out are a warning."""
+    if len(ingested.rejected):
+        message = f"{ingested.balance}. Rejected rows. {describe(ingested.rejected)}"
+        warnings.warn(message, stacklevel=3)
     return ingested.log

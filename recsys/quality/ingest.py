@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,6 @@ from recsys.sources.catalogue import read_items
 from recsys.sources.columns import UNUSED, Wanted, plain
 from recsys.sources.events import RawEvents, read_events
 from recsys.sources.formats.columnar import stated_zone
-from recsys.sources.locate import Located
 from recsys.sources.side_tables import read_links, read_users
 from recsys.sources.source import Source
 from recsys.sources.table import Origin, Table
@@ -45,7 +45,7 @@ class Balance:
 @dataclass(frozen=True)
 class Ingested:
     log: Log
-    """Its like index is not set yet: see `likes.like_index`."""
+    """From `ingest_tables`, its like index is not set yet."""
     rejected: pd.DataFrame
     """`table`, `file`, `row`, `reason`, and `fault`: false for guests and filtered rows."""
     balance: Balance
@@ -59,20 +59,13 @@ class Ingested:
     """The clock times [from, until) at which the same files give this result."""
 
 
-def ingest(located: Located, source: Source, any_score: bool, now: int) -> Ingested:
-    """Read a source's files.
-
-    `any_score` is true if the study sets `like_above`. `now` is the clock, in nanoseconds.
-    """
-    if source.timezone is None and (zone := stated_zone(located.events[0])):
-        source = source.model_copy(update={"timezone": zone})
-    tables = {name: getattr(located, name) for name in ("events", "held_out", *_SIDE_TABLES)}
-    return ingest_tables(tables, source, any_score, now)
-
-
 def ingest_tables(
     tables: Mapping[str, Sequence[Origin]], source: Source, any_score: bool, now: int
 ) -> Ingested:
+    """`any_score` is true if the study sets `like_above`. `now` is the clock, in nanoseconds."""
+    first = tables["events"][0]
+    if source.timezone is None and isinstance(first, Path) and (zone := stated_zone(first)):
+        source = source.model_copy(update={"timezone": zone})
     raw = read_events(tables["events"], tables.get("held_out", ()), source, any_score)
     holds = _reject_future(raw, now)
     scale = _resolve_scale(raw, source, any_score)

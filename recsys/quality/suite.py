@@ -23,14 +23,18 @@ class Outcome:
     observed: str
 
 
+def load() -> Any:
+    os.environ["GX_ANALYTICS_ENABLED"] = "false"
+    import great_expectations
+
+    return great_expectations
+
+
 def run_suites(
     frames: Mapping[str, pd.DataFrame], checks: Sequence[tuple[Expectation, dict[str, Any]]]
 ) -> list[Outcome]:
     """Run one suite for each table. Each check comes with its arguments; outcomes are in order."""
-    os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    import great_expectations as gx
-
-    outcomes = {}
+    gx, outcomes = load(), {}
     with _ONE_CONTEXT:
         source = _context().data_sources.add_pandas("log")
         for table, frame in frames.items():

@@ -15,17 +15,37 @@ from recsys.quality.suite import Outcome, run_suites
 
 KINDS = [kind.name.lower() for kind in Kind]
 _CONSEQUENCES: dict[Any, str] = {"stop": "failed", "warn": "warning"}
+_COLUMNS = ["table", "column", "expectation", "parameters", "observed", "status"]
+_PROMISED = [
+    Expectation(expect="column_values_to_not_be_null", column="user_id"),
+    Expectation(expect="column_values_to_not_be_null", column="item_id"),
+    Expectation(expect="column_distinct_values_to_be_in_set", column="kind", value_set=KINDS),
+    Expectation(expect="column_values_to_be_unique", table="items", column="item_id"),
+    Expectation(expect="column_values_to_not_be_null", table="items", column="category"),
+    Expectation(expect="column_values_to_be_unique", table="users", column="user_id"),
+]
 
 
-def validate(log: Log, scale: Scale | None, own: Sequence[Expectation] = ()) -> pd.DataFrame:
-    """One row for each check: `table`, `expectation`, `column`, `parameters`, `observed`, and
-    `status`, which is passed, warning or failed."""
-    named = {name for check in own for name in (check.column, *(check.column_list or ()))}
+def validate(log: Log, checks: Sequence[Expectation]) -> pd.DataFrame:
+    """One row for each check, whose `status` is passed, warning or failed."""
+    if not checks:
+        return pd.DataFrame(columns=_COLUMNS)
+    named = {name for check in checks if check not in _PROMISED for name in _columns_of(check)}
     frames = {"events": _events(log, named), "items": _items(log), "users": log.users}
-    checks = [*_usual(log, scale), *own]
     arguments = [_arguments(check, frames[check.table]) for check in checks]
     outcomes = run_suites(frames, list(zip(checks, arguments, strict=True)))
-    return pd.DataFrame(map(_row, checks, outcomes))
+    return pd.DataFrame(map(_row, checks, outcomes), columns=_COLUMNS)
+
+
+def usual_checks(scale: Scale | None) -> list[Expectation]:
+    """What ingestion promises. What is valid and merely odd is in `anomalies`."""
+    bounds = {"min_value": scale.low, "max_value": scale.high} if scale else {}
+    ends = [f"column_{end}_to_be_between" for end in ("min", "max") if scale]
+    return [*_PROMISED, *(Expectation(expect=end, column="rating", **bounds) for end in ends)]
+
+
+def _columns_of(check: Expectation) -> list[str]:
+    return [*filter(None, (check.column, *(check.column_list or ())))]
 
 
 def failures(results: pd.DataFrame, status: str) -> list[str]:
@@ -44,41 +64,7 @@ def refuse_failures(results: pd.DataFrame) -> None:
         )
 
 
-def _usual(log: Log, scale: Scale | None) -> list[Expectation]:
-    """What ingestion promises stops a run if it is broken; what is merely odd warns."""
-    promised: list[tuple[Any, str, str, dict[str, Any]]] = [
-        ("events", "user_id", "values_to_not_be_null", {}),
-        ("events", "item_id", "values_to_not_be_null", {}),
-        ("events", "kind", "distinct_values_to_be_in_set", {"value_set": KINDS}),
-        ("items", "item_id", "values_to_be_unique", {}),
-        ("items", "category", "values_to_not_be_null", {}),
-        ("users", "user_id", "values_to_be_unique", {}),
-    ]
-    odd: list[tuple[Any, str, str, dict[str, Any]]] = [
-        ("events", "like", "max_to_be_between", {"min_value": 1}),
-        ("users", "user_id", "unique_value_count_to_be_between", {"min_value": 2}),
-    ]
-    if scale:
-        bounds = {"min_value": scale.low, "max_value": scale.high}
-        promised += [("events", "rating", f"{end}_to_be_between", bounds) for end in ("min", "max")]
-    if log.timed:
-        # A missing time is often stored as 0, and an odd unit lands near it.
-        odd.append(("events", "timestamp", "min_to_be_between", {"min_value": "1971-01-01"}))
-    checks = [
-        Expectation(table=table, column=column, expect=f"column_{name}", on_failure=then, **given)
-        for then, listed in zip(_CONSEQUENCES, (promised, odd), strict=True)
-        for table, column, name, given in listed
-    ]
-    if "available_from" in log.items:
-        pair, name = (
-            ["available_until", "available_from"],
-            "column_pair_values_a_to_be_greater_than_b",
-        )
-        checks.append(Expectation(table="items", expect=name, column_list=pair, on_failure="warn"))
-    return checks
-
-
-def _events(log: Log, named: set[str | None]) -> pd.DataFrame:
+def _events(log: Log, named: set[str]) -> pd.DataFrame:
     """Ids are spelt out row by row only where one of the user's checks reads them."""
     events = log.events
     frame = pd.DataFrame(
@@ -107,7 +93,7 @@ def _items(log: Log) -> pd.DataFrame:
 def _arguments(check: Expectation, frame: pd.DataFrame) -> dict[str, Any]:
     """The check's own options, with values in the type of the column that they describe."""
     given = check.model_dump(exclude_none=True, exclude={"expect", "table", "on_failure"})
-    for column in filter(None, (check.column, *(check.column_list or ()))):
+    for column in _columns_of(check):
         if column not in frame:
             cure = nearest(column, list(frame))
             raise InputError(f'expectations: the {check.table} have no column "{column}". {cure}')

@@ -22,21 +22,21 @@ def contexts(found: Findings) -> pd.DataFrame:
 
 def rejections(found: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The commonest reasons, and the rows with the faulty ones first."""
-    rows = found.table("rejected")
+    rows = found.ingestion.rejected.frame()
     reasons = rows[["table", "reason"]].value_counts().reset_index(name="rows")
     return reasons, rows.sort_values("fault", ascending=False, kind="stable").drop(columns="fault")
 
 
 def validation(found: Findings) -> pd.DataFrame:
     """What did not pass comes first."""
-    rows = found.table("validation")
+    rows = found.validation.validation.frame()
     rows = rows.sort_values("status", key=lambda status: status == "passed", kind="stable")
     return rows[["status", *rows.columns.drop("status")]]
 
 
 def left_out(found: Findings) -> list[str]:
-    stages = found.named("measure")
-    return left_out_notes(dict(pair for one in stages for pair in one.facts["left_out"].items()))
+    measured = found.evaluated.measurements
+    return left_out_notes(dict(pair for one in measured for pair in one.left_out.items()))
 
 
 def glossary(found: Findings) -> list[Metric]:
@@ -46,16 +46,14 @@ def glossary(found: Findings) -> list[Metric]:
     return [metric_named(name) for name in dict.fromkeys([found.study.metric, *usual])]
 
 
-def imitation(found: Findings) -> dict[tuple[str, str], Score]:
+def imitation(rows: pd.DataFrame) -> dict[tuple[str, str], Score]:
     """By model and measure."""
-    return {
-        (row.model, row.measure): score_of(row) for row in found.table("imitation").itertuples()
-    }
+    return {(row.model, row.measure): score_of(row) for row in rows.itertuples()}
 
 
-def online(found: Findings) -> pd.DataFrame:
+def online(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
     """A row for each scope and metric, the deciding one first, and a column for each variant."""
-    if (rows := found.table("online")).empty:
+    if rows.empty:
         return rows
     interval = " (" + rows.low.map(figure) + "–" + rows.high.map(figure) + ")"
     rows["shown"] = rows.value.map(figure) + interval.where(rows.low.notna(), "")
@@ -63,11 +61,11 @@ def online(found: Findings) -> pd.DataFrame:
     rows["variant"] = '"' + rows.variant + '"'
     table = rows.pivot_table("shown", ["metric", "scope"], "variant", "first", sort=False)
     table = table.iloc[:, :20].reset_index()
-    return table.sort_values("metric", key=lambda name: name != found.study.metric, kind="stable")
+    return table.sort_values("metric", key=lambda name: name != metric, kind="stable")
 
 
-def service_metrics(found: Findings) -> tuple[str, pd.DataFrame] | None:
+def service_metrics(rows: pd.DataFrame) -> tuple[str, pd.DataFrame] | None:
     """Amazon Personalize's own numbers, and the sentence that must stand over them."""
-    if (rows := found.table("service_metrics")).empty:
+    if rows.empty:
         return None
     return caption(rows), rows[["model", "context", "metric", "value"]]

@@ -99,8 +99,9 @@ def _trade_offs(found: Findings) -> Drafts:
 
 
 def _long_tail(found: Findings) -> Drafts:
-    if (table := found.table("long_tail")).empty:
+    if not found.analysis.long_tail:
         return
+    table = found.analysis.long_tail.long_tail.frame()
     bins = table.drop_duplicates("bin").set_index("bin")
     ends = bins.catalogue_share.cumsum()
     steps = pd.DataFrame({"start": ends - bins.catalogue_share, "end": ends, "y": bins.event_share})
@@ -131,8 +132,9 @@ def _in_bands(shares: pd.DataFrame, ends: pd.Series) -> pd.DataFrame:
 
 
 def _imitation(found: Findings) -> Drafts:
-    if (table := found.table("imitation")).empty:
+    if not found.analysis.imitation:
         return
+    table = found.analysis.imitation.imitation.frame()
     rows = table[table.measure.isin([ALL_LIKES, UNSHOWN]) & table.value.notna()]
     if len(rows):
         points = pd.DataFrame({"model": rows.model, "x": rows.measure, "y": rows.value})

@@ -1,80 +1,67 @@
-"""What a run found: its study and its stages, as the report reads them."""
+"""What a run found: its study and its stages' results, as the report reads them."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from recsys.report.marks import Entrant, entrant
 from recsys.report.scores import Scores
-from recsys.store.keys import digest
-from recsys.store.stages import Stage
+from recsys.splits.split import Plan
 from recsys.study import Study
 from recsys.verdicts.headline import Headline
 from recsys.verdicts.judge import standings
 
+if TYPE_CHECKING:
+    from recsys.pipeline.analysis import Analysis
+    from recsys.pipeline.comparison import Comparison
+    from recsys.pipeline.evaluation import Evaluated
+    from recsys.pipeline.personalize import Delivered
+    from recsys.pipeline.reading import Ingestion, LikeIndex, Validation
+    from recsys.pipeline.tuning import BestValues
+
 MOST_MODELS = 15
-_UNSHOWN = ("trial", "export", "gates")
-"""Stages that the stored part of the report never reads."""
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     study: Study
     """Resolved."""
-    stages: list[Stage]
+    ingestion: "Ingestion"
+    likes: "LikeIndex"
+    validation: "Validation"
+    plan: Plan
+    tuned: list["BestValues"]
+    deliveries: list["Delivered"]
+    evaluated: "Evaluated"
+    comparison: "Comparison"
+    analysis: "Analysis"
+    failures: dict[str, str]
+    """What happened to each model that failed."""
     nights: pd.DataFrame
     """Earlier runs' metrics, in contexts that this run did not test."""
 
-    @property
-    def digest(self) -> str:
-        """Of everything that the report shows, but for ingestion's notes, which read the clock."""
-        stages = [
-            (one.name, one.context, one.model, one.digest, one.name != "ingest" and one.notes)
-            for one in self.stages
-            if one.name not in _UNSHOWN
-        ]
-        return digest(self.study, stages, self.nights.to_csv(index=False))
-
-    def named(self, name: str, model: str | None = None) -> list[Stage]:
-        """The finished stages of that name."""
-        found = (one for one in self.stages if one.name == name and one.status != "failed")
-        return [one for one in found if model in (None, one.model)]
-
-    def facts(self, name: str) -> dict[str, Any]:
-        """Of the last stage of that name, if there is one."""
-        return next((one.facts for one in reversed(self.named(name))), {})
-
-    def table(self, name: str) -> pd.DataFrame:
-        """Of every stage that has it. Empty if none does."""
-        frames = [one.frame(name) for one in self.stages if name in one.files]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
-
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        return self.table("metrics")
+        return self.comparison.metrics.frame()
 
-    @cached_property
+    @property
     def headline(self) -> Headline:
-        return Headline.model_validate(self.facts("compare")["headline"])
+        return self.comparison.headline
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores(self.metrics, self.table("comparisons"), self.study.metric)
+        return Scores(self.metrics, self.comparison.comparisons.frame(), self.study.metric)
 
     @cached_property
     def contexts(self) -> dict[str, dict[str, Any]]:
-        return {str(one.context): one.facts for one in self.named("split")}
+        return {str(one.context): one.sizes for one in self.evaluated.truths}
 
-    @cached_property
-    def failures(self) -> dict[str, list[str]]:
-        """What happened to each model that failed."""
-        found: dict[str, list[str]] = {}
-        for stage in self.stages:
-            if stage.status == "failed":
-                found.setdefault(str(stage.model), []).extend(stage.notes)
-        return found
+    @property
+    def service_metrics(self) -> pd.DataFrame:
+        frames = [one.service_metrics.frame() for one in self.deliveries]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     @cached_property
     def ranked(self) -> list[Entrant]:

@@ -12,7 +12,6 @@ from recsys.log import ALWAYS
 from recsys.models.model import Model
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
-from recsys.store.stages import Stage
 from recsys.verdicts.segments import OWN_WAYS
 
 MOST_FEATURES = 10
@@ -44,7 +43,7 @@ def cards(found: Findings) -> list[Card]:
 
 def undated_tables(found: Findings) -> list[str]:
     """A sentence for each use of a table that may describe a later time than the pivot."""
-    notes, ways = [], found.named("split")[-1].table("segments").column_names
+    notes, ways = [], found.evaluated.truths[-1].segments.columns
     if attributes := [way for way in ways if way not in OWN_WAYS]:
         notes.append(
             f"The segments by {', '.join(attributes)} come from the users table, which has no "
@@ -61,7 +60,8 @@ def _reads_users(found: Findings, model: Model) -> bool:
 
 
 def _reads_links(found: Findings, model: Model) -> bool:
-    return model.name in ("scouts", "ranker") and bool((found.table("links").time == ALWAYS).any())
+    follows = model.name in ("scouts", "ranker")
+    return follows and bool((found.ingestion.links.frame().time == ALWAYS).any())
 
 
 _UNDATED = {
@@ -74,15 +74,15 @@ _UNDATED = {
 
 
 def _card(found: Findings, entrant: Entrant, model: Model) -> Card:
-    stages = found.named("recommend", entrant.label)
-    users = [found.contexts[str(stage.context)]["test_users"] for stage in stages]
+    lists = [one for one in found.evaluated.lists if one.model == entrant.label]
+    users = [found.contexts[str(one.context)]["test_users"] for one in lists]
     return Card(
         entrant,
         idea=(inspect.getdoc(type(model)) or "").split("\n\n")[0].replace("`", ""),
         options=_options(model),
-        fallback_share=np.average([stage.facts["fallback_share"] for stage in stages], None, users),
-        tuned=[note for stage in found.named("tune", entrant.label) for note in stage.notes],
-        classifier=_classifier(stages),
+        fallback_share=np.average([one.fallback_share for one in lists], None, users),
+        tuned=[note for one in found.tuned if one.model == entrant.label for note in one.notes],
+        classifier=_classifier([one.diagnostics for one in lists if one.diagnostics]),
     )
 
 
@@ -97,8 +97,7 @@ def _is_set(value: Any) -> bool:
     return value is not None and not (isinstance(value, dict | list) and not value)
 
 
-def _classifier(stages: list[Stage]) -> Classifier | None:
-    found = [one for stage in stages if (one := stage.facts["diagnostics"])]
+def _classifier(found: list[dict[str, Any]]) -> Classifier | None:
     if not found:
         return None
     means = pd.DataFrame(found)[["roc_auc", "log_loss"]].mean()

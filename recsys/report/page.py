@@ -59,9 +59,15 @@ def draw(found: Findings) -> Drawn:
     return Drawn(pd.DataFrame(rows, columns=["name", "html"]), drawn)
 
 
-def page(found: Findings, sections: pd.DataFrame, manifest: dict[str, Any]) -> str:
+def page(
+    found: Findings,
+    sections: pd.DataFrame,
+    manifest: dict[str, Any],
+    gates: pd.DataFrame,
+    about_data: list[str],
+) -> str:
     """`sections` come from `draw`."""
-    run = {"found": found, "manifest": manifest, "gates": found.table("gates")}
+    run = {"found": found, "manifest": manifest, "gates": gates, "about_data": about_data}
     html = dict(zip(sections.name, map(Markup, sections.html), strict=True))
     html |= {name: render(f"sections/{name}", **run) for name in _FRESH}
     present = [(name, title, html[name]) for name, title in SECTIONS.items() if html[name].strip()]

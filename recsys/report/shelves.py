@@ -22,23 +22,26 @@ class Viewer:
 
 
 def archetypes(found: Findings) -> list[Viewer]:
-    rows = found.table("archetypes").itertuples()
+    clusters = found.analysis.clusters
+    if not (clusters and clusters.archetype_likes and clusters.archetype_pages):
+        return []
+    rows = clusters.archetypes.frame().itertuples()
     sizes = {row.archetype: f"{row.share:.0%} of test users ({row.users:,})" for row in rows}
-    tables = found.table("archetype_likes"), found.table("archetype_pages")
+    tables = clusters.archetype_likes.frame(), clusters.archetype_pages.frame()
     return _viewers(found, sizes, *tables, "archetype")
 
 
 def personas(found: Findings) -> list[Viewer]:
-    likes = found.table("personas")
-    sizes = dict.fromkeys(likes.get("persona", []), "a made-up person")
-    return _viewers(found, sizes, likes, found.table("persona_pages"), "persona")
+    if not (shown := found.analysis.personas):
+        return []
+    likes = shown.personas.frame()
+    sizes = dict.fromkeys(likes.persona, "a made-up person")
+    return _viewers(found, sizes, likes, shown.persona_pages.frame(), "persona")
 
 
 def _viewers(
     found: Findings, sizes: dict[str, str], likes: pd.DataFrame, shown: pd.DataFrame, who: str
 ) -> list[Viewer]:
-    if not sizes:
-        return []
     pages, models = _pages(shown, who), found.shown[: max(MOST_PAGES // len(sizes), 1)]
     likes = likes[likes["rank"] <= MOST_LIKES].sort_values("rank")
     return [

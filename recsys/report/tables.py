@@ -84,9 +84,11 @@ def foremost(found: Findings, segments: list[Row]) -> tuple[list[Row], list[Row]
 
 def by_archetype(found: Findings) -> dict[str, list[Row]]:
     """For each metric that the archetypes have."""
-    rows = found.table("archetype_metrics").itertuples()
+    if not (clusters := found.analysis.clusters) or not clusters.archetype_metrics:
+        return {}
+    rows = clusters.archetype_metrics.frame().itertuples()
     scores = {(row.metric, row.archetype, row.model): score_of(row) for row in rows}
-    names = found.table("archetypes").archetype
+    names = clusters.archetypes.frame().archetype
     return {
         metric: [
             _counted(name, [scores.get((metric, name, model.label)) for model in found.shown])

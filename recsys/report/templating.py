@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from recsys.report.text import cell, counted, figure, p_value, shorten
-from recsys.text import duration, percent, printable
+from recsys.text import duration, percent, printable, size
 
-_FILTERS = (cell, counted, duration, figure, p_value, percent, shorten)
+_FILTERS = (cell, counted, duration, figure, p_value, percent, shorten, size)
 
 
 def render(template: str, **values: Any) -> Markup:

@@ -1,10 +1,15 @@
 """From what a study names to the local files that will be read."""
 
 import glob
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote
+
+import platformdirs
 
 from recsys.config.redaction import redacted
 from recsys.errors import InputError
@@ -13,21 +18,32 @@ from recsys.sources.downloads import data_set, download, unzipped
 from recsys.sources.folders import files_below, is_hidden, table_files
 from recsys.sources.source import Source
 from recsys.sources.sql import snapshot
+from recsys.sources.table import Origin
+from recsys.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Located:
-    events: tuple[Path, ...]
-    items: tuple[Path, ...] = ()
-    users: tuple[Path, ...] = ()
-    links: tuple[Path, ...] = ()
-    held_out: tuple[Path, ...] = ()
+    tables: Mapping[str, Sequence[Origin]]
+    """The parts of `events` and, if there are any, `held_out`, `items`, `users` and `links`."""
     notes: tuple[str, ...] = ()
     """To show on every run, such as a data set's terms."""
 
-    @property
-    def files(self) -> list[Path]:
-        return [*self.events, *self.held_out, *self.items, *self.users, *self.links]
+    def depends_on(self) -> list[Path]:
+        return [part for parts in self.tables.values() for part in parts if isinstance(part, Path)]
+
+
+@contextmanager
+def place_for_downloads(workspace: Workspace | None) -> Iterator[tuple[Path, Path]]:
+    """Where copies go, and where named data sets are kept.
+
+    Only a workspace is ever cleaned, so without one the copies last no longer than the block.
+    """
+    if workspace:
+        yield workspace.downloads, workspace.downloads
+    else:
+        with TemporaryDirectory(prefix="recsys-") as scratch:
+            yield Path(scratch), platformdirs.user_cache_path("recsys") / "downloads"
 
 
 def locate(
@@ -59,8 +75,7 @@ def locate(
             # A glob may also catch the file that the study names for another table.
             others = {file for chosen in found.values() for file in chosen}
             found["events"] = [file for file in place if file not in others] or place
-    tables = {table: tuple(chosen) for table, chosen in found.items()}
-    return Located(**tables, notes=(named.terms,) if named else ())
+    return Located(found, (named.terms,) if named else ())
 
 
 def find_files(where: str, downloads: Path) -> list[Path]:

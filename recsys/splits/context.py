@@ -22,6 +22,8 @@ class Context:
     """The window's dated events, in the numbering of `past.users` and `items`."""
     items: pd.DataFrame
     """`past.items`, then the items that first appear in the window."""
+    all_items: pd.DataFrame
+    """The whole log's, against which a study's names are checked."""
 
     @property
     def name(self) -> str:
@@ -103,7 +105,7 @@ def build_context(
         known_users=int(known.sum()),
         repeats=repeats,
     )
-    return Context(past, renumber(test), items)
+    return Context(past, renumber(test), items, log.items)
 
 
 def context_between(log: Log, name: str, pivot: int, end: int, repeats: bool) -> Context:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from recsys.splits.context import Context
-from recsys.store.stages import write_table
+from recsys.store.tables import write_table
 
 
 def export_context(context: Context, out: Path, truth: Path | None = None) -> dict[str, object]:

@@ -8,7 +8,7 @@ import pandas as pd
 from recsys.errors import InputError
 from recsys.store.files import replacing
 from recsys.store.runs import Run
-from recsys.store.stages import write_table
+from recsys.store.tables import write_table
 from recsys.store.workspace import Workspace
 
 _FORMULA = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"

@@ -39,3 +39,8 @@ def write_text(path: Path, text: str) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def stamps(files: list[Path]) -> list[tuple[int, int]]:
+    """These change if a file is written to. One that is gone has none."""
+    return [(one.st_size, one.st_mtime_ns) for one in map(Path.stat, filter(Path.exists, files))]

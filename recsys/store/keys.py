@@ -44,8 +44,12 @@ LIBRARIES = (
 
 
 def digest(*parts: Any) -> str:
-    """Of anything that pydantic can write as JSON."""
-    return xxhash.xxh3_128_hexdigest(to_json(parts))
+    """Of anything that pydantic can write as JSON, small frames, and what has a `digest`."""
+    return xxhash.xxh3_128_hexdigest(to_json(parts, fallback=_content))
+
+
+def _content(part: Any) -> Any:
+    return part.to_csv(index=False) if hasattr(part, "to_csv") else part.digest
 
 
 @cache

@@ -1,6 +1,7 @@
 """Choices that a workspace keeps from one night to the next."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from recsys.store.files import write_text
@@ -9,14 +10,17 @@ from recsys.store.workspace import Workspace
 
 
 class Memory:
-    def __init__(self, workspace: Workspace, *subject: Any) -> None:
-        self.path = workspace.memory / f"{digest(*subject)}.json"
+    """With no workspace there is nothing to recall, and nothing is kept."""
+
+    def __init__(self, workspace: Workspace | None, *subject: Any, read_only: bool = False) -> None:
+        self._path = workspace and workspace.memory / f"{digest(*subject)}.json"
+        self._read_only = read_only
 
     def recall(self) -> dict[str, Any]:
-        try:
-            return dict(json.loads(self.path.read_bytes()))
-        except (FileNotFoundError, ValueError):
-            return {}
+        with suppress(FileNotFoundError, ValueError):
+            return dict(json.loads(self._path.read_bytes())) if self._path else {}
+        return {}
 
     def keep(self, choices: dict[str, Any]) -> None:
-        write_text(self.path, json.dumps(self.recall() | choices, indent=2))
+        if self._path and not self._read_only:
+            write_text(self._path, json.dumps(self.recall() | choices, indent=2))

@@ -81,7 +81,7 @@ def stage_folder(workspace: Workspace, entry: dict[str, Any]) -> Path:
 def publish(
     workspace: Workspace, manifest: dict[str, Any], tables: dict[str, "pd.DataFrame"], report: str
 ) -> Run:
-    from recsys.store.stages import write_table
+    from recsys.store.tables import write_table
 
     draft, run = workspace.drafts / manifest["id"], Run(workspace.runs / manifest["id"])
     try:

@@ -58,12 +58,12 @@ class Tables:
 
     def _stage(self, entry: dict[str, Any]) -> Stage:
         folder = stage_folder(self._workspace, entry)
-        if (record := stages.find(folder)) is None:
+        if (stage := stages.find(folder)) is None:
             raise InputError(
                 f"The {entry['name']} stage of run {self._run.id} has been cleaned away or is "
                 "damaged. The run's metrics remain; evaluate again to make its stages."
             )
-        return Stage(entry["name"], "cached", folder=folder, **record)
+        return stage
 
     def _only(self, name: str) -> Stage:
         return self._stage(next(entry for entry in self._entries if entry["name"] == name))
@@ -75,25 +75,27 @@ class Tables:
     def _decoded(self, stage: Stage, table: str) -> pd.DataFrame:
         if (stage.name, table) in (("ingest", "events"), ("likes", "likes")):
             return self._events()
-        frame = stage.frame(table)
+        frame = stage.tables[table].frame()
         if (stage.name, table) == ("ingest", "links"):
-            ids = stage.frame("users").user_id.array
+            ids = stage.tables["users"].frame().user_id.array
             since = pd.to_datetime(frame.time, unit="ns", utc=True).mask(frame.time == ALWAYS)
             links = {"user_id": ids.take(frame.user), "scout_id": ids.take(frame.scout)}
             return pd.DataFrame(links).assign(since=since)
         if table == "segments" and stage.name == "split" and "user_id" not in frame:
-            return stage.frame("users").join(frame)
+            return stage.tables["users"].frame().join(frame)
         return frame
 
     def _events(self) -> pd.DataFrame:
-        stored = self._log.frame("events").join(self._only("likes").frame("likes"))
+        stored = (
+            self._log.tables["events"].frame().join(self._only("likes").tables["likes"].frame())
+        )
         events = Events(**{str(name): np.asarray(column) for name, column in stored.items()})
-        users, items = self._log.frame("users"), self._log.frame("items")
+        users, items = self._log.tables["users"].frame(), self._log.tables["items"].frame()
         return readable(events, users, items, self._log.facts["timed"])
 
     @cached_property
     def _titles(self) -> pd.Series:
-        return self._log.frame("items").set_index("item_id").title
+        return self._log.tables["items"].frame().set_index("item_id").title
 
     def _titled(self, frame: pd.DataFrame) -> pd.DataFrame:
         if "item_id" not in frame or "title" in frame or not (self._titles != "").any():

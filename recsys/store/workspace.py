@@ -38,6 +38,12 @@ class Workspace:
             raise InputError(f"{root} is not a workspace. Name one with --out, or evaluate a log.")
         return cls(root)
 
+    @classmethod
+    def if_any(cls, folder: str | Path) -> Self | None:
+        """For a command that consults a workspace, and can do without."""
+        root = Path(folder).expanduser().resolve()
+        return cls(root) if _check_marker(root) else None
+
     def stage(self, name: str, key: str) -> Path:
         return self.stages / name / key
 

@@ -51,9 +51,9 @@ def scheduler(tmp_path_factory):
 def test_a_worker_with_other_code_is_refused(
     scheduler, tiny_study, evaluate_file, tmp_path, monkeypatch
 ):
-    from tasks import stage
+    from tasks import cache
 
-    monkeypatch.setattr(stage, "versions", lambda: {"numpy": "0.1"})
+    monkeypatch.setattr(cache, "versions", lambda: {"numpy": "0.1"})
     with pytest.raises(InputError, match=r"A Dask worker has numpy .* this command has 0\.1"):
         evaluate_file(tiny_study, tmp_path, dask=scheduler)
     assert not list(tmp_path.glob("stages/recommend/*"))

@@ -30,9 +30,10 @@ from tests.operations.helpers import (
 
 @pytest.fixture
 def no_pause_between_tries(monkeypatch):
-    from tasks.ingest import ingest
+    from tasks import task
 
-    monkeypatch.setattr(ingest, "retry_delay_seconds", 0)
+    for name, function in [("step", task._run_step), ("ingest", task._run_stage)]:
+        monkeypatch.setattr(task._task(name, function), "retry_delay_seconds", 0)
 
 
 @pytest.fixture
@@ -96,10 +97,10 @@ def test_a_full_disk_is_named_and_loses_nothing(
 def test_a_log_that_changes_while_it_is_read_is_read_again(
     clean_run, evaluate_file, tmp_path, monkeypatch, no_pause_between_tries
 ):
-    from recsys.quality import ingest
+    from recsys.pipeline import reading
 
     study, log = write_study(tmp_path), tmp_path / "log.csv"
-    whole, real, reads = log.read_text(), ingest.ingest, []
+    whole, real, reads = log.read_text(), reading.ingest_tables, []
     log.write_text("".join(whole.splitlines(keepends=True)[:2000]))
 
     def read_while_it_is_written(*arguments):
@@ -108,7 +109,7 @@ def test_a_log_that_changes_while_it_is_read_is_read_again(
             log.write_text(whole)
         return reads[-1]
 
-    monkeypatch.setattr(ingest, "ingest", read_while_it_is_written)
+    monkeypatch.setattr(reading, "ingest_tables", read_while_it_is_written)
     assert_same_metrics(evaluate_file(study, tmp_path / "out"), clean_run)
     assert len(reads) == 2
 

@@ -11,6 +11,7 @@ from recsys.personalize.model import Personalize
 from recsys.personalize.orders import Order, purchases_for
 from recsys.personalize.polling import Polling
 from recsys.personalize.questions import questions_for
+from recsys.store.tables import Table
 from tests.logs import context_of, random_log
 
 ROLE = "arn:aws:iam::123456789012:role/personalize"
@@ -31,7 +32,7 @@ def order_for(context=None, spare=1000, **options):
         training_key(datasets, model.solution_request),
         datasets | {"questions": questions},
     )
-    return Order(context.name, model, key, [*datasets], tables.get)
+    return Order(context.name, model, key, {name: Table(one) for name, one in tables.items()})
 
 
 class Shop:

@@ -19,11 +19,11 @@ from recsys.config.yaml_text import read_options
 from recsys.errors import InputError, ModelError, RecsysError
 from recsys.personalize.ledger import Entry
 from recsys.personalize.polling import TRIES
+from recsys.pipeline import progress
 from recsys.store import stages
 from recsys.store.runs import list_runs
 from recsys.store.workspace import DEFAULT, Workspace
 from recsys.study import build_study
-from tasks import progress
 from tests.conftest import REPOSITORY
 from tests.logs import random_log
 from tests.personalize.shop import ROLE, order_for, small_context
@@ -124,7 +124,7 @@ def test_a_run_that_is_refused_still_warns_of_what_a_crash_left(
         run_study(**study)
     assert not any("may still bill" in note for note in said)
     (export,) = (shop.ledger.workspace / "stages" / "export").glob("*")
-    shop.ledger.write(Entry(key=stages.find(export)["facts"]["key"], **place))
+    shop.ledger.write(Entry(key=stages.find(export).facts["key"], **place))
     with pytest.raises(InputError, match="--yes"):
         run_study(**study)
     assert f"may still bill. `{shop.ledger.cleanup_command}`" in said[-1]

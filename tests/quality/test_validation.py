@@ -10,7 +10,7 @@ from recsys.quality.anomalies import anomalies, staleness
 from recsys.quality.expectations import Expectation
 from recsys.quality.frames import log_from_frames
 from recsys.quality.likes import SCALES
-from recsys.quality.validation import failures, refuse_failures, validate
+from recsys.quality.validation import failures, refuse_failures, usual_checks, validate
 from recsys.sources.source import Source
 from tests.logs import START, events_of
 from tests.sources.files import refused
@@ -21,7 +21,7 @@ LOG = log_from_frames(events_of(("u1", "a", 1), ("x2", "b", 2, 3)), ITEMS, USERS
 
 
 def test_a_sound_log_passes_in_silence(capfd):
-    results = validate(LOG, SCALES["ten"])
+    results = validate(LOG, usual_checks(SCALES["ten"]))
     assert set(results.status) == {"passed"}
     assert set(results.table) == {"events", "items", "users"}
     assert capfd.readouterr() == ("", "")
@@ -32,11 +32,12 @@ def test_the_usual_checks_read_the_real_rows():
     items = LOG.items.assign(
         available_from=START, available_until=[START - pd.Timedelta("1D"), None]
     )
-    results = validate(replace(LOG, events=events, items=items), SCALES["ten"])
-    assert list(results.column[results.status == "warning"]) == [
-        "timestamp",
-        "available_until, available_from",
+    odd = replace(LOG, events=events, items=items)
+    assert anomalies(odd) == [
+        '1 items stop being available before they start, such as "a".',
+        "2 events are from before 1971. Check source.date_format.",
     ]
+    results = validate(odd, usual_checks(SCALES["ten"]))
     with refused(r"events: expected rating max to be between \(.*\), and found 12"):
         refuse_failures(results)
 
@@ -53,14 +54,14 @@ def test_the_users_own_expectations():
         {"expect": "table_row_count_to_be_between", "min_value": 5, "on_failure": "warn"},
         {"expect": "compound_columns_to_be_unique", "column_list": ["user_id", "item_id"]},
     ]
-    results = validate(LOG, None, [Expectation(**one) for one in own]).tail(len(own))
+    results = validate(LOG, [Expectation(**one) for one in own]).tail(len(own))
     assert " ".join(results.status) == "failed failed passed failed passed passed warning passed"
     assert failures(results, "failed")[0].endswith("1 unexpected, such as x2.")
 
 
 def test_a_repeated_expectation_is_reported_twice():
     check = Expectation(expect="column_values_to_not_be_null", column="user_id")
-    assert list(validate(LOG, None, [check, check]).status[-2:]) == ["passed", "passed"]
+    assert list(validate(LOG, [check, check]).status[-2:]) == ["passed", "passed"]
 
 
 @pytest.mark.parametrize(
@@ -74,13 +75,13 @@ def test_a_repeated_expectation_is_reported_twice():
 )
 def test_a_wrong_expectation_is_explained(check, message):
     with refused(message):
-        validate(LOG, None, [Expectation(**check)])
+        validate(LOG, [Expectation(**check)])
 
 
 def daily(counts, extra=()):
     time = [START.value + day * DAY + 10**9 * np.arange(n) for day, n in enumerate(counts)]
     time = np.concatenate([*time, np.array(extra, np.int64)])
-    frame = pd.DataFrame({"user_id": "u", "item_id": range(len(time)), "timestamp": time})
+    frame = pd.DataFrame({"user_id": range(len(time)), "item_id": "a", "timestamp": time})
     return anomalies(log_from_frames(frame))
 
 
@@ -113,5 +114,9 @@ def test_few_likes_or_none_are_a_warning():
     rows = [(f"u{number}", "a", 1 + number / 200, 3) for number in range(200)]
     few = log_from_frames(events_of(*rows, ("v", "a", 3)), like_above=5)
     assert "Only 1 of 201 events are likes. Check like_above." in anomalies(few)
-    results = validate(log_from_frames(events_of(*rows), like_above=5), None)
-    assert list(results.column[results.status == "warning"]) == ["like"]
+    none = log_from_frames(events_of(*rows), like_above=5)
+    assert "Only 0 of 200 events are likes. Check like_above." in anomalies(none)
+
+
+def test_a_single_user_is_a_warning():
+    assert "single user" in anomalies(log_from_frames(events_of(("u", "a", 1))))[0]

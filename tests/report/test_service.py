@@ -1,12 +1,10 @@
-import pandas as pd
+from types import SimpleNamespace
+
 import pytest
 
 from recsys.personalize.own_metrics import tidy
 from recsys.report import details
-from recsys.report.findings import Findings
 from recsys.report.templating import render
-from recsys.store.stages import Output, Stage, save
-from recsys.study import Study
 
 
 @pytest.mark.parametrize(
@@ -16,11 +14,9 @@ from recsys.study import Study
         ("127.0.0.1", "which is not Amazon Personalize"),
     ],
 )
-def test_the_services_own_metrics_come_with_their_origin(tmp_path, host, caption):
+def test_the_services_own_metrics_come_with_their_origin(host, caption):
     own = tidy({"metrics": {"precision_at_5": 0.125}, "endpoint": host}, "2021-07-15", "aws")
-    record = save(tmp_path, Output({"service_metrics": own}, ""))
-    stage = Stage("personalize", "computed", folder=tmp_path, **record)
-    found = Findings(Study(source="events.csv"), [stage], pd.DataFrame())
+    found = SimpleNamespace(service_metrics=own)
     shown = render("sections/service", found=found, details=details)
 
     assert caption in shown and "precision_at_5" in shown and "0.125" in shown

@@ -11,6 +11,7 @@ from recsys.store.keys import digest
 from recsys.store.locks import in_use
 from recsys.store.retention import Retention, clean
 from recsys.store.runs import list_runs, new_run_id, publish, stage_entry
+from recsys.store.tables import Table
 from recsys.store.workspace import MARKER, Workspace
 
 TABLE = pd.DataFrame({"value": [1.0]})
@@ -24,8 +25,7 @@ def workspace(tmp_path):
 
 def stage(workspace, key, name="split"):
     folder = workspace.stage(name, digest(key))
-    record = stages.save(folder, stages.Output({"truth": TABLE}, ""))
-    return stages.Stage(name, "computed", folder=folder, **record)
+    return stages.save(folder, {"truth": Table(TABLE)}, {}, [], "")
 
 
 def run(workspace, *used, inputs=()):

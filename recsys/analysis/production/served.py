@@ -28,7 +28,7 @@ class Production(ListFile):
         """The lists that the log can judge, each with a `variant`."""
         if not log.timed:
             raise InputError("production: the log has no times, so no like follows any list.")
-        listed = read_lists(self.files(), self, "production.", log.timezone)
+        listed = read_lists(self.depends_on(), self, "production.", log.timezone)
         lists, items = listed.lists, listed.places.item_id.cat.categories
         expect_a_match(listed.name, "user", lists.user_id, log.users.user_id, "the log")
         expect_a_match(listed.name, "item", items, log.items.item_id, "the log")

@@ -89,7 +89,7 @@ class ListFile(ListFormat):
             raise ValueError("lists are read from this machine. Download them first.")
         return path
 
-    def files(self) -> list[Path]:
+    def depends_on(self) -> list[Path]:
         return find_files(self.path, Path())
 
 

@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 from flows.commands.main import app
 from recsys.errors import InputError, ModelError
+from recsys.pipeline.suggesting import recall
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study
-from recsys.today.settings import recall
 from tests.logs import events_of, random_log
 
 
@@ -56,13 +56,26 @@ def test_the_latest_run_gives_the_source_and_the_best_model(folder, run_study):
     said = recommend("--user tonight")
     assert f"Model: knn (the best by ndcg in run {run.id})" in said
     assert said.count("because you liked =Title 0") == 3
-    assert recommend("log.csv --user tonight") == said
+    assert recommend("log.csv --items films.csv --user tonight").endswith(
+        said[said.index("Model") :]
+    )
     assert "Model: als" in recommend("--user tonight --set models=[als]")
-    for named in ("", "log.csv"):
+    for named in ("", "log.csv --items films.csv"):
         shorter = recommend(f"{named} --user tonight --user tonight --set layouts.top=2")
         assert shorter.count("because you liked =Title 0") == 2
     (folder / "study.yaml").write_text(json.dumps({"source": source, "models": ["random"]}))
     assert recommend("study.yaml --user tonight").count("drawn at random") == 25
+
+
+def test_a_source_that_is_named_is_read_as_it_is_named(folder, run_study):
+    source = {"events": "log.csv", "items": "films.csv", "where": "user_id != u1"}
+    run = run_study(
+        source=source, models=["most_liked"], like_above=8, layouts={"shelves": ["film"]}
+    )
+    said = recommend("log.csv --all all.csv")
+    assert "for 120 users" in said and "like_above is 5" in said and run.id in said
+    said = recommend("--all all.csv")
+    assert "for 119 users" in said and "like_above is 8" in said
 
 
 @pytest.mark.parametrize(

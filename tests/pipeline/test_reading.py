@@ -6,33 +6,32 @@ import pytest
 from prefect import flow
 
 from recsys.log import DAY
+from recsys.pipeline.reading import read
 from recsys.quality.frames import read_log
 from recsys.store.workspace import Workspace
 from recsys.study import Study
-from tasks.ingest import ingest, stored_log
-from tasks.likes import index_likes
-from tasks.loading import LogRef
-from tasks.stage import Job
-from tasks.validate import validate
+from tasks.job import FlowJob
 from tests.logs import day, random_log
 from tests.sources.files import refused, write
 
 
 @pytest.fixture
-def night(prefect_server, tmp_path):
+def night(prefect_server, tmp_path, monkeypatch):
     """Run the first three stages on the folder `log`, at a time of the clock."""
 
     def run(now=None, **options):
         study = Study.model_validate({"source": str(tmp_path / "log"), **options})
-        job = Job(Workspace.create(tmp_path / "out"), study, "run", now or time.time_ns())
+        with monkeypatch.context() as clock:
+            clock.setattr(time, "time_ns", lambda real=time.time_ns: now or real())
+            job = FlowJob(Workspace.create(tmp_path / "out"))
 
         @flow
         def stages():
-            ingested = ingest.submit(job).result()
-            likes = index_likes.submit(job, ingested).result()
-            return ingested, likes, validate.submit(job, LogRef(ingested, likes)).result()
+            read_logs.append(read(job, study.source, study.like_above, study.expectations))
 
-        return stages()
+        read_logs = []
+        stages()
+        return read_logs[0]
 
     return run
 
@@ -45,14 +44,14 @@ def test_the_stored_log_is_the_log_and_the_clock_stays_out_of_the_cache(night, t
     write(tmp_path, "user_id,age,town\nu1,30,Lille\n", "log/users.csv")
 
     first, second = (night(day(number).value) for number in (41, 49))
-    assert [stage.status for stage in second] == ["cached"] * 3
-    assert first[0].notes[0].endswith("+ 1 rejected.")
-    assert list(second[0].frame("rejected").reason) == ["time in the future"]
-    assert ["stale" in run[0].notes[-1] for run in (first, second)] == [False, True]
-    third = night(day(51).value)
-    assert third[0].notes[0].endswith("+ 0 rejected.")
+    results = second.ingestion, second.likes, second.validation
+    assert [result.stage.status for result in results] == ["cached"] * 3
+    assert first.notes[0].endswith("+ 1 rejected.")
+    assert list(second.ingestion.rejected.frame().reason) == ["time in the future"]
+    assert ["stale" in " ".join(run.notes) for run in (first, second)] == [False, True]
+    assert night(day(51).value).notes[0].endswith("+ 0 rejected.")
 
-    stored, direct = stored_log(*third[:2]), read_log(tmp_path / "log")
+    stored, direct = night(day(51).value).log.load(), read_log(tmp_path / "log")
     for name, column in direct.events.columns().items():
         np.testing.assert_array_equal(stored.events.columns()[name], column, strict=True)
     for name in ("users", "items", "links"):
@@ -63,7 +62,7 @@ def test_the_scale_is_kept_while_the_log_fits_it(night, tmp_path):
     def like_above(scores):
         frame = pd.DataFrame({"user_id": range(len(scores)), "item_id": "a", "rating": scores})
         write(tmp_path, frame.to_csv(index=False), "log/events.csv")
-        return night(DAY)[1].facts["like_above"]
+        return night(DAY).likes.like_above
 
     assert like_above([2, 9]) == 5
     assert like_above([2, 9] + [4] * 30) == 5
@@ -76,4 +75,4 @@ def test_a_failed_expectation_stops_every_run(night, tmp_path):
     for _ in range(2):
         with refused("Validation failed.*found 1"):
             night(expectations=[check])
-    assert "found 1" in night(expectations=[check | {"on_failure": "warn"}])[2].notes[-1]
+    assert "found 1" in night(expectations=[check | {"on_failure": "warn"}]).validation.notes[0]

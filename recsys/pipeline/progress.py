@@ -1,34 +1,24 @@
-"""What a run says while it works: to Prefect's log, and to the logger that the terminal hears."""
+"""What a job says while it works. The terminal and Prefect's log both listen to this logger."""
 
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
-from prefect.exceptions import MissingContextError
-from prefect.logging import get_run_logger
 
 logger = logging.getLogger("recsys")
 
 
 def say(*sentences: str) -> None:
     for sentence in sentences:
-        _log(sentence)
+        logger.info("%s", sentence)
 
 
 def show(table: pd.DataFrame) -> None:
-    _log(table.to_string(index=False), table=table)
-
-
-def _log(text: str, **extra: Any) -> None:
-    logger.info("%s", text, extra=extra)
-    with suppress(MissingContextError):
-        if text:
-            get_run_logger().info("%s", text)
+    logger.info("%s", table.to_string(index=False), extra={"table": table})
 
 
 @dataclass
@@ -50,8 +40,8 @@ _current: ContextVar[Work | None] = ContextVar("work", default=None)
 
 
 @contextmanager
-def working(name: str, context: str | None = None, model: str | None = None) -> Iterator[Work]:
-    work = Work(" ".join(filter(None, [name, model, context and f"at {context}"])))
+def working(label: str) -> Iterator[Work]:
+    work = Work(label)
     token = _current.set(work)
     work.start()
     try:

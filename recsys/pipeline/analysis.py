@@ -1,0 +1,161 @@
+"""What helps people understand a run: the long tail, archetypes, personas and production."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from recsys.analysis.archetypes import Archetypes, Membership, find_archetypes
+from recsys.analysis.long_tail import long_tail as spread
+from recsys.analysis.personas import (
+    PAGE_COLUMNS,
+    Persona,
+    as_pages,
+    joined,
+    persona_likes,
+    persona_pages,
+)
+from recsys.errors import InputError, ModelError
+from recsys.log import Events, Log
+from recsys.metrics.measure import SET_COLUMNS, Measures
+from recsys.models.model import Model
+from recsys.pipeline.evaluation import Evaluated, Measurements, Recommendations
+from recsys.pipeline.job import Job
+from recsys.pipeline.planning import ContextRef, Planned
+from recsys.pipeline.production import Imitation, Online, judge_production
+from recsys.pipeline.reading import LogRef
+from recsys.pipeline.result import Result
+from recsys.pipeline.shared import CORES
+from recsys.serving.layouts import TOP, Layouts
+from recsys.store.tables import Table
+
+_METRICS = ("ndcg", "hit_ratio", "recall")
+
+
+class LongTail(Result):
+    long_tail: Table
+
+
+class Clusters(Result):
+    archetypes: Table
+    archetype_likes: Table | None = None
+    archetype_metrics: Table | None = None
+    archetype_pages: Table | None = None
+
+
+class PersonaPages(Result):
+    persona_pages: Table
+    personas: Table
+
+
+@dataclass(eq=False)
+class Analysis:
+    online: Online | None = None
+    imitation: Imitation | None = None
+    long_tail: LongTail | None = None
+    clusters: Clusters | None = None
+    personas: PersonaPages | None = None
+
+
+def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
+    study, contexts = planned.study, planned.contexts
+    found = Analysis(*judge_production(job, planned, evaluated)) if study.production else Analysis()
+    if not evaluated.models:
+        return found
+    latest = [one for one in evaluated.lists if one.context == contexts[-1].name]
+    found.long_tail = job.run(long_tail, contexts[-1], latest)
+    if study.archetypes.count:
+        found.clusters = job.run(archetypes, contexts, evaluated, study.archetypes, study.metric)
+    if study.personas:
+        models = [one for one in study.models if one.title in evaluated.models and one.fits_here]
+        shown = study.personas, models, study.layouts, planned.plan.repeats
+        found.personas = job.run(personas, planned.log, *shown)
+    return found
+
+
+def long_tail(context: ContextRef, lists: list[Recommendations]) -> LongTail:
+    exposure = {str(one.model): _exposure(one.lists) for one in lists}
+    with CORES:
+        return LongTail(long_tail=Table(spread(context.load().past, exposure)))
+
+
+def _exposure(lists: Table) -> pd.Series:
+    shown = lists.frame(["layout", "item_id"])
+    items = shown.item_id.cat
+    top = items.codes.to_numpy()[shown.layout == TOP]
+    return pd.Series(np.bincount(top, minlength=len(items.categories)), items.categories)
+
+
+def archetypes(
+    contexts: list[ContextRef], evaluated: Evaluated, options: Archetypes, metric: str
+) -> Clusters:
+    with CORES:
+        log, training = _training(contexts)
+        tested = (one for one in evaluated.truths if one.context in training)
+        users = {str(one.context): one.users.frame().user_id for one in tested}
+        found = find_archetypes(log, training, users, options)
+    if found is None:
+        nobody = pd.DataFrame(columns=["archetype", "users", "name", "share"])
+        return Clusters(archetypes=Table(nobody))
+    names = list(dict.fromkeys([metric, *_METRICS]))
+    return Clusters(
+        archetypes=Table(found.sizes()),
+        archetype_likes=Table(found.likes),
+        archetype_metrics=Table(_metrics(found, evaluated.measurements, names)),
+        archetype_pages=Table(_pages(found.typical(), evaluated.lists, log.items)),
+    )
+
+
+def _training(contexts: list[ContextRef]) -> tuple[Log, dict[str, Events]]:
+    """One fold's training events are another's truth, so of folds only the last is used."""
+    last = contexts[-1]
+    if last.cut.pivot is None:
+        past = last.load().past
+        return past, {last.name: past.events}
+    log = last.log.load()
+    ends = {one.name: log.events.count_before(one.cut.pivot or 0) for one in contexts}
+    return log, {name: log.events[:end] for name, end in ends.items()}
+
+
+def _metrics(found: Membership, measurements: list[Measurements], names: list[str]) -> pd.DataFrame:
+    tables = {(one.context, one.model): one.top for one in measurements}
+
+    def read(context: str, model: str) -> Measures:
+        table = tables[context, model]
+        values = table.frame([name for name in names if name in table.columns])
+        return Measures({TOP: values}, pd.DataFrame(columns=SET_COLUMNS), {})
+
+    return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read)
+
+
+def _pages(
+    typical: pd.DataFrame, lists: list[Recommendations], items: pd.DataFrame
+) -> pd.DataFrame:
+    pages = []
+    for one in lists:
+        if len(members := typical[typical.context == one.context]):
+            theirs = pc.field("user_id").isin(list(members.user_id))
+            shown = one.lists.arrow().filter(theirs).to_pandas()
+            names = members.set_index("user_id").archetype
+            shown["user_id"] = shown.user_id.astype("str").map(names)
+            pages.append(as_pages(shown, str(one.model), items, "archetype"))
+    return pd.concat(pages)
+
+
+def personas(
+    log: LogRef, people: list[Persona], models: list[Model], layouts: Layouts, repeats: bool
+) -> PersonaPages:
+    """These fits are apart from all others, so the made-up people change no metric."""
+    names, pages, notes = [persona.name for persona in people], [], []
+    with CORES:
+        whole = log.load()
+        likes = persona_likes(people, whole.items)
+        past = joined(whole, likes, repeats)
+        for model in models:
+            try:
+                pages.append(persona_pages(model, past, names, layouts))
+            except (ModelError, InputError) as error:
+                notes.append(str(error))
+    table = pd.concat(pages) if pages else pd.DataFrame(columns=["persona", *PAGE_COLUMNS])
+    return PersonaPages(persona_pages=Table(table), personas=Table(likes), notes=notes)

@@ -1,0 +1,44 @@
+"""Pooling the contexts, comparing the models, and giving the answer."""
+
+from recsys.pipeline.evaluation import Measurements, Truth
+from recsys.pipeline.result import Result
+from recsys.store.tables import Table
+from recsys.verdicts.headline import Headline, headline
+from recsys.verdicts.judge import Question, judge
+from recsys.verdicts.panel import Panel
+from recsys.verdicts.sentences import sentences, truth_notes
+
+MUCH_OUT_OF_REACH = 0.1
+"""A smaller share of the truth is told in the report alone."""
+
+
+class Comparison(Result):
+    metrics: Table
+    comparisons: Table
+    rivals: Table
+    question: Question
+    headline: Headline
+    sentences: list[str]
+    out_of_reach: list[str]
+
+
+def compare(
+    truths: list[Truth], measurements: list[Measurements], question: Question
+) -> Comparison:
+    measured = {(one.context, one.model): one for one in measurements}
+    panel = Panel(
+        {str(one.context): one.users.frame().user_id for one in truths},
+        {str(one.context): one.segments.frame() for one in truths},
+    )
+    verdicts = judge(panel, lambda *key: measured[key].measures(), question)
+    answer, sizes = headline(verdicts, question), [one.sizes for one in truths]
+    return Comparison(
+        metrics=Table(verdicts.metrics),
+        comparisons=Table(verdicts.comparisons),
+        rivals=Table(verdicts.rivals),
+        question=question,
+        headline=answer,
+        sentences=sentences(answer),
+        out_of_reach=truth_notes(sizes),
+        notes=truth_notes(sizes, above=MUCH_OUT_OF_REACH),
+    )

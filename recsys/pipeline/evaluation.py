@@ -1,0 +1,213 @@
+"""Every model in every context: split, recommend and measure. A model that fails does so alone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from recsys.errors import ModelError
+from recsys.metrics import measure as metrics
+from recsys.metrics.reference import Reference
+from recsys.models import run
+from recsys.models.model import Model
+from recsys.pipeline import shared
+from recsys.pipeline.job import Job
+from recsys.pipeline.planning import ContextRef, Planned
+from recsys.pipeline.result import Result
+from recsys.pipeline.shared import CORES
+from recsys.serving.layouts import Layouts
+from recsys.serving.lists import Lists
+from recsys.splits.context import Context
+from recsys.store.tables import Table
+from recsys.text import size
+from recsys.verdicts.segments import Segments, segments_of
+
+StandIns = dict[tuple[str, str], Model]
+"""By context and label: a model as it was tuned for one fold, or with lists fetched elsewhere."""
+
+
+class Truth(Result):
+    truth: Table
+    users: Table
+    segments: Table
+    training_events: int
+    catalogue: int
+    test_users: int
+    warm_users: int
+    truth_pairs: int
+    truth_outside_catalogue: float
+    truth_on_no_shelf: float | None
+    shelves: list[str]
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        return {name: fact for name, fact in self.facts.items() if name not in Result.model_fields}
+
+
+class Recommendations(Result):
+    lists: Table
+    users: Table
+    ratings: Table | None
+    seconds: dict[str, float]
+    peak_memory: int | None
+    fallback_share: float
+    diagnostics: dict[str, Any]
+    example: list[dict[str, str]]
+    """The items of one top list."""
+
+    def shown(self, context: Context, layouts: Layouts) -> Lists:
+        tables, page = (self.lists.arrow(), self.users.arrow()), layouts.page(context.past)
+        return Lists.from_tables(*tables, context.items.item_id, layouts.top, page)
+
+
+class Measurements(Result):
+    top: Table
+    per_category: Table | None = None
+    sets: Table
+    left_out: dict[str, str]
+
+    def measures(self) -> metrics.Measures:
+        layouts = {name: table for name, table in self.tables.items() if name != "sets"}
+        per_user = {name: _values(table) for name, table in layouts.items()}
+        return metrics.Measures(per_user, self.sets.frame(), self.left_out)
+
+
+@dataclass(eq=False)
+class Evaluated:
+    truths: list[Truth] = field(default_factory=list)
+    lists: list[Recommendations] = field(default_factory=list)
+    measurements: list[Measurements] = field(default_factory=list)
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(str(one.model) for one in self.lists))
+
+    @property
+    def peak_memory(self) -> dict[str, int]:
+        """In bytes, for each model that had a process of its own."""
+        peaks = sorted((one.peak_memory, str(one.model)) for one in self.lists if one.peak_memory)
+        return {model: peak for peak, model in peaks}
+
+
+def evaluate_models(job: Job, planned: Planned, stand_ins: StandIns) -> Evaluated:
+    """One context after the other, so that only one is in memory. A cluster gets them all at once.
+
+    A model that fails anywhere is left out everywhere: its mean over some of the contexts could
+    not be compared with the others' means.
+    """
+    found, contexts = Evaluated(), planned.contexts
+    for batch in [contexts] if job.on_cluster else [[context] for context in contexts]:
+        _evaluate(job, planned, batch, stand_ins, found)
+    failed = job.failures
+    found.lists = [one for one in found.lists if one.model not in failed]
+    found.measurements = [one for one in found.measurements if one.model not in failed]
+    job.say(
+        *(f'Model "{m}" used {size(n)} of memory at most.' for m, n in found.peak_memory.items())
+    )
+    return found
+
+
+def _evaluate(
+    job: Job, planned: Planned, contexts: list[ContextRef], stand_ins: StandIns, found: Evaluated
+) -> None:
+    study, layouts = planned.study, planned.study.layouts
+    models = [model for model in study.models if model.title not in job.failures]
+    splitting = [job.submit(split, at, layouts, study.segments, planned.groups) for at in contexts]
+    truths = {at: job.add(done()) for at, done in zip(contexts, splitting, strict=True)}
+    recommending = {
+        (at, one.title): job.submit(
+            recommend, at, stand_ins.get((at.name, one.title), one), layouts
+        )
+        for at in contexts
+        for one in models
+    }
+    measuring = []
+    for at, lists in _unless_failed(job, recommending):
+        found.lists.append(job.add(lists))
+        segments = truths[at].segments
+        measuring.append(job.submit(measure, at, lists, segments, layouts, study.extra_metrics))
+    found.truths += truths.values()
+    found.measurements += [job.add(done()) for done in measuring]
+
+
+def _unless_failed(
+    job: Job, recommending: dict[tuple[ContextRef, str], Callable[[], Recommendations]]
+) -> Iterator[tuple[ContextRef, Recommendations]]:
+    for (context, label), done in recommending.items():
+        try:
+            yield context, done()
+        except ModelError as error:
+            job.fail("recommend", context.name, label, error)
+
+
+def split(
+    context: ContextRef, layouts: Layouts, options: Segments, groups: dict[str, list]
+) -> Truth:
+    with CORES:
+        made = context.load()
+        truth, page = made.truth_table(), layouts.page(made.past)
+        segments = segments_of(made, options, groups, dated=context.cut.pivot is not None)
+    on_shelf = page.shelf_of(made.items)[made.truth.indices] >= 0
+    return Truth(
+        context=made.name,
+        truth=Table(truth),
+        users=Table(made.user_ids.to_frame()),
+        segments=Table(segments),
+        training_events=len(made.past.events),
+        catalogue=made.past.catalogue_size,
+        test_users=len(made.users),
+        warm_users=int(made.warm.sum()),
+        truth_pairs=len(truth),
+        truth_outside_catalogue=float(1 - truth.in_catalogue.mean()),
+        truth_on_no_shelf=float(1 - on_shelf.mean()) if page.shelves else None,
+        shelves=page.shelves,
+    )
+
+
+def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommendations:
+    with CORES:
+        made = context.load()
+        result = run.recommend(model, made, layouts)
+    tables = result.lists.to_tables(made.user_ids, made.items.item_id, layouts.page(made.past))
+    top = result.lists.top[made.warm.argmax(), :10]
+    return Recommendations(
+        context=made.name,
+        model=model.title,
+        lists=Table(tables["lists"]),
+        users=Table(tables["users"]),
+        ratings=None if result.ratings is None else Table(result.ratings),
+        seconds=result.seconds,
+        peak_memory=result.peak_memory,
+        fallback_share=float(result.lists.fallback.mean()),
+        diagnostics=result.diagnostics,
+        example=made.items.iloc[top[top >= 0]][["item_id", "title", "category"]].to_dict("records"),
+        notes=result.notes,
+    )
+
+
+def measure(
+    context: ContextRef, lists: Recommendations, segments: Table, layouts: Layouts, asked: list[str]
+) -> Measurements:
+    made, ratings = context.load(), lists.ratings and lists.ratings.frame()
+    shown, page = lists.shown(made, layouts), layouts.page(made.past)
+    with CORES:
+        reference = shared.latest("reference", context.digest, lambda: Reference.of(made))
+        result = metrics.measure(
+            shown, reference, page, segments.frame(), lists.seconds, asked, ratings
+        )
+    users = made.user_ids.to_frame()
+    return Measurements(
+        context=made.name,
+        model=lists.model,
+        **{layout: Table(users.join(values)) for layout, values in result.per_user.items()},
+        sets=Table(result.sets),
+        left_out=result.left_out,
+        notes=metrics.left_out_notes(result.left_out),
+    )
+
+
+def _values(table: Table) -> pd.DataFrame:
+    """Without the ids, and without copying the columns into one block."""
+    names = [name for name in table.columns if name != "user_id"]
+    return table.arrow(names).to_pandas(split_blocks=True)

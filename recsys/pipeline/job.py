@@ -1,0 +1,94 @@
+"""One pass through the pipeline: how its stages are called, and what it has said."""
+
+import time
+from collections.abc import Callable
+from typing import Any, ParamSpec, Self, TypeVar
+
+import pandas as pd
+
+from recsys.errors import ModelError
+from recsys.pipeline import progress, shared
+from recsys.pipeline.result import Result
+from recsys.store.memory import Memory
+from recsys.store.runs import new_run_id
+from recsys.store.stages import Stage
+from recsys.store.workspace import Workspace
+
+Arguments = ParamSpec("Arguments")
+Outcome = TypeVar("Outcome", bound=Result)
+Value = TypeVar("Value")
+
+
+class Job:
+    """Here a stage is a plain call, and a workspace is only consulted.
+
+    A flow's job, in `tasks`, makes each stage a cached task and records a run.
+    """
+
+    records_a_run = False
+    on_cluster = False
+
+    def __init__(self, workspace: Workspace | None = None) -> None:
+        self.workspace, self.run_id, self.now = workspace, new_run_id(), time.time_ns()
+        self.stages: list[Stage] = []
+        self.notes: list[str] = []
+        """All that the job has said, each sentence once."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        shared.release()
+
+    def submit(
+        self, stage: Callable[Arguments, Outcome], *args: Arguments.args, **named: Arguments.kwargs
+    ) -> Callable[[], Outcome]:
+        """Start a stage. The function that comes back waits for its result."""
+
+        def call() -> Outcome:
+            result = stage(*args, **named)
+            result.enforce()
+            return result
+
+        return call
+
+    def add(self, result: Outcome) -> Outcome:
+        """Make a result part of the job."""
+        self.stages += [result.stage] if result.stage else []
+        self.say(*result.notes)
+        return result
+
+    def run(
+        self, stage: Callable[Arguments, Outcome], *args: Arguments.args, **named: Arguments.kwargs
+    ) -> Outcome:
+        return self.add(self.submit(stage, *args, **named)())
+
+    def attempt(self, title: str, work: Callable[[], Value]) -> Value:
+        """Work that has no result to store. A flow tries it again after a transient fault."""
+        return work()
+
+    def fail(self, stage: str, context: str | None, model: str, error: ModelError) -> None:
+        """In a run a model fails alone. Elsewhere the caller gets the error."""
+        if not self.records_a_run:
+            raise error
+        self.stages.append(Stage(stage, "failed", context, model, notes=[str(error)]))
+        self.say(str(error))
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """What first happened to each model that failed."""
+        failed = [stage for stage in self.stages if stage.status == "failed"]
+        return {str(stage.model): stage.notes[0] for stage in reversed(failed)}
+
+    def memory(self, *subject: Any) -> Memory:
+        return Memory(self.workspace, *subject, read_only=not self.records_a_run)
+
+    def say(self, *notes: str) -> None:
+        for note in notes:
+            if note not in self.notes:
+                self.notes.append(note)
+                progress.say(note)
+
+    def show(self, name: str, title: str, table: pd.DataFrame) -> None:
+        progress.say(f"{title}:")
+        progress.show(table)

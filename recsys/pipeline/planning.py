@@ -1,0 +1,155 @@
+"""Choosing the contexts, and keeping the choices from one night to the next."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from recsys.analysis.personas import Persona, persona_likes
+from recsys.errors import InputError
+from recsys.log import HOUR
+from recsys.pipeline import shared
+from recsys.pipeline.job import Job
+from recsys.pipeline.reading import LogRef
+from recsys.pipeline.result import Result
+from recsys.serving.layouts import Layouts
+from recsys.sources.origin import origin
+from recsys.sources.source import Source
+from recsys.splits.context import Context
+from recsys.splits.fingerprint import fingerprints, landmarks
+from recsys.splits.split import Choice, Cut, Plan, Split
+from recsys.store.keys import digest
+from recsys.store.tables import Table
+from recsys.study import Study
+from recsys.verdicts.segments import Segments, attribute_groups
+
+_WHICH_EVENTS = {"sheets", "columns", "where", "event_types"}
+
+
+class NoContextError(InputError):
+    """The log and the study are sound, but the split finds nothing to test."""
+
+
+class Planning(Result):
+    contexts: Table
+    plan: Plan
+    fingerprints: list[str]
+    landmarks: list[int]
+    groups: dict[str, list]
+    """How each of the users' attributes is cut into segments."""
+    settled: bool
+    """Until an hour after the last event, its window may not have ended yet."""
+
+    def holds(self, now: int) -> bool:
+        return self.settled
+
+
+class ContextRef:
+    """A context is rebuilt from tonight's log, and keyed by only what it can see of it."""
+
+    def __init__(self, log: LogRef, split: Split, cut: Cut, repeats: bool, seen: str) -> None:
+        self.log, self.split, self.cut, self.repeats = log, split, cut, repeats
+        self.name = cut.name
+        self.digest = digest(seen, cut, repeats, split.model_dump(exclude=set(split.choosing)))
+
+    def build(self) -> Context:
+        return self.split.context(self.log.load(), self.cut, self.repeats)
+
+    def load(self) -> Context:
+        return shared.latest("context", self.digest, self.build)
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    study: Study
+    """With all that the data decided written out."""
+    log: LogRef
+    log_id: str
+    """What the workspace remembers about this log is kept under this name."""
+    contexts: list[ContextRef]
+    plan: Plan
+    groups: dict[str, list]
+
+    @property
+    def dated(self) -> bool:
+        return self.contexts[0].cut.pivot is not None
+
+
+def choose_contexts(job: Job, study: Study, log: LogRef) -> Planned:
+    """Plan from the data, and again if an earlier night chose otherwise for the same log."""
+    split, named = study.split, (study.layouts.shelves, study.personas, study.segments)
+    planning = job.run(plan, log, split, study.repeats, *named, now=job.now)
+    log_id = _recognise(job, study.source, planning.landmarks)
+    memory = job.memory(log_id, split.kind, bool(getattr(split, "pivots", ())))
+    choices, kept = planning.plan.choices, memory.recall()
+    if changed := {name for name, one in choices.items() if kept.get(name, one.value) != one.value}:
+        if "window" in changed:
+            split = split.model_copy(update={"window": kept["window"]})
+        repeats = kept.get("repeats") if "repeats" in choices else study.repeats
+        try:
+            planning = job.run(plan, log, split, repeats, *named, now=job.now)
+        except NoContextError:
+            given_up = " and ".join(sorted(changed))
+            job.say(f"With the {given_up} of earlier runs there would be no context now.")
+        else:
+            reasons = {name: _kept(kept[name], choices[name]) for name in changed}
+            choices = choices | planning.plan.choices | reasons
+    memory.keep({name: choice.value for name, choice in choices.items()})
+    chosen = planning.plan.model_copy(update={"choices": choices})
+    job.say(*(f"{name} is {choice}." for name, choice in choices.items()), *chosen.notes)
+    job.say(f"Contexts: {', '.join(cut.name for cut in chosen.cuts)}.")
+    contexts = [
+        ContextRef(log, study.split, cut, chosen.repeats, seen)
+        for cut, seen in zip(chosen.cuts, planning.fingerprints, strict=True)
+    ]
+    return Planned(study.with_plan(chosen), log, log_id, contexts, chosen, planning.groups)
+
+
+def plan(
+    log: LogRef,
+    split: Split,
+    repeats: bool | None,
+    shelves: list[str],
+    personas: list[Persona],
+    segments: Segments,
+    *,
+    now: int,
+) -> Planning:
+    """What the study names in the log is checked here, before any model is fitted."""
+    whole = log.load()
+    Layouts(shelves=shelves).check_shelves(whole.items)
+    if personas:
+        persona_likes(personas, whole.items)
+    groups = attribute_groups(whole.users, segments, whole.events.user)
+    try:
+        chosen = split.plan(whole, repeats, now)
+    except InputError as error:
+        raise NoContextError(str(error)) from None
+    names, seen = [cut.name for cut in chosen.cuts], fingerprints(whole, chosen.cuts)
+    return Planning(
+        contexts=Table(
+            pd.DataFrame({"context": names, "window": chosen.window, "fingerprint": seen})
+        ),
+        plan=chosen,
+        fingerprints=seen,
+        landmarks=landmarks(whole),
+        groups=groups,
+        settled=bool(now >= whole.events.time[-1] + HOUR),
+    )
+
+
+def _recognise(job: Job, source: Source, marks: list[int]) -> str:
+    """A name that stays as a source's log grows, and changes if another log takes its place."""
+    place = origin(source), source.model_dump(include=_WHICH_EVENTS)
+    memory = job.memory("log", place)
+    earlier = memory.recall()
+    known = not set(marks).isdisjoint(earlier.get("landmarks", ()))
+    name: str = earlier["name"] if known else digest(place, marks)
+    memory.keep({"name": name, "landmarks": marks})
+    return name
+
+
+def _kept(value: str | bool, tonight: Choice) -> Choice:
+    now = str(tonight.value).lower()
+    return Choice(
+        value=value, reason=f"kept from earlier runs; the log as it is now would give {now}"
+    )

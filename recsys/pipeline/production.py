@@ -1,0 +1,96 @@
+"""Judging what production served, and how much each model owes to imitating it."""
+
+from recsys.analysis.production import bias
+from recsys.analysis.production.online import Trial, judge_online
+from recsys.analysis.production.served import Production
+from recsys.pipeline import shared
+from recsys.pipeline.evaluation import Evaluated, Recommendations
+from recsys.pipeline.job import Job
+from recsys.pipeline.planning import ContextRef, Planned
+from recsys.pipeline.reading import LogRef
+from recsys.pipeline.result import Result
+from recsys.pipeline.shared import CORES
+from recsys.serving.layouts import Layouts
+from recsys.sources.lists import Rankings
+from recsys.store.files import file_digest
+from recsys.store.keys import digest
+from recsys.store.tables import Table
+
+
+class Online(Result):
+    online: Table
+    online_tests: Table
+    metric: str
+    within: str
+    sentences: list[str]
+
+
+class Imitation(Result):
+    imitation: Table
+    sentences: list[str]
+    reversed: bool
+
+
+def judge_production(job: Job, planned: Planned, evaluated: Evaluated) -> tuple[Online, Imitation]:
+    study, log = planned.study, planned.log
+    assert study.production is not None
+    within = study.production.within or planned.plan.window or "7d"
+    how = study.layouts.top, within, planned.plan.repeats, study.metric, study.extra_metrics
+    compared = planned.contexts, evaluated.lists, study.layouts, study.metric
+    return (
+        job.run(online, log, study.production, *how),
+        job.run(imitation, log, study.production, *compared),
+    )
+
+
+def online(
+    log: LogRef,
+    production: Production,
+    k: int,
+    within: str,
+    repeats: bool,
+    metric: str,
+    asked: list[str],
+) -> Online:
+    with CORES:
+        served = _served(log, production)
+        control = production.control_of(served.lists.variant)
+        result = judge_online(served, log.load(), Trial(k, within, repeats, control, metric, asked))
+    return Online(
+        online=Table(result.metrics),
+        online_tests=Table(result.tests),
+        metric=metric,
+        within=within,
+        sentences=result.sentences,
+        notes=result.notes,
+    )
+
+
+def imitation(
+    log: LogRef,
+    production: Production,
+    contexts: list[ContextRef],
+    lists: list[Recommendations],
+    layouts: Layouts,
+    metric: str,
+) -> Imitation:
+    accuracy, found = bias.accuracy_metric(metric), {}
+    with CORES:
+        served = _served(log, production)
+        for context in contexts:
+            if bias.served_in(served, context.cut).any():
+                made, own = context.load(), (one for one in lists if one.context == context.name)
+                tops = {str(one.model): one.shown(made, layouts).top for one in own}
+                found[context.name] = bias.imitation(made, context.cut, served, tops, accuracy)
+    result = bias.judge_bias(found, accuracy.name, contexts[0].cut.pivot is not None)
+    return Imitation(
+        imitation=Table(result.table),
+        sentences=result.sentences,
+        reversed=result.reversed,
+        notes=result.notes,
+    )
+
+
+def _served(log: LogRef, production: Production) -> Rankings:
+    key = digest(log, production, [*map(file_digest, production.depends_on())])
+    return shared.latest("production", key, lambda: production.read(log.load()))

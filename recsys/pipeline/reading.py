@@ -1,0 +1,202 @@
+"""From a source to a checked log: ingest, the like index, and validation."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from recsys.errors import InputError, TransientError
+from recsys.log import Events, Log
+from recsys.pipeline import shared
+from recsys.pipeline.job import Job
+from recsys.pipeline.result import Result
+from recsys.quality import validation
+from recsys.quality.anomalies import anomalies, staleness
+from recsys.quality.expectations import Expectation
+from recsys.quality.ingest import Balance, ingest_tables
+from recsys.quality.likes import SCALES, like_index, threshold
+from recsys.sources.locate import Located, locate, place_for_downloads
+from recsys.sources.origin import origin
+from recsys.sources.source import Source
+from recsys.store.files import stamps
+from recsys.store.keys import digest
+from recsys.store.tables import Table
+
+
+class Ingestion(Result):
+    events: Table
+    users: Table
+    items: Table
+    links: Table
+    rejected: Table
+    counts: dict[str, int]
+    balance: Balance
+    columns: dict[str, str]
+    """The header that each role of the events was read from."""
+    scale: str | None
+    timezone: str
+    timed: bool
+    last_event: int
+    valid: tuple[int, int]
+    """The clock times [from, until) at which the same rows are in the future."""
+
+    def holds(self, now: int) -> bool:
+        return self.valid[0] <= now < self.valid[1]
+
+    def log(self, like: np.ndarray) -> Log:
+        return Log(
+            events=Events(**self.events.arrays(), like=like),
+            users=self.users.frame(),
+            items=self.items.frame().astype({"release": "datetime64[s]"}),
+            links=self.links.frame(),
+            timezone=self.timezone,
+            timed=self.timed,
+        )
+
+
+class LikeIndex(Result):
+    likes: Table
+    like_above: float | None
+    why: str
+    like_count: int
+    like_share: float
+
+
+class Validation(Result):
+    validation: Table
+    passed: int
+    warnings: int
+
+    def enforce(self) -> None:
+        validation.refuse_failures(self.validation.frame())
+
+
+class LogRef:
+    """A log that is decoded only by the stages that have to be computed."""
+
+    def __init__(self, digest: str, load: Callable[[], Log]) -> None:
+        self.digest, self.load = digest, load
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        """One that is in memory already."""
+        return cls(uuid.uuid4().hex, lambda: log)
+
+    @classmethod
+    def of_results(cls, ingestion: Ingestion, likes: LikeIndex) -> Self:
+        key = digest(ingestion, likes.likes)
+        return cls(key, partial(shared.latest, "log", key, partial(_decode, ingestion, likes)))
+
+
+def _decode(ingestion: Ingestion, likes: LikeIndex) -> Log:
+    return ingestion.log(likes.likes.arrays()["like"])
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    located: Located
+    ingestion: Ingestion
+    likes: LikeIndex
+    validation: Validation
+    log: LogRef
+    notes: list[str]
+    """All that was said about the data."""
+
+
+def read(
+    job: Job,
+    source: Source,
+    like_above: float | None,
+    expectations: Sequence[Expectation] = (),
+    held_out: str | None = None,
+    located: Located | None = None,
+) -> Reading:
+    """`located` gives tables that are at hand, such as data frames, in place of the source's."""
+    with place_for_downloads(job.workspace) as (downloads, data_sets):
+        located = located or job.attempt(
+            "find the log", lambda: locate(source, downloads, held_out, data_sets)
+        )
+        ingestion, about_scale = _ingest_on_one_scale(job, located, source, like_above is not None)
+    job.say(f"{ingestion.balance}.")
+    job.add(ingestion)
+    job.say(*located.notes, *about_scale)
+    if ingestion.timed:
+        job.say(*staleness(ingestion.last_event, job.now, source, ingestion.timezone))
+    likes = job.run(index_likes, ingestion.events, ingestion.scale, like_above)
+    log = LogRef.of_results(ingestion, likes)
+    checked = job.run(validate, log, ingestion.scale, [*expectations], job.records_a_run)
+    return Reading(located, ingestion, likes, checked, log, [*job.notes])
+
+
+def _ingest_on_one_scale(
+    job: Job, located: Located, source: Source, any_score: bool
+) -> tuple[Ingestion, list[str]]:
+    """The scale of earlier nights is kept for as long as the log fits it."""
+    ingestion, notes = job.submit(ingest, located, source, any_score, now=job.now)(), []
+    if source.scale is None and (tonight := ingestion.scale):
+        memory = job.memory("scale", origin(source), source.columns.rating)
+        if (earlier := memory.recall().get("scale", tonight)) != tonight:
+            as_before = source.model_copy(update={"scale": earlier})
+            with suppress(InputError):
+                ingestion = job.submit(ingest, located, as_before, any_score, now=job.now)()
+            notes.append(
+                f"The scores now look like {SCALES[tonight].words}; earlier runs found "
+                f"{SCALES[earlier].words}. Set source.scale to settle it."
+            )
+        memory.keep({"scale": ingestion.scale})
+    return ingestion, notes
+
+
+def ingest(located: Located, source: Source, any_score: bool, *, now: int) -> Ingestion:
+    before = stamps(located.depends_on())
+    ingested = ingest_tables(located.tables, source, any_score, now)
+    if stamps(located.depends_on()) != before:
+        raise TransientError("A file changed while it was read. Run again once it is written.")
+    log, events = ingested.log, ingested.log.events
+    frames = {"users": log.users, "items": log.items, "links": log.links}
+    return Ingestion(
+        events=Table({name: one for name, one in events.columns().items() if name != "like"}),
+        **{name: Table(frame) for name, frame in frames.items()},
+        rejected=Table(ingested.rejected),
+        counts={"events": len(events)} | {name: len(frame) for name, frame in frames.items()},
+        balance=ingested.balance,
+        columns=ingested.columns,
+        scale=ingested.scale,
+        timezone=log.timezone,
+        timed=log.timed,
+        last_event=int(events.time.max(where=~events.undated, initial=events.time[0])),
+        valid=ingested.holds,
+        notes=ingested.notes,
+    )
+
+
+def index_likes(events: Table, scale: str | None, like_above: float | None) -> LikeIndex:
+    like_above, why = threshold(scale, like_above)
+    columns = events.arrays(["kind", "score"])
+    like = like_index(columns["kind"], columns["score"], like_above)
+    return LikeIndex(
+        likes=Table({"like": like}),
+        like_above=like_above,
+        why=why,
+        like_count=int(like.sum()),
+        like_share=float(like.mean()),
+        notes=[] if like_above is None else [f"like_above is {like_above:g}: {why}."],
+    )
+
+
+def validate(log: LogRef, scale: str | None, own: list[Expectation], usual: bool) -> Validation:
+    """The `usual` checks confirm what ingestion promises, for a run's record. Great Expectations
+    takes seconds to load, so other jobs call on it only for the study's `own`."""
+    whole = log.load()
+    checks = [*validation.usual_checks(SCALES.get(scale or "")), *own] if usual else own
+    results = validation.validate(whole, checks)
+    return Validation(
+        validation=Table(results),
+        passed=int((results.status == "passed").sum()),
+        warnings=int((results.status == "warning").sum()),
+        notes=validation.failures(results, "warning") + anomalies(whole),
+    )

@@ -1,0 +1,101 @@
+"""What today's lists are made with: the study, completed from a run, and the model."""
+
+from pathlib import Path
+
+from recsys.config.options import nearest
+from recsys.errors import InputError
+from recsys.metrics.measure import EVERYONE
+from recsys.metrics.registry import metric_named
+from recsys.models.again import Again
+from recsys.models.model import Model
+from recsys.models.registry import MODELS
+from recsys.models.rp3beta import Rp3Beta
+from recsys.serving.layouts import TOP
+from recsys.sources.origin import origin
+from recsys.store.runs import Run, list_runs
+from recsys.store.workspace import Workspace
+from recsys.study import Study, build_study
+from recsys.verdicts.summary import POOLED
+
+
+def recall(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None]:
+    """The latest run of the study's log, or of any; and the study, with its gaps filled from it."""
+    for run in reversed(list_runs(workspace)):
+        if (manifest := run.readable_manifest()) is None:
+            continue
+        if study is None:
+            return _whole_study(run), run
+        if manifest.get("origin") == origin(study.source):
+            return _completed(study, _study_of(run)), run
+    if study is None:
+        raise InputError(
+            f"{workspace.root} has no run to take the source from. Name a SOURCE, choose the "
+            "workspace with --out, or run `recsys evaluate` first."
+        )
+    return study, None
+
+
+def _study_of(run: Run) -> Study:
+    return build_study(run.manifest()["study"], run.folder, f"run {run.id}")
+
+
+def _whole_study(run: Run) -> Study:
+    study = _study_of(run)
+    source = study.source
+    for place in (source.events, source.items, source.users, source.links, study.split.held_out):
+        if place and "://" in place:
+            raise InputError(
+                f"Run {run.id} read {place}, and a run keeps no URL's password or query. "
+                "Name the source or the study.yaml again."
+            )
+    return study
+
+
+def _completed(study: Study, ran: Study) -> Study:
+    """A source that is named is read as it is named, so the run gives only what makes lists.
+
+    A model that is to be tuned takes the values that the run found.
+    """
+    found = {(model.title, model.name): model for model in ran.models}
+    models = [found.get((one.title, one.name), one) if one.tune else one for one in study.models]
+    filled = {"models": models or ran.models}
+    if "metric" not in study.model_fields_set:
+        filled |= ran.model_dump(include={"metric"})
+    if study.model_fields_set == {"source"}:
+        shelves = ran.layouts.shelves if ran.source.items == study.source.items else []
+        return study.model_copy(
+            update={**filled, "layouts": ran.layouts.model_copy(update={"shelves": shelves})}
+        )
+    return study.model_copy(update=filled)
+
+
+def choose_model(study: Study, run: Run | None, label: str | None) -> tuple[Model, str]:
+    """The one that is asked for or else the run's best, and why it is that one."""
+    if label is not None:
+        return _named(study, label), "as asked"
+    usable = {model.title: model for model in study.models if model.fits_here}
+    for title in _best_first(run, study.metric) if run else ():
+        if title in usable:
+            return usable[title], f"the best by {study.metric} in run {run and run.id}"
+    untried = next(iter(usable.values()), Again() if study.repeats else Rp3Beta())
+    return untried, "no run has compared models here; --model chooses another"
+
+
+def _named(study: Study, label: str) -> Model:
+    titled = {model.title: model for model in study.models}
+    names = [model.model_fields["name"].default for model in MODELS]
+    if label not in [*titled, *names]:
+        raise InputError(f'--model: there is no "{label}". {nearest(label, [*titled, *names])}')
+    options = {"source": "unused", "models": [label]}
+    model = titled.get(label) or build_study(options, Path.cwd(), "--model").models[0]
+    if not model.fits_here:
+        raise InputError(f'"{label}" is trained elsewhere, so it has no lists for today.')
+    return model
+
+
+def _best_first(run: Run, metric: str) -> list[str]:
+    rows = run.frame("metrics")
+    rows = rows[(rows.context == POOLED) & (rows.segment == EVERYONE) & (rows.metric == metric)]
+    rows = rows[rows.layout == TOP] if (rows.layout == TOP).any() else rows
+    lowest = metric_named(metric).better == "lower"
+    return list(rows.sort_values("value", ascending=lowest, kind="stable").model)

@@ -1,0 +1,96 @@
+"""Tuning the models that ask for it. Each trial is a stage, and so is the choice."""
+
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from recsys.errors import ModelError
+from recsys.models.model import Model
+from recsys.pipeline.evaluation import StandIns
+from recsys.pipeline.job import Job
+from recsys.pipeline.planning import ContextRef, Planned
+from recsys.pipeline.result import Result
+from recsys.pipeline.shared import CORES
+from recsys.store.tables import Table
+from recsys.tuning.kept import Kept
+from recsys.tuning.objective import Objective
+from recsys.tuning.space import open_fields, with_values
+from recsys.tuning.tuned import Tuned, tune_with
+
+
+class TrialScore(Result):
+    trial: Table
+    score: float
+    contexts: list[str]
+
+
+class BestValues(Result):
+    trials: Table
+
+
+@dataclass(eq=False)
+class Tuning:
+    stand_ins: StandIns = field(default_factory=dict)
+    choices: list[BestValues] = field(default_factory=list)
+
+
+def tune_models(job: Job, planned: Planned) -> tuple[Planned, Tuning]:
+    """The study that comes back has the tuned values. A model whose tuning fails does so alone."""
+    models, tuning = [], Tuning()
+    for model in planned.study.models:
+        try:
+            models.append(_tuned(job, planned, model, tuning) if model.tune else model)
+        except ModelError as error:
+            failure = ModelError(f'Model "{model.title}" could not be tuned: {error}')
+            job.fail("tune", None, model.title, failure)
+            models.append(model)
+    return replace(planned, study=planned.study.model_copy(update={"models": models})), tuning
+
+
+def _tuned(job: Job, planned: Planned, model: Model, tuning: Tuning) -> Model:
+    if not open_fields(model):
+        job.say(f'Model "{model.title}" has no option left to tune.')
+        return with_values(model, {})
+    if planned.dated or len(planned.contexts) == 1:
+        return _search(job, planned, model, planned.contexts[0], None, tuning)
+    # One fold's training events are the others' test events, so each needs a search of its own.
+    for fold in planned.contexts:
+        tuned = _search(job, planned, model, fold, fold.name, tuning)
+        tuning.stand_ins[fold.name, model.title] = tuned
+    return model
+
+
+def _search(
+    job: Job, planned: Planned, model: Model, context: ContextRef, fold: str | None, tuning: Tuning
+) -> Model:
+    """Without a timeline nothing is kept: last night's training events may be tonight's test."""
+    study, pivot = planned.study, context.cut.pivot
+    objective = Objective(study.metric, study.layouts, getattr(study.split, "window", None))
+    subject = planned.log_id, study.like_above, study.repeats, objective, model
+    memory = Kept(job.memory("tune", *subject, [*open_fields(model)]))
+
+    def judge(candidate: Model) -> tuple[float, list[str]]:
+        tried = job.run(trial, context, candidate, objective, fold)
+        return tried.score, tried.contexts
+
+    kept = None if pivot is None or study.retune else memory.usable_at(pivot)
+    tuned = kept or tune_with(model, objective, judge)
+    if pivot is not None and not kept:
+        memory.keep(tuned, pivot)
+    tuning.choices.append(job.run(choose_values, model.title, tuned, fold))
+    if kept:
+        job.say(f'"{model.title}" keeps the values of an earlier run. --retune searches again.')
+    return with_values(model, tuned.best.values)
+
+
+def trial(context: ContextRef, model: Model, objective: Objective, fold: str | None) -> TrialScore:
+    with CORES:
+        score, contexts = objective.score(model, context.load().past)
+    row = model.model_dump(include=set(model.search_space()))
+    table = Table(pd.DataFrame([row | {objective.metric_for(model).name: score}]))
+    return TrialScore(context=fold, model=model.title, trial=table, score=score, contexts=contexts)
+
+
+def choose_values(label: str, tuned: Tuned, fold: str | None) -> BestValues:
+    note = f'"{label}" is tuned{f" for {fold}" if fold else ""} to {tuned}.'
+    return BestValues(context=fold, model=label, trials=Table(tuned.table()), notes=[note])

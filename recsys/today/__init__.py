@@ -1,1 +1,0 @@
-"""What today's lists are made with: the settings and the model that a run found best."""

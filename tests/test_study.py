@@ -86,7 +86,7 @@ def test_a_mistake_is_named(text, message, load):
 )
 def test_the_default_baseline(models, baseline, load):
     study = load(f"source: a.csv\nmodels: {models}")
-    assert study.resolved(5, "ten", Plan(cuts=[], repeats=False)).baseline == baseline
+    assert study.with_plan(Plan(cuts=[], repeats=False)).baseline == baseline
 
 
 def test_flags_override_the_file(load, tmp_path, monkeypatch):

@@ -136,17 +136,29 @@ def _ingest_on_one_scale(
     job: Job, located: Located, source: Source, any_score: bool
 ) -> tuple[Ingestion, list[str]]:
     """The scale of earlier nights is kept for as long as the log fits it."""
-    ingestion, notes = job.submit(ingest, located, source, any_score, now=job.now)(), []
-    if source.scale is None and (tonight := ingestion.scale):
-        memory = job.memory("scale", origin(source), source.columns.rating)
-        if (earlier := memory.recall().get("scale", tonight)) != tonight:
-            as_before = source.model_copy(update={"scale": earlier})
-            with suppress(InputError):
-                ingestion = job.submit(ingest, located, as_before, any_score, now=job.now)()
-            notes.append(
-                f"The scores now look like {SCALES[tonight].words}; earlier runs found "
-                f"{SCALES[earlier].words}. Set source.scale to settle it."
-            )
+
+    def on_scale(scale: str | None) -> Ingestion:
+        scaled = source.model_copy(update={"scale": scale})
+        return job.submit(ingest, located, scaled, any_score, now=job.now)()
+
+    if source.scale or any_score:
+        return on_scale(source.scale), []
+    memory = job.memory("scale", origin(source), source.columns.rating)
+    earlier, notes = memory.recall().get("scale"), []
+    try:
+        ingestion = on_scale(None)
+    except InputError:
+        if earlier is None:
+            raise
+        ingestion = on_scale(earlier)
+    if earlier and (tonight := ingestion.scale) and tonight != earlier:
+        with suppress(InputError):
+            ingestion = on_scale(earlier)
+        notes.append(
+            f"The scores now look like {SCALES[tonight].words}; earlier runs found "
+            f"{SCALES[earlier].words}. Set source.scale to settle it."
+        )
+    if ingestion.scale:
         memory.keep({"scale": ingestion.scale})
     return ingestion, notes
 

@@ -46,5 +46,5 @@ def test_the_commands_run(tmp_path, monkeypatch):
         table.to_csv(file, index=False)
     for line in "".join(blocks("sh")).splitlines():
         result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
-        assert result.output.startswith("Model: ")
+        assert "\nModel: " in result.output
     assert pd.read_parquet("lists.parquet").user_id.nunique() == 120

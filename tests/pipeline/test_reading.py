@@ -66,6 +66,7 @@ def test_the_scale_is_kept_while_the_log_fits_it(night, tmp_path):
 
     assert like_above([2, 9]) == 5
     assert like_above([2, 9] + [4] * 30) == 5
+    assert like_above([9] * 15 + [4] * 285) == 5
     assert like_above([2, 5] + [4] * 30) == 3
 
 

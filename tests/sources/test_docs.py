@@ -37,7 +37,7 @@ def test_the_shop_example(tmp_path):
 def test_the_expectations_example(tmp_path):
     write(tmp_path, CLEAN, "ratings.csv")
     study = study_with("expectations", tmp_path)
-    results = validate(read_log(study.source), None, study.expectations)
+    results = validate(read_log(study.source), study.expectations)
     assert list(results.status[-3:]) == ["failed", "failed", "warning"]
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from recsys.errors import TransientError
 from recsys.quality.frames import read_source
-from recsys.quality.ingest import ingest
+from recsys.quality.ingest import ingest_tables
 from recsys.sources.downloads import MIRROR
 from recsys.sources.formats import unpacking
 from recsys.sources.locate import locate
@@ -67,7 +67,8 @@ def test_a_folder_gives_its_tables_and_nothing_else(tmp_path):
     tables = ["user_ratings.csv", "products.jsonl.gz", "users.xlsx", "scouts.parquet"]
     for name in [*tables, "production.parquet", "README.txt", ".state/events.csv", "~$users.xlsx"]:
         write(tmp_path, "", name)
-    assert [file.name for file in locate(Source(events=str(tmp_path)), tmp_path).files] == tables
+    found = locate(Source(events=str(tmp_path)), tmp_path).depends_on()
+    assert [file.name for file in found] == tables
 
 
 def test_two_candidates_for_the_events_are_not_joined(tmp_path):
@@ -106,7 +107,7 @@ def test_a_test_file_is_held_out(tmp_path):
     test = write(tmp_path, "user,item\nu,b\nu,a\n", "test.csv")
     write(tmp_path, "user,item\nu,a\n", "train.csv")
     source = Source(events=str(tmp_path))
-    events = ingest(locate(source, tmp_path, str(test)), source, False, 0).log.events
+    events = ingest_tables(locate(source, tmp_path, str(test)).tables, source, False, 0).log.events
     assert (list(events.item), list(events.held_out)) == ([0, 0, 1], [False, True, True])
 
 

@@ -72,7 +72,8 @@ class Cache:
                 if modules:
                     memory.keep({"names": sorted(modules)})
                 reads = digests | modules
-                folder = folder_for(reads, only_in if stamps(files) == before else self.run_id)
+                steady = stamps(files) == before and loaded.UNKNOWN not in modules.values()
+                folder = folder_for(reads, only_in if steady else self.run_id)
                 stage = stages.save(folder, result.tables, result.facts, result.notes, artifact)
         labels = {"context": result.context, "model": result.model}
         stage = replace(stage, seconds=work.seconds, reads=reads, **labels)  # type: ignore[arg-type]

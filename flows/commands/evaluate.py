@@ -47,6 +47,9 @@ def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any)
     connection.open()
 
     from flows.evaluate import evaluate
+    from recsys.quality import suite
 
+    if not (out / "stages/validate").exists():
+        suite.load()  # It will be needed, and the server is still starting.
     given = {name: value for name, value in options.items() if value}
     connection.run(evaluate, study, str(out), **given)

@@ -69,8 +69,8 @@ def _leader(headline: dict[str, Any]) -> str:
 
 def _compare(old: "Run", new: "Run") -> None:
     from flows.commands import terminal
-    from recsys.store.changes import changes, metric_changes
-    from recsys.store.history import protocol
+    from recsys.history.changes import changes, metric_changes
+    from recsys.history.earlier import protocol
 
     before, after = old.manifest(), new.manifest()
     terminal.say(f"From {old.id} to {new.id}")

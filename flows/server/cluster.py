@@ -12,6 +12,7 @@ from prefect.settings import get_current_settings
 from flows.server import internals
 from recsys.compute.threads import thread_count
 from recsys.errors import InputError, RecsysError, needs_extra
+from recsys.models.own.launchers import stop_launchers
 from recsys.pipeline import progress, shared
 from tasks.cache import refuse_other_code, running_code
 from tasks.job import FlowJob
@@ -48,7 +49,13 @@ def spread(job: FlowJob, address: str | None) -> Iterator[None]:
         except FutureCancelledError:
             raise RecsysError(f"The Dask scheduler at {address} was lost. Run again.") from None
         with suppress(OSError):
-            client.run(shared.release, on_error="ignore")
+            client.run(_tidy, on_error="ignore")
+
+
+def _tidy() -> None:
+    """Runs on each worker."""
+    shared.release()
+    stop_launchers()
 
 
 def _where(address: str) -> dict[str, Any]:

@@ -17,10 +17,10 @@ from prefect.logging.loggers import flow_run_logger
 from flows.server import internals
 from recsys.config.redaction import text_without_secrets
 from recsys.errors import RecsysError
+from recsys.pipeline import progress
 from recsys.store.runs import list_runs
 from recsys.store.workspace import DEFAULT, Workspace
 from recsys.study import Study, load_study
-from recsys.pipeline import progress
 
 NIGHT = "RECSYS_NIGHT"
 """In the environment of a night's subflows: the id of its flow run."""

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from prefect.runtime import deployment
 
 from recsys.config.redaction import HIDDEN, with_secrets
+from recsys.models.own.launchers import stop_launchers
 from recsys.pipeline import progress
 from recsys.store.locks import in_use
 from recsys.store.retention import clean
@@ -26,6 +27,8 @@ def running(study: Study, out: str) -> Iterator[FlowJob]:
     workspace = Workspace.create(out)
     for latest in list_runs(workspace)[-1:]:
         latest.readable_manifest()  # Refuse a newer format before any work is done.
+    for model in study.models:
+        model.warm()
     try:
         with FlowJob(workspace) as job, in_use(workspace, job.run_id):
             yield job
@@ -36,6 +39,8 @@ def running(study: Study, out: str) -> Iterator[FlowJob]:
         if deployment.id:
             _exit_soon()
         raise
+    finally:
+        stop_launchers()
     _retain(workspace, study)
 
 

@@ -1,11 +1,11 @@
 """Checking a run's gates, against the clock and the earlier runs."""
 
+from recsys.history.earlier import earlier_metrics
 from recsys.metrics.measure import EVERYONE
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import Ingestion
 from recsys.pipeline.result import Result
-from recsys.store.history import earlier_metrics
 from recsys.store.tables import Table
 from recsys.study import Study
 from recsys.verdicts.gates import FAILED, Gates, Night, check_gates

@@ -60,7 +60,8 @@ class Ingestion(Result):
 
 class LikeIndex(Result):
     likes: Table
-    like_above: float | None
+    like_above: int | float | None
+    """Whole where the scale gives it, as in the keys of what workspaces remember."""
     why: str
     like_count: int
     like_share: float

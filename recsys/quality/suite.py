@@ -24,6 +24,7 @@ class Outcome:
 
 
 def load() -> Any:
+    """Call it early, where a core is idle."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations
 

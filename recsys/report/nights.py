@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from recsys.history.earlier import earlier_metrics
 from recsys.metrics.measure import EVERYONE
 from recsys.report.figures import followed
 from recsys.serving.layouts import TOP
-from recsys.store.history import earlier_metrics
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 from recsys.verdicts.summary import POOLED

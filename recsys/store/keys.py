@@ -21,6 +21,7 @@ LAYERS = (
     "personalize",
     "verdicts",
     "analysis",
+    "history",
     "report",
 )
 """A layer imports only those before it, so a stage's code is its own layer and the earlier ones."""

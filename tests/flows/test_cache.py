@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from recsys.errors import ModelError
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from tests.logs import day, random_log
@@ -126,6 +127,47 @@ def test_deleted_and_truncated_stage_files_are_computed_again(run, tmp_path):
             one["name"] for one in computed(again)
         }
         pd.testing.assert_frame_equal(numbers(again), numbers(first))
+
+
+OWN = """
+import importlib
+
+class Mine:
+    def fit(self, data):
+        print("fitting")
+        self.counts = data.events.item_id.value_counts() * importlib.import_module("helper").SIGN
+
+    def score(self, user_ids):
+        return self.counts
+"""
+
+
+def test_an_own_model_is_keyed_on_what_it_really_loaded(run, tmp_path, monkeypatch, caplog):
+    (tmp_path / "mine.py").write_text(OWN)
+    (tmp_path / "far").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "far"))
+
+    def with_sign(sign, **options):
+        (tmp_path / "far/helper.py").write_text(f"SIGN = {sign}")
+        return run(models=[{"name": "python", "path": "mine.py:Mine", "depends_on": []}], **options)
+
+    first, edited, back = with_sign("+1"), with_sign("-1"), with_sign("+1")
+    assert not numbers(edited).equals(numbers(first))
+    pd.testing.assert_frame_equal(numbers(edited), numbers(with_sign("-1", out="empty")))
+    assert computed(back) == [] and numbers(back).equals(numbers(first))
+    assert back.manifest()["peak_memory"]["python"] > 10 * 2**20
+    logged = [one.message for one in caplog.records if one.name == "prefect.task_runs"]
+    assert "python at 2021-08-01: fitting" in logged
+
+
+def test_a_model_that_exits_fails_alone_and_once(run, tmp_path):
+    (tmp_path / "mine.py").write_text("import os\nos._exit(0)")
+    models = ["popular", {"name": "python", "path": "mine.py:Mine"}]
+    with pytest.raises(ModelError, match="left out of the results: python"):
+        run(models=models, split={"window": "4d", "contexts": 2})
+    (ran,) = list_runs(Workspace(tmp_path / "warm"))
+    (failed,) = [one for one in ran.manifest()["stages"] if one["status"] == "failed"]
+    assert "status 0" in failed["notes"][0] and set(ran.frame("metrics").model) == {"popular"}
 
 
 def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypatch):

@@ -1,14 +1,17 @@
 """Earlier runs' metrics, and which of them can be compared."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
 
+from recsys.errors import InputError
 from recsys.store.keys import digest
 from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
+from recsys.study import build_study
 
 _PROTOCOL = ("source", "like_above", "repeats", "split", "layouts", "segments")
 _INCIDENTAL = {"source": ("max_rejected", "stale_after_days"), "split": ("contexts", "pivots")}
@@ -26,12 +29,21 @@ COLUMNS = [
 ]
 
 
+def options_of(manifest: dict[str, Any]) -> dict[str, Any]:
+    """A run's study, with the defaults of the options that did not exist when it ran."""
+    try:
+        return build_study(manifest["study"], Path("/"), "run").model_dump(mode="json")
+    except InputError:
+        return dict(manifest["study"])
+
+
 def protocol(manifest: dict[str, Any]) -> str:
     """A digest of what must be equal for two runs' metrics to be comparable.
 
     Only `study`, the resolved study as JSON, and the log's `origin` are read.
     """
-    sections = {name: manifest["study"].get(name) for name in _PROTOCOL}
+    study = options_of(manifest)
+    sections = {name: study.get(name) for name in _PROTOCOL}
     for name, ignored in _INCIDENTAL.items():
         options = sections[name] or {}
         sections[name] = {key: options[key] for key in sorted(options) if key not in ignored}
@@ -40,7 +52,7 @@ def protocol(manifest: dict[str, Any]) -> str:
 
 def models_of(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each model's options, by its label."""
-    return {model.get("label") or model["name"]: model for model in manifest["study"]["models"]}
+    return {model.get("label") or model["name"]: model for model in options_of(manifest)["models"]}
 
 
 def comparable_runs(

@@ -1,8 +1,8 @@
 import pandas as pd
 
+from recsys.history.earlier import earlier_metrics, protocol
 from recsys.sources.origin import origin
 from recsys.sources.source import Source
-from recsys.store.history import earlier_metrics, protocol
 from recsys.store.runs import publish
 from recsys.store.workspace import Workspace
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from recsys.store.history import models_of
+from recsys.history.earlier import models_of, options_of
 from recsys.store.runs import Run
 
 
@@ -51,7 +51,7 @@ def _data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
 
 
 def _study(manifest: dict[str, Any]) -> dict[str, Any]:
-    return manifest["study"] | {"models": models_of(manifest)}
+    return options_of(manifest) | {"models": models_of(manifest)}
 
 
 def _code(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ number in that table, and a time is an int64 of nanoseconds since 1970 in UTC.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Self
 
@@ -17,6 +17,7 @@ HOUR = 3_600 * 10**9
 DAY = 24 * HOUR
 ALWAYS = np.iinfo(np.int64).min
 """The time of a link that has no date."""
+NO_SESSION = -1
 
 
 def local_time(time: int, zone: str) -> pd.Timestamp:
@@ -51,15 +52,33 @@ class Events:
     """bool. In a log with times, such an event is history and never truth."""
     held_out: np.ndarray
     """bool: the event comes from the test file of a `given` split."""
+    session: np.ndarray
+    """int32: the rank of the session's id as text among the log's, or `NO_SESSION`. In a log
+    with none, it is a read-only view that takes no memory."""
+
+    @classmethod
+    def of(cls, **columns: np.ndarray) -> Self:
+        """`session` may be left out."""
+        none = np.broadcast_to(np.int32(NO_SESSION), len(columns["user"]))
+        return cls(**{"session": none} | columns)
 
     def __len__(self) -> int:
         return len(self.user)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+        return self.of(**{name: column[rows] for name, column in self.columns().items()})
 
     def columns(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """What `of` takes: a log with no sessions has no such column."""
+        names = [field.name for field in fields(self)]
+        return {
+            name: getattr(self, name) for name in names if name != "session" or self.in_sessions
+        }
+
+    @property
+    def in_sessions(self) -> bool:
+        """Whether the log that these events are from names any session."""
+        return self.session.flags.writeable or self.session.strides != (0,)
 
     def count_before(self, time: int) -> int:
         return int(np.searchsorted(self.time, time))

@@ -1,4 +1,4 @@
-"""How long something may take, written as `20s`, `30m` or `2h`."""
+"""A short length of time, such as how long something may take, written as `20s`, `30m` or `2h`."""
 
 import re
 from typing import Annotated
@@ -11,7 +11,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 def seconds_in(limit: str) -> float:
     found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhd])", limit)
     if not found or not float(found[1]):
-        raise ValueError(f'"{limit}" is no time limit. Write one such as 20s, 30m or 2h.')
+        raise ValueError(f'"{limit}" is no length of time. Write one such as 20s, 30m or 2h.')
     return float(found[1]) * _UNITS[found[2]]
 
 

@@ -40,6 +40,8 @@ class Ingestion(Result):
     scale: str | None
     timezone: str
     timed: bool
+    anonymous: bool
+    """The log has sessions and no users, so each session is a user."""
     last_event: int
     valid: tuple[int, int]
     """The clock times [from, until) at which the same rows are in the future."""
@@ -49,7 +51,7 @@ class Ingestion(Result):
 
     def log(self, like: np.ndarray) -> Log:
         return Log(
-            events=Events(**self.events.arrays(), like=like),
+            events=Events.of(**self.events.arrays(), like=like),
             users=self.users.frame(),
             items=self.items.frame().astype({"release": "datetime64[s]"}),
             links=self.links.frame(),
@@ -115,13 +117,19 @@ def read(
     expectations: Sequence[Expectation] = (),
     held_out: str | None = None,
     located: Located | None = None,
+    guest_sessions: bool = False,
 ) -> Reading:
-    """`located` gives tables that are at hand, such as data frames, in place of the source's."""
+    """`located` gives tables that are at hand, such as data frames, in place of the source's.
+
+    With `guest_sessions`, each session of a guest is a user.
+    """
     with place_for_downloads(job.workspace) as (downloads, data_sets):
         located = located or job.attempt(
             "find the log", lambda: locate(source, downloads, held_out, data_sets)
         )
-        ingestion, about_scale = _ingest_on_one_scale(job, located, source, like_above is not None)
+        ingestion, about_scale = _ingest_on_one_scale(
+            job, located, source, like_above is not None, guest_sessions
+        )
     job.say(f"{ingestion.balance}.")
     job.add(ingestion)
     job.say(*located.notes, *about_scale)
@@ -134,13 +142,13 @@ def read(
 
 
 def _ingest_on_one_scale(
-    job: Job, located: Located, source: Source, any_score: bool
+    job: Job, located: Located, source: Source, any_score: bool, guest_sessions: bool
 ) -> tuple[Ingestion, list[str]]:
     """The scale of earlier nights is kept for as long as the log fits it."""
 
     def on_scale(scale: str | None) -> Ingestion:
         scaled = source.model_copy(update={"scale": scale})
-        return job.submit(ingest, located, scaled, any_score, now=job.now)()
+        return job.submit(ingest, located, scaled, any_score, guest_sessions, now=job.now)()
 
     if source.scale or any_score:
         return on_scale(source.scale), []
@@ -164,9 +172,11 @@ def _ingest_on_one_scale(
     return ingestion, notes
 
 
-def ingest(located: Located, source: Source, any_score: bool, *, now: int) -> Ingestion:
+def ingest(
+    located: Located, source: Source, any_score: bool, guest_sessions: bool = False, *, now: int
+) -> Ingestion:
     before = stamps(located.depends_on())
-    ingested = ingest_tables(located.tables, source, any_score, now)
+    ingested = ingest_tables(located.tables, source, any_score, now, guest_sessions)
     if stamps(located.depends_on()) != before:
         raise TransientError("A file changed while it was read. Run again once it is written.")
     log, events = ingested.log, ingested.log.events
@@ -181,6 +191,7 @@ def ingest(located: Located, source: Source, any_score: bool, *, now: int) -> In
         scale=ingested.scale,
         timezone=log.timezone,
         timed=log.timed,
+        anonymous="user_id" not in ingested.columns,
         last_event=int(events.time.max(where=~events.undated, initial=events.time[0])),
         valid=ingested.holds,
         notes=ingested.notes,

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from recsys.compute.threads import on_threads
 from recsys.ids import rows_of
-from recsys.log import Events, Log
+from recsys.log import NO_SESSION, Events, Log
 from recsys.sources.catalogue import complete
 from recsys.sources.cells import TEXT, Coded, as_text
 from recsys.sources.events import RawEvents
 from recsys.sources.ordering import distinct_order
+from recsys.sources.sessions import with_guests
 
 
 def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Log:
@@ -22,13 +23,17 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
     items, users, links = (side.get(name) for name in ("items", "users", "links"))
     named = [] if users is None else [users.user_id]
     named += [] if links is None else [links.user_id, links.scout_id]
+    if raw.session and raw.guest is not None:
+        raw.user = with_guests(raw.user, raw.session, raw.guest, [*map(_texts, named)])
     user_ids = _number(raw.user, kept, named)
     item_ids = _number(raw.item, kept, [] if items is None else [items.item_id])
     user, item = raw.user.codes, raw.item.codes
     keys = [user, item, raw.kind, raw.score, raw.undated, raw.held_out]
     keys += [_ranks(raw.type)] if raw.type else []
     logged = _first_categories(raw, kept, len(item_ids)) if raw.category else None
-    order = distinct_order(raw.time, keys, kept)
+    order = distinct_order(
+        raw.time, keys, kept, _session_order(raw.session) if raw.session else None
+    )
     if raw.undated.any():
         # An undated event that is collected again is still the one event.
         undated = order[raw.undated[order]]
@@ -47,7 +52,9 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
         columns[name] = column[: len(order)] if same else column[order]
 
     on_threads(reorder, list(columns))
-    events = Events(**columns, like=np.zeros(len(order), bool))
+    if raw.session and (ranks := _session_ranks(raw.session, order)).max() != NO_SESSION:
+        columns["session"] = ranks
+    events = Events.of(**columns, like=np.zeros(len(order), bool))
     people = user_ids.to_frame("user_id")
     return Log(
         events=events,
@@ -61,14 +68,29 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
 
 def _number(ids: Coded, kept: np.ndarray, others: list[pd.Series]) -> pd.Series:
     """Every id in use, sorted as text. The codes become positions among them, in place."""
-    used = np.ones(len(ids.values), bool)
-    if not kept.all():
-        used[:] = False
-        used[ids.codes[kept]] = True
-    chunks = [ids.values.filter(used), *(as_text(pa.array(other, TEXT)) for other in others)]
+    used = np.zeros(len(ids.values), bool)
+    used[ids.codes if kept.all() else ids.codes[kept]] = True
+    chunks = [ids.values.filter(used), *map(_texts, others)]
     everyone = pc.unique(pa.chunked_array(chunks, TEXT)).sort()
     ids.codes[:] = pc.index_in(ids.values, everyone).fill_null(0).to_numpy()[ids.codes]
     return everyone.to_pandas()
+
+
+def _texts(ids: pd.Series) -> pa.Array:
+    return as_text(pa.array(ids, TEXT))
+
+
+def _session_order(session: Coded) -> np.ndarray:
+    """Any session comes before none."""
+    ids = pc.if_else(pc.equal(session.values, ""), None, session.values)
+    return pc.rank(ids, tiebreaker="dense").to_numpy().astype(np.int32)[session.codes]
+
+
+def _session_ranks(session: Coded, rows: np.ndarray) -> np.ndarray:
+    chosen = Coded(session.codes[rows], session.values)
+    named = ~chosen.among([""])
+    _number(chosen, named, [])
+    return np.where(named, chosen.codes, np.int32(NO_SESSION))
 
 
 def _ranks(cells: Coded) -> np.ndarray:

@@ -60,13 +60,19 @@ class Ingested:
 
 
 def ingest_tables(
-    tables: Mapping[str, Sequence[Origin]], source: Source, any_score: bool, now: int
+    tables: Mapping[str, Sequence[Origin]],
+    source: Source,
+    any_score: bool,
+    now: int,
+    guest_sessions: bool = False,
 ) -> Ingested:
     """`any_score` is true if the study sets `like_above`. `now` is the clock, in nanoseconds."""
     first = tables["events"][0]
     if source.timezone is None and isinstance(first, Path) and (zone := stated_zone(first)):
         source = source.model_copy(update={"timezone": zone})
-    raw = read_events(tables["events"], tables.get("held_out", ()), source, any_score)
+    raw = read_events(
+        tables["events"], tables.get("held_out", ()), source, any_score, guest_sessions
+    )
     holds = _reject_future(raw, now)
     scale = _resolve_scale(raw, source, any_score)
     refuse_if_too_many(raw.rows, source.max_rejected, raw.time if raw.timed else None)

@@ -1,5 +1,6 @@
 """Events that can be read and may not mean what they say: notes, rejections and refusals."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -36,7 +37,7 @@ def placeholder_times(time: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 def repeated_headers(table: Table, user: Coded, item: Coded) -> np.ndarray:
     """Joined files keep their headers, and one in another order changes every row after it."""
-    same = user.among([table.headers["user_id"]]) & item.among([table.headers["item_id"]])
+    same = user.among([table.user_header]) & item.among([table.headers["item_id"]])
     names = {*table.headers.values(), *table.unused, "user_id", "item_id", "rating", "timestamp"}
     if (other := user.among(names) & item.among(names) & ~same).any():
         file, row = table.whereabouts(np.flatnonzero(other)[:1]).iloc[0]
@@ -45,6 +46,16 @@ def repeated_headers(table: Table, user: Coded, item: Coded) -> np.ndarray:
             "is above it, or save each table as a file of its own."
         )
     return same
+
+
+def ask_for_the_user(table: Table, source: Source) -> None:
+    """Sessions stand for users only if no other column may name them."""
+    maybe = [name for name in table.unused if re.search("user|cust|member|client", plain(name))]
+    if maybe and not source.columns.user_id:
+        raise InputError(
+            f'{table.name}: no column is recognised as the user, and "{maybe[0]}" may be. Name it '
+            "in source.columns.user_id, or set that to none to take each session for a user."
+        )
 
 
 def refuse_line_numbers(table: Table, item: Coded, source: Source) -> None:

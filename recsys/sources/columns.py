@@ -33,6 +33,8 @@ ITEM = _ids(
     "artist stock news produit producto artikel",
     "parentasin asin isbn isbn13 sku iid artikelnummer artikelnr",
 )
+SESSION = _ids("session visit basket invoice transaction", "usersession gasessionid")
+SESSION += _ids("order cart")[:-2]
 TIME = names(
     "timestamp unixreviewtime eventtimestamp eventtime datetime ts unixtime epoch timestampms "
     "timestamputc ratedat eventdate invoicedate orderdate date createdat *timestamp *ts time "
@@ -94,6 +96,8 @@ class Wanted:
     """Headers that the user gave for some roles. They come before the usual names."""
     rest: bool = False
     """Also take every other column, under its own header."""
+    instead: Mapping[str, str] = field(default_factory=dict)
+    """For a required role, an optional one that makes up for it."""
     option: str = "source.columns"
     """Where the user can name a column."""
 
@@ -117,14 +121,16 @@ class Wanted:
         return found
 
     def fits(self, header: Sequence[str]) -> bool:
-        return self.required.keys() <= self.find(header).keys()
+        return not self._lacking(self.find(header))
+
+    def _lacking(self, found: Mapping[str, int]) -> list[str]:
+        return [role for role in self.required if not {role, self.instead.get(role)} & {*found}]
 
     def choose(self, header: Sequence[str], file: str) -> dict[str, int]:
         """The position of each column to take, or an error that lists the columns found."""
         found = self.find(header)
-        for role in self.required:
-            if role not in found:
-                raise self.missing(role, header, file)
+        if lacking := self._lacking(found):
+            raise self.missing(lacking[0], header, file)
         for role, at in found.items():
             if [cell.strip() for cell in header].count(header[at].strip()) > 1:
                 raise InputError(

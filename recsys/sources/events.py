@@ -12,10 +12,21 @@ from recsys.errors import InputError
 from recsys.log import DAY, Kind
 from recsys.sources import checks, kinds
 from recsys.sources.cells import TEXT, Coded, as_text, encode, is_absent
-from recsys.sources.columns import CATEGORY, ITEM, RATING, TIME, UNUSED, USER, Wanted, plain
+from recsys.sources.columns import (
+    CATEGORY,
+    ITEM,
+    RATING,
+    SESSION,
+    TIME,
+    UNUSED,
+    USER,
+    Wanted,
+    plain,
+)
 from recsys.sources.conditions import Condition
 from recsys.sources.filters import meets
 from recsys.sources.rows import Rows
+from recsys.sources.sessions import read_sessions
 from recsys.sources.source import Source
 from recsys.sources.table import Origin, Table, read_table
 from recsys.sources.times import EARLIEST, NO_TIME
@@ -29,6 +40,7 @@ _OPTIONAL = {
     "type": ("event", "action", "type", "interaction", "behavior", "behaviour", "activity"),
     "text": ("reviewtext", "text", "review", "reviewbody", "critic", "comment"),
     "category": CATEGORY,
+    "session_id": SESSION,
     "quantity": ("quantity", "qty", "quantite"),
 }
 _VAGUE = ("note", "label", "grade")
@@ -44,6 +56,10 @@ class RawEvents:
     kind: np.ndarray
     score: np.ndarray
     held_out: np.ndarray
+    session: Coded | None
+    """An empty text is no session."""
+    guest: np.ndarray | None
+    """The rows of guests whose session is to be their user."""
     type: Coded | None
     category: Coded | None
     timed: bool
@@ -51,12 +67,21 @@ class RawEvents:
 
 
 def read_events(
-    origins: Sequence[Origin], held_out: Sequence[Origin], source: Source, any_score: bool
+    origins: Sequence[Origin],
+    held_out: Sequence[Origin],
+    source: Source,
+    any_score: bool,
+    guest_sessions: bool,
 ) -> RawEvents:
     """With `any_score`, a Personalize event value is the score of whatever event carries it."""
     table = _read(origins, held_out, source)
     rows, notes = Rows(table, "events"), list(table.notes)
-    user, item = on_threads(table.ids, ("user_id", "item_id"))
+    session = read_sessions(table, notes)
+    if session and "user_id" not in table:
+        checks.ask_for_the_user(table, source)
+        user, item = Coded(session.codes.copy(), session.values), table.ids("item_id")
+    else:
+        user, item = on_threads(table.ids, ("user_id", "item_id"))
     time, undated = _times(table, source.zone)
     score = _scores(table, source)
     nobody = user.among([""])
@@ -64,13 +89,18 @@ def read_events(
         rows.skip(nobody & item.among([""]) & np.isnan(score) & np.isin(time, (NO_TIME, 0)))
     rows.reject(checks.repeated_headers(table, user, item), "repeated header", fault=False)
     _leave_out(rows, item, source)
+    guest = checks.guests(user, source)
+    visiting = (
+        guest & ~session.among([""]) if session and guest_sessions and "user_id" in table else None
+    )
+    absent = guest if visiting is None else guest & ~visiting
     types = _types(table, source)
     kind = np.full(len(table), kinds.UNTYPED, np.int8)
     if types:
-        kind = kinds.meanings(types, rows.kept & ~nobody, source.event_types, table.place("kind"))
-    rows.reject(checks.guests(user, source), "guest (no user id)", fault=False)
+        kind = kinds.meanings(types, rows.kept & ~absent, source.event_types, table.place("kind"))
+    rows.reject(absent, "guest (no user id)", fault=False)
     _settle_kinds(kind, score, rows, source, any_score)
-    rows.reject_bad_ids(user, "user_id")
+    rows.reject_bad_ids(user, "user_id", but=guest)
     rows.reject_bad_ids(item, "item_id")
     rows.reject(time == NO_TIME, "no time")
     rows.reject(time <= EARLIEST + 2 * DAY, "unreadable time")
@@ -85,6 +115,8 @@ def read_events(
         kind=kind,
         score=score,
         held_out=np.repeat(table.origins >= len(origins), np.diff(table.starts)),
+        session=session,
+        guest=visiting,
         type=types,
         category=encode(table.columns.pop("category")) if "category" in table else None,
         timed="timestamp" in table,
@@ -97,13 +129,16 @@ def _read(origins: Sequence[Origin], held_out: Sequence[Origin], source: Source)
     filters = {text: Condition.parse(text).column for text in source.where}
     required = {"user_id": USER, "item_id": ITEM}
     # A column that the study names must be there, under that name and no other.
-    for role in named.keys() & {*required, "timestamp", "rating", "kind", "text"}:
+    for role in named.keys() & {*required, "timestamp", "rating", "kind", "text", "session_id"}:
         if named[role] != UNUSED:
             required[role] = ("\0",)
     if named.get("timestamp") == UNUSED:
         named["clock"] = UNUSED
     optional = {role: names for role, names in _OPTIONAL.items() if role not in required}
-    wanted = Wanted(required | dict.fromkeys(filters, ()), optional, named | filters)
+    instead = {"user_id": "session_id"} if named.get("user_id", UNUSED) == UNUSED else {}
+    wanted = Wanted(
+        required | dict.fromkeys(filters, ()), optional, named | filters, instead=instead
+    )
     return read_table([*origins, *held_out], wanted, source, "events")
 
 

@@ -10,10 +10,13 @@ from recsys.compute.threads import on_threads
 BLOCK_ROWS = 2**18
 
 
-def distinct_order(time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarray) -> np.ndarray:
+def distinct_order(
+    time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarray, least: np.ndarray | None = None
+) -> np.ndarray:
     """The kept rows by time and then by each key, without those that equal the row before.
 
-    Each key sorts only the rows that are still tied, and in most logs few are.
+    Of equal rows, the first by `least` stands. Each key sorts only the rows that are still
+    tied, and in most logs few are.
     """
     order, repeats = _roughly_by_time(time, kept)
     # Blocks end between ties. They bound the memory where all rows are tied, as with whole days.
@@ -21,6 +24,8 @@ def distinct_order(time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarra
     edges = sorted({0, *(end for end in ends if not repeats[end]), len(order)})
     blocks = [(order[a:b], repeats[a:b], (time, *keys)) for a, b in pairwise(edges)]
     on_threads(lambda block: _break_ties(*block), blocks)
+    if least is not None:
+        _break_ties(order, repeats.copy(), [least])
     return order[~repeats] if repeats.any() else order
 
 

@@ -36,7 +36,7 @@ class Rows:
         self._reasons.append(Reason(reason, fault))
         self._mark(rows, len(self._reasons) - 1)
 
-    def reject_bad_ids(self, ids: Coded, role: str) -> None:
+    def reject_bad_ids(self, ids: Coded, role: str, but: np.ndarray | np.bool_ = np.False_) -> None:
         noun = role.replace("_", " ")
         if (swallowed := np.flatnonzero(ids.matching(r"[\r\n].*[,;\t|]"))).size:
             file, row = self.table.whereabouts(swallowed[:1]).iloc[0]
@@ -44,7 +44,7 @@ class Rows:
                 f"{file}: the {noun} in row {row} runs over several lines, as when a quote is "
                 'left open. Close it, or set source.quote to "".'
             )
-        self.reject(ids.among([""]), f"no {noun}")
+        self.reject(ids.among([""]) & ~but, f"no {noun}")
         self.reject(ids.matching(ROUNDED), f"{noun} rounded by a spreadsheet or a float")
 
     def _mark(self, rows: np.ndarray, fate: int) -> None:

@@ -54,7 +54,12 @@ def side_table(
 
 def own_id(events: Table | None, role: str, usual: Names) -> Names:
     """The names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
-    return plain(role if events is None else events.headers[role]), plain(role), "id", *usual
+    return (
+        plain(role if events is None else events.headers.get(role, role)),
+        plain(role),
+        "id",
+        *usual,
+    )
 
 
 def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFrame:
@@ -101,7 +106,7 @@ def _attribute(text: pd.Series) -> pd.Series:
 def read_links(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
     required = {
         "scout_id": tuple(_SCOUT.split()),
-        "user_id": (*_FOLLOWER, plain(events.headers["user_id"]), *USER),
+        "user_id": (*_FOLLOWER, plain(events.user_header), *USER),
     }
     wanted = Wanted(required, {"first_seen": ("firstseen", "since", *TIME)})
     rows, (scout, user) = side_table(origins, wanted, source, "links")

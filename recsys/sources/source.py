@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator, mod
 
 from recsys.config.options import Location, Options, base_folder, nearest
 from recsys.config.redaction import redacted
+from recsys.config.time_limit import TimeLimit
 from recsys.sources.conditions import Condition
 from recsys.sources.datasets import DATA_SETS
 
@@ -58,6 +59,8 @@ class Columns(Options):
     """The score that they gave."""
     kind: str | None = None
     """The type of event, such as click or wishlist."""
+    session_id: str | None = None
+    """The visit, basket or order that the event is part of."""
     text: str | None = None
     """The written review, which makes a score a critic."""
     category: str | None = None
@@ -143,6 +146,8 @@ class Source(Dialect):
     """Ids of items to leave out, such as postage."""
     guest_ids: list[str] = Field(default=["NULL", "\\N"])
     """User ids that stand for nobody, as an empty cell does."""
+    session_gap: TimeLimit = "30m"
+    """Where no session is named, a pause of this length starts a user's next one."""
     scale: ScaleName | None = None
     """The scale of the scores. By default the scores decide."""
     zero_score: Literal["score"] | Unscored | None = None

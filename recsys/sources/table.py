@@ -69,6 +69,11 @@ class Table:
         others = len(self.files) - 1
         return f"{self.files[0]} and {others} more" if others else self.files[0]
 
+    @property
+    def user_header(self) -> str:
+        """In a log with no users, each session is one."""
+        return self.headers.get("user_id") or self.headers["session_id"]
+
     def place(self, role: str) -> str:
         return f'{self.name}, column "{self.headers[role]}"'
 

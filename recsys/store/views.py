@@ -89,7 +89,7 @@ class Tables:
         stored = (
             self._log.tables["events"].frame().join(self._only("likes").tables["likes"].frame())
         )
-        events = Events(**{str(name): np.asarray(column) for name, column in stored.items()})
+        events = Events.of(**{str(name): np.asarray(column) for name, column in stored.items()})
         users, items = self._log.tables["users"].frame(), self._log.tables["items"].frame()
         return readable(events, users, items, self._log.facts["timed"])
 

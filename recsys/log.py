@@ -5,7 +5,7 @@ number in that table, and a time is an int64 of nanoseconds since 1970 in UTC.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Self
 
@@ -16,12 +16,19 @@ import pyarrow as pa
 HOUR = 3_600 * 10**9
 DAY = 24 * HOUR
 ALWAYS = np.iinfo(np.int64).min
-"""The time of a link that has no date."""
+"""The time of a link that has no date, and the start of an availability that has none."""
+NEVER = np.iinfo(np.int64).max
+UNSEEN_CATEGORY = "category_before_events"
 NO_SESSION = -1
 
 
 def local_time(time: int, zone: str) -> pd.Timestamp:
     return pd.Timestamp(time, tz="UTC").tz_convert(zone)
+
+
+def instants(times: pd.Series) -> pd.Series:
+    """In UTC, with NaT for `ALWAYS` and `NEVER`."""
+    return times.mask(times == NEVER, ALWAYS).astype("datetime64[ns]").dt.tz_localize("UTC")
 
 
 class Kind(IntEnum):
@@ -70,7 +77,7 @@ class Events:
 
     def columns(self) -> dict[str, np.ndarray]:
         """What `of` takes: a log with no sessions has no such column."""
-        names = [field.name for field in fields(self)]
+        names = [one.name for one in fields(self)]
         return {
             name: getattr(self, name) for name in names if name != "session" or self.in_sessions
         }
@@ -96,6 +103,10 @@ class Events:
         return pa.table(self.columns())
 
 
+def no_availability() -> pd.DataFrame:
+    return pd.DataFrame(columns=["item", "start", "end"], dtype=np.int64).astype({"item": np.int32})
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
     events: Events
@@ -107,8 +118,7 @@ class Log:
     - `item_id`, `title`, `text`, and `genres` joined by `|`: text, "" where unknown
     - `category`: text, never empty
     - `release`: a date with no zone, or NaT
-    - `available_from`, `available_until`: instants in UTC, or NaT for no limit. Both columns are
-      absent if the source has neither. An item is available in [from, until)
+    - `UNSEEN_CATEGORY`: the catalogue's own, if the events give categories and items have dates
     """
     links: pd.DataFrame
     """Who follows whom: `user` and `scout` (int32), and `time` (first seen, or `ALWAYS`)."""
@@ -117,6 +127,9 @@ class Log:
     """False if the source has no times at all."""
     notes: Sequence[str] = ()
     """What was said while the library read it: the row balance, the choices and any warnings."""
+    availability: pd.DataFrame = field(default_factory=no_availability)
+    """`item` (int32) can be had from `start` (or `ALWAYS`) up to `end` (or `NEVER`). An item may
+    have several rows, of which any suffices; one with no row has no limit."""
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Some of the log's events as people read them."""

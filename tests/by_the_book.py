@@ -15,6 +15,10 @@ def is_like(event):
     return event.kind == "interaction" or (event.kind != "bookmark" and event.score > 5)
 
 
+def authority(event):
+    return event.kind != "interaction", event.time, is_like(event)
+
+
 class Book:
     """One context. `pivot` carries the study's zone, so days added to it are wall-clock days."""
 
@@ -27,9 +31,9 @@ class Book:
         self.history, self.truth = defaultdict(set), defaultdict(set)
         for one in self.had:
             self.history[one.user].add(one.item)
-        for one in events:
-            new = repeats or one.item not in self.history[one.user]
-            if one.dated and pivot <= one.time < end and is_like(one) and new:
+        window = [e for e in events if e.dated and pivot <= e.time < end and e.kind != "bookmark"]
+        for one in {(e.user, e.item): e for e in sorted(window, key=authority)}.values():
+            if is_like(one) and (repeats or one.item not in self.history[one.user]):
                 self.truth[one.user].add(one.item)
         catalogue = {one.item for one in self.had}
         if any(item.available_from or item.available_until for item in items.values()):
@@ -37,6 +41,7 @@ class Book:
                 name
                 for name, item in items.items()
                 if (item.available_from or pivot) <= pivot < (item.available_until or end)
+                and (item.available_from or name in catalogue)
             }
         lately, ever = (
             Counter(e.item for e in some if is_like(e)) for some in (self.recent, train)
@@ -118,9 +123,6 @@ class Book:
         }
 
     def _profile(self, user):
-        def authority(one):
-            return one.kind != "interaction", one.time, is_like(one)
-
         own = sorted((one for one in self.had if one.user == user), key=authority)
         liked = [item for item, one in {e.item: e for e in own}.items() if is_like(one)]
         return {genre for item in liked for genre in self.items[item].genres}

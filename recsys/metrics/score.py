@@ -27,6 +27,8 @@ from recsys.sources.lists import ListFormat, Rankings, read_judgements, read_lis
 from recsys.sources.locate import find_files, place_for_downloads
 from recsys.sources.source import Source
 from recsys.sources.table import Origin
+from recsys.splits.catalogue import present
+from recsys.splits.pairs import standing_likes
 from recsys.splits.training import Training
 
 Given: TypeAlias = pd.DataFrame | Path | str
@@ -160,7 +162,8 @@ def _read_truth(
         return judged.assign(like=judged.relevance > (how.like_above or 0))
     source = how.source.model_copy(update={"scale": how.source.scale or scale})
     log = _read_log({"events": origins}, source, how.like_above, notes).log
-    return log.frame(log.events)
+    like = present(standing_likes(log.events, len(log.users), len(log.items)), len(log.events))
+    return log.frame(log.events).assign(like=like)
 
 
 def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:

@@ -82,6 +82,8 @@ class ListScorer(Scorer):
         rows = np.flatnonzero(user >= 0)
         rows = rows[np.argsort(user[rows], kind="stable")]
         self._user, self._item = user[rows], item[rows]
+        outside = rows[self._item < 0]
+        self._outside = {"user": user[outside], "item_id": pd.Series(item_ids).array.take(outside)}
         self._repeat = pd.Index(self._user << 32 | spelling[rows]).duplicated()
         self._unknown = (self._item < 0) | (self._item >= past.catalogue_size)
         usable = ~self._repeat & ~self._unknown
@@ -93,6 +95,9 @@ class ListScorer(Scorer):
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self._table[users].toarray()
+
+    def unknown_items(self) -> pd.DataFrame:
+        return pd.DataFrame(self._outside)
 
     def account(self, users: np.ndarray, top: np.ndarray) -> dict[str, int]:
         """How far the users' top lists are from those that were given."""

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from recsys.compute.kernel import timed
 from recsys.compute.threads import one_blas_thread
 from recsys.errors import InputError, ModelError
+from recsys.models.foresight import refuse_foresight
 from recsys.models.model import Model
 from recsys.models.rating import Predictor, predictions
 from recsys.serving.layouts import Layouts
@@ -72,6 +73,8 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     selector = Selector(past, layouts.top, layouts.page(past))
     past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
     with ranking(model, selector, context.users, context.truth) as ranked:
+        if (unknown := ranked.scorer.unknown_items()) is not None:
+            refuse_foresight(context, unknown)
         requests = _request_seconds(selector, ranked, context.users)
     scorer, lists = ranked.scorer, ranked.lists
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None

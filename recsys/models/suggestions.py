@@ -7,14 +7,15 @@ import pandas as pd
 
 from recsys.errors import InputError
 from recsys.ids import rows_of
-from recsys.log import ALWAYS, Log
+from recsys.log import ALWAYS, NEVER, Log
 from recsys.models.model import Model
 from recsys.models.run import ranking
 from recsys.serving.layouts import Layouts
 from recsys.serving.scorer import Scorer
 from recsys.serving.selector import NO_PAGE, Selector
+from recsys.splits.catalogue import catalogue_at
 from recsys.splits.context import build_context
-from recsys.splits.training import Training, available
+from recsys.splits.training import Training
 
 FALLBACK = "fallback: the model has no opinion, so by recent likes"
 SCORES_AT_ONCE = 32_000_000
@@ -22,13 +23,15 @@ SCORES_AT_ONCE = 32_000_000
 
 def all_known(log: Log, repeats: bool, now: int) -> Training:
     """The whole log, as it stood just after its last event, with the items on offer `now`."""
-    items, pivot = log.items, int(log.events.time[-1]) + 1
-    if (on_offer := available(items, now)) is not None:
-        if not on_offer.any():
-            raise InputError("No item is available today: see available_from and available_until.")
-        until = pd.Series(pd.Timestamp(pivot, tz="UTC"), items.index).mask(on_offer)
-        items = items.assign(available_from=until, available_until=until)
-    current = replace(log, items=items, links=log.links.assign(time=ALWAYS))
+    pivot, dates = int(log.events.time[-1]) + 1, log.availability
+    if len(dates) and not catalogue_at(log, log.events, now).any():
+        raise InputError("No item is available today: see available_from and available_until.")
+    # What has happened by now has happened by the pivot, and the rest has not.
+    moved = {
+        name: np.where(dates[name] <= now, np.minimum(dates[name], pivot), NEVER)
+        for name in ("start", "end")
+    }
+    current = replace(log, availability=dates.assign(**moved), links=log.links.assign(time=ALWAYS))
     everyone = np.arange(len(log.users))
     name, nothing = "the end of the log", log.events[:0]
     return build_context(current, name, log.events, nothing, pivot, repeats, everyone).past

@@ -32,6 +32,7 @@ class Ingestion(Result):
     users: Table
     items: Table
     links: Table
+    availability: Table
     rejected: Table
     counts: dict[str, int]
     balance: Balance
@@ -57,6 +58,7 @@ class Ingestion(Result):
             links=self.links.frame(),
             timezone=self.timezone,
             timed=self.timed,
+            availability=self.availability.frame(),
         )
 
 
@@ -184,6 +186,7 @@ def ingest(
     return Ingestion(
         events=Table({name: one for name, one in events.columns().items() if name != "like"}),
         **{name: Table(frame) for name, frame in frames.items()},
+        availability=Table(log.availability),
         rejected=Table(ingested.rejected),
         counts={"events": len(events)} | {name: len(frame) for name, frame in frames.items()},
         balance=ingested.balance,

@@ -18,7 +18,7 @@ FEW_LIKES = 0.01
 def anomalies(log: Log) -> list[str]:
     events = log.events
     time = events.time[~events.undated] if events.undated.any() else events.time
-    notes = [*_few_likes(events.like), *_never_available(log.items)]
+    notes = [*_few_likes(events.like), *_never_available(log)]
     if len(log.users) < 2:
         notes.append("The log has a single user. Check source.columns.user_id.")
     if log.timed and len(time):
@@ -32,10 +32,9 @@ def _few_likes(like: np.ndarray) -> list[str]:
     return [note] if likes < FEW_LIKES * len(like) else []
 
 
-def _never_available(items: pd.DataFrame) -> list[str]:
-    if "available_from" not in items:
-        return []
-    ids = items.item_id[items.available_until <= items.available_from]
+def _never_available(log: Log) -> list[str]:
+    rows = log.availability
+    ids = log.items.item_id.iloc[rows.item[rows.end <= rows.start].unique()]
     note = f"{len(ids):,} items stop being available before they start, such as "
     return [f'{note}"{example}".' for example in ids[:1]]
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from recsys.compute.threads import on_threads
 from recsys.ids import rows_of
-from recsys.log import NO_SESSION, Events, Log
+from recsys.log import NO_SESSION, UNSEEN_CATEGORY, Events, Log, no_availability
 from recsys.sources.catalogue import complete
 from recsys.sources.cells import TEXT, Coded, as_text
 from recsys.sources.events import RawEvents
@@ -56,13 +56,17 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
         columns["session"] = ranks
     events = Events.of(**columns, like=np.zeros(len(order), bool))
     people = user_ids.to_frame("user_id")
+    described = complete(items, item_ids, logged)
+    if logged is not None and "availability" in side:
+        described[UNSEEN_CATEGORY] = complete(items, item_ids, None).category
     return Log(
         events=events,
         users=people if users is None else people.merge(users, how="left", on="user_id"),
-        items=complete(items, item_ids, logged),
+        items=described,
         links=_numbered_links(links, pd.Index(user_ids)),
         timezone=timezone,
         timed=raw.timed,
+        availability=_numbered_availability(side.get("availability"), item_ids),
     )
 
 
@@ -109,6 +113,14 @@ def _first_categories(raw: RawEvents, kept: np.ndarray, count: int) -> pd.Series
     found = pd.DataFrame({"item": item[earliest], "name": names})[names != ""]
     found = found.sort_values("name").drop_duplicates("item")
     return found.set_index("item").name.reindex(range(count), fill_value="")
+
+
+def _numbered_availability(rows: pd.DataFrame | None, items: pd.Series) -> pd.DataFrame:
+    if rows is None:
+        return no_availability()
+    item = rows_of(rows.item_id, items).astype(np.int32)
+    rows = rows.rename(columns={"item_id": "item"}).assign(item=item).drop_duplicates()
+    return rows.sort_values(list(rows.columns), ignore_index=True)
 
 
 def _numbered_links(links: pd.DataFrame | None, users: pd.Index) -> pd.DataFrame:

@@ -89,7 +89,10 @@ def ingest_tables(
         refuse_if_too_many(table.rows, source.max_rejected)
     holders = [raw.rows.table, *([side["items"].rows.table] if "items" in side else [])]
     _expect_category(source.columns.category, holders)
-    log = assemble(raw, {name: table.frame for name, table in side.items()}, source.zone)
+    frames = {name: table.frame for name, table in side.items()}
+    if "items" in side and side["items"].availability is not None:
+        frames["availability"] = side["items"].availability
+    log = assemble(raw, frames, source.zone)
     balance = Balance(raw.rows.count, len(log.events), usable - len(log.events), len(rejected))
     rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
     notes = [*raw.notes, *(note for table in side.values() for note in table.notes)]

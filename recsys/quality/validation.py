@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.log import Kind, Log
+from recsys.log import Kind, Log, instants
 from recsys.quality.expectations import Expectation
 from recsys.quality.likes import Scale
 from recsys.quality.suite import Outcome, run_suites
@@ -87,7 +87,12 @@ def _events(log: Log, named: set[str]) -> pd.DataFrame:
 
 def _items(log: Log) -> pd.DataFrame:
     """An unknown title is null here, so that a check for nulls finds it."""
-    return log.items.replace({column: {"": None} for column in ("title", "genres", "text")})
+    items = log.items.replace({column: {"": None} for column in ("title", "genres", "text")})
+    if len(log.availability):
+        rows = log.availability.groupby("item")
+        items["available_from"] = instants(rows.start.min())
+        items["available_until"] = instants(rows.end.max())
+    return items
 
 
 def _arguments(check: Expectation, frame: pd.DataFrame) -> dict[str, Any]:

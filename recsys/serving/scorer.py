@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from recsys.splits.training import Training
 
@@ -49,6 +50,10 @@ class Scorer(ABC):
     def remarks(self, users: np.ndarray, top: np.ndarray) -> list[str]:
         """What the run should say about the top lists that these users got."""
         return []
+
+    def unknown_items(self) -> pd.DataFrame | None:
+        """`user` and `item_id` of what it has offered from outside `past.items`, best first."""
+        return None
 
     def noting(self, note: str, when: bool | np.bool_ = True) -> Self:
         if when:

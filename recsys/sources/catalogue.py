@@ -11,9 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.log import DAY
+from recsys.log import ALWAYS, DAY, NEVER
 from recsys.sources.cells import TEXT, encode, is_absent
 from recsys.sources.columns import CATEGORY, ITEM, UNUSED, Wanted, plain
+from recsys.sources.rows import Rows
 from recsys.sources.side_tables import SideTable, one_row_each, own_id, side_table
 from recsys.sources.source import Source
 from recsys.sources.spelt_times import read_spelt
@@ -58,17 +59,23 @@ def read_items(origins: Sequence[Origin], source: Source, events: Table | None =
             "release": _releases(table, title, source, notes),
         }
     )
-    if "available_from" in table or "available_until" in table:
-        for role in ("available_from", "available_until"):
-            time = table.times(role, source.zone) if role in table else np.full(len(table), NO_TIME)
-            rows.reject(time == BAD_TIME, f"unreadable {role}")
-            endless = time <= EARLIEST + DAY if role == "available_from" else time >= LATEST - DAY
-            time[endless | (time == BAD_TIME)] = NO_TIME
-            items[role] = pd.to_datetime(time.view("M8[ns]"), utc=True)
+    dated = "available_from" in table or "available_until" in table
+    availability = _availability(items.item_id, rows, source.zone) if dated else None
     items = items[rows.kept]
     if plain(table.headers.get("genres", "")) == "genre" and not items.item_id.is_unique:
         items = items.assign(genres=items.groupby("item_id").genres.transform(_united))
-    return SideTable(one_row_each(items, table.name, notes), rows, notes)
+    return SideTable(one_row_each(items, table.name, notes), rows, notes, availability)
+
+
+def _availability(ids: pd.Series, rows: Rows, zone: str) -> pd.DataFrame:
+    table, times = rows.table, []
+    for role in ("available_from", "available_until"):
+        times.append(table.times(role, zone) if role in table else np.full(len(table), NO_TIME))
+        rows.reject(times[-1] == BAD_TIME, f"unreadable {role}")
+    start, end = times
+    start[start <= EARLIEST + DAY] = ALWAYS
+    end[(end == NO_TIME) | (end >= LATEST - DAY)] = NEVER
+    return pd.DataFrame({"item_id": ids, "start": start, "end": end})[rows.kept]
 
 
 def _united(genres: pd.Series) -> str:

@@ -25,6 +25,8 @@ class SideTable:
     frame: pd.DataFrame
     rows: Rows
     notes: list[str]
+    availability: pd.DataFrame | None = None
+    """A catalogue's `item_id`, `start` and `end`, with every row of an item."""
 
 
 def side_table(
@@ -87,13 +89,13 @@ def read_users(origins: Sequence[Origin], source: Source, events: Table) -> Side
     users = pd.DataFrame({"user_id": ids.text().to_pandas()})[rows.kept]
     for name in [name for name in table.headers if name != "user_id"]:
         label = re.sub(r":(token|float)(_seq)?$", "", name)
-        users[name if label in users else label] = _attribute(
+        users[name if label in users else label] = typed_attribute(
             table.text(name).to_pandas()[rows.kept]
         )
     return SideTable(one_row_each(users, table.name, notes), rows, notes)
 
 
-def _attribute(text: pd.Series) -> pd.Series:
+def typed_attribute(text: pd.Series) -> pd.Series:
     """Numbers if every value is plainly one (a postcode with a leading zero is not), else text."""
     text = text.where(text != "")
     known = text[~text.str.lower().isin(ABSENT)].dropna()

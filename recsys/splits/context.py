@@ -10,7 +10,10 @@ from scipy.sparse import csr_array
 from recsys.compute.grouping import owners
 from recsys.compute.sparse import from_rows, tally
 from recsys.log import Events, Log
-from recsys.splits.training import Training, available, recent
+from recsys.splits.attributes import typed_by_first
+from recsys.splits.catalogue import catalogue_at, known_availability, known_items, present
+from recsys.splits.pairs import standing_likes
+from recsys.splits.training import Training, recent
 
 FALLBACK_PERIOD = "30d"
 
@@ -24,6 +27,8 @@ class Context:
     """`past.items`, then the items that first appear in the window."""
     all_items: pd.DataFrame
     """The whole log's, against which a study's names are checked."""
+    attributes: pd.DataFrame
+    """`past.users` in the whole log's types, which are the same in every context."""
 
     @property
     def name(self) -> str:
@@ -63,8 +68,9 @@ class Context:
 
     @cached_property
     def _everyones_truth(self) -> csr_array:
-        likes = self.test[self.test.like]
-        liked = tally(likes.user, likes.item, (self.past.user_count, len(self.items))).sign()
+        shape = self.past.user_count, len(self.items)
+        likes = self.test[standing_likes(self.test, *shape)]
+        liked = tally(likes.user, likes.item, shape)
         return liked - liked.multiply(self.widen(self.past.hidden))
 
 
@@ -79,24 +85,30 @@ def build_context(
 ) -> Context:
     """Number users and items as `Training` describes; `also_serve` adds users with no event."""
     test = test[~test.undated]
-    known = _present(train.user, len(log.users))
-    served = _present(test.user if also_serve is None else np.r_[test.user, also_serve], len(known))
+    known = present(train.user, len(log.users))
+    served = present(test.user if also_serve is None else np.r_[test.user, also_serve], len(known))
     user_order = np.r_[np.flatnonzero(known), np.flatnonzero(served & ~known)]
     catalogue, unshown, unseen = _item_order(log, train, test, pivot)
     item_order = np.r_[catalogue, unshown, unseen]
     user_code, item_code = _codes(user_order, len(known)), _codes(item_order, len(log.items))
-    items = log.items.iloc[item_order].reset_index(drop=True)
+    items = known_items(log.items, train).iloc[item_order].reset_index(drop=True)
+    users, item_count = (
+        log.users.iloc[user_order].reset_index(drop=True),
+        len(catalogue) + len(unshown),
+    )
 
     def renumber(events: Events) -> Events:
         return replace(events, user=user_code.take(events.user), item=item_code.take(events.item))
 
     links = log.links[(log.links.time < pivot) & known[log.links.scout]]
     links = links.assign(user=user_code[links.user], scout=user_code[links.scout])
+    dates = log.availability.assign(item=item_code[log.availability.item])
     past = Training(
         events=renumber(train),
-        users=log.users.iloc[user_order].reset_index(drop=True),
-        items=items.iloc[: len(catalogue) + len(unshown)],
+        users=typed_by_first(users, int(known.sum())),
+        items=items.iloc[:item_count],
         links=links[links.user >= 0].sort_values(["user", "scout"], ignore_index=True),
+        availability=known_availability(dates[dates.item.between(0, item_count - 1)], pivot),
         timezone=log.timezone,
         timed=log.timed,
         name=name,
@@ -105,7 +117,7 @@ def build_context(
         known_users=int(known.sum()),
         repeats=repeats,
     )
-    return Context(past, renumber(test), items, log.items)
+    return Context(past, renumber(test), items, log.items, users)
 
 
 def context_between(log: Log, name: str, pivot: int, end: int, repeats: bool) -> Context:
@@ -116,21 +128,13 @@ def context_between(log: Log, name: str, pivot: int, end: int, repeats: bool) ->
 def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.ndarray]:
     """The catalogue in fallback order, other items with events, and those of the window alone."""
     count = len(log.items)
-    touched, on_offer = _present(train.item, count), available(log.items, pivot)
-    if on_offer is None:
-        on_offer = _present(train.item[train.consumed], count)
+    touched, on_offer = present(train.item, count), catalogue_at(log, train, pivot)
     lately = recent(train, FALLBACK_PERIOD, pivot, log.timezone)
     likes = [np.bincount(events.item[events.like], minlength=count) for events in (train, lately)]
     by_id = log.items.item_id.argsort().to_numpy()
     order = by_id[np.lexsort([-counts[by_id] for counts in likes])]
-    groups = (on_offer, touched & ~on_offer, _present(test.item, count) & ~touched & ~on_offer)
+    groups = (on_offer, touched & ~on_offer, present(test.item, count) & ~touched & ~on_offer)
     return [order[members[order]] for members in groups]
-
-
-def _present(codes: np.ndarray, count: int) -> np.ndarray:
-    present = np.zeros(count, np.bool_)
-    present[codes] = True
-    return present
 
 
 def _codes(order: np.ndarray, count: int) -> np.ndarray:

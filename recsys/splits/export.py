@@ -4,7 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from recsys.log import instants
+from recsys.splits.catalogue import open_at
 from recsys.splits.context import Context
+from recsys.splits.training import Training
 from recsys.store.tables import write_table
 
 
@@ -16,9 +19,7 @@ def export_context(context: Context, out: Path, truth: Path | None = None) -> di
     tables = {
         "train": events,
         "users": users,
-        "items": past.items.iloc[: past.catalogue_size].drop(
-            columns="available_until", errors="ignore"
-        ),
+        "items": _catalogue(past),
     }
     if len(past.links):
         follows = {"user_id": ids.take(past.links.user), "scout_id": ids.take(past.links.scout)}
@@ -34,3 +35,9 @@ def export_context(context: Context, out: Path, truth: Path | None = None) -> di
         "users_to_serve": len(users),
         "catalogue": past.catalogue_size,
     }
+
+
+def _catalogue(past: Training) -> pd.DataFrame:
+    items = past.items.iloc[: past.catalogue_size]
+    since = instants(open_at(past.availability, past.pivot).groupby("item").start.min())
+    return items.assign(available_from=since) if since.notna().any() else items

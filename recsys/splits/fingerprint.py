@@ -8,8 +8,8 @@ from recsys.compute.hashing import hash_ids, mix
 from recsys.compute.kernel import kernel
 from recsys.compute.threads import in_blocks
 from recsys.log import Events, Log
+from recsys.splits.catalogue import catalogue_at, known_availability, present
 from recsys.splits.split import Cut
-from recsys.splits.training import available
 
 LANDMARKS = 256
 
@@ -26,15 +26,25 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
             repr((log.timezone, log.timed, [*log.users], [*log.items])).encode()
         )
         seen = [hashes if cut.end is None else hashes[: events.count_before(cut.end)]]
-        on_offer = available(log.items, cut.pivot or 0)
-        if on_offer is not None:
-            seen.append(items if cut.pivot is None else items[on_offer])
+        if len(log.availability):
+            seen += _catalogue(log, items, cut.pivot)
         links = log.links if cut.pivot is None else log.links[log.links.time < cut.pivot]
         for column in (*seen, user_ids[links.user], user_ids[links.scout], links.time.to_numpy()):
             state.update(np.ascontiguousarray(column).data)
         return state.hexdigest()
 
     return [digest(cut) for cut in cuts]
+
+
+def _catalogue(log: Log, items: np.ndarray, pivot: int | None) -> list[np.ndarray]:
+    """Dates bring in items that have no event. `items` has a hash of each item's row."""
+    rows = log.availability
+    if pivot is None:
+        return [items, items[rows.item], _hash_rows(rows.drop(columns="item"))]
+    train = log.events[: log.events.count_before(pivot)]
+    known = catalogue_at(log, train, pivot) | present(train.item, len(items))
+    rows = known_availability(rows[known[rows.item]], pivot)
+    return [items[known], items[rows.item], _hash_rows(rows.drop(columns="item"))]
 
 
 def landmarks(log: Log) -> list[int]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from recsys.compute.sparse import tally
 from recsys.errors import InputError
-from recsys.log import Events, Log
+from recsys.log import Events, Log, no_availability
+from recsys.splits.catalogue import catalogue_at
 from recsys.splits.context import Context, build_context
+from recsys.splits.pairs import standing_likes
 from recsys.splits.split import Cut, Plan, Split, check_likes, choose_repeats
-from recsys.splits.training import nothing_available, without_availability
 
 
 class Holdout(Split):
@@ -33,13 +34,13 @@ class Holdout(Split):
             raise InputError(f"The {self.kind} split leaves no test user: nobody likes a new item.")
         leak = float(later.mean()) if log.timed else None
         notes = [self._warning(leak)]
-        if not log.timed and "available_from" in log.items:
+        if not log.timed and len(log.availability):
             notes.append("The log has no times, so the items' dates of availability are not used.")
         return Plan(cuts=cuts, repeats=repeats, choices=choices, notes=notes)
 
     def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
         train, test = self._parts(log, cut)
-        log = log if log.timed else replace(log, items=without_availability(log.items))
+        log = log if log.timed else replace(log, availability=no_availability())
         made = build_context(log, cut.name, train, test, _pivot(train), repeats)
         return replace(made, past=replace(made.past, split=self.kind))
 
@@ -47,7 +48,7 @@ class Holdout(Split):
         train, test = (log.events[rows] for rows in self.divide(log, cut.fold))
         if not train.consumed.any() or not len(test):
             raise InputError(f"The {self.kind} split leaves no training events or no test events.")
-        if log.timed and nothing_available(log.items, _pivot(train)):
+        if log.timed and not catalogue_at(log, train, _pivot(train)).any():
             raise InputError(
                 f"The {self.kind} split ranks the items that are available when training ends, and "
                 "there are none. Use the temporal split, or a catalogue without those dates."
@@ -59,8 +60,9 @@ class Holdout(Split):
         train, test = self._parts(log, cut)
         shape, consumed = (len(log.users), len(log.items)), train.consumed
         history = tally(train.user[consumed], train.item[consumed], shape)
-        likes = test.like & ~test.undated
-        liked = tally(test.user[likes], test.item[likes], shape)
+        dated = test[~test.undated]
+        likes = dated[standing_likes(dated, *shape)]
+        liked = tally(likes.user, likes.item, shape)
         later = np.count_nonzero(train.time > test.time[len(test) // 2]) / len(train)
         return liked.nnz, liked.multiply(history).nnz, later
 

@@ -56,6 +56,12 @@ def history_of(events: Events, users: int, items: int) -> Pairs:
     return every_event if decides.all() else every_event.where(decides)
 
 
+def standing_likes(events: Events, users: int, items: int) -> np.ndarray:
+    """A row for each pair that these events leave liked: a like can be taken back."""
+    deciding = history_of(events, users, items).event
+    return deciding[events.like[deciding]]
+
+
 @vector_kernel
 def _mark_deciding(
     first_user: int,

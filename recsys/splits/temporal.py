@@ -9,6 +9,7 @@ from pydantic import Field
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
 from recsys.splits.calendar import NAMED, Length, Moment, Span, instant, name_of
+from recsys.splits.catalogue import catalogue_at
 from recsys.splits.context import Context, context_between
 from recsys.splits.split import (
     ONE_OR_MANY,
@@ -20,7 +21,6 @@ from recsys.splits.split import (
     choose_repeats,
     dated_times,
 )
-from recsys.splits.training import nothing_available
 from recsys.splits.window_counts import WindowCount, WindowCounter
 
 ENOUGH_USERS = 200
@@ -78,11 +78,12 @@ class Temporal(Split):
         cuts, notes = [], []
         for (pivot, end), count in windows.counts.items():
             name = name_of(pivot, log.timezone)
+            train = log.events[: log.events.count_before(pivot)]
             if not count.users[windows.repeats]:
                 notes.append(f"{name} is skipped: its window has no test user.")
-            elif not log.events[: log.events.count_before(pivot)].consumed.any():
+            elif not train.consumed.any():
                 notes.append(f"{name} is skipped: there is nothing before it to learn from.")
-            elif nothing_available(log.items, pivot):
+            elif len(log.availability) and not catalogue_at(log, train, pivot).any():
                 notes.append(f"{name} is skipped: no item of the catalogue is available then.")
             else:
                 cuts.append(Cut(name=name, pivot=pivot, end=end))

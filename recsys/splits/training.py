@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 
 from recsys.compute.hashing import hash_ids
@@ -82,20 +81,3 @@ def recent(events: Events, period: str, pivot: int, zone: str) -> Events:
     if period == "all":
         return events
     return events[events.count_before(Span.parse(period).shift(pivot, zone, -1)) :]
-
-
-def available(items: pd.DataFrame, time: int) -> np.ndarray | None:
-    """Which items can be had at that time; None if the source does not say."""
-    if "available_from" not in items:
-        return None
-    moment = pd.Timestamp(time, tz="UTC")
-    return ~((items.available_from > moment) | (items.available_until <= moment)).to_numpy()
-
-
-def nothing_available(items: pd.DataFrame, time: int) -> bool:
-    on_offer = available(items, time)
-    return on_offer is not None and not on_offer.any()
-
-
-def without_availability(items: pd.DataFrame) -> pd.DataFrame:
-    return items.drop(columns=["available_from", "available_until"], errors="ignore")

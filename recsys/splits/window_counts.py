@@ -7,7 +7,7 @@ import numpy as np
 from recsys.compute.grouping import group
 from recsys.compute.kernel import vector_kernel
 from recsys.log import Log
-from recsys.splits.pairs import consumed_rows
+from recsys.splits.pairs import consumed_rows, standing_likes
 
 _NEVER = np.iinfo(np.int32).max
 
@@ -37,8 +37,9 @@ class WindowCounter:
     def count(self, pivot: int, end: int) -> WindowCount:
         events = self._log.events
         start, stop = events.count_before(pivot), events.count_before(end)
-        likes = start + np.flatnonzero(events.like[start:stop] & ~events.undated[start:stop])
-        pairs = np.unique(self._first_of_pair[likes])
+        dated = start + np.flatnonzero(~events.undated[start:stop])
+        likes = dated[standing_likes(events[dated], len(self._log.users), len(self._log.items))]
+        pairs = self._first_of_pair[likes]
         new = pairs[pairs >= start]
         strict, lenient = (np.unique(events.user[firsts]) for firsts in (new, pairs))
         warm = [int((self._first_of_user[users] < start).sum()) for users in (strict, lenient)]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.log import ALWAYS, Events, readable
+from recsys.log import ALWAYS, Events, instants, readable
 from recsys.store import stages
 from recsys.store.runs import Run, stage_folder
 from recsys.store.stages import Stage
@@ -81,6 +81,13 @@ class Tables:
             since = pd.to_datetime(frame.time, unit="ns", utc=True).mask(frame.time == ALWAYS)
             links = {"user_id": ids.take(frame.user), "scout_id": ids.take(frame.scout)}
             return pd.DataFrame(links).assign(since=since)
+        if (stage.name, table) == ("ingest", "availability"):
+            item_ids = stage.tables["items"].frame().item_id.array.take(frame.item)
+            dates = {
+                "available_from": instants(frame.start),
+                "available_until": instants(frame.end),
+            }
+            return pd.DataFrame({"item_id": item_ids, **dates})
         if table == "segments" and stage.name == "split" and "user_id" not in frame:
             return stage.tables["users"].frame().join(frame)
         return frame

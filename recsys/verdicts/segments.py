@@ -71,7 +71,7 @@ def segments_of(
     ways["activity"] = _activity(np.diff(past.history.starts)[users], options)
     for name, groups in (attributes or {}).items():
         way = f"users.{name}" if name in OWN_WAYS else name
-        ways[way] = _grouped(past.users[name].iloc[users], groups)
+        ways[way] = _grouped(context.attributes[name].iloc[users], groups)
     return pd.DataFrame(ways)
 
 

@@ -5,7 +5,7 @@ from pytest import approx
 
 from recsys.analysis.production import bias
 from recsys.analysis.production.online import Trial, _tests, judge_online
-from recsys.analysis.production.served import Production
+from recsys.analysis.production.served import Production, following_likes
 from recsys.errors import InputError
 from recsys.metrics.registry import metric_named
 from recsys.quality.frames import log_from_frames
@@ -136,3 +136,10 @@ def test_imitating_production_is_found_out(tmp_path):
 def test_bias_is_measured_in_accuracy():
     names = ["recall@5", "recall[film]", "diversity", "calibration@5"]
     assert [bias.accuracy_metric(name).name for name in names] == [*names[:2], "ndcg", "ndcg"]
+
+
+def test_a_like_that_is_taken_back_in_time_does_not_count_for_a_list():
+    rows = [("u", "undone", 2), ("u", "undone", 4, 2), ("u", "kept", 2), ("u", "kept", 9, 2)]
+    lists = pd.DataFrame({"user_id": "u", "time": [day(1).value, day(3).value]})
+    likes = following_likes(lists, log_from_frames(events_of(*rows), like_above=5), "7d", False)
+    assert likes.to_numpy().tolist() == [[0, "kept"]]

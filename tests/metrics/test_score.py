@@ -12,6 +12,7 @@ from pytest import approx
 
 from recsys.errors import InputError
 from recsys.metrics.score import score
+from tests.logs import events_of
 
 ACCURACY = [
     "ndcg",
@@ -194,3 +195,9 @@ def test_the_command_gives_trec_evals_values_without_prefect(shared, command):
 def test_bad_options_are_bad_input():
     with pytest.raises(InputError, match="k: "):
         score(long(u="a"), pairs(u="a"), k=0)
+
+
+def test_a_like_that_is_taken_back_is_no_truth():
+    truth = events_of(("ann", "a", 1, 9), ("ann", "a", 2, 2), ("ann", "b", 1, 9))
+    lists = pd.DataFrame({"user_id": ["ann"], "items": [["a", "b"]]})
+    assert score(lists, truth, k=2, like_above=5).metrics["mrr"] == 1 / 2

@@ -54,7 +54,7 @@ def test_the_stored_log_is_the_log_and_the_clock_stays_out_of_the_cache(night, t
     stored, direct = night(day(51).value).log.load(), read_log(tmp_path / "log")
     for name, column in direct.events.columns().items():
         np.testing.assert_array_equal(stored.events.columns()[name], column, strict=True)
-    for name in ("users", "items", "links"):
+    for name in ("users", "items", "links", "availability"):
         pd.testing.assert_frame_equal(getattr(stored, name), getattr(direct, name))
 
 

@@ -29,10 +29,8 @@ def test_a_sound_log_passes_in_silence(capfd):
 
 def test_the_usual_checks_read_the_real_rows():
     events = replace(LOG.events, score=np.array([9.0, 12]), time=np.array([0, 1]))
-    items = LOG.items.assign(
-        available_from=START, available_until=[START - pd.Timedelta("1D"), None]
-    )
-    odd = replace(LOG, events=events, items=items)
+    dates = pd.DataFrame({"item": [0, 1], "start": 5, "end": [4, 6]})
+    odd = replace(LOG, events=events, availability=dates)
     assert anomalies(odd) == [
         '1 items stop being available before they start, such as "a".',
         "2 events are from before 1971. Check source.date_format.",

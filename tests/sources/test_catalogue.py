@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from recsys.log import ALWAYS
+from recsys.log import ALWAYS, NEVER
 from recsys.quality.frames import log_from_frames, read_source
 from tests.sources.files import read, refused, write
 
@@ -45,10 +45,10 @@ def test_release_dates(columns, expected):
 
 
 def test_availability_has_open_ends():
-    assert "available_from" not in items_of(title=["A", "B"])
-    items = items_of(available_until=["2021-07-15", "9999-12-31"])
-    assert list(items.available_until) == [pd.Timestamp("2021-07-15", tz="UTC"), pd.NaT]
-    assert items.available_from.isna().all()
+    items = pd.DataFrame({"item_id": ["a", "b"], "available_until": ["2021-07-15", "9999-12-31"]})
+    assert log_from_frames(EVENTS, items[["item_id"]]).availability.empty
+    rows = log_from_frames(EVENTS, items).availability.to_numpy().tolist()
+    assert rows == [[0, ALWAYS, pd.Timestamp("2021-07-15").value], [1, ALWAYS, NEVER]]
 
 
 def test_the_logs_category_is_that_of_the_earliest_event(tmp_path):

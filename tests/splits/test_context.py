@@ -2,8 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.errors import InputError
 from recsys.quality.frames import log_from_frames
 from recsys.splits.context import context_between
+from recsys.splits.given import Given
+from recsys.splits.window_counts import WindowCounter
 from tests.logs import context_of, day, events_of
 
 
@@ -83,6 +86,41 @@ def test_availability_makes_the_catalogue():
     )
     context = context_of([("u", "gone", 1), ("u", "kept", 1), ("u", "coming", 7)], 5, items)
     assert catalogue(context) == ["kept", "untouched"]
+
+
+def test_an_item_in_nobodys_history_needs_a_date():
+    items = pd.DataFrame({"item_id": ["had", "wished", "later"], "available_until": day(9)})
+    rows = [("u", "had", 1), ("u", "wished", 1, "bookmark"), ("u", "later", 7)]
+    context = context_of(rows, 5, items)
+    assert (catalogue(context), list(context.past.items.item_id)) == (["had"], ["had", "wished"])
+
+
+@pytest.mark.parametrize(("pivot", "shown"), [(2, ["a", "b"]), (4, ["b"]), (6, ["a", "b"])])
+def test_an_item_is_available_if_any_of_its_rows_says_so(pivot, shown):
+    dates = {"available_from": [day(0), day(6)], "available_until": [day(4), None]}
+    log = log_from_frames(
+        events_of(("u", "a", 1), ("u", "b", 1)), pd.DataFrame(dates | {"id": "a"})
+    )
+    assert catalogue(context_between(log, "", day(pivot).value, day(9).value, False)) == shown
+    assert not any("disagree" in note for note in log.notes)
+
+
+@pytest.mark.parametrize(
+    ("scores", "liked"),
+    [([(6, 9), (7, 2)], 0), ([(6, 2), (7, 9)], 1), ([(6, 9), (6, 2)], 1), ([(6, 9), (8, 2)], 1)],
+)
+def test_the_latest_score_in_the_window_decides_the_truth(scores, liked):
+    rows = [("v", "a", 1), ("v", "b", 6), *(("u", "a", *score) for score in scores)]
+    log, bounds = log_from_frames(events_of(*rows), like_above=5), (day(5).value, day(8).value)
+    assert len(context_between(log, "", *bounds, False).users) == 1 + liked
+    assert WindowCounter(log).count(*bounds).users == (1 + liked, 1 + liked)
+
+
+def test_a_like_that_is_taken_back_in_a_test_file_makes_no_test_user():
+    held_out = events_of(("u", "a", 6, 9), ("u", "a", 7, 2))
+    log = log_from_frames(events_of(("v", "a", 1)), held_out=held_out, like_above=5)
+    with pytest.raises(InputError, match="leaves no test user"):
+        Given(test="test.csv").plan(log, False, 0)
 
 
 def test_times_are_exact():

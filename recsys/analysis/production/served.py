@@ -68,7 +68,8 @@ def _during(listed: Rankings, log: Log) -> Rankings:
 def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -> pd.DataFrame:
     """`row` of `lists` and `item_id`, for each like and the user's latest list before it.
 
-    Without `repeats`, an item that the user had before the list does not count.
+    Without `repeats`, an item that the user had before the list does not count. Nor does a
+    like that is taken back `within` that time.
     """
     user = rows_of(lists.user_id, log.users.user_id)
     served = pd.DataFrame({"user": user.astype(np.int32), "served": lists.time, "row": lists.index})
@@ -83,8 +84,20 @@ def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -
     likes = likes.dropna(subset="visit")
     likes["served"] = visits.served.to_numpy()[likes.visit.astype(int)]
     soon = likes.time - likes.served < nanoseconds(within)
-    likes = likes[soon & (repeats | (likes["first"] >= likes.served))].merge(served)
+    likes = likes[soon & (repeats | (likes["first"] >= likes.served))]
+    scores = had.assign(like=events.like)[~np.isnan(events.score) & ~events.undated]
+    likes = _standing(likes, scores, nanoseconds(within)).merge(served)
     return pd.DataFrame({"row": likes.row, "item_id": log.items.item_id.array.take(likes.item)})
+
+
+def _standing(likes: pd.DataFrame, scores: pd.DataFrame, length: int) -> pd.DataFrame:
+    """The likes whose item's latest score after the list, if it has one, is a like too."""
+    keys = ["user", "item", "served"]
+    scores = likes[keys].drop_duplicates().merge(scores)
+    scores = scores[(scores.time >= scores.served) & (scores.time - scores.served < length)]
+    latest = scores.sort_values(["time", "like"]).drop_duplicates(keys, keep="last")
+    judged = likes.merge(latest[[*keys, "like"]], how="left")
+    return judged[judged.like.ne(False)].drop(columns="like")
 
 
 def nanoseconds(length: str) -> int:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr
 
 from recsys.config.options import Location, base_folder
@@ -119,6 +120,7 @@ class _Own(Scorer):
     ) -> None:
         self._own, self._scoring = own, scoring
         self._past, self._asked, self._depth = past, asked, past.item_count
+        self._unknown: list[pd.DataFrame] = []
 
     def close(self) -> None:
         self.peak_memory = self._own.close()
@@ -134,6 +136,9 @@ class _Own(Scorer):
         for depth in np.unique(depths[depths > 0]):
             scores[depths == depth] = self._ask(users[depths == depth], int(depth))
         return scores
+
+    def unknown_items(self) -> pd.DataFrame | None:
+        return pd.concat(self._unknown) if self._unknown else None
 
     def _depths(self, users: np.ndarray) -> np.ndarray:
         """How long a list to ask each user for; 0 for one who is not asked about.
@@ -163,6 +168,8 @@ class _Own(Scorer):
                 f'{error} It was also asked about users with no event, such as "{new[0]}". If it '
                 "cannot serve them, set `new_users: fallback`."
             ) from error
-        self.notes = reply["notes"]
+        self.notes, (rows, unknown) = reply["notes"], reply["unknown"]
+        if unknown:
+            self._unknown.append(pd.DataFrame({"user": users[rows], "item_id": unknown}))
         self.overhead += time.perf_counter() - start - reply["seconds"]
         return reply["scores"]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.models.own.child.wire import Message
-from recsys.splits.training import Training, without_availability
+from recsys.splits.training import Training
 
 
 def table_of(past: Training, name: str) -> Message:
@@ -20,8 +20,7 @@ def _users(past: Training) -> pd.DataFrame:
 
 
 def _items(past: Training) -> pd.DataFrame:
-    items = without_availability(past.items)
-    return items.assign(in_catalogue=np.arange(len(items)) < past.catalogue_size)
+    return past.items.assign(in_catalogue=np.arange(past.item_count) < past.catalogue_size)
 
 
 def _links(past: Training) -> pd.DataFrame:

@@ -257,7 +257,9 @@ def test_lists_that_ignore_the_history_are_long_enough(repeats):
             return [self.ids[:k] for _ in users]
 
     events, items = random_log(items=600)
-    items = items.assign(category="one", available_until=[day(5), None, None] * 200)
+    items = items.assign(
+        category="one", available_from=day(0), available_until=[day(5), None, None] * 200
+    )
     context = context_of(events, 30, items, repeats=repeats)
     top = recommend(Python.of(Unpopular), context, Layouts()).lists.top
     for shown, hidden in zip(top, context.past.hidden[context.users].toarray(), strict=True):

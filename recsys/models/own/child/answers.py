@@ -11,6 +11,7 @@ from recsys.errors import ModelError
 from recsys.ids import rows_of
 
 _LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+MOST_UNKNOWN = 25
 
 
 class Answers:
@@ -19,6 +20,12 @@ class Answers:
         self._matched = False
         self.notes: dict[str, str] = {}
         """What the run should say, once for each topic."""
+        self._unknown: tuple[list[int], list[str]] = [], []
+
+    def take_unknown(self) -> tuple[list[int], list[str]]:
+        """Users' rows and item ids: each one's best ignored items in the last answer."""
+        unknown, self._unknown = self._unknown, ([], [])
+        return unknown
 
     def from_scores(self, answer: Any, users: pd.Index) -> np.ndarray:
         if isinstance(answer, Mapping):
@@ -70,6 +77,8 @@ class Answers:
         scores = np.full((len(users), len(self._items)), -np.inf, values.dtype)
         usable = (rows >= 0) & (columns >= 0)
         np.maximum.at(scores, (rows[usable], columns[usable]), values[usable])
+        if (unknown := (rows >= 0) & (columns < 0)).any():
+            self._keep_unknown(rows[unknown], pd.Index(frame["item_id"])[unknown], values[unknown])
         return scores
 
     def _from_wide(self, frame: pd.DataFrame, users: pd.Index) -> np.ndarray:
@@ -77,10 +86,22 @@ class Answers:
         columns = self._columns(_labels(frame.columns, self._items))
         if frame.index.has_duplicates or frame.columns.has_duplicates:
             raise ModelError("its table of scores has a user or an item twice.")
-        values = _numbers(frame[rows >= 0])[:, columns >= 0]
+        rows, values = rows[rows >= 0], _numbers(frame[rows >= 0])
         scores = np.full((len(users), len(self._items)), -np.inf, values.dtype)
-        scores[np.ix_(rows[rows >= 0], columns[columns >= 0])] = values
+        scores[np.ix_(rows, columns[columns >= 0])] = values[:, columns >= 0]
+        if len(unknown := np.flatnonzero(columns < 0)):
+            count = min(MOST_UNKNOWN, len(unknown))
+            best = unknown[np.argpartition(-values[:, unknown], count - 1)[:, :count]]
+            theirs = np.take_along_axis(values, best, axis=1).ravel()
+            self._keep_unknown(rows.repeat(count), frame.columns[best.ravel()], theirs)
         return scores
+
+    def _keep_unknown(self, rows: np.ndarray, ids: pd.Index, values: np.ndarray) -> None:
+        order = np.lexsort((-values, rows))
+        order = order[values[order] > -np.inf]
+        place = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+        best = order[place < MOST_UNKNOWN]
+        self._unknown = rows[best].tolist(), ids[best].astype("str").tolist()
 
     def _rows(self, ids: Any, users: pd.Index) -> np.ndarray:
         rows = rows_of(ids, users)

@@ -67,7 +67,8 @@ class Host:
         import pandas as pd
 
         scores, notes = read(answer, pd.Index(users)), [*self._answers.notes.values()]
-        return {"scores": scores, "notes": notes, "seconds": self._clock() - start}
+        reply = {"scores": scores, "notes": notes, "unknown": self._answers.take_unknown()}
+        return reply | {"seconds": self._clock() - start}
 
     def _fetch(self, name: str) -> Message:
         start = self._clock()

@@ -84,7 +84,7 @@ def build_context(
     also_serve: np.ndarray | None = None,
 ) -> Context:
     """Number users and items as `Training` describes; `also_serve` adds users with no event."""
-    test = test[~test.undated]
+    train, test = _past_sessions_first(train, test[~test.undated])
     known = present(train.user, len(log.users))
     served = present(test.user if also_serve is None else np.r_[test.user, also_serve], len(known))
     user_order = np.r_[np.flatnonzero(known), np.flatnonzero(served & ~known)]
@@ -135,6 +135,17 @@ def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.nd
     order = by_id[np.lexsort([-counts[by_id] for counts in likes])]
     groups = (on_offer, touched & ~on_offer, present(test.item, count) & ~touched & ~on_offer)
     return [order[members[order]] for members in groups]
+
+
+def _past_sessions_first(train: Events, test: Events) -> tuple[Events, Events]:
+    """Gaps in the sessions' numbers would tell of those to come."""
+    if not train.in_sessions:
+        return train, test
+    # The last place is for NO_SESSION, which is -1.
+    count = max(train.session.max(initial=0), test.session.max(initial=0)) + 2
+    past = present(train.session, count)[:-1]
+    code = _codes(np.argsort(~past, kind="stable"), count)
+    return replace(train, session=code[train.session]), replace(test, session=code[test.session])
 
 
 def _codes(order: np.ndarray, count: int) -> np.ndarray:

@@ -42,6 +42,8 @@ def tables_with(future, seed):
         }
     )
     events = pd.concat([events, to_come], ignore_index=True)
+    visits = events.user_id + events.timestamp.dt.strftime(" %j")
+    events["session_id"] = visits.mask(events.index % 9 == 0)
     items = items.set_index("item_id").reindex([*names, *coming]).reset_index()
     if seed % 2:
         items = items.drop(columns="category")

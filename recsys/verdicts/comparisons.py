@@ -1,4 +1,4 @@
-"""One model against another, on each user's difference, corrected for the number of questions."""
+"""One model against another, request by request, corrected for the number of questions."""
 
 from collections.abc import Iterable
 

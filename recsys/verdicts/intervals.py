@@ -1,14 +1,17 @@
-"""95% intervals for means over users, sound for values that are mostly 0, skewed or few."""
+"""95% intervals for means over requests, sound for values that are mostly 0, skewed or few."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
+from recsys.verdicts.clusters import ROUNDING, Spread
 from recsys.verdicts.panel import Sums
 
 ALPHA = 0.05
-_ROUNDING = 1e-12
+_LEAST_FREEDOM = 3
+"""Where one user has most of the rows, the variance already holds their whole gap to the rest."""
+_MOST_STRETCH = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,37 +20,49 @@ class Mean:
     count: np.ndarray
     users: np.ndarray
     """Distinct ones."""
+    effective: np.ndarray
+    """As many users of equal weight would give as sure a mean."""
     scatter: np.ndarray
     """The sum of squared deviations."""
     variance: np.ndarray
     """Of the mean, with each user's values as one cluster."""
+    skew: np.ndarray
 
     @classmethod
     def pooled(cls, sums: Sums) -> "Mean":
         count, total, squares = (one.sum(0) for one in (sums.count, sums.total, sums.squares))
-        return cls._of(count, total, squares, sums.users, sums.user_scatter)
+        return cls._of(count, total, squares, sums.pooled)
 
     @classmethod
     def by_context(cls, sums: Sums) -> "Mean":
-        return cls._of(sums.count, sums.total, sums.squares, sums.count, None)
+        return cls._of(sums.count, sums.total, sums.squares, sums.each)
 
     @classmethod
     @np.errstate(divide="ignore", invalid="ignore")
     def _of(
-        cls,
-        count: np.ndarray,
-        total: np.ndarray,
-        squares: np.ndarray,
-        users: np.ndarray,
-        user_scatter: np.ndarray | None,
+        cls, count: np.ndarray, total: np.ndarray, squares: np.ndarray, spread: Spread
     ) -> "Mean":
-        value = total / count
-        scatter = squares - total * value
+        value, users = total / count, spread.users
         scatter, clustered = (
-            np.where(one > _ROUNDING * squares, one, 0)
-            for one in (scatter, scatter if user_scatter is None else user_scatter)
+            np.where(one > ROUNDING * squares, one, 0)
+            for one in (squares - total * value, spread.scatter)
         )
-        return cls(value, count, users, scatter, clustered / count**2 * users / (users - 1))
+        variance = clustered / count**2 * users / (users - 1)
+        return cls(value, count, users, spread.effective, scatter, variance, spread.skew)
+
+    @property
+    def freedom(self) -> np.ndarray:
+        return np.minimum(np.maximum(self.effective - 1, _LEAST_FREEDOM), self.users - 1)
+
+    def stretches(self) -> tuple[np.ndarray, np.ndarray]:
+        """By what factor Student's interval must reach further down, and further up.
+
+        Under skew, the variance would be larger if the truth lay on the long side. As in Wilson's
+        interval, that end is set with the variance that would hold there.
+        """
+        lean = ndtri(1 - ALPHA / 2) * self.skew / 2
+        down, up = (np.clip(side + np.hypot(lean, 1), 1, _MOST_STRETCH) for side in (-lean, lean))
+        return down, up
 
 
 def critical(freedom: np.ndarray) -> np.ndarray:
@@ -64,36 +79,37 @@ def interval(
     Values within [0, 1] are taken for shares. Others may lie beyond the range seen, so they get
     at least Student's interval. `from_zero` marks costs, which can be 0 even if none was.
     """
-    share, half = (least >= 0) & (most <= 1), critical(mean.users - 1) * np.sqrt(mean.variance)
+    share, t = (least >= 0) & (most <= 1), critical(mean.freedom)
     floor = np.where(share | from_zero, np.minimum(least, 0), least)
     span = np.where(share, 1, most - floor)
-    low, high = (
-        floor + span * end for end in _of_share(mean, floor, np.where(span, span, 1), half)
-    )
-    low = np.where(share, low, np.minimum(low, mean.value - half))
-    high = np.where(share, high, np.maximum(high, mean.value + half))
+    low, high = (floor + span * end for end in _of_share(mean, floor, np.where(span, span, 1), t))
+    half, (down, up) = t * np.sqrt(mean.variance), mean.stretches()
+    low = np.where(share & (down == 1), low, np.minimum(low, mean.value - half * down))
+    high = np.where(share & (up == 1), high, np.maximum(high, mean.value + half * up))
+    high = np.where(share, np.minimum(high, 1), high)
     low = np.where(least >= 0, np.maximum(low, 0), low)
     return np.minimum(low, mean.value), np.maximum(high, mean.value)
 
 
 def _of_share(
-    mean: Mean, floor: np.ndarray, span: np.ndarray, half: np.ndarray
+    mean: Mean, floor: np.ndarray, span: np.ndarray, t: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Clopper and Pearson's interval, at the number of coin tosses that would vary as much.
 
     That is Korn and Graubard's method for clustered surveys.
     """
-    share = np.clip((mean.value - floor) / span, 0, 1)
+    share, half = np.clip((mean.value - floor) / span, 0, 1), t * np.sqrt(mean.variance)
     tosses = share * (1 - share) * (ndtri(1 - ALPHA / 2) * span / half) ** 2
     # No values in a range vary more than those at its two ends, whatever the estimate says.
-    tosses = np.maximum(tosses, mean.scatter / mean.count / mean.variance)
+    uneven = (critical(mean.users - 1) / t) ** 2
+    tosses = np.maximum(tosses, mean.scatter / mean.count / mean.variance * uneven)
     tosses = np.where(np.isfinite(tosses), tosses, 0)
     heads, tails = share * tosses, (1 - share) * tosses
     low = betaincinv(heads, tails + 1, ALPHA / 2)
     high = betaincinv(heads + 1, tails, 1 - ALPHA / 2)
     # So few draws could have missed this share of users, who may lie at either end. The allowance
     # fades as values on that side are seen, since they then show how large such values are.
-    missed = 1 - (ALPHA / 2) ** (1 / mean.users)
+    missed = 1 - (ALPHA / 2) ** (1 / mean.effective)
     return (
         np.fmin(np.where(tosses, low, 1), share - share * missed / (1 + tails) ** 2),
         np.fmax(np.where(tosses, high, 0), share + (1 - share) * missed / (1 + heads) ** 2),

@@ -21,18 +21,19 @@ def paired_test(sums: Sums, span: np.ndarray, dated: bool) -> dict[str, np.ndarr
     above, below = sums.above.sum(0), sums.below.sum(0)
     # One imagined win and one loss, as in Bonett and Price's interval for paired proportions:
     # when few users differ, their variance alone is far too small.
-    typical = np.where(above + below, sums.squares.sum(0) / (above + below), span**2)
-    half, p = _student(mean.value, mean.variance + 2 * typical / mean.count**2, mean.users - 1)
+    draws = sums.pooled.draws
+    typical = np.where(draws, sums.pooled.squares / draws, span**2 * sums.pooled.reach)
+    variance = mean.variance + 2 * typical / mean.count**2
+    down, up, p = _student(mean.value, variance, mean.freedom, *mean.stretches())
     enough, among_users = mean.users >= FEWEST_USERS, p
     over_dates = dated & (contexts >= FEWEST_DATES)
-    date_half, date_p = _student(mean.value, *_over_dates(sums, mean))
-    half = np.where(over_dates, np.maximum(half, date_half), half)
-    p = np.where(over_dates, np.maximum(p, date_p), p)
+    among_dates = _student(mean.value, *_over_dates(sums, mean))
+    down, up, p = np.where(over_dates, np.maximum((down, up, p), among_dates), (down, up, p))
     spread = np.sqrt(mean.scatter / (mean.count - 1))
     return {
         "difference": mean.value,
-        "low": mean.value - half,
-        "high": mean.value + half,
+        "low": mean.value - down,
+        "high": mean.value + up,
         "p_uncorrected": np.where(enough, p, 1.0),
         "p_among_users": np.where(enough, among_users, 1.0),
         "effect_size": np.where(spread > 0, mean.value / spread, np.where(mean.value, np.nan, 0)),
@@ -46,11 +47,17 @@ def paired_test(sums: Sums, span: np.ndarray, dated: bool) -> dict[str, np.ndarr
 
 
 def _student(
-    value: np.ndarray, variance: np.ndarray, freedom: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    error = np.sqrt(variance)
-    p = np.where(value == 0, 1, 2 * stdtr(freedom, -np.abs(value) / error))
-    return critical(freedom) * error, p
+    value: np.ndarray,
+    variance: np.ndarray,
+    freedom: np.ndarray,
+    down: np.ndarray | float = 1,
+    up: np.ndarray | float = 1,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How far the interval reaches down and up, stretched by those factors, and the p-value."""
+    error, t = np.sqrt(variance), critical(freedom)
+    towards_zero = error * np.where(value > 0, down, up)
+    p = np.where(value == 0, 1, 2 * stdtr(freedom, -np.abs(value) / towards_zero))
+    return t * error * down, t * error * up, p
 
 
 def _over_dates(sums: Sums, mean: Mean) -> tuple[np.ndarray, np.ndarray]:
@@ -62,15 +69,22 @@ def _over_dates(sums: Sums, mean: Mean) -> tuple[np.ndarray, np.ndarray]:
     weight = sums.count / mean.count
     deviation = (sums.total - sums.count * mean.value) / mean.count
     contexts = (deviation**2 / (1 - weight)).sum(0)
-    visits = mean.scatter / mean.count / (mean.count - 1)
+    visits = mean.scatter / mean.count / (mean.count - 1) + _within_visits(sums, weight)
     dates = np.maximum(contexts - visits, 0)
     lasting = _persistence(deviation, np.count_nonzero(weight, axis=0), dates / contexts)
     carried = dates * 2 * lasting / (1 - lasting)
     users = np.maximum(mean.variance - visits, 0)
     variance, freedom = contexts + carried + users, np.maximum(1 / (weight**2).sum(0) - 1, 1)
     # Satterthwaite: the part that comes from many users is well known.
-    unsure = (variance - users) ** 2 / freedom + users**2 / (mean.users - 1)
+    unsure = (variance - users) ** 2 / freedom + users**2 / mean.freedom
     return variance, np.where(unsure > 0, variance**2 / unsure, freedom)
+
+
+def _within_visits(sums: Sums, weight: np.ndarray) -> np.ndarray:
+    """What the variance gains as a visit, a user's requests in one context, is a single draw."""
+    each = Mean.by_context(sums)
+    independent = each.scatter / each.count**2 * each.count / (each.count - 1)
+    return np.where(each.users > 1, weight**2 * (each.variance - independent), 0).sum(0)
 
 
 def _persistence(deviation: np.ndarray, count: np.ndarray, share: np.ndarray) -> np.ndarray:

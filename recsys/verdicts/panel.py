@@ -1,12 +1,13 @@
-"""The (user, context) pairs of a run, and the sums over them from which all statistics follow."""
+"""The requests of a run, and the sums over them from which all statistics follow."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
 from recsys.metrics.measure import EVERYONE
+from recsys.verdicts.clusters import Clusters, Spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +15,7 @@ class Sums:
     """Sums of some columns of values, in arrays whose last two axes are columns × segments."""
 
     count: np.ndarray
-    """For each context, the pairs that have a value."""
+    """For each context, the rows that have a value."""
     total: np.ndarray
     squares: np.ndarray
     above: np.ndarray
@@ -23,54 +24,64 @@ class Sums:
     least: np.ndarray
     """For each context, the least value in any segment."""
     most: np.ndarray
-    users: np.ndarray
-    """Distinct users who have a value."""
-    user_scatter: np.ndarray
-    """The sum over users of the squared sum of their deviations from the segment's mean."""
+    each: Spread
+    """For each context."""
+    pooled: Spread
 
     @classmethod
     def stack(cls, columns: list["Sums"]) -> "Sums":
-        names = (field.name for field in fields(cls))
-        return cls(*(np.stack([getattr(one, name) for one in columns], -2) for name in names))
+        *plain, each, pooled = zip(*(vars(one).values() for one in columns), strict=True)
+        spreads = (Spread(*map(_stack, zip(*one, strict=True))) for one in (each, pooled))
+        return cls(*map(_stack, plain), *spreads)  # type: ignore[arg-type]
 
 
 class Panel:
-    """A row for each test user of each context. A user may change segment between contexts."""
+    """A row for each request of each context. A user's rows may lie in different segments."""
 
     def __init__(self, users: dict[str, pd.Series], segments: dict[str, pd.DataFrame]) -> None:
         self.contexts = list(users)
         self.sizes = [len(ids) for ids in users.values()]
         self._starts = np.cumsum([0, *self.sizes[:-1]])
         self.segments, codes = _numbered([segments[context] for context in users])
-        context = np.repeat(np.arange(len(users)), self.sizes)
-        self._kind, self._cells = _cells(context, codes, len(self.segments))
+        context, count = np.repeat(np.arange(len(users)), self.sizes), len(self.segments)
+        self._kind, self._cells = _cells(context, codes, count)
+        self._count = self._by_cell(np.ones(len(context)))
         user = pd.factorize(pd.concat(users.values()))[0]
-        self._clusters, self._members = _clusters(user, codes, len(self.segments))
-        self._complete = self._counts(np.ones(len(user)))
+        self._users, self._visits = _clusters(user, codes, count), None
+        if any(np.bincount(one).max(initial=0) > 1 for one in np.split(user, self._starts[1:])):
+            visit = pd.factorize(user * len(users) + context)[0]
+            cells = [np.where(code < 0, -1, context * count + code) for code in codes]
+            self._visits = _clusters(visit, cells, len(users) * count)
 
     def sums(self, values: np.ndarray, signs: bool = False) -> Sums:
         """Of one column, in which NaN is no value. `above` and `below` are 0 without `signs`."""
         least, most = (edge.reduceat(values, self._starts)[:, None] for edge in (np.fmin, np.fmax))
         missing = np.isnan(values)
-        count, size, users, sizes_squared = self._complete
+        count, users, visits = self._count, self._users, self._visits
         if missing.any():
-            count, size, users, sizes_squared = self._counts(1.0 - missing)
-            values = np.where(missing, 0, values)
+            present, values = 1.0 - missing, np.where(missing, 0, values)
+            count, users = self._by_cell(present), users.among(present)
+            visits = visits and visits.among(present)
         total, squares = self._by_cell(values), self._by_cell(values * values)
         above = below = np.zeros_like(total)
         if signs:
             above, below = self._by_cell(values > 0), self._by_cell(values < 0)
-        mean, own = total.sum(0) / np.maximum(count.sum(0), 1), self._clusters @ values
-        scatter = self._members @ (own * own) - 2 * mean * (self._members @ (own * size))
-        scatter += mean**2 * sizes_squared
-        return Sums(count, total, squares, above, below, least, most, users, scatter)
-
-    def _counts(self, present: np.ndarray) -> tuple[np.ndarray, ...]:
-        size = self._clusters @ present
-        return self._by_cell(present), size, self._members @ np.sign(size), self._members @ size**2
+        if visits:
+            each = Spread(*(one.reshape(count.shape) for one in visits.spread(values)))
+            pooled = users.spread(values)
+        else:
+            draws, scatter = above + below, squares - total * (total / np.maximum(count, 1))
+            each = Spread.even(count, scatter, draws, squares)
+            scatter = users.scatter(values, total.sum(0) / np.maximum(count.sum(0), 1))
+            pooled = Spread.even(users.users, scatter, draws.sum(0), squares.sum(0))
+        return Sums(count, total, squares, above, below, least, most, each, pooled)
 
     def _by_cell(self, values: np.ndarray) -> np.ndarray:
         return (self._cells @ np.bincount(self._kind, values)).reshape(len(self.contexts), -1)
+
+
+def _stack(columns: tuple[np.ndarray, ...]) -> np.ndarray:
+    return np.stack(columns, -2)
 
 
 def _numbered(tables: list[pd.DataFrame]) -> tuple[list[str], list[np.ndarray]]:
@@ -99,8 +110,8 @@ def _cells(
     return kind, _flags(cell, (context[-1] + 1) * count)
 
 
-def _clusters(user: np.ndarray, codes: list[np.ndarray], count: int) -> tuple[csr_array, csr_array]:
-    """Clusters × rows, and segments × clusters. A cluster is one user's rows in a segment.
+def _clusters(user: np.ndarray, codes: list[np.ndarray], count: int) -> Clusters:
+    """A cluster is one user's rows in a segment.
 
     Most users stay in their segments, and then one cluster serves for every way of grouping.
     """
@@ -114,7 +125,8 @@ def _clusters(user: np.ndarray, codes: list[np.ndarray], count: int) -> tuple[cs
         clusters.append(_flags([cluster], len(keys)))
         members.append(_flags([keys % count], count).T)
     by_user, in_segment = _flags([user], len(example)), _flags(whole, count).T
-    return vstack([by_user, *clusters]).tocsc(), vstack([in_segment, *members]).T.tocsr()
+    matrices = vstack([by_user, *clusters]).tocsc(), vstack([in_segment, *members]).T.tocsr()
+    return Clusters(*matrices, np.ones(len(user)))
 
 
 def _examples(group: np.ndarray) -> np.ndarray:

@@ -36,8 +36,8 @@ def test_sums_follow_users_who_change_segment_or_have_no_value():
         assert sums.count[:, at].sum() == len(rows)
         assert sums.total[:, at].sum() == pytest.approx(rows.value.sum())
         assert sums.above[:, at].sum() == (rows.value > 0).sum()
-        assert sums.users[at] == len(by_user)
-        assert sums.user_scatter[at] == pytest.approx((by_user**2).sum())
+        assert sums.pooled.users[at] == len(by_user)
+        assert sums.pooled.scatter[at] == pytest.approx((by_user**2).sum())
 
 
 @pytest.mark.parametrize("hits", [0, 1, 12, 40])

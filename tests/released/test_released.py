@@ -12,8 +12,10 @@ from typer.testing import CliRunner
 
 from flows.commands.main import app
 from recsys import InputError
+from recsys.sources.senscritique import Scrape
+from recsys.sources.senscritique.crawl import scrape
 from tests.released.make import ENVIRONMENT, SCRAPED_STUDY, add_events, add_members
-from tests.sources.senscritique.standin import LARGEST_PAGE, Site
+from tests.sources.senscritique.standin import LARGEST_PAGE, SERIES, Site
 
 
 @pytest.fixture
@@ -105,6 +107,21 @@ def test_a_new_night_keeps_its_choices_and_joins_its_history(unpack, flow_comman
     # Tonight has two dates before its last, and the two old runs have three each.
     drops = shown("gates").query("gate == 'no_drop'")
     assert set(drops.model[drops.reason.str.contains("at 8 earlier dates")]) == {"tuned", "mine"}
+
+
+def test_a_scraped_folder_gets_its_scored_series_on_the_next_scrape(unpack):
+    unpack("scraped")
+    with closing(Site()) as site:
+        add_members(site)
+        site.products[500] = SERIES
+        site.members["ada"].entries = {500: site.members["ada"].entries[0]} | site.members[
+            "ada"
+        ].entries
+        scrape(Scrape(usernames=["ada"], out="scraped", pause=0, endpoint=site.url))
+    events, whole = (
+        pd.read_parquet(f"{one}/events.parquet") for one in ("scraped", "expected/whole")
+    )
+    assert (len(events), list(events.user_id[events.item_id == "500"])) == (len(whole) + 1, ["ada"])
 
 
 def test_a_scraped_folder_gives_the_same_events_and_its_crawl_resumes(unpack, flow_command):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from recsys.sources.senscritique.connection import Connection, Unavailable
+from recsys.sources.senscritique.mending import mend_products
 from recsys.sources.senscritique.replies import (
     ChangedApi,
     Contacts,
@@ -74,9 +75,13 @@ class Client:
 
     def _page(self, username: str, action: str, offset: int) -> Page:
         where = {"username": username, "action": action, "limit": PAGE_SIZE, "offset": offset}
-        user = read_user(ProfilePage, self._data(_COLLECTION, **where))
-        if user is None or user.is_private:
+        data = self._data(_COLLECTION, **where)
+        mended = mend_products(data)
+        user = read_user(ProfilePage, data)
+        if user is None or not user.is_public:
             raise Withdrawn
+        for line in mended:
+            self.connection.say(f"{username!r}: {line}")
         return user.collection
 
     def _data(self, query: str, **variables: Any) -> dict[str, Any]:

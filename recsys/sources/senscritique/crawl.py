@@ -11,7 +11,7 @@ from recsys.errors import InputError
 from recsys.sources.senscritique.client import Client, Withdrawn
 from recsys.sources.senscritique.collection import Collection
 from recsys.sources.senscritique.connection import Connection, Say, Unavailable
-from recsys.sources.senscritique.entries import DONE, WISH, Entries
+from recsys.sources.senscritique.entries import DONE, RATING, WISH, Entries
 from recsys.sources.senscritique.export import export
 from recsys.sources.senscritique.links import Links
 from recsys.sources.senscritique.options import Scrape
@@ -89,8 +89,8 @@ class Crawl:
         # Longest untried first, so that one member who always fails cannot starve the rest.
         due = self.state.column(
             "SELECT name FROM members WHERE finished_in IS NOT ? OR finished_at < ? "
-            "ORDER BY tried_at",
-            *(self.state.crawl, time.time() - DAY / 2),
+            "OR name NOT IN (SELECT name FROM cursors WHERE action = ?) ORDER BY tried_at",
+            *(self.state.crawl, time.time() - DAY / 2, RATING),
         )
         yield from (name for name in dict.fromkeys(self.options.usernames) if self._is_new(name))
         yield from due
@@ -112,7 +112,7 @@ class Crawl:
             return
         self.say(f"{name!r}: collecting.")
         try:
-            for action in (DONE, WISH):
+            for action in (DONE, RATING, WISH):
                 entries = Entries(self.state, name, action)
                 Collection(self.client, entries, self.options.reread_days, self.say).update()
         except Withdrawn:
@@ -145,10 +145,15 @@ class Crawl:
 
     def _check(self, name: str) -> Profile | None:
         """The profile, if it is public. If not, nothing of it is kept."""
-        profile = self.client.profile(name) or self._look_again(name)
-        if profile and not profile.is_private:
+        if not _is_clear(profile := self.client.profile(name)):
+            profile = self._look_again(name)
+        if profile is None:
+            self._drop(name, "there is no such profile")
+        elif profile.is_public:
             return profile
-        self._drop(name, "the profile is private" if profile else "there is no such profile")
+        else:
+            doubt = "the site does not say that the profile is public"
+            self._drop(name, "the profile is private" if profile.is_private else doubt)
         return None
 
     def _look_again(self, name: str) -> Profile | None:
@@ -156,7 +161,8 @@ class Crawl:
         others = self.state.column(
             "SELECT name FROM members WHERE name != ? ORDER BY random() LIMIT ?", name, _WITNESSES
         )
-        if self.state.has(name) and others and not any(map(self.client.profile, others)):
+        witnesses = map(self.client.profile, others)
+        if self.state.has(name) and others and not any(map(_is_clear, witnesses)):
             raise Unavailable("it knows none of our members (if all have left, delete the folder)")
         return self.client.profile(name)
 
@@ -174,3 +180,7 @@ class Crawl:
         listed = self.state.value("SELECT sum(json_extract(cursor, '$.total')) FROM cursors")
         if listed and not self.state.value("SELECT count(*) FROM events"):
             raise ChangedApi(f"it counts {listed} entries and shows the member's data for none")
+
+
+def _is_clear(profile: Profile | None) -> bool:
+    return profile is not None and profile.is_private is not None

@@ -2,6 +2,9 @@
 
 The site shows only an entry's present form. Writing a new score over the old one would let a past
 context learn from the future, so a new score is a new event. A null never replaces a value.
+
+`DONE` leaves out most scored series, and `RATING` all that has no score. Most works are in both, so
+a work's events always hang on its `DONE` entry, which is not listed if only `RATING` shows it.
 """
 
 import sqlite3
@@ -10,12 +13,12 @@ import time
 from recsys.sources.senscritique.replies import Opinion, Product
 from recsys.sources.senscritique.state import DAY, State
 
-DONE, WISH = "DONE", "WISH"
+DONE, RATING, WISH = "DONE", "RATING", "WISH"
 _LISTED = "name = ? AND action = ? AND is_listed"
 
 
 class Entries:
-    """A member's `DONE` or `WISH` entries. A reading is one walk down the site's list."""
+    """A member's entries in one list. A reading is one walk down the site's list."""
 
     def __init__(self, state: State, name: str, action: str) -> None:
         self.state, self.name, self.action = state, name, action
@@ -33,15 +36,13 @@ class Entries:
     def admits(self, opinion: Opinion) -> bool:
         """Whether the member's own data bears out the product's place in this list."""
         if self.action == WISH:
-            return opinion.is_wished
-        return opinion.is_done or opinion.is_reviewed or opinion.rating is not None
+            return opinion.is_wished is not False
+        is_done = opinion.is_done is not False or bool(opinion.is_reviewed)
+        return opinion.rating is not None or (is_done and self.action == DONE)
 
     def record(self, product: Product, reading: int) -> bool:
         """Store what the site shows. Returns whether it is just as an earlier reading left it."""
-        entry = self.state.run(
-            "SELECT * FROM entries WHERE name = ? AND action = ? AND item = ?",
-            *(self.name, self.action, product.id),
-        ).fetchone()
+        entry = self._entry(self.action, product.id)
         is_familiar = entry is None or entry["seen_in"] < reading
         if product.opinion and self.admits(product.opinion):
             self._describe(product)
@@ -65,18 +66,23 @@ class Entries:
         # A wish that left the list by coming true was still a wish until then.
         self.state.run(
             "DELETE FROM entries WHERE name = ?1 AND NOT is_listed AND item NOT IN "
-            "(SELECT item FROM entries WHERE name = ?1 AND action = ?2 AND is_listed)",
-            *(self.name, DONE),
+            "(SELECT item FROM entries WHERE name = ?1 AND action != ?2 AND is_listed)",
+            *(self.name, WISH),
         )
         self.state.run(
-            "DELETE FROM entries WHERE name = ? AND action = ? AND NOT is_listed", self.name, DONE
+            "DELETE FROM entries WHERE name = ? AND action = ? AND NOT is_listed", self.name, RATING
         )
+
+    def _entry(self, action: str, item: str) -> sqlite3.Row | None:
+        query = "SELECT * FROM entries WHERE name = ? AND action = ? AND item = ?"
+        return self.state.run(query, self.name, action, item).fetchone()
 
     def _describe(self, product: Product) -> None:
         title = product.title or product.original_title
         self.state.run(
-            "INSERT INTO items VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (item) DO UPDATE SET "
-            "title = coalesce(?2, title), category = ?3, genres = coalesce(?4, genres), "
+            "INSERT INTO items VALUES (?1, ?2, coalesce(?3, 'other'), ?4, ?5) "
+            "ON CONFLICT (item) DO UPDATE SET title = coalesce(?2, title), "
+            "category = coalesce(?3, category), genres = coalesce(?4, genres), "
             "released = CASE WHEN ?6 THEN ?5 ELSE coalesce(released, ?5) END",
             *(product.id, title, product.category, product.genres, product.released),
             product.released is not None and product.released == product.date_release,
@@ -86,16 +92,27 @@ class Entries:
         """Bring an entry's events up to date. Returns whether anything changed."""
         if self.action == WISH:
             if entry is None:
-                self._add_event(self._add_entry(item, None), None, None, None)
+                self._add_event(self._add_entry(WISH, item, None), None, None, None)
             return entry is None
-        if not opinion.is_wished:
+        if self.action == RATING:
+            if entry is None:
+                self._add_entry(RATING, item, None)
+            return self._apply_done(self._entry(DONE, item), item, opinion) or entry is None
+        if changed := self._apply_done(entry, item, opinion):
+            # It must be news to RATING too, whose reading would otherwise stop short of the rest.
+            query = "DELETE FROM entries WHERE name = ? AND action = ? AND item = ?"
+            self.state.run(query, self.name, RATING, item)
+        return changed
+
+    def _apply_done(self, entry: sqlite3.Row | None, item: str, opinion: Opinion) -> bool:
+        if opinion.is_wished is False:
             self.state.run(
                 "UPDATE entries SET is_listed = 0 WHERE name = ? AND action = ? AND item = ?",
                 *(self.name, WISH, item),
             )
         date = opinion.date_done.timestamp() if opinion.date_done else None
         if entry is None:
-            self._add_event(self._add_entry(item, date), date, opinion.rating, _text(opinion))
+            self._add_event(self._add_entry(DONE, item, date), date, opinion.rating, _text(opinion))
             return True
         return self._edit(entry, entry["declared"] if date is None else date, opinion)
 
@@ -103,7 +120,7 @@ class Entries:
         run, key = self.state.run, entry["id"]
         last = run("SELECT * FROM events WHERE entry = ? ORDER BY id DESC", key).fetchone()
         rating = last["rating"] if opinion.rating is None else opinion.rating
-        text = _text(opinion) or (last["text"] if opinion.is_reviewed else None)
+        text = _text(opinion) or (last["text"] if opinion.is_reviewed is not False else None)
         if (date, rating, text) == (entry["declared"], last["rating"], last["text"]):
             return False
         run("UPDATE entries SET declared = ? WHERE id = ?", date, key)
@@ -123,10 +140,11 @@ class Entries:
             self._add_event(key, None, rating, text)
         return True
 
-    def _add_entry(self, item: str, date: float | None) -> int | None:
+    def _add_entry(self, action: str, item: str, date: float | None) -> int | None:
         return self.state.run(
-            "INSERT INTO entries (name, action, item, declared) VALUES (?, ?, ?, ?)",
-            *(self.name, self.action, item, date),
+            "INSERT INTO entries (name, action, item, declared, is_listed, seen_in) "
+            "VALUES (?, ?, ?, ?, 0, 0)",
+            *(self.name, action, item, date),
         ).lastrowid
 
     def _add_event(

@@ -6,10 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys.sources.senscritique.entries import WISH
+from recsys.sources.senscritique.replies import ZONE
 from recsys.sources.senscritique.state import HIDDEN, TABLES, State
 
 _TEXT, _TIME = pa.string(), pa.timestamp("ms", "UTC")
-_METADATA = {"recsys.timezone": "Europe/Paris"}
+_METADATA = {"recsys.timezone": ZONE}
 
 # A member whose first visit is unfinished has half a history, and is held back.
 _VIEWS = f"""

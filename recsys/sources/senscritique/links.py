@@ -66,6 +66,6 @@ class Links:
         unknown = [name for name in names if name not in self.is_public]
         for start in range(0, len(unknown), PAGE_SIZE):
             for name, profile in self.client.profiles(unknown[start : start + PAGE_SIZE]).items():
-                self.is_public[name] = profile is not None and not profile.is_private
+                self.is_public[name] = profile is not None and profile.is_public
                 if profile and profile.is_private:
                     self.state.forget(name)

@@ -1,18 +1,34 @@
 """The shape of the site's replies. A field may be null where it is typed so, but never absent."""
 
+import re
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Annotated, Any, TypeVar
+from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from recsys.errors import RecsysError
 
+ZONE = "Europe/Paris"
 _UNIVERSES = ["movie", "book", "game", "tvShow", "season", "comicBook", "musicAlbum", "musicTrack"]
 
 # JSON can carry half of an emoji, which neither SQLite nor Parquet can store.
 Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="replace").decode())]
+
+
+def _declared(given: Any) -> datetime | None:
+    """A bare year, or a day that no calendar has, is no date. A bare day is the site's own."""
+    if given is None or given == "":
+        return None
+    if not re.match(r"[-+]?\d{4,6}(-|$)", text := str(given)):
+        raise ValueError("it is not an ISO time")
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        zone = moment.tzinfo or (UTC if ":" in text else ZoneInfo(ZONE))
+        return moment.replace(tzinfo=zone) if 1900 <= moment.year < 2200 else None
+    return None
 
 
 class ChangedApi(RecsysError):
@@ -38,39 +54,41 @@ class Opinion(Shape):
     """What one member did with a product. The product's own `rating` is the community's mean."""
 
     rating: Annotated[float, Field(ge=0, le=10, strict=True)] | None
-    date_done: AwareDatetime | None
-    is_done: bool
-    is_wished: bool
-    is_reviewed: bool
+    date_done: Annotated[datetime | None, BeforeValidator(_declared)]
+    is_done: bool | None
+    is_wished: bool | None
+    is_reviewed: bool | None
     review: Review | None
 
 
 class Genre(Shape):
-    label: Text
+    label: Text | None
 
 
 class Product(Shape):
     id: Text
     title: Text | None
     original_title: Text | None
-    universe: int
+    universe: int | None
     year_of_production: int | None
-    date_release: Annotated[str, Field(pattern=r"^-?\d{4}-\d\d-\d\d$")] | None
-    genres_infos: list[Genre] | None
+    date_release: str | None
+    genres_infos: list[Genre | None] | None
     opinion: Opinion | None = Field(alias="otherUserInfos")
 
     @property
-    def category(self) -> str:
-        return dict(enumerate(_UNIVERSES, start=1)).get(self.universe, "other")
+    def category(self) -> str | None:
+        return dict(enumerate(_UNIVERSES, start=1)).get(self.universe or 0)
 
     @property
     def genres(self) -> str | None:
-        return "|".join(genre.label.replace("|", "/") for genre in self.genres_infos or ()) or None
+        labels = [genre.label for genre in self.genres_infos or () if genre and genre.label]
+        return "|".join(label.replace("|", "/") for label in labels) or None
 
     @property
     def released(self) -> str | None:
-        """The release date, or else 1 January of the year of production, if a calendar has it."""
-        for day in (self.date_release or "", f"{self.year_of_production or 0:04}-01-01"):
+        """The release date, or else 1 January of its year or of the year of production."""
+        given = self.date_release or ""
+        for day in (given[:10], f"{given[:4]}-01-01", f"{self.year_of_production or 0:04}-01-01"):
             with suppress(ValueError):
                 return date.fromisoformat(day).isoformat()
         return None
@@ -82,16 +100,21 @@ class Page(Shape):
 
 
 class Settings(Shape):
-    privacy_profile: bool = Field(strict=True)
+    privacy_profile: bool | None = Field(strict=True)
 
 
 class Profile(Shape):
     id: Text
-    settings: Settings
+    settings: Settings | None
 
     @property
-    def is_private(self) -> bool:
-        return self.settings.privacy_profile
+    def is_private(self) -> bool | None:
+        """None if the site does not say."""
+        return self.settings.privacy_profile if self.settings else None
+
+    @property
+    def is_public(self) -> bool:
+        return self.is_private is False
 
 
 class ProfilePage(Profile):

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from graphql import GraphQLError, build_schema, execute_sync, parse, validate
 
 SCHEMA = build_schema("""
-    enum ProductAction { DONE WISH }
+    enum ProductAction { DONE RATING WISH }
     enum CollectionSort { LAST_ACTION_DESC }
     type Query { user(username: String): User  product(id: Int!): Product }
     type User {
@@ -37,6 +37,7 @@ SCHEMA = build_schema("""
 """)
 PARIS_MIDNIGHT = "2021-07-14T22:00:00.000Z"
 LARGEST_PAGE = 18
+SERIES = {"universe": 4}
 
 
 @dataclass
@@ -130,11 +131,16 @@ class Site:
         }
 
     def _collection(self, member, action, limit, offset, order=None):
-        flag = {"DONE": "isDone", "WISH": "isWished"}[action]
-        ids = [product for product, infos in member.entries.items() if infos[flag]]
+        ids = [id for id, infos in member.entries.items() if self._lists(action, id, infos)]
         page = _page(ids[::-1] if order else sorted(ids), limit, offset)
         products = [None if id in self.null_products else self._product(None, id) for id in page]
         return {"total": len(ids) + self.uncounted, "products": products} if ids else {"total": 0}
+
+    def _lists(self, action, id, infos):
+        is_scored = infos.get("rating") is not None
+        is_series = SERIES.items() <= self.products.get(id, {}).items()
+        is_done = infos["isDone"] and not (is_series and is_scored)
+        return {"DONE": is_done, "RATING": is_scored, "WISH": infos["isWished"]}[action]
 
     def _product(self, _, id):
         def infos(_, username):

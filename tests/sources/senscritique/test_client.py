@@ -18,7 +18,7 @@ def first(*replies):
 
 def on_pages(edit):
     def mishap(request, reply):
-        if request.get("action") == "DONE":
+        if request.get("action") in ("DONE", "RATING"):
             edit(reply.body["data"]["user"]["collection"])
 
     return mishap
@@ -122,7 +122,17 @@ def test_a_refused_query_is_reported_at_once(site, folder):
 
 
 def test_an_unknown_privacy_setting_is_not_taken_for_public(site, folder):
-    site.join("ada", [1], private=None)
-    with pytest.raises(ChangedApi, match="privacyProfile"):
-        folder.scrape()
-    assert site.offsets("ada") == []
+    site.join("ada", [1], scouts=["bo"])
+    site.join("bo", [2], private=None)
+    assert folder.scrape("bo", "ada").skipped == 1
+    assert (site.offsets("bo"), folder.item_ids(), len(folder.table("links"))) == ([], [1], 0)
+
+
+def test_a_night_on_which_nobodys_privacy_is_known_erases_nobody(site, folder):
+    members = site.join("ada", [1]), site.join("bo", [2])
+    folder.scrape("ada", "bo")
+    for member in members:
+        member.private = None
+    with pytest.raises(TransientError):
+        folder.next_night()
+    assert folder.item_ids() == [1, 2]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.sources.senscritique.standin import SERIES
+
 COLUMNS = ("kind", "rating", "timestamp", "collected_at", "text")
 FIRST = ("review", 8, "2021-07-14", "2024-03-01", None)
 
@@ -77,3 +79,35 @@ def test_a_removal_counts_once_two_crawls_agree(ada, folder, act):
     folder.next_night()
     assert folder.item_ids() == [1, *range(3, 60), 99]
     assert "2" not in set(folder.table("items").item_id)
+
+
+def test_a_scored_series_is_collected_once_and_leaves_like_any_entry(ada, site, folder):
+    site.products[2] = SERIES
+    ada.score(2)
+    ada.score(3, None)
+    for _ in range(3):
+        folder.next_night(reread_days=0)
+        assert folder.rows("item_id", "rating") == [("1", 8), ("2", 8), ("3", None)]
+    del ada.entries[2]
+    assert [folder.next_night().events for _ in range(2)] == [3, 2]
+
+
+def test_a_series_that_leaves_done_for_being_scored_keeps_its_events(ada, site, folder):
+    site.products[2] = SERIES
+    ada.score(2, None)
+    folder.next_night()
+    ada.score(2, 3)
+    for _ in range(3):
+        folder.next_night(reread_days=0)
+    assert folder.rows("item_id", "rating") == [("1", 8), ("2", None), ("2", 3)]
+
+
+def test_a_series_new_score_is_found_below_pages_of_news_that_done_showed(site, folder):
+    site.products[0] = SERIES
+    ada = site.join("ada", range(100))
+    folder.scrape()
+    for product in range(41):
+        ada.score(product, 2)
+    assert folder.next_night().new_events == 41
+    assert folder.next_night().new_events == 0
+    assert site.offsets("ada") == site.offsets("ada", "RATING") == [0]

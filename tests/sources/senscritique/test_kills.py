@@ -63,7 +63,7 @@ def assert_complete(folder):
 
 
 @pytest.mark.parametrize(
-    ("request_number", "pages"), [(4, [36, 54, 0]), (8, [0]), (13, [])], ids=str
+    ("request_number", "pages"), [(4, [36, 54, 0]), (8, [0]), (17, [])], ids=str
 )
 def test_a_killed_crawl_goes_on_from_where_it_was(site, folder, request_number, pages):
     kill_at(folder, request_number)

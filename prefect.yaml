@@ -1,4 +1,5 @@
 # The flows, for a team's own Prefect server or Cloud. Workers need this project installed.
+# Prefect Cloud's free plan has no process work pools, so this needs a paid plan there.
 #
 #   export RECSYS_STUDY=/srv/recsys/study.yaml RECSYS_WORKSPACE=/srv/recsys/workspace
 #   prefect work-pool create recsys --type process

@@ -103,4 +103,7 @@ def leave_artifact(markdown: str, *names: str | None) -> None:
     key = re.sub("[^a-z0-9]+", "-", " ".join(filter(None, names)).lower()).strip("-")
     if UNWATCHED not in os.environ:
         heading = markdown.partition("\n")[0].lstrip("# ")
-        create_markdown_artifact(markdown, key=key[:200], description=heading)
+        try:
+            create_markdown_artifact(markdown, key=key[:200], description=heading)
+        except Exception as error:  # The work is done and stored, whatever the server says.
+            progress.say(f'The artifact "{heading}" could not be written: {error}')

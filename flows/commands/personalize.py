@@ -41,7 +41,7 @@ def export(
     from flows.commands import terminal
     from recsys.personalize.export import datasets_of, newcomers, write_datasets
     from recsys.personalize.model import MOST_RESULTS
-    from recsys.personalize.questions import questions_for, write_questions
+    from recsys.personalize.questions import batches, questions_for, write_questions
     from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare
     from recsys.store.workspace import Workspace
@@ -58,15 +58,15 @@ def export(
         datasets = datasets_of(context.past, user_features, learn_from)
         questions = questions_for(context, study.models[0] if candidates else None, MOST_RESULTS)
     write_datasets(datasets, out)
-    write_questions(questions.question, out / "batch-input.json")
     for note in newcomers(context, datasets):
         terminal.say(note)
     for name, table in datasets.items():
         terminal.say(f"{out / name}.csv: {len(table):,} rows, with its schema in {name}.avsc.")
     tested = f"the {plan.window} after" if plan.window else "the context"
-    terminal.say(
-        f"{out / 'batch-input.json'}: the {len(questions):,} test users of {tested} {context.name}."
-    )
+    for number, batch in enumerate(batches(questions.question) or [[]], 1):
+        path = out / ("batch-input.json" if number == 1 else f"batch-input-{number}.json")
+        write_questions(batch, path)
+        terminal.say(f"{path}: {len(batch):,} test users of {tested} {context.name}.")
     if learn_from == "likes":
         terminal.say('Create the solution with eventType "like" and performAutoTraining false.')
 
@@ -119,6 +119,6 @@ def _refuse_to_overwrite(out: Path) -> None:
     """The source's own items.csv or users.csv may be there."""
     tables = product(("interactions", "items", "users"), ("csv", "avsc"))
     files = [out / name for name in (*map(".".join, tables), "batch-input.json")]
-    for path in (out, *files):
+    for path in (out, *files, *out.glob("batch-input-*.json")):
         if path.is_file():
             raise InputError(f"{path} exists, and nothing is overwritten. Name a new folder.")

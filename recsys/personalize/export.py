@@ -1,13 +1,16 @@
 """Training events, items and users as the service's data sets: CSV files and Avro schemas.
 
 Paid results are keyed on these bytes. They depend on nothing at or after the pivot, and any change
-to them makes every user of recsys pay for their trainings again.
+to them makes every user of recsys pay for their trainings again. What is left out of an upload,
+because the service would not learn from it, is therefore left out later.
 """
 
 import hashlib
 import json
 import re
 import tempfile
+from collections.abc import Iterable
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +31,7 @@ Datasets = dict[str, pd.DataFrame]
 """`interactions`, `items`, and `users` if there are user features."""
 
 DECIMALS = 4
+_ROWS_AT_ONCE = 500_000
 _REQUIRED = ("USER_ID", "ITEM_ID", "TIMESTAMP", "EVENT_TYPE")
 
 
@@ -65,9 +69,14 @@ def schema_of(name: str, table: pd.DataFrame) -> str:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    numbers = {name: _decimals(column) for name, column in table.select_dtypes("float").items()}
     with replacing(path) as temporary:
-        table.assign(**numbers).to_csv(temporary, index=False, lineterminator="\n")
+        with temporary.open("w", encoding="utf-8", newline="") as file:
+            file.write(",".join(table.columns) + "\n")
+            for start in range(0, len(table), _ROWS_AT_ONCE):
+                cells = [
+                    _cells(column) for _, column in table[start : start + _ROWS_AT_ONCE].items()
+                ]
+                file.writelines(",".join(row) + "\n" for row in zip(*cells, strict=True))
         limits.check_size(path.name, temporary.stat().st_size)
 
 
@@ -78,7 +87,7 @@ def write_datasets(datasets: Datasets, folder: Path) -> None:
 
 
 def training_key(datasets: Datasets, solution_request: dict[str, Any]) -> str:
-    """Of the uploaded bytes and the request, and nothing else."""
+    """Of the data sets' bytes and the request, and nothing else."""
     uploads = {}
     with tempfile.TemporaryDirectory() as folder:
         for name, table in datasets.items():
@@ -131,12 +140,18 @@ def _users(past: Training, kind: UserFeatures) -> pd.DataFrame:
         )
     columns = {"USER_ID": past.users.user_id.iloc[: past.known_users]}
     for title, column in features.items():
-        name = re.sub(r"^(?=\d|$)", "F_", re.sub("[^A-Z0-9]+", "_", str(title).upper()).strip("_"))
-        while name in columns or name in limits.RESERVED:
-            name += "_"
+        name = _field_name(str(title), columns)
         # Rounding hides the last bits, which differ between builds of BLAS.
         columns[name] = column.round(DECIMALS) if column.dtype.kind == "f" else _one_value(column)
     return pd.DataFrame(columns).sort_values("USER_ID", ignore_index=True)
+
+
+def _field_name(title: str, others: Iterable[str]) -> str:
+    """Names must differ by more than underscores."""
+    stem = re.sub(r"^(?=\d|$)", "F_", re.sub("[^A-Z0-9]+", "_", title.upper()).strip("_"))
+    taken = {other.replace("_", "") for other in others}
+    names = chain([stem + "_" * (stem in limits.RESERVED)], (f"{stem}_{n}" for n in count(2)))
+    return next(name for name in names if name.replace("_", "") not in taken)
 
 
 def _one_value(column: pd.Series) -> pd.Series:
@@ -148,11 +163,19 @@ def _one_line(column: pd.Series) -> pd.Series:
     return column.astype("str").str.replace("[\r\n]+", " ", regex=True)
 
 
-def _decimals(column: pd.Series) -> pd.Categorical:
-    """Each distinct number is spelt once, with no exponent."""
-    codes, numbers = pd.factorize(column + 0.0)
-    spelt = [np.format_float_positional(number, trim="-") for number in numbers]
-    return pd.Categorical.from_codes(codes, pd.Index(spelt, dtype="str"))
+def _cells(column: pd.Series) -> list[str]:
+    """Each distinct value is spelt once. A gap is empty."""
+    codes, values = pd.factorize(column)
+    return list(np.array([*map(_spelt, values.tolist()), ""], object)[codes])
+
+
+def _spelt(value: str | float) -> str:
+    """Numbers have no exponent. In text, a backslash escapes a quote, which is not doubled."""
+    if isinstance(value, float):
+        return np.format_float_positional(value + 0.0, trim="-")
+    if isinstance(value, str) and re.search(r'[,"\\]', value):
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
+    return str(value)
 
 
 def _field(column: pd.Series) -> dict[str, Any]:

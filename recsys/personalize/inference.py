@@ -12,7 +12,8 @@ from recsys.personalize.export import lasting_digest
 from recsys.personalize.ledger import Resource
 from recsys.personalize.model import MOST_RESULTS, Personalize
 from recsys.personalize.polling import Polling
-from recsys.personalize.questions import write_questions
+from recsys.personalize.questions import batches, write_questions
+from recsys.personalize.quota import start_job
 from recsys.personalize.resources import Resources, seconds_taken
 from recsys.personalize.service import Refusal, Service, call
 from recsys.personalize.teardown import delete
@@ -36,7 +37,8 @@ class Inference:
             if ours and not self._answers.has(job.name) and self._resources.describe(job):
                 self._collect(job)
         for missing in self._rounds(questions):
-            self._collect(self._start(version, role, missing))
+            for batch in batches(missing):
+                self._collect(self._start(version, role, batch))
 
     def by_campaign(self, version: Resource, questions: list[str]) -> None:
         resources, answers = self._resources, self._answers
@@ -72,7 +74,8 @@ class Inference:
         # The service bills for users, not for items, so the longest lists cost nothing more.
         length = {} if self._model.ranks else {"numResults": MOST_RESULTS}
         config = self._model.inference_config
-        return self._resources.ensure(
+        return start_job(
+            self._resources,
             "batch_inference_job",
             suffix,
             solutionVersionArn=version.arn,

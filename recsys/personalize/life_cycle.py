@@ -12,7 +12,7 @@ from recsys.personalize.inference import Inference
 from recsys.personalize.ledger import Entry, Ledger, Resource
 from recsys.personalize.orders import Order, Purchase
 from recsys.personalize.polling import Polling
-from recsys.personalize.quota import claim_group
+from recsys.personalize.quota import claim_group, start_job
 from recsys.personalize.resources import Resources
 from recsys.personalize.service import Service
 from recsys.personalize.teardown import tear_down
@@ -109,7 +109,7 @@ class Steps:
         # The group comes after the uploads, so with one on record they are whole.
         if not self._resources.entry.resources:
             for name in self._order.datasets:
-                self._bucket.upload(f"{name}.csv", partial(write_csv, self._order.table(name)))
+                self._bucket.upload(f"{name}.csv", partial(write_csv, self._order.upload(name)))
 
     def _group(self) -> None:
         self._resources.active(claim_group(self._resources, self._account.group_quota))
@@ -128,7 +128,8 @@ class Steps:
 
     def _imports(self) -> None:
         jobs = [
-            self._resources.ensure(
+            start_job(
+                self._resources,
                 "dataset_import_job",
                 name,
                 datasetArn=self._dataset(name).arn,

@@ -11,7 +11,9 @@ LONGEST_ID = 256
 LONGEST_VALUE = 1000
 MOST_USER_FIELDS = 25
 LARGEST_UPLOAD = 5 * 10**9
+LARGEST_BATCH = 10**9
 RESERVED = ("ITEM_ID", "TIMESTAMP", "EVENT_TYPE", "EVENT_VALUE", "CREATION_TIMESTAMP")
+_IDS = ("USER_ID", "ITEM_ID")
 
 
 def check(datasets: dict[str, pd.DataFrame], learn_from: LearnFrom) -> None:
@@ -29,10 +31,11 @@ def check(datasets: dict[str, pd.DataFrame], learn_from: LearnFrom) -> None:
     for table in datasets.values():
         for _, column in table.select_dtypes("str").items():
             check_text(column)
+            _check_quotes(column)
 
 
 def check_text(column: pd.Series) -> None:
-    longest = LONGEST_ID if column.name in ("USER_ID", "ITEM_ID") else LONGEST_VALUE
+    longest = LONGEST_ID if column.name in _IDS else LONGEST_VALUE
     if len(long := column[column.str.len() > longest]):
         raise InputError(
             f'{column.name} "{long.iloc[0][:40]}…" has {len(long.iloc[0]):,} characters, and '
@@ -42,6 +45,14 @@ def check_text(column: pd.Series) -> None:
         raise InputError(
             f"{column.name} {broken.iloc[0]!r} holds a line break, which would split its row in "
             "the upload. Remove it in the source."
+        )
+
+
+def _check_quotes(column: pd.Series) -> None:
+    if column.name in _IDS and len(quoted := column[column.str.contains('"', regex=False)]):
+        raise InputError(
+            f"{column.name} {quoted.iloc[0]!r} holds a double quote, which Amazon Personalize does "
+            "not take in an id. Remove it in the source."
         )
 
 

@@ -31,6 +31,12 @@ class Order:
     def table(self, name: str) -> pd.DataFrame:
         return self.tables[name].frame()
 
+    def upload(self, name: str) -> pd.DataFrame:
+        """Some recipes bill for every event that is uploaded, whether they learn from it or not."""
+        table = self.table(name)
+        likes_only = name == "interactions" and self.model.learn_from == "likes"
+        return table[table.EVENT_TYPE == "like"] if likes_only else table
+
     def answers(self, ledger: Ledger) -> Answers:
         """A batch job and a campaign that are set up alike give the same lists."""
         return Answers(ledger.results(self.key) / lasting_digest(self.model.inference_config))
@@ -75,7 +81,7 @@ def plan_table(orders: list[Order], purchases: list[Purchase]) -> pd.DataFrame:
             "context": order.context,
             "model": order.model.title,
             "recipe": order.model.recipe if order.model.trains else "",
-            "events": len(order.table("interactions")) if order.model.trains else None,
+            "events": len(order.upload("interactions")) if order.model.trains else None,
             "lists": order.table("questions").question.nunique(),
             "action": _action(order, by_key.get(order.key)),
         }

@@ -9,7 +9,7 @@ import pandas as pd
 
 from recsys.models.model import Model
 from recsys.models.run import ranking
-from recsys.personalize.limits import check_text
+from recsys.personalize import limits
 from recsys.serving.selector import Selector
 from recsys.splits.context import Context
 from recsys.splits.training import Training
@@ -35,7 +35,7 @@ def questions_for(
     users = np.r_[context.users, _recent_others(context)[: spare or 0]]
     ids = past.users.user_id.iloc[users].reset_index(drop=True)
     asked = ids if spare is None else ids.mask(users >= past.known_users, stranger)
-    check_text(asked.rename("USER_ID"))
+    limits.check_text(asked.rename("USER_ID"))
     if candidates is None:
         lines = list(map(question, asked))
     else:
@@ -47,6 +47,18 @@ def questions_for(
     if spare is not None and candidates is None:
         table.loc[len(table)] = stranger, question(stranger), False
     return table[table.question != ""].reset_index(drop=True)
+
+
+def batches(questions: Iterable[str]) -> list[list[str]]:
+    """The questions in order, in parts that are each small enough to be a job's input."""
+    parts, room = list[list[str]](), 0
+    for line in questions:
+        if (size := len(line.encode()) + 1) > room:
+            parts.append([])
+            room = limits.LARGEST_BATCH
+        parts[-1].append(line)
+        room -= size
+    return parts
 
 
 def write_questions(questions: Iterable[str], path: Path) -> None:

@@ -1,4 +1,6 @@
-"""Getting a dataset group without passing the region's quota."""
+"""Getting a dataset group, or starting a job, within the region's quotas."""
+
+from typing import Any
 
 from recsys.errors import ModelError
 from recsys.personalize.ledger import Ledger, Resource
@@ -17,6 +19,24 @@ def claim_group(resources: Resources, quota: int) -> Resource:
             lock.release()
 
     return resources.polling.until(attempt, "room for a dataset group")
+
+
+def start_job(resources: Resources, kind: str, suffix: str, **request: Any) -> Resource:
+    """A region runs only 5 imports and 5 batch jobs at once. Whoever's they are, they will end."""
+
+    def attempt() -> Resource | None:
+        try:
+            return resources.ensure(kind, suffix, **request)
+        except Refusal as refusal:
+            if refusal.code != "LimitExceededException":
+                raise
+        # Ours hold places too, and if one of them fails there is no need to wait.
+        for job in resources.entry.of_kind(kind):
+            if job.arn:
+                resources.active(job)
+        return None
+
+    return resources.polling.until(attempt, f"room for another {kind.replace('_', ' ')}")
 
 
 def _claim(resources: Resources, quota: int) -> Resource | None:

@@ -5,7 +5,6 @@ and recommends by co-occurrence. A resource moves on one status each time that i
 Its numbers say nothing about the real service.
 """
 
-import io
 import json
 import re
 import threading
@@ -17,6 +16,8 @@ import pandas as pd
 
 ACCOUNT = "arn:aws:personalize:eu-west-1:123456789012"
 START, TRAINING_SECONDS, BATCH_SECONDS = 1_700_000_000, 2100, 600
+MOST_JOBS = 5
+CELL = re.compile(r'(?:^|,)(?:"((?:[^"\\]|\\["\\])*)"|([^,"\\]*))(?=,|$)')
 RECIPES = [
     f"arn:aws:personalize:::recipe/aws-{name}"
     for name in (
@@ -64,6 +65,16 @@ def busy(resource):
     return resource["status"].endswith(("PENDING", "PROGRESS", "STOPPING"))
 
 
+def read_csv(text):
+    """A quote or a backslash has a backslash before it, in a quoted cell."""
+    rows = []
+    for line in text.rstrip("\n").split("\n"):
+        cells = list(CELL.finditer(line))
+        need("".join(cell[0] for cell in cells) == line, f"cannot read the row {line}")
+        rows.append([re.sub(r"\\(.)", r"\1", cell[1]) if cell[1] else cell[2] for cell in cells])
+    return pd.DataFrame(rows[1:], columns=rows[0])
+
+
 class CoOccurrence:
     def __init__(self, interactions):
         liked = pd.crosstab(interactions.USER_ID, interactions.ITEM_ID).clip(upper=1)
@@ -91,7 +102,10 @@ class StandIn:
         )
         self.resources, self.data = {}, {}
         self.calls, self.created = Counter(), Counter()
-        self.most_groups = 0
+        self.most_groups = self.refused_jobs = 0
+        self.largest_batch = 10**9
+        self.imported = {}
+        """The latest table of each type."""
         self.before = self.after = lambda operation: None
         """Hooks around each request. They may raise a `Fault`."""
         self.fails = lambda resource: None
@@ -159,7 +173,7 @@ class StandIn:
         need(schema["namespace"] == "com.amazonaws.personalize.schema", "bad namespace")
         need((schema["type"], schema["version"]) == ("record", "1.0"), "bad type or version")
         need(REQUIRED[schema["name"]] <= set(names), "a required field is missing")
-        need(len(set(names)) == len(names), "a field is repeated")
+        need(len({name.replace("_", "") for name in names}) == len(names), "a field is repeated")
         need(all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in names), "bad field")
         need(2 <= len(names) <= (26 if schema["name"] == "Users" else 101), "number of fields")
 
@@ -180,7 +194,16 @@ class StandIn:
         datasets = self._children(group, "Dataset")
         need(datasets and all(one["arn"] in self.data for one in datasets), "imports are missing")
 
+    def _check_room(self, kind):
+        is_full = sum(map(busy, self.of_kind(kind))) >= MOST_JOBS
+        self.refused_jobs += is_full
+        need(not is_full, "too many jobs are pending or in progress", "LimitExceeded")
+
+    def _check_DatasetImportJob(self, request):
+        self._check_room("DatasetImportJob")
+
     def _check_BatchInferenceJob(self, request):
+        self._check_room("BatchInferenceJob")
         need(request.get("numResults", 25) <= 500, "at most 500 results")
         need(request["jobOutput"]["s3DataDestination"]["path"].endswith("/"), "not a folder")
 
@@ -222,15 +245,17 @@ class StandIn:
         fields = json.loads(self.resources[dataset["schemaArn"]]["schema"])["fields"]
         text = self._read(job["dataSource"]["dataLocation"])
         need(text.split("\n")[0] == ",".join(one["name"] for one in fields), "bad header")
-        table = pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
+        table = read_csv(text)
         for one in fields:
             column = table[one["name"]]
             need("null" in one["type"] or (column != "").all(), f"{one['name']} has gaps")
             need(column.str.len().max() <= (1000 if one.get("categorical") else 256), "too long")
+            if one["name"] in ("USER_ID", "ITEM_ID"):
+                need(not column.str.contains('"').any(), "an id holds a quote")
             if "string" not in one["type"]:
                 pattern = r"\d+" if one["type"] == "long" else r"(-?[\d.]+(e[-+]\d+)?)?"
                 need(column.str.fullmatch(pattern).all(), f"{one['name']} is not a number")
-        self.data[dataset["arn"]] = table
+        self.data[dataset["arn"]] = self.imported[dataset["datasetType"]] = table
 
     def _run_SolutionVersion(self, version):
         solution = self.resources[version["solutionArn"]]
@@ -244,7 +269,8 @@ class StandIn:
 
     def _run_BatchInferenceJob(self, job):
         source, lines = job["jobInput"]["s3DataSource"]["path"], []
-        for asked in map(json.loads, self._read(source).rstrip("\n").split("\n")):
+        need(len((text := self._read(source)).encode()) <= self.largest_batch, "too large an input")
+        for asked in map(json.loads, text.rstrip("\n").split("\n")):
             user, count = asked["userId"], job.get("numResults", 25)
             try:
                 items = self._list_for(

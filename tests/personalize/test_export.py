@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 from flows.commands.personalize import app
 from recsys.errors import InputError
 from recsys.models.user_features import user_features
+from recsys.personalize import limits
 from recsys.personalize.export import (
     datasets_of,
     schema_of,
@@ -17,6 +19,7 @@ from recsys.personalize.export import (
 )
 from recsys.store.files import write_text
 from tests.logs import context_of, day, events_of, random_log
+from tests.personalize.standin import read_csv
 
 PIVOT = "1998-02-28T21:22:14Z"
 
@@ -102,13 +105,13 @@ def test_the_key_never_changes_between_releases():
 
 
 def test_awkward_text_survives(tmp_path):
-    ids = ["007", "NA", 'a,"b"', "é x", "a|b"]
+    ids = ["007", "NA", "a,\\b", "é x", "a|b"]
     users = pd.DataFrame({"user_id": ["u0", "u1"], "2 é": ["a|b\rc", "c"], "Item id": [1, 2]})
     rows = [*grid(), *(("u0", item, 2) for item in ids), ("u1", "i0", 3, "bookmark")]
     tables = datasets(rows, "metadata", users=users)
     write_datasets(tables, tmp_path)
 
-    back = pd.read_csv(tmp_path / "interactions.csv", dtype=str, keep_default_na=False)
+    back = read_csv((tmp_path / "interactions.csv").read_text())
     assert set(back.ITEM_ID[-6:-1]) == set(ids)
     assert back.iloc[-1].tolist() == ["u1", "i0", "1625356800", "bookmark", ""]
     assert (tmp_path / "users.csv").read_text().startswith("USER_ID,F_2,ITEM_ID_\nu0,a/b c,1\n")
@@ -123,6 +126,7 @@ def test_awkward_text_survives(tmp_path):
         (grid(score=2), {}, "there are 0 likes.*set learn_from to all"),
         ([*grid(), ("u0", "x" * 257, 2)], {}, "ITEM_ID .* has 257 characters"),
         ([*grid(), ("u0", "a\rb", 2)], {}, "holds a line break"),
+        ([*grid(), ("u0", '12"', 2)], {}, "holds a double quote"),
         (grid(), {"features": "metadata"}, "nothing is known that tells users apart"),
         (
             grid(),
@@ -142,6 +146,35 @@ def test_awkward_text_survives(tmp_path):
 def test_the_services_limits_are_checked(rows, options, message):
     with pytest.raises(InputError, match=message):
         datasets(rows, **options)
+
+
+def test_text_is_escaped_with_backslashes(tmp_path):
+    write_csv(pd.DataFrame({"ID": list("abc"), "X": ['12" mix', "AC\\DC", "a,b"]}), tmp_path / "x")
+    assert (tmp_path / "x").read_text().split("\n")[1:4] == [
+        r'a,"12\" mix"',
+        r'b,"AC\\DC"',
+        'c,"a,b"',
+    ]
+
+
+def test_field_names_differ_by_more_than_underscores():
+    titles = ["sign up", "sig nup", "Sign-up", "us erid"]
+    users = pd.DataFrame({"user_id": ["u0", "u1"], **{title: [1, 2] for title in titles}})
+    past = context_of([*grid(), ("u0", "new", 11)], 10).past
+    past = replace(past, users=past.users.merge(users, how="left"))
+    names = ["USER_ID", "SIGN_UP", "SIG_NUP_2", "SIGN_UP_3", "US_ERID_2"]
+    assert list(datasets_of(past, "metadata", "likes")["users"]) == names
+
+
+def test_a_large_batch_input_is_exported_in_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "LARGEST_BATCH", 2 * len('{"userId": "u0"}\n'))
+    events_of(*grid(), *((f"u{n}", "new", 11) for n in range(3))).to_csv(
+        tmp_path / "log.csv", index=False
+    )
+    line = ["export", str(tmp_path / "log.csv"), "--pivot", "2021-07-10", "--out", str(tmp_path)]
+    CliRunner().invoke(app, line, catch_exceptions=False)
+    lines = {file.name: file.read_text().count("\n") for file in tmp_path.glob("batch-*")}
+    assert lines == {"batch-input.json": 2, "batch-input-2.json": 1}
 
 
 def test_the_minimums_themselves_pass():

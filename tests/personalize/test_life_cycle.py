@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from recsys.errors import InputError, ModelError, TransientError
+from recsys.personalize import limits
 from recsys.personalize.account import Account
 from recsys.personalize.delivery import from_purchase
 from recsys.personalize.orders import check_consent, plan_table, purchases_for
@@ -14,7 +15,7 @@ from recsys.personalize.policies import policies
 from recsys.personalize.polling import Interrupted
 from recsys.personalize.teardown import clean_up
 from tests.personalize.shop import ROLE, order_for, small_context
-from tests.personalize.standin import CoOccurrence, Fault
+from tests.personalize.standin import MOST_JOBS, CoOccurrence, Fault
 
 
 def lists_of(order, shop):
@@ -75,6 +76,51 @@ def test_another_window_or_way_of_asking_pays_nothing(aws, shop):
     assert aws.calls.total() == calls
     assert len(lists_of(wider, shop)) == len(small_context(days=8).users)
     assert len(small_context(days=8).users) > len(small_context(days=1).users)
+
+
+@pytest.mark.parametrize(
+    ("kind", "taken"),
+    [
+        ("DatasetImportJob", MOST_JOBS - 1),
+        ("DatasetImportJob", MOST_JOBS),
+        ("BatchInferenceJob", MOST_JOBS),
+    ],
+)
+def test_jobs_wait_for_room_in_the_region(aws, shop, kind, taken):
+    theirs = {f"theirs-{n}": {"kind": kind, "status": "PENDING"} for n in range(taken)}
+    aws.resources |= theirs
+
+    def end_theirs(operation):
+        if aws.refused_jobs == 3 or (aws.refused_jobs and operation == "CreateSolution"):
+            for arn in theirs:
+                aws.resources.pop(arn, None)
+
+    aws.before = end_theirs
+    shop.buy(order := order_for())
+    assert aws.refused_jobs and order.is_filled(shop.ledger)
+    assert (aws.created["DatasetImportJob"], aws.created["BatchInferenceJob"]) == (2, 1)
+    assert aws.left() == []
+
+
+def test_a_batch_too_large_for_one_job_is_split(aws, shop, monkeypatch):
+    order = order_for(spare=0)
+    size = sum(len(line) + 1 for line in set(order.table("questions").question))
+    aws.largest_batch = size * 2 // 5
+    monkeypatch.setattr(limits, "LARGEST_BATCH", aws.largest_batch)
+    shop.buy(order)
+    model, users = model_of(order), small_context().user_ids
+    assert lists_of(order, shop) == {user: model.order(user)[:500] for user in users}
+    assert (aws.created["SolutionVersion"], aws.created["BatchInferenceJob"]) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("learn_from", "kinds"), [("likes", ["like"]), ("all", ["like", "dislike", "bookmark"])]
+)
+def test_only_the_events_to_learn_from_are_uploaded(aws, shop, learn_from, kinds):
+    shop.buy(order := order_for(learn_from=learn_from))
+    expected = order.table("interactions").EVENT_TYPE.value_counts()[kinds].to_dict()
+    assert aws.imported["Interactions"].EVENT_TYPE.value_counts().to_dict() == expected
+    assert plan_table([order], []).events[0] == sum(expected.values())
 
 
 def test_two_runs_at_once_pay_once(aws, shop):

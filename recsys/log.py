@@ -69,6 +69,12 @@ class Events:
         none = np.broadcast_to(np.int32(NO_SESSION), len(columns["user"]))
         return cls(**{"session": none} | columns)
 
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        """Of one log, one part after the other."""
+        names = parts[0].columns()
+        return cls.of(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
     def __len__(self) -> int:
         return len(self.user)
 
@@ -130,6 +136,12 @@ class Log:
     availability: pd.DataFrame = field(default_factory=no_availability)
     """`item` (int32) can be had from `start` (or `ALWAYS`) up to `end` (or `NEVER`). An item may
     have several rows, of which any suffices; one with no row has no limit."""
+    session_gap: int = HOUR // 2
+    """Where no session is named, a pause of this length starts a user's next one."""
+    anonymous: bool = False
+    """The source has sessions and no users, so each session is a user."""
+    with_guests: "Log | None" = None
+    """From the library, if there are guests: the log in which each one's session is a user."""
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Some of the log's events as people read them."""

@@ -27,6 +27,7 @@ from recsys.pipeline.reading import LogRef, validate
 from recsys.pipeline.tuning import tune_models
 from recsys.splits.context import Context
 from recsys.splits.split import Cut
+from recsys.splits.surfaces import HOME, Surface
 from recsys.study import Study
 from recsys.verdicts.segments import segments_of
 
@@ -59,25 +60,34 @@ class Served:
     def lists(self) -> pd.DataFrame:
         """`user_id`, `layout`, `shelf`, `rank` and `item_id`."""
         context, page = self.context, self._study.layouts.page(self.context.past)
-        tables = self._result.lists.to_tables(context.user_ids, context.items.item_id, page)
+        tables = self._result.lists.to_tables(context.requests.keys(), context.items.item_id, page)
         texts = dict.fromkeys(["user_id", "layout", "shelf", "item_id"], "str")
         return tables["lists"].to_pandas().astype(texts)
 
     def metrics(self, layout: str = "top") -> pd.DataFrame:
-        """A row for each test user, and a column for each metric."""
+        """A row for each request, and a column for each metric."""
         context, result = self.context, self._result
         page, segments = self._study.layouts.page(context.past), segments_of(context)
         measured = measure(result.lists, Reference.of(context), page, segments, result.seconds)
+        keys = context.requests.keys()
         if layout not in measured.per_user:
             raise InputError(
                 f'There is no layout "{layout}" here. {nearest(layout, [*measured.per_user])}'
             )
-        return measured.per_user[layout].set_index(self.context.user_ids)
+        return measured.per_user[layout].join(keys).set_index([*keys])
 
 
-def contexts(log: Log, split: Section = None, repeats: bool | None = None) -> Iterator[Context]:
+def contexts(
+    log: Log,
+    split: Section = None,
+    repeats: bool | None = None,
+    *,
+    surface: Surface | None = None,
+    max_requests: int | None = None,
+) -> Iterator[Context]:
     """Each context of a split, made when it is needed."""
-    planned = _plan(Job(), log, _study(split=split, repeats=repeats))
+    study = _study(split=split, repeats=repeats, surface=surface, max_requests=max_requests)
+    planned = _plan(Job(), log, study)
     return (context.build() for context in planned.contexts)
 
 
@@ -98,6 +108,8 @@ def evaluate(
     log: Log,
     models: Sequence[GivenModel] | GivenModel = (),
     *,
+    surface: Surface | None = None,
+    max_requests: int | None = None,
     split: Section = None,
     layouts: Section = None,
     segments: Section = None,
@@ -110,7 +122,8 @@ def evaluate(
     """Every model in every context, with intervals and verdicts. The options are a study's."""
     sections = {"split": split, "layouts": layouts, "segments": segments, "repeats": repeats}
     judging = {"baseline": baseline, "metric": metric, "cutoffs": cutoffs}
-    study = _study(models, expectations=expectations, **sections, **judging)
+    asking = {"surface": surface, "max_requests": max_requests}
+    study = _study(models, expectations=expectations, **asking, **sections, **judging)
     with Job() as job:
         planned = _plan(job, log, study)
         check_contexts(study.models, planned.plan.cuts, log.timezone)
@@ -132,6 +145,8 @@ def _plan(job: Job, log: Log, study: Study) -> Planned:
             'Test events and the split "given" go together: pass held_out= when you make the log, '
             'and split="given" here.'
         )
+    if study.surface not in (None, HOME):
+        log = log.with_guests or log
     job.say(*log.notes)
     at_hand = LogRef.of(log)
     if study.expectations:

@@ -38,6 +38,7 @@ from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random, Stratified
 from recsys.splits.split import Plan, Split
+from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.temporal import Temporal
 from recsys.store.retention import Retention
 from recsys.verdicts.gates import Gates
@@ -97,12 +98,16 @@ class Study(Options):
     """The log, its catalogue and its users."""
     title: str | None = Field(None, max_length=200)
     """The heading of the report."""
+    surface: Surface | None = None
+    """Where the lists are shown. Empty: `home`, unless the log is of anonymous visits."""
     like_above: float | None = None
     """A score above this is a like. Empty: it follows the scale of the scores."""
     repeats: bool | None = None
     """Whether an item may be recommended to someone who had it. Empty: chosen from the log."""
     split: AnySplit = Temporal()
     """How the log is divided into training and test events."""
+    max_requests: int | None = Field(None, ge=1)
+    """Past this many in a context, whole users are drawn. Empty: 100,000; no limit on `home`."""
     layouts: Layouts = Layouts()
     """How people meet the lists."""
     models: list[AnyModel] = Field([], max_length=MOST_MODELS)
@@ -156,7 +161,8 @@ class Study(Options):
 
     @model_validator(mode="after")
     def _distinct_labels(self) -> Self:
-        labels = [model.title for model in self.models or default_models(self.repeats is not False)]
+        usual = default_models(self.repeats is not False, self.surface or HOME)
+        labels = [model.title for model in self.models or usual]
         for label, count in Counter(labels).items():
             if count > 1:
                 raise ValueError(f'{count} models are called "{label}". Give each its own label.')
@@ -193,9 +199,10 @@ class Study(Options):
 
     def with_plan(self, plan: Plan) -> Self:
         """The study with all else that the data decided written out."""
-        models = self.models or default_models(plan.repeats)
+        models = self.models or default_models(plan.repeats, plan.surface)
         popular = min(models, key=lambda model: (model.title != "popular", model.name != "popular"))
         settled = {
+            "surface": plan.surface,
             "repeats": plan.repeats,
             "split": self.split.model_copy(update={"window": plan.window} if plan.window else {}),
             "models": models,

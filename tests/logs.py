@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from recsys.models.run import recommend
 from recsys.quality.frames import log_from_frames
+from recsys.serving.layouts import Layouts
 from recsys.splits.context import context_between
+from recsys.splits.surfaces import Asking
 
 START = pd.Timestamp("2021-07-01", tz="UTC")
 
@@ -26,11 +29,14 @@ def events_of(*rows):
     )
 
 
-def context_of(events, pivot, items=None, users=None, links=None, days=100, repeats=False):
+def context_of(
+    events, pivot, items=None, users=None, links=None, days=100, repeats=False, surface="home"
+):
     """The context at a day's number, on a scale of ten points."""
     frame = events if isinstance(events, pd.DataFrame) else events_of(*events)
     log = log_from_frames(frame, items, users, links, like_above=5)
-    return context_between(log, f"day {pivot}", day(pivot).value, day(pivot + days).value, repeats)
+    window = day(pivot).value, day(pivot + days).value
+    return context_between(log, f"day {pivot}", *window, repeats, Asking(surface=surface))
 
 
 def random_log(seed=0, events=3000, users=120, items=90, days=40):
@@ -73,3 +79,20 @@ def shown_ids(context, items):
     return {
         user: list(ids[row[row >= 0]]) for user, row in zip(context.user_ids, rows, strict=True)
     }
+
+
+def visits_log(seed=0, events=3000):
+    """`random_log` in visits: each user's events of two days share a session, minutes apart."""
+    log, catalogue = random_log(seed, events)
+    days = log.timestamp.dt.floor("2D") + pd.Timedelta(days=1)
+    minutes = pd.to_timedelta(np.random.default_rng(seed + 1).integers(0, 12, events), unit="m")
+    session = log.user_id + days.dt.strftime("-%j")
+    return log.assign(timestamp=days + minutes, session_id=session), catalogue
+
+
+def lists_by_request(model, context):
+    """Each top list, by its request's user, time and the item that it is about."""
+    top, requests = recommend(model, context, Layouts(top=10)).lists.top, context.requests
+    ids, keys = np.append(context.items.item_id.to_numpy(), ""), requests.keys()
+    names = zip(keys.user_id, keys.timestamp, ids[requests.moments.item], strict=True)
+    return {name: list(ids[row]) for name, row in zip(names, top, strict=True)}

@@ -10,12 +10,16 @@ production: {path: production.parquet, control: recent_popularity}
 
 
 def demo(
-    out: flags.Out = flags.DEFAULT_OUT, models: flags.Models = None, settings: flags.Settings = None
+    out: flags.Out = flags.DEFAULT_OUT,
+    models: flags.Models = None,
+    surface: flags.Surface = None,
+    settings: flags.Settings = None,
 ) -> None:
     """Evaluate a simulated community of five media, offline."""
     from flows.commands import terminal
 
     terminal.say("This community is simulated: its numbers say nothing about real people.", "bold")
+    settings = flags.with_surface(settings, surface)
     run_evaluation(
         lambda: flags.study_from(str(demo_study(out)), models=models, settings=settings), out
     )

@@ -24,6 +24,7 @@ def evaluate(
     pivot: flags.Pivots = None,
     window: flags.Window = None,
     contexts: flags.Contexts = None,
+    surface: flags.Surface = None,
     settings: flags.Settings = None,
     dask: Dask = None,
     retune: Annotated[
@@ -34,6 +35,7 @@ def evaluate(
     ] = False,
 ) -> None:
     """Judge how several models would have done at several past dates."""
+    settings = flags.with_surface(settings, surface)
     settings = [*(settings or []), "retune=true"] if retune else settings
     given = (source, items, users, models, pivot, window, contexts, settings)
     run_evaluation(lambda: flags.study_from(*given), out, dask=dask, yes=yes)

@@ -1,7 +1,7 @@
 """The flags that several commands share, and the study that they make."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -29,6 +29,10 @@ Models = Annotated[str | None, Option(metavar="A,B", help="Model names, or label
 Pivots = Annotated[list[str] | None, Option(metavar="DATE", help="Test at this date; repeatable.")]
 Window = Annotated[str | None, Option(metavar="7d", help="How long each test lasts.")]
 Contexts = Annotated[int | None, Option(metavar="N", help="How many of the latest windows.")]
+Surface = Annotated[
+    Literal["home", "next_item", "similar_items", "basket"] | None,
+    Option(help="Where the lists are shown."),
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Any option of a study, such as layouts.top=10."),
@@ -63,6 +67,10 @@ def study_from(
     if is_study(source):
         return build_study(options, path.resolve().parent, path.name)
     return build_study(options, Path.cwd(), "options")
+
+
+def with_surface(settings: list[str] | None, surface: str | None) -> list[str] | None:
+    return [*(settings or []), f"surface={surface}"] if surface else settings
 
 
 def is_study(source: str) -> bool:

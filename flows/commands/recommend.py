@@ -36,6 +36,7 @@ def recommend(
     out: flags.Out = flags.DEFAULT_OUT,
     items: flags.Items = None,
     users: flags.Users = None,
+    surface: flags.Surface = None,
     settings: flags.Settings = None,
 ) -> None:
     """Show a person's lists, from everything known so far."""
@@ -53,6 +54,7 @@ def recommend(
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
 
+    settings = flags.with_surface(settings, surface)
     runs = Workspace(out.expanduser().resolve())
     if source and flags.is_study(source):
         study, run = recall(runs, flags.study_from(source, items, users, settings=settings))
@@ -65,7 +67,7 @@ def recommend(
         if file:
             _refuse_an_input(file, study, reading.located)
         chosen, why = choose_model(study, run, model)
-        past = all_known(reading.log.load(), bool(study.repeats), job.now)
+        past = all_known(reading.log.load(), bool(study.repeats), job.now, study.surface or "home")
         until = f", from events up to {local_time(past.pivot, past.timezone):%Y-%m-%d %H:%M}"
         job.say(f"Model: {chosen.title} ({why}){until if past.timed else ''}.")
         table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)

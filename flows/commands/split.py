@@ -19,6 +19,7 @@ def split(
         Path | None,
         Option(metavar="DIR", help="Also write each context's truth, into this folder."),
     ] = None,
+    surface: flags.Surface = None,
     settings: flags.Settings = None,
     workspace: flags.Consulted = flags.DEFAULT_OUT,
 ) -> None:
@@ -32,6 +33,7 @@ def split(
     from recsys.store.tables import write_table
     from recsys.store.workspace import Workspace
 
+    settings = flags.with_surface(settings, surface)
     study = flags.study_from(source, items, users, None, pivot, window, contexts, settings)
     for folder in filter(None, (out, truth)):
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):

@@ -15,6 +15,8 @@ from recsys.models.run import ranking
 from recsys.models.suggestions import all_known
 from recsys.serving.layouts import Layouts
 from recsys.serving.selector import Selector
+from recsys.splits.requests import Requests
+from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.training import Training
 
 _PREFIX = "persona: "
@@ -48,7 +50,7 @@ def persona_likes(personas: list[Persona], items: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(tables.values())[["persona", "rank", "item_id", "title"]]
 
 
-def joined(log: Log, likes: pd.DataFrame, repeats: bool) -> Training:
+def joined(log: Log, likes: pd.DataFrame, repeats: bool, surface: Surface = HOME) -> Training:
     """Everything known so far, and the personas as its last users. No metric comes from this."""
     persona, names = pd.factorize(likes.persona)
     users = pd.concat([log.users, pd.DataFrame({"user_id": _PREFIX + names})], ignore_index=True)
@@ -63,14 +65,14 @@ def joined(log: Log, likes: pd.DataFrame, repeats: bool) -> Training:
             for name, column in log.events.columns().items()
         }
     )
-    return all_known(replace(log, events=events, users=users), repeats, now)
+    return all_known(replace(log, events=events, users=users), repeats, now, surface)
 
 
 def persona_pages(model: Model, past: Training, names: list[str], layouts: Layouts) -> pd.DataFrame:
     """`past` comes from `joined`."""
     page, users = layouts.page(past), np.arange(-len(names), 0, dtype=np.int32) + past.known_users
-    with ranking(model, Selector(past, layouts.top, page), users) as ranked:
-        tables = ranked.lists.to_tables(pd.Series(names), past.items.item_id, page)
+    with ranking(model, Selector(past, layouts.top, page), Requests(past, users)) as ranked:
+        tables = ranked.lists.to_tables(pd.DataFrame({"user_id": names}), past.items.item_id, page)
     return as_pages(tables["lists"].to_pandas(), model.title, past.items, "persona")
 
 

@@ -17,6 +17,13 @@ def owners(starts: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
+def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The members of several ranges, one range after the other: whose each is, and its value."""
+    sizes = stops - starts
+    owner = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    return owner, np.arange(len(owner)) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
+
+
 @kernel
 def _counting_sort(
     keys: np.ndarray, rows: np.ndarray, starts: np.ndarray, free: np.ndarray, grouped: np.ndarray

@@ -13,7 +13,16 @@ from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import build_study
 
-_PROTOCOL = ("source", "like_above", "repeats", "split", "layouts", "segments")
+_PROTOCOL = (
+    "source",
+    "surface",
+    "max_requests",
+    "like_above",
+    "repeats",
+    "split",
+    "layouts",
+    "segments",
+)
 _INCIDENTAL = {"source": ("max_rejected", "stale_after_days"), "split": ("contexts", "pivots")}
 COLUMNS = [
     "run",
@@ -32,7 +41,8 @@ COLUMNS = [
 def options_of(manifest: dict[str, Any]) -> dict[str, Any]:
     """A run's study, with the defaults of the options that did not exist when it ran."""
     try:
-        return build_study(manifest["study"], Path("/"), "run").model_dump(mode="json")
+        study = build_study(manifest["study"], Path("/"), "run")
+        return study.model_dump(mode="json") | {"surface": study.surface or "home"}
     except InputError:
         return dict(manifest["study"])
 

@@ -15,6 +15,7 @@ from recsys.metrics.reference import Background, Reference
 from recsys.sources.catalogue import complete
 from recsys.sources.lists import Rankings
 from recsys.splits.context import context_between
+from recsys.splits.requests import Requests
 from recsys.splits.training import Training
 
 
@@ -68,10 +69,9 @@ def reference_for(
     everyone = pd.Index(past.users.user_id)
     everyone = everyone.append(users.difference(everyone))
     past = replace(past, users=everyone.to_frame(False, "user_id"))
-    background = Background.of(past, rows_of(users, everyone), len(items))
-    if not truth.multiply(background.history).nnz:
-        background = replace(background, history=None)
-    return Reference(truth, items, past.catalogue_size, background)
+    background = Background.of(Requests(past, rows_of(users, everyone)), len(items))
+    reference = Reference(truth, items, past.catalogue_size, background)
+    return replace(reference, background=replace(background, repeats=reference.repeated.nnz > 0))
 
 
 def among(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray:

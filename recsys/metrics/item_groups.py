@@ -81,11 +81,10 @@ def _old(reference: Reference) -> np.ndarray:
 def _had(shown: Shown) -> tuple[np.ndarray, np.ndarray]:
     """Which hits, and which entries of the truth, are in the user's history."""
     reference, hits = shown.reference, shown.hits
-    history = reference.past.history
-    if history is None:
+    if not reference.past.repeats:
         raise MissingInputError
     entries = (hits.user, hits.item), (reference.truth_users, reference.truth.indices)
-    in_hits, in_truth = (holds(history, *entry) for entry in entries)
+    in_hits, in_truth = (holds(reference.repeated, *entry) for entry in entries)
     return in_hits, in_truth
 
 

@@ -1,18 +1,21 @@
 """What lists are judged against. It is the same for every model of a context."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from recsys.compute.grouping import owners
 from recsys.compute.sparse import from_rows
 from recsys.splits.contents import contents_of, release_years
 from recsys.splits.context import Context
-from recsys.splits.training import Training
+from recsys.splits.known import Known
+from recsys.splits.pairs import Pairs
+from recsys.splits.requests import Requests
 
 HEAD_SHARE = 0.2
 NEW_PERIOD = "30d"
@@ -20,6 +23,12 @@ NEW_PERIOD = "30d"
 
 class MissingInputError(Exception):
     """A metric's input is missing, so it is left out. The message is the reason, if one is due."""
+
+
+def head_of(counts: np.ndarray, catalogue_size: int) -> np.ndarray:
+    """The fifth of the catalogue with the most events. Items tied at its edge are tail."""
+    ranked = np.r_[np.sort(counts[:catalogue_size])[::-1], 0]
+    return counts > ranked[int(np.ceil(HEAD_SHARE * catalogue_size))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +39,16 @@ class Background:
     """Each item's non-bookmark events."""
     reach: np.ndarray
     """The share of users who have each item in their history; at least one user's."""
-    liked: csr_array
-    """Test users × items: their liked pairs."""
-    history: csr_array | None
-    """Test users × items; None unless it may be shown again."""
+    requests: Requests
+    repeats: bool
+    """Whether the truth may hold what a request knows already."""
     old: np.ndarray | None
     """Which items had an event before `NEW_PERIOD`; None if the log has no times."""
 
     @classmethod
-    def of(cls, past: Training, users: np.ndarray, item_count: int) -> Self:
-        """Items beyond those of `past` have no events."""
-
-        def rows(matrix: csr_array) -> csr_array:
-            theirs = matrix[users]
-            return from_rows(theirs.indptr, theirs.indices, theirs.data, item_count)
+    def of(cls, requests: Requests, item_count: int) -> Self:
+        """Items beyond those of the training data have no events."""
+        past = requests.past
 
         def padded(counts: np.ndarray) -> np.ndarray:
             return np.pad(counts, (0, item_count - len(counts)))
@@ -54,8 +59,8 @@ class Background:
         return cls(
             event_counts=counts,
             reach=np.maximum(audience, 1) / everyone,
-            liked=rows(past.liked.matrix),
-            history=rows(past.history.matrix) if past.repeats else None,
+            requests=requests,
+            repeats=past.repeats and requests.known.personal,
             old=counts > padded(past.within(NEW_PERIOD).event_counts) if past.timed else None,
         )
 
@@ -72,7 +77,7 @@ class Reference:
 
     @classmethod
     def of(cls, context: Context) -> Self:
-        background = Background.of(context.past, context.users, len(context.items))
+        background = Background.of(context.requests, len(context.items))
         return cls(context.truth, context.items, context.past.catalogue_size, background)
 
     @property
@@ -98,10 +103,7 @@ class Reference:
 
     @cached_property
     def head(self) -> np.ndarray:
-        """The fifth of the catalogue with the most events. Items tied at its edge are tail."""
-        counts = self.past.event_counts
-        ranked = np.r_[np.sort(counts[self.catalogue])[::-1], 0]
-        return counts > ranked[int(np.ceil(HEAD_SHARE * self.catalogue_size))]
+        return head_of(self.past.event_counts, self.catalogue.stop)
 
     @cached_property
     def categories(self) -> pd.Categorical:
@@ -124,9 +126,32 @@ class Reference:
     @cached_property
     def profiles(self) -> csr_array:
         """Test users × genres: each genre's share of their liked items. Rows add up to 1."""
-        weights = (self.past.liked @ self.genre_shares).sorted_indices()
+        shares = self.genre_shares
+        weights = self._of_each(
+            lambda known: known.liked, lambda liked, _: liked @ shares
+        ).sorted_indices()
         weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         return weights
+
+    @cached_property
+    def repeated(self) -> csr_array:
+        """The part of the truth that is in its request's history."""
+        return self._of_each(
+            lambda known: known.history, lambda had, rows: had.multiply(self.truth[rows])
+        )
+
+    def _of_each(
+        self, pairs: Callable[[Known], Pairs], reduce: Callable[[csr_array, np.ndarray], csr_array]
+    ) -> csr_array:
+        """Reduce each batch's pairs, since all the requests' together may not fit in memory."""
+        requests, parts = self.past.requests, []
+        for numbers in requests.batches():
+            batch = requests[numbers]
+            own = pairs(batch.known).matrix[batch.rows]
+            parts.append(
+                reduce(from_rows(own.indptr, own.indices, own.data, len(self.items)), numbers)
+            )
+        return vstack(parts, format="csr")
 
     @cached_property
     def release_years(self) -> np.ndarray:

@@ -1,9 +1,12 @@
 from typing import Literal
 
+from scipy.sparse import csr_array
+
 from recsys.compute.sparse import tally
 from recsys.models.model import Decaying, HalfLife
 from recsys.models.scorers import OwnItems
 from recsys.serving.scorer import Scorer
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 
@@ -15,11 +18,13 @@ class Again(Decaying):
     """The age at which a like counts half. Empty: all likes count the same."""
 
     def fit(self, past: Training) -> Scorer:
-        recent = past.within(self.period)
-        events, likes = recent.events, recent.events.like
-        users, shape = events.user[likes], (past.user_count, past.item_count)
-        weights = self.own_weights(past, users, events.time[likes])
-        counts = tally(users, events.item[likes], shape, weights)
-        scorer = OwnItems(counts.multiply(recent.liked.matrix), "you have had it before")
+        scorer = OwnItems(self._counts, past, "you have had it before")
         note = "Without `repeats` no item may be shown again, so it gives the fallback order."
         return scorer.noting(note, not past.repeats)
+
+    def _counts(self, known: Known) -> csr_array:
+        recent = known.within(self.period)
+        events, likes = recent.events, recent.events.like
+        users, shape = events.user[likes], (known.user_count, known.item_count)
+        weights = self.own_weights(known, users, events.time[likes])
+        return tally(users, events.item[likes], shape, weights).multiply(recent.liked.matrix)

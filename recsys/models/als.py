@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,9 +13,11 @@ from recsys.compute.threads import in_blocks, one_blas_thread
 from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import Factors
 from recsys.serving.scorer import Scorer
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
-STEPS = 2
+STEPS, STEPS_FROM_ZERO = 2, 8
+"""Of conjugate gradients: in each epoch, and for a request's vector."""
 CACHED_LIKES = 2000
 """A vector with fewer likes finds their rows in the cache after the first pass."""
 
@@ -46,29 +50,50 @@ class Als(Collaborative):
         items = (draws - 0.5) * np.float32(0.3 / np.sqrt(self.factors))
         items[np.diff(by_item.indptr) == 0] = 0
         known = users[: past.known_users]
-        user_penalty, item_penalty = (
-            self._penalty(by_user, by_item),
-            self._penalty(by_item, by_user),
-        )
+        liked_items = int(np.count_nonzero(np.diff(by_item.indptr)))
+        active_users = int(np.count_nonzero(np.diff(by_user.indptr)))
+        user_penalty = self._penalty(by_user, liked_items)
+        item_penalty = self._penalty(by_item, active_users)
         with one_blas_thread():
             for _ in range(self.epochs):
                 self._improve(known, items, parts(by_user), user_penalty)
                 self._improve(items, known, parts(by_item), item_penalty)
-        return Factors(users, items)
+        return Factors(self._solver(items, liked_items), users, items)
 
-    def _penalty(self, likes: csr_array, transposed: csr_array) -> np.ndarray:
-        others = np.count_nonzero(np.diff(transposed.indptr))
+    def _solver(self, items: np.ndarray, liked_items: int) -> Callable[[Known], np.ndarray]:
+        """It finds each request's vector, against the fitted items."""
+
+        @cache
+        def turned() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            diagonal, turn = self._axes(items)
+            return items @ turn, diagonal, turn
+
+        def solve(known: Known) -> np.ndarray:
+            (fixed, diagonal, turn), likes = turned(), self.likes(known)
+            vectors = np.zeros((known.user_count, self.factors), np.float32)
+            system = fixed, parts(likes), self._penalty(likes, liked_items), diagonal
+            scratch = np.empty((4, self.factors), np.float32)
+            _solve(vectors, *system, 0, len(vectors), STEPS_FROM_ZERO, scratch)
+            # Unlike a BLAS product, this rounds a row in the same way whatever the other rows.
+            return np.einsum("ua,fa->uf", vectors, turn)
+
+        return solve
+
+    def _penalty(self, likes: csr_array, others: int) -> np.ndarray:
         frequency = likes.sum(axis=1) + self.unobserved_weight * others
         return (self.regularisation * frequency).astype(np.float32)
+
+    def _axes(self, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The term for all pairs as a diagonal, and the turn to the axes on which it is one."""
+        grams = in_blocks(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192)
+        spread, axes = np.linalg.eigh(np.sum(grams, axis=0, dtype=np.float64))
+        return (self.unobserved_weight * spread.clip(0)).astype(np.float32), axes.astype(np.float32)
 
     def _improve(
         self, vectors: np.ndarray, fixed: np.ndarray, likes: Parts, penalty: np.ndarray
     ) -> None:
-        """Turn both sides to the axes on which the term for all pairs is diagonal, and solve."""
-        grams = in_blocks(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192)
-        spread, axes = np.linalg.eigh(np.sum(grams, axis=0, dtype=np.float64))
-        diagonal = (self.unobserved_weight * spread.clip(0)).astype(np.float32)
-        turn = axes.astype(np.float32)
+        """Turn both sides to those axes, and solve."""
+        diagonal, turn = self._axes(fixed)
 
         def turn_fixed(start: int, stop: int) -> None:
             fixed[start:stop] = fixed[start:stop] @ turn
@@ -76,7 +101,7 @@ class Als(Collaborative):
         def solve(start: int, stop: int) -> None:
             vectors[start:stop] = vectors[start:stop] @ turn
             scratch = np.empty((4, self.factors), np.float32)
-            _solve(vectors, fixed, likes, penalty, diagonal, start, stop, scratch)
+            _solve(vectors, fixed, likes, penalty, diagonal, start, stop, STEPS, scratch)
 
         in_blocks(turn_fixed, len(fixed), 8192)
         in_blocks(solve, len(vectors), 512)
@@ -91,6 +116,7 @@ def _solve(
     diagonal: np.ndarray,
     start: int,
     stop: int,
+    steps: int,
     scratch: np.ndarray,
 ) -> None:
     """A few steps of conjugate gradients for each vector, preconditioned by the diagonal."""
@@ -104,7 +130,7 @@ def _solve(
             scale[at], direction[at] = diagonal[at] + penalty[row], 0
         _apply(vector, np.float32(1), fixed, others, weights, scale, residual)
         previous = np.float32(1)
-        for _ in range(STEPS):
+        for _ in range(steps):
             size = np.float32(0)
             for at in range(len(vector)):
                 size += residual[at] * residual[at] / scale[at]

@@ -13,6 +13,7 @@ from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import SumOfRows
 from recsys.serving.scorer import Scorer
 from recsys.splits.contents import contents_of
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 
@@ -34,11 +35,16 @@ class Content(Collaborative):
         shares = ((genres, 1 - self.text_share), (words, self.text_share))
         halves = [_tf_idf(counts) * share**0.5 for counts, share in shares]
         vectors = _unit_rows(hstack(halves, format="csr"))
-        profiles = strongest_products(self.likes(past), vectors, self.terms, diagonal=True)
+
+        def profile(known: Known) -> csr_array:
+            return strongest_products(self.likes(known), vectors, self.terms, diagonal=True)
+
         names = [f"the genre {genre}" for genre in genre_names]
         names += [f'the word "{word}"' for word in vocabulary]
         reason = "similar to what you liked, through "
-        scorer = SumOfRows(profiles, vectors.T.tocsr(), reason, np.array(names, object))
+        scorer = SumOfRows(
+            profile, profile(past), vectors.T.tocsr(), reason, np.array(names, object)
+        )
         note = "No genres or words tell the items apart, so it gives the fallback order."
         return scorer.noting(note, not vectors.count_nonzero())
 

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
@@ -10,8 +11,9 @@ from recsys.compute.sparse import Parts, dense_product, parts
 from recsys.compute.threads import in_blocks
 from recsys.errors import ModelError
 from recsys.models.model import Collaborative, Search
-from recsys.models.scorers import titles
+from recsys.models.scorers import FromProfiles, titles
 from recsys.serving.scorer import Scorer
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 TILE = 256
@@ -35,7 +37,8 @@ class Ease(Collaborative):
         liked = np.count_nonzero(totals)
         kept = np.sort(np.argsort(-totals, kind="stable")[: min(liked, self.max_items)])
         profiles = likes[:, kept]
-        scorer = _Regression(profiles, self._table(profiles), kept, past.item_count)
+        table = self._table(profiles)
+        scorer = _Regression(self.likes, profiles, table, kept, past.item_count)
         note = (
             f"It models the {len(kept):,} most liked of {liked:,} items, which hold "
             f"{totals[kept].sum() / (totals.sum() or 1):.0%} of the likes. `max_items` sets this."
@@ -65,21 +68,29 @@ def _gram(likes: csr_array) -> np.ndarray:
     return gram
 
 
-class _Regression(Scorer):
-    def __init__(self, likes: csr_array, table: np.ndarray, kept: np.ndarray, width: int) -> None:
-        self._likes, self._table, self._kept, self._width = parts(likes), table, kept, width
+class _Regression(FromProfiles):
+    def __init__(
+        self,
+        likes: Callable[[Known], csr_array],
+        profiles: csr_array,
+        table: np.ndarray,
+        kept: np.ndarray,
+        width: int,
+    ) -> None:
+        super().__init__(lambda known: parts(likes(known)[:, kept]), parts(profiles))
+        self._table, self._kept, self._width = table, kept, width
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         scores = np.zeros((len(users), self._width), np.float32)
         total = np.empty(len(self._kept), np.float32)
-        _add_rows(self._likes, users.astype(np.int32), self._table, self._kept, total, scores)
+        _add_rows(self.profiles, users.astype(np.int32), self._table, self._kept, total, scores)
         return scores
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         column_of = np.full(self._width, -1)
         column_of[self._kept] = np.arange(len(self._kept))
         best = np.full(items.shape, -1)
-        _find_largest(self._likes, users.astype(np.int32), self._table, column_of[items], best)
+        _find_largest(self.profiles, users.astype(np.int32), self._table, column_of[items], best)
         names = np.append("because you liked " + titles(past)[self._kept], "")
         return names[best]
 

@@ -116,6 +116,8 @@ class ListScorer(Scorer):
         }
 
     def remarks(self, users: np.ndarray, top: np.ndarray) -> list[str]:
+        users, firsts = np.unique(users, return_index=True)
+        top = top[firsts]
         counts = [f"{name}: {count:,}" for name, count in self.account(users, top).items() if count]
         return [f"of {len(users):,} test users' lists, {'; '.join(counts)}."] if counts else []
 

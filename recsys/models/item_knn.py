@@ -22,4 +22,4 @@ class ItemKnn(Collaborative):
         norms = np.sqrt(np.bincount(likes.indices, np.square(likes.data), past.item_count))
         inverse = reciprocal(norms)
         table = strongest_products(likes.T.tocsr(), likes, self.neighbours, inverse)
-        return SumOfRows(likes, scaled(table, inverse))
+        return SumOfRows(self.likes, likes, scaled(table, inverse))

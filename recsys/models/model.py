@@ -13,6 +13,7 @@ from recsys.config.options import Options
 from recsys.serving.rerank import Rerank
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Length, Period
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 FAINTEST = np.float32(2.0**-40)
@@ -85,13 +86,13 @@ class Decaying(Model):
     half_life: HalfLife = None
     """The age at which an event counts half. Empty: all events count the same."""
 
-    def weights(self, past: Training, times: np.ndarray) -> np.ndarray:
+    def weights(self, past: Known, times: np.ndarray) -> np.ndarray:
         """What an event at each time counts for."""
         if self.half_life is None:
             return np.ones(len(times), np.float32)
         return np.maximum(past.decay(times, self.half_life), FAINTEST)
 
-    def own_weights(self, past: Training, users: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def own_weights(self, past: Known, users: np.ndarray, times: np.ndarray) -> np.ndarray:
         """`weights`, with ages counted from each user's latest event, however long ago that was."""
         latest = np.full(past.user_count, np.iinfo(np.int64).min)
         np.maximum.at(latest, users, times)
@@ -101,8 +102,8 @@ class Decaying(Model):
 class Collaborative(Decaying):
     """A model that learns from liked pairs."""
 
-    def likes(self, past: Training) -> csr_array:
-        """Users × items, with each liked pair's weight."""
+    def likes(self, past: Known) -> csr_array:
+        """Askers × items, with each liked pair's weight."""
         recent = past.within(self.period)
         if self.half_life is None:
             return recent.liked.matrix

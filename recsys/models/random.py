@@ -5,6 +5,7 @@ from pydantic import Field
 
 from recsys.compute.hashing import uniform
 from recsys.models.model import Model
+from recsys.models.scorers import FromProfiles
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
 from recsys.splits.training import Training
@@ -27,12 +28,13 @@ class Random(Model):
         return _Draws(past.user_hashes, past.item_hashes, active, (self.seed + past.pivot) % 2**64)
 
 
-class _Draws(Scorer):
+class _Draws(FromProfiles):
     reason = "drawn at random"
 
     def __init__(self, users: np.ndarray, items: np.ndarray, active: np.ndarray, seed: int) -> None:
-        self._users, self._items, self._active, self._seed = users, items, active, seed
+        super().__init__(lambda known: known.user_hashes, users)
+        self._items, self._active, self._seed = items, active, seed
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        draws = uniform(self._users[users], self._items, self._seed)
+        draws = uniform(self.profiles[users], self._items, self._seed)
         return np.multiply(draws, self._active, out=draws)

@@ -1,7 +1,9 @@
 """Recommendation as regression: what the models that predict scores share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +16,7 @@ from recsys.models.scorers import Factors
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
 from recsys.splits.context import Context
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 
@@ -26,13 +29,21 @@ class Predictor(Scorer):
     item_bias: np.ndarray
     user_vectors: np.ndarray
     item_vectors: np.ndarray
+    solve: Callable[[Known], np.ndarray] = field(default=lambda known: np.empty(0))
+    """The vectors of requests."""
 
     reason = "its predicted score is high"
 
     @classmethod
     def of_biases(cls, mean: float, user_bias: np.ndarray, item_bias: np.ndarray) -> "Predictor":
-        vectors = (np.zeros((len(bias), 0), np.float32) for bias in (user_bias, item_bias))
-        return cls(mean, user_bias, item_bias, *vectors)
+        users, items = (np.zeros((len(bias), 0), np.float32) for bias in (user_bias, item_bias))
+        return cls(mean, user_bias, item_bias, users, items)
+
+    def knowing(self, known: Known) -> Scorer:
+        other = copy(self)
+        if self.item_vectors.size:
+            other._factors = self._factors.knowing(known)
+        return other
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         """The terms that are the same for all of a user's items cannot change a list."""
@@ -41,7 +52,7 @@ class Predictor(Scorer):
 
     @cached_property
     def _factors(self) -> Factors:
-        return Factors(self.user_vectors, self.item_vectors)
+        return Factors(self.solve, self.user_vectors, self.item_vectors)
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """An item that training never saw adds nothing."""

@@ -1,5 +1,7 @@
 """Every model that a study can name."""
 
+from typing import Any
+
 from recsys.models.again import Again
 from recsys.models.als import Als
 from recsys.models.biases import Biases
@@ -19,9 +21,11 @@ from recsys.models.sar import Sar
 from recsys.models.scouts import Scouts
 from recsys.models.sequential_rules import SequentialRules
 from recsys.models.svd import Svd
+from recsys.models.together import Together
 from recsys.models.trending import Trending
 from recsys.models.user_mean import UserMean
 from recsys.models.watchlist import Watchlist
+from recsys.splits.surfaces import HOME, Surface
 
 MODELS: list[type[Model]] = [
     Random,
@@ -35,6 +39,7 @@ MODELS: list[type[Model]] = [
     Watchlist,
     Scouts,
     Content,
+    Together,
     SequentialRules,
     Rp3Beta,
     Ease,
@@ -48,6 +53,15 @@ MODELS: list[type[Model]] = [
 ]
 
 
-def default_models(repeats: bool) -> list[Model]:
-    kinds = [Random, Popular, MostLiked, PreviousContent, ItemKnn, Als, Trending, TwoStage]
-    return [kind() for kind in ([*kinds, Again] if repeats else kinds)]
+_USUAL: dict[Surface, list[type[Model]]] = {
+    "home": [MostLiked, PreviousContent, ItemKnn, Als, Trending],
+    "next_item": [PreviousContent, SequentialRules, ItemKnn, Als, Trending],
+    "similar_items": [Together, PreviousContent, ItemKnn, Trending],
+    "basket": [Together, ItemKnn, Als, Trending],
+}
+
+
+def default_models(repeats: bool, surface: Surface = HOME) -> list[Model]:
+    kinds: list[Any] = [Random, Popular, *_USUAL[surface], TwoStage]
+    kinds += [Again] if repeats and surface != "similar_items" else []
+    return [kind() for kind in kinds]

@@ -33,4 +33,4 @@ class Rp3Beta(Collaborative):
         own, others = (leaving, arriving) if self.prune == "rows" else (arriving, leaving)
         kept = strongest_products(by_item, likes, self.neighbours, others, diagonal=True)
         table = scaled(kept, own)
-        return SumOfRows(likes, table if self.prune == "rows" else table.T.tocsr())
+        return SumOfRows(self.likes, likes, table if self.prune == "rows" else table.T.tocsr())

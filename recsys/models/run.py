@@ -1,4 +1,4 @@
-"""Fit a model on a context, rank for its test users, and time both."""
+"""Fit a model on a context, rank for its requests, and time both."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -21,6 +21,9 @@ from recsys.serving.lists import Lists
 from recsys.serving.scorer import Scorer
 from recsys.serving.selector import Selector
 from recsys.splits.context import Context
+from recsys.splits.requests import Requests
+from recsys.splits.surfaces import HOME
+from recsys.splits.timeline import changes
 
 FEWEST_REQUESTS, MOST_REQUESTS, REQUEST_BUDGET_SECONDS = 20, 100, 0.05
 
@@ -47,7 +50,7 @@ class Recommended:
 
 @contextmanager
 def ranking(
-    model: Model, selector: Selector, users: np.ndarray, truth: csr_array | None = None
+    model: Model, selector: Selector, requests: Requests, truth: csr_array | None = None
 ) -> Iterator[Ranked]:
     """Fit, re-rank and rank. The scorers can be asked more until the block ends.
 
@@ -59,7 +62,7 @@ def ranking(
         with closing(scorer):
             fit = max(fit - scorer.overhead, 0.0)
             reranked = model.rerank.around(scorer, selector)
-            lists, rank = _own_time(scorer, lambda: selector.lists(reranked, users, truth))
+            lists, rank = _own_time(scorer, lambda: selector.lists(reranked, requests, truth))
             yield Ranked(lists, scorer, reranked, {"fit_seconds": fit, "recommend_seconds": rank})
     except (InputError, OSError):
         raise
@@ -72,29 +75,35 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     past = context.past
     selector = Selector(past, layouts.top, layouts.page(past))
     past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
-    with ranking(model, selector, context.users, context.truth) as ranked:
+    with ranking(model, selector, context.requests, context.truth) as ranked:
         if (unknown := ranked.scorer.unknown_items()) is not None:
-            refuse_foresight(context, unknown)
-        requests = _request_seconds(selector, ranked, context.users)
+            refuse_foresight(context.at_home, unknown)
+        requests = _request_seconds(selector, ranked, context.requests)
     scorer, lists = ranked.scorer, ranked.lists
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None
     seconds = ranked.seconds | requests if scorer.seconds is None else dict(scorer.seconds)
     remarks = scorer.remarks(context.users, lists.top)
     notes = [f'Model "{model.title}": {note}' for note in scorer.notes]
+    if context.asking.surface != HOME and model.personalised and not scorer.reacts:
+        notes.append(
+            f'Model "{model.title}" cannot react to a request: it gives its user\'s list at the '
+            "pivot, less what is hidden."
+        )
     notes += [f'Model "{model.title}" at {context.name}: {remark}' for remark in remarks]
     return Recommended(lists, seconds, notes, dict(scorer.diagnostics), ratings, scorer.peak_memory)
 
 
-def _request_seconds(selector: Selector, ranked: Ranked, users: np.ndarray) -> dict[str, float]:
-    """Time single users, in a seeded order, until the sample or its budget is used."""
+def _request_seconds(selector: Selector, ranked: Ranked, requests: Requests) -> dict[str, float]:
+    """Time single requests, in a seeded order, until the sample or its budget is used.
 
-    def request(user: np.ndarray) -> Lists:
-        return selector.lists_of(ranked.reranked.scores(user), user)
-
+    Each is its user's last, so that a model is never asked about an earlier one again.
+    """
+    lasts = np.flatnonzero(changes(requests.user[::-1])[::-1])
     times: list[float] = []
     with one_blas_thread():
-        for user in np.random.default_rng(0).permutation(users)[:MOST_REQUESTS, None]:
-            times.append(_own_time(ranked.scorer, partial(request, user))[1])
+        for number in np.random.default_rng(0).permutation(lasts)[:MOST_REQUESTS, None]:
+            one = partial(selector.list_of_one, ranked.reranked, requests[number])
+            times.append(_own_time(ranked.scorer, one)[1])
             if len(times) >= FEWEST_REQUESTS and sum(times) > REQUEST_BUDGET_SECONDS:
                 break
     median, high = np.percentile(times, [50, 95])

@@ -2,11 +2,13 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.sparse import csr_array
 
 from recsys.compute.sparse import strongest_products, tally
 from recsys.models.model import Decaying, HalfLife
 from recsys.models.scorers import SumOfRows
 from recsys.serving.scorer import Scorer
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 MOST_SIMILARITIES = 40_000_000
@@ -26,13 +28,18 @@ class Sar(Decaying):
     """How many similar items each item keeps. Empty: all, or as many as fit in memory."""
 
     def fit(self, past: Training) -> Scorer:
-        recent = past.within(self.period)
-        events, had = recent.events[recent.events.consumed], recent.history.matrix
-        weights = self.own_weights(past, events.user, events.time)
-        scores = np.nan_to_num(events.score, nan=1) * weights
-        affinity = tally(events.user, events.item, had.shape, scores)
+        had = past.within(self.period).history.matrix
         keep = self.neighbours or max(MOST_SIMILARITIES // max(past.item_count, 1), 1)
         table = strongest_products(had.T.tocsr(), had, keep, diagonal=True, jaccard=True)
         cut = not self.neighbours and np.diff(table.indptr).max(initial=0) == keep < past.item_count
         note = f"To fit in memory, each item keeps only its {keep:,} most similar items."
-        return SumOfRows(affinity, table, "because you had ").noting(note, cut)
+        scorer = SumOfRows(self._affinity, self._affinity(past), table, "because you had ")
+        return scorer.noting(note, cut)
+
+    def _affinity(self, known: Known) -> csr_array:
+        recent = known.within(self.period).events
+        events = recent[recent.consumed]
+        scores = np.nan_to_num(events.score, nan=1) * self.own_weights(
+            known, events.user, events.time
+        )
+        return tally(events.user, events.item, (known.user_count, known.item_count), scores)

@@ -1,10 +1,15 @@
 """The shapes that most fitted models take."""
 
+from collections.abc import Callable
+from copy import copy
+from typing import Any, Self
+
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from recsys.compute.sparse import dense_product, largest_terms, parts
 from recsys.serving.scorer import Scorer
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 
@@ -29,6 +34,9 @@ class SameForEveryone(Scorer):
     def __init__(self, values: np.ndarray, reason: str = Scorer.reason) -> None:
         self.values, self.reason = values.astype(np.float32), reason
 
+    def knowing(self, known: Known) -> Self:
+        return self
+
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self.values[None]
 
@@ -36,37 +44,53 @@ class SameForEveryone(Scorer):
         return np.where(self.values[items] != 0, phrases(self.reason, self.values[items]), "")
 
 
-class SumOfRows(Scorer):
-    """`profiles @ table`: a user's profile weighs rows of a sparse table of item scores.
+class FromProfiles(Scorer):
+    """What it has learnt of items stays, and each asker has a `profile` from what they know."""
+
+    def __init__(self, profile: Callable[[Known], Any], profiles: Any) -> None:
+        """`profiles` are those of the training data's users."""
+        self._profile, self.profiles = profile, profiles
+
+    def knowing(self, known: Known) -> Self:
+        other = copy(self)
+        other.profiles = self._profile(known)
+        return other
+
+
+class SumOfRows(FromProfiles):
+    """`profiles @ table`: a profile weighs rows of a sparse table of item scores.
 
     The reason ends with the name of the row that added most: one of `names`, or an item's title.
     """
 
     def __init__(
         self,
+        profile: Callable[[Known], csr_array],
         profiles: csr_array,
         table: csr_array,
         reason: str = "because you liked ",
         names: np.ndarray | None = None,
     ) -> None:
-        self.profiles, self.table, self.reason, self._names = profiles, table, reason, names
-        self._profiles, self._table = parts(profiles), parts(table)
+        super().__init__(lambda known: parts(profile(known)), parts(profiles))
+        self.table, self._table, self.reason, self._names = table, parts(table), reason, names
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return dense_product(self._profiles, users, self._table, self.table.shape[1])
+        return dense_product(self.profiles, users, self._table, self.table.shape[1])
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        rows, _ = largest_terms(self._profiles, users, self._table, items, self.table.shape[1])
+        rows, _ = largest_terms(self.profiles, users, self._table, items, self.table.shape[1])
         names = titles(past) if self._names is None else self._names
         return np.where(rows >= 0, self.reason + np.append(names, "")[rows], "")
 
 
 class OwnItems(SumOfRows):
-    """Scores that are already a sparse matrix of users × items."""
+    """Scores that are already a sparse matrix of askers × items."""
 
-    def __init__(self, scores: csr_array, reason: str) -> None:
-        identity = eye_array(scores.shape[1], dtype=np.float32, format="csr")
-        super().__init__(scores, identity, reason, np.full(scores.shape[1], "", object))
+    def __init__(self, scores: Callable[[Known], csr_array], past: Training, reason: str) -> None:
+        identity = eye_array(past.item_count, dtype=np.float32, format="csr")
+        super().__init__(
+            scores, scores(past), identity, reason, np.full(past.item_count, "", object)
+        )
 
 
 def snapped(vectors: np.ndarray) -> np.ndarray:
@@ -79,13 +103,19 @@ def snapped(vectors: np.ndarray) -> np.ndarray:
     return np.ldexp(np.rint(np.ldexp(vectors, 12 - exponent)), exponent - 12)
 
 
-class Factors(Scorer):
-    """The dot product of a user's vector and an item's."""
+class Factors(FromProfiles):
+    """The dot product of an asker's vector and an item's."""
 
     reason = "matches the taste learnt from your history"
 
-    def __init__(self, user_vectors: np.ndarray, item_vectors: np.ndarray) -> None:
-        self.user_vectors, self.item_vectors = snapped(user_vectors), snapped(item_vectors)
+    def __init__(
+        self,
+        solve: Callable[[Known], np.ndarray],
+        user_vectors: np.ndarray,
+        item_vectors: np.ndarray,
+    ) -> None:
+        super().__init__(lambda known: snapped(solve(known)), snapped(user_vectors))
+        self.item_vectors = snapped(item_vectors)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return self.user_vectors[users] @ self.item_vectors.T
+        return self.profiles[users] @ self.item_vectors.T

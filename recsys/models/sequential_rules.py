@@ -6,16 +6,16 @@ from pydantic import Field
 from scipy.sparse import csr_array, vstack
 
 from recsys.compute.sparse import from_rows, strongest_products
-from recsys.models.model import Decaying, Search
+from recsys.models.model import Search
 from recsys.models.scorers import SumOfRows
-from recsys.models.steps import NO_ORDER, Steps
+from recsys.models.steps import NO_ORDER, Sequential, Steps
 from recsys.serving.scorer import Scorer
 from recsys.splits.training import Training
 
 PAIRS_AT_ONCE = 10_000_000
 
 
-class SequentialRules(Decaying):
+class SequentialRules(Sequential):
     """Recommend what others liked soon after the user's latest items (Ludewig and Jannach, 2018).
 
     For a step A and a step B that is d steps later, each a in A and b in B add
@@ -37,7 +37,8 @@ class SequentialRules(Decaying):
         bounds = [0, *np.flatnonzero(np.diff(batch)) + 1, past.item_count]
         ahead = (self._ahead(leading[start:stop], later) for start, stop in pairwise(bounds))
         rules = [strongest_products(part, liked, self.neighbours, diagonal=True) for part in ahead]
-        scorer = SumOfRows(steps.last(), vstack(rules, format="csr"), "after ")
+        table = vstack(rules, format="csr")
+        scorer = SumOfRows(self.last_step, self.last_step(past), table, "after ")
         return scorer.noting(NO_ORDER, not past.timed)
 
     def _ahead(self, leading: csr_array, later: np.ndarray) -> csr_array:

@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 from recsys.compute.grouping import group
 from recsys.compute.sparse import from_rows
 from recsys.compute.threads import in_blocks
+from recsys.models.model import Decaying
+from recsys.splits.known import Known
 from recsys.splits.pairs import consumed_rows
 from recsys.splits.training import Training
 
@@ -83,13 +85,12 @@ class Steps:
         values = np.repeat(weights, np.diff(starts))
         return from_rows(starts, self.items.indices[likes], values, self.items.shape[1])
 
-    def last(self) -> csr_array:
-        """Users × items: each user's last step."""
-        active = np.diff(self.first_step) > 0
-        steps = self.first_step[1:][active] - 1
-        starts = np.concatenate([[0], np.cumsum(active)])
-        chosen = from_rows(starts, steps, np.ones(len(steps), np.float32), self.items.shape[0])
-        return chosen @ self.items
+
+class Sequential(Decaying):
+    """A model that goes by the asker's last step."""
+
+    def last_step(self, known: Known) -> csr_array:
+        return known.within(self.period).last_step()
 
 
 def _by_user(past: Training) -> tuple[np.ndarray, np.ndarray]:

@@ -15,13 +15,15 @@ from recsys.serving.scorer import Scorer
 from recsys.serving.selector import NO_PAGE, Selector
 from recsys.splits.catalogue import catalogue_at
 from recsys.splits.context import build_context
+from recsys.splits.requests import Requests
+from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.training import Training
 
 FALLBACK = "fallback: the model has no opinion, so by recent likes"
 SCORES_AT_ONCE = 32_000_000
 
 
-def all_known(log: Log, repeats: bool, now: int) -> Training:
+def all_known(log: Log, repeats: bool, now: int, surface: Surface = HOME) -> Training:
     """The whole log, as it stood just after its last event, with the items on offer `now`."""
     pivot, dates = int(log.events.time[-1]) + 1, log.availability
     if len(dates) and not catalogue_at(log, log.events, now).any():
@@ -34,7 +36,8 @@ def all_known(log: Log, repeats: bool, now: int) -> Training:
     current = replace(log, availability=dates.assign(**moved), links=log.links.assign(time=ALWAYS))
     everyone = np.arange(len(log.users))
     name, nothing = "the end of the log", log.events[:0]
-    return build_context(current, name, log.events, nothing, pivot, repeats, everyone).past
+    past = build_context(current, name, log.events, nothing, pivot, repeats, everyone).past
+    return replace(past, surface=surface)
 
 
 def suggest(
@@ -49,7 +52,7 @@ def suggest(
     if page and not shelves.shelves:
         raise InputError("There is no page, because all the items have one category.")
     selector = Selector(past, layouts.top, shelves)
-    with ranking(model, selector, users) as ranked:
+    with ranking(model, selector, Requests(past, users)) as ranked:
         lists = ranked.lists
         shown = lists.page if page else lists.top[:, None]
         reasons = _reasons(ranked.scorer, selector, users, shown)

@@ -9,6 +9,7 @@ from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
 from recsys.models.model import Search
 from recsys.models.rating import Predictor, RatingModel
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 LARGEST_ERROR = 5.0
@@ -37,10 +38,26 @@ class Svd(RatingModel):
         users = self._start(past.user_hashes, np.diff(starts), 0)
         works = self._start(past.item_hashes, np.bincount(items, minlength=past.item_count), 1)
         user_bias, item_bias = np.zeros(len(users), np.float32), np.zeros(len(works), np.float32)
-        rates = np.float32(self.learning_rate), np.float32(self.regularisation)
+        rate, penalty = np.float32(self.learning_rate), np.float32(self.regularisation)
         for _ in range(self.epochs):
-            _descend(standard, user_bias, item_bias, users, works, *rates)
-        return Predictor(mean, user_bias * spread, item_bias * spread, users * spread, works)
+            _descend(standard, user_bias, item_bias, users, works, rate, rate, penalty)
+
+        def solve(known: Known) -> np.ndarray:
+            """Against the fitted items. A like with no score counts as a good score."""
+            recent = known.within(self.period)
+            latest = np.nan_to_num(
+                (recent.events.score[recent.history.event] - mean) / spread, nan=1
+            )
+            own, bias = (
+                parts(recent.history.weighted(latest)),
+                np.zeros(known.user_count, np.float32),
+            )
+            vectors = np.zeros((known.user_count, self.factors), np.float32)
+            for _ in range(self.epochs):
+                _descend(own, bias, item_bias, vectors, works, rate, np.float32(0), penalty)
+            return vectors * spread
+
+        return Predictor(mean, user_bias * spread, item_bias * spread, users * spread, works, solve)
 
     def _start(self, hashes: np.ndarray, counts: np.ndarray, side: int) -> np.ndarray:
         draws = uniform(hashes, np.arange(self.factors, dtype=np.uint64), 2 * self.seed + side)
@@ -55,6 +72,7 @@ def _descend(
     users: np.ndarray,
     items: np.ndarray,
     rate: np.float32,
+    item_rate: np.float32,
     penalty: np.float32,
 ) -> None:
     limit = np.float32(LARGEST_ERROR)
@@ -67,8 +85,8 @@ def _descend(
                 error -= taste[factor] * traits[factor]
             error = min(max(error, -limit), limit)
             user_bias[user] += rate * (error - penalty * user_bias[user])
-            item_bias[item] += rate * (error - penalty * item_bias[item])
+            item_bias[item] += item_rate * (error - penalty * item_bias[item])
             for factor in range(len(taste)):
                 own, other = taste[factor], traits[factor]
                 taste[factor] += rate * (error * other - penalty * own)
-                traits[factor] += rate * (error * own - penalty * other)
+                traits[factor] += item_rate * (error * own - penalty * other)

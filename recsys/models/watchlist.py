@@ -2,6 +2,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from recsys.compute.sparse import tally
 from recsys.log import DAY, Events
@@ -9,6 +10,7 @@ from recsys.models.model import Model
 from recsys.models.scorers import OwnItems
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 
@@ -20,12 +22,14 @@ class Watchlist(Model):
     """Use the bookmarks of this long before the pivot, such as 90d, or `all`."""
 
     def fit(self, past: Training) -> Scorer:
-        events = past.within(self.period).events
-        wishes = _open_bookmarks(events, past.item_count)
-        days = np.maximum(past.pivot - wishes.time, 0) / DAY
-        scores = tally(wishes.user, wishes.item, (past.user_count, past.item_count), 1 / (1 + days))
         note = "There are no bookmarks to learn from, so it gives the fallback order."
-        return OwnItems(scores, "on your watchlist").noting(note, events.consumed.all())
+        none = past.within(self.period).events.consumed.all()
+        return OwnItems(self._wishes, past, "on your watchlist").noting(note, none)
+
+    def _wishes(self, known: Known) -> csr_array:
+        wishes = _open_bookmarks(known.within(self.period).events, known.item_count)
+        days = np.maximum(known.pivot - wishes.time, 0) / DAY
+        return tally(wishes.user, wishes.item, (known.user_count, known.item_count), 1 / (1 + days))
 
 
 def _open_bookmarks(events: Events, items: int) -> Events:

@@ -48,11 +48,12 @@ def datasets_of(past: Training, features: UserFeatures, learn_from: LearnFrom) -
 
 def newcomers(context: Context, datasets: Datasets) -> list[str]:
     """A note, if user features are uploaded and cannot reach some of the test users."""
-    count = int((context.users >= context.past.known_users).sum())
+    users = np.unique(context.users)
+    count = int((users >= context.past.known_users).sum())
     if not count or "users" not in datasets:
         return []
     return [
-        f"{count:,} of the {len(context.users):,} test users have no training event, so the "
+        f"{count:,} of the {len(users):,} test users have no training event, so the "
         "service is not told their features. Judge the features on the users with a history."
     ]
 

@@ -12,6 +12,7 @@ from recsys.models.run import ranking
 from recsys.personalize import limits
 from recsys.serving.selector import Selector
 from recsys.splits.context import Context
+from recsys.splits.requests import Requests
 from recsys.splits.training import Training
 from recsys.store.files import write_text
 
@@ -32,7 +33,7 @@ def questions_for(
     id stands for all whom the upload does not name, so the answers also serve other windows.
     """
     past, stranger = context.past, _stranger(context.past)
-    users = np.r_[context.users, _recent_others(context)[: spare or 0]]
+    users = np.r_[np.unique(context.users), _recent_others(context)[: spare or 0]]
     ids = past.users.user_id.iloc[users].reset_index(drop=True)
     asked = ids if spare is None else ids.mask(users >= past.known_users, stranger)
     limits.check_text(asked.rename("USER_ID"))
@@ -82,5 +83,5 @@ def _recent_others(context: Context) -> np.ndarray:
 
 def _shortlists(model: Model, past: Training, users: np.ndarray, count: int) -> Iterator[list[str]]:
     ids = past.items.item_id.to_numpy()
-    with ranking(model, Selector(past, count), users) as ranked:
+    with ranking(model, Selector(past, count), Requests(past, users)) as ranked:
         return (ids[row[row >= 0]].tolist() for row in ranked.lists.top)

@@ -28,6 +28,7 @@ from recsys.pipeline.reading import LogRef
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
 from recsys.serving.layouts import TOP, Layouts
+from recsys.splits.split import Plan
 from recsys.store.tables import Table
 
 _METRICS = ("ndcg", "hit_ratio", "recall")
@@ -69,7 +70,7 @@ def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
         found.clusters = job.run(archetypes, contexts, evaluated, study.archetypes, study.metric)
     if study.personas:
         models = [one for one in study.models if one.title in evaluated.models and one.fits_here]
-        shown = study.personas, models, study.layouts, planned.plan.repeats
+        shown = study.personas, models, study.layouts, planned.plan
         found.personas = job.run(personas, planned.log, *shown)
     return found
 
@@ -137,6 +138,9 @@ def _pages(
         if len(members := typical[typical.context == one.context]):
             theirs = pc.field("user_id").isin(list(members.user_id))
             shown = one.lists.arrow().filter(theirs).to_pandas()
+            if "request" in shown:
+                latest = shown.groupby("user_id", observed=True).request.transform("max")
+                shown = shown[shown.request == latest].drop(columns="request")
             names = members.set_index("user_id").archetype
             shown["user_id"] = shown.user_id.astype("str").map(names)
             pages.append(as_pages(shown, str(one.model), items, "archetype"))
@@ -144,14 +148,14 @@ def _pages(
 
 
 def personas(
-    log: LogRef, people: list[Persona], models: list[Model], layouts: Layouts, repeats: bool
+    log: LogRef, people: list[Persona], models: list[Model], layouts: Layouts, plan: Plan
 ) -> PersonaPages:
     """These fits are apart from all others, so the made-up people change no metric."""
     names, pages, notes = [persona.name for persona in people], [], []
     with CORES:
         whole = log.load()
         likes = persona_likes(people, whole.items)
-        past = joined(whole, likes, repeats)
+        past = joined(whole, likes, plan.repeats, plan.surface)
         for model in models:
             try:
                 pages.append(persona_pages(model, past, names, layouts))

@@ -19,6 +19,7 @@ from recsys.pipeline.shared import CORES
 from recsys.serving.layouts import Layouts
 from recsys.serving.lists import Lists
 from recsys.splits.context import Context
+from recsys.splits.requests import KEYS
 from recsys.store.tables import Table
 from recsys.text import size
 from recsys.verdicts.segments import Segments, segments_of
@@ -152,7 +153,7 @@ def split(
     return Truth(
         context=made.name,
         truth=Table(truth),
-        users=Table(made.user_ids.to_frame()),
+        users=Table(made.requests.keys()),
         segments=Table(segments),
         training_events=len(made.past.events),
         catalogue=made.past.catalogue_size,
@@ -162,6 +163,7 @@ def split(
         truth_outside_catalogue=float(1 - truth.in_catalogue.mean()),
         truth_on_no_shelf=float(1 - on_shelf.mean()) if page.shelves else None,
         shelves=page.shelves,
+        notes=made.notes,
     )
 
 
@@ -169,7 +171,9 @@ def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommenda
     with CORES:
         made = context.load()
         result = run.recommend(model, made, layouts)
-    tables = result.lists.to_tables(made.user_ids, made.items.item_id, layouts.page(made.past))
+    tables = result.lists.to_tables(
+        made.requests.keys(), made.items.item_id, layouts.page(made.past)
+    )
     top = result.lists.top[made.warm.argmax(), :10]
     return Recommendations(
         context=made.name,
@@ -196,7 +200,7 @@ def measure(
         result = metrics.measure(
             shown, reference, page, segments.frame(), lists.seconds, asked, ratings
         )
-    users = made.user_ids.to_frame()
+    users = made.requests.keys()
     return Measurements(
         context=made.name,
         model=lists.model,
@@ -209,5 +213,5 @@ def measure(
 
 def _values(table: Table) -> pd.DataFrame:
     """Without the ids, and without copying the columns into one block."""
-    names = [name for name in table.columns if name != "user_id"]
+    names = [name for name in table.columns if name not in KEYS]
     return table.arrow(names).to_pandas(split_blocks=True)

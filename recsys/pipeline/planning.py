@@ -6,7 +6,7 @@ import pandas as pd
 
 from recsys.analysis.personas import Persona, persona_likes
 from recsys.errors import InputError
-from recsys.log import HOUR
+from recsys.log import HOUR, Log
 from recsys.pipeline import shared
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import LogRef
@@ -17,6 +17,9 @@ from recsys.sources.source import Source
 from recsys.splits.context import Context
 from recsys.splits.fingerprint import fingerprints, landmarks
 from recsys.splits.split import Choice, Cut, Plan, Split
+from recsys.splits.surface_choice import choose_surface, suggest_surface
+from recsys.splits.surfaces import HOME, Asking, Surface
+from recsys.splits.temporal import Temporal
 from recsys.store.keys import digest
 from recsys.store.tables import Table
 from recsys.study import Study
@@ -76,17 +79,22 @@ class Planned:
 
 def choose_contexts(job: Job, study: Study, log: LogRef) -> Planned:
     """Plan from the data, and again if an earlier night chose otherwise for the same log."""
-    split, named = study.split, (study.layouts.shelves, study.personas, study.segments)
-    planning = job.run(plan, log, split, study.repeats, *named, now=job.now)
+    named = study.max_requests, study.layouts.shelves, study.personas, study.segments
+    split, surface = study.split, study.surface
+    planning = job.run(plan, log, split, study.repeats, surface, *named, now=job.now)
     log_id = _recognise(job, study.source, planning.landmarks)
-    memory = job.memory(log_id, split.kind, bool(getattr(split, "pivots", ())))
-    choices, kept = planning.plan.choices, memory.recall()
+    choices = planning.plan.choices
+    place = ["chosen"] if "surface" in choices else {planning.plan.surface} - {HOME}
+    memory = job.memory(log_id, split.kind, bool(getattr(split, "pivots", ())), *place)
+    kept = memory.recall()
     if changed := {name for name, one in choices.items() if kept.get(name, one.value) != one.value}:
         if "window" in changed:
             split = split.model_copy(update={"window": kept["window"]})
         repeats = kept.get("repeats") if "repeats" in choices else study.repeats
         try:
-            planning = job.run(plan, log, split, repeats, *named, now=job.now)
+            planning = job.run(
+                plan, log, split, repeats, kept.get("surface", surface), *named, now=job.now
+            )
         except NoContextError:
             given_up = " and ".join(sorted(changed))
             job.say(f"With the {given_up} of earlier runs there would be no context now.")
@@ -108,6 +116,8 @@ def plan(
     log: LogRef,
     split: Split,
     repeats: bool | None,
+    surface: Surface | None,
+    max_requests: int | None,
     shelves: list[str],
     personas: list[Persona],
     segments: Segments,
@@ -121,7 +131,7 @@ def plan(
         persona_likes(personas, whole.items)
     groups = attribute_groups(whole.users, segments, whole.events.user)
     try:
-        chosen = split.plan(whole, repeats, now)
+        chosen = _plan(whole, split, repeats, surface, max_requests, now)
     except InputError as error:
         raise NoContextError(str(error)) from None
     names, seen = [cut.name for cut in chosen.cuts], fingerprints(whole, chosen.cuts)
@@ -135,6 +145,25 @@ def plan(
         groups=groups,
         settled=bool(now >= whole.events.time[-1] + HOUR),
     )
+
+
+def _plan(
+    log: Log,
+    split: Split,
+    repeats: bool | None,
+    surface: Surface | None,
+    most: int | None,
+    now: int,
+) -> Plan:
+    is_open = surface is None and isinstance(split, Temporal) and log.timed
+    choices = {"surface": choose_surface(log)} if is_open and log.anonymous else {}
+    asked = {
+        "surface": choices["surface"].value if choices else surface or HOME,
+        "max_requests": most,
+    }
+    made = split.plan(log, repeats, now, Asking.model_validate(asked))
+    advice = suggest_surface(log, made) if is_open and not choices else []
+    return made.model_copy(update={"choices": choices | made.choices, "notes": made.notes + advice})
 
 
 def _recognise(job: Job, source: Source, marks: list[int]) -> str:

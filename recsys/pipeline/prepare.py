@@ -3,6 +3,7 @@
 from recsys.pipeline.job import Job
 from recsys.pipeline.planning import NoContextError, Planned, choose_contexts
 from recsys.pipeline.reading import Reading, read
+from recsys.splits.surfaces import HOME
 from recsys.study import Study
 
 
@@ -15,13 +16,21 @@ def prepare_whole_log(job: Job, study: Study) -> tuple[Reading, Study]:
     """`prepare`, for a command that can do without contexts. The study has the data's choices."""
     reading, study = _read(job, study)
     try:
-        repeats = choose_contexts(job, study, reading.log).plan.repeats
+        plan = choose_contexts(job, study, reading.log).plan
+        settled = {"repeats": plan.repeats, "surface": plan.surface}
     except NoContextError as error:
         job.say(f"This log could not be evaluated as it stands. {error}")
-        repeats = bool(study.repeats)
-    return reading, study.model_copy(update={"repeats": repeats})
+        settled = {"repeats": bool(study.repeats), "surface": study.surface or HOME}
+    return reading, study.model_copy(update=settled)
 
 
 def _read(job: Job, study: Study) -> tuple[Reading, Study]:
-    reading = read(job, study.source, study.like_above, study.expectations, study.split.held_out)
+    reading = read(
+        job,
+        study.source,
+        study.like_above,
+        study.expectations,
+        study.split.held_out,
+        guest_sessions=study.surface not in (None, HOME),
+    )
     return reading, study.with_scale(reading.ingestion.scale, reading.likes.like_above)

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from recsys.config.time_limit import seconds_in
 from recsys.errors import InputError, TransientError
 from recsys.log import Events, Log
 from recsys.pipeline import shared
@@ -43,6 +44,7 @@ class Ingestion(Result):
     timed: bool
     anonymous: bool
     """The log has sessions and no users, so each session is a user."""
+    session_gap: int
     last_event: int
     valid: tuple[int, int]
     """The clock times [from, until) at which the same rows are in the future."""
@@ -58,6 +60,8 @@ class Ingestion(Result):
             links=self.links.frame(),
             timezone=self.timezone,
             timed=self.timed,
+            session_gap=self.session_gap,
+            anonymous=self.anonymous,
             availability=self.availability.frame(),
         )
 
@@ -195,6 +199,7 @@ def ingest(
         timezone=log.timezone,
         timed=log.timed,
         anonymous="user_id" not in ingested.columns,
+        session_gap=round(seconds_in(source.session_gap) * 1e9),
         last_event=int(events.time.max(where=~events.undated, initial=events.time[0])),
         valid=ingested.holds,
         notes=ingested.notes,

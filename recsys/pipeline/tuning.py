@@ -11,6 +11,7 @@ from recsys.pipeline.job import Job
 from recsys.pipeline.planning import ContextRef, Planned
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
+from recsys.splits.surfaces import HOME
 from recsys.store.tables import Table
 from recsys.tuning.kept import Kept
 from recsys.tuning.objective import Objective
@@ -67,7 +68,8 @@ def _search(
     study, pivot = planned.study, context.cut.pivot
     objective = Objective(study.metric, study.layouts, getattr(study.split, "window", None))
     subject = planned.log_id, study.like_above, study.repeats, objective, model
-    memory = Kept(job.memory("tune", *subject, [*open_fields(model)]))
+    place = {planned.plan.surface} - {HOME}
+    memory = Kept(job.memory("tune", *subject, [*open_fields(model)], *place))
 
     def judge(candidate: Model) -> tuple[float, list[str]]:
         tried = job.run(trial, context, candidate, objective, fold)

@@ -11,10 +11,11 @@ import pandas as pd
 from recsys.config.options import validated
 from recsys.log import Log
 from recsys.pipeline.job import Job
-from recsys.pipeline.reading import read
+from recsys.pipeline.reading import Reading, read
 from recsys.quality.expectations import Expectation
 from recsys.quality.ingest import Ingested
 from recsys.quality.rejects import describe
+from recsys.sources.events import GUEST
 from recsys.sources.locate import Located, locate
 from recsys.sources.source import Source
 
@@ -71,11 +72,19 @@ def _read(
     located: Located | None,
 ) -> Ingested:
     checks = [validated(Expectation, check, "expectations") for check in expectations]
-    with Job() as job:
-        reading = read(job, source, like_above, checks, held_out, located)
-        log, got = replace(reading.log.load(), notes=reading.notes), reading.ingestion
-    notes = [*reading.located.notes, *got.notes]
+
+    def log_of(guest_sessions: bool) -> tuple[Reading, Log]:
+        with Job() as job:
+            reading = read(job, source, like_above, checks, held_out, located, guest_sessions)
+            return reading, replace(reading.log.load(), notes=reading.notes)
+
+    reading, log = log_of(guest_sessions=False)
+    got = reading.ingestion
     rejected = got.rejected.frame()
+    # Whether guests count depends on the surface, which the library is told only later.
+    if "session_id" in got.columns and (rejected.reason == GUEST).any():
+        log = replace(log, with_guests=log_of(guest_sessions=True)[1])
+    notes = [*reading.located.notes, *got.notes]
     return Ingested(log, rejected, got.balance, got.scale, got.columns, notes, got.valid)
 
 

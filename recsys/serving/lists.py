@@ -13,7 +13,7 @@ from recsys.serving.layouts import PAGE, TOP, Page
 
 @dataclass(frozen=True, eq=False)
 class Lists:
-    """Each array has one row for each user. Places that no item fills hold `EMPTY`."""
+    """Each array has one row for each request. Places that no item fills hold `EMPTY`."""
 
     top: np.ndarray
     """Users × k."""
@@ -24,9 +24,18 @@ class Lists:
     fallback: np.ndarray
     """The model had nothing to say, so the lists are the fallback order."""
 
-    def to_tables(self, users: pd.Series, items: pd.Series, page: Page) -> dict[str, pa.Table]:
-        """`lists` has a row for each item shown, and `users` one for each user."""
-        user_ids, item_ids = pa.array(users, pa.string()), pa.array(items, pa.string())
+    def __getitem__(self, rows: np.ndarray) -> "Lists":
+        return Lists(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def join(cls, parts: list["Lists"]) -> "Lists":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def to_tables(self, keys: pd.DataFrame, items: pd.Series, page: Page) -> dict[str, pa.Table]:
+        """`lists` has a row for each item shown, and `users` one for each request."""
+        user, names = pd.factorize(keys.user_id)
+        user_ids, item_ids = pa.array(names, pa.string()), pa.array(items, pa.string())
         layouts = [(TOP, "", self.top)]
         layouts += [(PAGE, shelf, self.page[:, at]) for at, shelf in enumerate(page.shelves)]
         places = np.concatenate([shown for *_, shown in layouts], axis=1)
@@ -38,26 +47,32 @@ class Lists:
 
         shelf = spread(np.repeat(np.arange(len(widths), dtype=np.int16), widths))
         shown = {
-            "user_id": _coded(spread(np.arange(len(users), dtype=np.int32)[:, None]), user_ids),
+            "user_id": _coded(spread(user.astype(np.int32)[:, None]), user_ids),
             "layout": _coded((shelf > 0).view(np.int8), pa.array([TOP, PAGE])),
             "shelf": _coded(shelf, pa.array(["", *page.shelves])),
             "rank": spread(np.concatenate([np.arange(1, n + 1, dtype=np.int16) for n in widths])),
             "item_id": _coded(places[filled], item_ids),
         }
-        served = {"user_id": user_ids, "refresh_clicks": self.clicks, "fallback": self.fallback}
-        return {"lists": pa.table(shown), "users": pa.table(served)}
+        if "request" in keys:
+            shown = {"request": spread(keys.request.to_numpy()[:, None])} | shown
+        served = keys.assign(refresh_clicks=self.clicks, fallback=self.fallback)
+        return {
+            "lists": pa.table(shown),
+            "users": pa.Table.from_pandas(served, preserve_index=False),
+        }
 
     @classmethod
     def from_tables(
         cls, shown: pa.Table, served: pa.Table, items: pd.Series, k: int, page: Page
     ) -> "Lists":
         rows = shown.to_pandas()
-        user = rows_of(rows.user_id, served["user_id"].to_pandas())
+        users = served["user_id"].to_pandas()
+        request = rows.request if "request" in rows else rows_of(rows.user_id, users)
         shelf = rows_of(rows.shelf, ["", *page.shelves])
         starts = np.r_[0, k + page.width * np.arange(len(page.shelves))]
         places = np.full((len(served), k + page.width * len(page.shelves)), EMPTY, np.int32)
         column = starts[shelf] + shown["rank"].to_numpy() - 1
-        places[user, column] = rows_of(rows.item_id, items)
+        places[request, column] = rows_of(rows.item_id, items)
         shelves = places[:, k:].reshape(len(served), len(page.shelves), page.width)
         clicks, fallback = served["refresh_clicks"].to_numpy(), served["fallback"].to_numpy()
         return cls(places[:, :k].copy(), shelves.copy(), clicks, fallback)

@@ -1,5 +1,8 @@
 """Re-rankers for any model: they trade some accuracy for variety, or for less popular items."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from pydantic import Field
 
@@ -10,6 +13,7 @@ from recsys.serving.layouts import Page
 from recsys.serving.scorer import Scorer
 from recsys.serving.selector import Selector
 from recsys.splits.contents import contents_of
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 _LARGEST = 1e300
@@ -40,7 +44,7 @@ class _Reranked(Scorer):
 
     def __init__(self, scorer: Scorer, selector: Selector, options: Rerank) -> None:
         past, page = selector.past, selector.page
-        self._scorer, self.concurrent = scorer, scorer.concurrent
+        self._scorer, self.concurrent, self.apart = scorer, scorer.concurrent, scorer.apart
         self._depth = max(options.depth, selector.k, page.width)
         self._pools = Selector(past, self._depth, Page(page.shelves, self._depth, 1))
         self._places = selector.k, page.width * page.max_clicks
@@ -48,6 +52,11 @@ class _Reranked(Scorer):
         genres, names = contents_of(past.items)
         self._genres, self._genre_count = parts(genres), len(names)
         self._popularity = np.log1p(past.event_counts)
+
+    def knowing(self, known: Known) -> Self:
+        other = copy(self)
+        other._scorer, other._pools = self._scorer.knowing(known), self._pools.knowing(known)
+        return other
 
     def expect(self, depth: int) -> None:
         self._scorer.expect(max(depth, self._pools.depth))

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 
@@ -25,6 +26,20 @@ class Scorer(ABC):
     """The seconds so far that went on starting its process and on messages. They are not timed."""
     peak_memory: int | None = None
     """In bytes, once it is closed, if it had a process of its own."""
+
+    apart: int | None = None
+    """For code that is not ours: the most requests that it is shown at once, one of each user."""
+
+    def knowing(self, known: Known) -> "Scorer":
+        """The scorer whose `users` are the rows of a batch of requests.
+
+        This one cannot react to what they know, and gives each its user's scores at the pivot.
+        """
+        return AtThePivot(self, known.askers)
+
+    @property
+    def reacts(self) -> bool:
+        return type(self).knowing is not Scorer.knowing
 
     def close(self) -> None:  # noqa: B027
         """Called when no more scores are needed, whatever has happened."""
@@ -59,3 +74,17 @@ class Scorer(ABC):
         if when:
             self.notes = [*self.notes, note]
         return self
+
+
+class AtThePivot(Scorer):
+    def __init__(self, scorer: Scorer, askers: np.ndarray) -> None:
+        self._scorer, self._askers, self.concurrent = scorer, askers, scorer.concurrent
+
+    def expect(self, depth: int) -> None:
+        """The room for what is hidden since is fixed, so it says nothing about the window."""
+        self._scorer.expect(depth + 256)
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        distinct, which = np.unique(self._askers[users], return_inverse=True)
+        scores = self._scorer.scores(distinct)
+        return scores if len(scores) == 1 else scores[which]

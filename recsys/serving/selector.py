@@ -1,15 +1,21 @@
 """The shared selector: the whole catalogue, less the history, with ties in fallback order."""
 
+from contextlib import nullcontext
+from copy import copy
+from typing import Self
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.compute.sparse import parts
-from recsys.compute.threads import in_blocks, one_blas_thread
+from recsys.compute.threads import on_threads, one_blas_thread
 from recsys.errors import ModelError
 from recsys.serving.layouts import Page
 from recsys.serving.lists import Lists
 from recsys.serving.scorer import Scorer
 from recsys.serving.selection import select
+from recsys.splits.known import Known
+from recsys.splits.requests import Requests
 from recsys.splits.training import Training
 
 BLOCK_SCORES = 3_000_000
@@ -26,41 +32,61 @@ class Selector:
         self._shelf_of = page.shelf_of(past.items)[: past.catalogue_size]
         self._hidden = parts(past.hidden)[:2]
 
-    def lists(self, scorer: Scorer, users: np.ndarray, truth: csr_array | None = None) -> Lists:
-        """Both layouts. `truth`, a row for each user, serves only to count refresh clicks."""
-        return self._in_blocks(scorer, users, truth)[0]
+    def knowing(self, known: Known) -> Self:
+        """The selector whose `users` are the rows of a batch of requests."""
+        other = copy(self)
+        other._hidden = parts(known.hidden)[:2]
+        return other
 
-    def best(self, scorer: Scorer, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The top list's items, and their scores."""
-        lists, scores = self._in_blocks(scorer, users, None)
-        return lists.top, scores
+    def lists(self, scorer: Scorer, requests: Requests, truth: csr_array | None = None) -> Lists:
+        """Both layouts. `truth`, a row for each request, serves only to count refresh clicks."""
+        batches = requests.batches(scorer.apart)
+        wanted = csr_array((len(requests), 1)) if truth is None else truth
+        # Threads share the batches if there are several, and else the blocks of the one.
+        several = scorer.concurrent and len(batches) > 1
+
+        def rank(numbers: np.ndarray) -> Lists:
+            batch = requests[numbers]
+            selector, own = self._for(batch, scorer)
+            threaded = scorer.concurrent and not several
+            return selector._in_blocks(own, batch.rows, wanted[numbers], threaded)
+
+        with one_blas_thread() if scorer.concurrent else nullcontext():
+            done = on_threads(rank, batches) if several else [*map(rank, batches)]
+        return Lists.join(done)[np.argsort(np.concatenate(batches))] if done[1:] else done[0]
+
+    def list_of_one(self, scorer: Scorer, request: Requests) -> Lists:
+        selector, own = self._for(request, scorer)
+        return selector.lists_of(own.scores(request.rows), request.rows)
+
+    def _for(self, batch: Requests, scorer: Scorer) -> tuple[Self, Scorer]:
+        if batch.known is self.past:
+            return self, scorer
+        return self.knowing(batch.known), scorer.knowing(batch.known)
 
     def lists_of(self, scores: np.ndarray, users: np.ndarray) -> Lists:
         """`lists` for a block that is already scored, in the caller's thread."""
-        return self._select(scores, users, np.zeros(len(users) + 1, np.int32), users)[0]
+        return self._select(scores, users, np.zeros(len(users) + 1, np.int32), users)
 
     def _in_blocks(
-        self, scorer: Scorer, users: np.ndarray, truth: csr_array | None
-    ) -> tuple[Lists, np.ndarray]:
-        starts, items, _ = parts(csr_array((len(users), 1)) if truth is None else truth)
+        self, scorer: Scorer, users: np.ndarray, truth: csr_array, threaded: bool
+    ) -> Lists:
+        starts, items, _ = parts(truth)
 
-        def work(start: int, stop: int) -> tuple[Lists, np.ndarray]:
-            block = users[start:stop]
-            return self._select(scorer.scores(block), block, starts[start : stop + 1], items)
+        def work(start: int) -> Lists:
+            block = users[start : start + self.block]
+            own = starts[start : start + self.block + 1]
+            return self._select(scorer.scores(block), block, own, items)
 
         scorer.expect(self.depth)
-        if scorer.concurrent:
-            with one_blas_thread():
-                done = in_blocks(work, len(users), self.block)
-        else:
-            done = [work(at, at + self.block) for at in range(0, max(len(users), 1), self.block)]
-        blocks, scores = zip(*done, strict=True)
-        columns = zip(*(vars(block).values() for block in blocks), strict=True)
-        return Lists(*map(np.concatenate, columns)), np.concatenate(scores)
+        blocks = range(0, max(len(users), 1), self.block)
+        return Lists.join(
+            on_threads(work, blocks) if threaded and blocks[1:] else [*map(work, blocks)]
+        )
 
     def _select(
         self, scores: np.ndarray, users: np.ndarray, truth_starts: np.ndarray, truth: np.ndarray
-    ) -> tuple[Lists, np.ndarray]:
+    ) -> Lists:
         count, size = len(users), self.past.catalogue_size
         if scores.ndim != 2 or len(scores) not in (1, count) or scores.shape[1] < size:
             raise ModelError(f"it gave scores of shape {scores.shape} for {count} × {size}.")
@@ -81,4 +107,4 @@ class Selector:
         )
         if not sound:
             raise ModelError("it gave a score that is not a number (NaN).")
-        return lists, top_scores
+        return lists

@@ -45,6 +45,8 @@ _OPTIONAL = {
 }
 _VAGUE = ("note", "label", "grade")
 
+GUEST = "guest (no user id)"
+
 
 @dataclass
 class RawEvents:
@@ -98,7 +100,7 @@ def read_events(
     kind = np.full(len(table), kinds.UNTYPED, np.int8)
     if types:
         kind = kinds.meanings(types, rows.kept & ~absent, source.event_types, table.place("kind"))
-    rows.reject(absent, "guest (no user id)", fault=False)
+    rows.reject(absent, GUEST, fault=False)
     _settle_kinds(kind, score, rows, source, any_score)
     rows.reject_bad_ids(user, "user_id", but=guest)
     rows.reject_bad_ids(item, "item_id")

@@ -9,10 +9,14 @@ from scipy.sparse import csr_array
 
 from recsys.compute.grouping import owners
 from recsys.compute.sparse import from_rows, tally
-from recsys.log import Events, Log
+from recsys.log import NEVER, Events, Log
+from recsys.splits import surfaces
 from recsys.splits.attributes import typed_by_first
 from recsys.splits.catalogue import catalogue_at, known_availability, known_items, present
 from recsys.splits.pairs import standing_likes
+from recsys.splits.requests import Requests, WindowRequests
+from recsys.splits.surfaces import AT_HOME, HOME, Asking, find_requests
+from recsys.splits.timeline import Timeline
 from recsys.splits.training import Training, recent
 
 FALLBACK_PERIOD = "30d"
@@ -29,19 +33,32 @@ class Context:
     """The whole log's, against which a study's names are checked."""
     attributes: pd.DataFrame
     """`past.users` in the whole log's types, which are the same in every context."""
+    asking: Asking = AT_HOME
 
     @property
     def name(self) -> str:
         return self.past.name
 
     @cached_property
-    def users(self) -> np.ndarray:
-        """The test users. Truth, lists and metrics have one row for each, in this order."""
-        return np.flatnonzero(np.diff(self._everyones_truth.indptr)).astype(np.int32)
+    def requests(self) -> Requests:
+        """Truth, lists and metrics have one row for each, in this order."""
+        every = self._every_request
+        if len(every) <= self.asking.most:
+            return every
+        return every[np.flatnonzero(_drawn(self.past, every.user, self.asking.most)[every.user])]
 
     @cached_property
     def truth(self) -> csr_array:
-        return self._everyones_truth[self.users]
+        requests = self.requests
+        if not isinstance(requests, WindowRequests):
+            return self._everyones_truth[requests.user]
+        request, rows = requests.truth_rows()
+        return tally(request, requests.line.events.item[rows], (len(requests), len(self.items)))
+
+    @property
+    def users(self) -> np.ndarray:
+        """Each request's user."""
+        return self.requests.user
 
     @property
     def user_ids(self) -> pd.Series:
@@ -49,22 +66,52 @@ class Context:
 
     @property
     def warm(self) -> np.ndarray:
-        """Which test users have a history."""
-        return np.diff(self.past.history.starts)[self.users] > 0
+        return self.requests.warm
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out of the requests."""
+        every, notes = self._every_request, []
+        if len(self.requests) < len(every):
+            notes.append(
+                f"At {self.name}, a sample of whole users makes {len(self.requests):,} of the "
+                f"{len(every):,} requests. max_requests sets the limit."
+            )
+        if isinstance(every, WindowRequests) and (large := every.found.large_sessions):
+            notes.append(
+                f"At {self.name}, {large:,} sessions of over {surfaces.LARGEST_SESSION:,} distinct "
+                "items make no request."
+            )
+        return notes
+
+    @property
+    def at_home(self) -> "Context":
+        """The same window, with one request for each user who has a truth."""
+        return self if self.asking.surface == HOME else replace(self, asking=AT_HOME)
 
     def widen(self, matrix: csr_array) -> csr_array:
         """A matrix over `past.items`, with empty columns for the rest of `items`."""
         return from_rows(matrix.indptr, matrix.indices, matrix.data, len(self.items))
 
     def truth_table(self) -> pd.DataFrame:
-        user, item = self.users[owners(self.truth.indptr)], self.truth.indices
-        return pd.DataFrame(
-            {
-                "user_id": self.past.users.user_id.array.take(user),
-                "item_id": self.items.item_id.array.take(item),
-                "in_catalogue": item < self.past.catalogue_size,
-            }
+        keys, item = self.requests.keys().iloc[owners(self.truth.indptr)], self.truth.indices
+        return keys.reset_index(drop=True).assign(
+            item_id=self.items.item_id.array.take(item),
+            in_catalogue=item < self.past.catalogue_size,
         )
+
+    @cached_property
+    def _every_request(self) -> Requests:
+        past, surface = self.past, self.asking.surface
+        if surface == HOME:
+            users = np.flatnonzero(np.diff(self._everyones_truth.indptr))
+            return Requests(past, users.astype(np.int32))
+        theirs = past.events[present(self.test.user, past.user_count)[past.events.user]]
+        events = Events.join([theirs, self.test])
+        line = Timeline.of(events, past.user_count, len(self.items), past.session_gap)
+        found = find_requests(surface, line, past.pivot, NEVER, past.repeats)
+        user = line.events.user[found.moments.row]
+        return WindowRequests(past, user, surface, line, found, self.items)
 
     @cached_property
     def _everyones_truth(self) -> csr_array:
@@ -72,6 +119,14 @@ class Context:
         likes = self.test[standing_likes(self.test, *shape)]
         liked = tally(likes.user, likes.item, shape)
         return liked - liked.multiply(self.widen(self.past.hidden))
+
+
+def _drawn(past: Training, asking: np.ndarray, most: float) -> np.ndarray:
+    """Which users are kept, in an order that follows from their ids. At least one is."""
+    counts = np.bincount(asking, minlength=past.user_count)
+    order = np.lexsort((past.user_hashes, counts > most, counts == 0))
+    kept = max(np.searchsorted(np.cumsum(counts[order]), most, "right"), 1)
+    return present(order[:kept], past.user_count)
 
 
 def build_context(
@@ -82,6 +137,7 @@ def build_context(
     pivot: int,
     repeats: bool,
     also_serve: np.ndarray | None = None,
+    asking: Asking = AT_HOME,
 ) -> Context:
     """Number users and items as `Training` describes; `also_serve` adds users with no event."""
     train, test = _past_sessions_first(train, test[~test.undated])
@@ -116,13 +172,19 @@ def build_context(
         catalogue_size=len(catalogue),
         known_users=int(known.sum()),
         repeats=repeats,
+        surface=asking.surface,
+        session_gap=log.session_gap,
     )
-    return Context(past, renumber(test), items, log.items, users)
+    return Context(past, renumber(test), items, log.items, users, asking)
 
 
-def context_between(log: Log, name: str, pivot: int, end: int, repeats: bool) -> Context:
+def context_between(
+    log: Log, name: str, pivot: int, end: int, repeats: bool, asking: Asking = AT_HOME
+) -> Context:
     train = log.events[: log.events.count_before(pivot)]
-    return build_context(log, name, train, log.events.between(pivot, end), pivot, repeats)
+    return build_context(
+        log, name, train, log.events.between(pivot, end), pivot, repeats, None, asking
+    )
 
 
 def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from recsys.log import instants
@@ -15,7 +16,7 @@ def export_context(context: Context, out: Path, truth: Path | None = None) -> di
     """Write the context's folder under `out`, and return its line of the index."""
     past, folder = context.past, context.name.replace(":", "")
     ids, events = past.users.user_id.array, past.frame(past.events)
-    users = past.users.iloc[context.users].assign(context=context.name)
+    users = past.users.iloc[np.unique(context.users)].assign(context=context.name)
     tables = {
         "train": events,
         "users": users,

@@ -21,11 +21,19 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
     users, items = _hash_rows(log.users), _hash_rows(log.items)
     hashes = hash_events(events, users, items)
 
+    # Sessions are numbered as they begin, so that later ones change no earlier number.
+    sessions = (
+        np.where(events.session < 0, -1, pd.factorize(events.session)[0])
+        if events.in_sessions
+        else np.empty(0)
+    )
+
     def digest(cut: Cut) -> str:
         state = xxhash.xxh3_128(
-            repr((log.timezone, log.timed, [*log.users], [*log.items])).encode()
+            repr((log.timezone, log.timed, log.session_gap, [*log.users], [*log.items])).encode()
         )
-        seen = [hashes if cut.end is None else hashes[: events.count_before(cut.end)]]
+        end = len(events) if cut.end is None else events.count_before(cut.end)
+        seen = [hashes[:end], sessions[:end]]
         if len(log.availability):
             seen += _catalogue(log, items, cut.pivot)
         links = log.links if cut.pivot is None else log.links[log.links.time < cut.pivot]

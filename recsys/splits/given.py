@@ -7,6 +7,7 @@ from recsys.errors import InputError
 from recsys.log import Log
 from recsys.splits.holdout import Holdout
 from recsys.splits.split import Plan
+from recsys.splits.surfaces import AT_HOME, Asking
 
 
 class Given(Holdout):
@@ -23,14 +24,14 @@ class Given(Holdout):
     def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
         return ~log.events.held_out, log.events.held_out & ~_also_in_training(log)
 
-    def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
+    def plan(self, log: Log, repeats: bool | None, now: int, asking: Asking = AT_HOME) -> Plan:
         both = int(_also_in_training(log).sum())
         if both and both == log.events.held_out.sum():
             raise InputError(
                 "Every test event is also in the source, which is the training data. Take the "
                 "test events out of the source."
             )
-        plan = super().plan(log, repeats, now)
+        plan = super().plan(log, repeats, now, asking)
         note = f"{both:,} test events are also in the source, and count as training only."
         return plan.model_copy(update={"notes": [*plan.notes, note]}) if both else plan
 

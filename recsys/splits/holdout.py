@@ -12,6 +12,7 @@ from recsys.splits.catalogue import catalogue_at
 from recsys.splits.context import Context, build_context
 from recsys.splits.pairs import standing_likes
 from recsys.splits.split import Cut, Plan, Split, check_likes, choose_repeats
+from recsys.splits.surfaces import AT_HOME, HOME, Asking
 
 
 class Holdout(Split):
@@ -23,9 +24,14 @@ class Holdout(Split):
     def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Which events train, and which test."""
 
-    def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
+    def plan(self, log: Log, repeats: bool | None, now: int, asking: Asking = AT_HOME) -> Plan:
+        if asking.surface != HOME:
+            raise InputError(
+                f"The {self.kind} split ignores the timeline, so it works on the home surface "
+                f"only. To test {asking.surface}, use the temporal split."
+            )
         check_likes(log)
-        cuts = [Cut(name=name, fold=fold) for fold, name in enumerate(self.names)]
+        cuts = [Cut(name=name, fold=fold, asking=asking) for fold, name in enumerate(self.names)]
         liked, repeated, later = np.array([self._count(log, cut) for cut in cuts]).T
         choice = choose_repeats(int(repeated.sum()), int(liked.sum()))
         choices = {"repeats": choice} if repeats is None else {}
@@ -41,7 +47,7 @@ class Holdout(Split):
     def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
         train, test = self._parts(log, cut)
         log = log if log.timed else replace(log, availability=no_availability())
-        made = build_context(log, cut.name, train, test, _pivot(train), repeats)
+        made = build_context(log, cut.name, train, test, _pivot(train), repeats, None, cut.asking)
         return replace(made, past=replace(made.past, split=self.kind))
 
     def _parts(self, log: Log, cut: Cut) -> tuple[Events, Events]:

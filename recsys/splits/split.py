@@ -11,6 +11,7 @@ from recsys.config.options import Options
 from recsys.errors import InputError
 from recsys.log import Log
 from recsys.splits.context import Context
+from recsys.splits.surfaces import AT_HOME, Asking, Surface
 
 ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | date) else given)
 
@@ -23,6 +24,7 @@ class Cut(BaseModel, frozen=True):
     end: int | None = None
     """The window's end; None if the context can see the whole log."""
     fold: int = 0
+    asking: Asking = AT_HOME
 
 
 class Choice(BaseModel, frozen=True):
@@ -41,6 +43,12 @@ class Plan(BaseModel, frozen=True):
     window: str | None = None
     choices: dict[str, Choice] = {}
     notes: list[str] = []
+    warm_share: float = 1
+    """Of the test users."""
+
+    @property
+    def surface(self) -> Surface:
+        return self.cuts[0].asking.surface if self.cuts else AT_HOME.surface
 
 
 class Split(Options):
@@ -55,7 +63,7 @@ class Split(Options):
         return None
 
     @abstractmethod
-    def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
+    def plan(self, log: Log, repeats: bool | None, now: int, asking: Asking = AT_HOME) -> Plan:
         """Choose the contexts, and whatever the study leaves open."""
 
     @abstractmethod

@@ -21,7 +21,8 @@ from recsys.splits.split import (
     choose_repeats,
     dated_times,
 )
-from recsys.splits.window_counts import WindowCount, WindowCounter
+from recsys.splits.surfaces import AT_HOME, Asking
+from recsys.splits.window_counts import WindowCount, counter_for
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000
@@ -40,28 +41,33 @@ class Temporal(Split):
 
     choosing: ClassVar[tuple[str, ...]] = ("window", "contexts", "pivots")
 
-    def plan(self, log: Log, repeats: bool | None, now: int) -> Plan:
+    def plan(self, log: Log, repeats: bool | None, now: int, asking: Asking = AT_HOME) -> Plan:
         times = dated_times(log)
         check_likes(log)
-        counter = WindowCounter(log)
+        count = counter_for(log, asking.surface)
         tried = []
         for window in [self.window] if self.window else NAMED.values():
             bounds = self._bounds(Span.parse(window), times, log.timezone, now)
-            tried.append(_Windows(window, {pair: counter.count(*pair) for pair in bounds}, repeats))
+            tried.append(_Windows(window, {pair: count(*pair) for pair in bounds}, repeats))
             if tried[-1].enough:
                 break
         best = max(tried, key=lambda windows: (windows.enough, windows.warm_users, windows.users))
         choices = {} if self.window else {"window": best.choice}
         if repeats is None:
             choices["repeats"] = best.repeats_choice
-        cuts, notes = self._cuts(best, log, times)
+        cuts, notes = self._cuts(best, log, times, asking)
         return Plan(
-            cuts=cuts, repeats=best.repeats, window=best.window, choices=choices, notes=notes
+            cuts=cuts,
+            repeats=best.repeats,
+            window=best.window,
+            choices=choices,
+            notes=notes,
+            warm_share=best.warm_users / best.users,
         )
 
     def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
         assert cut.pivot is not None and cut.end is not None
-        return context_between(log, cut.name, cut.pivot, cut.end, repeats)
+        return context_between(log, cut.name, cut.pivot, cut.end, repeats, cut.asking)
 
     def _bounds(self, span: Span, times: np.ndarray, zone: str, now: int) -> list[tuple[int, int]]:
         if self.pivots:
@@ -73,7 +79,7 @@ class Temporal(Split):
         return [pair for pair in periods if 3 * np.searchsorted(times, pair[0]) >= len(times)]
 
     def _cuts(
-        self, windows: "_Windows", log: Log, times: np.ndarray
+        self, windows: "_Windows", log: Log, times: np.ndarray, asking: Asking
     ) -> tuple[list[Cut], list[str]]:
         cuts, notes = [], []
         for (pivot, end), count in windows.counts.items():
@@ -86,7 +92,7 @@ class Temporal(Split):
             elif len(log.availability) and not catalogue_at(log, train, pivot).any():
                 notes.append(f"{name} is skipped: no item of the catalogue is available then.")
             else:
-                cuts.append(Cut(name=name, pivot=pivot, end=end))
+                cuts.append(Cut(name=name, pivot=pivot, end=end, asking=asking))
                 if times[-1] + HOUR < end:
                     notes.append(f"The log ends before the window of {name} does.")
         if not cuts:

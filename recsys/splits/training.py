@@ -5,16 +5,17 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from recsys.compute.hashing import hash_ids
-from recsys.log import DAY, Events, Log
+from recsys.log import Events, Log
 from recsys.splits.calendar import Span
-from recsys.splits.pairs import Pairs, history_of
+from recsys.splits.known import Known
+from recsys.splits.surfaces import HOME, Surface
+from recsys.splits.timeline import sessions_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Training(Log):
+class Training(Log, Known):
     """The log as it stood at the pivot, with users and items numbered afresh.
 
     The catalogue's items come first, in fallback order, so a tie goes to the lower number. After
@@ -30,6 +31,8 @@ class Training(Log):
     repeats: bool
     split: str = "temporal"
     """The kind of split that made it, for models that rehearse the test on their own events."""
+    surface: Surface = HOME
+    """Where its lists will be shown, for the same models."""
 
     @property
     def user_count(self) -> int:
@@ -39,19 +42,20 @@ class Training(Log):
     def item_count(self) -> int:
         return len(self.items)
 
-    @cached_property
-    def history(self) -> Pairs:
-        return history_of(self.events, self.user_count, self.item_count)
+    @property
+    def askers(self) -> np.ndarray:
+        return np.arange(self.user_count)
 
     @cached_property
-    def liked(self) -> Pairs:
-        return self.history.where(self.events.like[self.history.event])
+    def sessions(self) -> np.ndarray:
+        """For each event, the row of its session's first."""
+        return sessions_of(self.events, self.user_count, self.session_gap)
 
     @cached_property
-    def hidden(self) -> csr_array:
-        """Users × items: what may not be shown again."""
-        shape = (self.user_count, self.item_count)
-        return csr_array(shape, dtype=np.float32) if self.repeats else self.history.matrix
+    def in_session(self) -> np.ndarray:
+        events, last = self.events, np.zeros(self.user_count, np.int64)
+        np.maximum.at(last, events.user[events.consumed], np.flatnonzero(events.consumed))
+        return self.sessions == self.sessions[last[events.user]]
 
     @cached_property
     def event_counts(self) -> np.ndarray:
@@ -70,11 +74,6 @@ class Training(Log):
         """The same users and items, with only the events of the period before the pivot."""
         events = recent(self.events, period, self.pivot, self.timezone)
         return self if len(events) == len(self.events) else replace(self, events=events)
-
-    def decay(self, times: np.ndarray, half_life: str) -> np.ndarray:
-        """The weight of each time: 1 at the pivot, and half as much for each half-life before."""
-        half_lives = (self.pivot - times) / (Span.parse(half_life).days * DAY)
-        return np.exp2(-half_lives).astype(np.float32)
 
 
 def recent(events: Events, period: str, pivot: int, zone: str) -> Events:

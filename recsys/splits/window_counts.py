@@ -1,15 +1,16 @@
 """Who would be tested in a window, counted without making its context."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from recsys.compute.grouping import group
-from recsys.compute.kernel import vector_kernel
 from recsys.log import Log
-from recsys.splits.pairs import consumed_rows, standing_likes
-
-_NEVER = np.iinfo(np.int32).max
+from recsys.splits.pairs import standing_likes
+from recsys.splits.requests import is_warm
+from recsys.splits.surfaces import HOME, Moments, Surface, find_requests
+from recsys.splits.timeline import Timeline, firsts_of_pairs
 
 
 @dataclass(frozen=True)
@@ -22,39 +23,39 @@ class WindowCount:
     warm_users: tuple[int, int]
 
 
-class WindowCounter:
-    def __init__(self, log: Log) -> None:
-        self._log = log
-        events = log.events
-        starts, rows = group(events.user, len(log.users), consumed_rows(events))
-        self._first_of_pair = np.full(len(events), _NEVER, np.int32)
-        earliest = np.full(len(log.items), _NEVER, np.int32)
-        _find_firsts(starts, rows, events.item[rows], earliest, self._first_of_pair)
-        self._first_of_user = np.full(len(log.users), _NEVER, np.int32)
-        active = np.diff(starts) > 0
-        self._first_of_user[active] = rows[starts[:-1][active]]
+def counter_for(log: Log, surface: Surface) -> Callable[[int, int], WindowCount]:
+    """A function of a window's pivot and end."""
+    events, users, items = log.events, len(log.users), len(log.items)
+    if surface != HOME:
+        return partial(_count_requests, surface, Timeline.of(events, users, items, log.session_gap))
+    first_of_pair = firsts_of_pairs(events, users, items, events.consumed)
+    first_of_user = np.full(users, len(events))
+    np.minimum.at(first_of_user, events.user[events.consumed], np.flatnonzero(events.consumed))
 
-    def count(self, pivot: int, end: int) -> WindowCount:
-        events = self._log.events
+    def count(pivot: int, end: int) -> WindowCount:
         start, stop = events.count_before(pivot), events.count_before(end)
         dated = start + np.flatnonzero(~events.undated[start:stop])
-        likes = dated[standing_likes(events[dated], len(self._log.users), len(self._log.items))]
-        pairs = self._first_of_pair[likes]
+        pairs = first_of_pair[dated[standing_likes(events[dated], users, items)]]
         new = pairs[pairs >= start]
         strict, lenient = (np.unique(events.user[firsts]) for firsts in (new, pairs))
-        warm = [int((self._first_of_user[users] < start).sum()) for users in (strict, lenient)]
+        warm = [int((first_of_user[tested] < start).sum()) for tested in (strict, lenient)]
         tested = (len(strict), len(lenient))
         return WindowCount(len(pairs), len(pairs) - len(new), tested, (warm[0], warm[1]))
 
+    return count
 
-@vector_kernel
-def _find_firsts(
-    starts: np.ndarray, rows: np.ndarray, item: np.ndarray, earliest: np.ndarray, first: np.ndarray
-) -> None:
-    """Give each event the row of its pair's first event."""
-    for user in range(len(starts) - 1):
-        for at in range(starts[user], starts[user + 1]):
-            earliest[item[at]] = min(earliest[item[at]], rows[at])
-            first[rows[at]] = earliest[item[at]]
-        for at in range(starts[user], starts[user + 1]):
-            earliest[item[at]] = _NEVER
+
+def _count_requests(surface: Surface, line: Timeline, pivot: int, end: int) -> WindowCount:
+    """A user is warm if any of their requests is."""
+
+    def people(moments: Moments) -> int:
+        return len(np.unique(line.events.user[moments.row]))
+
+    strict, lenient = (
+        find_requests(surface, line, pivot, end, one).moments for one in (False, True)
+    )
+    liked = int(lenient.size.sum())
+    warm = people(strict[is_warm(line, strict)]), people(lenient[is_warm(line, lenient)])
+    return WindowCount(
+        liked, liked - int(strict.size.sum()), (people(strict), people(lenient)), warm
+    )

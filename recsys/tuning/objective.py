@@ -19,6 +19,7 @@ from recsys.models.run import recommend
 from recsys.serving.layouts import Layouts
 from recsys.splits.calendar import Span, name_of
 from recsys.splits.context import Context, context_between
+from recsys.splits.surfaces import Asking
 from recsys.splits.training import Training
 
 WINDOWS, WINDOWS_SEARCHED = 3, 30
@@ -70,5 +71,6 @@ def _windows(past: Training, span: Span) -> Iterator[Context]:
     for _ in range(WINDOWS_SEARCHED):
         pivot = span.shift(end, past.timezone, -1)
         if past.events.count_before(pivot) and past.events.between(pivot, end).like.any():
-            yield context_between(past, name_of(pivot, past.timezone), pivot, end, past.repeats)
+            name, asking = name_of(pivot, past.timezone), Asking(surface=past.surface)
+            yield context_between(past, name, pivot, end, past.repeats, asking)
         end = pivot

@@ -9,13 +9,16 @@ from pydantic import Field
 from recsys.config.options import Options, nearest
 from recsys.errors import InputError
 from recsys.log import DAY
+from recsys.metrics.reference import head_of
 from recsys.splits.context import Context
+from recsys.splits.requests import WindowRequests
 from recsys.splits.training import Training
 
 WARM = "history=warm"
 OTHER, UNKNOWN = "(other)", "(unknown)"
 MOST_ATTRIBUTES = 8
-OWN_WAYS = ("history", "tenure", "activity")
+OWN_WAYS = ("history", "tenure", "activity", "place_in_session", "given_item")
+PLACES = [1, 2, 3, 6, 11]
 
 
 class Segments(Options):
@@ -69,10 +72,22 @@ def segments_of(
     if dated and past.timed:
         ways["tenure"] = _tenure(past, users, options)
     ways["activity"] = _activity(np.diff(past.history.starts)[users], options)
+    if isinstance(context.requests, WindowRequests):
+        ways |= _of_requests(context.requests)
     for name, groups in (attributes or {}).items():
         way = f"users.{name}" if name in OWN_WAYS else name
         ways[way] = _grouped(context.attributes[name].iloc[users], groups)
     return pd.DataFrame(ways)
+
+
+def _of_requests(requests: WindowRequests) -> dict[str, pd.Categorical]:
+    moments, past = requests.moments, requests.past
+    ways = {"place_in_session": _levels(moments.place, PLACES)}
+    if requests.surface == "similar_items":
+        counts = np.pad(past.event_counts, (0, len(requests.items) - past.item_count))
+        kind = np.where(counts == 0, 2, ~head_of(counts, past.catalogue_size))[moments.item]
+        ways["given_item"] = pd.Categorical.from_codes(kind, ["head", "tail", "unseen"])
+    return ways
 
 
 def _tenure(past: Training, users: np.ndarray, options: Segments) -> pd.Categorical:
@@ -85,7 +100,10 @@ def _tenure(past: Training, users: np.ndarray, options: Segments) -> pd.Categori
 
 def _activity(sizes: np.ndarray, options: Segments) -> pd.Categorical:
     """Users with no history are the segment `history=cold`, and have no level."""
-    starts = sorted({1, *(max(start, 1) for start in options.activity)})
+    return _levels(sizes, sorted({1, *(max(start, 1) for start in options.activity)}))
+
+
+def _levels(sizes: np.ndarray, starts: list[int]) -> pd.Categorical:
     labels = [f"{a}-{b - 1}" if b > a + 1 else f"{a}" for a, b in pairwise(starts)]
     level = np.searchsorted(starts, sizes, side="right") - 1
     return pd.Categorical.from_codes(level, [*labels, f"{starts[-1]}+"])

@@ -1,9 +1,13 @@
 """The whole command against values from a separate implementation, and against published ones."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
 
+import recsys
+from recsys.metrics.registry import METRICS
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 
@@ -77,3 +81,44 @@ def test_biases_and_svd_as_published_by_surprise(movielens, run_given):
     assert found["biases", "rating", "rmse"] == pytest.approx(0.943969, abs=1e-4)
     assert found["biases", "rating", "mae"] == pytest.approx(0.748373, abs=1e-4)
     assert found["svd", "rating", "rmse"] <= 0.94
+
+
+OFF_HOME = [
+    *(("movietweetings-100k", one) for one in ("next_item", "similar_items", "basket")),
+    *(("complete-journey", one) for one in ("next_item", "similar_items", "basket", "home")),
+]
+
+
+@cache
+def real_log(folder):
+    return recsys.read_log(folder)
+
+
+@pytest.mark.parametrize(("name", "surface"), OFF_HOME)
+def test_every_surfaces_expected_values(name, surface, shared):
+    expected = pd.read_csv(shared / "expected/surfaces.csv")
+    expected = expected[(expected.log == name) & (expected.surface == surface)]
+    expected = expected[expected.metric.isin(METRICS)]
+    split = {"pivots": expected.context.iloc[0], "window": expected.window.iloc[0]}
+    options = {"split": split, "surface": surface, "repeats": name == "complete-journey"}
+    ours = recsys.evaluate(real_log(shared / "data" / name), expected.model.unique(), **options)
+    ours = ours.metrics.query("segment == 'all' and layout == 'top'")
+    for row in expected.merge(ours, "left", ["context", "model", "metric"]).itertuples():
+        tolerance = 1e-5 if row.model == "popular" else 5e-3
+        assert row.users == row.requests, row
+        assert row.value_y == pytest.approx(row.value_x, rel=tolerance, abs=1e-6), row
+
+
+def test_anonymous_visits_as_in_the_papers(shared):
+    split, models = {"pivots": "2016-05-26", "window": "7d"}, ["popular", "previous_content"]
+    log = real_log(shared / "data/diginetica")
+    ours = recsys.evaluate(log, models, split=split, repeats=True, layouts={"top": 20})
+    assert any(note.startswith("surface is next_item") for note in ours.notes)
+    warm = ours.metrics.query("segment == 'history=warm' and context == 'all'")
+    warm = warm.set_index(["model", "metric"])
+    assert warm.users["popular", "mrr"] == 60_858
+    for model, values, slack in [
+        ("popular", (0.010976, 0.001493), {"abs": 1e-6}),
+        ("previous_content", (0.350850, 0.131314), {"rel": 5e-3}),
+    ]:
+        assert tuple(warm.value[model][["hit_ratio", "mrr"]]) == pytest.approx(values, **slack)

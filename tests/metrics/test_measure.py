@@ -43,7 +43,7 @@ def measured(lists, repeats=False, asked=(), events=TRAIN + TEST, items=ITEMS):
     )
     places = [(user, item) for user, shown in lists.items() for item in shown]
     scorer, page = ListScorer(context.past, *zip(*places, strict=True)), layouts.page(context.past)
-    ranked = Selector(context.past, 3, page).lists(scorer, context.users, context.truth)
+    ranked = Selector(context.past, 3, page).lists(scorer, context.requests, context.truth)
     segments = pd.DataFrame({"warm": context.warm})
     return measure(ranked, Reference.of(context), page, segments, {}, asked)
 

@@ -99,7 +99,7 @@ def test_block_size_and_threads_change_nothing(model, monkeypatch):
     shared = selector.Selector(context.past, layouts.top, layouts.page(context.past))
     scorer = model.rerank.around(model.fit(context.past), shared)
     for shared.block in (1, 7):
-        lists = shared.lists(scorer, context.users, context.truth)
+        lists = shared.lists(scorer, context.requests, context.truth)
         for name, values in vars(expected).items():
             np.testing.assert_array_equal(getattr(lists, name), values)
 
@@ -138,7 +138,7 @@ def test_a_log_with_no_times_is_served(model):
 def test_every_place_has_a_reason_or_none(model):
     context = usual()
     scorer = model.fit(context.past)
-    top, _ = selector.Selector(context.past, 200).best(scorer, context.users)
+    top = selector.Selector(context.past, 200).lists(scorer, context.requests).top
     reasons = scorer.reasons(context.past, context.users, top)
     assert reasons.shape == top.shape
     assert all(isinstance(reason, str) for reason in reasons.flat)

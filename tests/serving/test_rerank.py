@@ -81,5 +81,5 @@ def test_more_weight_gives_more_genres_and_fewer_events(context):
 def test_infinite_scores_are_reranked_too(six):
     selector = Selector(six.past, 6)
     scorer = SameForEveryone(np.array([np.inf, np.inf, 1e38, 0, -np.inf, -np.inf]))
-    lists = selector.lists(Rerank(diversity=1).around(scorer, selector), six.users)
+    lists = selector.lists(Rerank(diversity=1).around(scorer, selector), six.requests)
     assert shown_ids(six, lists.top) == {"new": list("acdfbe")}

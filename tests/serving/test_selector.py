@@ -58,7 +58,7 @@ def test_the_kernel_agrees_with_the_definition(seed, levels, precision, block, l
     table[:, rng.integers(0, past.item_count, 50 * (levels > 1))] = -np.inf
     selector = Selector(past, layouts.top, layouts.page(past))
     selector.block = block
-    lists = selector.lists(Fixed(table), CONTEXT.users, CONTEXT.truth)
+    lists = selector.lists(Fixed(table), CONTEXT.requests, CONTEXT.truth)
     assert (lists.fallback == (levels == 1)).all()
     for row in rng.integers(0, len(CONTEXT.users), 8):
         user, top, page = CONTEXT.users[row], lists.top[row], lists.page[row]
@@ -69,7 +69,7 @@ def test_the_kernel_agrees_with_the_definition(seed, levels, precision, block, l
 def test_a_model_that_scores_everything_zero_gives_the_fallback_order():
     past = CONTEXT.past
     zeros = Fixed(np.zeros((past.user_count, past.item_count)))
-    lists = Selector(past, 25).lists(zeros, CONTEXT.users)
+    lists = Selector(past, 25).lists(zeros, CONTEXT.requests)
     assert lists.fallback.all()
     for shown, hidden in zip(lists.top, past.hidden[CONTEXT.users].toarray(), strict=True):
         assert list(shown) == list(np.flatnonzero(hidden == 0)[:25])
@@ -79,13 +79,13 @@ def test_a_list_is_short_when_the_catalogue_is():
     rows = [("u", "a", 1), ("v", "b", 1), ("v", "c", 1), ("u", "c", 6)]
     for repeats, expected in [(False, ["b", "c"]), (True, ["a", "b", "c"])]:
         context = context_of(rows, pivot=5, repeats=repeats)
-        top = Selector(context.past, 5).lists(Fixed(np.zeros((2, 3))), context.users).top
+        top = Selector(context.past, 5).lists(Fixed(np.zeros((2, 3))), context.requests).top
         assert shown_ids(context, top) == {"u": expected}
 
 
 def test_scores_that_differ_only_in_float64_stay_apart():
     table = np.tile(1.7e9 + np.arange(CONTEXT.past.item_count), (CONTEXT.past.user_count, 1))
-    top = Selector(CONTEXT.past, 5).lists(Fixed(table), CONTEXT.users).top
+    top = Selector(CONTEXT.past, 5).lists(Fixed(table), CONTEXT.requests).top
     assert (np.diff(top) < 0).all()
 
 
@@ -107,8 +107,8 @@ def test_stored_lists_come_back_the_same():
         layouts.page(past),
         np.random.default_rng(0).random((past.user_count, past.item_count)),
     )
-    lists = Selector(past, layouts.top, page).lists(Fixed(table), CONTEXT.users, CONTEXT.truth)
-    tables = lists.to_tables(CONTEXT.user_ids, CONTEXT.items.item_id, page)
+    lists = Selector(past, layouts.top, page).lists(Fixed(table), CONTEXT.requests, CONTEXT.truth)
+    tables = lists.to_tables(CONTEXT.requests.keys(), CONTEXT.items.item_id, page)
     back = Lists.from_tables(*tables.values(), CONTEXT.items.item_id, layouts.top, page)
     np.testing.assert_equal(vars(back), vars(lists))
 

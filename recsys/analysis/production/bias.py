@@ -80,11 +80,12 @@ def imitation(
 
 
 def _shown_to(context: Context, listed: Rankings) -> csr_array:
-    """Test users × items, with 1 for each item that one of the lists showed."""
-    user = rows_of(listed.lists.user_id, context.user_ids)[listed.places.list]
+    """Requests × items, with 1 for each item that one of the lists showed."""
+    askers, people = pd.factorize(context.user_ids)
+    user = rows_of(listed.lists.user_id, people)[listed.places.list]
     item = rows_of(listed.places.item_id, context.items.item_id)
     known = (user >= 0) & (item >= 0)
-    return tally(user[known], item[known], context.truth.shape).sign()
+    return tally(user[known], item[known], (len(people), len(context.items))).sign()[askers]
 
 
 def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias:

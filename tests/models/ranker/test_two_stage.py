@@ -114,14 +114,14 @@ def test_each_shelf_is_filled_with_candidates_and_the_rest_follow_in_order(conte
     scorer, past = TwoStage(candidates=10).fit(context.past), context.past
     users = context.users[:50]
     scores = scorer.scores(users)
-    page = Selector(past, 25, Layouts().page(past)).lists(scorer, users).page
+    page = Selector(past, 25, Layouts().page(past)).lists(scorer, context.requests[:50]).page
     assert np.take_along_axis(scores, page.reshape(50, -1), axis=1).min() > 1e-6
     assert len(np.unique(scores[0][scores[0] < 1e-9])) > 100
 
 
 def test_an_item_has_the_reason_of_the_model_that_added_most(context, scorer):
     users = context.users[:100]
-    top = Selector(context.past, 25).lists(scorer, users).top
+    top = Selector(context.past, 25).lists(scorer, context.requests[:100]).top
     reasons = set(scorer.reasons(context.past, users, top).ravel())
     assert {"trending", "on your watchlist"} <= reasons and "" not in reasons
     assert any(reason.startswith("because you liked Title") for reason in reasons)

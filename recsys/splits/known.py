@@ -1,0 +1,100 @@
+"""What is known of each of some askers: of the users at a pivot, or of a batch of requests."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys.compute.sparse import tally
+from recsys.log import DAY, Events
+from recsys.splits.calendar import Span
+from recsys.splits.pairs import Pairs, history_of
+
+
+class Known(ABC):
+    """A model reads a person's side from here, so the same code serves users and requests.
+
+    The `user` of an event is its asker's row, and each asker's events are in order of time. Every
+    asker asks at the `pivot`, so periods and ages count back from there.
+    """
+
+    events: Events
+    pivot: int
+    timed: bool
+    repeats: bool
+
+    @property
+    @abstractmethod
+    def user_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def item_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def askers(self) -> np.ndarray:
+        """Each row's user in the training data."""
+
+    @property
+    def personal(self) -> bool:
+        """False on a product page, where nothing may depend on who is looking."""
+        return True
+
+    @property
+    @abstractmethod
+    def user_hashes(self) -> np.ndarray:
+        """Seeds that follow from ids."""
+
+    @property
+    @abstractmethod
+    def in_session(self) -> np.ndarray:
+        """Which events are of their asker's own session: the request's, or the user's last."""
+
+    @abstractmethod
+    def within(self, period: str) -> Self:
+        """The same askers and items, with only the events of the period before the pivot."""
+
+    @cached_property
+    def history(self) -> Pairs:
+        return history_of(self.events, self.user_count, self.item_count)
+
+    @cached_property
+    def liked(self) -> Pairs:
+        return self.history.where(self.events.like[self.history.event])
+
+    @cached_property
+    def hidden(self) -> csr_array:
+        """Askers × items: what may not be shown."""
+        shape = (self.user_count, self.item_count)
+        return csr_array(shape, dtype=np.float32) if self.repeats else self.history.matrix
+
+    @cached_property
+    def last_time(self) -> np.ndarray:
+        """Of each asker's last step."""
+        return latest_times(self.events, self.user_count)
+
+    def last_step(self) -> csr_array:
+        """Askers × items: the events, other than bookmarks, at each asker's last time."""
+        events = self.events
+        return self.tally(events.consumed & (events.time == self.last_time[events.user]))
+
+    def tally(self, chosen: np.ndarray) -> csr_array:
+        """Askers × items: how many of the chosen events there are."""
+        user, item = self.events.user[chosen], self.events.item[chosen]
+        return tally(user, item, (self.user_count, self.item_count))
+
+    def decay(self, times: np.ndarray, half_life: str) -> np.ndarray:
+        """The weight of each time: 1 at the pivot, and half as much for each half-life before."""
+        half_lives = (self.pivot - times) / (Span.parse(half_life).days * DAY)
+        return np.exp2(-half_lives).astype(np.float32)
+
+
+def latest_times(events: Events, users: int) -> np.ndarray:
+    """Of each user's events other than bookmarks."""
+    latest, consumed = np.full(users, np.iinfo(np.int64).min), events.consumed
+    rows = slice(None) if consumed.all() else consumed
+    np.maximum.at(latest, events.user[rows], events.time[rows])
+    return latest

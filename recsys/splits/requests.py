@@ -1,0 +1,226 @@
+"""A request is one list to make: who asks, when, and what is known then."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recsys.compute.grouping import group, ranges
+from recsys.compute.hashing import hash_ids
+from recsys.compute.sparse import from_rows
+from recsys.log import ALWAYS, Events, Kind
+from recsys.splits.calendar import Span
+from recsys.splits.known import Known, latest_times
+from recsys.splits.surfaces import Found, Moments, Surface
+from recsys.splits.timeline import Timeline, changes
+from recsys.splits.training import Training
+
+KEYS = ("request", "user_id", "timestamp", "given_item_id")
+"""The columns that tell requests apart. The home page needs only the user."""
+BATCH_REQUESTS, BATCH_EVENTS = 2048, 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class Requests:
+    """The simplest are those of the home page: each user asks once, at the pivot."""
+
+    past: Training
+    user: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def __getitem__(self, numbers: np.ndarray) -> Self:
+        return replace(self, user=self.user[numbers])
+
+    @property
+    def known(self) -> Known:
+        return self.past
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each request's row of `known`."""
+        return self.user
+
+    @property
+    def warm(self) -> np.ndarray:
+        """Which requests know at least one item."""
+        return np.diff(self.past.history.starts)[self.user] > 0
+
+    def batches(self, apart: int | None = None) -> list[np.ndarray]:
+        """The numbers of the requests, in groups for which `known` is of a bounded size.
+
+        One request often knows another's truth. So with `apart`, a group has at most that many
+        requests and at most one of a user, and each user's come in order of time.
+        """
+        return [np.arange(len(self))]
+
+    def keys(self) -> pd.DataFrame:
+        """What tells the requests apart, as people read it."""
+        return pd.DataFrame({"user_id": self.past.users.user_id.array.take(self.user)})
+
+
+@dataclass(frozen=True, eq=False)
+class WindowRequests(Requests):
+    """Requests that are made during the window, and know what their own user has done since."""
+
+    surface: Surface
+    line: Timeline
+    found: Found
+    items: pd.DataFrame
+    """Those of `past`, then the ones that first appear in the window."""
+
+    @property
+    def moments(self) -> Moments:
+        return self.found.moments
+
+    def __getitem__(self, numbers: np.ndarray) -> Self:
+        found = replace(self.found, moments=self.moments[numbers])
+        return replace(self, user=self.user[numbers], found=found)
+
+    @cached_property
+    def known(self) -> "KnownToRequests":
+        return KnownToRequests(self, self.past.pivot, self.past.timed, self.past.repeats)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.arange(len(self), dtype=np.int32)
+
+    @property
+    def time(self) -> np.ndarray:
+        return self.line.events.time[self.moments.row]
+
+    @property
+    def warm(self) -> np.ndarray:
+        return is_warm(self.line, self.moments)
+
+    def truth_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The request and the timeline's row of each entry of the truth."""
+        request, at = ranges(*self.moments.truth.T)
+        rows = self.found.truth_rows[at]
+        given = self.line.events.item[rows] == self.moments.item[request]
+        kept = ~given if self.surface == "similar_items" else slice(None)
+        return request[kept], rows[kept]
+
+    def step_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same for each last step that a request is given."""
+        request, at = ranges(*self.moments.step.T)
+        rows = self.found.step_rows[at]
+        wanted = self.line.events.item[rows] == self.moments.item[request]
+        kept = ~wanted if self.surface == "basket" else slice(None)
+        return request[kept], rows[kept]
+
+    def batches(self, apart: int | None = None) -> list[np.ndarray]:
+        order, turn = np.arange(len(self)), np.zeros(len(self), int)
+        if apart:
+            firsts = changes(self.user)
+            turn = order - order[firsts][np.cumsum(firsts) - 1]
+            order = np.lexsort((self.time, turn))
+        moments = self.moments
+        sizes = moments.stop - self.line.starts[self.user] + np.diff(moments.step)[:, 0]
+        cost = np.maximum(sizes[order], -(-BATCH_EVENTS // (apart or BATCH_REQUESTS)))
+        begins = changes((np.cumsum(cost) - cost) // BATCH_EVENTS, turn[order])
+        return np.split(order, np.flatnonzero(begins)[1:])
+
+    def keys(self) -> pd.DataFrame:
+        keys = super().keys().assign(timestamp=pd.to_datetime(self.time, unit="ns", utc=True))
+        keys.insert(0, "request", self.rows)
+        if self.surface == "similar_items":
+            keys["given_item_id"] = self.items.item_id.array.take(self.moments.item)
+        return keys
+
+
+def is_warm(line: Timeline, moments: Moments) -> np.ndarray:
+    first_had = line.first_had_of_user[line.events.user[moments.row]]
+    return (first_had < moments.stop) | (np.diff(moments.step)[:, 0] > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class KnownToRequests(Known):
+    """Each request is an asker. Its events are moved in time, so that it is made at the pivot."""
+
+    requests: WindowRequests
+    pivot: int
+    timed: bool
+    repeats: bool
+    since: int = ALWAYS
+
+    @property
+    def user_count(self) -> int:
+        return len(self.requests)
+
+    @property
+    def item_count(self) -> int:
+        return self.requests.past.item_count
+
+    @property
+    def askers(self) -> np.ndarray:
+        return self.requests.user
+
+    @property
+    def personal(self) -> bool:
+        return self.requests.surface != "similar_items"
+
+    @property
+    def user_hashes(self) -> np.ndarray:
+        requests = self.requests
+        if self.personal:
+            return requests.past.user_hashes[requests.user]
+        return hash_ids(requests.items.item_id.iloc[requests.moments.item])
+
+    def within(self, period: str) -> Self:
+        if period == "all":
+            return self
+        since = Span.parse(period).shift(self.pivot, self.requests.past.timezone, -1)
+        return replace(self, since=max(since, self.since))
+
+    @cached_property
+    def every_event(self) -> tuple[Events, np.ndarray]:
+        """With the items that training never saw; and which are of their request's session."""
+        requests, line = self.requests, self.requests.line
+        asker, earlier = ranges(line.starts[requests.user], requests.moments.stop)
+        stepper, step = requests.step_rows()
+        asker, rows = np.r_[asker, stepper], np.r_[earlier, step]
+        events = replace(line.events[rows], user=asker)
+        events.time[:] += (self.pivot - requests.time)[asker]
+        events.time[len(earlier) :] = self.pivot
+        if not self.personal:  # A product page is the same whatever its viewer thinks of it.
+            events.kind[:], events.score[:], events.like[:] = Kind.INTERACTION, np.nan, True
+        in_session = line.session[rows] == line.session[requests.moments.row][asker]
+        if self.since == ALWAYS:
+            return events, in_session
+        return events[events.time >= self.since], in_session[events.time >= self.since]
+
+    @cached_property
+    def _seen(self) -> np.ndarray | slice:
+        seen = self.every_event[0].item < self.item_count
+        return slice(None) if seen.all() else seen
+
+    @cached_property
+    def events(self) -> Events:  # type: ignore[override]
+        return self.every_event[0][self._seen]
+
+    @property
+    def in_session(self) -> np.ndarray:
+        return self.every_event[1][self._seen]
+
+    @cached_property
+    def last_time(self) -> np.ndarray:
+        return latest_times(self.every_event[0], self.user_count)
+
+    @cached_property
+    def hidden(self) -> csr_array:
+        """Made without the events, which a model such as `popular` never needs."""
+        requests, line = self.requests, self.requests.line
+        asker, step = requests.step_rows()
+        items = line.events.item[step]
+        if not self.repeats:
+            ends = line.starts[requests.user], requests.moments.stop
+            owner, at = ranges(*(np.searchsorted(line.had_rows, end) for end in ends))
+            asker, items = np.r_[owner, asker], np.r_[line.events.item[line.had_rows[at]], items]
+        seen = np.flatnonzero(items < self.item_count)
+        starts, order = group(asker, self.user_count, seen)
+        return from_rows(starts, items[order], np.ones(len(order), np.float32), self.item_count)

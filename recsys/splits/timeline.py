@@ -1,0 +1,138 @@
+"""Events user by user, with their sessions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from recsys.compute.grouping import group
+from recsys.compute.kernel import vector_kernel
+from recsys.log import Events
+
+NO_ROW = np.iinfo(np.int32).max
+
+
+def sessions_of(events: Events, users: int, gap: int) -> np.ndarray:
+    """For each event, the row of its session's first event, which no later event can change.
+
+    A session is the events of one user that share an id. An event with none starts a session if
+    it comes `gap` or more after the user's last, and else continues that one's.
+    """
+    starts, rows = group(events.user, users, np.arange(len(events), dtype=np.int32))
+    first_of_id = np.full(events.session.max(initial=0) + 1, -1, np.int32)
+    sessions, ids = np.empty(len(events), np.int32), np.ascontiguousarray(events.session)
+    _cut(starts, rows, events.user, events.time, ids, gap, first_of_id, sessions)
+    return sessions
+
+
+def firsts_of_pairs(events: Events, users: int, items: int, chosen: np.ndarray) -> np.ndarray:
+    """For each event, the row of the first `chosen` event of its user and item, or `NO_ROW`."""
+    starts, rows = group(events.user, users, np.arange(len(events), dtype=np.int32))
+    firsts, earliest = np.empty(len(events), np.int32), np.full(items, NO_ROW, np.int32)
+    _find_firsts(starts, rows, events.item[rows], chosen[rows], earliest, firsts)
+    return firsts
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The events are sorted by user and then by time, so what a request knows is a run of rows."""
+
+    events: Events
+    starts: np.ndarray
+    """Each user's first row, and one more entry."""
+    item_count: int
+    gap: int
+
+    @classmethod
+    def of(cls, events: Events, users: int, items: int, gap: int) -> Self:
+        starts, rows = group(events.user, users, np.arange(len(events), dtype=np.int32))
+        return cls(events[rows], starts, items, gap)
+
+    @cached_property
+    def session(self) -> np.ndarray:
+        return sessions_of(self.events, len(self.starts) - 1, self.gap)
+
+    @cached_property
+    def first_had(self) -> np.ndarray:
+        """For each row, the one from which its user has had its item."""
+        events = self.events
+        return firsts_of_pairs(events, len(self.starts) - 1, self.item_count, events.consumed)
+
+    @cached_property
+    def had_rows(self) -> np.ndarray:
+        """The rows that add an item to their user's history."""
+        return np.flatnonzero(self.first_had == np.arange(len(self.events)))
+
+    @cached_property
+    def first_had_of_user(self) -> np.ndarray:
+        first = np.full(len(self.starts) - 1, NO_ROW)
+        np.minimum.at(first, self.events.user[self.had_rows], self.had_rows)
+        return first
+
+    @cached_property
+    def step_start(self) -> np.ndarray:
+        """For each row, the first one of its user at its time."""
+        begins = changes(self.events.user, self.events.time)
+        return np.flatnonzero(begins)[np.cumsum(begins) - 1]
+
+    @cached_property
+    def place(self) -> np.ndarray:
+        """For each row, how many steps its session has had by then, its own included."""
+        _, rows = group(self.session, len(self.events), np.flatnonzero(self.events.consumed))
+        begins = changes(self.session[rows])
+        steps = np.cumsum(begins | changes(self.events.time[rows]))
+        place = np.ones(len(self.events), np.int32)
+        place[rows] = steps - steps[begins][np.cumsum(begins) - 1] + 1
+        return place
+
+
+def changes(*columns: np.ndarray) -> np.ndarray:
+    """Which rows differ from the one before in any column. The first does."""
+    differs = np.zeros(len(columns[0]), np.bool_)
+    differs[:1] = True
+    for column in columns:
+        differs[1:] |= column[1:] != column[:-1]
+    return differs
+
+
+@vector_kernel
+def _cut(
+    starts: np.ndarray,
+    rows: np.ndarray,
+    user: np.ndarray,
+    time: np.ndarray,
+    ids: np.ndarray,
+    gap: int,
+    first_of_id: np.ndarray,
+    sessions: np.ndarray,
+) -> None:
+    for owner in range(len(starts) - 1):
+        for at in range(starts[owner], starts[owner + 1]):
+            row, before = rows[at], rows[max(at - 1, 0)]
+            if ids[row] >= 0:
+                if first_of_id[ids[row]] < 0 or user[first_of_id[ids[row]]] != owner:
+                    first_of_id[ids[row]] = row
+                sessions[row] = first_of_id[ids[row]]
+            elif at > starts[owner] and time[row] - time[before] < gap:
+                sessions[row] = sessions[before]
+            else:
+                sessions[row] = row
+
+
+@vector_kernel
+def _find_firsts(
+    starts: np.ndarray,
+    rows: np.ndarray,
+    item: np.ndarray,
+    chosen: np.ndarray,
+    earliest: np.ndarray,
+    first: np.ndarray,
+) -> None:
+    for user in range(len(starts) - 1):
+        for at in range(starts[user], starts[user + 1]):
+            if chosen[at]:
+                earliest[item[at]] = min(earliest[item[at]], rows[at])
+            first[rows[at]] = earliest[item[at]]
+        for at in range(starts[user], starts[user + 1]):
+            earliest[item[at]] = NO_ROW

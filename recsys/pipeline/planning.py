@@ -26,6 +26,8 @@ from recsys.study import Study
 from recsys.verdicts.segments import Segments, attribute_groups
 
 _WHICH_EVENTS = {"sheets", "columns", "where", "event_types"}
+_SAME_EVENTS = {"columns": {"session_id"}}
+"""These columns tell more of the same events, so the log keeps its name with or without them."""
 
 
 class NoContextError(InputError):
@@ -168,7 +170,7 @@ def _plan(
 
 def _recognise(job: Job, source: Source, marks: list[int]) -> str:
     """A name that stays as a source's log grows, and changes if another log takes its place."""
-    place = origin(source), source.model_dump(include=_WHICH_EVENTS)
+    place = origin(source), source.model_dump(include=_WHICH_EVENTS, exclude=_SAME_EVENTS)
     memory = job.memory("log", place)
     earlier = memory.recall()
     known = not set(marks).isdisjoint(earlier.get("landmarks", ()))

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -32,6 +33,7 @@ def test_the_table_has_the_real_defaults():
 
 def test_the_studies_and_the_notebook_run(tmp_path):
     (tmp_path / "my_model.py").write_text(blocks("python")[0])
+    (tmp_path / "model-env").symlink_to(sys.prefix)
     context, lists, notebook = context_of(random_log()[0], 30), {}, {}
     for text in blocks("yaml"):
         study = build_study(yaml.safe_load(text), tmp_path, "docs")

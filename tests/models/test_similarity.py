@@ -127,7 +127,7 @@ def test_factor_scores_are_exact_whatever_the_block(factors):
     rng = np.random.default_rng(0)
     users, items = (rng.random((2, 50, factors)) * rng.lognormal(0, 3, (2, 50, 1))).astype("f")
     scorer = Factors(None, users, items)
-    exact = scorer.user_vectors.astype(float) @ scorer.item_vectors.T.astype(float)
+    exact = scorer.profiles.astype(float) @ scorer.item_vectors.T.astype(float)
     np.testing.assert_array_equal(scorer.scores(np.arange(50)), exact)
     np.testing.assert_allclose(exact, users @ items.T, 2e-3)
 

@@ -19,7 +19,15 @@ ALWAYS = np.iinfo(np.int64).min
 """The time of a link that has no date, and the start of an availability that has none."""
 NEVER = np.iinfo(np.int64).max
 UNSEEN_CATEGORY = "category_before_events"
-NO_SESSION = -1
+NO_SESSION = NO_TYPE = -1
+_ABSENT: dict[str, np.generic] = {
+    "session": np.int32(NO_SESSION),
+    "type": np.int16(NO_TYPE),
+    "value": np.float64(np.nan),
+    "weight": np.float32(1),
+    "target": np.True_,
+}
+"""What every event has in a column that its log lacks: a read-only view that takes no memory."""
 
 
 def local_time(time: int, zone: str) -> pd.Timestamp:
@@ -60,14 +68,21 @@ class Events:
     held_out: np.ndarray
     """bool: the event comes from the test file of a `given` split."""
     session: np.ndarray
-    """int32: the rank of the session's id as text among the log's, or `NO_SESSION`. In a log
-    with none, it is a read-only view that takes no memory."""
+    """int32: the rank of the session's id as text among the log's, or `NO_SESSION`."""
+    type: np.ndarray
+    """int16: the place of its type in `Log.event_types`, or `NO_TYPE`."""
+    value: np.ndarray
+    """float64: what it is worth, 0 or more."""
+    weight: np.ndarray
+    """float32: what a like of its type weighs for collaborative models."""
+    target: np.ndarray
+    """bool: its type can be truth, and hides its item from later lists."""
 
     @classmethod
     def of(cls, **columns: np.ndarray) -> Self:
-        """`session` may be left out."""
-        none = np.broadcast_to(np.int32(NO_SESSION), len(columns["user"]))
-        return cls(**{"session": none} | columns)
+        """The columns from `session` on may be left out."""
+        count = len(columns["user"])
+        return cls(**{name: np.broadcast_to(one, count) for name, one in _ABSENT.items()} | columns)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -82,16 +97,13 @@ class Events:
         return self.of(**{name: column[rows] for name, column in self.columns().items()})
 
     def columns(self) -> dict[str, np.ndarray]:
-        """What `of` takes: a log with no sessions has no such column."""
-        names = [one.name for one in fields(self)]
-        return {
-            name: getattr(self, name) for name in names if name != "session" or self.in_sessions
-        }
+        """What `of` takes: only those that the log has."""
+        return {one.name: getattr(self, one.name) for one in fields(self) if self.has(one.name)}
 
-    @property
-    def in_sessions(self) -> bool:
-        """Whether the log that these events are from names any session."""
-        return self.session.flags.writeable or self.session.strides != (0,)
+    def has(self, name: str) -> bool:
+        """Whether the log that these events are from has the column."""
+        column = getattr(self, name)
+        return name not in _ABSENT or column.flags.writeable or column.strides != (0,)
 
     def count_before(self, time: int) -> int:
         return int(np.searchsorted(self.time, time))
@@ -104,6 +116,18 @@ class Events:
     def consumed(self) -> np.ndarray:
         """Which events are not bookmarks."""
         return self.kind != Kind.BOOKMARK.value
+
+    @property
+    def targeted(self) -> Self:
+        """Those that can be truth, or hide an item."""
+        return self[self.target] if self.has("target") else self
+
+    def plain_likes(self) -> Self:
+        """With only who, what and when left."""
+        count = len(self)
+        kind, score = np.full(count, Kind.INTERACTION, np.int8), np.full(count, np.nan)
+        usual = {name: column for name, column in self.columns().items() if name not in _ABSENT}
+        return self.of(**usual | {"kind": kind, "score": score, "like": np.ones(count, np.bool_)})
 
     def to_table(self) -> pa.Table:
         return pa.table(self.columns())
@@ -140,6 +164,10 @@ class Log:
     """Where no session is named, a pause of this length starts a user's next one."""
     anonymous: bool = False
     """The source has sessions and no users, so each session is a user."""
+    event_types: Sequence[str] = ()
+    """In lower case, sorted."""
+    graded: bool = False
+    """An item is worth its latest score, and not the sum of its likes' values."""
     with_guests: "Log | None" = None
     """From the library, if there are guests: the log in which each one's session is a user."""
 

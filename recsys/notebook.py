@@ -84,9 +84,11 @@ def contexts(
     *,
     surface: Surface | None = None,
     max_requests: int | None = None,
+    target: Sequence[str] | str = (),
 ) -> Iterator[Context]:
     """Each context of a split, made when it is needed."""
-    study = _study(split=split, repeats=repeats, surface=surface, max_requests=max_requests)
+    asking = {"surface": surface, "max_requests": max_requests, "target": target}
+    study = _study(split=split, repeats=repeats, **asking)
     planned = _plan(Job(), log, study)
     return (context.build() for context in planned.contexts)
 
@@ -110,6 +112,7 @@ def evaluate(
     *,
     surface: Surface | None = None,
     max_requests: int | None = None,
+    target: Sequence[str] | str = (),
     split: Section = None,
     layouts: Section = None,
     segments: Section = None,
@@ -122,7 +125,7 @@ def evaluate(
     """Every model in every context, with intervals and verdicts. The options are a study's."""
     sections = {"split": split, "layouts": layouts, "segments": segments, "repeats": repeats}
     judging = {"baseline": baseline, "metric": metric, "cutoffs": cutoffs}
-    asking = {"surface": surface, "max_requests": max_requests}
+    asking = {"surface": surface, "max_requests": max_requests, "target": target}
     study = _study(models, expectations=expectations, **asking, **sections, **judging)
     with Job() as job:
         planned = _plan(job, log, study)
@@ -151,7 +154,7 @@ def _plan(job: Job, log: Log, study: Study) -> Planned:
     at_hand = LogRef.of(log)
     if study.expectations:
         job.run(validate, at_hand, None, study.expectations, False)
-    return choose_contexts(job, study, at_hand)
+    return choose_contexts(job, study, at_hand.aimed_at(study.target))
 
 
 def _study(models: Sequence[GivenModel] | GivenModel = (), **options: Any) -> Study:

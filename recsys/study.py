@@ -37,7 +37,7 @@ from recsys.sources.source import Source
 from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random, Stratified
-from recsys.splits.split import Plan, Split
+from recsys.splits.split import ONE_OR_MANY, Plan, Split
 from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.temporal import Temporal
 from recsys.store.retention import Retention
@@ -102,6 +102,8 @@ class Study(Options):
     """Where the lists are shown. Empty: `home`, unless the log is of anonymous visits."""
     like_above: float | None = None
     """A score above this is a like. Empty: it follows the scale of the scores."""
+    target: Annotated[list[str], ONE_OR_MANY] = Field([], max_length=100)
+    """The types of event that can be truth, such as purchase. Empty: all that are likes."""
     repeats: bool | None = None
     """Whether an item may be recommended to someone who had it. Empty: chosen from the log."""
     split: AnySplit = Temporal()

@@ -9,7 +9,7 @@ from pydantic import Field
 from recsys.config.options import Options
 from recsys.errors import InputError
 from recsys.ids import rows_of
-from recsys.log import NO_SESSION, Events, Kind, Log
+from recsys.log import NO_SESSION, NO_TYPE, Events, Kind, Log
 from recsys.models.model import Model
 from recsys.models.run import ranking
 from recsys.models.suggestions import all_known
@@ -58,7 +58,7 @@ def joined(log: Log, likes: pd.DataFrame, repeats: bool, surface: Surface = HOME
     kind = Kind.INTERACTION if np.isnan(best) else Kind.REVIEW
     added = {"user": len(log.users) + persona, "item": likes.index, "time": now, "kind": kind}
     added |= {"score": best, "like": True, "undated": False, "held_out": False}
-    added |= {"session": NO_SESSION}
+    added |= {"session": NO_SESSION, "type": NO_TYPE, "value": 0, "weight": 1, "target": True}
     events = Events.of(
         **{
             name: np.r_[column, np.full(len(likes), added[name], column.dtype)]

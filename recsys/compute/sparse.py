@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.compute import heap
+from recsys.compute.grouping import owners
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.threads import in_blocks
 
@@ -30,6 +31,16 @@ def tally(
     """How often each (row, column) pair occurs, or the sum of its weights."""
     index = (rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False))
     return csr_array((np.ones(len(rows), np.float32) if weights is None else weights, index), shape)
+
+
+def entries_of(
+    matrix: csr_array, rows: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The place of each cell among the entries of a matrix with sorted rows, and if it has one."""
+    width = np.int64(matrix.shape[1])
+    keys, wanted = owners(matrix.indptr) * width + matrix.indices, rows * width + columns
+    places = np.searchsorted(keys, wanted)
+    return places, np.append(keys, -1)[places] == wanted
 
 
 def parts(matrix: csr_array, dtype: type = np.float32) -> Parts:

@@ -18,6 +18,7 @@ _PROTOCOL = (
     "surface",
     "max_requests",
     "like_above",
+    "target",
     "repeats",
     "split",
     "layouts",

@@ -1,6 +1,24 @@
 """Lists become numbers. Importing a family's file declares its metrics, in this order."""
 
 # isort: off
-from recsys.metrics import accuracy, item_groups, variety, popularity, exposure, rating, timing
+from recsys.metrics import (
+    accuracy,
+    value,
+    item_groups,
+    variety,
+    popularity,
+    exposure,
+    rating,
+    timing,
+)
 
-__all__ = ["accuracy", "exposure", "item_groups", "popularity", "rating", "timing", "variety"]
+__all__ = [
+    "accuracy",
+    "exposure",
+    "item_groups",
+    "popularity",
+    "rating",
+    "timing",
+    "value",
+    "variety",
+]

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from recsys.metrics.reference import MissingInputError, Reference
-from recsys.metrics.registry import BY_CATEGORY, Metric, PerUser, metric
+from recsys.metrics.registry import BY_GROUP, Metric, PerUser, metric
 from recsys.metrics.shown import Shown, holds, ratio
 from recsys.serving.layouts import TOP
 
-MOST_CATEGORIES = 12
+MOST_GROUPS = 12
 
 _of_part = metric(better="higher", layouts=(TOP,), partial=True)
 
@@ -40,14 +41,22 @@ def recall_old(shown: Shown) -> PerUser:
 @_of_part
 def recall_repeat(shown: Shown) -> PerUser:
     """Recall on items that the user already had. Only with repeats."""
-    return _recall(shown, *_had(shown))
+    return _recall(shown, _had(shown.reference))
 
 
 @_of_part
 def recall_explore(shown: Shown) -> PerUser:
     """Recall on items that are new to the user. Only with repeats."""
-    hits, truth = _had(shown)
-    return _recall(shown, ~hits, ~truth)
+    return _recall(shown, ~_had(shown.reference))
+
+
+@_of_part
+def recall_new_to_session(shown: Shown) -> PerUser:
+    """Recall on items that the session has not had yet. Only for the next item, with a target."""
+    past = shown.reference.past.requests.past
+    if past.surface != "next_item" or not past.events.has("target"):
+        raise MissingInputError
+    return _recall(shown, ~_among(shown.reference, shown.reference.seen_in_session))
 
 
 def recall_in(category: str) -> Metric:
@@ -58,18 +67,29 @@ def recall_in(category: str) -> Metric:
     return Metric(f"recall[{category}]", meaning, "higher", "user", (TOP,), compute, partial=True)
 
 
-BY_CATEGORY["recall"] = recall_in
+def recall_of_type(name: str) -> Metric:
+    def compute(shown: Shown) -> PerUser:
+        reference = shown.reference
+        return _recall(shown, reference.types.get(name, np.zeros(reference.truth.nnz, np.bool_)))
+
+    meaning = f'Recall on items that the user liked by an event of the type "{name}".'
+    return Metric(f"recall_type[{name}]", meaning, "higher", "user", (TOP,), compute, partial=True)
 
 
-def category_recalls(reference: Reference) -> list[Metric]:
-    """For the categories with the most training events, or else with the most truth."""
+BY_GROUP.update(recall=recall_in, recall_type=recall_of_type)
+
+
+def group_recalls(reference: Reference) -> list[Metric]:
+    """For the categories with the most training events, or else the most truth, and for types."""
     if reference.background:
         weights = reference.background.event_counts
     else:
         weights = reference.truth.sum(axis=0)
     sizes = pd.Series(weights).groupby(reference.categories).sum()
-    busiest = sizes.sort_values(ascending=False, kind="stable").index[:MOST_CATEGORIES]
-    return [recall_in(category) for category in busiest] if len(busiest) > 1 else []
+    busiest = sizes.sort_values(ascending=False, kind="stable").index[:MOST_GROUPS]
+    types = sorted(reference.types, key=lambda name: -reference.types[name].sum())[:MOST_GROUPS]
+    by_category = [*map(recall_in, busiest)] if len(busiest) > 1 else []
+    return [*by_category, *map(recall_of_type, types)]
 
 
 def _old(reference: Reference) -> np.ndarray:
@@ -78,20 +98,21 @@ def _old(reference: Reference) -> np.ndarray:
     return reference.past.old
 
 
-def _had(shown: Shown) -> tuple[np.ndarray, np.ndarray]:
-    """Which hits, and which entries of the truth, are in the user's history."""
-    reference, hits = shown.reference, shown.hits
+def _had(reference: Reference) -> np.ndarray:
     if not reference.past.repeats:
         raise MissingInputError
-    entries = (hits.user, hits.item), (reference.truth_users, reference.truth.indices)
-    in_hits, in_truth = (holds(reference.repeated, *entry) for entry in entries)
-    return in_hits, in_truth
+    return _among(reference, reference.repeated)
+
+
+def _among(reference: Reference, part: csr_array) -> np.ndarray:
+    return holds(part, reference.truth_users, reference.truth.indices)
 
 
 def _recall_on(shown: Shown, members: np.ndarray) -> PerUser:
-    return _recall(shown, members[shown.hits.item], members[shown.reference.truth.indices])
+    return _recall(shown, members[shown.reference.truth.indices])
 
 
-def _recall(shown: Shown, hits: np.ndarray, truth: np.ndarray) -> PerUser:
-    sizes = np.bincount(shown.reference.truth_users, truth, len(shown.items))
-    return ratio(shown.hits.total(hits), sizes, np.nan)
+def _recall(shown: Shown, entries: np.ndarray) -> PerUser:
+    """On the chosen entries of the truth."""
+    sizes = np.bincount(shown.reference.truth_users, entries, len(shown.items))
+    return ratio(shown.hits.total(entries[shown.hit_entries]), sizes, np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.metrics.exposure import Exposure
-from recsys.metrics.item_groups import category_recalls
+from recsys.metrics.item_groups import group_recalls
 from recsys.metrics.rating import RATING, rating_errors
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import METRICS, Metric, metric_named
@@ -56,7 +56,7 @@ def measure(
 def measure_shown(
     layouts: dict[str, Shown], groups: dict[str, np.ndarray], asked: Iterable[str] = ()
 ) -> Measures:
-    usual = [*METRICS.values(), *category_recalls(layouts[TOP].reference)]
+    usual = [*METRICS.values(), *group_recalls(layouts[TOP].reference)]
     metrics = {one.name: one for one in [*usual, *map(metric_named, asked)]}.values()
     per_user, sets, left_out = {}, [], dict[str, str]()
     for layout, shown in layouts.items():

@@ -1,7 +1,7 @@
 """What lists are judged against. It is the same for every model of a context."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -14,7 +14,6 @@ from recsys.compute.sparse import from_rows
 from recsys.splits.contents import contents_of, release_years
 from recsys.splits.context import Context
 from recsys.splits.known import Known
-from recsys.splits.pairs import Pairs
 from recsys.splits.requests import Requests
 
 HEAD_SHARE = 0.2
@@ -74,11 +73,22 @@ class Reference:
     catalogue_size: int
     """0 if the catalogue is unknown."""
     background: Background | None = None
+    values: np.ndarray | None = None
+    """The gain of each entry of the truth."""
+    types: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """For each type of event, which entries of the truth it put there."""
 
     @classmethod
     def of(cls, context: Context) -> Self:
         background = Background.of(context.requests, len(context.items))
-        return cls(context.truth, context.items, context.past.catalogue_size, background)
+        size = context.past.catalogue_size
+        return cls(context.truth, context.items, size, background, context.gains, context.types)
+
+    @property
+    def gains(self) -> np.ndarray:
+        if self.values is None:
+            raise MissingInputError
+        return self.values
 
     @property
     def past(self) -> Background:
@@ -128,7 +138,7 @@ class Reference:
         """Test users × genres: each genre's share of their liked items. Rows add up to 1."""
         shares = self.genre_shares
         weights = self._of_each(
-            lambda known: known.liked, lambda liked, _: liked @ shares
+            lambda known: known.liked.matrix, lambda liked, _: liked @ shares
         ).sorted_indices()
         weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         return weights
@@ -137,17 +147,27 @@ class Reference:
     def repeated(self) -> csr_array:
         """The part of the truth that is in its request's history."""
         return self._of_each(
-            lambda known: known.history, lambda had, rows: had.multiply(self.truth[rows])
+            lambda known: known.had, lambda had, rows: had.multiply(self.truth[rows])
+        )
+
+    @cached_property
+    def seen_in_session(self) -> csr_array:
+        """The part of the truth that its request's session has had already."""
+        return self._of_each(
+            lambda known: known.tally(known.in_session),
+            lambda had, rows: had.multiply(self.truth[rows]),
         )
 
     def _of_each(
-        self, pairs: Callable[[Known], Pairs], reduce: Callable[[csr_array, np.ndarray], csr_array]
+        self,
+        pairs: Callable[[Known], csr_array],
+        reduce: Callable[[csr_array, np.ndarray], csr_array],
     ) -> csr_array:
         """Reduce each batch's pairs, since all the requests' together may not fit in memory."""
         requests, parts = self.past.requests, []
         for numbers in requests.batches():
             batch = requests[numbers]
-            own = pairs(batch.known).matrix[batch.rows]
+            own = pairs(batch.known)[batch.rows]
             parts.append(
                 reduce(from_rows(own.indptr, own.indices, own.data, len(self.items)), numbers)
             )

@@ -37,7 +37,7 @@ class Metric:
 
 
 METRICS: dict[str, Metric] = {}
-BY_CATEGORY: dict[str, Callable[[str], Metric]] = {}
+BY_GROUP: dict[str, Callable[[str], Metric]] = {}
 
 
 def metric(
@@ -60,8 +60,8 @@ def metric_named(name: str) -> Metric:
         return METRICS[name]
     if found := re.fullmatch(r"([^@]+|.+\])@([1-9]\d{0,5})", name, re.DOTALL):
         return _cut(metric_named(found[1]), int(found[2]))
-    if (found := re.fullmatch(r"(\w+)\[(.+)\]", name, re.DOTALL)) and found[1] in BY_CATEGORY:
-        return BY_CATEGORY[found[1]](found[2])
+    if (found := re.fullmatch(r"(\w+)\[(.+)\]", name, re.DOTALL)) and found[1] in BY_GROUP:
+        return BY_GROUP[found[1]](found[2])
     raise ValueError(f'unknown metric "{name}". {nearest(name, [*METRICS])}')
 
 

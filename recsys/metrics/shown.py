@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.grouping import owners
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.sparse import parts, tally
+from recsys.compute.sparse import entries_of, parts, tally
 from recsys.compute.threads import in_blocks
 from recsys.metrics.reference import Reference
 
@@ -80,10 +80,20 @@ class Shown:
         return Hits(user, self.items[user, place], place % self.width + 1, len(self.items))
 
     @cached_property
+    def hit_entries(self) -> np.ndarray:
+        """Each hit's place among the entries of the truth."""
+        return entries_of(self.reference.truth, self.hits.user, self.hits.item)[0]
+
+    @property
+    def truth_shelves(self) -> np.ndarray:
+        """The shelf of each entry of the truth, or -1."""
+        items = self.reference.truth.indices
+        return np.zeros_like(items) if self.shelf_of is None else self.shelf_of[items]
+
+    @cached_property
     def truth_by_shelf(self) -> csr_array:
         """Users × shelves: how many truth items belong on each."""
-        truth, user = self.reference.truth, self.reference.truth_users
-        shelf = np.zeros_like(user) if self.shelf_of is None else self.shelf_of[truth.indices]
+        user, shelf = self.reference.truth_users, self.truth_shelves
         return tally(user[shelf >= 0], shelf[shelf >= 0], (len(self.items), self.k // self.width))
 
     def total(self, values: np.ndarray) -> np.ndarray:

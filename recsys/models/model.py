@@ -105,6 +105,7 @@ class Collaborative(Decaying):
     def likes(self, past: Known) -> csr_array:
         """Askers × items, with each liked pair's weight."""
         recent = past.within(self.period)
-        if self.half_life is None:
-            return recent.liked.matrix
-        return recent.liked.weighted(self.weights(past, recent.events.time[recent.liked.event]))
+        liked, events = recent.liked, recent.events
+        if self.half_life is None and not events.has("weight"):
+            return liked.matrix
+        return liked.weighted(self.weights(past, events.time[liked.event]) * recent.liked_weights)

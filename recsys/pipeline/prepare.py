@@ -1,5 +1,7 @@
 """How every command prepares a log. The library takes the same two steps, one call apart."""
 
+from dataclasses import replace
+
 from recsys.pipeline.job import Job
 from recsys.pipeline.planning import NoContextError, Planned, choose_contexts
 from recsys.pipeline.reading import Reading, read
@@ -33,4 +35,5 @@ def _read(job: Job, study: Study) -> tuple[Reading, Study]:
         study.split.held_out,
         guest_sessions=study.surface not in (None, HOME),
     )
+    reading = replace(reading, log=reading.log.aimed_at(study.target))
     return reading, study.with_scale(reading.ingestion.scale, reading.likes.like_above)

@@ -23,6 +23,7 @@ from recsys.quality.likes import SCALES, like_index, threshold
 from recsys.sources.locate import Located, locate, place_for_downloads
 from recsys.sources.origin import origin
 from recsys.sources.source import Source
+from recsys.splits.target import aimed_at
 from recsys.store.files import stamps
 from recsys.store.keys import digest
 from recsys.store.tables import Table
@@ -45,6 +46,8 @@ class Ingestion(Result):
     anonymous: bool
     """The log has sessions and no users, so each session is a user."""
     session_gap: int
+    event_types: list[str]
+    graded: bool
     last_event: int
     valid: tuple[int, int]
     """The clock times [from, until) at which the same rows are in the future."""
@@ -62,6 +65,8 @@ class Ingestion(Result):
             timed=self.timed,
             session_gap=self.session_gap,
             anonymous=self.anonymous,
+            event_types=self.event_types,
+            graded=self.graded,
             availability=self.availability.frame(),
         )
 
@@ -99,6 +104,11 @@ class LogRef:
     def of_results(cls, ingestion: Ingestion, likes: LikeIndex) -> Self:
         key = digest(ingestion, likes.likes)
         return cls(key, partial(shared.latest, "log", key, partial(_decode, ingestion, likes)))
+
+    def aimed_at(self, target: list[str]) -> "LogRef":
+        if not target:
+            return self
+        return LogRef(digest(self.digest, target), lambda: aimed_at(self.load(), target))
 
 
 def _decode(ingestion: Ingestion, likes: LikeIndex) -> Log:
@@ -200,6 +210,8 @@ def ingest(
         timed=log.timed,
         anonymous="user_id" not in ingested.columns,
         session_gap=round(seconds_in(source.session_gap) * 1e9),
+        event_types=[*log.event_types],
+        graded=log.graded,
         last_event=int(events.time.max(where=~events.undated, initial=events.time[0])),
         valid=ingested.holds,
         notes=ingested.notes,

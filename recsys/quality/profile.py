@@ -8,7 +8,7 @@ import pandas as pd
 from recsys.log import DAY, Events, Kind, Log, local_time
 from recsys.quality.anomalies import daily_counts
 
-MOST_CATEGORIES = 8
+MOST_GROUPS = 8
 REST = "(the rest)"
 CURVE_POINTS = 200
 MOST_SCORES = 25
@@ -101,8 +101,8 @@ def _categories(log: Log) -> tuple[np.ndarray, np.ndarray]:
     codes, names = pd.factorize(log.items.category, sort=True)
     busiest = np.argsort(-np.bincount(codes[log.events.item], minlength=len(names)), kind="stable")
     shown = list(names[busiest])
-    if len(shown) > MOST_CATEGORIES:
-        shown[MOST_CATEGORIES - 1 :] = [REST]
+    if len(shown) > MOST_GROUPS:
+        shown[MOST_GROUPS - 1 :] = [REST]
     return np.array(shown, object), np.minimum(np.argsort(busiest), len(shown) - 1)[codes]
 
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.grouping import owners
 from recsys.compute.sparse import from_rows, tally
-from recsys.log import NEVER, Events, Log
+from recsys.log import NEVER, NO_TYPE, Events, Log
 from recsys.splits import surfaces
 from recsys.splits.attributes import typed_by_first
 from recsys.splits.catalogue import catalogue_at, known_availability, known_items, present
@@ -18,6 +18,7 @@ from recsys.splits.requests import Requests, WindowRequests
 from recsys.splits.surfaces import AT_HOME, HOME, Asking, find_requests
 from recsys.splits.timeline import Timeline
 from recsys.splits.training import Training, recent
+from recsys.splits.truth import Likes
 
 FALLBACK_PERIOD = "30d"
 
@@ -51,9 +52,30 @@ class Context:
     def truth(self) -> csr_array:
         requests = self.requests
         if not isinstance(requests, WindowRequests):
-            return self._everyones_truth[requests.user]
+            return self._everyones_truth[requests.user].sorted_indices()
         request, rows = requests.truth_rows()
         return tally(request, requests.line.events.item[rows], (len(requests), len(self.items)))
+
+    @cached_property
+    def gains(self) -> np.ndarray | None:
+        """What each entry of the truth is worth; None if the log has no values."""
+        valued = self.past.graded or self.test.has("value")
+        return self._likes.gains(self.past.graded) if valued else None
+
+    @cached_property
+    def types(self) -> dict[str, np.ndarray]:
+        """If several types of event make the truth: which entries each one put there."""
+        names = self.past.event_types
+        if len(names) < 2 or len(codes := np.unique(self._likes.events.type)) < 2:
+            return {}
+        return {names[code]: self._likes.of_type(code) for code in codes if code != NO_TYPE}
+
+    @cached_property
+    def _likes(self) -> Likes:
+        if isinstance(self.requests, WindowRequests):
+            return Likes.behind(self.truth, self.requests.truth_events())
+        request = _codes(self.users, self.past.user_count)[self.test.user]
+        return Likes.behind(self.truth, replace(self.test, user=request))
 
     @property
     def users(self) -> np.ndarray:
@@ -98,6 +120,7 @@ class Context:
         return keys.reset_index(drop=True).assign(
             item_id=self.items.item_id.array.take(item),
             in_catalogue=item < self.past.catalogue_size,
+            **({} if self.gains is None else {"gain": self.gains}),
         )
 
     @cached_property
@@ -174,6 +197,8 @@ def build_context(
         repeats=repeats,
         surface=asking.surface,
         session_gap=log.session_gap,
+        event_types=log.event_types,
+        graded=log.graded,
     )
     return Context(past, renumber(test), items, log.items, users, asking)
 
@@ -201,7 +226,7 @@ def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.nd
 
 def _past_sessions_first(train: Events, test: Events) -> tuple[Events, Events]:
     """Gaps in the sessions' numbers would tell of those to come."""
-    if not train.in_sessions:
+    if not train.has("session"):
         return train, test
     # The last place is for NO_SESSION, which is -1.
     count = max(train.session.max(initial=0), test.session.max(initial=0)) + 2

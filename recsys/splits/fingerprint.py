@@ -24,16 +24,22 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
     # Sessions are numbered as they begin, so that later ones change no earlier number.
     sessions = (
         np.where(events.session < 0, -1, pd.factorize(events.session)[0])
-        if events.in_sessions
+        if events.has("session")
         else np.empty(0)
     )
 
+    details = [getattr(events, name) for name in ("value", "weight", "target") if events.has(name)]
+    if events.has("type"):
+        details.append(hash_ids(pd.Series([*log.event_types, ""]))[events.type])
+
     def digest(cut: Cut) -> str:
         state = xxhash.xxh3_128(
-            repr((log.timezone, log.timed, log.session_gap, [*log.users], [*log.items])).encode()
+            repr(
+                (log.timezone, log.timed, log.session_gap, log.graded, [*log.users], [*log.items])
+            ).encode()
         )
         end = len(events) if cut.end is None else events.count_before(cut.end)
-        seen = [hashes[:end], sessions[:end]]
+        seen = [hashes[:end], sessions[:end], *(column[:end] for column in details)]
         if len(log.availability):
             seen += _catalogue(log, items, cut.pivot)
         links = log.links if cut.pivot is None else log.links[log.links.time < cut.pivot]

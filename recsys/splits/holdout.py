@@ -64,7 +64,7 @@ class Holdout(Split):
     def _count(self, log: Log, cut: Cut) -> tuple[int, int, float]:
         """Liked test pairs, those of them in the history, and the share of training that leaks."""
         train, test = self._parts(log, cut)
-        shape, consumed = (len(log.users), len(log.items)), train.consumed
+        shape, consumed = (len(log.users), len(log.items)), train.consumed & train.target
         history = tally(train.user[consumed], train.item[consumed], shape)
         dated = test[~test.undated]
         likes = dated[standing_likes(dated, *shape)]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys.compute.sparse import tally
+from recsys.compute.sparse import entries_of, tally
 from recsys.log import DAY, Events
 from recsys.splits.calendar import Span
 from recsys.splits.pairs import Pairs, history_of
@@ -66,10 +66,28 @@ class Known(ABC):
         return self.history.where(self.events.like[self.history.event])
 
     @cached_property
+    def liked_weights(self) -> np.ndarray:
+        """For each liked pair, the weight of the heaviest type among its likes."""
+        events, liked = self.events, self.liked
+        weights = events.weight[liked.event]
+        if events.has("weight"):
+            likes = events[events.like]
+            entry, found = entries_of(liked.matrix, likes.user, likes.item)
+            np.maximum.at(weights, entry[found], likes.weight[found])
+        return weights
+
+    @cached_property
+    def had(self) -> csr_array:
+        """Askers × items: the history, as far as it is of the types that can be truth."""
+        if not self.events.has("target"):
+            return self.history.matrix
+        return self.tally(self.events.consumed & self.events.target).sign()
+
+    @cached_property
     def hidden(self) -> csr_array:
         """Askers × items: what may not be shown."""
         shape = (self.user_count, self.item_count)
-        return csr_array(shape, dtype=np.float32) if self.repeats else self.history.matrix
+        return csr_array(shape, dtype=np.float32) if self.repeats else self.had
 
     @cached_property
     def last_time(self) -> np.ndarray:

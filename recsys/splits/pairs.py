@@ -57,8 +57,10 @@ def history_of(events: Events, users: int, items: int) -> Pairs:
 
 
 def standing_likes(events: Events, users: int, items: int) -> np.ndarray:
-    """A row for each pair that these events leave liked: a like can be taken back."""
-    deciding = history_of(events, users, items).event
+    """A row for each pair that the events of a target type leave liked: it can be taken back."""
+    deciding = history_of(events.targeted, users, items).event
+    if events.has("target"):
+        deciding = np.flatnonzero(events.target)[deciding]
     return deciding[events.like[deciding]]
 
 

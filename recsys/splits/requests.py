@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from recsys.compute.grouping import group, ranges
 from recsys.compute.hashing import hash_ids
 from recsys.compute.sparse import from_rows
-from recsys.log import ALWAYS, Events, Kind
+from recsys.log import ALWAYS, Events
 from recsys.splits.calendar import Span
 from recsys.splits.known import Known, latest_times
 from recsys.splits.surfaces import Found, Moments, Surface
@@ -105,6 +105,17 @@ class WindowRequests(Requests):
         kept = ~given if self.surface == "similar_items" else slice(None)
         return request[kept], rows[kept]
 
+    def truth_events(self) -> Events:
+        """The events that put each item in a truth, and others, with the request for their user."""
+        line, (request, rows) = self.line, self.truth_rows()
+        part = line.step_start if self.surface == "next_item" else line.session
+        keys = part * np.int64(line.item_count) + line.events.item
+        order = np.argsort(keys, kind="stable")
+        ends = (np.searchsorted(keys[order], keys[rows], side) for side in ("left", "right"))
+        entry, at = ranges(*ends)
+        events = replace(line.events[order[at]], user=request[entry])
+        return events[(events.time >= self.time[events.user]) & ~events.undated]
+
     def step_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """The same for each last step that a request is given."""
         request, at = ranges(*self.moments.step.T)
@@ -188,7 +199,7 @@ class KnownToRequests(Known):
         events.time[:] += (self.pivot - requests.time)[asker]
         events.time[len(earlier) :] = self.pivot
         if not self.personal:  # A product page is the same whatever its viewer thinks of it.
-            events.kind[:], events.score[:], events.like[:] = Kind.INTERACTION, np.nan, True
+            events = events.plain_likes()
         in_session = line.session[rows] == line.session[requests.moments.row][asker]
         if self.since == ALWAYS:
             return events, in_session

@@ -19,7 +19,7 @@ def choose_surface(log: Log) -> Choice:
 def suggest_surface(log: Log, plan: Plan) -> list[str]:
     """For a log that stays on the home page because its study names no surface."""
     cold = 1 - plan.warm_share
-    if cold <= MANY and not log.events.in_sessions:
+    if cold <= MANY and not log.events.has("session"):
         return []
     several, at_once = _shape(log)
     surface = _fitting(at_once)

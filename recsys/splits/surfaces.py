@@ -14,7 +14,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from recsys.splits.pairs import history_of
+from recsys.splits.catalogue import present
+from recsys.splits.pairs import history_of, standing_likes
 from recsys.splits.timeline import Timeline, changes
 
 Surface = Literal["home", "next_item", "similar_items", "basket"]
@@ -79,7 +80,7 @@ def find_requests(surface: Surface, line: Timeline, pivot: int, end: int, repeat
 
 
 def _next_item(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
-    likes = window[line.events.like[window]]
+    likes = window[line.events.like[window] & line.events.target[window]]
     likes = likes[changes(line.step_start[likes], line.events.item[likes])]
     if not repeats:
         likes = likes[line.first_had[likes] >= line.step_start[likes]]
@@ -99,7 +100,7 @@ def _next_item(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
 
 def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
     had = _SessionItems.of(line, window)
-    liked = np.flatnonzero(had.liked)
+    liked = np.flatnonzero(had.wanted)
     liked = liked[np.lexsort((had.last_like[liked], had.session[liked]))]
     # With each session's likes in order of time, those from an item on are the end of its list.
     moment = had.session * len(line.events) + line.step_start[had.first]
@@ -112,7 +113,7 @@ def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
         step=np.c_[pairs, pairs + 1],
         truth=truth,
         item=line.events.item[had.first],
-        size=np.diff(truth)[:, 0] - had.liked,
+        size=np.diff(truth)[:, 0] - had.wanted,
         place=line.place[had.first],
     )
     return Found(moments[np.argsort(had.first)], had.first, had.deciding[liked], had.large)
@@ -120,7 +121,8 @@ def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
 
 def _basket(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
     had = _SessionItems.of(line, window)
-    session, rows = had.session[had.liked], had.deciding[had.liked]
+    chosen = had.liked | had.wanted
+    session, rows = had.session[chosen], had.deciding[chosen]
     step = np.c_[np.searchsorted(session, session), np.searchsorted(session, session, "right")]
     row, items, pairs = had.session_start[session], np.diff(step)[:, 0], np.arange(len(rows))
     new = repeats | (line.first_had[rows] >= line.step_start[row])
@@ -130,7 +132,7 @@ def _basket(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
         step=step,
         truth=np.c_[pairs, pairs + 1],
         item=line.events.item[rows],
-        size=((items > 1) & new).astype(int),
+        size=((items > 1) & new & had.wanted[chosen]).astype(int),
         place=items,
     )
     return Found(moments[np.lexsort((rows, row))], rows, rows, had.large)
@@ -145,7 +147,10 @@ class _SessionItems:
     deciding: np.ndarray
     """As in training, the latest score decides whether the item is liked."""
     liked: np.ndarray
+    wanted: np.ndarray
+    """Liked by the events of a target type."""
     last_like: np.ndarray
+    """Of those."""
     session_start: np.ndarray
     """For each session, its first row in the window."""
     large: int
@@ -161,9 +166,11 @@ class _SessionItems:
         pair = np.searchsorted(owner * line.item_count + pairs.item, keys)
         first, last_like = np.full(len(owner), len(line.events)), np.zeros(len(owner), int)
         np.minimum.at(first, pair[events.consumed], window[events.consumed])
-        np.maximum.at(last_like, pair[events.like], window[events.like])
+        likes, liked = events.like & events.target, events.like[pairs.event]
+        np.maximum.at(last_like, pair[likes], window[likes])
+        wanted = present(pair[standing_likes(events, len(starts), line.item_count)], len(owner))
         small = sizes[owner] <= LARGEST_SESSION
-        columns = owner, first, window[pairs.event], events.like[pairs.event], last_like
+        columns = owner, first, window[pairs.event], liked, wanted, last_like
         large = int(np.count_nonzero(sizes > LARGEST_SESSION))
         return cls(*(column[small] for column in columns), window[starts], large)  # type: ignore[call-arg, arg-type]
 

@@ -55,19 +55,19 @@ class Timeline:
 
     @cached_property
     def first_had(self) -> np.ndarray:
-        """For each row, the one from which its user has had its item."""
-        events = self.events
-        return firsts_of_pairs(events, len(self.starts) - 1, self.item_count, events.consumed)
+        """For each row, the one from which its user has had its item by a type that hides it."""
+        events, users = self.events, len(self.starts) - 1
+        return firsts_of_pairs(events, users, self.item_count, events.consumed & events.target)
 
     @cached_property
     def had_rows(self) -> np.ndarray:
-        """The rows that add an item to their user's history."""
+        """The rows that hide one more item from their user."""
         return np.flatnonzero(self.first_had == np.arange(len(self.events)))
 
     @cached_property
     def first_had_of_user(self) -> np.ndarray:
-        first = np.full(len(self.starts) - 1, NO_ROW)
-        np.minimum.at(first, self.events.user[self.had_rows], self.had_rows)
+        first, rows = np.full(len(self.starts) - 1, NO_ROW), np.flatnonzero(self.events.consumed)
+        np.minimum.at(first, self.events.user[rows], rows)
         return first
 
     @cached_property

@@ -28,7 +28,7 @@ def counter_for(log: Log, surface: Surface) -> Callable[[int, int], WindowCount]
     events, users, items = log.events, len(log.users), len(log.items)
     if surface != HOME:
         return partial(_count_requests, surface, Timeline.of(events, users, items, log.session_gap))
-    first_of_pair = firsts_of_pairs(events, users, items, events.consumed)
+    first_of_pair = firsts_of_pairs(events, users, items, events.consumed & events.target)
     first_of_user = np.full(users, len(events))
     np.minimum.at(first_of_user, events.user[events.consumed], np.flatnonzero(events.consumed))
 

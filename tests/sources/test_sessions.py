@@ -22,7 +22,11 @@ def test_a_session_is_the_rank_of_its_id_as_text(tmp_path):
 def test_a_log_with_no_sessions_spends_nothing_on_them(tmp_path):
     ingestion, log = reading(tmp_path, "user,item\nu,a\nu,b\nu,c\n")
     some = log.events[log.events.item > 0]
-    assert (list(some.session), some.session.strides, some.in_sessions) == ([-1, -1], (0,), False)
+    assert (list(some.session), some.session.strides, some.has("session")) == (
+        [-1, -1],
+        (0,),
+        False,
+    )
     assert "session" not in ingestion.events.columns and not ingestion.anonymous
 
 

@@ -1,0 +1,43 @@
+"""What were the listed items worth? A truth item's gain comes from `source.value`."""
+
+import numpy as np
+
+from recsys.metrics.registry import PerUser, metric
+from recsys.metrics.shown import Shown, ratio, row_sums
+from recsys.splits.timeline import changes
+
+
+@metric(better="higher")
+def value(shown: Shown) -> PerUser:
+    """What the listed items took from the user: the sum of the hits' gains.
+
+    It is not what the list caused, since the user found those items without it.
+    """
+    return shown.hits.total(shown.reference.gains[shown.hit_entries])
+
+
+@metric(better="higher")
+def value_recall(shown: Shown) -> PerUser:
+    """Share of the value of all that the user liked which the list showed."""
+    reference = shown.reference
+    return ratio(value(shown), row_sums(reference.truth, reference.gains), np.nan)
+
+
+@metric(better="higher")
+def ndcg_graded(shown: Shown) -> PerUser:
+    """How near the top the most valuable items are, from 0 to 1 (the best possible list).
+
+    A hit weighs its gain / log2(rank + 1). On a page, rank is the position on the shelf.
+    """
+    gains = shown.reference.gains
+    found = shown.hits.total(gains[shown.hit_entries] / np.log2(shown.hits.rank + 1))
+    return ratio(found, _best_possible(shown, gains), np.nan)
+
+
+def _best_possible(shown: Shown, gains: np.ndarray) -> np.ndarray:
+    order = np.lexsort((-gains, shown.truth_shelves, shown.reference.truth_users))
+    user, shelf = shown.reference.truth_users[order], shown.truth_shelves[order]
+    begins = changes(user, shelf)
+    rank = np.arange(len(order)) - np.flatnonzero(begins)[np.cumsum(begins) - 1] + 1
+    fits = (rank <= shown.width) & (shelf >= 0)
+    return np.bincount(user, fits * gains[order] / np.log2(rank + 1), len(shown.items))

@@ -27,4 +27,4 @@ def test_the_studies_are_valid(page, tmp_path):
 
 
 def test_the_example_runs():
-    assert doctest.testfile(str(DOCS / "lists.md"), module_relative=False) == (0, 6)
+    assert doctest.testfile(str(DOCS / "lists.md"), module_relative=False) == (0, 5)

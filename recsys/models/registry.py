@@ -20,6 +20,7 @@ from recsys.models.rp3beta import Rp3Beta
 from recsys.models.sar import Sar
 from recsys.models.scouts import Scouts
 from recsys.models.sequential_rules import SequentialRules
+from recsys.models.session_knn import SessionKnn
 from recsys.models.svd import Svd
 from recsys.models.together import Together
 from recsys.models.trending import Trending
@@ -41,6 +42,7 @@ MODELS: list[type[Model]] = [
     Content,
     Together,
     SequentialRules,
+    SessionKnn,
     Rp3Beta,
     Ease,
     Sar,
@@ -55,9 +57,9 @@ MODELS: list[type[Model]] = [
 
 _USUAL: dict[Surface, list[type[Model]]] = {
     "home": [MostLiked, PreviousContent, ItemKnn, Als, Trending],
-    "next_item": [PreviousContent, SequentialRules, ItemKnn, Als, Trending],
+    "next_item": [PreviousContent, SequentialRules, SessionKnn, ItemKnn, Als, Trending],
     "similar_items": [Together, PreviousContent, ItemKnn, Trending],
-    "basket": [Together, ItemKnn, Als, Trending],
+    "basket": [Together, SessionKnn, ItemKnn, Als, Trending],
 }
 
 

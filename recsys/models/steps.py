@@ -10,9 +10,10 @@ from scipy.sparse import csr_array
 from recsys.compute.grouping import group
 from recsys.compute.sparse import from_rows
 from recsys.compute.threads import in_blocks
-from recsys.models.model import Decaying
+from recsys.models.model import FAINTEST, Decaying
 from recsys.splits.known import Known
 from recsys.splits.pairs import consumed_rows
+from recsys.splits.timeline import changes
 from recsys.splits.training import Training
 
 Result = TypeVar("Result")
@@ -91,6 +92,31 @@ class Sequential(Decaying):
 
     def last_step(self, known: Known) -> csr_array:
         return known.within(self.period).last_step()
+
+
+def steps_back(
+    owner: np.ndarray, item: np.ndarray, time: np.ndarray, shape: tuple[int, int]
+) -> csr_array:
+    """Owners × items: how many steps before its owner's last each item last came, 0 included.
+
+    Each owner's events must be in order of time.
+    """
+    starts, rows = group(owner, shape[0], np.arange(len(owner), dtype=np.int32))
+    steps, back = np.cumsum(changes(owner[rows], time[rows])), np.empty(len(rows), np.int32)
+    back[rows] = steps[starts[owner[rows] + 1] - 1] - steps
+    starts, rows = group(owner, shape[0], group(item, shape[1], rows[::-1].copy())[1])
+    latest = np.flatnonzero(changes(owner[rows], item[rows]))
+    rows = rows[latest]
+    return from_rows(np.searchsorted(latest, starts), item[rows], back[rows], shape[1])
+
+
+def session_weights(known: Known, decay: float) -> csr_array:
+    """Askers × the items of their session: exp(-d / `decay`), d steps before its last."""
+    events, own = known.events, np.flatnonzero(known.in_session & known.events.consumed)
+    shape = known.user_count, known.item_count
+    back = steps_back(events.user[own], events.item[own], events.time[own], shape)
+    weights = np.maximum(np.exp(-back.data / decay).astype(np.float32), FAINTEST)
+    return from_rows(back.indptr, back.indices, weights, known.item_count)
 
 
 def _by_user(past: Training) -> tuple[np.ndarray, np.ndarray]:

@@ -111,12 +111,14 @@ def test_every_surfaces_expected_values(name, surface, shared):
 
 def test_anonymous_visits_as_in_the_papers(shared):
     split, models = {"pivots": "2016-05-26", "window": "7d"}, ["popular", "previous_content"]
-    log = real_log(shared / "data/diginetica")
+    log, models = real_log(shared / "data/diginetica"), [*models, "session_knn"]
     ours = recsys.evaluate(log, models, split=split, repeats=True, layouts={"top": 20})
     assert any(note.startswith("surface is next_item") for note in ours.notes)
     warm = ours.metrics.query("segment == 'history=warm' and context == 'all'")
     warm = warm.set_index(["model", "metric"])
     assert warm.users["popular", "mrr"] == 60_858
+    assert warm.value["session_knn", "hit_ratio"] > 0.515
+    assert warm.value["session_knn", "mrr"] > 0.180
     for model, values, slack in [
         ("popular", (0.010976, 0.001493), {"abs": 1e-6}),
         ("previous_content", (0.350850, 0.131314), {"rel": 5e-3}),

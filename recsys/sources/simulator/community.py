@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys.sources.simulator.production import LIST_LENGTH, WEEKS_LIVE, serve
-from recsys.sources.simulator.world import NOTHING, WEEKS, People, Works, appetite, taste_fit
+from recsys.sources.simulator.world import (
+    NOTHING,
+    WEEKS,
+    People,
+    Works,
+    appetite,
+    choose_companions,
+    taste_fit,
+)
 
 WEEK_SECONDS = 7 * 86_400
 _LONGEST_VISIT = 3_000
@@ -56,7 +64,7 @@ class Community:
     ) -> None:
         self.works, self.people, self.variant, self.rng = works, people, variant, rng
         users, items = len(people.taste), len(works.medium)
-        self.fit = taste_fit(works)
+        self.fit, self.companions = taste_fit(works), choose_companions(works, rng)
         self.reach = appetite(works) * (1 + 14 * self.fit) * np.where(works.episode > 0, 0.4, 1)
         self.seen = np.zeros((users, items), dtype=bool)
         self.wished = np.zeros((users, items), dtype=bool)
@@ -71,7 +79,7 @@ class Community:
         actions = 1 + self.rng.poisson(1.2 + 0.6 * self.people.keenness[visitor] + 2 * is_new)
         visit = np.repeat(np.arange(len(visitor)), actions)
         user = visitor[visit]
-        item = self._browse(user, week)
+        item = browsed = self._browse(user, week)
         if week >= WEEKS - WEEKS_LIVE:
             lists = serve(self.trend, self.works.flags(), self.seen[visitor], self.variant[visitor])
             self.served.append(Served(visitor, lists, arrival))
@@ -79,8 +87,9 @@ class Community:
         item = self._divert(user, item, self._scouts_like(user, week), 0.2, week)
         item = self._divert(user, item, self.sequels.draw(user, self.rng), 0.25, week)
         item = self._divert(user, item, self.wishes.draw(user, self.rng), 0.25, week)
+        item = self._wander(user, item, item == browsed, week)
         second = arrival[visit] + self.rng.integers(1, _LONGEST_VISIT, len(visit))
-        self._act(user, item, second)
+        self._act(user, item, second[np.lexsort((second, visit))])
 
     def _visits(self, week: int) -> tuple[np.ndarray, np.ndarray]:
         """Who comes this week, and at which second."""
@@ -120,6 +129,17 @@ class Community:
         link = self.rng.integers(self.people.scouts.shape[1], size=len(user))
         liked = self.likes.draw(self.people.scouts[user, link], self.rng)
         return np.where(self.people.followed_from[user, link] <= week, liked, NOTHING)
+
+    def _wander(
+        self, user: np.ndarray, item: np.ndarray, aimless: np.ndarray, week: int
+    ) -> np.ndarray:
+        """In a visit, a member with no other aim mostly goes on to the last item's companion."""
+        item, place = item.copy(), np.arange(len(user)) - np.searchsorted(user, user)
+        for step in range(1, place.max(initial=0) + 1):
+            now = np.flatnonzero(aimless & (place == step))
+            offer = self._choose(user[now], self.companions[item[now - 1]])
+            item[now] = self._divert(user[now], item[now], offer, 0.7, week)
+        return item
 
     def _divert(
         self, user: np.ndarray, item: np.ndarray, offer: np.ndarray, chance: float, week: int

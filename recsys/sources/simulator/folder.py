@@ -20,7 +20,7 @@ _README = """# A simulated community
 Everything in this folder is simulated (seed {seed}). No person, work, score or critic is real,
 and results on it say nothing about which model suits a real audience.
 
-- events.parquet: reviews from 1 to 10, critics and bookmarks
+- events.parquet: reviews from 1 to 10, critics and bookmarks, in visits
 - items.parquet: films, series, games, books and music
 - users.parquet: members' attributes
 - links.parquet: who follows which scout, and since when
@@ -60,6 +60,7 @@ def _events(community: Community, rng: np.random.Generator) -> pa.Table:
     table = {
         "user_id": pa.array(_USER_IDS).take(user),
         "item_id": pa.array(_ITEM_IDS).take(item),
+        "session_id": second // WEEK_SECONDS * _USERS + user,
         "timestamp": _times(second),
         "collected_at": _times(second),
         "kind": pa.array(["bookmark", "review", "critic"]).take(np.sign(rating) + is_critic),

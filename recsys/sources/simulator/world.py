@@ -119,6 +119,21 @@ def _choose_scouts(taste: np.ndarray, scouts: np.ndarray, rng: np.random.Generat
     return scouts[np.argsort(-appeal, axis=1, kind="stable")[:, :4]]
 
 
+def choose_companions(works: Works, rng: np.random.Generator) -> np.ndarray:
+    """Items × 4: the works to which each one leads, of its medium and genre and near in style."""
+    companions, kind = (
+        np.empty((len(works.fame), 4), int),
+        works.medium * len(GENRES) + works.genres[:, 0],
+    )
+    for one in np.unique(kind):
+        alike = np.flatnonzero(kind == one)
+        appeal = np.log(works.fame[alike]) + 0.5 * works.style[alike] @ works.style[alike].T
+        appeal += rng.gumbel(size=appeal.shape)
+        np.fill_diagonal(appeal, -np.inf)
+        companions[alike] = alike[np.argsort(-appeal, axis=1)[:, :4]]
+    return companions
+
+
 def taste_fit(works: Works) -> np.ndarray:
     """Tastes × items: 1 where the item has one of the taste's favourite genres."""
     favourite = np.array([np.isin(GENRES, genres) for genres, *_ in TASTES])

@@ -84,6 +84,19 @@ def test_sequels_follow_liked_predecessors(tables):
     assert ((pairs.timestamp_y < pairs.timestamp_x) & (pairs.rating_y > 5)).sum() > len(sequels) / 3
 
 
+def test_a_visit_is_short_and_its_last_item_tells_the_next(tables):
+    events = tables["events"]
+    visits = events.groupby("session_id")
+    assert (visits.user_id.nunique() == 1).all()
+    assert (visits.timestamp.max() - visits.timestamp.min()).max() < pd.Timedelta(hours=1)
+    steps = events.assign(last=visits.item_id.shift()).dropna(subset="last")
+    late = steps.timestamp > END - 4 * WEEK
+    usual = steps[~late].value_counts(["last", "item_id"]).groupby("last").head(3)
+    followed = steps[late].set_index(["last", "item_id"]).index.isin(usual.index)
+    famous = steps[late].item_id.isin(steps[late].item_id.value_counts().index[:3])
+    assert followed.mean() > 3 * famous.mean()
+
+
 def test_followers_take_up_their_scouts_likes_once_they_follow(tables):
     events, links = tables["events"], tables["links"]
     likes = events[events.rating > 5].rename(columns={"user_id": "scout_id"})

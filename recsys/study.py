@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import (
     BeforeValidator,
     Field,
+    PrivateAttr,
+    SerializationInfo,
     SerializerFunctionWrapHandler,
     field_validator,
     model_serializer,
@@ -21,8 +23,9 @@ from recsys.analysis.personas import Persona
 from recsys.analysis.production.served import Production
 from recsys.config.form import suggesting
 from recsys.config.options import Options, nearest, validated
-from recsys.config.redaction import without_secrets
+from recsys.config.redaction import with_secrets, without_secrets
 from recsys.config.time_limit import TimeLimit
+from recsys.config.withheld import withheld
 from recsys.config.yaml_text import read_options
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, metric_named
 from recsys.models.model import Model
@@ -41,6 +44,7 @@ from recsys.splits.split import ONE_OR_MANY, Plan, Split
 from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.temporal import Temporal
 from recsys.store.retention import Retention
+from recsys.store.workspace import Workspace
 from recsys.verdicts.gates import Gates
 from recsys.verdicts.judge import Question
 from recsys.verdicts.segments import Segments
@@ -143,10 +147,15 @@ class Study(Options):
     retention: Retention = Retention()
     """What stays on disk after each run."""
 
+    _file: Path | None = PrivateAttr(None)
+
     @model_serializer(mode="wrap", when_used="json")
-    def _without_secrets(self, serialise: SerializerFunctionWrapHandler) -> Any:
-        """JSON is what manifests and Prefect's records hold."""
-        return without_secrets(serialise(self))
+    def _without_secrets(
+        self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> Any:
+        """JSON is what manifests and Prefect's records hold. The context may give a `key`."""
+        variables = {name: text for one in self.models for name, text in one.variables.items()}
+        return without_secrets(serialise(self), (info.context or {}).get("key"), variables)
 
     @field_validator("metric")
     @classmethod
@@ -180,9 +189,36 @@ class Study(Options):
         names = dict.fromkeys([*at_cutoffs(self.cutoffs), self.metric, *self.gates.metrics])
         return [name for name in names if name not in METRICS]
 
-    def heading(self, run_id: str) -> dict[str, Any]:
+    def heading(self, run_id: str, workspace: Workspace) -> dict[str, Any]:
         """How a run's manifest starts: all that decides which runs it can be compared with."""
-        return {"id": run_id, "origin": origin(self.source), "study": self.model_dump(mode="json")}
+        return {
+            "id": run_id,
+            "origin": origin(self.source),
+            "study": self.record(workspace.secret),
+            "study_file": self._file and str(self._file),
+            "addresses": withheld(self.addresses, workspace.secret),
+        }
+
+    def record(self, key: bytes | None = None) -> dict[str, Any]:
+        """With a workspace's key, a value that is withheld leaves a digest."""
+        return self.model_dump(mode="json", context={"key": key})
+
+    @property
+    def addresses(self) -> list[str]:
+        """The URLs that the log is read from."""
+        source = self.source
+        places = source.events, source.items, source.users, source.links, self.split.held_out
+        return [place for place in places if place and "://" in place]
+
+    def restore(self, options: dict[str, Any], key: bytes | None = None) -> dict[str, Any]:
+        """Options that were recorded, with the secrets of this study where they belong."""
+        return dict(with_secrets(options, self.record(key), self.model_dump()))
+
+    def read_from(self, file: Path) -> Self:
+        """The study, knowing the file from which its secrets can be read again."""
+        study = self.model_copy()
+        study._file = file.absolute()
+        return study
 
     def question(self, measured: list[str], dated: bool) -> Question:
         """What the verdict must answer about the models that have results."""
@@ -215,7 +251,7 @@ class Study(Options):
 
 def load_study(path: str | Path) -> Study:
     path = Path(path)
-    return build_study(read_options(path), path.resolve().parent, path.name)
+    return build_study(read_options(path), path.resolve().parent, path.name).read_from(path)
 
 
 def build_study(options: dict[str, Any], base: Path, origin: str) -> Study:

@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from recsys.config.withheld import keyed
 from recsys.errors import InputError
 from recsys.models.own import loaded
 from recsys.pipeline import progress
@@ -29,7 +30,7 @@ class Cache:
 
     def __init__(self, workspace: Workspace, run_id: str, now: int) -> None:
         self.workspace, self.run_id, self.now = workspace, run_id, now
-        self.code = running_code()
+        self.code, self._secret = running_code(), workspace.secret
 
     def get(
         self,
@@ -51,12 +52,13 @@ class Cache:
         files = [file for some in declared for file in some or ()]
         before, digests = stamps(files), {str(file): file_digest(file) for file in files}
         only_in = self.run_id if arguments is None or None in declared else None
-        memory = Memory(self.workspace, "loaded", name, readers)
+        variables = [getattr(reader, "variables", {}) for reader in readers]
+        memory = Memory(self.workspace, "loaded", name, self._key(readers))
 
         def folder_for(reads: dict[str, str], run_id: str | None) -> Path:
             code = code_digest(layer), source_digests(Path(__file__).parent), versions()
             return self.workspace.stage(
-                name, digest(arguments, sorted(reads.items()), run_id, code)
+                name, self._key(arguments, variables, sorted(reads.items()), run_id, code)
             )
 
         reads = loaded.current(memory.recall().get("names", ())) | digests
@@ -78,6 +80,10 @@ class Cache:
         labels = {"context": result.context, "model": result.model}
         stage = replace(stage, seconds=work.seconds, reads=reads, **labels)  # type: ignore[arg-type]
         return kind.stored_as(stage, result.tables), stage
+
+    def _key(self, *parts: Any) -> str:
+        """Manifests name the stages' folders, and options may hold passwords."""
+        return keyed(digest(*parts), self._secret)
 
 
 def _readers(arguments: tuple) -> list[Any]:

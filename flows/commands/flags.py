@@ -65,7 +65,7 @@ def study_from(
         if options.get("baseline") == written_baseline and written_baseline not in names:
             options.pop("baseline", None)
     if is_study(source):
-        return build_study(options, path.resolve().parent, path.name)
+        return build_study(options, path.resolve().parent, path.name).read_from(path)
     return build_study(options, Path.cwd(), "options")
 
 
@@ -137,7 +137,7 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
 
     key, equals, value = setting.partition("=")
     if not equals:
-        raise InputError(f'--set needs KEY=VALUE, such as like_above=3, not "{setting}".')
+        raise InputError('--set needs KEY=VALUE, such as like_above=3, and one has no "=".')
     # YAML reserves these first characters, and date formats and separators start with them.
     bare = value.startswith(("%", "@", "`", ",", "|", "*", ":"))
     return key.strip(), value if bare else parse_yaml(value, f"--set {key}")

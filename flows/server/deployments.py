@@ -39,15 +39,14 @@ def register(study: Study, file: Path, night: CronSchedule, out: Path, dask: str
     """One run at a time: nights cannot overlap, memory is bounded, and models are timed alone."""
     _bury_unfinished_runs()
     runner = Runner(NAME, query_seconds=2, prefetch_seconds=2, limit=1)
-    form, place = study.model_dump(mode="json"), {"out": str(out), "dask": dask}
+    form, place = study.record(), {"out": str(out), "dask": dask}
     common: dict[str, Any] = {"name": NAME, "entrypoint_type": EntrypointType.MODULE_PATH}
     runner.add_flow(evaluate, parameters={"study": form, **place}, **common)
     runner.add_flow(
         nightly, parameters={"study_file": str(file), **place}, schedules=[night], **common
     )
-    runner.add_flow(
-        scrape, parameters={"options": form["scrape"]} if study.scrape else {}, **common
-    )
+    members = {"options": study.scrape.model_dump(mode="json")} if study.scrape else {}
+    runner.add_flow(scrape, parameters=members, **common)
     return runner
 
 

@@ -4,17 +4,19 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from prefect.runtime import deployment
 
-from recsys.config.redaction import HIDDEN, with_secrets
+from flows.server.notify import NIGHT
+from recsys.config.withheld import HIDDEN
 from recsys.models.own.launchers import stop_launchers
 from recsys.pipeline import progress
 from recsys.store.locks import in_use
 from recsys.store.retention import clean
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
-from recsys.study import Study, load_study
+from recsys.study import Study, build_study, load_study
 from tasks.job import FlowJob
 
 SERVED_STUDY = "RECSYS_SERVED_STUDY"
@@ -54,12 +56,13 @@ def _exit_soon() -> None:
 def as_served(study: Study) -> Study:
     """The UI's form never holds a secret, so take those from the served file."""
     path = os.environ.get(SERVED_STUDY)
-    form = study.model_dump_json()
-    if not path or not deployment.id or ("://" not in form and HIDDEN not in form):
+    if not path or not deployment.id or NIGHT in os.environ:
         return study
-    given = study.model_dump()
-    whole = with_secrets(given, load_study(path).model_dump())
-    return study if whole == given else Study.model_validate(whole)
+    given, form = study.model_dump(), study.model_dump_json()
+    whole = load_study(path).restore(given) if "://" in form or HIDDEN in form else given
+    return (study if whole == given else build_study(whole, Path.cwd(), "form")).read_from(
+        Path(path)
+    )
 
 
 def _retain(workspace: Workspace, study: Study) -> None:

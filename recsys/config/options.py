@@ -16,6 +16,8 @@ from pydantic import (
 )
 
 from recsys.config.form import for_the_form
+from recsys.config.redaction import text_without_secrets
+from recsys.config.withheld import HIDDEN
 from recsys.errors import InputError
 
 
@@ -35,6 +37,7 @@ class Options(BaseModel):
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
         defer_build=True,
+        hide_input_in_errors=True,
         json_schema_extra=for_the_form,
     )
 
@@ -88,17 +91,28 @@ def validated(
 
 def _without_logins(text: str) -> str:
     """A misplaced URL is repeated in a message, which a night's log keeps."""
-    return re.sub(r"(://)(?:[^/\s]*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
+    text = re.sub(r"(://)(?:\S*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
+    return re.sub(
+        r'"[^"]*"', lambda one: HIDDEN if text_without_secrets(one[0]) != one[0] else one[0], text
+    )
+
+
+def _shown(value: Any, place: str) -> str:
+    """A value in the wrong place may be a secret, so only a plain one is repeated."""
+    if isinstance(value, dict | list):
+        return "a list" if isinstance(value, list) else "keys and values"
+    plain = re.fullmatch(r"[\d .,%:-]*[A-Za-z _-]{0,20}", str(value)) and "params" not in place
+    return str(value)[:60] if plain else "this value"
 
 
 def _problems(error: ValidationError, given: dict[str, Any]) -> Iterator[str]:
     for problem in error.errors()[:10]:
-        place = ".".join(_keys(problem["loc"], given))
+        place = re.sub(r"(?s)(?<=\.params)\..*", "", ".".join(_keys(problem["loc"], given)))
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
             message = "this is required."
         elif problem["type"] != "value_error":
-            message = f"{message}, not {_without_logins(str(problem['input']))[:60]}."
+            message = f"{message}, not {_shown(problem['input'], place)}."
         yield f"{place}: {message}" if place else message
 
 

@@ -1,31 +1,51 @@
-"""A study as it may be recorded: with no password or token in its URLs or its options."""
+"""A study as it may be recorded: with no password, token or member's name in it."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
-HIDDEN = "(not recorded)"
+from recsys.config.params import recorded_params
+from recsys.config.withheld import HIDDEN, withheld
+
 _SECRET = r"(?i)(?:password|passwd|pwd|secret|token|authorization|(?:api|access|secret)[_-]?key)"
+# After a colon that no port follows, a slash is still part of the password.
+_LOGIN = r"(?<=://)(?:[^/:@\[]*:(?!\d+/).*@|[^/]*@)"
+_CREDENTIALS_IN_SQL = rf"{_SECRET}(?:_id)?\s*[=']|://[^\s/]*:\S*@|identified by|credentials"
 
 
 def redacted(where: str) -> str:
     """A URL without its password and its query, which may hold a token. A path stays as it is."""
     if "://" not in where:
         return where
-    return re.sub(r"(?i)^(https?:.*?)[?#].*", r"\1", re.sub(r"(?<=://)[^/]*@", "", where))
+    return re.sub(r"(?i)^(https?:.*?)[?#].*", r"\1", re.sub(_LOGIN, "", where))
 
 
-def without_secrets(options: Any, name: str = "") -> Any:
-    if isinstance(options, dict):
-        return {key: without_secrets(value, key) for key, value in options.items()}
-    if isinstance(options, list):
-        return [without_secrets(value) for value in options]
-    if not isinstance(options, str):
-        return options
-    if options and re.search(f"{_SECRET}$", name):
-        return HIDDEN
-    if re.match(r"\s*[\w+.:-]+://", options):
-        return re.sub(f"{_SECRET}=[^&;]*", HIDDEN, redacted(options))
-    return options
+def without_secrets(
+    options: Any, key: bytes | None = None, variables: Mapping[str, str] | None = None
+) -> Any:
+    """With a `key`, what is withheld leaves a digest, which also follows the `variables`.
+
+    A record stays as it is. A URL leaves no digest, since a new token does not make another log.
+    """
+
+    def record(value: Any, name: str) -> Any:
+        if name == "params" and isinstance(value, dict):
+            return recorded_params(value, key, variables or {})
+        if name == "usernames":
+            return [HIDDEN]
+        if isinstance(value, dict):
+            return {inner: record(one, inner) for inner, one in value.items()}
+        if isinstance(value, list):
+            return [record(one, "") for one in value]
+        if not isinstance(value, str):
+            return value
+        if name.endswith("query") and re.search(_CREDENTIALS_IN_SQL, value):
+            return withheld(value, key)
+        if re.match(r"\s*[\w+.:-]+://", value):
+            return re.sub(f"{_SECRET}=[^&;]*", HIDDEN, redacted(value))
+        return value
+
+    return record(options, "")
 
 
 def text_without_secrets(text: str) -> str:
@@ -34,14 +54,27 @@ def text_without_secrets(text: str) -> str:
     return re.sub(f"{_SECRET}['\"]?[:=].*", HIDDEN, text)
 
 
-def with_secrets(options: Any, original: Any) -> Any:
-    """Put back the secrets of each value that has not been edited since they were removed."""
-    if isinstance(options, dict) and isinstance(original, dict):
-        return {key: with_secrets(value, original.get(key)) for key, value in options.items()}
-    if isinstance(options, list) and isinstance(original, list):
-        return [with_secrets(value, _counterpart(value, original)) for value in options]
-    return original if options in (HIDDEN, without_secrets(original)) and original else options
+def with_secrets(options: Any, record: Any, original: Any) -> Any:
+    """Put the `original` back wherever the options still equal its `record`."""
+    if options == record:
+        return original
+    if isinstance(options, dict) and isinstance(record, dict):
+        shared = options.keys() & record.keys() & original.keys()
+        return options | {
+            one: with_secrets(options[one], record[one], original[one]) for one in shared
+        }
+    if isinstance(options, list) and isinstance(record, list):
+        pairs = list(zip(record, original, strict=False))
+        return [with_secrets(one, *_counterpart(one, pairs)) for one in options]
+    return options
 
 
-def _counterpart(value: Any, originals: list[Any]) -> Any:
-    return next((one for one in originals if without_secrets(one) == value), None)
+def _counterpart(value: Any, pairs: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+    """A model that was edited is known by its class, and among several by its label too."""
+    found = [pair for pair in pairs if pair[0] == value]
+    if not found and isinstance(value, dict):
+        found = [pair for pair in pairs if isinstance(pair[0], dict)]
+        found = [pair for pair in found if pair[0].get("path") == value.get("path")]
+        if len(found) > 1:
+            found = [pair for pair in found if pair[0].get("label") == value.get("label")]
+    return found[0] if found else (None, None)

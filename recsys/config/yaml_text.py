@@ -32,7 +32,11 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{origin}, line {line}: {error.problem}.{_cure(error)}") from None
+        # An unquoted password that starts with * or ! is taken for an alias or a tag.
+        problem = re.sub(
+            r"(alias|tag|handle) ['\"].*", r"\1. Put the value in quotes", str(error.problem)
+        )
+        raise InputError(f"{origin}, line {line}: {problem}.{_cure(error)}") from None
     except yaml.reader.ReaderError as error:
         place = f"{origin}, near character {error.position + 1}"
         raise InputError(f"{place}: {error.reason}. Save it as plain text in UTF-8.") from None

@@ -60,6 +60,11 @@ class Model(Options):
     def title(self) -> str:
         return self.label or self.name
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """The environment variables that its options name, with their values."""
+        return {}
+
     @classmethod
     def search_space(cls) -> dict[str, Search]:
         """The fields that tuning may change."""

@@ -24,7 +24,10 @@ def judge_gates(
 ) -> GateChecks | None:
     if not study.gates.in_use or not job.workspace:
         return None
-    heading, only = study.heading(job.run_id), {"segment": EVERYONE, "metric": study.metric}
+    heading, only = (
+        study.heading(job.run_id, job.workspace),
+        {"segment": EVERYONE, "metric": study.metric},
+    )
     night = Night(
         comparison.question,
         study.gates.watched(study.models, str(study.baseline)),

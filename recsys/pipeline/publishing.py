@@ -103,11 +103,12 @@ def _tables(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame
 def _manifest(
     job: Job, reading: Reading, planned: Planned, found: Findings, gates: GateChecks | None
 ) -> dict[str, Any]:
+    assert job.workspace is not None
     likes, stored, choices = reading.likes, reading.ingestion.stage, planned.plan.choices
     if likes.like_above is not None:
         choices = {"like_above": Choice(value=likes.like_above, reason=likes.why)} | choices
     return {
-        **found.study.heading(job.run_id),
+        **found.study.heading(job.run_id, job.workspace),
         "seconds": round((time.time_ns() - job.now) / 1e9, 3),
         "headline": found.comparison.headline.model_dump(mode="json"),
         "sentences": found.comparison.sentences,

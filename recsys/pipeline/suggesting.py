@@ -1,8 +1,12 @@
 """What today's lists are made with: the study, completed from a run, and the model."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from recsys.config.options import nearest
+from recsys.config.params import from_record
+from recsys.config.redaction import redacted
+from recsys.config.withheld import MARK, withheld
 from recsys.errors import InputError
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import metric_named
@@ -14,7 +18,7 @@ from recsys.serving.layouts import TOP
 from recsys.sources.origin import origin
 from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
-from recsys.study import Study, build_study
+from recsys.study import Study, build_study, load_study
 from recsys.verdicts.summary import POOLED
 
 
@@ -24,9 +28,9 @@ def recall(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None
         if (manifest := run.readable_manifest()) is None:
             continue
         if study is None:
-            return _whole_study(run), run
+            return _whole_study(run, workspace.secret), run
         if manifest.get("origin") == origin(study.source):
-            return _completed(study, _study_of(run)), run
+            return _completed(study, _study_of(run, workspace.secret)), run
     if study is None:
         raise InputError(
             f"{workspace.root} has no run to take the source from. Name a SOURCE, choose the "
@@ -35,20 +39,33 @@ def recall(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None
     return study, None
 
 
-def _study_of(run: Run) -> Study:
-    return build_study(run.manifest()["study"], run.folder, f"run {run.id}")
+def _study_of(run: Run, key: bytes) -> Study:
+    """What the run did not record comes from the study's file, where that still has it."""
+    manifest = run.as_written()
+    options = manifest["study"]
+    if file := manifest.get("study_file"):
+        with suppress(InputError):  # Only the source or the model that lacks something is refused.
+            options = load_study(file).restore(options, key)
+    models = [
+        one | {"params": from_record(one["params"])} if "params" in one else one
+        for one in options["models"]
+    ]
+    return build_study(options | {"models": models}, run.folder, f"run {run.id}")
 
 
-def _whole_study(run: Run) -> Study:
-    study = _study_of(run)
+def _whole_study(run: Run, key: bytes) -> Study:
+    study = _study_of(run, key)
     source = study.source
-    for place in (source.events, source.items, source.users, source.links, study.split.held_out):
-        if place and "://" in place:
-            raise InputError(
-                f"Run {run.id} read {place}, and a run keeps no URL's password or query. "
-                "Name the source or the study.yaml again."
-            )
-    return study
+    if study.addresses and withheld(study.addresses, key) != run.manifest().get("addresses"):
+        lost = f"the password or query of {redacted(study.addresses[0])}"
+    elif MARK.search(f"{source.query} {source.items_query} {source.users_query}"):
+        lost = "a SQL query that holds credentials"
+    else:
+        return study
+    raise InputError(
+        f"Run {run.id} did not record {lost}, and no study's file has it as it was then. "
+        "Name the source or the study.yaml again."
+    )
 
 
 def _completed(study: Study, ran: Study) -> Study:

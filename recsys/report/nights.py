@@ -20,7 +20,7 @@ def earlier_nights(
 ) -> pd.DataFrame:
     """Each value is that of the latest run that has it, so a mere rerun changes nothing here."""
     only = {"segment": [EVERYONE], "layout": [TOP], "metric": followed(study.metric)}
-    rows = earlier_metrics(workspace, study.heading(run_id), MOST_RUNS, **only)
+    rows = earlier_metrics(workspace, study.heading(run_id, workspace), MOST_RUNS, **only)
     contexts = sorted(set(rows.context) - {POOLED, *tonight})[-MOST_CONTEXTS:]
     key = ["context", "model", "metric"]
     rows = rows[rows.context.isin(contexts)].drop_duplicates(key, keep="last")

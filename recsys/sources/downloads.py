@@ -13,12 +13,14 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from recsys.config.redaction import redacted
+from recsys.config.withheld import keyed
 from recsys.errors import NO_AWS_CREDENTIALS, InputError, RecsysError, TransientError
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.folders import is_hidden, is_table
 from recsys.sources.formats.unpacking import members, refuse_bomb
 from recsys.store.files import file_digest, replacing, write_text
 from recsys.store.keys import digest
+from recsys.store.secret import make_secret
 
 MIRROR = "RECSYS_DATA_MIRROR"
 """An environment variable: the URL of a folder that stands in for the data sets' publishers."""
@@ -30,9 +32,14 @@ _CREDENTIAL_ERRORS = {"NoCredentialsError", "PartialCredentialsError", "ProfileN
 def download(url: str, downloads: Path) -> Path | list[Path]:
     """The files that a URL names, or the copy of the folder that it names."""
     if not re.match(r"(?i)https?://", url):
-        return _mirror(url, downloads / digest(url))
+        return _mirror(url, _folder(url, downloads))
     name = PurePosixPath(unquote(urlsplit(url).path)).name.strip(".\0") or "download"
-    return [_fetch(url, downloads / digest(url) / name)]
+    return [_fetch(url, _folder(url, downloads) / name)]
+
+
+def _folder(url: str, downloads: Path) -> Path:
+    """Reports name it, so a password must not be open to guesses from its name."""
+    return downloads / (digest(url) if redacted(url) == url else keyed(url, make_secret(downloads)))
 
 
 def _fetch(url: str, target: Path) -> Path:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from recsys.config.redaction import without_secrets
 from recsys.errors import InputError
 from recsys.store.files import write_text
 from recsys.store.workspace import FORMAT_VERSION, Workspace, refuse_newer
@@ -35,6 +36,14 @@ class Run:
         return self.folder / REPORT
 
     def manifest(self) -> dict[str, Any]:
+        """Version 0.1.0 wrote params out. They are read as they are recorded now, to compare."""
+        manifest = self.as_written()
+        if "study" in manifest and "study_file" not in manifest:
+            key = Workspace(self.folder.parent.parent).secret
+            manifest["study"] = without_secrets(manifest["study"], key)
+        return manifest
+
+    def as_written(self) -> dict[str, Any]:
         manifest: dict[str, Any] = json.loads((self.folder / MANIFEST).read_bytes())
         refuse_newer(manifest["format_version"], self.folder)
         return manifest

@@ -7,6 +7,7 @@ from typing import Self
 
 from recsys.errors import InputError
 from recsys.store.files import write_text
+from recsys.store.secret import make_secret, secret_of
 
 DEFAULT = "data/workspace"
 FORMAT_VERSION = 1
@@ -24,6 +25,7 @@ class Workspace:
         known = _check_marker(root)
         try:
             (root / "stages").mkdir(parents=True, exist_ok=True)
+            make_secret(root)
         except OSError as error:
             raise InputError(f"{root} cannot be the workspace: {error.strerror}.") from error
         if not known:
@@ -43,6 +45,10 @@ class Workspace:
         """For a command that consults a workspace, and can do without."""
         root = Path(folder).expanduser().resolve()
         return cls(root) if _check_marker(root) else None
+
+    @property
+    def secret(self) -> bytes:
+        return secret_of(self.root)
 
     def stage(self, name: str, key: str) -> Path:
         return self.stages / name / key

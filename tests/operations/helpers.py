@@ -13,6 +13,7 @@ import pandas as pd
 import psutil
 
 from recsys.store.runs import list_runs
+from recsys.store.secret import SECRET
 from recsys.store.workspace import Workspace
 from tests.logs import random_log
 
@@ -124,6 +125,7 @@ def warmed(run, out, *names):
     """Start from a run's stages, where they are slow to compute and beside the point."""
     for name in names:
         shutil.copytree(run.folder.parents[1] / "stages" / name, out / "stages" / name)
+    shutil.copy(run.folder.parents[1] / SECRET, out)
     return out
 
 

@@ -7,9 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from recsys.config.redaction import HIDDEN, with_secrets, without_secrets
-from recsys.errors import InputError, ModelError, RecsysError
-from recsys.models.own.model import Python
+from recsys.errors import InputError, RecsysError
 from recsys.store.locks import if_free
 from recsys.study import load_study
 from tests.operations.helpers import runs_in, warmed, write_study
@@ -127,31 +125,6 @@ def test_a_wrong_schedule_is_named(tmp_path, key, value):
     study = load_study(write_study(tmp_path, schedule={key: value}))
     with pytest.raises(InputError, match=f'study.yaml: schedule.{key}: .*"{value}"'):
         night_of(study, "study.yaml")
-
-
-def test_a_secret_goes_back_only_into_the_url_that_it_came_from():
-    original = {
-        "a": "https://u:p@h/x?table=a",
-        "b": "https://u:p@h/x?table=b",
-        "q": "select 'a://b@'",
-    }
-    form = without_secrets(original)
-    assert form == {"a": "https://h/x", "b": "https://h/x", "q": original["q"]}
-    edited = {"b": "https://other/x"}
-    assert with_secrets(form | edited, original) == original | edited
-
-
-def test_a_models_secret_options_are_not_recorded():
-    params = {"api_key": "a", "tokenizer": "b", "max_token": 3, "db": "pg://h/x?password=c&ssl=1"}
-    form = without_secrets(params)
-    assert form == params | {"api_key": HIDDEN, "db": f"pg://h/x?{HIDDEN}&ssl=1"}
-    assert with_secrets(form, params) == params
-
-
-def test_a_model_is_never_fitted_with_a_secret_that_was_not_recorded():
-    model = Python(path="mine.py:Mine", params=without_secrets({"api_key": "a"}))
-    with pytest.raises(ModelError, match="records no secret"):
-        model.fit(past=None)
 
 
 def test_a_wrong_study_fails_the_night_with_a_message_and_no_secret(nightly, tmp_path, caplog):

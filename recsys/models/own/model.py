@@ -1,4 +1,7 @@
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -8,14 +11,16 @@ import pandas as pd
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr
 
 from recsys.config.options import Location, base_folder
-from recsys.config.redaction import HIDDEN
+from recsys.config.params import filled_in, variables_in
 from recsys.config.time_limit import TimeLimit
+from recsys.config.withheld import MARK
 from recsys.errors import InputError, ModelError
 from recsys.models.external import ExternalModel
 from recsys.models.own import launchers
 from recsys.models.own.child.code import anchored
 from recsys.models.own.child.host import Host
 from recsys.models.own.child.wire import Message
+from recsys.models.own.masking import Secrets, without_users
 from recsys.models.own.memory import MemoryLimit
 from recsys.models.own.process import Process, loaded_process
 from recsys.models.own.tables import table_of
@@ -34,8 +39,8 @@ class Python(ExternalModel):
     name: Literal["python"] = "python"
     path: ClassPath
     """`my_model.py:MyModel`, or `package.module:MyModel`."""
-    params: dict[str, JsonValue] = Field({})
-    """The keyword arguments of the class."""
+    params: dict[str, JsonValue] = Field({}, repr=False)
+    """The keyword arguments of the class. Write a secret as ${NAME}, an environment variable."""
     files: list[Location] | None = Field(None, alias="depends_on", max_length=1000)
     """The files and folders that it reads, besides its code. Unset: it is never cached."""
     period: Period = "all"
@@ -51,6 +56,16 @@ class Python(ExternalModel):
 
     fits_here: ClassVar[bool] = True
     _instance: Any = PrivateAttr(None)
+    _variables: dict[str, str] = PrivateAttr({})
+
+    def model_post_init(self, context: Any) -> None:
+        """The variables are read here, so a cluster's workers need not have them."""
+        named = variables_in(self.params)
+        self._variables = {name: os.environ[name] for name in named if name in os.environ}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self._variables
 
     @classmethod
     def of(cls, instance: Any, **options: Any) -> Self:
@@ -76,29 +91,64 @@ class Python(ExternalModel):
             launchers.warm(self.interpreter)
 
     def fit(self, past: Training) -> Scorer:
+        self._check()
+        voice = _Voice(Secrets(self.params, self._variables), past)
+        with voice.masking():
+            return self._fit(past, voice)
+
+    def _check(self) -> None:
         if missing := self._missing():
             raise ModelError(f"it depends on {missing[0]}, which does not exist.")
-        if HIDDEN in repr(self.params):
-            raise ModelError("a run records no secret of its params. Name the study.yaml again.")
+        if unset := [name for name in variables_in(self.params) if name not in self._variables]:
+            raise ModelError(f"its params need the environment variable {unset[0]}. Set it.")
+        if lost := [name for name, value in self.params.items() if MARK.search(str(value))]:
+            raise ModelError(
+                f"params.{lost[0]} was not recorded, and the study's file does not give it: the "
+                "file has changed or moved, or the value came from --set or the form. Name the "
+                "study.yaml, or give the value again."
+            )
+
+    def _fit(self, past: Training, voice: "_Voice") -> Scorer:
+        params = filled_in(self.params, self._variables)
         start, fetch = time.perf_counter(), partial(table_of, past.within(self.period))
         own: Process | _InThisProcess
         if self._instance is None:
-            own = loaded_process(self, f"{self.title} at {past.name}", fetch)
+            own = loaded_process(self, f"{self.title} at {past.name}", fetch, voice.secrets.mask)
         else:
             own = _InThisProcess(Host(fetch, self._instance))
         try:
             pivot = int(past.pivot) if past.timed else None
-            fitted = own.call("fit", params=self.params, pivot=pivot, repeats=bool(past.repeats))
+            fitted = own.call("fit", params=params, pivot=pivot, repeats=bool(past.repeats))
         except BaseException:
             own.close()
             raise
         asked = past.user_count if self.new_users == "ask" else past.known_users
-        scorer = _Own(own, fitted["scoring"], past, asked)
+        scorer = _Own(own, fitted["scoring"], past, asked, voice)
         scorer.overhead = time.perf_counter() - start - fitted["seconds"]
         return scorer
 
     def _missing(self) -> list[str]:
         return [file for file in self.files or () if not Path(file).exists()]
+
+
+class _Voice:
+    """A model's failure and its notes reach the report, which people share."""
+
+    def __init__(self, secrets: Secrets, past: Training) -> None:
+        self.secrets, self._past, self._said = secrets, past, dict[str, str]()
+
+    def masked(self, text: str) -> str:
+        if text not in self._said:
+            self._said[text] = without_users(self.secrets.mask(text), self._past.users.user_id)
+        return self._said[text]
+
+    @contextmanager
+    def masking(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            error.args = (self.masked(str(error)),)
+            raise
 
 
 class _InThisProcess:
@@ -116,9 +166,14 @@ class _Own(Scorer):
     concurrent = False
 
     def __init__(
-        self, own: Process | _InThisProcess, scoring: bool, past: Training, asked: int
+        self,
+        own: Process | _InThisProcess,
+        scoring: bool,
+        past: Training,
+        asked: int,
+        voice: _Voice,
     ) -> None:
-        self._own, self._scoring = own, scoring
+        self._own, self._scoring, self._voice = own, scoring, voice
         self._past, self._asked, self._depth = past, asked, past.item_count
         self._unknown: list[pd.DataFrame] = []
 
@@ -156,19 +211,20 @@ class _Own(Scorer):
     def _ask(self, users: np.ndarray, depth: int) -> np.ndarray:
         ids, start = self._past.users.user_id.array.take(users), time.perf_counter()
         try:
-            if self._scoring:
-                reply = self._own.call("score", users=ids.tolist())
-            else:
-                reply = self._own.call("recommend", users=ids.tolist(), depth=depth)
+            with self._voice.masking():
+                if self._scoring:
+                    reply = self._own.call("score", users=ids.tolist())
+                else:
+                    reply = self._own.call("recommend", users=ids.tolist(), depth=depth)
         except ModelError as error:
             new = ids[users >= self._past.known_users]
             if not len(new) or not isinstance(error.__cause__, LookupError):
                 raise
             raise ModelError(
-                f'{error} It was also asked about users with no event, such as "{new[0]}". If it '
+                f"{error} It was also asked about users with no event. If it "
                 "cannot serve them, set `new_users: fallback`."
             ) from error
-        self.notes, (rows, unknown) = reply["notes"], reply["unknown"]
+        self.notes, (rows, unknown) = [*map(self._voice.masked, reply["notes"])], reply["unknown"]
         if unknown:
             self._unknown.append(pd.DataFrame({"user": users[rows], "item_id": unknown}))
         self.overhead += time.perf_counter() - start - reply["seconds"]

@@ -4,14 +4,16 @@ import logging
 import os
 import selectors
 import sys
+from collections.abc import Callable
 
 from recsys.text import printable
 
+Mask = Callable[[str], str]
 _logger = logging.getLogger("recsys")
 _PATIENCE_SECONDS, _LONGEST = 1.0, 65_536
 
 
-def relay(pipe: int, speaker: str) -> None:
+def relay(pipe: int, speaker: str, mask: Mask) -> None:
     """Until the pipe's end. A line with no end is passed on after a pause."""
     pending = b""
     with os.fdopen(pipe, "rb", buffering=0) as file, selectors.DefaultSelector() as selector:
@@ -22,13 +24,13 @@ def relay(pipe: int, speaker: str) -> None:
             elif chunk := file.read(_LONGEST):
                 whole, _, pending = (pending + chunk).rpartition(b"\n")
             else:
-                return _say(pending, speaker)
-            _say(whole, speaker)
+                return _say(pending, speaker, mask)
+            _say(whole, speaker, mask)
 
 
-def _say(output: bytes, speaker: str) -> None:
+def _say(output: bytes, speaker: str, mask: Mask) -> None:
     """Of a progress bar that redraws its line, only the last state is kept."""
-    lines = output.decode(errors="replace").split("\n")
+    lines = mask(output.decode(errors="replace")).split("\n")
     shown = [line.rstrip().rpartition("\r")[2] for line in lines]
     if not (text := "\n".join(f"{speaker}: {printable(line)}" for line in shown if line)):
         return

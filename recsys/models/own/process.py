@@ -19,7 +19,7 @@ from recsys.models.own.child.code import root_of
 from recsys.models.own.guard import Guard
 from recsys.models.own.launchers import environment, launch
 from recsys.models.own.loaded import UNKNOWN, Loaded, current, from_notes, record
-from recsys.models.own.output import relay
+from recsys.models.own.output import Mask, relay
 
 if TYPE_CHECKING:
     from recsys.models.own.model import Python
@@ -30,9 +30,9 @@ _bare: set[str] = set()
 """The models that must be the first to import NumPy."""
 
 
-def loaded_process(model: "Python", speaker: str, fetch: Fetch) -> "Process":
+def loaded_process(model: "Python", speaker: str, fetch: Fetch, mask: Mask) -> "Process":
     """A new process that has imported the model's class."""
-    process = Process(model, speaker, fetch)
+    process = Process(model, speaker, fetch, mask)
     try:
         reply = process.load()
         if "too_late" not in reply and not reply["found"]:
@@ -46,11 +46,11 @@ def loaded_process(model: "Python", speaker: str, fetch: Fetch) -> "Process":
         return process
     process.end()
     _bare.add(model.path)
-    return loaded_process(model, speaker, fetch)
+    return loaded_process(model, speaker, fetch, mask)
 
 
 class Process:
-    def __init__(self, model: "Python", speaker: str, fetch: Fetch) -> None:
+    def __init__(self, model: "Python", speaker: str, fetch: Fetch, mask: Mask) -> None:
         self._model, self._fetch = model, fetch
         self._idle, self._failed, self._closed = True, False, False
         self._folder = current(["working folder:"])
@@ -58,7 +58,7 @@ class Process:
         (self._lifeline, lifeline), (self._calls, calls), (self._tables, tables) = pairs
         output, printed = os.pipe()
         self._relay = threading.Thread(
-            target=copy_context().run, args=(relay, output, speaker), daemon=True
+            target=copy_context().run, args=(relay, output, speaker, mask), daemon=True
         )
         self._relay.start()
         with lifeline, calls, tables, os.fdopen(printed):

@@ -3,9 +3,17 @@
 import os
 from typing import Annotated
 
-from pydantic import Field, HttpUrl, StringConstraints, ValidationError, field_validator
+from pydantic import (
+    Field,
+    HttpUrl,
+    StringConstraints,
+    ValidationError,
+    field_serializer,
+    field_validator,
+)
 
 from recsys.config.options import Location, Options
+from recsys.config.redaction import redacted
 from recsys.errors import InputError
 
 ENDPOINT_VARIABLE = "RECSYS_SENSCRITIQUE_ENDPOINT"
@@ -48,6 +56,10 @@ class Scrape(Options):
             raise ValueError("must be a local folder, not a URL")
         return out
 
+    @field_serializer("endpoint", when_used="json-unless-none")
+    def _without_secrets(self, endpoint: str) -> str:
+        return redacted(endpoint)
+
     def address(self) -> str:
         """Where requests go."""
         address = self.endpoint or os.environ.get(ENDPOINT_VARIABLE, _SITE)
@@ -55,4 +67,6 @@ class Scrape(Options):
             return str(HttpUrl(address))
         except ValidationError:
             place = "scrape.endpoint" if self.endpoint else ENDPOINT_VARIABLE
-            raise InputError(f"{place}: {address!r} is not an http or https URL.") from None
+            raise InputError(
+                f"{place}: {redacted(address)!r} is not an http or https URL."
+            ) from None

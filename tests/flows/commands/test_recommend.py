@@ -1,12 +1,15 @@
 import json
 import re
 import shlex
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from flows.commands.flags import study_from
 from flows.commands.main import app
+from flows.evaluate import evaluate
 from recsys.errors import InputError, ModelError
 from recsys.pipeline.suggesting import recall
 from recsys.store.runs import new_run_id, publish
@@ -103,7 +106,7 @@ def test_bad_usage_is_explained(folder, line, message):
 def test_a_url_that_lost_its_query_is_never_fetched_from_a_run(folder):
     study = Study(source="http://127.0.0.1/log.csv?token=1", models=["popular"])
     workspace = Workspace.create("workspace")
-    manifest = study.heading(new_run_id())
+    manifest = study.heading(new_run_id(), workspace)
     run = publish(workspace, manifest, {"metrics": pd.DataFrame({"value": [1]})}, "")
     with pytest.raises(InputError, match="Name the source"):
         recommend("--user u1")
@@ -119,3 +122,56 @@ def test_a_failing_model_is_named(folder):
     (folder / "study.yaml").write_text("source: log.csv\nmodels: [{name: python, path: 'm.py:M'}]")
     with pytest.raises(ModelError, match=r'Model "python" failed.*no file'):
         recommend("study.yaml --user u1")
+
+
+GUARDED = """
+class Mine:
+    def __init__(self, dsn, word, item):
+        assert dsn == "host=db password=hunter2", dsn
+        self.items = [item if word == "hunter3" else "i9"]
+    def fit(self, data): pass
+    def recommend(self, users, k): return [self.items for _ in users]
+"""
+
+
+def test_secrets_are_read_from_the_study_again(folder, prefect_server, monkeypatch):
+    def run(*settings):
+        return evaluate(study_from("study.yaml", settings=[*settings]), "workspace")
+
+    def statuses(run):
+        return {one["status"] for one in run.manifest()["stages"] if one["name"] == "recommend"}
+
+    def best():
+        recommend("--all all.csv")
+        return set(pd.read_csv("all.csv").query("rank == 1").item_id)
+
+    params = {"dsn": "host=db password=hunter2", "word": "${WORD}", "item": "i7"}
+    model = {"name": "python", "path": "mine.py:Mine", "params": params, "depends_on": []}
+    study = {"source": "log.csv", "models": [model], "split": {"contexts": 1}, "repeats": True}
+    (folder / "mine.py").write_text(GUARDED)
+    (folder / "study.yaml").write_text(json.dumps(study | {"archetypes": {"count": 0}}))
+    monkeypatch.setenv("WORD", "hunter4")
+    run("layouts.top=3")
+    monkeypatch.setenv("WORD", "hunter3")
+    assert statuses(run("layouts.top=3")) == {"computed"}
+    assert best() == {"i7"}
+    for file in filter(Path.is_file, (folder / "workspace").rglob("*")):
+        assert b"hunter" not in file.read_bytes(), file
+
+    (folder / "study.yaml").write_text(json.dumps(study).replace("hunter2", "other"))
+    with pytest.raises(ModelError, match=r"params\.dsn was not recorded.*Name the study"):
+        best()
+
+
+def test_a_url_is_read_from_the_study_again_unless_it_was_another(folder):
+    (folder / "study.yaml").write_text("source: http://127.0.0.1/log.csv?day=1")
+    workspace = Workspace.create("workspace")
+
+    def recalled(*settings):
+        study = study_from("study.yaml", settings=[*settings])
+        publish(workspace, study.heading(new_run_id(), workspace), {}, "")
+        return recall(workspace, None)[0]
+
+    assert recalled("layouts.top=3").source.events.endswith("?day=1")
+    with pytest.raises(InputError, match="Name the source"):
+        recalled("source.events=http://127.0.0.1/log.csv?day=2")

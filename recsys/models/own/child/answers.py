@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 
 from recsys.errors import ModelError
 from recsys.ids import rows_of
+from recsys.models.own.child.code import shortened
 
 _LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 MOST_UNKNOWN = 25
@@ -107,8 +108,8 @@ class Answers:
         rows = rows_of(ids, users)
         if len(rows) and rows.max() < 0:
             raise ModelError(
-                f'it answered for users such as "{next(iter(ids))}", and was asked about others, '
-                f'such as "{users[0]}".'
+                "it answered for other users than those it was asked about. Give their ids as "
+                "they were given, as text."
             )
         return rows
 
@@ -119,7 +120,7 @@ class Answers:
         if given.dtype.kind in "iu" and given.isin(range(len(self._items))).all():
             self._doubt_numbers(given, columns)
         if (columns < 0).any():
-            stranger = str(given[columns.argmin()])[:80]
+            stranger = shortened(str(given[columns.argmin()]), 80)
             if not self._matched:
                 raise ModelError(
                     f'none of its item ids, such as "{stranger}", is among data.item_ids, '
@@ -199,4 +200,4 @@ def _numbers(values: Any) -> np.ndarray:
 def _describe(value: Any) -> str:
     if value is None:
         return "None"
-    return f"the {type(value).__name__} {' '.join(repr(value)[:60].split())}"
+    return f"the {type(value).__name__} {' '.join(shortened(repr(value), 60).split())}"

@@ -66,8 +66,13 @@ def running(step: str) -> Iterator[None]:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        what = f"{type(error).__name__}: {error}".removesuffix(": ")[:1000]
+        what = shortened(f"{type(error).__name__}: {error}".removesuffix(": "), 1000)
         raise ModelError(f"{step} raised {what}{_where(error)}") from error
+
+
+def shortened(text: str, most: int) -> str:
+    """It ends between two words, since half of a secret or of an id could not be masked."""
+    return text if len(text) <= most else " ".join([*text[: most + 1].split(" ")[:-1], "…"])
 
 
 def _where(error: BaseException) -> str:

@@ -1,0 +1,21 @@
+"""Taking users' ids out of text that others will read."""
+
+import re
+from collections.abc import Iterable
+
+_QUOTE = r"""(?:["']|&#3[49];|&quot;)"""
+_LEAD = rf"{_QUOTE}|(?i:\buser(?:[ _]?id)?s?[ :=#]+)|KeyError: (?:np\.\w+\(|\[)?|such as "
+
+
+def is_distinctive(user: str) -> bool:
+    """Whether it could not be an ordinary word or number of a sentence."""
+    return len(user) > 2 and not (user.isalpha() or re.fullmatch(r"[\d.,-]+", user))
+
+
+def without_mentions(text: str, spellings: Iterable[str], instead: str, anywhere: bool) -> str:
+    """Unless `anywhere`, an id counts only in quotes or after a word that announces a user."""
+    for user in sorted({one for one in spellings if one and one in text}, key=len, reverse=True):
+        before = r"(?<![\w@-])(?<!\w\.)" if anywhere else _LEAD
+        pattern = rf"({before}){re.escape(user)}(?![\w@-]|[.,]\w)"
+        text = re.sub(pattern, lambda found: found[1] + instead, text)
+    return text

@@ -1,0 +1,143 @@
+import json
+import pickle
+
+import pytest
+
+from recsys.config.redaction import redacted, without_secrets
+from recsys.config.withheld import HIDDEN
+from recsys.errors import InputError
+from recsys.history.earlier import models_of
+from recsys.store.runs import new_run_id, publish
+from recsys.store.workspace import Workspace
+from recsys.study import Study, load_study
+
+SECRETS = [
+    {"dsn": "host=db password=hunter"},
+    {"odbc": "Server=db;Pwd=hunter;"},
+    {"url": "postgresql://ada:a/hunter@db/shop"},
+    {"hook": "https://hooks.example/T0/hunter"},
+    {"token": ["hunter"]},
+    {"private_key": "hunter"},
+    {"dbPass": "hunter"},
+    {"anything": "hunter2"},
+    {"pin": 4711},
+    {"db": {"replicas": [{"password": 4711}]}},
+    {"roles": {"hunter-4711": "admin"}},
+    {"arguments": ["password", "hunter"]},
+    {"hunter 4711": True},
+]
+
+
+def study_with(params, **options):
+    model = {"name": "python", "path": "m.py:M", "params": params}
+    return Study(**{"source": "log.csv", "models": [model]} | options)
+
+
+def params_of(record):
+    return record["models"][0]["params"]
+
+
+@pytest.mark.parametrize("params", SECRETS)
+def test_a_secret_is_never_recorded_and_can_be_put_back(params):
+    study = study_with(params)
+    for key in (None, b"key"):
+        record = study.record(key)
+        assert "hunter" not in json.dumps(record) and "4711" not in json.dumps(record)
+        assert Study(**record).record() == record
+        assert params_of(study.restore(record, key)) == params
+    assert "hunter" not in study.model_dump_json() + repr(study)
+
+
+def test_what_is_plainly_harmless_is_recorded():
+    params = {"damping": 0.7, "passes": 3, "use_auth": True, "tokenizer": "bert", "norm": "l2"}
+    params |= {"layers": [64, 32], "loss": {"kind": "warp", "l2": 0.1}, "user_factors": None}
+    assert params_of(study_with(params).record(b"key")) == params
+
+
+def test_a_digest_follows_the_value_and_the_workspace():
+    def digest(value, key=b"key"):
+        return params_of(study_with({"db": value}).record(key))["db"]
+
+    assert digest({"pwd": "a", "port": 1}) == digest({"port": 1, "pwd": "a"})
+    assert len({digest("pwd=a"), digest("pwd=b"), digest("pwd=a", b"other")}) == 3
+
+
+def test_a_variable_is_followed_and_not_recorded(monkeypatch):
+    records = []
+    for value in ("hunter", "gatherer"):
+        monkeypatch.setenv("WORD", value)
+        study = pickle.loads(pickle.dumps(study_with({"a": "${WORD}", "b": ["x ${WORD}"]})))
+        records.append(params_of(study.record(b"key")))
+        assert value not in json.dumps(records)
+        assert params_of(study.record()) == {"a": "${WORD}", "b": HIDDEN}
+    assert all(records[0][name] != records[1][name] for name in "ab")
+
+
+def test_plain_params_of_the_first_release_compare_with_digests(tmp_path):
+    workspace, study = Workspace.create(tmp_path), study_with({"weights": "/srv/v1.npy"})
+    old = study.record()
+    old["models"][0]["params"] = {"weights": "/srv/v1.npy"}
+    run = publish(workspace, {"id": new_run_id(), "study": old}, {}, "")
+    assert models_of(run.manifest()) == models_of(study.heading("", workspace))
+    other = study_with({"weights": "/srv/v2.npy"})
+    assert models_of(run.manifest()) != models_of(other.heading("", workspace))
+
+
+def test_an_edited_model_gets_its_own_secrets_back():
+    models = [
+        {"name": "python", "path": "m.py:M", "label": label, "params": {"key": label, "n": 1}}
+        for label in "ab"
+    ]
+    study = Study(source="https://u:p@h/x?table=a", models=models)
+    form = study.record()
+    form["models"].reverse()
+    form["models"][0]["params"]["n"] = 2
+    form["models"][1]["path"] = "other.py:M"
+    whole = study.restore(form)
+    assert [one["params"] for one in whole["models"]] == [
+        {"key": "b", "n": 2},
+        {"key": HIDDEN, "n": 1},
+    ]
+    assert whole["source"]["events"] == "https://u:p@h/x?table=a"
+    form["source"]["events"] = "https://other/x"
+    assert study.restore(form)["source"]["events"] == "https://other/x"
+
+
+def test_queries_with_credentials_and_members_names_are_withheld():
+    source = {"query": "select * from dblink('password=hunter', 'q')", "items_query": "select 1"}
+    study = Study(source=source, scrape={"usernames": ["hunter", "ann"]})
+    record = study.record(b"key")
+    assert "hunter" not in json.dumps(record) and record["source"]["items_query"] == "select 1"
+    assert without_secrets(record, b"key") == record
+    assert Study(**study.restore(record, b"key")) == study
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("ftp://ada:a/b@c@host/log.csv", "ftp://host/log.csv"),
+        ("https://host:8080/@shop/log.csv?key=1", "https://host:8080/@shop/log.csv"),
+    ],
+)
+def test_only_the_login_and_the_query_leave_a_url(url, shown):
+    assert redacted(url) == shown
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        "[{name: python, path: 'm.py:M', params: hunter}]",
+        "[{name: python, path: 'm.py:M', params: [{token: hunter}]}]",
+        "[{name: python, path: 'm.py:M', params: {password: *hunter}}]",
+        "[{name: python, path: 'm.py:M', params: {password: !hunter }}]",
+        "[{name: python, path: 'm.py:M', password=hunter}]",
+        "{name: python, params: {word: hunter}}",
+        "['pg://ada:a/hunter@db']",
+        "[{name: als, factors: hunter2!x}]",
+    ],
+)
+def test_a_wrong_study_is_refused_without_its_secrets(models, tmp_path):
+    (tmp_path / "study.yaml").write_text(f"source: log.csv\nmodels: {models}")
+    with pytest.raises(InputError, match=r"study\.yaml") as refusal:
+        load_study(tmp_path / "study.yaml")
+    assert "hunter" not in str(refusal.value)

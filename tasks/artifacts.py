@@ -23,11 +23,13 @@ from recsys.serving.layouts import TOP
 from tasks.markdown import PREVIEW_ROWS, facts, page, table, text
 
 _MOST_ROWS = 200
+_UNSHOWN = ["user_id", "session_id", "like"]
+"""Previews name nobody, and likes are not known when the log is read."""
 
 
 def ingest(result: Ingestion) -> str:
     log = result.log(like=np.zeros(result.counts["events"], bool))
-    preview = log.frame(log.events[-PREVIEW_ROWS:]).drop(columns="like")
+    preview = log.frame(log.events[-PREVIEW_ROWS:]).drop(columns=_UNSHOWN, errors="ignore")
     read_from = {f"{role} is read from": header for role, header in result.columns.items()}
     blocks = [facts(result.counts | read_from), table(preview)]
     blocks += [table(rejected)] if len(rejected := result.rejected.frame()) else []
@@ -70,7 +72,7 @@ def deliver(result: Delivered) -> str:
 
 def split(result: Truth) -> str:
     shown = {name.replace("_", " "): one for name, one in result.sizes.items() if one is not None}
-    truth = result.truth.arrow()[:PREVIEW_ROWS].to_pandas()
+    truth = result.truth.arrow()[:PREVIEW_ROWS].to_pandas().drop(columns=_UNSHOWN, errors="ignore")
     return page(f"Context {result.context}", facts(shown), table(truth))
 
 

@@ -7,6 +7,7 @@ import typer
 from flows.commands import (
     clean,
     demo,
+    erase,
     evaluate,
     personalize,
     profile,
@@ -39,6 +40,7 @@ app.command()(serve.serve)
 app.command()(runs.runs)
 app.command()(show.show)
 app.command()(clean.clean)
+app.command()(erase.erase)
 app.add_typer(personalize.app, name="personalize")
 
 

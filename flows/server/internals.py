@@ -12,6 +12,20 @@ from typing import Any
 
 from recsys.errors import RecsysError
 
+STORED_LOGIN = "prefect-password"
+"""Where the UI keeps its login in the browser's local storage, until Logout."""
+TEXTS = {
+    "log": ["message"],
+    "flow_run": ["parameters"],
+    "deployment": ["parameters"],
+    "flow_run_state": ["message"],
+    "task_run_state": ["message"],
+    "events": ["resource", "payload"],
+    "event_resources": ["resource"],
+}
+"""The columns of its database that hold what our runs said and were given."""
+ARTIFACTS = ("artifact", "artifact_collection")
+
 
 def log_errors_as_messages() -> None:
     """Prefect would bury a failed gate or a wrong option under a traceback, causes included."""

@@ -2,14 +2,15 @@
 
 import base64
 import secrets
-from collections.abc import Awaitable, Callable
+import time
 
 from starlette.applications import Starlette
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from flows.server.internals import STORED_LOGIN
 from recsys.store.runs import ID, REPORT
 from recsys.store.served import password
 from recsys.store.workspace import Workspace
@@ -20,12 +21,23 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_SECONDS_TO_USE_A_PASS = 30
+# A link carries no password, so this page trades the UI's login for a pass that works once.
+# Nothing else remembers the login, so it ends with the UI's Logout.
+_DOOR = f"""<!doctype html><title>recsys</title>
+<p hidden><a href="/">Log in to the Prefect UI</a> first, then open this link again.</p>
+<script type="module">
+const headers = {{Authorization: `Basic ${{localStorage.getItem("{STORED_LOGIN}")}}`}};
+const answer = await fetch("/reports/pass", {{headers}});
+if (answer.ok) location.replace(`?pass=${{await answer.text()}}${{location.hash}}`);
+else document.querySelector("p").hidden = false;
+</script>"""
 
 
 def add_reports(app: Starlette, workspace: Workspace) -> None:
     reports = _Reports(workspace)
     app.router.routes.insert(0, Route("/reports/{path:path}", reports.send))
-    app.middleware("http")(reports.remember_login)  # type: ignore[attr-defined]
+    app.router.routes.insert(0, Route("/reports/pass", reports.give_pass))
     # Another name for this address is a web page that has rebound its own name to loopback.
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
 
@@ -34,24 +46,22 @@ class _Reports:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._authorisation = f"Basic {base64.b64encode(password(workspace).encode()).decode()}"
-        self._cookie, self._pass = f"recsys-{secrets.token_hex(4)}", secrets.token_urlsafe()
+        self._passes: dict[str, float] = {}
 
-    async def remember_login(
-        self, request: Request, answer: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
-        """A link carries no password, so logging in to the UI earns a pass for reports."""
-        response = await answer(request)
-        if "sec-fetch-site" in request.headers and self._has_password(request):
-            response.set_cookie(
-                self._cookie, self._pass, path="/reports/", httponly=True, samesite="strict"
-            )
-        return response
+    async def give_pass(self, request: Request) -> Response:
+        if not self._has_password(request):
+            return PlainTextResponse("Log in to the Prefect UI first.", 401)
+        given = secrets.token_urlsafe()
+        self._passes[given] = time.monotonic() + _SECONDS_TO_USE_A_PASS
+        return PlainTextResponse(given, headers=_HEADERS)
 
     async def send(self, request: Request) -> Response:
-        has_pass = _same(request.cookies.get(self._cookie, ""), self._pass)
+        has_pass = self._passes.pop(request.query_params.get("pass", ""), 0) > time.monotonic()
         if not (has_pass or self._has_password(request)):
-            challenge = {"WWW-Authenticate": 'Basic realm="recsys"'}
-            return PlainTextResponse("Log in to the Prefect UI first.", 401, challenge)
+            # A browser that is challenged would keep the password until it is closed.
+            is_browser = "sec-fetch-site" in request.headers
+            challenge = {} if is_browser else {"WWW-Authenticate": 'Basic realm="recsys"'}
+            return HTMLResponse(_DOOR, 401, challenge)
         run, _, name = request.path_params["path"].partition("/")
         file = self._workspace.runs / run / REPORT
         if ID.fullmatch(run) and name == REPORT and file.is_file() and not file.is_symlink():
@@ -59,8 +69,5 @@ class _Reports:
         return PlainTextResponse("There is no such report.", 404)
 
     def _has_password(self, request: Request) -> bool:
-        return _same(request.headers.get("authorization", ""), self._authorisation)
-
-
-def _same(given: str, secret: str) -> bool:
-    return secrets.compare_digest(given.encode(), secret.encode())
+        given = request.headers.get("authorization", "")
+        return secrets.compare_digest(given.encode(), self._authorisation.encode())

@@ -59,7 +59,9 @@ class Membership:
             {context: one[[_WAY]] for context, one in self.members.items()},
         )
         table = pd.concat(
-            summarise(Values(panel, model, [read(context, model) for context in self.members]))
+            summarise(
+                Values(panel, model, [read(at, model) for at in self.members]), attributes=False
+            )
             for model in models
         )
         table = table[(table.context == POOLED) & table.segment.str.startswith(_WAY)]

@@ -7,6 +7,13 @@ _QUOTE = r"""(?:["']|&#3[49];|&quot;)"""
 _LEAD = rf"{_QUOTE}|(?i:\buser(?:[ _]?id)?s?[ :=#]+)|KeyError: (?:np\.\w+\(|\[)?|such as "
 
 
+def example(one: object, noun: str) -> str:
+    """An item's id, or only the form of a user's: `ann-042` becomes `xxx-0##`."""
+    if noun != "user":
+        return str(one)
+    return re.sub(r"[^\W\d_]", "x", re.sub(r"[1-9]\d*", lambda n: "#" * len(n[0]), str(one)))
+
+
 def is_distinctive(user: str) -> bool:
     """Whether it could not be an ordinary word or number of a sentence."""
     return len(user) > 2 and not (user.isalpha() or re.fullmatch(r"[\d.,-]+", user))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from recsys.compute.heap import EMPTY
 from recsys.compute.sparse import tally
+from recsys.config.mentions import example
 from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.log import Log
@@ -83,6 +84,7 @@ def expect_a_match(name: str, noun: str, given: Iterable, known: Iterable, where
     theirs, ours = pd.Series(given, dtype="str"), pd.Series(known, dtype="str")
     if not among(theirs, ours).any():
         raise InputError(
-            f'{name}: none of its {noun} ids, such as "{theirs.max()}", is in {where}, whose ids '
-            f'look like "{ours.max()}". Write ids in the same way in both.'
+            f'{name}: none of its {noun} ids, such as "{example(theirs.max(), noun)}", is in '
+            f'{where}, whose ids look like "{example(ours.max(), noun)}". '
+            f"Write ids in the same way in both."
         )

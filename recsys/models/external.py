@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import ConfigDict, Field
 
 from recsys.compute.sparse import from_rows
+from recsys.config.mentions import example
 from recsys.errors import InputError, ModelError
 from recsys.ids import rows_of
 from recsys.models.model import Model
@@ -130,6 +131,6 @@ def _numbers(ids: Iterable, known: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def _no_match(noun: str, ids: Iterable, known: pd.Series) -> str:
     return (
-        f'none of its {noun} ids, such as "{next(iter(ids))}", is in the log, whose ids look like '
-        f'"{known.iloc[0]}". Write ids in the same way in both.'
+        f'none of its {noun} ids, such as "{example(next(iter(ids)), noun)}", is in the log, whose '
+        f'ids look like "{example(known.iloc[0], noun)}". Write ids in the same way in both.'
     )

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.config.mentions import without_mentions
 from recsys.errors import InputError, ModelError
 from recsys.personalize import own_metrics
 from recsys.personalize.answers import Answer, read_line, table_of
@@ -66,7 +67,7 @@ def from_files(files: list[Path]) -> Delivery:
     listed = answers.filter(pc.is_null(answers["error"]))["user_id"].to_pandas()
     if len(again := listed[listed.duplicated()]):
         raise InputError(
-            f'{files[0].name}: the user "{again.iloc[0]}" has several lists, and their scores '
+            f"{files[0].name}: {again.nunique():,} of the users have several lists, whose scores "
             "cannot be merged. Give the output of one job, with one line for each user."
         )
     retried = pc.and_(pc.is_valid(answers["error"]), pc.is_in(answers["user_id"], pa.array(listed)))
@@ -104,9 +105,10 @@ def _failures(answers: pa.Table, kept: Path | None) -> list[str]:
     failed = answers.filter(pc.is_valid(answers["error"]))
     if not len(failed):
         return []
+    error = without_mentions(str(failed["error"][0]), [str(failed["user_id"][0])], "<user>", True)
     message = (
-        f"the service failed for {len(failed):,} of {len(answers):,} users, such as "
-        f'"{failed["user_id"][0]}": {str(failed["error"][0])[:300].rstrip(".")}.'
+        f"the service failed for {len(failed):,} of {len(answers):,} users. "
+        f"The first error: {error[:300].rstrip('.')}."
     )
     cure = f" To pay for another try, delete {kept}." if kept else ""
     if len(failed) == len(answers):

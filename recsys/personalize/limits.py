@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from recsys.config.mentions import example
 from recsys.errors import InputError
 from recsys.personalize.model import LearnFrom
 
@@ -35,23 +36,27 @@ def check(datasets: dict[str, pd.DataFrame], learn_from: LearnFrom) -> None:
 
 
 def check_text(column: pd.Series) -> None:
+    noun = "user" if column.name == "USER_ID" else "value"
     longest = LONGEST_ID if column.name in _IDS else LONGEST_VALUE
     if len(long := column[column.str.len() > longest]):
         raise InputError(
-            f'{column.name} "{long.iloc[0][:40]}…" has {len(long.iloc[0]):,} characters, and '
+            f'{column.name} "{example(long.iloc[0][:40], noun)}…" has {len(long.iloc[0]):,} '
+            "characters, and "
             f"Amazon Personalize takes {longest:,}. Shorten it in the source."
         )
     if len(broken := column[column.str.contains("[\r\n]", na=False)]):
         raise InputError(
-            f"{column.name} {broken.iloc[0]!r} holds a line break, which would split its row in "
+            f"{column.name} {example(broken.iloc[0], noun)!r} holds a line break, which "
+            "would split its row in "
             "the upload. Remove it in the source."
         )
 
 
 def _check_quotes(column: pd.Series) -> None:
     if column.name in _IDS and len(quoted := column[column.str.contains('"', regex=False)]):
+        shown = example(quoted.iloc[0], "user" if column.name == "USER_ID" else "item")
         raise InputError(
-            f"{column.name} {quoted.iloc[0]!r} holds a double quote, which Amazon Personalize does "
+            f"{column.name} {shown!r} holds a double quote, which Amazon Personalize does "
             "not take in an id. Remove it in the source."
         )
 

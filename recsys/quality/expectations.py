@@ -35,6 +35,12 @@ class Expectation(Options):
     on_failure: Literal["stop", "warn"] = "stop"
     """Whether a failure stops the run or only leaves a warning."""
 
+    @property
+    def is_personal(self) -> bool:
+        """Whether the values that it finds could name a person."""
+        columns = {self.column, *(self.column_list or ())}
+        return self.table == "users" or bool(columns & {"user_id", "session_id"})
+
     @field_validator("expect")
     @classmethod
     def _short_name(cls, name: str) -> str:

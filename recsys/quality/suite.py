@@ -93,10 +93,17 @@ def _outcome(result: Any, check: Expectation) -> Outcome:
     found = result.result
     if "unexpected_count" not in found:
         value = found.get("observed_value")
+        if check.is_personal and isinstance(value, list | str):
+            return Outcome(
+                result.success, f"{len(value):,} values" if isinstance(value, list) else "a value"
+            )
         shown = ", ".join(map(str, value[:20])) if isinstance(value, list) else value
         return Outcome(result.success, f"{shown:.6g}" if isinstance(shown, float) else str(shown))
     examples = ", ".join(
         dict.fromkeys(str(v)[:60] for v in found.get("partial_unexpected_list", [])[:3])
     )
     count = f"{found['unexpected_count']:,} unexpected"
-    return Outcome(result.success, f"{count}, such as {examples}" if examples else count)
+    return Outcome(
+        result.success,
+        f"{count}, such as {examples}" if examples and not check.is_personal else count,
+    )

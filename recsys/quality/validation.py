@@ -128,6 +128,8 @@ def _typed(text: str, kind: Any) -> Any:
 def _row(check: Expectation, outcome: Outcome) -> dict[str, str]:
     unlisted = {"expect", "table", "on_failure", "column", "column_list"}
     given = check.model_dump(exclude_none=True, exclude=unlisted)
+    if check.column == "user_id" and check.value_set:
+        given["value_set"] = f"of {len(check.value_set):,} ids"
     return {
         "table": check.table,
         "column": check.column or ", ".join(check.column_list or ()),

@@ -102,8 +102,9 @@ def _lost_zeros(ids: Coded, noun: str) -> Iterator[str]:
     if len(padded) and len(
         twins := padded.filter(pc.is_in(pc.utf8_ltrim(padded, "0"), ids.values))
     ):
+        example = f', such as "{twins[0]}",' if noun == "item" else ""
         yield (
-            f'{len(twins):,} {noun} ids, such as "{twins[0]}", also occur without their zeros, and '
+            f"{len(twins):,} {noun} ids{example} also occur without their zeros, and "
             "each counts as two. If a spreadsheet has saved one of the files, export it again."
         )
 

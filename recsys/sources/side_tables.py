@@ -75,8 +75,9 @@ def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFra
         gaps[frame.sort_values(list(frame.columns)).index].sort_values(kind="stable").index
     ]
     if len(clashes := frame[key][frame[key].duplicated()].unique()):
+        example = f', such as "{clashes[0]}",' if key == "item_id" else ""
         notes.append(
-            f'{name}: {len(clashes):,} ids, such as "{clashes[0]}", have rows that disagree. '
+            f"{name}: {len(clashes):,} ids{example} have rows that disagree. "
             "The fullest row of each is used."
         )
     return frame.drop_duplicates(key)

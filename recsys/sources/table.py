@@ -82,8 +82,8 @@ class Table:
         several = pc.match_substring_regex(ids.values, r"^(\[.*,.*\]|\{.*:.*,.*\})$")
         if pa.types.is_nested(self.columns[role].type) or (pc.mean(several).as_py() or 0) > 0.5:
             raise InputError(
-                f"{self.place(role)}: its cells hold several values, such as "
-                f"{ids.values[0].as_py()[:40]}. Write a row, or a line of JSON, for each one."
+                f"{self.place(role)}: its cells hold several values. "
+                "Write a row, or a line of JSON, for each one."
             )
         self._give_up(role)
         return ids

@@ -50,7 +50,7 @@ def clean(workspace: Workspace, retention: Retention, dry_run: bool = False) -> 
         files = list(_unneeded(workspace, retention))
         freed = Freed(len(files), sum(file.stat().st_size for file in files))
         for file in [] if dry_run else files:
-            _remove(file, workspace)
+            remove(file, workspace)
         return freed
 
 
@@ -65,13 +65,13 @@ def _unneeded(workspace: Workspace, retention: Retention) -> Iterator[Path]:
     needed = {path for one in manifests[: retention.runs] for path in _used(workspace, one)}
     finished = {path for one in manifests for path in _used(workspace, one)}
     since = time.time() - retention.hours * 3600
-    for folder, files in _written(workspace):
+    for folder, files in written(workspace):
         resumable = folder not in finished and folder.stat().st_mtime > since
         if folder not in needed and not resumable:
-            yield from filter(_is_real, files)
-    yield from (run.report for run in runs[retention.reports :] if _is_real(run.report))
+            yield from filter(is_real, files)
+    yield from (run.report for run in runs[retention.reports :] if is_real(run.report))
     for file in [*workspace.root.glob(".*.tmp"), *workspace.memory.glob(".*.tmp")]:
-        if TEMPORARY.fullmatch(file.name) and _is_real(file):
+        if TEMPORARY.fullmatch(file.name) and is_real(file):
             yield file
 
 
@@ -83,7 +83,7 @@ def _used(workspace: Workspace, manifest: dict[str, Any]) -> Iterator[Path]:
     yield workspace.downloads / digest(manifest["study"]["source"].get("events"))
 
 
-def _written(workspace: Workspace) -> Iterator[tuple[Path, set[Path]]]:
+def written(workspace: Workspace) -> Iterator[tuple[Path, set[Path]]]:
     """Each folder that may be emptied, with the files that the product may have put there."""
     for folder in workspace.stages.glob("*/*/"):
         if _KEY.fullmatch(folder.name):
@@ -104,11 +104,11 @@ def _temporary(folder: Path) -> Iterator[Path]:
     return (file for file in folder.rglob(".*.tmp") if TEMPORARY.fullmatch(file.name))
 
 
-def _is_real(file: Path) -> bool:
+def is_real(file: Path) -> bool:
     return file.is_file() and file.resolve() == file
 
 
-def _remove(file: Path, workspace: Workspace) -> None:
+def remove(file: Path, workspace: Workspace) -> None:
     file.unlink()
     with suppress(OSError):  # The first folder that is not empty ends it.
         for folder in file.relative_to(workspace.root).parents[:-2]:

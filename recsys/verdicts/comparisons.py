@@ -10,7 +10,7 @@ from recsys.metrics.registry import metric_named
 from recsys.verdicts.intervals import ALPHA
 from recsys.verdicts.paired import paired_test
 from recsys.verdicts.panel import Panel, Sums
-from recsys.verdicts.segments import WARM
+from recsys.verdicts.segments import WARM, too_few
 from recsys.verdicts.summary import Column, grid
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
@@ -48,7 +48,7 @@ def differences(
         spans.append([1 if top <= 1 else top - np.fmin.reduce(theirs)])
     tested = paired_test(Sums.stack(sums), np.array(spans), dated)
     table = grid(columns, panel.segments, **tested)
-    return table[table.users > 0]
+    return table[(table.users > 0) & ~too_few(table.segment, table.distinct_users)]
 
 
 def with_verdicts(tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -20,6 +20,9 @@ MOST_ATTRIBUTES = 8
 OWN_WAYS = ("history", "tenure", "activity", "place_in_session", "given_item")
 PLACES = [1, 2, 3, 6, 11]
 
+FEWEST_PEOPLE = 10
+"""The results of fewer people who share an attribute could point to one of them."""
+
 
 class Segments(Options):
     """The groups of users for which every metric is also given."""
@@ -76,7 +79,7 @@ def segments_of(
         ways |= _of_requests(context.requests)
     for name, groups in (attributes or {}).items():
         way = f"users.{name}" if name in OWN_WAYS else name
-        ways[way] = _grouped(context.attributes[name].iloc[users], groups)
+        ways[way] = _crowds(_grouped(context.attributes[name].iloc[users], groups), users)
     return pd.DataFrame(ways)
 
 
@@ -88,6 +91,19 @@ def _of_requests(requests: WindowRequests) -> dict[str, pd.Categorical]:
         kind = np.where(counts == 0, 2, ~head_of(counts, past.catalogue_size))[moments.item]
         ways["given_item"] = pd.Categorical.from_codes(kind, ["head", "tail", "unseen"])
     return ways
+
+
+def too_few(segments: pd.Series, people: np.ndarray) -> np.ndarray:
+    """Which rows to leave out. Some metrics have a value for only a part of a segment."""
+    own = segments.str.startswith(tuple(f"{way}=" for way in OWN_WAYS))
+    of_attribute = segments.str.contains("=", regex=False) & ~own
+    return np.asarray(of_attribute) & (np.ravel(people) < FEWEST_PEOPLE)
+
+
+def _crowds(grouped: pd.Categorical, users: np.ndarray) -> pd.Categorical:
+    """Those with a rare value are in no segment, and its label is gone."""
+    people = pd.Series(users).groupby(grouped, observed=False).nunique()
+    return grouped.remove_categories(people.index[people < FEWEST_PEOPLE])
 
 
 def _tenure(past: Training, users: np.ndarray, options: Segments) -> pd.Categorical:

@@ -9,6 +9,7 @@ from recsys.metrics.measure import Measures
 from recsys.metrics.registry import metric_named
 from recsys.verdicts.intervals import Mean, interval
 from recsys.verdicts.panel import Panel, Sums
+from recsys.verdicts.segments import too_few
 
 POOLED = "all"
 COLUMNS = ["context", "model", "layout", "segment", "metric", "value", "low", "high", "users"]
@@ -42,9 +43,9 @@ class Values:
                 yield from ((layout, metric) for metric in table)
 
 
-def summarise(values: Values) -> pd.DataFrame:
-    """One model's rows of `metrics.parquet`."""
-    table = pd.concat([*_means(values), _sets(values)], ignore_index=True)
+def summarise(values: Values, attributes: bool = True) -> pd.DataFrame:
+    """One model's rows of `metrics.parquet`. Segments by `attributes` need enough people."""
+    table = pd.concat([*_means(values, attributes), _sets(values)], ignore_index=True)
     return table[table.users > 0].assign(model=values.model).reindex(columns=COLUMNS)
 
 
@@ -61,7 +62,7 @@ def grid(columns: list[Column], segments: list[str], **arrays: np.ndarray) -> pd
     return pd.DataFrame(keys | flat)
 
 
-def _means(values: Values) -> Iterator[pd.DataFrame]:
+def _means(values: Values, attributes: bool) -> Iterator[pd.DataFrame]:
     panel, columns = values.panel, values.columns
     sums = Sums.stack([panel.sums(values[column]) for column in columns])
     costs = np.array([[metric_named(metric).better == "lower"] for _, metric in columns])
@@ -71,7 +72,8 @@ def _means(values: Values) -> Iterator[pd.DataFrame]:
         low, high = interval(mean, least, most, costs)
         users = mean.count.astype(int)
         table = grid(columns, panel.segments, value=mean.value, low=low, high=high, users=users)
-        yield table.assign(context=np.repeat(contexts, len(table) // len(contexts)))
+        table["context"] = np.repeat(contexts, len(table) // len(contexts))
+        yield table[~too_few(table.segment, mean.users)] if attributes else table
 
 
 def _sets(values: Values) -> pd.DataFrame:

@@ -60,10 +60,12 @@ def test_a_worker_with_other_code_is_refused(
 
 
 def test_the_metrics_are_those_of_a_local_run_though_a_worker_is_killed(
-    scheduler, evaluate_file, tmp_path
+    scheduler, evaluate_file, tmp_path, monkeypatch
 ):
     held = tmp_path / "held"
-    study = write_study(tmp_path, models=["popular", "item_knn", held_model(held)])
+    monkeypatch.setenv("HELD", str(held))  # The workers have started without it.
+    model = held_model(held) | {"params": {"folder": "${HELD}"}}
+    study = write_study(tmp_path, models=["popular", "item_knn", model])
     with ThreadPoolExecutor(1) as pool:
         spread = pool.submit(
             copy_context().run, evaluate_file, study, tmp_path / "dask", dask=scheduler

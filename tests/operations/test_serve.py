@@ -18,6 +18,10 @@ import httpx
 import psutil
 import pytest
 
+from recsys.pipeline.suggesting import recall
+from recsys.store.workspace import Workspace
+from recsys.study import load_study
+from tests.models.own.files import GUARDED
 from tests.operations.helpers import (
     alive,
     family,
@@ -105,7 +109,7 @@ def study(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(study):
     folder = study().parent
-    with serving(folder, watching_the_network(folder / "watch")) as server:
+    with serving(folder, watching_the_network(folder / "watch") | {"WORD": "hunter3"}) as server:
         yield server
 
 
@@ -156,13 +160,27 @@ def test_cached_stages_show_with_their_artifacts(server, nights):
     assert all(artifacts[task["id"]] for task in named.values())
 
 
+def test_a_run_from_the_form_gets_its_secrets_back(server, study, nights):
+    (server.out.parent / "mine.py").write_text(GUARDED)
+    params = {"dsn": "host=db password=hunter2", "word": "${WORD}", "item": "i7"}
+    file = study(models=[{"name": "python", "path": "mine.py:Mine", "params": params}])
+    form = load_study(file).record()
+    form["models"][0]["params"]["item"] = "i8"
+    path = f"deployments/{server.api.deployment('evaluate')}/create_flow_run"
+    ended = server.api.ended(server.api.ask(path, parameters={"study": form})["id"])
+    assert ended["state_name"] == "Completed", ended["state"]["message"]
+    recalled = recall(Workspace(server.out), None)[0]
+    assert recalled.models[0].params == params | {"item": "i8"}
+    study()
+
+
 def test_it_is_closed_to_all_but_its_owner(server, report):
     (_, prefect, *_) = family(server.process)
     listening = [one for one in prefect.net_connections() if one.status == psutil.CONN_LISTEN]
     assert {one.laddr.ip for one in listening} == {"127.0.0.1"}
     assert stat.S_IMODE((server.out / "server/password").stat().st_mode) == 0o600
     assert stat.S_IMODE((server.out / "server").stat().st_mode) == 0o700
-    for path in ("/api/admin/settings", report):
+    for path in ("/api/admin/settings", report, "/reports/pass", f"{report}?pass="):
         assert httpx.get(server.address + path).status_code == 401
         assert httpx.get(server.address + path, auth=("recsys", "wrong")).status_code == 401
     no_csrf_token = httpx.post(f"{server.address}/api/flows/filter", auth=server.api.auth)
@@ -239,10 +257,21 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         page.goto(f"{server.address}/runs/flow-run/{flow_run['id']}")
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_role("link", name="report-link").first.click()
-        with context.expect_event("response", lambda one: "/reports/" in one.url) as opened:
+        with context.expect_event("response", lambda one: "?pass=" in one.url) as opened:
             page.locator(f"a[href$='/reports/{run.id}/report.html']").first.click()
         assert opened.value.status == 200
         expect(opened.value.frame.get_by_text("trending").first).to_be_visible()
+
+        seen = opened.value.url
+        page.goto(seen)
+        expect(page.get_by_text("trending").first).to_be_visible()
+        page.goto(server.address)
+        page.get_by_text("Logout").click()
+        expect(page.locator("input[type=password]")).to_be_visible()
+        for address in (seen, server.address + report):
+            page.goto(address)
+            expect(page.get_by_text("Log in to the Prefect UI")).to_be_visible()
+        assert context.request.get(server.address + report).status == 401
         browser.close()
     assert hosts - {""} == {"127.0.0.1"}
 
@@ -303,7 +332,7 @@ def test_ctrl_c_stops_everything_and_nothing_was_sent_or_leaked(server, study, m
     assert len(messages) == 1 and "the night failed" in messages[0]
     assert len(members) >= 3 and not (server.out / "server/address").exists()
     assert set((folder / "watch/hosts").read_text().split()) == {"127.0.0.1"}
-    secrets = b"hunter2", server.password.encode()
+    secrets = b"hunter", server.password.encode()
     for file in [server.log, *server.out.glob("server/prefect.db*"), *server.out.glob("runs/*/*")]:
         assert not any(secret in file.read_bytes() for secret in secrets), file
 

@@ -24,7 +24,7 @@ def test_lines_are_joined_on_their_input_and_failures_are_counted(tmp_path):
     delivered = read(tmp_path, good("b", "007", "7"), bad("c"), bad("a"), good("a", "x"))
     assert delivered.lists.to_pydict() == {"user_id": ["b", "b", "a"], "item_id": ["007", "7", "x"]}
     assert delivered.notes == [
-        'the service failed for 1 of 3 users, such as "c": Out of luck. '
+        "the service failed for 1 of 3 users. The first error: Out of luck. "
         "They get the fallback order."
     ]
     assert delivered.seconds == {}
@@ -34,7 +34,7 @@ def test_lines_are_joined_on_their_input_and_failures_are_counted(tmp_path):
     ("lines", "error", "message"),
     [
         ([good("a", "x"), {"userId": "b"}], InputError, "job.json.out, line 2: this is not"),
-        ([good("a", "x"), good("a", "y")], InputError, '"a" has several lists'),
+        ([good("a", "x"), good("a", "y")], InputError, "of the users have several lists"),
         ([], InputError, "has no line"),
         ([bad("a"), bad("b")], ModelError, "failed for 2 of 2 users"),
     ],

@@ -54,7 +54,7 @@ def test_the_users_own_expectations():
     ]
     results = validate(LOG, [Expectation(**one) for one in own]).tail(len(own))
     assert " ".join(results.status) == "failed failed passed failed passed passed warning passed"
-    assert failures(results, "failed")[0].endswith("1 unexpected, such as x2.")
+    assert failures(results, "failed")[0].endswith("found 1 unexpected.")
 
 
 def test_a_repeated_expectation_is_reported_twice():

@@ -92,7 +92,7 @@ def test_columns_can_be_named(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("user,item,rank\nu,a,1\nu,b,1\n", 'user "u" has two items at rank 1'),
+        ("user,item,rank\nu,a,1\nu,b,1\n", "a user has two items at rank 1"),
         ("user,item,rank\nu,a,1\nu,b,\n", "row 3 has a rank that is no whole number"),
         ("user,item,score\nu,a,NaN\n", "row 2 has a score that is not a number"),
         ("user,item,rank\nu,a,1\n,b,2\n", "row 3 has no user id"),

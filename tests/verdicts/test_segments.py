@@ -48,7 +48,17 @@ def test_ids_and_constants_are_no_segments_unless_asked_for(users):
         attribute_groups(users, Segments(attributes=["twon"]))
 
 
-def test_a_user_keeps_their_label_in_every_context(users):
+def test_a_value_of_fewer_than_ten_people_is_no_segment(users):
+    users = users.assign(club=["chess"] * 10 + ["go"] * 9 + ["none"] * 101)
+    events = [(user, f"i{day}", day) for user in users.user_id for day in (0, 10)]
+    groups = attribute_groups(users, Segments(attributes=["club", "email"]))
+    table = segments_of(context_of(events, 5, users=users), attributes=groups)
+    assert table.club.value_counts().to_dict() == {"none": 101, "chess": 10}
+    assert table.email.value_counts().to_dict() == {"(other)": 115}
+
+
+def test_a_user_keeps_their_label_in_every_context(users, monkeypatch):
+    monkeypatch.setattr("recsys.verdicts.segments.FEWEST_PEOPLE", 1)
     events = [(user, f"i{day}", day) for user in users.user_id for day in (0, 10)]
     events += [(user, "last", 40) for user in users.user_id[:40]] + [("u107", "last", 40)]
     contexts = [context_of(events, pivot, users=users) for pivot in (5, 35)]

@@ -57,10 +57,10 @@ def places_of(
     if not ranked:
         return in_turn
     if (tied := follows & _same_as_before(places.key)).any():
-        user, rank = lists.user_id[places.list[tied.argmax()]], places.key[tied.argmax()]
+        rank = places.key[tied.argmax()]
         column = "list_id" if "time" in lists else "context"
         raise InputError(
-            f'{name}: user "{user}" has two items at rank {rank:g}. If these are two lists, tell '
+            f"{name}: a user has two items at rank {rank:g}. If these are two lists, tell "
             f"them apart by a column called {column}, or give each model its own file."
         )
     place = (places.key - min(places.key.min(), 1)).to_numpy(np.int64)

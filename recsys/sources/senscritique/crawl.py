@@ -98,7 +98,7 @@ class Crawl:
             yield from (name for name in scouts if self._has_room() and self._is_new(name))
 
     def _is_new(self, name: str) -> bool:
-        return name not in self.tried and not self.state.has(name)
+        return not (name in self.tried or self.state.has(name) or self.state.is_erased(name))
 
     def _has_room(self) -> bool:
         return self.state.value("SELECT count(*) FROM members") < self.options.max_users
@@ -149,6 +149,8 @@ class Crawl:
             profile = self._look_again(name)
         if profile is None:
             self._drop(name, "there is no such profile")
+        elif self.state.is_erased(name, profile.id):
+            self.state.forget(name)
         elif profile.is_public:
             return profile
         else:

@@ -63,9 +63,12 @@ class Links:
 
     def _vet(self, names: list[str]) -> None:
         """Learn which profiles are public, so that a private member is not even named."""
+        self.is_public |= dict.fromkeys(filter(self.state.is_erased, names), False)
         unknown = [name for name in names if name not in self.is_public]
         for start in range(0, len(unknown), PAGE_SIZE):
             for name, profile in self.client.profiles(unknown[start : start + PAGE_SIZE]).items():
-                self.is_public[name] = profile is not None and profile.is_public
+                self.is_public[name] = bool(
+                    profile and profile.is_public and not self.state.is_erased(name, profile.id)
+                )
                 if profile and profile.is_private:
                     self.state.forget(name)

@@ -1,5 +1,6 @@
 """All that the crawl knows, in SQLite: a page and the place after it are saved in one step."""
 
+import hashlib
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -81,6 +82,25 @@ class State:
             self.run("DELETE FROM items WHERE item NOT IN (SELECT item FROM entries)")
         self.save()
 
+    def erase(self, name: str) -> None:
+        """Forget a member for good. Only digests of their name and of the site's id stay."""
+        site_ids = self.column("SELECT 'id ' || site_id FROM members WHERE name = ?", name)
+        for text in [name, *site_ids]:
+            self.run("INSERT OR IGNORE INTO erased VALUES (?)", _digest(text))
+        self.forget(name)
+
+    def is_erased(self, name: str, site_id: str | None = None) -> bool:
+        digests = _digest(name), _digest(f"id {site_id}")
+        return bool(self.value("SELECT 1 FROM erased WHERE digest IN (?, ?)", *digests))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.lower().encode()).hexdigest()
+
+
+def is_scraped(folder: Path) -> bool:
+    return (folder / HIDDEN / "state.sqlite").is_file()
+
 
 @contextmanager
 def open_state(folder: Path) -> Iterator[State]:
@@ -122,6 +142,7 @@ def _prepare(database: sqlite3.Connection, folder: Path) -> None:
     if not found:
         _refuse_to_overwrite(folder)
         database.executescript(_SCHEMA)
+    database.execute("CREATE TABLE IF NOT EXISTS erased (digest TEXT PRIMARY KEY)")
     # Without secure_delete, a private member's text would linger in the file's free pages.
     database.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;")
     database.row_factory = sqlite3.Row

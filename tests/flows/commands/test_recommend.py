@@ -16,6 +16,7 @@ from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 from tests.logs import events_of, random_log
+from tests.models.own.files import GUARDED
 
 
 @pytest.fixture
@@ -122,16 +123,6 @@ def test_a_failing_model_is_named(folder):
     (folder / "study.yaml").write_text("source: log.csv\nmodels: [{name: python, path: 'm.py:M'}]")
     with pytest.raises(ModelError, match=r'Model "python" failed.*no file'):
         recommend("study.yaml --user u1")
-
-
-GUARDED = """
-class Mine:
-    def __init__(self, dsn, word, item):
-        assert dsn == "host=db password=hunter2", dsn
-        self.items = [item if word == "hunter3" else "i9"]
-    def fit(self, data): pass
-    def recommend(self, users, k): return [self.items for _ in users]
-"""
 
 
 def test_secrets_are_read_from_the_study_again(folder, prefect_server, monkeypatch):

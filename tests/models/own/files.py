@@ -7,6 +7,14 @@ from tests.models.fitted import tops_of
 
 ROWS = [("u", "1", 1), ("v", "1", 1), ("v", "2", 2), ("v", "3", 3), ("v", "007", 4)]
 WINDOW = [("u", "3", 5), ("new", "unseen", 6)]
+GUARDED = """
+class Mine:
+    def __init__(self, dsn, word, item):
+        assert dsn == "host=db password=hunter2", dsn
+        self.items = [item if word == "hunter3" else "i9"]
+    def fit(self, data): pass
+    def recommend(self, users, k): return [self.items for _ in users]
+"""
 
 
 def write(file, text):

@@ -1,7 +1,9 @@
 """Who is collected, who is linked, and who is erased."""
 
 import pytest
+from typer.testing import CliRunner
 
+from flows.commands.main import app
 from recsys.errors import InputError, RecsysError, TransientError
 from tests.sources.senscritique.standin import Reply
 
@@ -163,3 +165,20 @@ def test_a_member_who_always_fails_does_not_starve_the_others(site, folder):
         with pytest.raises(TransientError):
             folder.next_night(pause=1)
     assert folder.item_ids() == [1, 2, 3]
+
+
+def test_an_erased_member_is_never_collected_again(site, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ada = site.join("ada", [1], scouts=["Hermit", "bo"])
+    site.join("Hermit", [2], scouts=["ada"])
+    site.join("bo", [3])
+    folder.scrape("ada", max_users=9)
+    said = CliRunner().invoke(app, ["erase", "hermit", "--scraped", str(folder.path)]).output
+    assert "entries and 2 links" in said and not folder.mentions("Hermit")
+
+    folder.next_night("ada", "Hermit", max_users=9)
+    assert users(folder) == ["ada", "bo"] and not folder.mentions("Hermit")
+    site.members["Recluse"] = site.members.pop("Hermit")
+    ada.scouts = ["Recluse", "bo"]
+    folder.next_night("ada", "Recluse", max_users=9)
+    assert users(folder) == ["ada", "bo"] and not folder.mentions("Recluse")

@@ -1,0 +1,1 @@
+"""Erasing a person from a workspace and from a scraped folder."""

@@ -1,6 +1,7 @@
 """The `recsys` command."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -46,6 +47,8 @@ app.add_typer(personalize.app, name="personalize")
 
 def main() -> None:
     share_one_pool()
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale has no accents.
     try:
         app()
     except RecsysError as error:

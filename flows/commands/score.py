@@ -42,7 +42,7 @@ def score(
         "context": context,
     }
     flags.apply_settings(options, settings)
-    scored = scoring.score(lists, truth, train, items, **options)
+    scored = scoring.score(lists, truth, train, items, options.pop("lists", None), **options)
     counts = "; ".join(f"{name}: {count:,}" for name, count in scored.counts.items())
     for line in [*scored.notes, f"At k = {options['k']}, {counts}."]:
         (terminal.err if as_json else terminal.out).print(terminal.plain(line))

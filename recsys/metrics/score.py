@@ -18,14 +18,15 @@ from recsys.metrics.as_given import among, as_given, expect_a_match, known_at, r
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
+from recsys.quality.account import what_a_like_is
 from recsys.quality.ingest import Ingested, ingest_tables
 from recsys.quality.likes import like_index, threshold
 from recsys.quality.rejects import refuse_if_too_many
 from recsys.serving.layouts import TOP
-from recsys.sources.catalogue import complete, read_items
+from recsys.sources.catalogue import complete, expect_named, read_items
 from recsys.sources.lists import ListFormat, Rankings, read_judgements, read_lists
 from recsys.sources.locate import find_files, place_for_downloads
-from recsys.sources.source import Source
+from recsys.sources.source import ItemColumns, Source
 from recsys.sources.table import Origin
 from recsys.splits.catalogue import present
 from recsys.splits.pairs import standing_likes
@@ -77,16 +78,19 @@ def score(
     truth: Given,
     train: Given | None = None,
     items: Given | None = None,
+    lists_options: dict[str, Any] | None = None,
     **options: Any,
 ) -> Scored:
     """Judge lists exactly as given. Each table is a frame or a file; `options` are `Scoring`'s.
+
+    `lists_options` is its section `lists`.
 
     >>> lists = pd.DataFrame({"user_id": ["ann"], "items": [["x", "a"]]})
     >>> truth = pd.DataFrame({"user_id": ["ann"], "item_id": ["a"]})
     >>> score(lists, truth, k=2).metrics["mrr"]
     0.5
     """
-    how = validated(Scoring, options, "options")
+    how = validated(Scoring, options | {"lists": lists_options}, "options")
     with place_for_downloads(None) as (downloads, _):
         inputs = {"lists": lists, "truth": truth, "events": train, "items": items}
         tables = {name: _origins(one, downloads) for name, one in inputs.items() if one is not None}
@@ -132,9 +136,9 @@ def _read_log(
 ) -> Ingested:
     ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
     above, why = threshold(ingested.scale, like_above)
-    notes += ingested.notes + ([f"like_above is {above:g}: {why}."] if ingested.scale else [])
     events = ingested.log.events
     events.like[:] = like_index(events.kind, events.score, above)
+    notes += [f"{ingested.balance}.", *ingested.notes, what_a_like_is(events.like, above, why)]
     return ingested
 
 
@@ -150,6 +154,7 @@ def _read_background(
         return None, None, None
     table = read_items(tables["items"], how.source)
     refuse_if_too_many(table.rows, how.source.max_rejected)
+    expect_named(how.source, [table.rows.table])
     notes += table.notes
     return complete(table.frame, table.frame.item_id, None), None, None
 
@@ -158,9 +163,16 @@ def _read_truth(
     origins: Sequence[Origin], how: Scoring, scale: str | None, notes: list[str]
 ) -> pd.DataFrame:
     """`user_id`, `item_id` and `like`. The training events' scale holds for the truth too."""
-    if (judged := read_judgements(origins, how.source)) is not None:
-        return judged.assign(like=judged.relevance > (how.like_above or 0))
-    source = how.source.model_copy(update={"scale": how.source.scale or scale})
+    if (judged := read_judgements(origins, how.source, notes)) is not None:
+        above = how.like_above or 0
+        like = judged.relevance > above
+        notes.append(
+            f"A relevance above {above:g} is a like: {like.sum():,} of {len(like):,} rows."
+        )
+        return judged.assign(like=like)
+    of_items = dict.fromkeys(ItemColumns.model_fields.keys() - {"item_id"})
+    columns = how.source.columns.model_copy(update=of_items)
+    source = how.source.model_copy(update={"scale": how.source.scale or scale, "columns": columns})
     log = _read_log({"events": origins}, source, how.like_above, notes).log
     like = present(standing_likes(log.events, len(log.users), len(log.items)), len(log.events))
     return log.frame(log.events).assign(like=like)

@@ -26,8 +26,11 @@ from recsys.study import Study
 from recsys.verdicts.segments import Segments, attribute_groups
 
 _WHICH_EVENTS = {"sheets", "columns", "where", "event_types"}
-_SAME_EVENTS = {"columns": {"session_id"}}
-"""These columns tell more of the same events, so the log keeps its name with or without them."""
+_WHICH_COLUMNS = (
+    "user_id item_id timestamp rating kind text category title genres description release "
+    "available_from available_until scout_id"
+)
+"""In the order in which workspaces have them. The log keeps its name whatever other roles say."""
 
 
 class NoContextError(InputError):
@@ -170,7 +173,8 @@ def _plan(
 
 def _recognise(job: Job, source: Source, marks: list[int]) -> str:
     """A name that stays as a source's log grows, and changes if another log takes its place."""
-    place = origin(source), source.model_dump(include=_WHICH_EVENTS, exclude=_SAME_EVENTS)
+    columns = {role: getattr(source.columns, role) for role in _WHICH_COLUMNS.split()}
+    place = origin(source), source.model_dump(include=_WHICH_EVENTS) | {"columns": columns}
     memory = job.memory("log", place)
     earlier = memory.recall()
     known = not set(marks).isdisjoint(earlier.get("landmarks", ()))

@@ -16,6 +16,7 @@ from recsys.pipeline import shared
 from recsys.pipeline.job import Job
 from recsys.pipeline.result import Result
 from recsys.quality import validation
+from recsys.quality.account import what_a_like_is
 from recsys.quality.anomalies import anomalies, staleness
 from recsys.quality.expectations import Expectation
 from recsys.quality.ingest import Balance, ingest_tables
@@ -149,9 +150,9 @@ def read(
     job.say(f"{ingestion.balance}.")
     job.add(ingestion)
     job.say(*located.notes, *about_scale)
+    likes = job.run(index_likes, ingestion.events, ingestion.scale, like_above)
     if ingestion.timed:
         job.say(*staleness(ingestion.last_event, job.now, source, ingestion.timezone))
-    likes = job.run(index_likes, ingestion.events, ingestion.scale, like_above)
     log = LogRef.of_results(ingestion, likes)
     checked = job.run(validate, log, ingestion.scale, [*expectations], job.records_a_run)
     return Reading(located, ingestion, likes, checked, log, [*job.notes])
@@ -228,7 +229,7 @@ def index_likes(events: Table, scale: str | None, like_above: float | None) -> L
         why=why,
         like_count=int(like.sum()),
         like_share=float(like.mean()),
-        notes=[] if like_above is None else [f"like_above is {like_above:g}: {why}."],
+        notes=[what_a_like_is(like, like_above, why)],
     )
 
 

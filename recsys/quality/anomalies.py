@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recsys.log import DAY, Log, local_time
+from recsys.log import DAY, Events, Kind, Log, local_time
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.source import Source
 
@@ -11,6 +11,7 @@ COLLAPSED, DOUBLED = 0.4, 1.9
 BUSY_DAY = 20
 """With fewer events a day, chance alone halves and doubles the volume."""
 BULK, BULK_FACTOR = 50, 20
+FEW_BUYERS = 5
 RECENT_DAYS = 365
 FEW_LIKES = 0.01
 
@@ -22,7 +23,7 @@ def anomalies(log: Log) -> list[str]:
     if len(log.users) < 2:
         notes.append("The log has a single user. Check source.columns.user_id.")
     if log.timed and len(time):
-        notes += [*_early(time), *_odd_days(time, log.timezone), *_bulk(time, log.timezone)]
+        notes += [*_early(time), *_odd_days(time, log.timezone), *_bulk(log, time)]
     return notes
 
 
@@ -90,16 +91,26 @@ def _odd_days(time: np.ndarray, zone: str) -> list[str]:
     return notes
 
 
-def _bulk(time: np.ndarray, zone: str) -> list[str]:
+def _are_orders(events: Events) -> bool:
+    """A few customers may buy hundreds of things at once, but nobody scores so many."""
+    return (
+        bool((events.kind == Kind.INTERACTION).all()) and len(np.unique(events.user)) <= FEW_BUYERS
+    )
+
+
+def _bulk(log: Log, time: np.ndarray) -> list[str]:
     """Shared instants are usual for baskets and for logs of whole days, so the bar follows them."""
     instants = np.count_nonzero(time[1:] != time[:-1]) + 1
     crowded = np.unique(time[BULK - 1 :][time[BULK - 1 :] == time[: 1 - BULK]])
     sizes = np.searchsorted(time, crowded, "right") - np.searchsorted(time, crowded)
     usual = (len(time) - sizes.max(initial=0)) / max(instants - 1, 1)
-    if not len(bursts := sizes[sizes >= BULK_FACTOR * usual]):
+    odd = sizes >= BULK_FACTOR * usual
+    odd[odd] = [not _are_orders(log.events.between(at, at + 1)) for at in crowded[odd]]
+    if not odd.any():
         return []
+    bursts, largest = sizes[odd], local_time(crowded[odd][sizes[odd].argmax()], log.timezone)
     return [
         f"{bursts.sum():,} events come in bursts at one instant, as bulk imports do: the largest "
-        f"has {sizes.max():,} at {local_time(crowded[sizes.argmax()], zone):%Y-%m-%d %H:%M:%S}. "
+        f"has {bursts.max():,} at {largest:%Y-%m-%d %H:%M:%S}. "
         "Their times may not be when people acted."
     ]

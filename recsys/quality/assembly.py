@@ -1,7 +1,5 @@
 """Rows that were read and checked, put together as a `Log`."""
 
-from typing import cast
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -30,7 +28,9 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
     user, item = raw.user.codes, raw.item.codes
     keys = [user, item, raw.kind, raw.score, raw.undated, raw.held_out]
     keys += [_ranks(raw.type)] if raw.type else []
-    logged = _first_categories(raw, kept, len(item_ids)) if raw.category else None
+    logged = {
+        role: _earliest(raw, cells, kept, len(item_ids)) for role, cells in raw.described.items()
+    }
     order = distinct_order(
         raw.time, keys, kept, _session_order(raw.session) if raw.session else None
     )
@@ -57,7 +57,7 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
     events = Events.of(**columns, like=np.zeros(len(order), bool))
     people = user_ids.to_frame("user_id")
     described = complete(items, item_ids, logged)
-    if logged is not None and "availability" in side:
+    if "category" in logged and "availability" in side:
         described[UNSEEN_CATEGORY] = complete(items, item_ids, None).category
     return Log(
         events=events,
@@ -102,14 +102,13 @@ def _ranks(cells: Coded) -> np.ndarray:
     return ranks.to_numpy().astype(np.int32)[cells.codes]
 
 
-def _first_categories(raw: RawEvents, kept: np.ndarray, count: int) -> pd.Series:
-    """The category on each item's earliest event, so that later rows never change it."""
-    category = cast(Coded, raw.category)
+def _earliest(raw: RawEvents, cells: Coded, kept: np.ndarray, count: int) -> pd.Series:
+    """The text on each item's earliest event, so that later rows never change it."""
     item, time = raw.item.codes[kept], raw.time[kept]
     first = np.full(count, np.iinfo(np.int64).max)
     np.minimum.at(first, item, time)
     earliest = time == first[item]
-    names = category.values.take(category.codes[kept][earliest]).to_pandas()
+    names = cells.values.take(cells.codes[kept][earliest]).to_pandas()
     found = pd.DataFrame({"item": item[earliest], "name": names})[names != ""]
     found = found.sort_values("name").drop_duplicates("item")
     return found.set_index("item").name.reindex(range(count), fill_value="")

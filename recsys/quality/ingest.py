@@ -9,20 +9,22 @@ import pandas as pd
 
 from recsys.errors import InputError
 from recsys.ids import rows_of
-from recsys.log import HOUR, Log
+from recsys.log import DAY, HOUR, Log
+from recsys.quality.account import category_from_genres, type_mix
 from recsys.quality.assembly import assemble
 from recsys.quality.likes import SCALES, ask_about_zero, expect_a_like, infer_scale
-from recsys.quality.rejects import describe, refuse_if_too_many
-from recsys.sources.catalogue import read_items
-from recsys.sources.columns import UNUSED, Wanted, plain
-from recsys.sources.events import RawEvents, read_events
-from recsys.sources.formats.columnar import stated_zone
+from recsys.quality.rejects import FEW, describe, refuse_if_too_many
+from recsys.sources.catalogue import expect_named, read_items
+from recsys.sources.clues import is_of_something_else, names_a_time
+from recsys.sources.events import GUEST, RawEvents, read_events
+from recsys.sources.formats.parquet import stated_zone
 from recsys.sources.side_tables import read_links, read_users
 from recsys.sources.source import Source
 from recsys.sources.table import Origin, Table
 
 CLOCK_SLACK = HOUR // 12
 """How far ahead of this machine's clock another machine's may run."""
+MANY_DUPLICATES = 0.25
 _SIDE_TABLES = {"items": read_items, "users": read_users, "links": read_links}
 
 
@@ -79,6 +81,8 @@ def ingest_tables(
     rejected, usable = raw.rows.rejected(), int(np.count_nonzero(raw.rows.kept))
     if not usable:
         cause = describe(rejected) or "It has a header and no rows."
+        if raw.session and GUEST in set(rejected.reason):
+            cause += " Set source.columns.user_id to none to take each session for a user."
         raise InputError(f"{raw.rows.table.name}: no event is left to evaluate on. {cause}")
     side = {
         name: read(tables[name], source, raw.rows.table)
@@ -88,16 +92,18 @@ def ingest_tables(
     for table in side.values():
         refuse_if_too_many(table.rows, source.max_rejected)
     holders = [raw.rows.table, *([side["items"].rows.table] if "items" in side else [])]
-    _expect_category(source.columns.category, holders)
+    expect_named(source, holders)
+    account = [raw.rows.table.account(), *type_mix(raw)]
+    account += category_from_genres(side["items"].frame, raw) if "items" in side else []
     frames = {name: table.frame for name, table in side.items()}
     if "items" in side and side["items"].availability is not None:
         frames["availability"] = side["items"].availability
     log = assemble(raw, frames, source.zone)
     balance = Balance(raw.rows.count, len(log.events), usable - len(log.events), len(rejected))
     rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
-    notes = [*raw.notes, *(note for table in side.values() for note in table.notes)]
+    notes = [*account, *raw.notes, *(note for table in side.values() for note in table.notes)]
     headers = {role: name for role, name in raw.rows.table.headers.items() if role.isidentifier()}
-    notes += _reading(raw.rows.table, headers)
+    notes += _doubt_duplicates(log, balance, raw.rows.table, source)
     if "items" in side:
         notes += _uncatalogued(log, side["items"].frame.item_id)
     if len(rejected):
@@ -133,23 +139,20 @@ def _together(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return joined.astype(dict.fromkeys(("table", "file", "reason"), "category"))
 
 
-def _expect_category(named: str | None, tables: list[Table]) -> None:
-    """The column that the study names may be the events' or the catalogue's."""
-    found = [plain(table.headers.get("category", "")) for table in tables]
-    if named and named != UNUSED and plain(named) not in found:
-        header = [cell for table in tables for cell in (*table.headers.values(), *table.unused)]
-        raise Wanted({}, named={"category": named}).missing("category", header, tables[-1].name)
-
-
-def _reading(table: Table, headers: dict[str, str]) -> list[str]:
-    """A column that is taken for another, or not recognised, must not go unnoticed."""
-    read = [f'{role} from "{name}"' for role, name in headers.items() if plain(name) != plain(role)]
-    if not read and not table.unused:
+def _doubt_duplicates(log: Log, balance: Balance, table: Table, source: Source) -> list[str]:
+    """Where times are whole days, many equal rows suggest that another column has the rest."""
+    if not log.timed or balance.duplicates < max(FEW, MANY_DUPLICATES * balance.rows_in):
         return []
-    parts = [f"read {', '.join(read)}"] if read else []
-    parts += [f"found no {role}" for role in ("timestamp", "rating") if role not in table]
-    parts += [f"left unused {', '.join(table.unused[:12])}"] if table.unused else []
-    return [f"{table.name}: {'; '.join(parts)}. source.columns can change this."]
+    time = log.events.time
+    by_day = np.count_nonzero(np.diff(time)) <= (time[-1] - time[0] + HOUR) // DAY
+    finer = [name for name in table.unused if names_a_time(name) and not is_of_something_else(name)]
+    said = f"{table.name}: {balance.duplicates / balance.rows_in:.0%} of the rows are duplicates"
+    if by_day and finer and not source.columns.timestamp:
+        raise InputError(
+            f'{said} by "{table.headers["timestamp"]}", and "{finer[0]}" may tell them apart. '
+            "Name the column that is the time in source.columns.timestamp."
+        )
+    return [f"{said}. Unless files overlap, check the columns of the user, the item and the time."]
 
 
 def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:

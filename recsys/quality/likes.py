@@ -40,6 +40,8 @@ SCALES = {
 def infer_scale(scores: np.ndarray, place: str) -> Scale:
     """The smallest scale that holds nearly all the scores. Zeros fit any, so they have no say."""
     values, counts = _tally(scores[scores != 0])
+    if _are_counts(scores, values, counts):
+        raise _no_scale(scores, place)
     if counts[values <= 10].sum() > counts.sum() / 2:
         # A real scale of a hundred is not mostly under ten: these are strays, or counts.
         counts = np.where(values <= 10, counts, 0)
@@ -52,6 +54,13 @@ def infer_scale(scores: np.ndarray, place: str) -> Scale:
     raise _no_scale(scores, place)
 
 
+def _are_counts(scores: np.ndarray, values: np.ndarray, counts: np.ndarray) -> bool:
+    """Plays and weights are mostly 1, and their highest are the surest likes, not strays."""
+    ones = counts[values == 1].sum()
+    above = values.max(initial=0) > (1 if ones >= MIN_SHARE * len(scores) else 5)
+    return bool(above and ones > len(scores) / 2 and scores.min() > 0)
+
+
 def expect_a_like(scores: np.ndarray, scale: Scale, place: str) -> None:
     """Shares from 0 to 1 fit inside five stars, and marks out of 20 inside a hundred."""
     likes = (scores > scale.like_above) & (scores <= scale.high)
@@ -62,7 +71,8 @@ def expect_a_like(scores: np.ndarray, scale: Scale, place: str) -> None:
 def _no_scale(scores: np.ndarray, place: str) -> InputError:
     return InputError(
         f"{place}: scores from {scores.min():g} to {scores.max():g} fit no usual scale. Set "
-        "like_above to the highest score that is not a like, or source.columns.rating to none."
+        "like_above to the highest score that is not a like, source.scale if there is one, or "
+        "source.columns.rating to none if every row is a like."
     )
 
 

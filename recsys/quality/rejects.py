@@ -14,7 +14,9 @@ FEW = 10
 PART_FACTOR = 5
 """One file, or the last week, may have this many times the accepted share."""
 _CURES = {
-    "unreadable time": "source.date_format says how times are written",
+    "unreadable time": "source.date_format says how times are written, and "
+    "source.columns.timestamp: none reads the log without them",
+    "no time": "source.columns.timestamp names the column of times, or none",
     "time in the future": "source.timezone gives the zone of the log's times",
     "unreadable score": "source.columns.rating names the column of scores, or none",
     "no score": "source.no_score says what a row without a score is",

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -11,9 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.errors import InputError
 from recsys.log import ALWAYS, DAY, NEVER
 from recsys.sources.cells import TEXT, encode, is_absent
-from recsys.sources.columns import CATEGORY, ITEM, UNUSED, Wanted, plain
+from recsys.sources.columns import UNUSED, Role, Wanted, by_names
+from recsys.sources.names import CATEGORY, ITEM, TITLE, plain
 from recsys.sources.rows import Rows
 from recsys.sources.side_tables import SideTable, one_row_each, own_id, side_table
 from recsys.sources.source import Source
@@ -22,7 +24,7 @@ from recsys.sources.table import Origin, Table
 from recsys.sources.times import BAD_TIME, EARLIEST, LATEST, NO_TIME, read_times
 
 _OPTIONAL = {
-    "title": "title name movietitle booktitle itemname productname producttitle titre",
+    "title": " ".join(("title", "name", *TITLE)),
     "category": " ".join((*CATEGORY, "type")),
     "genres": "genres genre class tags categories category genrel1",
     "description": "description text overview synopsis summary plot",
@@ -39,13 +41,13 @@ _NOT_GENRES = re.compile(r"(?i)^(is|has|in|on)([_ ]|(?-i:[A-Z]))|active|availab|
 
 
 def read_items(origins: Sequence[Origin], source: Source, events: Table | None = None) -> SideTable:
-    optional = {role: tuple(names.split()) for role, names in _OPTIONAL.items()}
-    wanted = Wanted({"item_id": own_id(events, "item_id", ITEM)}, optional, rest=True)
+    optional = {role: Role(tuple(names.split())) for role, names in _OPTIONAL.items()}
+    wanted = Wanted(by_names(item_id=own_id(events, "item_id", ITEM)), optional, rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "items")
     table, notes = rows.table, list(rows.table.notes)
     rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)
     title = table.text("title").to_pandas()
-    if "genres" in table or source.columns.genres == UNUSED:
+    if "genres" in table or (source.items_columns.genres or source.columns.genres) == UNUSED:
         genres = _genres(table)
     else:
         genres = _flagged(table, rows.kept, notes)
@@ -85,8 +87,10 @@ def _united(genres: pd.Series) -> str:
     )
 
 
-def complete(known: pd.DataFrame | None, ids: pd.Series, logged: pd.Series | None) -> pd.DataFrame:
-    """A row for each of `ids`. The category is the catalogue's, the log's, or the first genre."""
+def complete(
+    known: pd.DataFrame | None, ids: pd.Series, logged: Mapping[str, pd.Series] | None
+) -> pd.DataFrame:
+    """A row for each of `ids`. What the log says of an item fills the catalogue's gaps."""
     if known is None:
         known = pd.DataFrame(
             columns=["item_id", "title", "category", "genres", "text"], dtype="str"
@@ -94,10 +98,30 @@ def complete(known: pd.DataFrame | None, ids: pd.Series, logged: pd.Series | Non
         known["release"] = np.empty(0, "M8[s]")
     items = ids.to_frame("item_id").merge(known, how="left", on="item_id")
     items = items.fillna(dict.fromkeys(["title", "category", "genres", "text"], ""))
-    for fallback in (logged, items.genres.str.replace(r"(?s)\|.*", "", regex=True), "other"):
-        if fallback is not None:
-            items["category"] = items.category.where(items.category != "", fallback)
+    first_genre = items.genres.str.replace(r"(?s)\|.*", "", regex=True)
+    for role, fallback in (
+        *(logged or {}).items(),
+        ("category", first_genre),
+        ("category", "other"),
+    ):
+        items[role] = items[role].where(items[role] != "", fallback)
     return items
+
+
+def expect_named(source: Source, tables: Sequence[Table]) -> None:
+    """A column of items that `source.columns` names must have been read from some table."""
+    named = source.columns.model_dump(include={*_OPTIONAL}, exclude_none=True)
+    for role, name in named.items():
+        read = [plain(table.headers.get(role, "")) for table in tables]
+        if name == UNUSED or plain(name) in read or getattr(source.items_columns, role):
+            continue
+        header = [cell for table in tables for cell in (*table.headers.values(), *table.unused)]
+        if plain(name) in map(plain, header):
+            raise InputError(
+                f'source.columns.{role} names "{name}" of {tables[0].name}, but only a catalogue '
+                f"gives an item's {role}. Name the file in source.items too, or remove the option."
+            )
+        raise Wanted({}, named=named).missing(role, header, tables[-1].name)
 
 
 def _each(text: pa.Array, convert: Callable[[str], str]) -> pd.Series:
@@ -108,6 +132,8 @@ def _each(text: pa.Array, convert: Callable[[str], str]) -> pd.Series:
 
 def _listed(text: str) -> list[str]:
     """The entries of a list as JSON, Python, NumPy or PostgreSQL writes it, or else the text."""
+    if re.fullmatch(r"""(?s)(['"]).*\1, ?(['"]).*\2|'[^']*'""", text):
+        text = f"[{text}]"
     if text.startswith("[") and text.endswith("]"):
         # NumPy prints no commas, and Python would join its strings into one.
         with_commas = re.sub(r"""(?<=['"])\s+(?=['"])""", ", ", text)
@@ -142,7 +168,7 @@ def _one_spelling(names: pd.Series) -> pd.Series:
 def _genres(table: Table) -> pd.Series:
     text = table.text("genres")
     marks = (mark for mark in "|;," if pc.any(pc.match_substring(text, mark)).as_py())
-    mark = " " if table.headers.get("genres", "").endswith(":token_seq") else next(marks, "|")
+    mark = next(marks, " " if table.headers.get("genres", "").endswith(":token_seq") else "|")
 
     def joined(cell: str) -> str:
         names = _listed(cell)

@@ -1,5 +1,6 @@
 """Cells as text, ids and numbers. Work on text is done once for each distinct value."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -15,10 +16,12 @@ ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"
 """How people and programs write a missing number or date. An id is never read this way."""
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
 """An id that was held as a floating-point number and lost digits, such as 9.78014E+12."""
+_EXPONENT = r"^\d(?:\.(\d+))?e\+(\d\d)$"
+"""With a capital E, it is a spreadsheet's or that of `as_text`, and has lost digits."""
 _NUMBER_WORDS = {
     "−": "-",
-    "(?i)^(true|yes|liked?|(thumbs?[-_]?)?up|👍)$": "1",
-    "(?i)^(false|no|disliked?|(thumbs?[-_]?)?down|👎)$": "0",
+    "(?i)^(t|y|true|yes|oui|ja|liked?|(thumbs?[-_]?)?up|👍)$": "1",
+    "(?i)^(f|n|false|no|non|nein|disliked?|(thumbs?[-_]?)?down|👎)$": "0",
     r"(?i)(\d)((outof5)?stars?)$": r"\1",
 }
 
@@ -71,11 +74,14 @@ def as_text(column: Column) -> pa.Array:
     elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         inner = pa.LargeListArray.from_arrays(column.offsets, as_text(column.values))
         column = pc.if_else(column.is_null(), None, pc.binary_join(inner, pa.scalar("|", TEXT)))
+    is_decimal = pa.types.is_decimal(column.type)
     try:
         column = column.cast(TEXT) if not isinstance(column.type, pa.UuidType) else _spelt(column)
     except pa.ArrowException:
         column = _spelt(column)
     column = column.fill_null("")
+    if is_decimal:
+        column = pc.replace_substring_regex(column, r"^(0)E-\d+$|\.0+$", r"\1")
     if not pc.all(pc.string_is_ascii(column)).as_py():
         column = pc.utf8_normalize(column, "NFC")
     return pc.utf8_trim(column, " \t\r\n\0\u00a0\u202f\u200b\ufeff")
@@ -93,7 +99,7 @@ def _floats_as_text(column: pa.Array) -> pa.Array:
     integers = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(TEXT)
     text = pc.if_else(whole, integers, pa.array(numbers, from_pandas=True).cast(TEXT))
     if (rounded := np.isfinite(numbers) & ~exact).any():
-        spelt = pa.array(np.char.mod("%.16e", numbers[rounded]), TEXT)
+        spelt = pa.array(np.char.mod("%.16E", numbers[rounded]), TEXT)
         return pc.replace_with_mask(text, pa.array(rounded), spelt)
     return text
 
@@ -136,7 +142,22 @@ def read_ids(column: Column) -> Coded:
     text = pc.replace_substring_regex(ids.values, r'^="(.*)"$', r"\1")
     if not pc.any(pc.match_substring_regex(text, r"^-?(0\d+|\d+\.\d*[1-9]\d*)$")).as_py():
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
+    if pc.any(pc.match_substring_regex(text, _EXPONENT)).as_py():
+        text = pa.array(map(_whole, text.to_pylist()), TEXT)
     return Coded(ids.codes, text)
+
+
+def _whole(text: str) -> str:
+    """NumPy saves the id 3 as 3.000000000000000000e+00, and R saves 100000 as 1e+05."""
+    if found := re.fullmatch(_EXPONENT, text):
+        number, decimals, exponent = float(text), len(found[1] or ""), int(found[2])
+        if (
+            number.is_integer()
+            and number < 2**53
+            and (decimals >= exponent or (not decimals and exponent < 11))
+        ):
+            return str(int(number))
+    return text
 
 
 def is_absent(text: pa.Array) -> pa.Array:

@@ -1,6 +1,5 @@
 """Events that can be read and may not mean what they say: notes, rejections and refusals."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,8 +7,9 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.log import DAY
-from recsys.sources.cells import Coded, encode
-from recsys.sources.columns import Wanted, plain
+from recsys.sources.cells import Coded
+from recsys.sources.columns import Role, Wanted
+from recsys.sources.names import plain
 from recsys.sources.rows import Rows
 from recsys.sources.source import Source
 from recsys.sources.table import Table
@@ -48,19 +48,9 @@ def repeated_headers(table: Table, user: Coded, item: Coded) -> np.ndarray:
     return same
 
 
-def ask_for_the_user(table: Table, source: Source) -> None:
-    """Sessions stand for users only if no other column may name them."""
-    maybe = [name for name in table.unused if re.search("user|cust|member|client", plain(name))]
-    if maybe and not source.columns.user_id:
-        raise InputError(
-            f'{table.name}: no column is recognised as the user, and "{maybe[0]}" may be. Name it '
-            "in source.columns.user_id, or set that to none to take each session for a user."
-        )
-
-
 def refuse_line_numbers(table: Table, item: Coded, source: Source) -> None:
     """In a table of order lines, `item_id` may number the lines and `product_id` the items."""
-    other = Wanted({"item_id": ("productid", "sku")}).find(table.unused).get("item_id")
+    other = Wanted({"item_id": Role(("productid", "sku"))}).find(table.unused).get("item_id")
     if other is not None and not source.columns.item_id and 100 < len(table) <= len(item.values):
         raise InputError(
             f'{table.place("item_id")}: no two rows share a value, so "{table.unused[other]}" may '
@@ -70,22 +60,11 @@ def refuse_line_numbers(table: Table, item: Coded, source: Source) -> None:
 
 def remarks(rows: Rows, user: Coded, item: Coded, types: Coded | None, source: Source) -> list[str]:
     return [
-        *_returns(rows),
         *_nameless(rows, user),
         *_lost_zeros(user, "user"),
         *_lost_zeros(item, "item"),
         *_never_seen(item, types, source),
     ]
-
-
-def _returns(rows: Rows) -> Iterator[str]:
-    if "quantity" in (table := rows.table):
-        column = encode(table.columns.pop("quantity"))
-        if returns := np.count_nonzero(column.matching(r"^[-−(]\s*0*[.,]?0*[1-9]") & rows.kept):
-            yield (
-                f"{returns:,} rows have a negative quantity, as returns do, and count as likes. "
-                f'To drop them, set source.where to "{table.headers["quantity"]} > 0".'
-            )
 
 
 def _nameless(rows: Rows, user: Coded) -> Iterator[str]:

@@ -98,7 +98,9 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
         copies = []
         for name, about in sorted(found.items()):
             target = folder / name.removeprefix(root).lstrip("/")
-            unwanted = is_hidden(target) or (whole_folder and not is_table(target))
+            # A folder keeps its _delta_log, by which a Delta table is known.
+            unwanted = is_hidden(target, None if whole_folder else folder)
+            unwanted |= whole_folder and not is_table(target)
             if about["type"] != "file" or unwanted or ".." in target.parts:
                 continue
             _copy(system, name, str(about.get("ETag") or about.get("etag") or ""), target)

@@ -12,38 +12,17 @@ from recsys.errors import InputError
 from recsys.log import DAY, Kind
 from recsys.sources import checks, kinds
 from recsys.sources.cells import TEXT, Coded, as_text, encode, is_absent
-from recsys.sources.columns import (
-    CATEGORY,
-    ITEM,
-    RATING,
-    SESSION,
-    TIME,
-    UNUSED,
-    USER,
-    Wanted,
-    plain,
-)
-from recsys.sources.conditions import Condition
+from recsys.sources.files import read_table
 from recsys.sources.filters import meets
+from recsys.sources.names import plain
+from recsys.sources.roles import SHARED, log_columns
 from recsys.sources.rows import Rows
 from recsys.sources.sessions import read_sessions
 from recsys.sources.source import Source
-from recsys.sources.table import Origin, Table, read_table
+from recsys.sources.table import Origin, Table
 from recsys.sources.times import EARLIEST, NO_TIME
 
-_OPTIONAL = {
-    "collected_at": ("collectedat",),
-    "timestamp": TIME,
-    "clock": ("time", "timeofday", "heure", "*time"),
-    "rating": RATING,
-    "kind": ("kind", "eventtype", "interactiontype", "actiontype", "behaviortype", "eventname"),
-    "type": ("event", "action", "type", "interaction", "behavior", "behaviour", "activity"),
-    "text": ("reviewtext", "text", "review", "reviewbody", "critic", "comment"),
-    "category": CATEGORY,
-    "session_id": SESSION,
-    "quantity": ("quantity", "qty", "quantite"),
-}
-_VAGUE = ("note", "label", "grade")
+_NEGATIVE = r"^[-−–(]\s*0*[.,]?0*[1-9]|[1-9][\d.,]*-$"
 
 GUEST = "guest (no user id)"
 
@@ -63,7 +42,8 @@ class RawEvents:
     guest: np.ndarray | None
     """The rows of guests whose session is to be their user."""
     type: Coded | None
-    category: Coded | None
+    described: dict[str, Coded]
+    """What the rows say of their items: a `category`, a `title`."""
     timed: bool
     notes: list[str]
 
@@ -76,16 +56,15 @@ def read_events(
     guest_sessions: bool,
 ) -> RawEvents:
     """With `any_score`, a Personalize event value is the score of whatever event carries it."""
-    table = _read(origins, held_out, source)
+    table = read_table([*origins, *held_out], log_columns(source), source, "events")
     rows, notes = Rows(table, "events"), list(table.notes)
     session = read_sessions(table, notes)
     if session and "user_id" not in table:
-        checks.ask_for_the_user(table, source)
         user, item = Coded(session.codes.copy(), session.values), table.ids("item_id")
     else:
         user, item = on_threads(table.ids, ("user_id", "item_id"))
     time, undated = _times(table, source.zone)
-    score = _scores(table, source)
+    score = table.numbers("rating") if "rating" in table else np.full(len(table), np.nan)
     nobody = user.among([""])
     if nobody.any():
         rows.skip(nobody & item.among([""]) & np.isnan(score) & np.isin(time, (NO_TIME, 0)))
@@ -120,28 +99,10 @@ def read_events(
         session=session,
         guest=visiting,
         type=types,
-        category=encode(table.columns.pop("category")) if "category" in table else None,
+        described={role: encode(table.columns.pop(role)) for role in SHARED if role in table},
         timed="timestamp" in table,
         notes=notes + checks.remarks(rows, user, item, types, source),
     )
-
-
-def _read(origins: Sequence[Origin], held_out: Sequence[Origin], source: Source) -> Table:
-    named = source.columns.model_dump(exclude_none=True)
-    filters = {text: Condition.parse(text).column for text in source.where}
-    required = {"user_id": USER, "item_id": ITEM}
-    # A column that the study names must be there, under that name and no other.
-    for role in named.keys() & {*required, "timestamp", "rating", "kind", "text", "session_id"}:
-        if named[role] != UNUSED:
-            required[role] = ("\0",)
-    if named.get("timestamp") == UNUSED:
-        named["clock"] = UNUSED
-    optional = {role: names for role, names in _OPTIONAL.items() if role not in required}
-    instead = {"user_id": "session_id"} if named.get("user_id", UNUSED) == UNUSED else {}
-    wanted = Wanted(
-        required | dict.fromkeys(filters, ()), optional, named | filters, instead=instead
-    )
-    return read_table([*origins, *held_out], wanted, source, "events")
 
 
 def _times(table: Table, zone: str) -> tuple[np.ndarray, np.ndarray]:
@@ -157,38 +118,10 @@ def _times(table: Table, zone: str) -> tuple[np.ndarray, np.ndarray]:
     return np.where(undated, table.times("collected_at", zone), time), undated
 
 
-def _scores(table: Table, source: Source) -> np.ndarray:
-    """A column with a vague name, such as `note`, holds scores only if it has numbers."""
-    if "rating" not in table:
-        return np.full(len(table), np.nan)
-    score, header = table.numbers("rating"), table.headers["rating"]
-    if plain(header) in _VAGUE and not source.columns.rating and not np.isfinite(score).any():
-        table.unused.append(table.headers.pop("rating"))
-        table.unreadable.pop(header, None)
-        score[:] = np.nan
-    return score
-
-
 def _join_clock(table: Table) -> None:
-    """A log may keep the day in one column, and the time of day or the whole time in another."""
-    clock, days = table.columns.pop("clock"), table.columns["timestamp"]
-
-    def mostly(column: pa.ChunkedArray, pattern: str) -> bool:
-        sample = as_text(column[:1000])
-        sample = sample.filter(pc.not_equal(sample, ""))
-        return (pc.mean(pc.match_substring_regex(sample, pattern)).as_py() or 0) > 0.5
-
-    midnight = r"[ T]00:00:00(\.0+)?$"
-    if mostly(days, r"\d:\d\d|^\d{9}") and not mostly(days, midnight):
-        del table.headers["clock"]
-    elif mostly(clock, r"^\d\d?[:h]\d\d"):
-        days = pc.replace_substring_regex(as_text(days), midnight, "")
-        joined = pc.binary_join_element_wise(days, as_text(clock), pa.scalar(" ", TEXT))
-        table.columns["timestamp"] = joined
-    elif plain(table.headers["clock"]) == "time" and mostly(clock, r"\d[ T]\d\d?:\d\d|^\d{9}"):
-        table.columns["timestamp"], table.headers["timestamp"] = clock, table.headers.pop("clock")
-    else:
-        del table.headers["clock"]
+    days = pc.replace_substring_regex(table.text("timestamp"), r"[ T]00:00(:00(\.0+)?)?Z?$", "")
+    joined = pc.binary_join_element_wise(days, table.text("clock"), pa.scalar(" ", TEXT))
+    table.columns["timestamp"] = joined
 
 
 def _leave_out(rows: Rows, item: Coded, source: Source) -> None:
@@ -197,21 +130,15 @@ def _leave_out(rows: Rows, item: Coded, source: Source) -> None:
         rows.reject(unreadable, f"unreadable for {text}")
         rows.reject(~met, f"not {text}", fault=False)
     rows.reject(item.among(source.exclude_items), "excluded item", fault=False)
+    if "quantity" in rows.table:
+        returned = encode(rows.table.columns.pop("quantity")).matching(_NEGATIVE)
+        rows.reject(returned, "return (a negative quantity)", fault=False)
 
 
 def _types(table: Table, source: Source) -> Coded | None:
-    """A column with a vague name, such as `type`, holds event types if its values say so."""
     if "kind" in table:
         return encode(table.columns.pop("kind"))
-    listed = [plain(word) for words in source.event_types.model_dump().values() for word in words]
-    if "type" in table and source.columns.kind != UNUSED:
-        types = encode(table.columns.pop("type"))
-        if {*kinds.USUAL, *listed} & {plain(word) for word in types.values[:1000].to_pylist()}:
-            table.headers["kind"] = table.headers.pop("type")
-            return types
-    if "type" in table:
-        table.unused.append(table.headers.pop("type"))
-    if listed:
+    if any(source.event_types.model_dump().values()):
         raise InputError(
             f"{table.name}: source.event_types is set, but no column of event types is "
             f"recognised among {', '.join(table.unused) or 'its own'}. Set source.columns.kind."

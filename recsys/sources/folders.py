@@ -1,11 +1,12 @@
 """Which of a folder's files are the events, the items, the users and the links."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from recsys.errors import InputError
+from recsys.sources.files import READERS
 from recsys.sources.formats.unpacking import COMPRESSED
-from recsys.sources.table import READERS
 
 TABLES = ("events", "items", "users", "links")
 _EXACT = {
@@ -23,6 +24,11 @@ _WORDS = {
 }
 _NOT_TABLES = re.compile(r"(?i)readme|licen[cs]e|production|truth|lists?\b|manifest|state\b")
 _DATED = re.compile(r"\d{4}[-_./]?\d\d|part[-_.]?\d|=")
+_VERSIONED = {
+    "_delta_log": "a Delta",
+    "metadata/*.metadata.json": "an Iceberg",
+    ".hoodie": "a Hudi",
+}
 _WORKSPACE = ("runs", "stages", "downloads", "workspace")
 
 
@@ -34,7 +40,8 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
     taken = {file for files in given.values() for file in files}
     found: dict[str | None, list[Path]] = {table: [] for table in (*TABLES, None)}
     for path in (path for path in _visible(folder) if path not in taken):
-        table = _named(path.name) if path.is_dir() or is_table(path) else None
+        partition = path.is_dir() and "=" in path.name
+        table = _named(path.name) if (path.is_dir() or is_table(path)) and not partition else None
         if path.is_dir() and (table or _DATED.search(path.name) or path.name.isdigit()):
             found[table] += files_below(path)
         elif path.is_file() and is_table(path) and (table or not _NOT_TABLES.match(path.name)):
@@ -63,12 +70,29 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
 def is_table(path: Path) -> bool:
     name = _uncompressed(path.name)
     exact = any(re.fullmatch(pattern, name) for pattern in _EXACT.values())
-    return exact or Path(name).suffix in READERS
+    is_part = re.fullmatch(r"(part-|\d{6})[\w-]*", name)  # Hive gives its parts no ending.
+    return exact or bool(is_part) or Path(name).suffix in READERS
 
 
-def is_hidden(path: Path) -> bool:
-    """Also Spark's _SUCCESS and the lock file of an open workbook."""
-    return path.name.startswith((".", "_", "~$"))
+def is_hidden(path: Path, below: Path | None = None) -> bool:
+    """Also Spark's _SUCCESS and _temporary, and the lock file of an open workbook.
+
+    The folders between `below` and the file count too. `_day=1` is a partition.
+    """
+    names = path.relative_to(below).parts if below else [path.name]
+    return any(re.match(r"\.(?!\.$)|_[^=]*$|~\$", name) for name in names)
+
+
+def refuse_versioned(files: Iterable[Path]) -> None:
+    """Such a table keeps the files of rows that were changed or removed."""
+    for folder in {folder for file in files for folder in file.parents}:
+        for mark, kind in _VERSIONED.items():
+            if any(folder.glob(mark)):
+                raise InputError(
+                    f"{folder}: it is {kind} table, whose files also hold rows that were removed. "
+                    "Export its live rows as plain Parquet, for example in Spark with "
+                    "table.write.parquet(...), and give that."
+                )
 
 
 def _uncompressed(name: str) -> str:

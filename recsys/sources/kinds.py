@@ -5,7 +5,7 @@ import numpy as np
 from recsys.errors import InputError
 from recsys.log import Kind
 from recsys.sources.cells import Coded
-from recsys.sources.columns import plain
+from recsys.sources.names import plain
 from recsys.sources.source import EventTypes
 
 IGNORED, UNTYPED, ACTION = -1, -2, -3
@@ -24,6 +24,11 @@ _USUAL = {
 USUAL = {word: int(kind) for kind, words in _USUAL.items() for word in words.split()}
 
 
+def usual_kind(word: str) -> int | None:
+    """Of a word in the form that `plain` gives, or of its plural."""
+    return USUAL.get(word, USUAL.get(word.removesuffix("s")))
+
+
 def meanings(types: Coded, kept: np.ndarray, given: EventTypes, place: str) -> np.ndarray:
     """Each row's `Kind`, or `IGNORED`, `UNTYPED` or `ACTION`. An unknown type is never guessed."""
     stated = {
@@ -31,9 +36,12 @@ def meanings(types: Coded, kept: np.ndarray, given: EventTypes, place: str) -> n
         for name, kind in {"review": Kind.REVIEW, **MEANINGS}.items()
         for word in getattr(given, name)
     }
-    known = stated if "*" in stated else {**USUAL, "": UNTYPED, **stated}
     counts = np.bincount(types.codes[kept], minlength=len(types.values))
     words = types.values.to_pylist()
+    known = stated
+    if "*" not in stated:
+        usual = {word: kind for word in map(plain, words) if (kind := usual_kind(word)) is not None}
+        known = {**usual, "": UNTYPED, **stated}
     unknown = [
         f'"{words[at]}" ({counts[at]:,})'
         for at in np.argsort(-counts)[: np.count_nonzero(counts)]

@@ -15,7 +15,7 @@ from recsys.config.redaction import redacted
 from recsys.errors import InputError
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.downloads import data_set, download, unzipped
-from recsys.sources.folders import files_below, is_hidden, table_files
+from recsys.sources.folders import files_below, is_hidden, refuse_versioned, table_files
 from recsys.sources.source import Source
 from recsys.sources.sql import snapshot
 from recsys.sources.table import Origin
@@ -75,6 +75,7 @@ def locate(
             # A glob may also catch the file that the study names for another table.
             others = {file for chosen in found.values() for file in chosen}
             found["events"] = [file for file in place if file not in others] or place
+    refuse_versioned(file for files in found.values() for file in files)
     return Located(found, (named.terms,) if named else ())
 
 
@@ -83,6 +84,7 @@ def find_files(where: str, downloads: Path) -> list[Path]:
     place = _resolve(where, downloads)
     if not (files := files_below(place) if isinstance(place, Path) else place):
         raise InputError(f"{redacted(where)}: the folder holds no table file.")
+    refuse_versioned(files)
     return files
 
 
@@ -96,8 +98,11 @@ def _resolve(where: str, downloads: Path) -> Path | list[Path]:
         return path
     if path.is_file():
         return [path]
-    matches = [Path(name) for name in sorted(glob.glob(_pattern(path), recursive=True))]  # noqa: PTH207
-    shown = [match for match in matches if not is_hidden(match)]
+    # A folder that exists is meant as it is written, even with brackets in its name.
+    written = next(folder for folder in path.parents if folder.is_dir())
+    pattern = str(glob.escape(str(written)) / path.relative_to(written))
+    matches = [Path(name) for name in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
+    shown = [match for match in matches if not is_hidden(match, written)]
     files = [file for one in shown for file in (files_below(one) if one.is_dir() else [one])]
     if not files:
         siblings = [other.name for other in path.parent.glob("*")]
@@ -105,9 +110,3 @@ def _resolve(where: str, downloads: Path) -> Path | list[Path]:
         cure = f'Did you mean "{close[0]}"?' if close else "Check the path."
         raise InputError(f"{where}: there is no such file. {cure}")
     return list(dict.fromkeys(files))
-
-
-def _pattern(path: Path) -> str:
-    """A folder that exists is meant as it is written, even with brackets in its name."""
-    fixed = next(folder for folder in path.parents if folder.is_dir())
-    return str(glob.escape(str(fixed)) / path.relative_to(fixed))

@@ -10,10 +10,12 @@ import pyarrow as pa
 
 from recsys.log import ALWAYS
 from recsys.sources.cells import ABSENT, Coded, as_text
-from recsys.sources.columns import TIME, UNUSED, USER, Names, Wanted, plain
+from recsys.sources.columns import UNUSED, Wanted, by_names
+from recsys.sources.files import read_table
+from recsys.sources.names import TIME, USER, Names, plain
 from recsys.sources.rows import Rows
 from recsys.sources.source import Source
-from recsys.sources.table import Origin, Table, read_table
+from recsys.sources.table import Origin, Table
 from recsys.sources.times import BAD_TIME, NO_TIME
 
 _FOLLOWER = ("followerid", "follower", "sourceid", "source", "truster")
@@ -33,14 +35,17 @@ def side_table(
     origins: Sequence[Origin], wanted: Wanted, source: Source, name: str
 ) -> tuple[Rows, list[Coded]]:
     """A table's rows and its required ids. The options for the events' layout do not apply."""
-    named = source.columns.model_dump(exclude_none=True)
+    shared = source.columns.model_dump(exclude_none=True)
+    wanted = replace(
+        wanted,
+        named=getattr(source, f"{name}_columns").model_dump(exclude_none=True),
+        hints={
+            role: one for role, one in shared.items() if one != UNUSED or role in wanted.optional
+        },
+        option=f"source.{name}_columns",
+    )
     dialect = source.model_copy(update={"header": [], "sheets": [], "delimiter": None})
-    table = read_table(origins, replace(wanted, named=named), dialect, name)
-    # The events may call an id something else, and may be the ones to hold the category.
-    for role in named.keys() & {*wanted.optional} - {"category"}:
-        if named[role] != UNUSED and plain(table.headers.get(role, "")) != plain(named[role]):
-            header = [*table.headers.values(), *table.unused]
-            raise replace(wanted, named=named).missing(role, header, table.name)
+    table = read_table(origins, wanted, dialect, name)
     rows = Rows(table, name)
     ids = [table.ids(role) for role in wanted.required]
     empty = np.logical_and.reduce([each.among([""]) for each in ids])
@@ -84,7 +89,7 @@ def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFra
 
 
 def read_users(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
-    wanted = Wanted({"user_id": own_id(events, "user_id", USER)}, rest=True)
+    wanted = Wanted(by_names(user_id=own_id(events, "user_id", USER)), rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "users")
     table, notes = rows.table, list(rows.table.notes)
     users = pd.DataFrame({"user_id": ids.text().to_pandas()})[rows.kept]
@@ -111,7 +116,7 @@ def read_links(origins: Sequence[Origin], source: Source, events: Table) -> Side
         "scout_id": tuple(_SCOUT.split()),
         "user_id": (*_FOLLOWER, plain(events.user_header), *USER),
     }
-    wanted = Wanted(required, {"first_seen": ("firstseen", "since", *TIME)})
+    wanted = Wanted(by_names(**required), by_names(first_seen=("firstseen", "since", *TIME)))
     rows, (scout, user) = side_table(origins, wanted, source, "links")
     table = rows.table
     time = np.full(len(table), NO_TIME)

@@ -46,27 +46,15 @@ def _readable_condition(text: str) -> str:
     return text
 
 
-class Columns(Options):
-    """The headers of columns that are not recognised. "none" leaves a recognised column unused."""
+class ItemColumns(Options):
+    """The headers of the catalogue's columns."""
 
-    user_id: str | None = None
-    """Who acted."""
     item_id: str | None = None
-    """What they acted on."""
-    timestamp: str | None = None
-    """When they acted."""
-    rating: str | None = None
-    """The score that they gave."""
-    kind: str | None = None
-    """The type of event, such as click or wishlist."""
-    session_id: str | None = None
-    """The visit, basket or order that the event is part of."""
-    text: str | None = None
-    """The written review, which makes a score a critic."""
+    """The item."""
     category: str | None = None
     """The item's shelf, in the catalogue or in the log."""
     title: str | None = None
-    """The item's name, in the catalogue."""
+    """The item's name, in the catalogue or in the log."""
     genres: str | None = None
     """The item's genres, in the catalogue."""
     description: str | None = None
@@ -77,8 +65,37 @@ class Columns(Options):
     """When the item could first be recommended, in the catalogue."""
     available_until: str | None = None
     """When the item could no longer be recommended, in the catalogue."""
+
+
+class UserColumns(Options):
+    """The header of the ids in the users' table."""
+
+    user_id: str | None = None
+    """The user."""
+
+
+class LinkColumns(UserColumns):
+    """The headers of the links' columns."""
+
     scout_id: str | None = None
     """Whom the user follows, in the links."""
+
+
+class Columns(ItemColumns, LinkColumns):
+    """The headers of columns that are not recognised. "none" leaves a recognised column unused."""
+
+    timestamp: str | None = None
+    """When they acted."""
+    rating: str | None = None
+    """The score that they gave."""
+    kind: str | None = None
+    """The type of event, such as click or wishlist."""
+    session_id: str | None = None
+    """The visit, basket or order that the event is part of."""
+    text: str | None = None
+    """The written review, which makes a score a critic."""
+    quantity: str | None = None
+    """How many were bought. A negative number marks a return."""
 
 
 class EventTypes(Options):
@@ -136,6 +153,12 @@ class Source(Dialect):
     """The name of the environment variable that holds the database's URL."""
     columns: Columns = Field(default_factory=Columns)
     """The headers of columns that are not recognised."""
+    items_columns: ItemColumns = Field(default_factory=ItemColumns)
+    """The same for the catalogue alone."""
+    users_columns: UserColumns = Field(default_factory=UserColumns)
+    """The same for the users' attributes alone."""
+    links_columns: LinkColumns = Field(default_factory=LinkColumns)
+    """The same for the links alone."""
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
     """The zone of times that name none, and of pivot dates. Empty: UTC, or a scraped site's."""
     event_types: EventTypes = Field(default_factory=EventTypes)

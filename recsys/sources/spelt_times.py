@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +10,12 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.sources.cells import TEXT, encode
-from recsys.sources.columns import plain
+from recsys.sources.names import plain
 
 MAX_DAYS = 500_000
+_FIRST_OF_1900S = 40
+"""The two-digit year 40 is 1940, and 39 is 2039."""
+_SCATTERED = timedelta(days=20 * 365)
 _CLOCK = (
     r"(?i)^(?P<before>|.*?\D)(?P<hour>\d\d?)[:h](?P<minute>\d\d)"
     r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"
@@ -96,6 +99,10 @@ def _settle(readings: dict[str, dict[str, date]], place: str) -> str:
     if not orders:
         first, second = (next(t for t in readings if o not in readings[t]) for o in ("mdy", "dmy"))
         raise InputError(f"{place}: {first} and {second} do not agree on day and month. {cure}")
+    if readings and "ymd" in orders[1:]:
+        # Days that are taken for years scatter a log over decades.
+        spans = [np.ptp(np.array([ways[order] for ways in readings.values()])) for order in orders]
+        orders = orders[:-1] if spans[-1] > max(_SCATTERED, *spans[:-1]) else orders
     for text, ways in readings.items():
         days = list(dict.fromkeys(ways[order] for order in orders))
         if len(days) > 1:
@@ -116,8 +123,7 @@ def _readings(text: str) -> dict[str, date]:
             return _valid({"": numbers})
         first, second, third = numbers
         ways = {"dmy": [third, second, first], "mdy": [third, first, second]}
-        could_lead = len(third) == 2 and int(first) <= date.today().year % 100
-        return _valid(ways | ({"ymd": numbers} if could_lead else {}))
+        return _valid(ways | ({"ymd": numbers} if len(third) == 2 else {}))
     if len(months) == 1 and len(numbers) == 2:
         day, year = numbers[::-1] if len(numbers[0]) == 4 else numbers
         return _valid({"": [year, str(months[0]), day]})
@@ -136,9 +142,7 @@ def _month(word: str) -> int:
 def _valid(ways: dict[str, list[str]]) -> dict[str, date]:
     dates = {}
     for order, (year, month, day) in ways.items():
-        century = (
-            0 if len(year) == 4 else 2000 if int(year) <= (date.today().year + 5) % 100 else 1900
-        )
+        century = 0 if len(year) == 4 else 2000 if int(year) < _FIRST_OF_1900S else 1900
         if len(year) in (2, 4):
             with suppress(ValueError, OverflowError):
                 dates[order] = date(century + int(year), int(month), int(day))

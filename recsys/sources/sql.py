@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from recsys.errors import InputError, TransientError, needs_extra
 from recsys.sources.cells import TEXT, as_text
-from recsys.sources.formats.columnar import to_arrow
+from recsys.sources.formats.frame import to_arrow
 from recsys.store.files import replacing
 from recsys.store.keys import digest
 
@@ -23,13 +23,23 @@ _READ_ONLY = {
     "mysql": "start transaction read only",
     "mariadb": "start transaction read only",
 }
+_PACKAGES = {
+    "MySQLdb": "mysqlclient",
+    "mysql": "mysql-connector-python",
+    "psycopg2": "psycopg2-binary",
+    "bigquery": "sqlalchemy-bigquery",
+    "snowflake": "snowflake-sqlalchemy",
+    "redshift": "sqlalchemy-redshift",
+    "databricks": "databricks-sqlalchemy",
+}
+"""By the module or the dialect that is missing, where its package has another name."""
 _DENIED = re.compile("authenticat|password|access denied|does not exist|pg_hba", re.IGNORECASE)
 
 
 def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
     """Run `query` on the database whose URL is in the environment variable."""
     import sqlalchemy
-    from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+    from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
 
     url = _url(variable)
     target = downloads / digest(url.drivername, url.host, url.port, url.database, query)
@@ -41,11 +51,8 @@ def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
                 connection.exec_driver_sql(statement)
             streaming = connection.execution_options(stream_results=True, no_parameters=True)
             _write(streaming.exec_driver_sql(query), target)
-    except ImportError as error:
-        raise InputError(
-            f"{variable}: the database's driver, {error.name}, is not installed. "
-            + needs_extra("PostgreSQL", "postgres")
-        ) from None
+    except (ImportError, NoSuchModuleError) as error:
+        raise InputError(f"{variable}: {_no_driver(url, getattr(error, 'name', None))}") from None
     except DBAPIError as error:
         cause = _without_secrets(str(error.orig).partition("\n")[0], url)
         lost = error.connection_invalidated or "is locked" in cause
@@ -57,6 +64,16 @@ def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
         cause = _without_secrets(str(error).partition("\n")[0], url)
         raise InputError(f"The query for the {table} cannot be run: {cause}") from None
     return target
+
+
+def _no_driver(url: Any, module: str | None) -> str:
+    backend = url.get_backend_name()
+    package = _PACKAGES.get(module or backend, module)
+    cure = f"Run `pip install {package}`." if package else "Install its SQLAlchemy dialect."
+    if module == "psycopg":
+        cure = needs_extra("PostgreSQL", "postgres")
+    named = f", {module}," if module else ""
+    return f"the driver for {url.drivername}{named} is not installed. {cure}"
 
 
 def _url(variable: str) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.sources.columns import plain
+from recsys.sources.names import plain
 
 
 def by_type(

@@ -99,6 +99,13 @@ def test_a_bulk_import_is_named():
     assert "the largest has 60 at 2021-07-01 12:00:00" in note
 
 
+def test_a_wholesale_order_is_no_bulk_import():
+    time = [*range(10**9, 10**9 + 200), *[10**9 + 500] * 80]
+    frame = pd.DataFrame({"user": [*range(200), *[0] * 80], "item": range(280), "time": time})
+    assert anomalies(log_from_frames(frame)) == []
+    assert "bulk imports" in anomalies(log_from_frames(frame.assign(rating=5)))[0]
+
+
 def test_a_stale_log():
     def notes(days, events="log.csv", **options):
         source = Source(events=events, **options)

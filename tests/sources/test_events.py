@@ -48,11 +48,11 @@ def test_ids_that_lost_digits_are_never_merged(tmp_path):
         log_from_frames(pd.DataFrame({"user": "u", "item": [9007199254740993.0]}))
 
 
-def test_a_shop_log_counts_guests_and_warns_of_returns(tmp_path):
+def test_a_shop_log_sets_guests_and_returns_aside(tmp_path):
     ingested = read(tmp_path, SHOP)
     assert list(ingested.log.users.user_id) == ["12583", "17850"]
-    assert rejects_of(ingested) == [(5, "guest (no user id)")]
-    assert "1 rows have a negative quantity" in ingested.notes[0]
+    assert rejects_of(ingested) == [(4, "return (a negative quantity)"), (5, "guest (no user id)")]
+    assert read(tmp_path, SHOP, columns={"quantity": "none"}).balance.kept == 4
 
 
 @pytest.mark.parametrize(
@@ -124,8 +124,9 @@ def test_an_undated_event_counts_from_its_first_collection(tmp_path):
 
 
 def test_an_unrecognised_score_column_is_pointed_out(tmp_path):
-    (note,) = read(tmp_path, "user,item,time,verdict\nu,a,1,2\n").notes
-    assert "found no rating; left unused verdict" in note
+    notes = read(tmp_path, "user,item,time,verdict\nu,a,1,2\n").log.notes
+    assert 'timestamp from "time"; left unused verdict' in notes[1]
+    assert "The log has no scores, so every interaction is a like" in " ".join(notes)
 
 
 def test_decimal_marks():

@@ -63,6 +63,12 @@ def items_of(listed):
             ),
         ),
         ("run", "1 Q0 007 1 0.5 tag\n1\tQ0\t30  2  0.5 tag\n2 Q0 5 1 1 tag\n"),
+        (
+            "loose.run",
+            "# by me\n1 q0 007 1.0 0.1 tag x\n\n1 7 30 2 0.5 tag\n# end\n2 q0 5 1 1 tag\n",
+        ),
+        ("run.json", '{"1": {"007": 0.1, "30": 2}, "2": {"5": 1}}'),
+        ("lists.json", '{"1": [30, "007"], "2": ["5"]}'),
         ("run.txt.gz", "1 Q0 007 1 0.1 tag\r\n1 Q0 30 2 0.5 tag\r\n2 Q0 5 1 1 tag\r\n"),
     ],
 )
@@ -75,6 +81,12 @@ def test_every_form_gives_the_same_lists(tmp_path, name, content):
 def test_equal_scores_go_by_id_whatever_the_rows_order(tmp_path):
     listed = read(tmp_path, "a.csv", "user,item,score\nu,b,1\nu,c,1\nu,a,1\n")
     assert items_of(listed) == {"u": ["a", "b", "c"]}
+
+
+def test_a_total_is_nobodys_list(tmp_path):
+    assert list(read(tmp_path, "a.csv", "user,item,score\nu,a,2\nTotal,,2\n").lists.user_id) == [
+        "u"
+    ]
 
 
 def test_a_skipped_rank_is_an_empty_place(tmp_path):
@@ -124,7 +136,21 @@ def test_a_named_order_overrules_a_recognised_one(tmp_path):
     assert items_of(read(tmp_path, "a.csv", text, columns={"score": "mine"})) == EXPECTED
 
 
+def test_qrels_as_trec_eval_takes_them(tmp_path):
+    (tmp_path / "qrels").write_text("# round 4\n1 4.5 doc#1 2\n1 Q0 b 0 unsure\n")
+    judged = read_judgements([tmp_path / "qrels"], Source(events="truth"), [])
+    assert judged.to_numpy().tolist() == [["1", "doc#1", 2], ["1", "b", 0]]
+
+
+@pytest.mark.parametrize(
+    "columns", [{"user": "u", "score": [0.9, 4.2], "label": [1, 0]}, {"query": "q", "y": [1, 0]}]
+)
+def test_a_truth_with_a_doubtful_outcome_is_asked_about(columns):
+    with pytest.raises(InputError, match=r"source\.columns\.rating"):
+        read_judgements([pd.DataFrame({"item": ["a", "b"], **columns})], Source(events="t"), [])
+
+
 def test_a_filter_on_judgements_is_not_ignored():
     truth = pd.DataFrame({"user": ["u"], "item": "a", "relevance": 1, "split": "train"})
     with pytest.raises(InputError, match="apply to logs"):
-        read_judgements([truth], Source(events="truth", where=["split == test"]))
+        read_judgements([truth], Source(events="truth", where=["split == test"]), [])

@@ -25,9 +25,7 @@ def catalogue(folder, titles, encoding, /, **options):
 
 
 @pytest.mark.parametrize("encoding", TITLES)
-def test_another_code_page_is_asked_for_and_never_garbled(tmp_path, encoding):
-    with refused("items.csv: it is not UTF-8.*source.encoding"):
-        catalogue(tmp_path, TITLES[encoding], encoding)
+def test_another_code_page_is_read_once_it_is_named(tmp_path, encoding):
     assert catalogue(tmp_path, TITLES[encoding], encoding, encoding=encoding) == TITLES[encoding]
 
 
@@ -49,7 +47,9 @@ def test_usual_encodings_are_found_however_late_they_show(tmp_path, encoding, ti
 @pytest.mark.parametrize("word", ["Télé", "BÉBÉ", "Ação", "Åsa", "n°5", "l’été", "« déjà »"])
 def test_a_column_that_is_dense_with_accents_is_read(tmp_path, word, encoding):
     text = "user,item\n" + "".join(f"{word},{n}\n" for n in range(30))
-    assert list(read(tmp_path, text.encode(encoding)).log.users.user_id) == [word]
+    log = read(tmp_path, text.encode(encoding)).log
+    assert list(log.users.user_id) == [word]
+    assert ("was read as cp1252" in repr(log)) == (encoding == "cp1252")
 
 
 def test_a_drop_with_guests_has_the_same_users_as_one_without(tmp_path):

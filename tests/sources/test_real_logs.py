@@ -33,6 +33,7 @@ def test_known_layouts_need_no_options(shared, name, rows, scale, item, category
 
 def test_movielens_has_its_accents_and_its_users(shared):
     log = read_source(shared / "data/ml-100k").log
+    assert "cp1252" not in repr(log)
     assert "Misérables, Les (1995)" in set(log.items.title)
     assert list(log.users.iloc[0]) == ["1", 24, "M", "technician", "85711"]
 

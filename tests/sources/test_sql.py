@@ -102,3 +102,13 @@ def test_the_variable_must_name_a_database(ask, tmp_path):
     with refused("no SQLite file"):
         ask(f"sqlite:///{tmp_path}/typo.db")
     assert not (tmp_path / "typo.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("scheme", "package"),
+    [("mysql", "mysqlclient"), ("bigquery", "sqlalchemy-bigquery"), ("snowflake", "snowflake-sql")],
+)
+def test_a_missing_driver_is_named(monkeypatch, tmp_path, scheme, package):
+    monkeypatch.setenv("RECSYS_DATABASE_URL", f"{scheme}://127.0.0.1/shop")
+    with refused(f"driver for {scheme}.*pip install {package}"):
+        read_source(Source(query="select 1"), downloads=tmp_path)

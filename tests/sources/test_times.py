@@ -80,6 +80,14 @@ def test_day_and_month_are_settled_by_a_row_or_an_option_and_never_guessed():
     assert times(2021071513, form="%Y%m%d%H") == at("2021-07-15 13:00")
 
 
+def test_two_digit_years_do_not_depend_on_the_clock():
+    assert times("28/07/21", "03/07/21") == at("2021-07-28", "2021-07-03")
+    assert times("1-Jan-39", "1-Jan-40") == at("2039-01-01", "1940-01-01")
+    for cells in (["31/07/21"], ["21/07/28", "21/07/03"]):
+        with refused("no other row settles it"):
+            times(*cells)
+
+
 def test_numbers_that_are_not_epochs():
     assert times(20210715) == at("2021-07-15")
     with refused("day number"):

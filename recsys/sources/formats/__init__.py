@@ -1,1 +1,1 @@
-"""One reader for each family of file formats. Each gives the wanted columns as `Part`s."""
+"""One reader for each family of file formats. Each opens a file as `Part`s."""

@@ -1,7 +1,11 @@
 """CSV, TSV and `::` files. Every cell is read as text."""
 
 import csv
+import re
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +16,10 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from recsys.errors import InputError
+from recsys.sources.cells import TEXT
 from recsys.sources.columns import Wanted
 from recsys.sources.formats.decoding import as_utf8
 from recsys.sources.formats.form import (
-    HEADER_CHARACTERS,
     MAX_ROW_BYTES,
     Form,
     cell_reader,
@@ -23,31 +27,71 @@ from recsys.sources.formats.form import (
     one_character,
     split,
 )
-from recsys.sources.formats.part import HEADER_LINES, MALFORMED, Part
+from recsys.sources.formats.header import HEADER_LINES
+from recsys.sources.formats.layouts import known_layout
+from recsys.sources.formats.part import MALFORMED, Part
 from recsys.sources.source import Dialect
 
 QUICK_BLOCK_BYTES = 2**20
+_TOP_CHARACTERS = 2**22
+_STRETCHES, _STRETCH_BYTES = 32, 2**14
+_NO_ROW = re.compile(r"\s*(```|~~~|\(\d+ rows?( affected)?\))\s*")
+"""What ends a table that was copied from Markdown or from a database's console."""
 
 
-def read_delimited(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> list[Part]:
+def read_delimited(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterator[Part]:
+    layout = None if dialect.header else known_layout(path)
     with TemporaryDirectory() as scratch:
-        text, notes = as_utf8(path, name, dialect.encoding, Path(scratch))
+        published_in = layout.encoding if layout else None
+        text, notes = as_utf8(path, name, dialect.encoding, Path(scratch), published_in)
         with text.open(encoding="utf-8-sig", errors="replace") as file:
-            lines = [file.readline(HEADER_CHARACTERS) for _ in range(HEADER_LINES)]
+            lines = file.read(_TOP_CHARACTERS).split("\n", HEADER_LINES)[:HEADER_LINES]
         if not any(line.strip() for line in lines):
-            return []
-        form = find_form(lines, path.name, wanted, dialect)
-        chosen = wanted.choose(form.header, name)
-        table = _read_rows(text, name, form, sorted(set(chosen.values())), lines)
-    columns = {role: table[str(at)] for role, at in chosen.items()}
+            return
+        if layout:
+            form = Form(layout.delimiter, "", None, layout.header.split(), 0)
+        else:
+            form = find_form(lines, name, wanted, dialect)
+        some = cache(partial(_some_rows, text, form))
+        yield Part(
+            name,
+            form.header,
+            sample=lambda at: pa.array([row[at] if at < len(row) else "" for row in some()], TEXT),
+            read=partial(_read_columns, text, name, form, lines),
+            first_row=form.skipped + 1,
+            notes=tuple(notes),
+        )
+
+
+def _some_rows(path: Path, form: Form) -> list[list[str]]:
+    """The rows of stretches all over the file. One that starts inside a cell has other widths."""
+    size, mark = path.stat().st_size, one_character(form.delimiter)
+    step = max(size // _STRETCHES, _STRETCH_BYTES)
+    rows: list[list[str]] = []
+    with path.open("rb") as file:
+        for start in range(0, size, step):
+            file.seek(start)
+            text = (file.read(_STRETCH_BYTES) + file.readline(_STRETCH_BYTES)).decode(
+                errors="replace"
+            )
+            lines = [*StringIO(text.replace(form.delimiter, mark), None)][
+                1 if start else form.skipped :
+            ]
+            rows += cell_reader(
+                lines, form.delimiter, form.quote, form.escape, skipinitialspace=True
+            )
+    width = len(form.header)
+    return [row for row in rows if len(row) > 1 and not any(row[width:]) and row != form.header]
+
+
+def _read_columns(
+    path: Path, name: str, form: Form, lines: list[str], places: list[int]
+) -> dict[int, pa.ChunkedArray]:
+    table = _read_rows(path, name, form, places, lines)
+    columns = {int(at): table[at] for at in table.column_names}
     if (mark := one_character(form.delimiter)) != form.delimiter and form.quote:
-        columns = {
-            role: pc.replace_substring(cells, mark, form.delimiter)
-            for role, cells in columns.items()
-        }
-    if MALFORMED in table.column_names:
-        columns[MALFORMED] = table[MALFORMED]
-    return [Part(name, form.header, chosen, columns, form.skipped + 1, tuple(notes))]
+        columns |= {at: pc.replace_substring(columns[at], mark, form.delimiter) for at in places}
+    return columns
 
 
 def _read_rows(path: Path, name: str, form: Form, places: list[int], lines: list[str]) -> pa.Table:
@@ -142,12 +186,13 @@ def _with_ragged(
     if not ragged:
         return table
     width = len(form.header)
-    rows = [
-        split(row.text, form.delimiter, form.quote, form.escape) + [""] * width for row in ragged
-    ]
+    lines = ("" if _NO_ROW.fullmatch(row.text) else row.text for row in ragged)
+    rows = [split(line, form.delimiter, form.quote, form.escape) + [""] * width for line in lines]
     mended = {str(at): pa.array([cells[at] for cells in rows], pa.string()) for at in places}
-    mended[MALFORMED] = pa.array([any(map(str.strip, cells[width:])) for cells in rows], pa.bool_())
-    table = table.append_column(MALFORMED, pa.repeat(False, len(table)))
+    mended[str(MALFORMED)] = pa.array(
+        [any(map(str.strip, cells[width:])) for cells in rows], pa.bool_()
+    )
+    table = table.append_column(str(MALFORMED), pa.repeat(False, len(table)))
     was_ragged = np.zeros(len(table) + len(rows), bool)
     was_ragged[[row.number - form.skipped - 1 for row in ragged]] = True
     order = np.empty(len(was_ragged), np.int64)

@@ -8,12 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from recsys.errors import InputError
 from recsys.sources.columns import Wanted
-from recsys.sources.formats.layouts import known_layout
+from recsys.sources.formats.header import header_fit
 from recsys.sources.source import Dialect
 
 MAX_ROW_BYTES = 2**24
-HEADER_CHARACTERS = 100_000
+_SNIFFED_CHARACTERS = 10_000
 _UNIT = "\x1f"
 """Stands for a delimiter of several characters, which the readers do not take."""
 
@@ -28,29 +29,55 @@ class Form:
     """Lines before the first row."""
 
 
-def find_form(lines: list[str], file_name: str, wanted: Wanted, dialect: Dialect) -> Form:
-    """The header is the line that names most of the wanted columns; titles may come above it."""
-    first = next(line for line in lines if line.strip())
-    if not dialect.header and (layout := known_layout(file_name, first)):
-        return Form(layout.delimiter, "", None, layout.header.split(), 0)
-    forms = []
-    for number, line in enumerate(lines, 1):
+def find_form(lines: list[str], name: str, wanted: Wanted, dialect: Dialect) -> Form:
+    """The header is the first line that names the needed columns; titles may come above it."""
+    tried = []
+    for at, line in enumerate(lines):
         if line.strip():
-            delimiter, quote = _sniff(line.strip("\n"))
-            delimiter = dialect.delimiter or ("::" if "::" in line else delimiter)
-            quote = quote if dialect.quote is None else dialect.quote
-            if f"{delimiter} " in line and any(
-                f"{delimiter} {quote}" in one for one in lines if quote
-            ):
-                delimiter += " " * (line.count(delimiter) == line.count(f"{delimiter} "))
-            cells = split(line.replace(delimiter, one_character(delimiter)), delimiter, quote, None)
+            delimiter, quote = _marks(line, lines, dialect)
+            rows = [_cells(one, delimiter, quote) for one in lines]
             if dialect.header:
-                skipped = number if cells == dialect.header else 0
+                skipped = at + 1 if rows[at] == dialect.header else 0
                 return Form(delimiter, quote, dialect.escape, dialect.header, skipped)
-            forms.append(Form(delimiter, quote, dialect.escape, cells, number))
-            if len(cells) > 1 and wanted.fits(cells):
-                return forms[-1]
-    return max(forms, key=lambda form: (len(wanted.find(form.header)), -form.skipped))
+            form = Form(delimiter, quote, dialect.escape, rows[at], at + 1)
+            fits, named = header_fit(rows, at, wanted)
+            if fits and len(form.header) > 1:
+                return form
+            tried.append(((named, len(form.header) > 1), form))
+    (named, _), form = max(tried, key=lambda one: one[0])
+    if not named and wanted.fits(form.header):
+        raise InputError(
+            f"{name}: it has no header, since row {form.skipped} is like the others. Add one or, "
+            "for events, list the columns in source.header."
+        )
+    return form
+
+
+def _marks(line: str, lines: list[str], dialect: Dialect) -> tuple[str, str]:
+    """The delimiter and quote that a line would have as the header."""
+    delimiter, quote = _sniff(line[:_SNIFFED_CHARACTERS])
+    quote = quote if dialect.quote is None else dialect.quote
+    if "::" in line:
+        delimiter = "::"
+    elif delimiter not in line and _are_spaced(line, lines, quote):
+        delimiter = " "
+    delimiter = dialect.delimiter or delimiter
+    if quote and f"{delimiter} " in line and any(f"{delimiter} {quote}" in one for one in lines):
+        delimiter += " " * (line.count(delimiter) == line.count(f"{delimiter} "))
+    return delimiter, quote
+
+
+def _are_spaced(line: str, lines: list[str], quote: str) -> bool:
+    """A title has spaces too, but the rows below it have another delimiter, or other widths."""
+    rows = [_cells(one, " ", quote) for one in lines if one.strip()]
+    width = len(_cells(line, " ", quote))
+    alike = [row for row in rows if len(row) == width and not {*row[0]} & {*",;|\t"}]
+    return width > 1 and 2 * len(alike) > len(rows)
+
+
+def _cells(line: str, delimiter: str, quote: str) -> list[str]:
+    line = line.strip(" ") if delimiter == " " else line
+    return split(line.replace(delimiter, one_character(delimiter)), delimiter, quote, None)
 
 
 @lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 _GENRES = (
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "
@@ -17,28 +18,29 @@ class Layout:
     first_line: str
     delimiter: str
     header: str
+    encoding: str | None = None
 
 
 LAYOUTS = (
     # MovieLens 100K
     Layout(r"u\.data|u\w\.(base|test)", r"\d+(\t\d+){3}", "\t", _RATINGS),
-    Layout(r"u\.item", r"\d+\|.*", "|", f"item_id title release_date video url {_GENRES}"),
+    Layout(
+        r"u\.item", r"\d+\|.*", "|", f"item_id title release_date video url {_GENRES}", "cp1252"
+    ),
     Layout(r"u\.user", r"\d+\|.*", "|", "user_id age gender occupation zip_code"),
     # MovieLens 1M and 10M, and MovieTweetings
     Layout(r".*", r"\d+::\w+::[\d.]+::\d{9,10}", "::", _RATINGS),
     Layout(r".*", r"\d+::[MF]::\d+::\d+::.*", "::", "user_id gender age occupation zip_code"),
     Layout(r"users.*", r"\d+::\d+", "::", "user_id twitter_id"),
-    Layout(r".*", r"\d+::.*\(\d{4}\)::[^:]*", "::", "item_id title genres"),
+    Layout(r".*", r"\d+::.*\(\d{4}\)::[^:]*", "::", "item_id title genres", "cp1252"),
     # Amazon's ratings: 2014 has the reviewer first, and 2018 the product
     Layout(r".*", f"{_REVIEWER},{_ASIN},{_STARS}", ",", _RATINGS),
     Layout(r".*", f"{_ASIN},{_REVIEWER},{_STARS}", ",", "item_id user_id rating timestamp"),
 )
 
 
-def known_layout(file_name: str, first_line: str) -> Layout | None:
-    for layout in LAYOUTS:
-        if re.fullmatch(layout.file_name, file_name) and re.fullmatch(
-            layout.first_line, first_line.strip()[:1000]
-        ):
-            return layout
-    return None
+def known_layout(path: Path) -> Layout | None:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        line = file.read(1000).strip().partition("\n")[0].strip()
+    fitting = (one for one in LAYOUTS if re.fullmatch(one.file_name, path.name))
+    return next((one for one in fitting if re.fullmatch(one.first_line, line)), None)

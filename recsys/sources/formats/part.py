@@ -1,27 +1,25 @@
 """What every reader gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-MALFORMED = "\0malformed"
-"""A column that is true for rows that could not be split into cells. Absent if there are none."""
-HEADER_LINES = 50
-"""How far down a file its header may be."""
+from recsys.sources.cells import Column
+
+MALFORMED = -1
+"""The place of a column that is true for rows that could not be split into cells, if any."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """The wanted columns of a file or a sheet. Empty rows stay, so rows keep their numbers."""
+    """A file or a sheet, open until its reader goes on to the next."""
 
     name: str
     header: Sequence[str]
-    chosen: dict[str, int]
-    """Each role's position in the header."""
-    columns: dict[str, pa.ChunkedArray]
+    sample: Callable[[int], Column]
+    """Some cells of the column at a place, from the same rows for each."""
+    read: Callable[[list[int]], dict[int, pa.ChunkedArray]]
+    """The whole columns at some places. Empty rows stay, so rows keep their numbers."""
     first_row: int = 1
     notes: tuple[str, ...] = ()
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
 from datetime import date, time
 from functools import reduce
 from pathlib import Path
@@ -11,8 +12,10 @@ import pyarrow as pa
 from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.sources.columns import Wanted
-from recsys.sources.formats.part import HEADER_LINES, Part
+from recsys.sources.formats.header import HEADER_LINES, header_fit
+from recsys.sources.formats.part import Part
 from recsys.sources.formats.unpacking import members
+from recsys.sources.samples import drawn
 from recsys.sources.source import Dialect
 
 MAX_CELLS = 50_000_000
@@ -20,27 +23,33 @@ _EXACT = 1e15
 """A spreadsheet keeps 15 digits of a number."""
 
 
-def read_workbook(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> list[Part]:
+def read_workbook(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterator[Part]:
     """The sheets that the study lists, or else those that have most of the wanted columns."""
     sheets = {title: rows for title, rows in _sheets(path, name, dialect.sheets).items() if rows}
     headers = {title: _header(rows, wanted, dialect) for title, rows in sheets.items()}
-    fit = {title: _fit(header, wanted) for title, (header, _) in headers.items()}
+    fit = {title: header_fit([header], 0, wanted) for title, (header, _) in headers.items()}
     titles = [title for title in sheets if dialect.sheets or fit[title] == max(fit.values())]
-    parts = []
+    note = f"{name}: read the sheets {', '.join(titles)}. source.sheets chooses others."
+    notes = (note,) if len(sheets) > 1 and not dialect.sheets else ()
     for title in titles:
         header, skipped = headers[title]
         label = name if len(sheets) == 1 else f"{name}, sheet {title}"
-        chosen, rows = wanted.choose(header, label), sheets[title][skipped:]
-        for at in chosen.values():
-            _refuse_swapped([row[at] for row in rows], f'{label}, column "{header[at]}"')
-        columns = {
-            role: pa.chunked_array([[_text(row[at]) for row in rows]], pa.string())
-            for role, at in chosen.items()
-        }
-        note = f"{name}: read the sheets {', '.join(titles)}. source.sheets chooses others."
-        notes = (note,) if len(sheets) > 1 and not dialect.sheets else ()
-        parts.append(Part(label, header, chosen, columns, skipped + 1, notes))
-    return parts
+        yield _part(label, header, sheets[title][skipped:], skipped + 1, notes)
+
+
+def _part(
+    name: str, header: list[str], rows: list[list], first: int, notes: tuple[str, ...]
+) -> Part:
+    def sample(at: int) -> pa.Array:
+        return pa.array([_text(rows[row][at]) for row in drawn(len(rows))], pa.string())
+
+    def column(at: int) -> pa.ChunkedArray:
+        _refuse_swapped([row[at] for row in rows], f'{name}, column "{header[at]}"')
+        return pa.chunked_array([[_text(row[at]) for row in rows]], pa.string())
+
+    return Part(
+        name, header, sample, lambda places: {at: column(at) for at in places}, first, notes
+    )
 
 
 def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
@@ -96,12 +105,9 @@ def _refuse_swapped(cells: list, place: str) -> None:
 def _header(rows: list[list], wanted: Wanted, dialect: Dialect) -> tuple[list[str], int]:
     if dialect.header:
         return dialect.header[: len(rows[0])], 0
-    lines = [([_text(cell) for cell in row], at) for at, row in enumerate(rows[:HEADER_LINES], 1)]
-    return max(lines, key=lambda line: (_fit(line[0], wanted), any(line[0])))
-
-
-def _fit(header: list[str], wanted: Wanted) -> tuple[bool, int]:
-    return wanted.fits(header), len(wanted.find(header))
+    top = [[_text(cell) for cell in row] for row in rows[:HEADER_LINES]]
+    at = max(range(len(top)), key=lambda at: (header_fit(top, at, wanted), any(top[at])))
+    return top[at], at + 1
 
 
 def _text(cell: object) -> str:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.sources.cells import ROUNDED, TEXT, Coded, is_absent, read_ids
-from recsys.sources.columns import ITEM, Wanted, names, plain
+from recsys.sources.columns import Role, Wanted
+from recsys.sources.names import ITEM, names, plain
 from recsys.sources.table import Table
 
 PLURALS = names(
@@ -21,7 +22,7 @@ PLURALS = names(
 ITEMS = (*ITEM, "docno", "docid", "recommendeditem", "recommendeditemid", *PLURALS)
 _BRACKETED = r"(?s)^(\[.*\]|\(.*\)|\{[^:]*\})?$"
 """A list, a tuple, or an array as PostgreSQL writes it."""
-_ENTRY = Wanted({"item_id": (*ITEMS, "id")})
+_ENTRY = Wanted({"item_id": Role((*ITEMS, "id"))})
 
 
 def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
@@ -46,12 +47,12 @@ def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
     lists = column.combine_chunks()
     entries = pc.list_flatten(lists)
     if pa.types.is_struct(entries.type):
-        entries = entries.field(_ENTRY.choose(entries.type.names, place)["item_id"])
+        entries = entries.field(_item_field(entries.type.names, place))
     return read_ids(entries), np.array(pc.list_parent_indices(lists))
 
 
 def real_rows(table: Table, user: Coded, item: Coded, rows: np.ndarray) -> np.ndarray:
-    """All but empty lines and repeated headers. `rows` has the row of each item."""
+    """All but empty lines, repeated headers and totals. `rows` has the row of each item."""
     nobody = user.among([""])
     refuse(table, table.malformed(), "is malformed")
     refuse(table, nobody[rows] & ~item.among([""]), "has no user id", rows)
@@ -59,7 +60,9 @@ def real_rows(table: Table, user: Coded, item: Coded, rows: np.ndarray) -> np.nd
     refuse(table, rounded, "has an id that was rounded by a spreadsheet or a float", rows)
     header = user.among([table.headers["user_id"]])
     header[rows[~item.among([table.headers["item_id"]])]] = False
-    return ~nobody & ~header
+    total = user.matching("(?i)^(grand )?totals?:?$")
+    total[rows[~item.among([""])]] = False
+    return ~(nobody | header | total)
 
 
 def refuse(table: Table, bad: np.ndarray, cause: str, rows: np.ndarray | None = None) -> None:
@@ -68,6 +71,12 @@ def refuse(table: Table, bad: np.ndarray, cause: str, rows: np.ndarray | None = 
         file, row = table.whereabouts(at[:1] if rows is None else rows[at[:1]]).iloc[0]
         others = f", like {len(at) - 1:,} more" if len(at) > 1 else ""
         raise InputError(f"{file}: row {row} {cause}{others}. Mend or remove it.")
+
+
+def _item_field(fields: list[str], place: str) -> int:
+    if "item_id" not in (found := _ENTRY.find(fields)):
+        raise _ENTRY.missing("item_id", fields, place)
+    return found["item_id"]
 
 
 def _parse(cell: str, place: str) -> list[str | None]:
@@ -96,7 +105,7 @@ def _printed(cell: str, place: str) -> list[Any]:
 def _id_of(entry: Any, place: str) -> str | None:
     """An entry is an id, an object with one, or a pair of an id and its score."""
     if isinstance(entry, dict):
-        entry = [*entry.values()][_ENTRY.choose([*map(str, entry)], place)["item_id"]]
+        entry = [*entry.values()][_item_field([*map(str, entry)], place)]
     elif isinstance(entry, list | tuple):
         entry = next(iter(entry), None)
     return None if entry is None else str(entry)

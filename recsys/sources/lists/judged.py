@@ -1,34 +1,58 @@
 """Truth files that are not logs: TREC's qrels, a column of relevance, or a list for each user."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from recsys.errors import InputError
-from recsys.sources.columns import ITEM, RATING, USER, Wanted, names
+from recsys.sources.columns import Wanted, by_names
 from recsys.sources.lists.cells import ITEMS, read_entries, real_rows, refuse
 from recsys.sources.lists.reading import USERS
-from recsys.sources.lists.trec import QRELS, read_trec
+from recsys.sources.lists.trec import QRELS, read_by_query
+from recsys.sources.names import ITEM, USER, names
+from recsys.sources.roles import SCORE, ask_about
+from recsys.sources.samples import Sample
 from recsys.sources.source import Source
-from recsys.sources.table import Origin, read_table
+from recsys.sources.table import Origin
 
 _RELEVANCE = names("relevance relevant isrelevant rel label target like clicked click")
 
 
-def read_judgements(origins: Sequence[Origin], source: Source) -> pd.DataFrame | None:
+class _TruthColumns(Wanted):
+    def choose(self, columns: Sequence[Sample], file: str) -> dict[str, int]:
+        found = super().choose(columns, file)
+        if "rating" in self.hints:
+            return found
+        if {"rating", "relevance"} <= found.keys() and "score" in columns[found["rating"]].words:
+            score, relevance = (columns[found[role]].header for role in ("rating", "relevance"))
+            raise InputError(
+                f'{file}: "{score}" may be what a model predicted, and "{relevance}" the truth. '
+                "Name the truth in source.columns.rating."
+            )
+        ids = [columns[found[role]].header for role in self.required]
+        if not {"rating", "relevance"} & found.keys() and not _are_a_logs(ids, self.hints):
+            ask_about("rating", found, columns, file)
+        return found
+
+
+def _are_a_logs(ids: list[str], named: Mapping[str, str]) -> bool:
+    return Wanted(by_names(user_id=USER, item_id=ITEM), hints=named).fits(ids)
+
+
+def read_judgements(
+    origins: Sequence[Origin], source: Source, notes: list[str]
+) -> pd.DataFrame | None:
     """`user_id`, `item_id` and `relevance`; None if the files are a log like any other."""
-    qrels = [read_trec(origin, QRELS) for origin in origins]
-    origins = [origin if one is None else one for origin, one in zip(origins, qrels, strict=True)]
     named = source.columns.model_dump(exclude_none=True)
-    required = {"user_id": USERS, "item_id": (*ITEMS, "truth", "relevantitems", "likeditems")}
-    wanted = Wanted(required, {"rating": RATING, "relevance": _RELEVANCE}, named)
-    table = read_table(origins, wanted, source, "truth")
+    required = by_names(user_id=USERS, item_id=(*ITEMS, "truth", "relevantitems", "likeditems"))
+    optional = {"rating": SCORE, **by_names(relevance=_RELEVANCE)}
+    wanted = _TruthColumns(required, optional, hints=named)
+    table = read_by_query(origins, QRELS, wanted, source, "truth")
     user, (item, owners) = table.ids("user_id"), read_entries(table)
     role = "rating" if "rating" in table else "relevance"
-    usual = Wanted({"user_id": USER, "item_id": ITEM}, named=named)
-    is_log = usual.fits([table.headers["user_id"], table.headers["item_id"]])
+    is_log = _are_a_logs([table.headers["user_id"], table.headers["item_id"]], named)
     if is_log and owners is None and (role == "rating" or role not in table):
         return None
     if source.where or source.exclude_items:
@@ -36,6 +60,7 @@ def read_judgements(origins: Sequence[Origin], source: Source) -> pd.DataFrame |
             f"{table.name}: source.where and source.exclude_items apply to logs, and these are "
             "judgements. Remove the rows from the file."
         )
+    notes += [*table.notes, table.account()]
     rows = np.arange(len(table)) if owners is None else owners
     kept = real_rows(table, user, item, rows)[rows] & ~item.among([""])
     relevance = np.ones(len(rows))

@@ -7,15 +7,16 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.sources.lists.cells import refuse
+from recsys.sources.names import plain
 from recsys.sources.table import Table
 
 MOST_RANK = 10**6
 
 
 def order_keys(
-    table: Table, kept: np.ndarray, number: np.ndarray, notes: list[str]
+    table: Table, kept: np.ndarray, number: np.ndarray, notes: list[str], named: bool
 ) -> tuple[np.ndarray, bool]:
-    """What to sort each list's rows by, and whether that is a rank."""
+    """What to sort each list's rows by, and whether that is a rank. A `named` score is one."""
     if "rank" in table:
         rank = table.numbers("rank")
         whole = (rank >= 0) & (rank <= MOST_RANK) & (rank == np.round(rank))
@@ -25,6 +26,8 @@ def order_keys(
         if role in table:
             value = table.numbers(role)
             refuse(table, kept & ~(value < np.inf), f"has a {role} that is not a number")
+            if role == "score" and not named and _may_be_ranks(value[kept], number[kept]):
+                _doubt(table, notes)
             notes.append(f"{table.place(role)} gives the order, {first} first.")
             return sign * value, False
     others = ", ".join(table.unused[:12])
@@ -35,9 +38,37 @@ def order_keys(
     return pd.Series(number).groupby(number).cumcount().to_numpy() + 1.0, True
 
 
-def in_order(entries: pa.Table, ties: str) -> pd.DataFrame:
+def _may_be_ranks(value: np.ndarray, number: np.ndarray) -> bool:
+    """Each list has 1, 2, 3 and so on, and its rows do not come with the highest first."""
+    if (first := value.min()) not in (0, 1) or (value % 1).any():
+        return False
+    lists = pd.Series(value - first + 1).groupby(number)
+    return bool((lists.rank(method="first") == lists.obj).all() and (lists.diff() > 0).any())
+
+
+def _doubt(table: Table, notes: list[str]) -> None:
+    doubt = f"{table.place('score')}: each list's values count up one by one, as ranks do."
+    if plain(table.headers["score"]) != "score":
+        raise InputError(
+            f"{doubt} Name it in source.columns.rank if the lowest comes first, or in "
+            "source.columns.score if the highest does."
+        )
+    notes.append(f"{doubt} If they are ranks, name it in columns.rank.")
+
+
+def ties(places: pd.DataFrame, name: str) -> list[str]:
+    tied = _same_as_before(places.list) & _same_as_before(places.key)
+    count = np.count_nonzero(tied | np.roll(tied, -1))
+    note = (
+        f"{name}: {count:,} of {len(places):,} places are tied with another of their list, and "
+        "item ids settle their order. Give a rank to settle it yourself."
+    )
+    return [note] if count else []
+
+
+def in_order(entries: pa.Table, by_id: str) -> pd.DataFrame:
     """Sort by `list`, `key` and `item`, and count equal rows once."""
-    keys = [("list", "ascending"), ("key", "ascending"), ("item", ties)]
+    keys = [("list", "ascending"), ("key", "ascending"), ("item", by_id)]
     places = entries.take(pc.sort_indices(entries, keys)).to_pandas()
     again = np.logical_and.reduce([_same_as_before(places[name]) for name in places])
     return places[~again].reset_index(drop=True) if again.any() else places

@@ -14,13 +14,14 @@ from pydantic import Field, field_validator, model_validator
 from recsys.config.options import Location, Options
 from recsys.errors import InputError
 from recsys.sources.cells import Coded
-from recsys.sources.columns import TIME, UNUSED, USER, Wanted, names
+from recsys.sources.columns import UNUSED, Wanted, by_names
 from recsys.sources.lists.cells import ITEMS, read_entries, real_rows, refuse
-from recsys.sources.lists.order import in_order, order_keys, places_of
-from recsys.sources.lists.trec import RUN, read_trec
+from recsys.sources.lists.order import in_order, order_keys, places_of, ties
+from recsys.sources.lists.trec import ITERATION, RUN, read_by_query
 from recsys.sources.locate import find_files
+from recsys.sources.names import TIME, USER, names
 from recsys.sources.source import Dialect
-from recsys.sources.table import Origin, Table, read_table
+from recsys.sources.table import Origin, Table
 from recsys.sources.times import BAD_TIME
 
 USERS = (*USER, "qid", "queryid", "query", "topic")
@@ -120,11 +121,8 @@ def read_lists(
 
 
 def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Rankings:
-    runs = [read_trec(origin, RUN) for origin in origins]
-    trec = all(run is not None for run in runs)
-    table = read_table(runs if trec else origins, _wanted(form, zone), form, "lists")
-    if trec:
-        table = replace(table, files=[Path(origin).name for origin in origins])
+    table = read_by_query(origins, RUN, _wanted(form, zone), form, "lists")
+    trec = ITERATION in table.unused
     user, (item, owners) = table.ids("user_id"), read_entries(table)
     rows = np.arange(len(table)) if owners is None else owners
     real = real_rows(table, user, item, rows)
@@ -135,12 +133,14 @@ def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Rank
     lists, number = _lists(table, user, real, zone)
     notes, items = list(table.notes), _categorical(item)
     if owners is None:
-        key, ranked = order_keys(table, kept, number, notes)
+        key, ranked = order_keys(table, kept, number, notes, named=bool(form.columns.score) or trec)
     else:
         key, ranked = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1.0, True
     entries = pa.table({"list": number[rows], "key": key, "item": items.codes}).filter(kept)
     # trec_eval puts the greater id first among equal scores.
     places = in_order(entries, "descending" if trec else "ascending")
+    if not ranked:
+        notes += ties(places, table.name)
     place = places_of(places, ranked, lists, table.name, notes)
     item_id = pd.Categorical.from_codes(places.item, dtype=items.dtype)
     return Rankings(table.name, lists, places[["list"]].assign(place=place, item_id=item_id), notes)
@@ -160,15 +160,10 @@ def _wanted(form: ListFormat, zone: str | None) -> Wanted:
     optional = _ORDER | (_ONLINE if zone else _OFFLINE)
     if zone:
         required["timestamp"] = optional.pop("timestamp")
-    # A column that is named must be there, under that name and no other.
-    for role in [*required, *optional]:
-        if named.get(role, UNUSED) != UNUSED:
-            required[role] = ("\0",)
-            optional.pop(role, None)
     # The order that the user names comes before any that is only recognised.
-    if _ORDER.keys() & required.keys():
-        optional = {role: known for role, known in optional.items() if role not in _ORDER}
-    return Wanted(required, optional, named)
+    if any(named.get(role, UNUSED) != UNUSED for role in _ORDER):
+        named = dict.fromkeys(_ORDER, UNUSED) | named
+    return Wanted(by_names(**required), by_names(**optional), named)
 
 
 def _categorical(cells: Coded) -> pd.Categorical:

@@ -1,0 +1,175 @@
+"""Files of any format, or data frames, read as one table."""
+
+import csv
+import lzma
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.errors import InputError
+from recsys.sources.cells import TEXT, as_text
+from recsys.sources.columns import Wanted
+from recsys.sources.formats.delimited import read_delimited
+from recsys.sources.formats.frame import read_frame
+from recsys.sources.formats.json_lines import read_json
+from recsys.sources.formats.parquet import read_parquet
+from recsys.sources.formats.part import MALFORMED, Part
+from recsys.sources.formats.partitions import partition_of, with_partition
+from recsys.sources.formats.unpacking import unpack
+from recsys.sources.formats.workbook import read_workbook
+from recsys.sources.names import plain
+from recsys.sources.samples import Sample
+from recsys.sources.source import Dialect
+from recsys.sources.table import MALFORMED_ROWS, Origin, Table
+
+READERS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ".psv"), read_delimited),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), read_workbook),
+}
+_DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
+
+
+@dataclass(frozen=True)
+class _Taken:
+    """What was read of a `Part`, by role."""
+
+    name: str
+    header: Sequence[str]
+    headers: dict[str, str]
+    columns: dict[str, pa.ChunkedArray]
+    first_row: int
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+
+def read_table(
+    origins: Sequence[Origin], wanted: Wanted, dialect: Dialect | None = None, name: str = "table"
+) -> Table:
+    """Read files or data frames as one table. `name` is what messages call a data frame."""
+    dialect = dialect or Dialect()
+    labels = _labels(origins, name)
+    read = _read_each(origins, labels, wanted, dialect)
+    parts = [part for some in read for part in some]
+    if not parts:
+        raise InputError(f"{labels[0]}: the file is empty. Export it again.")
+    headers = {role: header for part in parts for role, header in part.headers.items()}
+    for part in parts:
+        if "user_id" in headers and "user_id" not in part.headers:
+            raise wanted.missing("user_id", part.header, part.name)
+    used = {header for part in parts for header in part.headers.values()}
+    roles = dict.fromkeys(role for part in parts for role in part.columns)
+    return Table(
+        columns={role: _joined(parts, role) for role in roles},
+        headers=headers,
+        unused=[cell for cell in parts[0].header if cell.strip() and cell not in used],
+        files=[part.name for part in parts],
+        starts=np.cumsum([0, *map(len, parts)]),
+        first_rows=np.array([part.first_row for part in parts]),
+        origins=np.repeat(np.arange(len(read)), [len(some) for some in read]),
+        dialect=dialect,
+        notes=[*dict.fromkeys(note for part in parts for note in part.notes), *_unlike(parts)],
+    )
+
+
+def _read_each(
+    origins: Sequence[Origin], labels: list[str], wanted: Wanted, dialect: Dialect
+) -> list[list[_Taken]]:
+    """Of the files with one header, the largest decides the roles, so that all are read alike."""
+    chosen: dict[tuple[str, ...], dict[str, int]] = {}
+    keys = [partition_of(origin) if isinstance(origin, Path) else {} for origin in origins]
+    seen = {key: [*{one.get(key) for one in keys}] for key in {key for one in keys for key in one}}
+
+    def take(part: Part) -> _Taken:
+        if (header := tuple(part.header)) not in chosen:
+            samples = [
+                Sample(cell, partial(part.sample, at), dialect.date_format)
+                for at, cell in enumerate(header)
+            ]
+            chosen[header] = wanted.choose(samples, part.name)
+        read = part.read(sorted(set(chosen[header].values())))
+        places = chosen[header] | {MALFORMED_ROWS: MALFORMED}
+        columns = {role: read[at] for role, at in places.items() if at in read}
+        headers = {role: header[at] for role, at in chosen[header].items()}
+        return _Taken(part.name, header, headers, columns, part.first_row, part.notes)
+
+    read: list[list[_Taken]] = [[] for _ in origins]
+    for at in sorted(range(len(origins)), key=lambda at: -_size(origins[at])):
+        with (
+            _explained(labels[at]),
+            closing(_parts(origins[at], labels[at], wanted, dialect)) as parts,
+        ):
+            read[at] = [take(with_partition(part, keys[at], seen)) for part in parts]
+    return read
+
+
+def _size(origin: Origin) -> int:
+    return origin.stat().st_size if isinstance(origin, Path) and origin.exists() else 0
+
+
+def _unlike(parts: list[_Taken]) -> list[str]:
+    """An export that gains, loses or renames a column may have changed its meaning."""
+    read = {part.name: {*map(plain, part.headers.values())} for part in parts}
+    first = parts[0].name
+    for name, headers in read.items():
+        if differing := sorted(headers ^ read[first]):
+            return [f"{first} and {name} differ in their columns: {', '.join(differing[:8])}."]
+    return []
+
+
+def _labels(origins: Sequence[Origin], name: str) -> list[str]:
+    """File names, with as many folders as it takes to tell them apart."""
+    paths = [(name,) if isinstance(each, pd.DataFrame) else each.parts for each in origins]
+    depth = 1
+    while len({path[-depth:] for path in paths}) < len(set(paths)):
+        depth += 1
+    return [str(Path(*path[-depth:])) for path in paths]
+
+
+def _parts(
+    origin: Origin, name: str, wanted: Wanted, dialect: Dialect
+) -> Generator[Part, None, None]:
+    if isinstance(origin, pd.DataFrame):
+        yield read_frame(origin, name)
+        return
+    with TemporaryDirectory() as scratch:
+        path = unpack(origin, name, Path(scratch))
+        with path.open("rb") as file:
+            other = read_parquet if file.read(4) == b"PAR1" else read_delimited
+        yield from READERS.get(path.suffix.lower(), other)(path, name, wanted, dialect)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, UnicodeError, OSError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
+        undecodable = isinstance(error, UnicodeError) or "UTF8" in cause
+        cure = "Set source.encoding" if undecodable else "Check that it is whole and named rightly"
+        raise InputError(f"{name}: it cannot be read ({cause}). {cure}.") from None
+
+
+def _joined(parts: list[_Taken], role: str) -> pa.ChunkedArray:
+    """One column from every part, as text if the parts give it different types."""
+    given = [part.columns[role] for part in parts if role in part.columns]
+    types = {column.type for column in given if len(column)} or {given[0].type}
+    common = next(iter(types)) if len(types) == 1 else TEXT
+    chunks: list[pa.Array] = []
+    for part in filter(len, parts):
+        column = part.columns[role] if role in part.columns else pa.nulls(len(part), common)
+        column = column if column.type == common else as_text(column)
+        chunks += column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    return pa.chunked_array(chunks, common)

@@ -239,6 +239,8 @@ def test_it_is_cached_only_if_it_declares_its_files(tmp_path, context):
 
 @pytest.mark.parametrize("label", ["mine", "pure_svd", "implicit_als"])
 def test_the_examples_learn_the_two_tastes(label):
+    if label == "implicit_als" and sys.version_info >= (3, 15):
+        pytest.skip("implicit has no wheel for this Python")
     study = load_study(REPOSITORY / "data/examples/own_models.yaml")
     model = next(model for model in study.models if model.title == label)
     context = context_of(random_log(events=6000, users=300, items=200)[0], 35)

@@ -20,7 +20,10 @@ DAY = 24 * HOUR
 ALWAYS = np.iinfo(np.int64).min
 """The time of a link that has no date, and the start of an availability that has none."""
 NEVER = np.iinfo(np.int64).max
-UNSEEN_CATEGORY = "category_before_events"
+WHOSE = "user:"
+"""Begins the name of a column that limits a row of availability to some users."""
+EXTRA = "extra:"
+"""Begins the name of a column of the items that is kept only for the user's own models."""
 NO_SESSION = NO_TYPE = -1
 _ABSENT: dict[str, np.generic] = {
     "session": np.int32(NO_SESSION),
@@ -28,6 +31,7 @@ _ABSENT: dict[str, np.generic] = {
     "value": np.float64(np.nan),
     "weight": np.float32(1),
     "target": np.True_,
+    "extra": np.int32(-1),
 }
 """What every event has in a column that its log lacks: a read-only view that takes no memory."""
 
@@ -79,6 +83,8 @@ class Events:
     """float32: what a like of its type weighs for collaborative models."""
     target: np.ndarray
     """bool: its type can be truth, and hides its item from later lists."""
+    extra: np.ndarray
+    """int32: its row of `Log.extras`, or -1."""
 
     @classmethod
     def of(cls, **columns: np.ndarray) -> Self:
@@ -139,6 +145,10 @@ def no_availability() -> pd.DataFrame:
     return pd.DataFrame(columns=["item", "start", "end"], dtype=np.int64).astype({"item": np.int32})
 
 
+def no_releases() -> pd.DataFrame:
+    return pd.DataFrame(columns=["item", "time"], dtype=np.int64).astype({"item": np.int32})
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
     events: Events
@@ -150,7 +160,7 @@ class Log:
     - `item_id`, `title`, `text`, and `genres` joined by `|`: text, "" where unknown
     - `category`: text, never empty
     - `release`: a date with no zone, or NaT
-    - `UNSEEN_CATEGORY`: the catalogue's own, if the events give categories and items have dates
+    - any that begin with `EXTRA`: text
     """
     links: pd.DataFrame
     """Who follows whom: `user` and `scout` (int32), and `time` (first seen, or `ALWAYS`)."""
@@ -161,7 +171,16 @@ class Log:
     """What was said while the library read it: the row balance, the choices and any warnings."""
     availability: pd.DataFrame = field(default_factory=no_availability)
     """`item` (int32) can be had from `start` (or `ALWAYS`) up to `end` (or `NEVER`). An item may
-    have several rows, of which any suffices; one with no row has no limit."""
+    have several rows, of which any suffices; one with no row has no limit. A column that
+    begins with `WHOSE` names an attribute that a user must have, or is ""."""
+    releases: pd.DataFrame = field(default_factory=no_releases)
+    """`item` (int32) is surely out from `time` on: for a bare year, from the end of it."""
+    catalogued: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Those columns of `items` that the events help to fill, as the catalogue alone has them."""
+    lists_released: bool = False
+    """The catalogue also holds the released items that nobody has had."""
+    extras: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The distinct rows of the events' other columns that the study asks for, as text."""
     session_gap: int = HOUR // 2
     """Where no session is named, a pause of this length starts a user's next one."""
     anonymous: bool = False
@@ -184,10 +203,12 @@ class Log:
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Some of the log's events as people read them."""
-        return readable(events, self.users, self.items, self.timed)
+        return readable(events, self.users, self.items, self.timed, self.event_types)
 
 
-def readable(events: Events, users: pd.DataFrame, items: pd.DataFrame, timed: bool) -> pd.DataFrame:
+def readable(
+    events: Events, users: pd.DataFrame, items: pd.DataFrame, timed: bool, types: Sequence[str] = ()
+) -> pd.DataFrame:
     """Events with their own ids, times in UTC and the names of their kinds."""
     frame = pd.DataFrame(
         {
@@ -199,4 +220,8 @@ def readable(events: Events, users: pd.DataFrame, items: pd.DataFrame, timed: bo
             "like": events.like,
         }
     )
+    if events.has("type"):
+        frame["type"] = pd.Categorical.from_codes(events.type, pd.Index(types, dtype="str"))
+    if events.has("value"):
+        frame["value"] = events.value
     return frame if timed else frame.drop(columns="timestamp")

@@ -26,6 +26,7 @@ from recsys.pipeline.planning import Planned, choose_contexts
 from recsys.pipeline.reading import LogRef, validate
 from recsys.pipeline.tuning import tune_models
 from recsys.splits.context import Context
+from recsys.splits.scope import Catalogue
 from recsys.splits.split import Cut
 from recsys.splits.surfaces import HOME, Surface
 from recsys.study import Study
@@ -85,9 +86,15 @@ def contexts(
     surface: Surface | None = None,
     max_requests: int | None = None,
     target: Sequence[str] | str = (),
+    catalogue: Catalogue = "seen",
 ) -> Iterator[Context]:
     """Each context of a split, made when it is needed."""
-    asking = {"surface": surface, "max_requests": max_requests, "target": target}
+    asking = {
+        "surface": surface,
+        "max_requests": max_requests,
+        "target": target,
+        "catalogue": catalogue,
+    }
     study = _study(split=split, repeats=repeats, **asking)
     planned = _plan(Job(), log, study)
     return (context.build() for context in planned.contexts)
@@ -113,6 +120,7 @@ def evaluate(
     surface: Surface | None = None,
     max_requests: int | None = None,
     target: Sequence[str] | str = (),
+    catalogue: Catalogue = "seen",
     split: Section = None,
     layouts: Section = None,
     segments: Section = None,
@@ -125,7 +133,12 @@ def evaluate(
     """Every model in every context, with intervals and verdicts. The options are a study's."""
     sections = {"split": split, "layouts": layouts, "segments": segments, "repeats": repeats}
     judging = {"baseline": baseline, "metric": metric, "cutoffs": cutoffs}
-    asking = {"surface": surface, "max_requests": max_requests, "target": target}
+    asking = {
+        "surface": surface,
+        "max_requests": max_requests,
+        "target": target,
+        "catalogue": catalogue,
+    }
     study = _study(models, expectations=expectations, **asking, **sections, **judging)
     with Job() as job:
         planned = _plan(job, log, study)
@@ -154,7 +167,7 @@ def _plan(job: Job, log: Log, study: Study) -> Planned:
     at_hand = LogRef.of(log)
     if study.expectations:
         job.run(validate, at_hand, None, study.expectations, False)
-    return choose_contexts(job, study, at_hand.aimed_at(study.target))
+    return choose_contexts(job, study, at_hand.within(study.scope))
 
 
 def _study(models: Sequence[GivenModel] | GivenModel = (), **options: Any) -> Study:

@@ -36,10 +36,11 @@ from recsys.quality.expectations import Expectation
 from recsys.serving.layouts import TOP, Layouts
 from recsys.sources.origin import origin
 from recsys.sources.senscritique import Scrape
-from recsys.sources.source import Source
+from recsys.sources.source import PLACES, Source
 from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random, Stratified
+from recsys.splits.scope import Catalogue, Scope
 from recsys.splits.split import ONE_OR_MANY, Plan, Split
 from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.temporal import Temporal
@@ -108,6 +109,8 @@ class Study(Options):
     """A score above this is a like. Empty: it follows the scale of the scores."""
     target: Annotated[list[str], ONE_OR_MANY] = Field([], max_length=100)
     """The types of event that can be truth, such as purchase. Empty: all that are likes."""
+    catalogue: Catalogue = "seen"
+    """What can be listed: the items that someone has had, or also any that is `released`."""
     repeats: bool | None = None
     """Whether an item may be recommended to someone who had it. Empty: chosen from the log."""
     split: AnySplit = Temporal()
@@ -184,6 +187,10 @@ class Study(Options):
         return self
 
     @property
+    def scope(self) -> Scope:
+        return Scope(target=tuple(self.target), catalogue=self.catalogue)
+
+    @property
     def extra_metrics(self) -> list[str]:
         """The metrics that the study needs beyond the usual ones, such as `ndcg@10`."""
         names = dict.fromkeys([*at_cutoffs(self.cutoffs), self.metric, *self.gates.metrics])
@@ -206,8 +213,7 @@ class Study(Options):
     @property
     def addresses(self) -> list[str]:
         """The URLs that the log is read from."""
-        source = self.source
-        places = source.events, source.items, source.users, source.links, self.split.held_out
+        places = *(getattr(self.source, name) for name in PLACES), self.split.held_out
         return [place for place in places if place and "://" in place]
 
     def restore(self, options: dict[str, Any], key: bytes | None = None) -> dict[str, Any]:

@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 DEFAULT_OUT = Path(DEFAULT)
 _BARE_WORDS = {"source": "events", "split": "kind"}
 """The key that a section stands for when it is one word, as in `split: random`."""
-_PATHS = {"source.events", "source.items", "source.users", "source.links", "split.test"}
+_PATHS = {
+    "source.events",
+    "source.items",
+    "source.users",
+    "source.links",
+    "source.availability",
+    "split.test",
+}
 
 Source = Annotated[
     str, Argument(metavar="SOURCE", help="A log (file, folder, glob, URL or name) or a study.yaml.")

@@ -58,7 +58,14 @@ def joined(log: Log, likes: pd.DataFrame, repeats: bool, surface: Surface = HOME
     kind = Kind.INTERACTION if np.isnan(best) else Kind.REVIEW
     added = {"user": len(log.users) + persona, "item": likes.index, "time": now, "kind": kind}
     added |= {"score": best, "like": True, "undated": False, "held_out": False}
-    added |= {"session": NO_SESSION, "type": NO_TYPE, "value": 0, "weight": 1, "target": True}
+    added |= {
+        "session": NO_SESSION,
+        "type": NO_TYPE,
+        "value": 0,
+        "weight": 1,
+        "target": True,
+        "extra": -1,
+    }
     events = Events.of(
         **{
             name: np.r_[column, np.full(len(likes), added[name], column.dtype)]

@@ -19,6 +19,7 @@ _PROTOCOL = (
     "max_requests",
     "like_above",
     "target",
+    "catalogue",
     "repeats",
     "split",
     "layouts",

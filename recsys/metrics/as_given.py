@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.compute.heap import EMPTY
-from recsys.compute.sparse import tally
+from recsys.compute.sparse import entries_of, tally
 from recsys.config.mentions import example
 from recsys.errors import InputError
 from recsys.ids import rows_of
@@ -15,6 +15,7 @@ from recsys.log import Log
 from recsys.metrics.reference import Background, Reference
 from recsys.sources.catalogue import complete
 from recsys.sources.lists import Rankings
+from recsys.splits.catalogue import present
 from recsys.splits.context import context_between
 from recsys.splits.requests import Requests
 from recsys.splits.training import Training
@@ -54,7 +55,8 @@ def reference_for(
     known: pd.DataFrame | None,
     past: Training | None,
 ) -> Reference:
-    """`users` has the id for each list, `likes` a `row` of it and an `item_id`.
+    """`users` has the id for each list, `likes` a `row` of it, an `item_id`, and any `gain`
+    and `type`.
 
     `listed` are the ids of the lists' items. With no `past`, the `known` items are the catalogue.
     """
@@ -65,13 +67,18 @@ def reference_for(
     items = pd.concat([first, complete(known, others, None)], ignore_index=True)
     item = rows_of(likes.item_id, items.item_id)
     truth = tally(likes.row.to_numpy(), item, (len(users), len(items))).sign()
+    entry, _ = entries_of(truth, likes.row.to_numpy(), item)
+    gains = np.bincount(entry, likes.gain, truth.nnz) if "gain" in likes else None
+    by_type = likes.groupby("type", observed=True).indices if "type" in likes else {}
+    types = {str(name): present(entry[rows], truth.nnz) for name, rows in by_type.items()}
+    reference = Reference(truth, items, len(first), None, gains, types if len(types) > 1 else {})
     if past is None:
-        return Reference(truth, items, len(first))
+        return reference
     everyone = pd.Index(past.users.user_id)
     everyone = everyone.append(users.difference(everyone))
     past = replace(past, users=everyone.to_frame(False, "user_id"))
     background = Background.of(Requests(past, rows_of(users, everyone)), len(items))
-    reference = Reference(truth, items, past.catalogue_size, background)
+    reference = replace(reference, catalogue_size=past.catalogue_size, background=background)
     return replace(reference, background=replace(background, repeats=reference.repeated.nnz > 0))
 
 

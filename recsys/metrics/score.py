@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
 from recsys.compute.heap import EMPTY
+from recsys.compute.sparse import entries_of, tally
 from recsys.config.options import Options, nearest, validated
 from recsys.errors import InputError
 from recsys.ids import rows_of
@@ -26,11 +27,11 @@ from recsys.serving.layouts import TOP
 from recsys.sources.catalogue import complete, expect_named, read_items
 from recsys.sources.lists import ListFormat, Rankings, read_judgements, read_lists
 from recsys.sources.locate import find_files, place_for_downloads
-from recsys.sources.source import ItemColumns, Source
+from recsys.sources.source import BY_SCORE, ItemColumns, Source
 from recsys.sources.table import Origin
-from recsys.splits.catalogue import present
 from recsys.splits.pairs import standing_likes
 from recsys.splits.training import Training
+from recsys.splits.truth import Likes
 
 Given: TypeAlias = pd.DataFrame | Path | str
 
@@ -147,7 +148,9 @@ def _read_background(
 ) -> tuple[pd.DataFrame | None, Training | None, str | None]:
     """All that is known of items, the training events, and the scale of their scores."""
     if "events" in tables:
-        ingested = _read_log(tables, how.source, how.like_above, notes)
+        ingested = _read_log(
+            tables, how.source.model_copy(update={"value": []}), how.like_above, notes
+        )
         log = ingested.log
         return log.items, known_at(log, int(log.events.time[-1]) + 1), ingested.scale
     if "items" not in tables:
@@ -162,20 +165,32 @@ def _read_background(
 def _read_truth(
     origins: Sequence[Origin], how: Scoring, scale: str | None, notes: list[str]
 ) -> pd.DataFrame:
-    """`user_id`, `item_id` and `like`. The training events' scale holds for the truth too."""
-    if (judged := read_judgements(origins, how.source, notes)) is not None:
-        above = how.like_above or 0
-        like = judged.relevance > above
-        notes.append(
-            f"A relevance above {above:g} is a like: {like.sum():,} of {len(like):,} rows."
-        )
-        return judged.assign(like=like)
+    """`user_id`, `item_id`, `like` and any `gain`. The training events' scale holds here too."""
+    valued = how.source.value not in ([], BY_SCORE)
+    if not valued and (judged := read_judgements(origins, how.source, notes)) is not None:
+        return _judged(judged, how.like_above or 0, notes)
     of_items = dict.fromkeys(ItemColumns.model_fields.keys() - {"item_id"})
     columns = how.source.columns.model_copy(update=of_items)
     source = how.source.model_copy(update={"scale": how.source.scale or scale, "columns": columns})
     log = _read_log({"events": origins}, source, how.like_above, notes).log
-    like = present(standing_likes(log.events, len(log.users), len(log.items)), len(log.events))
-    return log.frame(log.events).assign(like=like)
+    events, shape = log.events, (len(log.users), len(log.items))
+    standing = standing_likes(events, *shape)
+    truth = tally(events.user[standing], events.item[standing], shape)
+    like = entries_of(truth, events.user, events.item)[1] & events.like
+    if not source.value:
+        return log.frame(events).assign(like=like)
+    gain = np.zeros(len(events))
+    gain[standing] = Likes.behind(truth, events).gains(log.graded)
+    return log.frame(events).assign(like=like, gain=gain)
+
+
+def _judged(judged: pd.DataFrame, above: float, notes: list[str]) -> pd.DataFrame:
+    like, pair = judged.relevance > above, ["user_id", "item_id"]
+    notes.append(f"A relevance above {above:g} is a like: {like.sum():,} of {len(like):,} rows.")
+    if (judged.relevance == 1).all():
+        return judged.assign(like=like)
+    again = judged.sort_values("relevance").duplicated(pair, keep="last")
+    return judged.assign(like=like, gain=judged.relevance.clip(lower=0).mask(again, 0))
 
 
 def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:

@@ -13,7 +13,7 @@ from recsys.models.run import ranking
 from recsys.serving.layouts import Layouts
 from recsys.serving.scorer import Scorer
 from recsys.serving.selector import NO_PAGE, Selector
-from recsys.splits.catalogue import catalogue_at
+from recsys.splits.catalogue import catalogue_at, released_by
 from recsys.splits.context import build_context
 from recsys.splits.requests import Requests
 from recsys.splits.surfaces import HOME, Surface
@@ -34,6 +34,7 @@ def all_known(log: Log, repeats: bool, now: int, surface: Surface = HOME) -> Tra
         for name in ("start", "end")
     }
     current = replace(log, availability=dates.assign(**moved), links=log.links.assign(time=ALWAYS))
+    current = replace(current, releases=released_by(log, now).assign(time=ALWAYS))
     everyone = np.arange(len(log.users))
     name, nothing = "the end of the log", log.events[:0]
     past = build_context(current, name, log.events, nothing, pivot, repeats, everyone).past

@@ -35,5 +35,6 @@ def _read(job: Job, study: Study) -> tuple[Reading, Study]:
         study.split.held_out,
         guest_sessions=study.surface not in (None, HOME),
     )
-    reading = replace(reading, log=reading.log.aimed_at(study.target))
+    job.say(*([] if study.target else reading.ingestion.advice))
+    reading = replace(reading, log=reading.log.within(study.scope))
     return reading, study.with_scale(reading.ingestion.scale, reading.likes.like_above)

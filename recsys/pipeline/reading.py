@@ -8,6 +8,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from recsys.config.time_limit import seconds_in
 from recsys.errors import InputError, TransientError
@@ -24,7 +25,7 @@ from recsys.quality.likes import SCALES, like_index, threshold
 from recsys.sources.locate import Located, locate, place_for_downloads
 from recsys.sources.origin import origin
 from recsys.sources.source import Source
-from recsys.splits.target import aimed_at
+from recsys.splits.scope import Scope
 from recsys.store.files import stamps
 from recsys.store.keys import digest
 from recsys.store.tables import Table
@@ -36,6 +37,9 @@ class Ingestion(Result):
     items: Table
     links: Table
     availability: Table
+    releases: Table
+    catalogued: Table | None
+    extras: Table | None
     rejected: Table
     counts: dict[str, int]
     balance: Balance
@@ -49,6 +53,7 @@ class Ingestion(Result):
     session_gap: int
     event_types: list[str]
     graded: bool
+    advice: list[str]
     last_event: int
     valid: tuple[int, int]
     """The clock times [from, until) at which the same rows are in the future."""
@@ -69,6 +74,9 @@ class Ingestion(Result):
             event_types=self.event_types,
             graded=self.graded,
             availability=self.availability.frame(),
+            releases=self.releases.frame(),
+            catalogued=self.catalogued.frame() if self.catalogued else pd.DataFrame(),
+            extras=self.extras.frame() if self.extras else pd.DataFrame(),
         )
 
 
@@ -106,10 +114,10 @@ class LogRef:
         key = digest(ingestion, likes.likes)
         return cls(key, partial(shared.latest, "log", key, partial(_decode, ingestion, likes)))
 
-    def aimed_at(self, target: list[str]) -> "LogRef":
-        if not target:
+    def within(self, scope: Scope) -> "LogRef":
+        if scope == Scope():
             return self
-        return LogRef(digest(self.digest, target), lambda: aimed_at(self.load(), target))
+        return LogRef(digest(self.digest, scope), lambda: scope.of(self.load()))
 
 
 def _decode(ingestion: Ingestion, likes: LikeIndex) -> Log:
@@ -202,6 +210,10 @@ def ingest(
         events=Table({name: one for name, one in events.columns().items() if name != "like"}),
         **{name: Table(frame) for name, frame in frames.items()},
         availability=Table(log.availability),
+        releases=Table(log.releases),
+        catalogued=Table(log.catalogued) if len(log.catalogued) else None,
+        extras=Table(log.extras) if len(log.extras) else None,
+        advice=[*ingested.advice],
         rejected=Table(ingested.rejected),
         counts={"events": len(events)} | {name: len(frame) for name, frame in frames.items()},
         balance=ingested.balance,

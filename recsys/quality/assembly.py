@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from recsys.compute.threads import on_threads
 from recsys.ids import rows_of
-from recsys.log import NO_SESSION, UNSEEN_CATEGORY, Events, Log, no_availability
+from recsys.log import NO_SESSION, NO_TYPE, Events, Log, no_availability, no_releases
 from recsys.sources.catalogue import complete
 from recsys.sources.cells import TEXT, Coded, as_text
 from recsys.sources.events import RawEvents
@@ -24,16 +24,19 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
     if raw.session and raw.guest is not None:
         raw.user = with_guests(raw.user, raw.session, raw.guest, [*map(_texts, named)])
     user_ids = _number(raw.user, kept, named)
-    item_ids = _number(raw.item, kept, [] if items is None else [items.item_id])
+    listed = [side[name].item_id for name in ("items", "availability") if name in side]
+    item_ids = _number(raw.item, kept, listed)
+    (type_codes, types), (extra, extras) = _types(raw.type, kept), _extras(raw.extra)
     user, item = raw.user.codes, raw.item.codes
     keys = [user, item, raw.kind, raw.score, raw.undated, raw.held_out]
-    keys += [_ranks(raw.type)] if raw.type else []
+    details = type_codes | ({} if raw.value is None else {"value": raw.value})
+    keys += [codes - NO_TYPE for codes in type_codes.values()]
+    keys += [] if raw.value is None else [raw.value]
     logged = {
         role: _earliest(raw, cells, kept, len(item_ids)) for role, cells in raw.described.items()
     }
-    order = distinct_order(
-        raw.time, keys, kept, _session_order(raw.session) if raw.session else None
-    )
+    least = [_session_order(raw.session)] if raw.session else []
+    order = distinct_order(raw.time, keys, kept, [*least, *extra.values()])
     if raw.undated.any():
         # An undated event that is collected again is still the one event.
         undated = order[raw.undated[order]]
@@ -43,8 +46,8 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
     columns = {
         name: vars(raw).pop(name) for name in ("time", "kind", "score", "undated", "held_out")
     }
-    columns |= {"user": user, "item": item}
-    del user, item, raw.user, raw.item
+    columns |= {"user": user, "item": item} | details | extra
+    del user, item, details, raw.user, raw.item, raw.value
 
     def reorder(name: str) -> None:
         column = columns[name]
@@ -56,17 +59,18 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
         columns["session"] = ranks
     events = Events.of(**columns, like=np.zeros(len(order), bool))
     people = user_ids.to_frame("user_id")
-    described = complete(items, item_ids, logged)
-    if "category" in logged and "availability" in side:
-        described[UNSEEN_CATEGORY] = complete(items, item_ids, None).category
     return Log(
         events=events,
         users=people if users is None else people.merge(users, how="left", on="user_id"),
-        items=described,
+        items=complete(items, item_ids, logged),
+        catalogued=complete(items, item_ids, None)[[*logged]] if logged else pd.DataFrame(),
         links=_numbered_links(links, pd.Index(user_ids)),
         timezone=timezone,
         timed=raw.timed,
-        availability=_numbered_availability(side.get("availability"), item_ids),
+        availability=_numbered_items(side.get("availability"), item_ids, no_availability()),
+        releases=_numbered_items(side.get("releases"), item_ids, no_releases()),
+        event_types=types,
+        extras=extras,
     )
 
 
@@ -97,9 +101,24 @@ def _session_ranks(session: Coded, rows: np.ndarray) -> np.ndarray:
     return np.where(named, chosen.codes, np.int32(NO_SESSION))
 
 
-def _ranks(cells: Coded) -> np.ndarray:
-    ranks = pc.rank(pc.utf8_lower(cells.values), tiebreaker="dense")
-    return ranks.to_numpy().astype(np.int32)[cells.codes]
+def _types(cells: Coded | None, kept: np.ndarray) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The events' column, if any has a type, and the names of its codes."""
+    if cells is None:
+        return {}, []
+    spelt = pc.utf8_lower(cells.values).to_pandas()
+    names = sorted(set(spelt[np.bincount(cells.codes[kept], minlength=len(spelt)) > 0]) - {""})
+    codes = pd.Index(names, dtype="str").get_indexer(spelt).astype(np.int16)
+    return {"type": codes[cells.codes]} if names else {}, names
+
+
+def _extras(cells: dict[str, Coded]) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+    """The events' column, if any is asked for, and the distinct rows that it points to."""
+    if not cells:
+        return {}, pd.DataFrame()
+    groups = pd.DataFrame({name: one.text().to_pandas() for name, one in cells.items()}).groupby(
+        [*cells]
+    )
+    return {"extra": groups.ngroup().to_numpy(np.int32)}, groups.size().index.to_frame(index=False)
 
 
 def _earliest(raw: RawEvents, cells: Coded, kept: np.ndarray, count: int) -> pd.Series:
@@ -114,9 +133,11 @@ def _earliest(raw: RawEvents, cells: Coded, kept: np.ndarray, count: int) -> pd.
     return found.set_index("item").name.reindex(range(count), fill_value="")
 
 
-def _numbered_availability(rows: pd.DataFrame | None, items: pd.Series) -> pd.DataFrame:
+def _numbered_items(
+    rows: pd.DataFrame | None, items: pd.Series, none: pd.DataFrame
+) -> pd.DataFrame:
     if rows is None:
-        return no_availability()
+        return none
     item = rows_of(rows.item_id, items).astype(np.int32)
     rows = rows.rename(columns={"item_id": "item"}).assign(item=item).drop_duplicates()
     return rows.sort_values(list(rows.columns), ignore_index=True)

@@ -29,13 +29,15 @@ def log_from_frames(
     users: pd.DataFrame | None = None,
     links: pd.DataFrame | None = None,
     *,
+    availability: pd.DataFrame | None = None,
     held_out: pd.DataFrame | None = None,
     like_above: float | None = None,
     expectations: Checks = (),
     **options: Any,
 ) -> Log:
     """A log from data frames. `options` are those of a study's `source`, such as `timezone`."""
-    given = {"events": events, "items": items, "users": users, "links": links, "held_out": held_out}
+    given = {"events": events, "items": items, "users": users, "links": links}
+    given |= {"availability": availability, "held_out": held_out}
     located = Located({name: [frame] for name, frame in given.items() if frame is not None})
     source = validated(Source, {"events": "events", **options}, "options")
     return _log(_read(source, like_above, expectations, None, located))
@@ -76,7 +78,9 @@ def _read(
     def log_of(guest_sessions: bool) -> tuple[Reading, Log]:
         with Job() as job:
             reading = read(job, source, like_above, checks, held_out, located, guest_sessions)
-            return reading, replace(reading.log.load(), notes=reading.notes)
+            return reading, replace(
+                reading.log.load(), notes=[*reading.notes, *reading.ingestion.advice]
+            )
 
     reading, log = log_of(guest_sessions=False)
     got = reading.ingestion

@@ -11,21 +11,29 @@ from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.log import DAY, HOUR, Log
 from recsys.quality.account import category_from_genres, type_mix
+from recsys.quality.advice import could_set
 from recsys.quality.assembly import assemble
 from recsys.quality.likes import SCALES, ask_about_zero, expect_a_like, infer_scale
 from recsys.quality.rejects import FEW, describe, refuse_if_too_many
+from recsys.sources.availability import matched, read_availability
 from recsys.sources.catalogue import expect_named, read_items
 from recsys.sources.clues import is_of_something_else, names_a_time
 from recsys.sources.events import GUEST, RawEvents, read_events
 from recsys.sources.formats.parquet import stated_zone
-from recsys.sources.side_tables import read_links, read_users
+from recsys.sources.side_tables import SideTable, read_links, read_users
 from recsys.sources.source import Source
 from recsys.sources.table import Origin, Table
+from recsys.sources.worth import with_worth
 
 CLOCK_SLACK = HOUR // 12
 """How far ahead of this machine's clock another machine's may run."""
 MANY_DUPLICATES = 0.25
-_SIDE_TABLES = {"items": read_items, "users": read_users, "links": read_links}
+_SIDE_TABLES = {
+    "items": read_items,
+    "users": read_users,
+    "links": read_links,
+    "availability": read_availability,
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,8 @@ class Ingested:
     notes: list[str]
     holds: tuple[int, int]
     """The clock times [from, until) at which the same files give this result."""
+    advice: Sequence[str] = ()
+    """What a study that sets no value, weights or target could set."""
 
 
 def ingest_tables(
@@ -91,14 +101,13 @@ def ingest_tables(
     }
     for table in side.values():
         refuse_if_too_many(table.rows, source.max_rejected)
+    if source.extra_columns.items and "items" not in side:
+        raise InputError("source.extra_columns.items needs a catalogue. Name it in source.items.")
     holders = [raw.rows.table, *([side["items"].rows.table] if "items" in side else [])]
     expect_named(source, holders)
     account = [raw.rows.table.account(), *type_mix(raw)]
     account += category_from_genres(side["items"].frame, raw) if "items" in side else []
-    frames = {name: table.frame for name, table in side.items()}
-    if "items" in side and side["items"].availability is not None:
-        frames["availability"] = side["items"].availability
-    log = assemble(raw, frames, source.zone)
+    log = with_worth(assemble(raw, _frames(side, raw), source.zone), source, raw.notes)
     balance = Balance(raw.rows.count, len(log.events), usable - len(log.events), len(rejected))
     rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
     notes = [*account, *raw.notes, *(note for table in side.values() for note in table.notes)]
@@ -108,7 +117,27 @@ def ingest_tables(
         notes += _uncatalogued(log, side["items"].frame.item_id)
     if len(rejected):
         notes.append(f"Rejected rows. {describe(rejected)}")
-    return Ingested(log, rejected, balance, scale, headers, notes, holds)
+    advice = could_set(log, raw.rows.table, source)
+    return Ingested(log, rejected, balance, scale, headers, notes, holds, advice)
+
+
+def _frames(side: dict[str, SideTable], raw: RawEvents) -> dict[str, pd.DataFrame]:
+    """An item's own rows of availability take the place of its dates in the catalogue."""
+    frames = {name: table.frame for name, table in side.items()}
+    if given := side.get("availability"):
+        users = frames.get("users", pd.DataFrame({"user_id": raw.user.values.to_pandas()}))
+        frames["availability"] = matched(given, raw.item.values.to_pandas(), users)
+    if (items := side.get("items")) is None:
+        return frames
+    if items.releases is not None and len(items.releases):
+        frames["releases"] = items.releases
+    if (dates := items.availability) is not None:
+        own = frames.get("availability", dates[:0])
+        others = dates[rows_of(dates.item_id, own.item_id.drop_duplicates()) < 0]
+        frames["availability"] = pd.concat(
+            [own, others.reindex(columns=own.columns, fill_value="")]
+        )
+    return frames
 
 
 def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:

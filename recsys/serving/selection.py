@@ -14,6 +14,7 @@ def select(
     scores: np.ndarray,
     users: np.ndarray,
     hidden: Arrays,
+    offers: Arrays,
     truth: Arrays,
     shelf_of: np.ndarray,
     max_clicks: int,
@@ -22,25 +23,26 @@ def select(
 ) -> bool:
     """Fill `results` for a block of users; false if a score is NaN."""
     top_scores, top, page, clicks, fallback = results
-    page_scores, allowed = scratch
+    page_scores, copies = scratch
     for at in range(len(users)):
+        offered, allowed = offers[0][offers[1][at]], copies[offers[1][at]]
         row = scores[min(at, len(scores) - 1)][: len(allowed)]
         history = hidden[1][hidden[0][users[at]] : hidden[0][users[at] + 1]]
-        _mark(allowed, history, False)
+        _mark(allowed, history, offered, False)
         if not _fill(row, allowed, shelf_of, top_scores[at], top[at], page_scores, page[at]):
             return False
         wanted = truth[1][truth[0][at] : truth[0][at + 1]]
         clicks[at] = _clicks(row, allowed, shelf_of, wanted, page.shape[2], max_clicks)
         fallback[at] = _all_tied(row, allowed, top_scores[at, 0])
-        _mark(allowed, history, True)
+        _mark(allowed, history, offered, True)
     return True
 
 
 @vector_kernel
-def _mark(allowed: np.ndarray, items: np.ndarray, value: bool) -> None:
+def _mark(allowed: np.ndarray, items: np.ndarray, offered: np.ndarray, value: bool) -> None:
     for item in items:
         if item < len(allowed):
-            allowed[item] = value
+            allowed[item] = value & offered[item]
 
 
 @vector_kernel
@@ -90,7 +92,7 @@ def _clicks(
     most: int,
 ) -> int:
     for item in wanted:
-        if item < len(row) and shelf_of[item] >= 0:
+        if item < len(row) and shelf_of[item] >= 0 and allowed[item]:
             most = min(most, _ahead(row, allowed, shelf_of, item, most * width) // width)
     return most
 

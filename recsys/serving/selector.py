@@ -1,5 +1,6 @@
 """The shared selector: the whole catalogue, less the history, with ties in fallback order."""
 
+import math
 from contextlib import nullcontext
 from copy import copy
 from typing import Self
@@ -19,6 +20,7 @@ from recsys.splits.requests import Requests
 from recsys.splits.training import Training
 
 BLOCK_SCORES = 3_000_000
+MOST_DEPTHS = 20
 NO_PAGE = Page([])
 
 
@@ -30,12 +32,12 @@ class Selector:
         self.depth = max(k, len(page.shelves) * page.width * page.max_clicks)
         self.block = int(np.clip(BLOCK_SCORES // max(past.item_count, 1), 16, 256))
         self._shelf_of = page.shelf_of(past.items)[: past.catalogue_size]
-        self._hidden = parts(past.hidden)[:2]
+        self._hidden, self._askers, self._offer = parts(past.hidden)[:2], past.askers, past.offer
 
     def knowing(self, known: Known) -> Self:
         """The selector whose `users` are the rows of a batch of requests."""
         other = copy(self)
-        other._hidden = parts(known.hidden)[:2]
+        other._hidden, other._askers = parts(known.hidden)[:2], known.askers
         return other
 
     def lists(self, scorer: Scorer, requests: Requests, truth: csr_array | None = None) -> Lists:
@@ -78,7 +80,8 @@ class Selector:
             own = starts[start : start + self.block + 1]
             return self._select(scorer.scores(block), block, own, items)
 
-        scorer.expect(self.depth)
+        # A model that gives only its best items must give more where many are not on offer.
+        scorer.expect(self.depth * min(math.ceil(1 / self._offer.least_share), MOST_DEPTHS))
         blocks = range(0, max(len(users), 1), self.block)
         return Lists.join(
             on_threads(work, blocks) if threaded and blocks[1:] else [*map(work, blocks)]
@@ -95,15 +98,17 @@ class Selector:
         page = np.empty((count, len(self.page.shelves), self.page.width), np.int32)
         lists = Lists(top, page, np.empty(count, np.int16), np.empty(count, np.bool_))
         top_scores = np.empty(top.shape, precision)
+        offered, offer_of = self._offer.to(self._askers[users])
         sound = select(
             np.ascontiguousarray(scores, precision),
             users.astype(np.int32),
             self._hidden,
+            (offered, offer_of),
             (truth_starts, truth.astype(np.int32, copy=False)),
             self._shelf_of,
             self.page.max_clicks,
             (top_scores, top, page, lists.clicks, lists.fallback),
-            (np.empty(page.shape[1:], precision), np.ones(size, np.bool_)),
+            (np.empty(page.shape[1:], precision), offered.copy()),
         )
         if not sound:
             raise ModelError("it gave a score that is not a number (NaN).")

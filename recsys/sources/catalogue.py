@@ -12,16 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.log import ALWAYS, DAY, NEVER
+from recsys.log import EXTRA
+from recsys.sources.availability import DATES, read_dates
 from recsys.sources.cells import TEXT, encode, is_absent
-from recsys.sources.columns import UNUSED, Role, Wanted, by_names
+from recsys.sources.columns import UNUSED, Role, Wanted, by_names, extra_columns
 from recsys.sources.names import CATEGORY, ITEM, TITLE, plain
-from recsys.sources.rows import Rows
 from recsys.sources.side_tables import SideTable, one_row_each, own_id, side_table
 from recsys.sources.source import Source
 from recsys.sources.spelt_times import read_spelt
 from recsys.sources.table import Origin, Table
-from recsys.sources.times import BAD_TIME, EARLIEST, LATEST, NO_TIME, read_times
+from recsys.sources.times import BAD_TIME, NO_TIME, read_times
 
 _OPTIONAL = {
     "title": " ".join(("title", "name", *TITLE)),
@@ -31,8 +31,7 @@ _OPTIONAL = {
     "release": "releasedate release released releasedat publicationdate publishedat datedesortie "
     "releaseyear year yearofpublication publicationyear originalpublicationyear annee "
     "creationtimestamp",
-    "available_from": "availablefrom availablesince validfrom",
-    "available_until": "availableuntil availableto validuntil validto",
+    **DATES,
 }
 _NO_GENRES = {"", "(no genres listed)", "\\N", "N/A", "NULL", "nan"}
 _FLAGS = {"", "0", "0.0", "false", "1", "1.0", "true"}
@@ -42,11 +41,15 @@ _NOT_GENRES = re.compile(r"(?i)^(is|has|in|on)([_ ]|(?-i:[A-Z]))|active|availab|
 
 def read_items(origins: Sequence[Origin], source: Source, events: Table | None = None) -> SideTable:
     optional = {role: Role(tuple(names.split())) for role, names in _OPTIONAL.items()}
-    wanted = Wanted(by_names(item_id=own_id(events, "item_id", ITEM)), optional, rest=True)
+    extra = extra_columns(source.extra_columns.items)
+    required = by_names(item_id=own_id(events, "item_id", ITEM))
+    wanted = Wanted(required, optional | dict.fromkeys(extra, Role()), extra, rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "items")
     table, notes = rows.table, list(rows.table.notes)
     rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)
     title = table.text("title").to_pandas()
+    kept_as_it_is = {EXTRA + name: table.text(role).to_pandas() for role, name in extra.items()}
+    release, bare_year = _releases(table, title, source, notes)
     if "genres" in table or (source.items_columns.genres or source.columns.genres) == UNUSED:
         genres = _genres(table)
     else:
@@ -58,26 +61,26 @@ def read_items(origins: Sequence[Origin], source: Source, events: Table | None =
             "category": _one_spelling(_each(table.text("category"), _category)),
             "genres": genres,
             "text": _each(table.text("description"), lambda text: " ".join(_listed(text))),
-            "release": _releases(table, title, source, notes),
+            "release": release,
+            **kept_as_it_is,
         }
     )
     dated = "available_from" in table or "available_until" in table
-    availability = _availability(items.item_id, rows, source.zone) if dated else None
+    availability = read_dates(items.item_id, rows, source.zone) if dated else None
+    releases = _out_by(items.item_id, release, bare_year, source.zone)
     items = items[rows.kept]
     if plain(table.headers.get("genres", "")) == "genre" and not items.item_id.is_unique:
         items = items.assign(genres=items.groupby("item_id").genres.transform(_united))
-    return SideTable(one_row_each(items, table.name, notes), rows, notes, availability)
+    items = one_row_each(items, table.name, notes)
+    return SideTable(items, rows, notes, availability, releases[releases.index.isin(items.index)])
 
 
-def _availability(ids: pd.Series, rows: Rows, zone: str) -> pd.DataFrame:
-    table, times = rows.table, []
-    for role in ("available_from", "available_until"):
-        times.append(table.times(role, zone) if role in table else np.full(len(table), NO_TIME))
-        rows.reject(times[-1] == BAD_TIME, f"unreadable {role}")
-    start, end = times
-    start[start <= EARLIEST + DAY] = ALWAYS
-    end[(end == NO_TIME) | (end >= LATEST - DAY)] = NEVER
-    return pd.DataFrame({"item_id": ids, "start": start, "end": end})[rows.kept]
+def _out_by(ids: pd.Series, release: np.ndarray, vague: np.ndarray, zone: str) -> pd.DataFrame:
+    """Something of a bare year may have come out on its last day."""
+    day = np.where(vague, (release.astype("M8[Y]") + 1).astype("M8[s]"), release)
+    days = pd.DatetimeIndex(day.clip(np.datetime64("1700", "s"), np.datetime64("2200", "s")))
+    time = days.tz_localize(zone, np.zeros(len(days), bool), "shift_forward").as_unit("ns").asi8
+    return pd.DataFrame({"item_id": ids, "time": time})[~np.isnat(release)]
 
 
 def _united(genres: pd.Series) -> str:
@@ -97,7 +100,7 @@ def complete(
         )
         known["release"] = np.empty(0, "M8[s]")
     items = ids.to_frame("item_id").merge(known, how="left", on="item_id")
-    items = items.fillna(dict.fromkeys(["title", "category", "genres", "text"], ""))
+    items = items.fillna(dict.fromkeys(items.columns.drop("release"), ""))
     first_genre = items.genres.str.replace(r"(?s)\|.*", "", regex=True)
     for role, fallback in (
         *(logged or {}).items(),
@@ -198,18 +201,25 @@ def _flagged(table: Table, kept: np.ndarray, notes: list[str]) -> pd.Series:
     return genres.str[1:]
 
 
-def _releases(table: Table, title: pd.Series, source: Source, notes: list[str]) -> np.ndarray:
-    """A date, a bare year or, with no such column, the year that ends the title."""
+def _releases(
+    table: Table, title: pd.Series, source: Source, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A date, a bare year or, with no such column, the year that ends the title; and which are
+    years."""
     if "release" not in table:
-        return _years(title.str.extract(r"\(((?:1[89]|20)\d\d)\)$")[0].astype(float).to_numpy())
+        years = title.str.extract(r"\(((?:1[89]|20)\d\d)\)$")[0].astype(float).to_numpy()
+        return _years(years), ~np.isnan(years)
     column, place = table.columns.pop("release"), table.place("release")
     if pa.types.is_temporal(column.type):
         dates = pc.local_timestamp(column) if getattr(column.type, "tz", None) else column
-        return np.array(dates.cast(pa.date32(), safe=False)).astype("M8[s]")
+        return np.array(dates.cast(pa.date32(), safe=False)).astype("M8[s]"), np.zeros(
+            len(table), bool
+        )
     cells = encode(column)
     text = cells.values.to_pandas().str.replace(r"^(\d{4}-\d\d)$", r"\1-01", regex=True)
     text = text.str.replace(r"^([^\d ]+ \d{4})$", r"1 \1", regex=True)
     dates = _years(text.str.extract(r"^(\d{3,4})(?:[.,]0+)?$")[0].astype(float).to_numpy())
+    bare = ~np.isnat(dates)
     numbers = text.str.fullmatch(r"-?\d{5,}").to_numpy()
     times = read_times(pa.array(text[numbers]), place, "UTC", source.date_format)
     dates[numbers] = np.where(times > BAD_TIME, times, NO_TIME).view("M8[ns]").astype("M8[D]")
@@ -221,7 +231,7 @@ def _releases(table: Table, title: pd.Series, source: Source, notes: list[str]) 
             f"{place}: {np.count_nonzero(unread[cells.codes]):,} release dates, such as "
             f'"{text[unread].iloc[0][:40]}", cannot be read and count as unknown.'
         )
-    return dates[cells.codes]
+    return dates[cells.codes], bare[cells.codes]
 
 
 def _years(years: np.ndarray) -> np.ndarray:

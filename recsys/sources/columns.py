@@ -41,6 +41,11 @@ def by_names(**roles: Names) -> dict[str, Role]:
     return {role: Role(names) for role, names in roles.items()}
 
 
+def extra_columns(headers: Sequence[str]) -> dict[str, str]:
+    """Each under a role that names the option."""
+    return {f"source.extra_columns {header}": header for header in headers}
+
+
 @dataclass(frozen=True)
 class Wanted:
     """The columns to take from a table."""
@@ -111,6 +116,7 @@ class Wanted:
         listed = ", ".join(f'"{cell[:40]}"' for cell in header[:40]) or "none"
         if self.named.get(role, UNUSED) != UNUSED:
             option = f"{self.option}.{role}" if role.isidentifier() else "source.where"
+            option = role.split()[0] if role.startswith("source.") else option
             return InputError(
                 f'{file}: there is no column "{self.named[role]}", which {option} names. '
                 f"Columns found: {listed}."

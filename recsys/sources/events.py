@@ -12,6 +12,7 @@ from recsys.errors import InputError
 from recsys.log import DAY, Kind
 from recsys.sources import checks, kinds
 from recsys.sources.cells import TEXT, Coded, as_text, encode, is_absent
+from recsys.sources.columns import extra_columns
 from recsys.sources.files import read_table
 from recsys.sources.filters import meets
 from recsys.sources.names import plain
@@ -21,6 +22,7 @@ from recsys.sources.sessions import read_sessions
 from recsys.sources.source import Source
 from recsys.sources.table import Origin, Table
 from recsys.sources.times import EARLIEST, NO_TIME
+from recsys.sources.worth import read_values
 
 _NEGATIVE = r"^[-−–(]\s*0*[.,]?0*[1-9]|[1-9][\d.,]*-$"
 
@@ -42,6 +44,8 @@ class RawEvents:
     guest: np.ndarray | None
     """The rows of guests whose session is to be their user."""
     type: Coded | None
+    value: np.ndarray | None
+    extra: dict[str, Coded]
     described: dict[str, Coded]
     """What the rows say of their items: a `category`, a `title`."""
     timed: bool
@@ -86,6 +90,8 @@ def read_events(
     rows.reject(time == NO_TIME, "no time")
     rows.reject(time <= EARLIEST + 2 * DAY, "unreadable time")
     rows.reject(checks.placeholder_times(time, rows.kept), "placeholder time, such as 0 or 1900")
+    value = read_values(rows, source, notes)
+    extra = extra_columns(source.extra_columns.events)
     checks.refuse_line_numbers(table, item, source)
     return RawEvents(
         rows=rows,
@@ -99,6 +105,8 @@ def read_events(
         session=session,
         guest=visiting,
         type=types,
+        value=value,
+        extra={name: encode(table.columns.pop(role)) for role, name in extra.items()},
         described={role: encode(table.columns.pop(role)) for role in SHARED if role in table},
         timed="timestamp" in table,
         notes=notes + checks.remarks(rows, user, item, types, source),

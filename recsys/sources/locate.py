@@ -16,7 +16,7 @@ from recsys.errors import InputError
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.downloads import data_set, download, unzipped
 from recsys.sources.folders import files_below, is_hidden, refuse_versioned, table_files
-from recsys.sources.source import Source
+from recsys.sources.source import PLACES, Source
 from recsys.sources.sql import snapshot
 from recsys.sources.table import Origin
 from recsys.store.workspace import Workspace
@@ -25,7 +25,7 @@ from recsys.store.workspace import Workspace
 @dataclass(frozen=True)
 class Located:
     tables: Mapping[str, Sequence[Origin]]
-    """The parts of `events` and, if there are any, `held_out`, `items`, `users` and `links`."""
+    """The parts of `events` and, if there are any, `held_out` and the tables beside it."""
     notes: tuple[str, ...] = ()
     """To show on every run, such as a data set's terms."""
 
@@ -55,7 +55,7 @@ def locate(
     """
     named = DATA_SETS.get(source.events or "")
     queries = {"events": source.query, "items": source.items_query, "users": source.users_query}
-    files = {"items": source.items, "users": source.users, "links": source.links}
+    files = {table: getattr(source, table) for table in PLACES if table != "events"}
     found = {
         table: find_files(where, downloads)
         for table, where in (files | {"held_out": held_out}).items()

@@ -11,7 +11,7 @@ BLOCK_ROWS = 2**18
 
 
 def distinct_order(
-    time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarray, least: np.ndarray | None = None
+    time: np.ndarray, keys: Sequence[np.ndarray], kept: np.ndarray, least: Sequence[np.ndarray] = ()
 ) -> np.ndarray:
     """The kept rows by time and then by each key, without those that equal the row before.
 
@@ -24,8 +24,8 @@ def distinct_order(
     edges = sorted({0, *(end for end in ends if not repeats[end]), len(order)})
     blocks = [(order[a:b], repeats[a:b], (time, *keys)) for a, b in pairwise(edges)]
     on_threads(lambda block: _break_ties(*block), blocks)
-    if least is not None:
-        _break_ties(order, repeats.copy(), [least])
+    if least:
+        _break_ties(order, repeats.copy(), least)
     return order[~repeats] if repeats.any() else order
 
 

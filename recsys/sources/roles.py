@@ -7,12 +7,13 @@ import numpy as np
 from recsys.errors import InputError
 from recsys.log import HOUR
 from recsys.sources import clues
-from recsys.sources.columns import Role, Wanted
+from recsys.sources.columns import Role, Wanted, extra_columns
 from recsys.sources.conditions import Condition
 from recsys.sources.names import CATEGORY, ITEM, RATING, TIME, TITLE, USER, ids, names, plain
 from recsys.sources.samples import CLOCK, Sample
 from recsys.sources.source import Source
 from recsys.sources.times import BAD_TIME
+from recsys.sources.worth import value_columns
 
 SHARED = ("category", "title")
 """The roles that the catalogue may hold in place of the log."""
@@ -55,11 +56,12 @@ def log_columns(source: Source) -> Wanted:
         "quantity": Role(names("quantity qty quantite menge cantidad units *quantity *qty")),
     }
     given = source.columns.model_dump(exclude_none=True)
-    filters = {text: Condition.parse(text).column for text in source.where}
+    others = {text: Condition.parse(text).column for text in source.where}
+    others |= value_columns(source) | extra_columns(source.extra_columns.events)
     return LogColumns(
-        required={"item_id": Role(ITEM)} | dict.fromkeys(filters, Role()),
+        required={"item_id": Role(ITEM)} | dict.fromkeys(others, Role()),
         optional=optional,
-        named={role: name for role, name in given.items() if role not in SHARED} | filters,
+        named={role: name for role, name in given.items() if role not in SHARED} | others,
         hints=given,
     )
 

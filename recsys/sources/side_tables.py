@@ -29,6 +29,8 @@ class SideTable:
     notes: list[str]
     availability: pd.DataFrame | None = None
     """A catalogue's `item_id`, `start` and `end`, with every row of an item."""
+    releases: pd.DataFrame | None = None
+    """A catalogue's `item_id`, and the `time` from which it is surely out."""
 
 
 def side_table(
@@ -38,7 +40,7 @@ def side_table(
     shared = source.columns.model_dump(exclude_none=True)
     wanted = replace(
         wanted,
-        named=getattr(source, f"{name}_columns").model_dump(exclude_none=True),
+        named={**getattr(source, f"{name}_columns").model_dump(exclude_none=True), **wanted.named},
         hints={
             role: one for role, one in shared.items() if one != UNUSED or role in wanted.optional
         },
@@ -109,6 +111,12 @@ def typed_attribute(text: pd.Series) -> pd.Series:
         return text
     numbers = known.str.replace(",", ".").astype(float).reindex(text.index)
     return numbers.astype("Int64") if (numbers.dropna() % 1 == 0).all() else numbers
+
+
+def as_compared(values: pd.Series) -> pd.Series:
+    """Text in which FR is fr and 33.0 is 33, and an unknown value is empty."""
+    text = values.astype("str").fillna("").str.lower()
+    return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
 def read_links(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:

@@ -15,6 +15,10 @@ from recsys.sources.datasets import DATA_SETS
 
 Unscored = Literal["interaction", "bookmark", "ignore"]
 ScaleName = Literal["thumbs", "five", "ten", "hundred"]
+PLACES = ("events", "items", "users", "links", "availability")
+"""The options that name files."""
+BY_SCORE = ["rating"]
+"""The `value` that makes an item worth its score."""
 
 
 def _known_zone(name: str) -> str:
@@ -81,6 +85,26 @@ class LinkColumns(UserColumns):
     """Whom the user follows, in the links."""
 
 
+class AvailabilityColumns(Options):
+    """The headers of the columns of `source.availability`."""
+
+    item_id: str | None = None
+    """The item."""
+    available_from: str | None = None
+    """When it could first be recommended."""
+    available_until: str | None = None
+    """When it could no longer be."""
+
+
+class ExtraColumns(Options):
+    """Headers of columns that only your own models are given."""
+
+    events: list[str] = Field(default=[], max_length=50)
+    """In the log."""
+    items: list[str] = Field(default=[], max_length=200)
+    """In the catalogue."""
+
+
 class Columns(ItemColumns, LinkColumns):
     """The headers of columns that are not recognised. "none" leaves a recognised column unused."""
 
@@ -143,6 +167,8 @@ class Source(Dialect):
     """The users' attributes, if they are not in the events' folder."""
     links: Location | None = None
     """Who follows whom, if that is not in the events' folder."""
+    availability: Location | None = None
+    """Rows that say when an item can be shown, and to which users."""
     query: str | None = None
     """A SQL query that gives the events, instead of a file."""
     items_query: str | None = None
@@ -159,10 +185,18 @@ class Source(Dialect):
     """The same for the users' attributes alone."""
     links_columns: LinkColumns = Field(default_factory=LinkColumns)
     """The same for the links alone."""
+    availability_columns: AvailabilityColumns = Field(default_factory=AvailabilityColumns)
+    """The same for the availability alone."""
+    extra_columns: ExtraColumns = Field(default_factory=ExtraColumns)
+    """Other columns to give your own models."""
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
     """The zone of times that name none, and of pivot dates. Empty: UTC, or a scraped site's."""
     event_types: EventTypes = Field(default_factory=EventTypes)
     """What the values of the log's type column mean."""
+    value: list[str] | dict[str, Annotated[float, Field(ge=0, le=1e15)]] = Field(default=[])
+    """What an event is worth: a column, columns to multiply, `rating`, or a number by type."""
+    weights: dict[str, Annotated[float, Field(gt=0, le=1e6)]] = Field(default={})
+    """What a like of each type weighs for collaborative models. A type not listed weighs 1."""
     where: list[Annotated[str, AfterValidator(_readable_condition)]] = Field(default=[])
     """Conditions that a row must meet to be kept, such as "Quantity > 0"."""
     exclude_items: list[str] = Field(default=[])
@@ -188,7 +222,7 @@ class Source(Dialect):
 
     def public(self) -> Self:
         """The source as it may be shown or stored: without the secrets of its URLs."""
-        places = {name: getattr(self, name) for name in ("events", "items", "users", "links")}
+        places = {name: getattr(self, name) for name in PLACES}
         return self.model_copy(update={name: at and redacted(at) for name, at in places.items()})
 
     @model_validator(mode="before")
@@ -196,7 +230,7 @@ class Source(Dialect):
     def _from_location(cls, given: Any) -> Any:
         return {"events": given} if isinstance(given, str) else given
 
-    @field_validator("where", "exclude_items", "guest_ids", "sheets", mode="before")
+    @field_validator("where", "exclude_items", "guest_ids", "sheets", "value", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | int) else given

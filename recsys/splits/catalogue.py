@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recsys.log import ALWAYS, NEVER, UNSEEN_CATEGORY, Events, Log
+from recsys.log import ALWAYS, NEVER, WHOSE, Events, Log
 
 
 def catalogue_at(log: Log, train: Events, pivot: int) -> np.ndarray:
@@ -12,7 +12,14 @@ def catalogue_at(log: Log, train: Events, pivot: int) -> np.ndarray:
     current = open_at(rows, pivot)
     allowed = present(current.item, count) | ~present(rows.item, count)
     announced = present(current.item[current.start > ALWAYS], count)
-    return announced | (allowed & present(train.item[train.consumed], count))
+    known = present(train.item[train.consumed], count)
+    known[released_by(log, pivot).item] = True
+    return announced | (allowed & known)
+
+
+def released_by(log: Log, pivot: int) -> pd.DataFrame:
+    """The rows of `releases` that bring an item into the catalogue."""
+    return log.releases[(log.releases.time <= pivot) & log.lists_released]
 
 
 def open_at(availability: pd.DataFrame, time: int) -> pd.DataFrame:
@@ -28,15 +35,17 @@ def known_availability(availability: pd.DataFrame, pivot: int) -> pd.DataFrame:
     begun = rows.start < NEVER
     rows = rows[begun | ~rows.item.isin(rows.item[begun])].drop_duplicates()
     limits = (rows.start > ALWAYS) | (rows.end < NEVER) | rows.item.duplicated(keep=False)
+    limits |= (rows.filter(like=WHOSE) != "").any(axis=1)
     return rows[limits].sort_values(list(rows.columns), ignore_index=True)
 
 
-def known_items(items: pd.DataFrame, train: Events) -> pd.DataFrame:
-    """A category that comes from an item's events is not known before the first of them."""
-    if UNSEEN_CATEGORY not in items:
+def known_items(log: Log, train: Events) -> pd.DataFrame:
+    """Where dates bring items in, what their events say of them is not known before the first."""
+    items, own = log.items, log.catalogued
+    if own.empty or not (len(log.availability) or log.lists_released):
         return items
-    category = items.category.where(present(train.item, len(items)), items[UNSEEN_CATEGORY])
-    return items.assign(category=category).drop(columns=UNSEEN_CATEGORY)
+    seen = present(train.item, len(items))
+    return items.assign(**{name: items[name].where(seen, own[name]) for name in own})
 
 
 def present(codes: np.ndarray | pd.Series, count: int) -> np.ndarray:

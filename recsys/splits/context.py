@@ -12,7 +12,13 @@ from recsys.compute.sparse import from_rows, tally
 from recsys.log import NEVER, NO_TYPE, Events, Log
 from recsys.splits import surfaces
 from recsys.splits.attributes import typed_by_first
-from recsys.splits.catalogue import catalogue_at, known_availability, known_items, present
+from recsys.splits.catalogue import (
+    catalogue_at,
+    known_availability,
+    known_items,
+    present,
+    released_by,
+)
 from recsys.splits.pairs import standing_likes
 from recsys.splits.requests import Requests, WindowRequests
 from recsys.splits.surfaces import AT_HOME, HOME, Asking, find_requests
@@ -170,7 +176,7 @@ def build_context(
     catalogue, unshown, unseen = _item_order(log, train, test, pivot)
     item_order = np.r_[catalogue, unshown, unseen]
     user_code, item_code = _codes(user_order, len(known)), _codes(item_order, len(log.items))
-    items = known_items(log.items, train).iloc[item_order].reset_index(drop=True)
+    items = known_items(log, train).iloc[item_order].reset_index(drop=True)
     users, item_count = (
         log.users.iloc[user_order].reset_index(drop=True),
         len(catalogue) + len(unshown),
@@ -182,6 +188,8 @@ def build_context(
     links = log.links[(log.links.time < pivot) & known[log.links.scout]]
     links = links.assign(user=user_code[links.user], scout=user_code[links.scout])
     dates = log.availability.assign(item=item_code[log.availability.item])
+    releases = released_by(log, pivot)
+    releases = releases.assign(item=item_code[releases.item])
     past = Training(
         events=renumber(train),
         users=typed_by_first(users, int(known.sum())),
@@ -199,6 +207,11 @@ def build_context(
         session_gap=log.session_gap,
         event_types=log.event_types,
         graded=log.graded,
+        releases=releases[releases.item.between(0, item_count - 1)].sort_values(
+            "item", ignore_index=True
+        ),
+        lists_released=log.lists_released,
+        extras=log.extras,
     )
     return Context(past, renumber(test), items, log.items, users, asking)
 

@@ -8,7 +8,13 @@ from recsys.compute.hashing import hash_ids, mix
 from recsys.compute.kernel import kernel
 from recsys.compute.threads import in_blocks
 from recsys.log import Events, Log
-from recsys.splits.catalogue import catalogue_at, known_availability, present
+from recsys.splits.catalogue import (
+    catalogue_at,
+    known_availability,
+    known_items,
+    present,
+    released_by,
+)
 from recsys.splits.split import Cut
 
 LANDMARKS = 256
@@ -32,16 +38,17 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
     if events.has("type"):
         details.append(hash_ids(pd.Series([*log.event_types, ""]))[events.type])
 
+    if events.has("extra"):
+        details.append(_hash_rows(log.extras)[events.extra])
+    columns = [[*table] for table in (log.users, log.items, log.availability, log.extras)]
+    settings = log.timezone, log.timed, log.session_gap, log.graded, log.lists_released, columns
+
     def digest(cut: Cut) -> str:
-        state = xxhash.xxh3_128(
-            repr(
-                (log.timezone, log.timed, log.session_gap, log.graded, [*log.users], [*log.items])
-            ).encode()
-        )
+        state = xxhash.xxh3_128(repr(settings).encode())
         end = len(events) if cut.end is None else events.count_before(cut.end)
         seen = [hashes[:end], sessions[:end], *(column[:end] for column in details)]
-        if len(log.availability):
-            seen += _catalogue(log, items, cut.pivot)
+        if len(log.availability) or log.lists_released:
+            seen += _catalogue(log, cut.pivot)
         links = log.links if cut.pivot is None else log.links[log.links.time < cut.pivot]
         for column in (*seen, user_ids[links.user], user_ids[links.scout], links.time.to_numpy()):
             state.update(np.ascontiguousarray(column).data)
@@ -50,15 +57,17 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
     return [digest(cut) for cut in cuts]
 
 
-def _catalogue(log: Log, items: np.ndarray, pivot: int | None) -> list[np.ndarray]:
-    """Dates bring in items that have no event. `items` has a hash of each item's row."""
-    rows = log.availability
+def _catalogue(log: Log, pivot: int | None) -> list[np.ndarray]:
+    """Dates bring in items that have no event."""
     if pivot is None:
-        return [items, items[rows.item], _hash_rows(rows.drop(columns="item"))]
+        tables = log.items, log.items.assign(**log.catalogued), log.availability, log.releases
+        return [*map(_hash_rows, tables)]
     train = log.events[: log.events.count_before(pivot)]
+    items, released = _hash_rows(known_items(log, train)), released_by(log, pivot)
     known = catalogue_at(log, train, pivot) | present(train.item, len(items))
-    rows = known_availability(rows[known[rows.item]], pivot)
-    return [items[known], items[rows.item], _hash_rows(rows.drop(columns="item"))]
+    rows = known_availability(log.availability[known[log.availability.item]], pivot)
+    dated = (one.assign(item=items[one.item]) for one in (rows, released[known[released.item]]))
+    return [items[known], *map(_hash_rows, dated)]
 
 
 def landmarks(log: Log) -> list[int]:

@@ -10,6 +10,7 @@ from recsys.compute.hashing import hash_ids
 from recsys.log import Events, Log
 from recsys.splits.calendar import Span
 from recsys.splits.known import Known
+from recsys.splits.offer import Offer
 from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.timeline import sessions_of
 
@@ -45,6 +46,10 @@ class Training(Log, Known):
     @property
     def askers(self) -> np.ndarray:
         return np.arange(self.user_count)
+
+    @cached_property
+    def offer(self) -> Offer:
+        return Offer.of(self.availability, self.users, self.pivot, self.catalogue_size)
 
     @cached_property
     def sessions(self) -> np.ndarray:

@@ -87,7 +87,10 @@ class Tables:
                 "available_from": instants(frame.start),
                 "available_until": instants(frame.end),
             }
-            return pd.DataFrame({"item_id": item_ids, **dates})
+            return pd.DataFrame({"item_id": item_ids, **dates}).join(frame.iloc[:, 3:])
+        if (stage.name, table) == ("ingest", "releases"):
+            item_ids = stage.tables["items"].frame().item_id.array.take(frame.item)
+            return pd.DataFrame({"item_id": item_ids, "released_by": instants(frame.time)})
         if table == "segments" and stage.name == "split" and "user_id" not in frame:
             return stage.tables["users"].frame().join(frame)
         return frame
@@ -98,7 +101,8 @@ class Tables:
         )
         events = Events.of(**{str(name): np.asarray(column) for name, column in stored.items()})
         users, items = self._log.tables["users"].frame(), self._log.tables["items"].frame()
-        return readable(events, users, items, self._log.facts["timed"])
+        facts = self._log.facts
+        return readable(events, users, items, facts["timed"], facts.get("event_types", ()))
 
     @cached_property
     def _titles(self) -> pd.Series:

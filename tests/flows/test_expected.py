@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import recsys
-from recsys.metrics.registry import METRICS
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 
@@ -91,14 +90,13 @@ OFF_HOME = [
 
 @cache
 def real_log(folder):
-    return recsys.read_log(folder)
+    return recsys.read_log(folder, value="sales_value" if "journey" in folder.name else [])
 
 
 @pytest.mark.parametrize(("name", "surface"), OFF_HOME)
 def test_every_surfaces_expected_values(name, surface, shared):
     expected = pd.read_csv(shared / "expected/surfaces.csv")
     expected = expected[(expected.log == name) & (expected.surface == surface)]
-    expected = expected[expected.metric.isin(METRICS)]
     split = {"pivots": expected.context.iloc[0], "window": expected.window.iloc[0]}
     options = {"split": split, "surface": surface, "repeats": name == "complete-journey"}
     ours = recsys.evaluate(real_log(shared / "data" / name), expected.model.unique(), **options)

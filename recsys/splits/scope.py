@@ -1,0 +1,44 @@
+"""What a study asks of a log that is already read: its target and its catalogue."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from recsys.errors import InputError
+from recsys.log import Log
+from recsys.sources.worth import by_type
+
+Catalogue = Literal["seen", "released"]
+
+
+class Scope(BaseModel, frozen=True):
+    target: tuple[str, ...] = ()
+    catalogue: Catalogue = "seen"
+
+    def of(self, log: Log) -> Log:
+        log = _aimed_at(log, self.target) if self.target else log
+        return _with_released(log) if self.catalogue == "released" else log
+
+
+def _aimed_at(log: Log, target: Sequence[str]) -> Log:
+    events = log.events
+    wanted = (by_type(dict.fromkeys(target, 1), log.event_types, 0, "target") > 0)[events.type]
+    if not np.any(wanted & events.like):
+        raise InputError(
+            f"target: no event of the type {' or '.join(target)} is a like, so there is nothing "
+            "to predict. See source.event_types and like_above."
+        )
+    return replace(log, events=replace(events, target=wanted))
+
+
+def _with_released(log: Log) -> Log:
+    if log.releases.empty or not log.timed:
+        lacking = "the items have no release dates" if log.timed else "the log has no times"
+        raise InputError(
+            f'catalogue is "released", and {lacking}. Name their column in source.columns, or '
+            "remove the option."
+        )
+    return replace(log, lists_released=True)

@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from recsys import log_from_frames, read_source
+from recsys.errors import InputError
+from recsys.study import load_study
+from tests.conftest import REPOSITORY
+
+LINES = """InvoiceNo,StockCode,Description,Quantity,InvoiceDate,UnitPrice,CustomerID
+1,a,Mug,2,2021-07-01 10:00,1.50,7
+1,a,Mug,3,2021-07-01 10:00,1.50,7
+1,a,Mug,3,2021-07-01 10:00,1.50,7
+1,b,Bag,1,2021-07-01 10:00,,7
+1,POST,Postage,1,2021-07-01 10:00,18,7
+C2,a,Mug,-1,2021-07-02 10:00,-1.50,7
+3,b,Bag,1,2021-07-03 10:00,-4,8
+4,b,Bag,1,2021-07-04 10:00,ask,8
+5,b,Bag,4,2021-07-05 10:00,£2,8
+"""
+
+
+def typed(*types, **options):
+    rows = [("u", f"i{at}", name, at) for at, name in enumerate(types)]
+    events = pd.DataFrame(rows, columns=["user_id", "item_id", "event_type", "day"])
+    time = pd.to_datetime(events.pop("day"), unit="D", origin="2021-07-01")
+    return log_from_frames(events.assign(timestamp=time), **options)
+
+
+def test_the_shops_study_multiplies_columns_and_accounts_for_every_line(tmp_path):
+    (tmp_path / "lines.csv").write_text(LINES, "utf-8")
+    source = load_study(REPOSITORY / "data/shop.yaml").source
+    read = read_source(
+        source.model_copy(update={"events": str(tmp_path / "lines.csv"), "max_rejected": 0.5})
+    )
+    assert list(read.log.frame(read.log.events).value) == [3, 4.5, 0, 8]
+    assert read.balance.duplicates == 1
+    assert dict(zip(read.rejected.row, read.rejected.reason, strict=True)) == {
+        6: "excluded item",
+        7: "return (a negative quantity)",
+        8: "return (a negative value)",
+        9: "unreadable value",
+    }
+    assert any("1 rows have an empty value" in note for note in read.notes)
+
+
+def test_a_study_that_sets_nothing_is_told_what_it_could(tmp_path):
+    (tmp_path / "lines.csv").write_text(LINES, "utf-8")
+    plain = read_source(tmp_path / "lines.csv", columns={"item_id": "StockCode"}).log
+    assert not plain.events.has("value")
+    assert any("source.value: [Quantity, UnitPrice]" in note for note in plain.notes)
+    assert any("target and source.weights" in note for note in typed("view", "buy").notes)
+    quiet = [*typed("view", "wishlist").notes, *typed("view", "buy", weights={"buy": 2}).notes]
+    assert not any("could set" in note for note in quiet)
+
+
+def test_events_keep_their_type_and_take_its_value_and_weight():
+    options = {"value": {"Purchase": 10, "click": 1}, "weights": {"add_to_cart": 3}}
+    log = typed("click", "PURCHASE", "AddToCart", "purchase", "", **options)
+    assert log.event_types == ["addtocart", "click", "purchase"]
+    assert list(log.events.type) == [1, 2, 0, 2, -1]
+    np.testing.assert_array_equal(log.events.value, [1, 10, 0, 10, 0])
+    np.testing.assert_array_equal(log.events.weight, [1, 1, 3, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": {"purchse": 2}}, 'source.weights: .* "purchse". Did you mean "purchase"'),
+        ({"weights": {"view": 0}}, "weights"),
+        ({"value": {"view": -1}}, "value"),
+        ({"value": "price"}, 'no column "price", which source.value names'),
+        ({"value": "rating"}, "the log has no scores"),
+        ({"value": {"view": 1}, "columns": {"kind": "none"}}, "the log has none"),
+        ({"extra_columns": {"events": ["device"]}}, "which source.extra_columns names"),
+        ({"extra_columns": {"items": ["brand"]}}, "needs a catalogue"),
+    ],
+)
+def test_an_option_that_does_not_fit_the_log_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        typed("view", "purchase", **options)

@@ -7,11 +7,12 @@ Each night tests the days before it as daily contexts, as a nightly run would.
 
 import argparse
 from collections import Counter
+from functools import cache
 
 import pandas as pd
 from scipy.stats import ttest_1samp
 
-from recsys.log import DAY
+from recsys.log import DAY, HOUR
 from recsys.metrics.measure import Measures, measure
 from recsys.metrics.reference import Reference
 from recsys.models.item_knn import ItemKnn
@@ -21,10 +22,16 @@ from recsys.models.random import Random
 from recsys.models.run import recommend
 from recsys.quality.frames import read_log
 from recsys.serving.layouts import TOP, Layouts
-from recsys.splits.calendar import name_of
+from recsys.splits.calendar import instant, name_of
 from recsys.splits.context import context_between
-from recsys.verdicts.gates import FAILED, Gates, Night, check_gates
+from recsys.splits.window_counts import counter_for
+from recsys.store.tables import Table
+from recsys.verdicts.evidence import evidence, last_activity
+from recsys.verdicts.gates import Age, Gates, Night, check_gates
 from recsys.verdicts.judge import Question, judge
+from recsys.verdicts.losses import Earlier, user_values
+from recsys.verdicts.no_drop import Past
+from recsys.verdicts.outcomes import FAILED, SKIPPED
 from recsys.verdicts.panel import Panel
 from recsys.verdicts.segments import segments_of
 
@@ -36,7 +43,9 @@ class Days:
     """Each model's ndcg for each test user of the log's last whole days."""
 
     def __init__(self, log, count):
-        self.users, self.segments, self.measures = {}, {}, {}
+        self.log, self.users, self.segments, self.measures = log, {}, {}, {}
+        counter = counter_for(log, "home")
+        self._test_users = cache(lambda start, end: counter(start, end).users[False])
         end = int(log.events.time[-1]) // DAY * DAY
         for pivot in range(end - count * DAY, end, DAY):
             name = name_of(pivot, log.timezone)
@@ -67,6 +76,20 @@ class Days:
 
         return judge(panel, read, question), question
 
+    def values(self, names, model):
+        tops = {name: self.measures[name, model].per_user[TOP] for name in names}
+        rows = {name: top.assign(user_id=self.users[name].to_numpy()) for name, top in tops.items()}
+        return {name: user_values(Table(one), "ndcg") for name, one in rows.items()}
+
+    def at_three(self, names):
+        """The log's age and evidence, at 3:00 after the last of those days."""
+        starts = {name: instant(name, self.log.timezone) for name in names}
+        now = starts[names[-1]] + DAY + 3 * HOUR
+        events = self.log.events[: self.log.events.count_before(now)]
+        age = Age(now - events.time[-1], now - last_activity(events, now, 36 * HOUR))
+        bounds = {name: (start, start + DAY) for name, start in starts.items()}
+        return {"age": age, "evidence": evidence(events, bounds, names, self._test_users)}
+
     def over_users_alone(self, names):
         """The usual paired t-test, on all (user, day) pairs."""
         ours, theirs = (
@@ -87,21 +110,42 @@ def replay_verdicts(days, count, contexts):
 
 
 def replay_gates(days, count):
-    """Start from an empty history. Each night is also tried with its last day broken."""
-    gates, runs, counts = Gates(no_drop=True, not_worse="segments"), [], Counter()
+    """Start from an empty history. Each night is also tried with its last day broken, and with
+    most_liked changed to give another model's lists."""
+    gates = Gates(no_drop=True, not_worse="segments", max_age="36h")
+    runs, standings, counts = [], {}, Counter()
+
+    def check(names, broken=None, gives="most_liked"):
+        verdicts, question = days.judge(names, WATCHED, broken)
+        changes, shared = ["its code changed"] * (gives != "most_liked"), names[:-1]
+        pasts, values = {}, {}
+        for model in WATCHED if runs else ():
+            own = changes if model == "most_liked" else []
+            passed = Earlier("before", own, shared, days.values(shared, model), shared, shared)
+            history = pd.concat(runs).query("model == @model")
+            pasts[model] = Past(history, standings[model], passed)
+            values[model] = days.values(names, gives if own else model)
+        tables = verdicts.metrics, verdicts.comparisons
+        night = Night(question, WATCHED, *tables, pasts, values, **days.at_three(names))
+        return *check_gates(gates, night), verdicts.metrics.query("segment == 'all'")
+
     for number, names in enumerate(days.nights(count, 7)):
-        for broken in (None, names[-1]):
-            verdicts, question = days.judge(names, WATCHED, broken)
-            history = pd.concat(runs[:number] or [verdicts.metrics[:0].assign(run=0)])
-            night = Night(question, WATCHED, verdicts.metrics, verdicts.comparisons, history)
-            failed = check_gates(gates, night).loc[lambda table: table.status == FAILED]
-            if broken:
-                counts["broken nights caught by no_drop"] += "no_drop" in {*failed.gate}
-            else:
-                runs.append(verdicts.metrics.assign(run=number))
-                counts["ordinary nights failed by no_drop"] += "no_drop" in {*failed.gate}
-                worse = failed.model[failed.gate == "not_worse"].unique()
-                counts.update(f"nights with {model} failing not_worse" for model in worse)
+        table = check(names, broken=names[-1])[0].query("gate == 'no_drop'")
+        counts["broken nights caught by no_drop"] += FAILED in {*table.status}
+        for gives in ("random", "item_knn"):
+            table = check(names, gives=gives)[0].query("gate == 'no_drop' and context == 'all'")
+            counts[f"changes of most_liked into {gives} caught"] += FAILED in {*table.status}
+        table, standings, metrics = check(names)
+        runs.append(metrics.assign(run=number))
+        failed, skipped = (table[table.status == status] for status in (FAILED, SKIPPED))
+        for gate in ("no_drop", "max_age"):
+            counts[f"ordinary nights failed by {gate}"] += gate in {*failed.gate}
+        counts["ordinary nights that skipped no_drop"] += "no_drop" in {*skipped.gate}
+        counts["nights with too little evidence"] += table.reason.str.contains("evidence").any()
+        worse = failed.model[failed.gate == "not_worse"].unique()
+        counts.update(f"nights with {model} failing not_worse" for model in worse)
+        for row in failed[failed.gate == "no_drop"].itertuples():
+            print(row.reason)
     for name, nights in counts.items():
         print(f"{name}: {nights} of {count}")
 
@@ -114,7 +158,7 @@ def main():
     given = parser.parse_args()
     days = Days(read_log(given.source), max(given.nights, given.gate_nights) + 13)
     print(f"most_liked against popular on ndcg, {given.nights} nights up to {days.names[-1]}")
-    for contexts in (1, 3, 7, 14):
+    for contexts in (1, 3, 7, 14) if given.nights else ():
         replay_verdicts(days, given.nights, contexts)
     replay_gates(days, given.gate_nights)
 

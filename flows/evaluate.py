@@ -5,7 +5,7 @@ from prefect import flow
 from flows.server.cluster import spread
 from flows.server.internals import threads
 from flows.server.notify import check_block, notify
-from flows.server.running import as_served, running
+from flows.server.running import as_served, check_acceptance, running
 from recsys.errors import GateError, ModelError
 from recsys.models.external import check_contexts
 from recsys.pipeline.analysis import analyse
@@ -14,7 +14,7 @@ from recsys.pipeline.evaluation import evaluate_models
 from recsys.pipeline.gates import judge_gates
 from recsys.pipeline.personalize import fetch_lists
 from recsys.pipeline.prepare import prepare
-from recsys.pipeline.publishing import gather, publish
+from recsys.pipeline.publishing import describe, gather, publish
 from recsys.pipeline.tuning import tune_models
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT
@@ -22,7 +22,13 @@ from recsys.study import Study
 
 
 @flow(task_runner=threads())
-def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None, yes: bool = False) -> Run:
+def evaluate(
+    study: Study,
+    out: str = DEFAULT,
+    dask: str | None = None,
+    yes: bool = False,
+    accept: bool = False,
+) -> Run:
     """Replay past dates of a log, and judge how each model would have done.
 
     Args:
@@ -30,8 +36,11 @@ def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None, yes: boo
         out: The workspace, which keeps the stages and the runs.
         dask: The address of a Dask scheduler, or `local`. Empty: this process does the work.
         yes: Agree to pay for the plan of Amazon Personalize.
+        accept: Take what the gate no_drop finds in this run as the new standard.
     """
     study = as_served(study)
+    if accept:
+        check_acceptance(study)
     with running(study, out) as job:
         reading, planned = prepare(job, study)  # ingest, likes, validate, plan
         check_contexts(study.models, planned.plan.cuts, reading.ingestion.timezone)
@@ -43,15 +52,18 @@ def evaluate(study: Study, out: str = DEFAULT, dask: str | None = None, yes: boo
         comparing = job.submit(compare, evaluated.truths, evaluated.measurements, question)
         analysis = analyse(job, planned, evaluated)  # production, long tail, archetypes, personas
         comparison = job.add(comparing())
-        gates = judge_gates(job, planned.study, reading.ingestion, comparison)
+        heading = describe(job, reading, planned, evaluated)
+        gates = judge_gates(job, planned, evaluated, comparison, heading, accept)
         job.say(*check_block(study))
-        found = gather(job, reading, planned, tuning, fetching, evaluated, comparison, analysis)
-        run = publish(job, reading, planned, found, gates)  # report
+        results = tuning, fetching, evaluated, comparison, analysis
+        found = gather(job, reading, planned, *results, heading, gates)
+        run = publish(job, reading, planned, found, heading, gates)  # report
         job.announce(run)
-    if reasons := gates and gates.failed:
+    if gates and (reasons := gates.failed):
         subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"
         notify(study, subject.lower(), "\n".join([*reasons, f"Report: {run.report}"]))
-        raise GateError("\n".join([f"{subject}:", *reasons]))
+        cure = ["If a drop is intended, run once with --accept."] * gates.acceptable
+        raise GateError("\n".join([f"{subject}:", *reasons, *cure]))
     if job.failures:
         raise ModelError(f"Failed, and left out of the results: {', '.join(sorted(job.failures))}.")
     return run

@@ -3,7 +3,6 @@
 from base64 import b64encode
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from recsys.personalize import own_metrics
@@ -28,7 +27,7 @@ _UNSHOWN = ["user_id", "session_id", "like"]
 
 
 def ingest(result: Ingestion) -> str:
-    log = result.log(like=np.zeros(result.counts["events"], bool))
+    log = result.log()
     preview = log.frame(log.events[-PREVIEW_ROWS:]).drop(columns=_UNSHOWN, errors="ignore")
     read_from = {f"{role} is read from": header for role, header in result.columns.items()}
     blocks = [facts(result.counts | read_from), table(preview)]
@@ -129,11 +128,12 @@ def personas(result: PersonaPages) -> str:
 
 
 def gates(result: GateChecks) -> str:
-    return page("Gates", table(result.gates.frame(["gate", "status", "reason"]), _MOST_ROWS))
+    checks = table(result.gates.frame(["gate", "status", "reason"]), _MOST_ROWS)
+    return page("Gates", *map(text, result.caveats), checks)
 
 
 def report(result: Report, found: Findings) -> str:
-    blocks = [*map(text, found.comparison.sentences)]
+    blocks = [*map(text, [*found.comparison.sentences, *found.caveats])]
     blocks += [table(shown, _MOST_ROWS)] if len(shown := board(found)) else []
     for title, svg in result.pictures.items():
         image = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"

@@ -16,7 +16,7 @@ from tasks.task import StageTask
 
 # fmt: off
 _TASKS = [
-    StageTask(ingest, "ingest", "quality", "read the log", show.ingest, meanwhile=suite.load),
+    StageTask(ingest, "ingest", "splits", "read the log", show.ingest, meanwhile=suite.load),
     StageTask(index_likes, "likes", "quality", "index the likes", show.likes),
     StageTask(validate, "validate", "quality", "validate the log", show.validate),
     StageTask(plan, "plan", "analysis", "choose the contexts", show.plan),

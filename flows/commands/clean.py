@@ -23,7 +23,7 @@ def clean(
     workspace = Workspace.open(out)
     usual = retention.latest_setting(workspace)
     kept = usual.model_copy(update={"hours": 0, "runs": usual.runs if keep is None else keep})
-    freed = retention.clean(workspace, kept, dry_run)
+    freed = retention.clean(workspace, kept, dry_run, for_gates=keep != 0)
     if freed is None:
         terminal.say("Nothing was removed, since a run is in progress. It cleans up when it ends.")
     else:

@@ -33,12 +33,15 @@ def evaluate(
     yes: Annotated[
         bool, Option("--yes", help="Agree to pay for the plan of Amazon Personalize.")
     ] = False,
+    accept: Annotated[
+        bool, Option("--accept", help="Take what the gate no_drop finds as the new standard.")
+    ] = False,
 ) -> None:
     """Judge how several models would have done at several past dates."""
     settings = flags.with_surface(settings, surface)
     settings = [*(settings or []), "retune=true"] if retune else settings
     given = (source, items, users, models, pivot, window, contexts, settings)
-    run_evaluation(lambda: flags.study_from(*given), out, dask=dask, yes=yes)
+    run_evaluation(lambda: flags.study_from(*given), out, dask=dask, yes=yes, accept=accept)
 
 
 def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any) -> None:

@@ -7,6 +7,7 @@ from recsys.errors import InputError
 
 if TYPE_CHECKING:
     from recsys.store.runs import Run
+    from recsys.store.workspace import Workspace
 
 _HEADER = ("run", "status", "contexts", "cached", "took", "leader")
 
@@ -27,7 +28,7 @@ def runs(
     if not ids:
         _list(list_runs(workspace), last)
     elif len(ids) <= 2:
-        _compare(*(find_run(workspace, name) for name in [*ids, "latest"][:2]))
+        _compare(workspace, *(find_run(workspace, name) for name in [*ids, "latest"][:2]))
     else:
         raise InputError("Give two runs to compare, or one to compare with the latest.")
 
@@ -48,7 +49,11 @@ def _summary(run: "Run") -> tuple[str, ...]:
     if (manifest := run.readable_manifest()) is None:
         return run.id, "damaged", "", "", "", ""
     statuses = [stage["status"] for stage in manifest["stages"]]
-    failures = {"gate failed": manifest.get("failed_gates"), "model failed": "failed" in statuses}
+    failures = {
+        "gate failed": manifest.get("failed_gates"),
+        "model failed": "failed" in statuses,
+        "loss accepted": any(one["accepted"] for one in manifest.get("standings", {}).values()),
+    }
     contexts = list(manifest["contexts"])
     return (
         run.id,
@@ -67,12 +72,13 @@ def _leader(headline: dict[str, Any]) -> str:
     return f"{headline['leader']}, {headline['metric']} {headline['value']:.4f}{tied}"
 
 
-def _compare(old: "Run", new: "Run") -> None:
+def _compare(workspace: "Workspace", old: "Run", new: "Run") -> None:
     from flows.commands import terminal
     from recsys.history.changes import changes, metric_changes
-    from recsys.history.earlier import protocol
+    from recsys.history.earlier import protocol_changes
+    from recsys.history.logs import with_log
 
-    before, after = old.manifest(), new.manifest()
+    before, after = (with_log(workspace, run.manifest()) for run in (old, new))
     terminal.say(f"From {old.id} to {new.id}")
     for subject, lines in changes(before, after).items():
         terminal.say(f"\n{subject}" + ("" if lines else ": no change"), "bold")
@@ -80,7 +86,7 @@ def _compare(old: "Run", new: "Run") -> None:
             terminal.say(f"  {line}")
     metrics = metric_changes(old, new)
     terminal.say("\nMetrics" + ("" if len(metrics) else ": no change"), "bold")
-    if protocol(before) != protocol(after):
+    if protocol_changes(before, after):
         terminal.say("The protocols differ, so these values do not measure the same thing.")
     if len(metrics):
         terminal.show_table(metrics)

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from prefect.runtime import deployment
+from prefect.runtime import deployment, flow_run
 
 from flows.server.notify import NIGHT
 from recsys.config.withheld import HIDDEN
+from recsys.errors import InputError
 from recsys.models.own.launchers import stop_launchers
 from recsys.pipeline import progress
 from recsys.store.locks import in_use
@@ -63,6 +64,17 @@ def as_served(study: Study) -> Study:
     return (study if whole == given else build_study(whole, Path.cwd(), "form")).read_from(
         Path(path)
     )
+
+
+def check_acceptance(study: Study) -> None:
+    """On a schedule it would accept every loss, night after night."""
+    if "auto-scheduled" in flow_run.tags:
+        raise InputError(
+            "A scheduled run cannot accept a loss. Take accept out of the schedule's parameters, "
+            "and set it for one run that you start yourself."
+        )
+    if not study.gates.no_drop:
+        raise InputError("--accept is for the gate no_drop, and this study does not set it.")
 
 
 def _retain(workspace: Workspace, study: Study) -> None:

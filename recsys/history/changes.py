@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from recsys.history.earlier import models_of, options_of
+from recsys.history.versions import loaded_changes
 from recsys.store.runs import Run
 
 
@@ -16,7 +17,7 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
     return {
         "Data": [*_data(old, new)],
         "Study": [*_differences(_study(old), _study(new))],
-        "Code": [*_differences(_code(old), _code(new))],
+        "Code": [*_differences(_code(old), _code(new)), *_own_code(old, new)],
     }
 
 
@@ -36,6 +37,8 @@ def metric_changes(old: Run, new: Run) -> pd.DataFrame:
 
 
 def _data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    if old["log"]["name"] != new["log"]["name"]:
+        yield "it is another log"
     if old.get("origin") != new.get("origin"):
         yield "the log comes from another place"
     before, after = old["inputs"], new["inputs"]
@@ -56,6 +59,11 @@ def _study(manifest: dict[str, Any]) -> dict[str, Any]:
 
 def _code(manifest: dict[str, Any]) -> dict[str, Any]:
     return {"recsys's source": manifest["code"][:8], **manifest["versions"]}
+
+
+def _own_code(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    for label in new.get("loaded", ()):
+        yield from (f"{label}: {change}" for change in loaded_changes(old, new, label))
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Earlier runs' metrics, and which of them can be compared."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +8,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from recsys.errors import InputError
-from recsys.store.keys import digest
-from recsys.store.runs import Run, list_runs
+from recsys.history.logs import Manifest, manifests
+from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
 from recsys.study import build_study
 
 _PROTOCOL = (
-    "source",
     "surface",
     "max_requests",
     "like_above",
@@ -23,9 +22,8 @@ _PROTOCOL = (
     "repeats",
     "split",
     "layouts",
-    "segments",
 )
-_INCIDENTAL = {"source": ("max_rejected", "stale_after_days"), "split": ("contexts", "pivots")}
+_INCIDENTAL = {"split": ("contexts", "pivots", "test"), "layouts": ("per_category", "shelves")}
 COLUMNS = [
     "run",
     "context",
@@ -40,7 +38,7 @@ COLUMNS = [
 ]
 
 
-def options_of(manifest: dict[str, Any]) -> dict[str, Any]:
+def options_of(manifest: Manifest) -> dict[str, Any]:
     """A run's study, with the defaults of the options that did not exist when it ran."""
     try:
         study = build_study(manifest["study"], Path("/"), "run")
@@ -49,53 +47,53 @@ def options_of(manifest: dict[str, Any]) -> dict[str, Any]:
         return dict(manifest["study"])
 
 
-def protocol(manifest: dict[str, Any]) -> str:
-    """A digest of what must be equal for two runs' metrics to be comparable.
+def protocol(manifest: Manifest) -> dict[str, Any]:
+    """What must be equal for two runs' top lists to be comparable, by the names that users know.
 
-    Only `study`, the resolved study as JSON, and the log's `origin` are read.
+    Only the manifest's `log` and `study` are read.
     """
-    study = options_of(manifest)
-    sections = {name: study.get(name) for name in _PROTOCOL}
+    study, log = options_of(manifest), manifest["log"]
+    parts = {"the log": log["name"], "how the source is read": log["reading"]}
+    parts["source.items"] = any(map(study["source"].get, ("items", "items_query")))
+    parts |= {name: study.get(name) for name in _PROTOCOL}
+    if parts["surface"] not in (None, "home"):
+        source = study["source"]
+        parts["how sessions are read"] = source["session_gap"], source["columns"]["session_id"]
     for name, ignored in _INCIDENTAL.items():
-        options = sections[name] or {}
-        sections[name] = {key: options[key] for key in sorted(options) if key not in ignored}
-    return digest(sections, manifest.get("origin"))
+        options = parts.pop(name) or {}
+        parts |= {f"{name}.{key}": options[key] for key in sorted(options) if key not in ignored}
+    return parts
 
 
-def models_of(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def protocol_changes(old: Manifest, new: Manifest) -> list[str]:
+    before, after = protocol(old), protocol(new)
+    return [name for name in before | after if before.get(name) != after.get(name)]
+
+
+def models_of(manifest: Manifest) -> dict[str, dict[str, Any]]:
     """Each model's options, by its label."""
     return {model.get("label") or model["name"]: model for model in options_of(manifest)["models"]}
 
 
-def comparable_runs(
-    workspace: Workspace, manifest: dict[str, Any]
-) -> Iterator[tuple[Run, dict[str, Any]]]:
+def comparable_runs(workspace: Workspace, manifest: Manifest) -> Iterator[tuple[Run, Manifest]]:
     """The earlier runs under the same protocol, with their manifests, newest first."""
     wanted = protocol(manifest)
-    for run in reversed(list_runs(workspace)):
-        theirs = run.readable_manifest() if run.id < manifest["id"] else None
-        if theirs and protocol(theirs) == wanted:
+    for run, theirs in manifests(workspace, before=manifest["id"]):
+        if theirs["log"] == manifest["log"] and protocol(theirs) == wanted:
             yield run, theirs
 
 
-def earlier_metrics(
-    workspace: Workspace, manifest: dict[str, Any], runs: int = 400, **only: str | list[str]
-) -> pd.DataFrame:
-    """The metrics of the latest comparable runs, oldest first, with the `run` of each row.
+def metrics_of(runs: Iterable[Run], **only: str | list[str]) -> pd.DataFrame:
+    """The metrics of those runs, oldest first, with the `run` of each row.
 
-    `manifest` needs `id`, `origin` and `study`. A model's rows are kept only where its options were
-    the same. `only` picks rows as they are read, as in `segment="all", metric=["ndcg", "recall"]`.
+    `only` picks rows as they are read, as in `segment="all", metric=["ndcg", "recall"]`.
     """
-    models, frames = models_of(manifest), list[pd.DataFrame]()
     picked = [(name, "in", [one] if isinstance(one, str) else one) for name, one in only.items()]
-    for run, theirs in comparable_runs(workspace, manifest):
-        same = [label for label, one in models_of(theirs).items() if models.get(label) == one]
-        if same:
-            try:
-                table = pq.read_table(run.file("metrics"), filters=[("model", "in", same), *picked])
-            except (OSError, ValueError):
-                continue  # One damaged night must not stop every later one.
-            frames.append(table.to_pandas().assign(run=run.id)[COLUMNS])
-        if len(frames) == runs:
-            break
-    return pd.concat(frames[::-1], ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
+    frames = []
+    for run in sorted(runs, key=lambda run: run.id):
+        try:
+            table = pq.read_table(run.file("metrics"), filters=picked)
+        except (OSError, ValueError, TypeError):
+            continue  # One damaged night must not stop every later one.
+        frames.append(table.to_pandas().assign(run=run.id)[COLUMNS])
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)

@@ -1,44 +1,119 @@
 """Checking a run's gates, against the clock and the earlier runs."""
 
-from recsys.history.earlier import earlier_metrics
-from recsys.metrics.measure import EVERYONE
-from recsys.pipeline.comparison import Comparison
-from recsys.pipeline.job import Job
-from recsys.pipeline.reading import Ingestion
-from recsys.pipeline.result import Result
-from recsys.store.tables import Table
-from recsys.study import Study
-from recsys.verdicts.gates import FAILED, Gates, Night, check_gates
+from functools import cache
 
-_HISTORY_RUNS = 120
+from recsys.errors import GateError
+from recsys.history.logs import Manifest
+from recsys.history.past import pasts
+from recsys.log import DAY
+from recsys.pipeline.comparison import Comparison
+from recsys.pipeline.evaluation import Evaluated
+from recsys.pipeline.job import Job
+from recsys.pipeline.planning import Planned
+from recsys.pipeline.result import Result
+from recsys.splits.calendar import Span
+from recsys.splits.temporal import Temporal
+from recsys.splits.window_counts import counter_for
+from recsys.store.tables import Table
+from recsys.verdicts.evidence import Evidence, evidence, last_activity
+from recsys.verdicts.gates import Age, Gates, Night, caveats, check_gates
+from recsys.verdicts.losses import UserValues, user_values
+from recsys.verdicts.no_drop import Standing
+from recsys.verdicts.outcomes import FAILED
 
 
 class GateChecks(Result):
     gates: Table
     failed: list[str]
     """The reason of each check that failed."""
+    caveats: list[str]
+    """What was skipped or accepted, to be said beside the verdict."""
+    standings: dict[str, Standing]
+
+    @property
+    def acceptable(self) -> bool:
+        """Whether a failure is one that `--accept` would take."""
+        return any(one.failed for one in self.standings.values())
+
+    def enforce(self) -> None:
+        if self.failed:
+            raise _FailedChecksError(self)
+
+
+class _FailedChecksError(GateError):
+    """It fails the gates' task. The run goes on, to write its report."""
+
+    def __init__(self, checks: GateChecks) -> None:
+        super().__init__(checks)
+        self.checks = checks
+
+    def __str__(self) -> str:
+        return " ".join(self.checks.failed)
 
 
 def judge_gates(
-    job: Job, study: Study, ingestion: Ingestion, comparison: Comparison
+    job: Job,
+    planned: Planned,
+    evaluated: Evaluated,
+    comparison: Comparison,
+    heading: Manifest,
+    accept: bool = False,
 ) -> GateChecks | None:
-    if not study.gates.in_use or not job.workspace:
+    study, options = planned.study, planned.study.gates
+    if not options.in_use or not job.workspace:
         return None
-    heading, only = (
-        study.heading(job.run_id, job.workspace),
-        {"segment": EVERYONE, "metric": study.metric},
-    )
+    watched = options.watched(study.models, str(study.baseline))
+    followed = [one for one in watched if one in evaluated.models] if options.no_drop else []
     night = Night(
         comparison.question,
-        study.gates.watched(study.models, str(study.baseline)),
+        watched,
         comparison.metrics.frame(),
         comparison.comparisons.frame(),
-        earlier_metrics(job.workspace, heading, _HISTORY_RUNS, **only),
-        age=job.now - ingestion.last_event if ingestion.timed else None,
+        pasts(job.workspace, heading, followed) if followed else {},
+        {label: _values(evaluated, label, study.metric) for label in followed},
+        _age(planned, job.now, options.max_age) if options.max_age else None,
+        _evidence(planned, job.now) if options.judge_models else None,
+        accept,
     )
-    return job.run(gates, study.gates, night)
+    try:
+        return job.run(gates, options, night)
+    except _FailedChecksError as error:
+        return job.add(error.checks)
 
 
 def gates(options: Gates, night: Night) -> GateChecks:
-    table = check_gates(options, night)
-    return GateChecks(gates=Table(table), failed=list(table.reason[table.status == FAILED]))
+    table, standings = check_gates(options, night)
+    failed = list(table.reason[table.status == FAILED].unique())
+    return GateChecks(
+        gates=Table(table), failed=failed, caveats=caveats(table), standings=standings
+    )
+
+
+def _values(evaluated: Evaluated, label: str, metric: str) -> UserValues:
+    own = (one for one in evaluated.measurements if one.model == label)
+    return {str(o.context): user_values(o.top, metric) for o in own if metric in o.top.columns}
+
+
+def _age(planned: Planned, now: int, max_age: str) -> Age | None:
+    log = planned.log.load()
+    if not log.timed or log.events.undated.all():
+        return None
+    last = int(log.events.time[~log.events.undated][-1])
+    active = last_activity(log.events, now, int(Span.parse(max_age).days * DAY))
+    return Age(now - last, now - active)
+
+
+def _evidence(planned: Planned, now: int) -> Evidence | None:
+    if not isinstance(split := planned.study.split, Temporal):
+        return None
+    log = planned.log.load()
+    count, tested = (
+        counter_for(log, planned.plan.surface),
+        [context.name for context in planned.contexts],
+    )
+
+    @cache
+    def test_users(start: int, end: int) -> int:
+        return count(start, end).users[planned.plan.repeats]
+
+    return evidence(log.events, split.windows(log, now), tested, test_users)

@@ -12,10 +12,8 @@ from recsys.pipeline.job import Job
 from recsys.pipeline.reading import LogRef
 from recsys.pipeline.result import Result
 from recsys.serving.layouts import Layouts
-from recsys.sources.origin import origin
-from recsys.sources.source import Source
 from recsys.splits.context import Context
-from recsys.splits.fingerprint import fingerprints, landmarks
+from recsys.splits.fingerprint import fingerprints
 from recsys.splits.split import Choice, Cut, Plan, Split
 from recsys.splits.surface_choice import choose_surface, suggest_surface
 from recsys.splits.surfaces import HOME, Asking, Surface
@@ -24,13 +22,6 @@ from recsys.store.keys import digest
 from recsys.store.tables import Table
 from recsys.study import Study
 from recsys.verdicts.segments import Segments, attribute_groups
-
-_WHICH_EVENTS = {"sheets", "columns", "where", "event_types"}
-_WHICH_COLUMNS = (
-    "user_id item_id timestamp rating kind text category title genres description release "
-    "available_from available_until scout_id"
-)
-"""In the order in which workspaces have them. The log keeps its name whatever other roles say."""
 
 
 class NoContextError(InputError):
@@ -41,7 +32,6 @@ class Planning(Result):
     contexts: Table
     plan: Plan
     fingerprints: list[str]
-    landmarks: list[int]
     groups: dict[str, list]
     """How each of the users' attributes is cut into segments."""
     settled: bool
@@ -82,12 +72,11 @@ class Planned:
         return self.contexts[0].cut.pivot is not None
 
 
-def choose_contexts(job: Job, study: Study, log: LogRef) -> Planned:
+def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str = "") -> Planned:
     """Plan from the data, and again if an earlier night chose otherwise for the same log."""
     named = study.max_requests, study.layouts.shelves, study.personas, study.segments
     split, surface = study.split, study.surface
     planning = job.run(plan, log, split, study.repeats, surface, *named, now=job.now)
-    log_id = _recognise(job, study.source, planning.landmarks)
     choices = planning.plan.choices
     place = ["chosen"] if "surface" in choices else {planning.plan.surface} - {HOME}
     memory = job.memory(log_id, split.kind, bool(getattr(split, "pivots", ())), *place)
@@ -146,7 +135,6 @@ def plan(
         ),
         plan=chosen,
         fingerprints=seen,
-        landmarks=landmarks(whole),
         groups=groups,
         settled=bool(now >= whole.events.time[-1] + HOUR),
     )
@@ -169,18 +157,6 @@ def _plan(
     made = split.plan(log, repeats, now, Asking.model_validate(asked))
     advice = suggest_surface(log, made) if is_open and not choices else []
     return made.model_copy(update={"choices": choices | made.choices, "notes": made.notes + advice})
-
-
-def _recognise(job: Job, source: Source, marks: list[int]) -> str:
-    """A name that stays as a source's log grows, and changes if another log takes its place."""
-    columns = {role: getattr(source.columns, role) for role in _WHICH_COLUMNS.split()}
-    place = origin(source), source.model_dump(include=_WHICH_EVENTS) | {"columns": columns}
-    memory = job.memory("log", place)
-    earlier = memory.recall()
-    known = not set(marks).isdisjoint(earlier.get("landmarks", ()))
-    name: str = earlier["name"] if known else digest(place, marks)
-    memory.keep({"name": name, "landmarks": marks})
-    return name
 
 
 def _kept(value: str | bool, tonight: Choice) -> Choice:

@@ -11,14 +11,14 @@ from recsys.study import Study
 
 def prepare(job: Job, study: Study) -> tuple[Reading, Planned]:
     reading, study = _read(job, study)
-    return reading, choose_contexts(job, study, reading.log)
+    return reading, choose_contexts(job, study, reading.log, reading.log_id)
 
 
 def prepare_whole_log(job: Job, study: Study) -> tuple[Reading, Study]:
     """`prepare`, for a command that can do without contexts. The study has the data's choices."""
     reading, study = _read(job, study)
     try:
-        plan = choose_contexts(job, study, reading.log).plan
+        plan = choose_contexts(job, study, reading.log, reading.log_id).plan
         settled = {"repeats": plan.repeats, "surface": plan.surface}
     except NoContextError as error:
         job.say(f"This log could not be evaluated as it stands. {error}")

@@ -5,11 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from recsys.history.earlier import protocol
+from recsys.history.logs import Manifest
+from recsys.history.versions import loaded_by
 from recsys.pipeline import progress
 from recsys.pipeline.analysis import Analysis
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.evaluation import Evaluated
 from recsys.pipeline.gates import GateChecks
+from recsys.pipeline.identity import reading_of
 from recsys.pipeline.job import Job
 from recsys.pipeline.personalize import Fetching
 from recsys.pipeline.planning import Planned
@@ -22,7 +26,7 @@ from recsys.report.nights import earlier_nights
 from recsys.report.page import draw, page
 from recsys.splits.split import Choice
 from recsys.store import runs
-from recsys.store.keys import code_digest, versions
+from recsys.store.keys import code_digest, digest, versions
 from recsys.store.tables import Table
 
 BOARD_WIDTH = 80
@@ -36,6 +40,26 @@ class Report(Result):
     """SVG, by its title."""
 
 
+def describe(job: Job, reading: Reading, planned: Planned, evaluated: Evaluated) -> Manifest:
+    """The part of the manifest by which a run is set against others."""
+    assert job.workspace is not None
+    heading, name = planned.study.heading(job.run_id, job.workspace), reading.log_id
+    how = reading_of(job.workspace, name, heading["study"]["source"], reading.same_events)
+    heading["log"] = {"name": name, "reading": how}
+    fits = [one.stage for one in evaluated.lists if one.stage]
+    return heading | {
+        "protocol": digest(protocol(heading)),
+        "contexts": {str(one.context): one.sizes for one in evaluated.truths},
+        "fingerprints": {context.name: context.digest for context in planned.contexts},
+        "versions": versions(),
+        "code": code_digest(),
+        "loaded": {
+            label: loaded_by(stage.reads for stage in fits if stage.model == label)
+            for label in evaluated.models
+        },
+    }
+
+
 def gather(
     job: Job,
     reading: Reading,
@@ -45,11 +69,12 @@ def gather(
     evaluated: Evaluated,
     comparison: Comparison,
     analysis: Analysis,
+    heading: Manifest,
+    gates: GateChecks | None,
 ) -> Findings:
     study, nights = planned.study, pd.DataFrame()
     if planned.dated and job.workspace:
-        tonight = [context.name for context in planned.contexts]
-        nights = earlier_nights(job.workspace, job.run_id, study, tonight)
+        nights = earlier_nights(job.workspace, heading, study)
     return Findings(
         study=study,
         ingestion=reading.ingestion,
@@ -63,6 +88,7 @@ def gather(
         analysis=analysis,
         failures=job.failures,
         nights=nights,
+        caveats=gates.caveats if gates else [],
     )
 
 
@@ -73,14 +99,22 @@ def draw_report(found: Findings) -> Report:
 
 
 def publish(
-    job: Job, reading: Reading, planned: Planned, found: Findings, gates: GateChecks | None
+    job: Job,
+    reading: Reading,
+    planned: Planned,
+    found: Findings,
+    heading: Manifest,
+    gates: GateChecks | None,
 ) -> runs.Run:
     assert job.workspace is not None
     sections = job.run(draw_report, found).sections.frame()
-    manifest, tables = _manifest(job, reading, planned, found, gates), _tables(found, gates)
+    manifest, tables = (
+        heading | _manifest(job, reading, planned, found, gates),
+        _tables(found, gates),
+    )
     html = page(found, sections, manifest, tables.get("gates", pd.DataFrame()), reading.notes)
     run = runs.publish(job.workspace, manifest, tables, html)
-    progress.say("", *found.comparison.sentences)
+    progress.say("", *found.comparison.sentences, *found.caveats)
     if len(shown := board(found)):
         progress.show(shown)
     return run
@@ -103,21 +137,19 @@ def _tables(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame
 def _manifest(
     job: Job, reading: Reading, planned: Planned, found: Findings, gates: GateChecks | None
 ) -> dict[str, Any]:
-    assert job.workspace is not None
     likes, stored, choices = reading.likes, reading.ingestion.stage, planned.plan.choices
+    standings = gates.standings if gates else {}
     if likes.like_above is not None:
         choices = {"like_above": Choice(value=likes.like_above, reason=likes.why)} | choices
     return {
-        **found.study.heading(job.run_id, job.workspace),
         "seconds": round((time.time_ns() - job.now) / 1e9, 3),
         "headline": found.comparison.headline.model_dump(mode="json"),
         "sentences": found.comparison.sentences,
         "failed_gates": gates.failed if gates else [],
+        "gate_caveats": found.caveats,
+        "standings": {label: one.model_dump() for label, one in standings.items()},
         "choices": {name: choice.model_dump() for name, choice in choices.items()},
-        "contexts": found.contexts,
         "peak_memory": found.evaluated.peak_memory,
-        "versions": versions(),
-        "code": code_digest(),
         "inputs": stored.reads if stored else {},
         "counts": reading.ingestion.counts,
         "notes": job.notes,

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -12,8 +12,10 @@ import pandas as pd
 
 from recsys.config.time_limit import seconds_in
 from recsys.errors import InputError, TransientError
+from recsys.history.logs import KnownLog, known_logs, place_of
 from recsys.log import Events, Log
 from recsys.pipeline import shared
+from recsys.pipeline.identity import recognise
 from recsys.pipeline.job import Job
 from recsys.pipeline.result import Result
 from recsys.quality import validation
@@ -25,6 +27,7 @@ from recsys.quality.likes import SCALES, like_index, threshold
 from recsys.sources.locate import Located, locate, place_for_downloads
 from recsys.sources.origin import origin
 from recsys.sources.source import Source
+from recsys.splits.fingerprint import landmarks, plain_hashes
 from recsys.splits.scope import Scope
 from recsys.store.files import stamps
 from recsys.store.keys import digest
@@ -55,13 +58,15 @@ class Ingestion(Result):
     graded: bool
     advice: list[str]
     last_event: int
+    landmarks: list[int]
     valid: tuple[int, int]
     """The clock times [from, until) at which the same rows are in the future."""
 
     def holds(self, now: int) -> bool:
         return self.valid[0] <= now < self.valid[1]
 
-    def log(self, like: np.ndarray) -> Log:
+    def log(self, like: np.ndarray | None = None) -> Log:
+        like = np.zeros(self.counts["events"], bool) if like is None else like
         return Log(
             events=Events.of(**self.events.arrays(), like=like),
             users=self.users.frame(),
@@ -133,6 +138,10 @@ class Reading:
     log: LogRef
     notes: list[str]
     """All that was said about the data."""
+    log_id: str
+    """What the workspace remembers about this log is kept under this name."""
+    same_events: Callable[[Source], bool]
+    """Whether other options find the very same events in the same files."""
 
 
 def read(
@@ -152,7 +161,7 @@ def read(
         located = located or job.attempt(
             "find the log", lambda: locate(source, downloads, held_out, data_sets)
         )
-        ingestion, about_scale = _ingest_on_one_scale(
+        ingestion, log_id, about_scale = _ingest_and_recognise(
             job, located, source, like_above is not None, guest_sessions
         )
     job.say(f"{ingestion.balance}.")
@@ -163,38 +172,61 @@ def read(
         job.say(*staleness(ingestion.last_event, job.now, source, ingestion.timezone))
     log = LogRef.of_results(ingestion, likes)
     checked = job.run(validate, log, ingestion.scale, [*expectations], job.records_a_run)
-    return Reading(located, ingestion, likes, checked, log, [*job.notes])
+
+    def same_events(other: Source) -> bool:
+        theirs = ingest(located, other, other.scale is None, guest_sessions, now=job.now)
+        return _contents(theirs) == _contents(ingestion)
+
+    return Reading(located, ingestion, likes, checked, log, [*job.notes], log_id, same_events)
 
 
-def _ingest_on_one_scale(
+def _contents(ingestion: Ingestion) -> tuple[str, bool, list[bytes]]:
+    log = ingestion.log()
+    columns = plain_hashes(log), log.events.value, log.events.weight
+    return log.timezone, log.graded, [column.tobytes() for column in columns]
+
+
+def _ingest_and_recognise(
     job: Job, located: Located, source: Source, any_score: bool, guest_sessions: bool
-) -> tuple[Ingestion, list[str]]:
-    """The scale of earlier nights is kept for as long as the log fits it."""
+) -> tuple[Ingestion, str, list[str]]:
+    """Also gives the log's name. Its scale of earlier nights is kept for as long as it fits."""
+    memory, place = job.memory("logs"), place_of(origin(source), source.model_dump(mode="json"))
+    known, open_scale = known_logs(job.workspace, memory), not (source.scale or any_score)
 
-    def on_scale(scale: str | None) -> Ingestion:
+    def on_scale(scale: str | None) -> tuple[Ingestion, KnownLog]:
         scaled = source.model_copy(update={"scale": scale})
-        return job.submit(ingest, located, scaled, any_score, guest_sessions, now=job.now)()
+        found = job.submit(ingest, located, scaled, any_score, guest_sessions, now=job.now)()
+        return found, recognise(known, place, found.landmarks, found.log)
 
-    if source.scale or any_score:
-        return on_scale(source.scale), []
-    memory = job.memory("scale", origin(source), source.columns.rating)
-    earlier, notes = memory.recall().get("scale"), []
     try:
-        ingestion = on_scale(None)
+        ingestion, log = on_scale(source.scale)
     except InputError:
-        if earlier is None:
+        if not (found := open_scale and _on_a_known_scale(known, on_scale)):
             raise
-        ingestion = on_scale(earlier)
-    if earlier and (tonight := ingestion.scale) and tonight != earlier:
+        ingestion, log = found
+    notes = []
+    if open_scale and log.scale and (tonight := ingestion.scale) and tonight != log.scale:
         with suppress(InputError):
-            ingestion = on_scale(earlier)
+            ingestion, _ = on_scale(log.scale)
         notes.append(
             f"The scores now look like {SCALES[tonight].words}; earlier runs found "
-            f"{SCALES[earlier].words}. Set source.scale to settle it."
+            f"{SCALES[log.scale].words}. Set source.scale to settle it."
         )
-    if ingestion.scale:
-        memory.keep({"scale": ingestion.scale})
-    return ingestion, notes
+    scale, places = (open_scale and ingestion.scale) or log.scale, sorted({*log.places, place})
+    replace(log, landmarks=ingestion.landmarks, places=places, scale=scale).keep(memory)
+    return ingestion, log.name, notes
+
+
+def _on_a_known_scale(
+    known: list[KnownLog], on_scale: Callable[[str], tuple[Ingestion, KnownLog]]
+) -> tuple[Ingestion, KnownLog] | None:
+    """For a log that cannot be read as it stands, and so has not been recognised yet."""
+    for scale in sorted({log.scale for log in known if log.scale}):
+        with suppress(InputError):
+            ingestion, log = on_scale(scale)
+            if log.scale == scale:
+                return ingestion, log
+    return None
 
 
 def ingest(
@@ -226,6 +258,7 @@ def ingest(
         event_types=[*log.event_types],
         graded=log.graded,
         last_event=int(events.time.max(where=~events.undated, initial=events.time[0])),
+        landmarks=landmarks(log),
         valid=ingested.holds,
         notes=ingested.notes,
     )

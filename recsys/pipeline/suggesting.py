@@ -8,12 +8,15 @@ from recsys.config.params import from_record
 from recsys.config.redaction import redacted
 from recsys.config.withheld import MARK, withheld
 from recsys.errors import InputError
+from recsys.history.logs import manifests
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import metric_named
 from recsys.models.again import Again
 from recsys.models.model import Model
 from recsys.models.registry import MODELS
 from recsys.models.rp3beta import Rp3Beta
+from recsys.pipeline.job import Job
+from recsys.pipeline.reading import read
 from recsys.serving.layouts import TOP
 from recsys.sources.origin import origin
 from recsys.store.runs import Run, list_runs
@@ -36,7 +39,20 @@ def recall(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None
             f"{workspace.root} has no run to take the source from. Name a SOURCE, choose the "
             "workspace with --out, or run `recsys evaluate` first."
         )
-    return study, None
+    moved = _run_before_a_move(workspace, study)
+    return (
+        (_completed(study, _study_of(moved, workspace.secret)), moved) if moved else (study, None)
+    )
+
+
+def _run_before_a_move(workspace: Workspace, study: Study) -> Run | None:
+    """No run read the log at this place, so only its events can tell."""
+    if list_runs(workspace):
+        with suppress(InputError), Job(workspace) as job:
+            name = read(job, study.source, study.like_above, (), study.split.held_out).log_id
+            runs = (run for run, one in manifests(workspace) if one["log"]["name"] == name)
+            return next(runs, None)
+    return None
 
 
 def _study_of(run: Run, key: bytes) -> Study:

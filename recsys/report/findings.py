@@ -41,6 +41,8 @@ class Findings:
     """What happened to each model that failed."""
     nights: pd.DataFrame
     """Earlier runs' metrics, in contexts that this run did not test."""
+    caveats: list[str]
+    """The gates that were skipped or accepted."""
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

@@ -1,10 +1,11 @@
 """The contexts that earlier runs tested under the same protocol, and this run did not."""
 
-from collections.abc import Collection
+from itertools import islice
 
 import pandas as pd
 
-from recsys.history.earlier import earlier_metrics
+from recsys.history.earlier import comparable_runs, metrics_of
+from recsys.history.logs import Manifest
 from recsys.metrics.measure import EVERYONE
 from recsys.report.figures import followed
 from recsys.serving.layouts import TOP
@@ -15,13 +16,12 @@ from recsys.verdicts.summary import POOLED
 MOST_RUNS, MOST_CONTEXTS = 120, 90
 
 
-def earlier_nights(
-    workspace: Workspace, run_id: str, study: Study, tonight: Collection[str]
-) -> pd.DataFrame:
+def earlier_nights(workspace: Workspace, heading: Manifest, study: Study) -> pd.DataFrame:
     """Each value is that of the latest run that has it, so a mere rerun changes nothing here."""
     only = {"segment": [EVERYONE], "layout": [TOP], "metric": followed(study.metric)}
-    rows = earlier_metrics(workspace, study.heading(run_id, workspace), MOST_RUNS, **only)
-    contexts = sorted(set(rows.context) - {POOLED, *tonight})[-MOST_CONTEXTS:]
+    runs = (run for run, _ in islice(comparable_runs(workspace, heading), MOST_RUNS))
+    rows = metrics_of(runs, model=[model.title for model in study.models], **only)
+    contexts = sorted(set(rows.context) - {POOLED, *heading["contexts"]})[-MOST_CONTEXTS:]
     key = ["context", "model", "metric"]
     rows = rows[rows.context.isin(contexts)].drop_duplicates(key, keep="last")
     return rows.sort_values(key)[[*key, "value"]]

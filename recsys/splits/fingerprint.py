@@ -1,5 +1,7 @@
 """A digest of what a context can see, so that later rows leave its stages cached."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import xxhash
@@ -81,6 +83,21 @@ def landmarks(log: Log) -> list[int]:
     drawn = events[(users <= np.sort(users[active])[:LANDMARKS][-1])[events.user]]
     hashes = hash_events(drawn, users, hash_ids(log.items.item_id), judged=False)
     return list(map(int, np.unique(hashes)[:LANDMARKS]))
+
+
+def shared_past(log: Log, marks: list[int]) -> float:
+    """The share of another log's landmarks that this one had when it was as long as that one."""
+    found = np.flatnonzero(np.isin(plain_hashes(log), np.array(marks, np.uint64)))
+    if not len(found):
+        return 0.0
+    then = landmarks(replace(log, events=log.events[: found[-1] + 1]))
+    return len({*then} & {*marks}) / max(len(then), len(marks))
+
+
+def plain_hashes(log: Log) -> np.ndarray:
+    """A hash of each event that follows from its row alone, and from no other table or option."""
+    users, items = hash_ids(log.users.user_id), hash_ids(log.items.item_id)
+    return hash_events(log.events, users, items, judged=False)
 
 
 def hash_events(

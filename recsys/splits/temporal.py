@@ -69,6 +69,11 @@ class Temporal(Split):
         assert cut.pivot is not None and cut.end is not None
         return context_between(log, cut.name, cut.pivot, cut.end, repeats, cut.asking)
 
+    def windows(self, log: Log, now: int) -> dict[str, tuple[int, int]]:
+        """The bounds of each context that is asked for, even of one that cannot be tested."""
+        bounds = self._bounds(Span.parse(str(self.window)), dated_times(log), log.timezone, now)
+        return {name_of(pivot, log.timezone): (pivot, end) for pivot, end in bounds}
+
     def _bounds(self, span: Span, times: np.ndarray, zone: str, now: int) -> list[tuple[int, int]]:
         if self.pivots:
             pivots = sorted({instant(pivot, zone) for pivot in self.pivots})

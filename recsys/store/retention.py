@@ -42,12 +42,14 @@ class Freed:
     size: int
 
 
-def clean(workspace: Workspace, retention: Retention, dry_run: bool = False) -> Freed | None:
+def clean(
+    workspace: Workspace, retention: Retention, dry_run: bool = False, for_gates: bool = True
+) -> Freed | None:
     """None if a run is in progress: it may need anything, and it cleans when it ends."""
     with if_unused(workspace) as unused:
         if not unused:
             return None
-        files = list(_unneeded(workspace, retention))
+        files = list(_unneeded(workspace, retention, for_gates))
         freed = Freed(len(files), sum(file.stat().st_size for file in files))
         for file in [] if dry_run else files:
             remove(file, workspace)
@@ -59,10 +61,11 @@ def latest_setting(workspace: Workspace) -> Retention:
     return next((Retention(**one["study"].get("retention", {})) for one in manifests), Retention())
 
 
-def _unneeded(workspace: Workspace, retention: Retention) -> Iterator[Path]:
+def _unneeded(workspace: Workspace, retention: Retention, for_gates: bool) -> Iterator[Path]:
     runs = list_runs(workspace)[::-1]
     manifests = [manifest for run in runs if (manifest := run.readable_manifest())]
     needed = {path for one in manifests[: retention.runs] for path in _used(workspace, one)}
+    needed |= {*_for_gates(workspace, manifests)} if for_gates else set()
     finished = {path for one in manifests for path in _used(workspace, one)}
     since = time.time() - retention.hours * 3600
     for folder, files in written(workspace):
@@ -81,6 +84,19 @@ def _used(workspace: Workspace, manifest: dict[str, Any]) -> Iterator[Path]:
         yield from (workspace.downloads / part for part in Path(path).parts if _KEY.fullmatch(part))
     # An archive is not an input itself: the tables unpacked from it are.
     yield workspace.downloads / digest(manifest["study"]["source"].get("events"))
+
+
+def _for_gates(workspace: Workspace, manifests: list[dict[str, Any]]) -> Iterator[Path]:
+    """Each watched model's values in its latest run, and in the run that this was set against."""
+    wanted: dict[tuple[str, str], tuple[str, str | None]] = {}
+    for manifest in manifests:
+        for label, standing in manifest.get("standings", {}).items():
+            wanted.setdefault((manifest["protocol"], label), (manifest["id"], standing["against"]))
+    kept = {(run, label) for (_, label), runs in wanted.items() for run in runs}
+    for manifest in manifests:
+        for stage in manifest["stages"]:
+            if stage["name"] == "measure" and (manifest["id"], stage["model"]) in kept:
+                yield stage_folder(workspace, stage)
 
 
 def written(workspace: Workspace) -> Iterator[tuple[Path, set[Path]]]:

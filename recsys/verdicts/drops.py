@@ -23,6 +23,8 @@ class Drop:
     usual: float = np.nan
     limit: float = np.nan
     failed: bool = False
+    since: str = ""
+    """The first of the contexts that have failed in a row, up to this one."""
 
 
 def drops(tonight: pd.DataFrame, history: pd.DataFrame, sign: int, alarms: float) -> list[Drop]:
@@ -50,8 +52,7 @@ def _in_turn(series: pd.DataFrame, sign: int, alarms: float) -> Iterator[Drop]:
     noise = np.nan_to_num((high - low) / 2 / ndtri(1 - ALPHA / 2)) ** 2
     sound = np.ones(len(series), np.bool_)
     for at, context in enumerate(series.context):
-        recent = np.arange(max(at - MOST_EARLIER, 0), at)
-        usual = recent[sound[recent]]
+        usual = np.flatnonzero(sound[:at])[-MOST_EARLIER:]
         if len(usual) < FEWEST_EARLIER:
             yield Drop(context, values[at], len(usual))
             continue
@@ -60,7 +61,8 @@ def _in_turn(series: pd.DataFrame, sign: int, alarms: float) -> Iterator[Drop]:
         edge = level[usual].mean() - sign * stdtrit(len(usual) - 1, 1 - alarms) * variance**0.5
         sound[at] = sign * (level[at] - edge) >= -1e-9
         limit = max(edge * abs(edge), min(values.min(), 0))
-        yield Drop(context, values[at], len(usual), values[usual].mean(), limit, not sound[at])
+        judged = values[usual].mean(), limit, not sound[at], series.context.iloc[usual[-1] + 1]
+        yield Drop(context, values[at], len(usual), *judged)
 
 
 def _root(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -16,13 +16,22 @@ from recsys.metrics.registry import metric_named
 from recsys.models.model import Model
 from recsys.serving.layouts import TOP
 from recsys.splits.calendar import Length, Span
-from recsys.verdicts.comparisons import WORSE, sign_of
-from recsys.verdicts.drops import FEWEST_EARLIER, drops
+from recsys.verdicts.comparisons import WORSE
+from recsys.verdicts.evidence import Evidence
 from recsys.verdicts.judge import Question
+from recsys.verdicts.losses import UserValues
+from recsys.verdicts.no_drop import NoDrop, Past, Standing
+from recsys.verdicts.outcomes import (
+    ACCEPTED,
+    FAILED,
+    PASSED,
+    SKIPPED,
+    Outcome,
+    rows_with,
+    status_of,
+)
 from recsys.verdicts.sentences import number
 from recsys.verdicts.summary import POOLED
-
-PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 
 
 class Floor(Options):
@@ -61,11 +70,11 @@ class Gates(Options):
     not_worse: Literal["overall", "segments"] | None = None
     """Fail if clearly worse than the baseline: `overall`, or also in any of the `segments`."""
     no_drop: bool = False
-    """Fail if the study's metric drops at a new date, beyond its usual variation."""
+    """Fail if the study's metric drops at a new date, or after a change to the model."""
     false_alarms: float = Field(0.005, gt=0, le=0.2)
     """The share of ordinary dates at which `no_drop` may fail."""
     max_age: Length | None = None
-    """Fail if the log's last event is older than this, such as 36h or 2d."""
+    """Fail if the log, a few stray rows aside, is older than this, such as 36h or 2d."""
     notify: str | None = None
     """The Prefect notification block to tell of a failure, such as `slack-webhook/team`."""
 
@@ -79,7 +88,11 @@ class Gates(Options):
 
     @property
     def in_use(self) -> bool:
-        return bool(self.floors or self.not_worse or self.no_drop or self.max_age)
+        return self.judge_models or bool(self.max_age)
+
+    @property
+    def judge_models(self) -> bool:
+        return bool(self.floors or self.not_worse or self.no_drop)
 
     @property
     def metrics(self) -> list[str]:
@@ -98,16 +111,12 @@ class Gates(Options):
 
 
 @dataclass(frozen=True)
-class Outcome:
-    gate: str
-    status: str
-    reason: str
-    model: str = ""
-    metric: str = ""
-    context: str = POOLED
-    segment: str = EVERYONE
-    value: float = np.nan
-    limit: float = np.nan
+class Age:
+    """In nanoseconds."""
+
+    last_event: int
+    last_activity: int
+    """It leaves out a few stray rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,53 +127,90 @@ class Night:
     watched: list[str]
     metrics: pd.DataFrame
     comparisons: pd.DataFrame
-    history: pd.DataFrame
-    """The metrics of earlier comparable runs, oldest first, with the `run` of each row."""
-    age: int | None = None
-    """Nanoseconds since the last event; None if the log has no times."""
+    pasts: dict[str, Past] = field(default_factory=dict)
+    values: dict[str, UserValues] = field(default_factory=dict)
+    """Both by label, for `no_drop`."""
+    age: Age | None = None
+    """None if the log has no times."""
+    evidence: Evidence | None = None
+    accept: bool = False
+    """Take what `no_drop` finds as the new standard."""
 
 
-def check_gates(gates: Gates, night: Night) -> pd.DataFrame:
-    """A row for each check. What cannot be checked for lack of results fails."""
-    outcomes = [_fresh(gates.max_age, night.age)] if gates.max_age else []
+def check_gates(gates: Gates, night: Night) -> tuple[pd.DataFrame, dict[str, Standing]]:
+    """A row for each check, and what the next run needs. A check that lacks results fails."""
+    outcomes, standings = list[Outcome](), {}
+    shortfall = night.evidence and night.evidence.shortfall()
     for model in night.watched:
         outcomes += [one for floor in gates.floors for one in _floor(floor, model, night)]
         if gates.not_worse:
             outcomes += _not_worse(model, gates.not_worse == "segments", night)
-        if gates.no_drop:
-            outcomes += _no_drop(model, gates.false_alarms / len(night.watched), night)
-    return pd.DataFrame(outcomes)
+        if gates.no_drop and (gate := _no_drop(model, gates, night)):
+            found, standings[model] = gate.check(night.accept and not shortfall)
+            outcomes += found
+        elif gates.no_drop:
+            reason = f"{model} has no value for {night.question.metric}."
+            outcomes.append(Outcome("no_drop", FAILED, reason, model, night.question.metric))
+    if shortfall:
+        status, reason = shortfall
+        outcomes = [
+            one if one.status == FAILED else replace(one, status=status, reason=reason)
+            for one in outcomes
+        ]
+        standings = {
+            model: one.model_copy(update={"sound": False}) for model, one in standings.items()
+        }
+    fresh = [_fresh(gates.max_age, night.age)] if gates.max_age else []
+    return pd.DataFrame([*fresh, *outcomes]), standings
 
 
-def _fresh(max_age: str, age: int | None) -> Outcome:
+def caveats(table: pd.DataFrame) -> list[str]:
+    """A sentence or two for each gate that was skipped or accepted, wholly or in part."""
+    rows = table[table.status.isin([SKIPPED, ACCEPTED])].drop_duplicates(["gate", "reason"])
+    said = []
+    for (gate, status), reasons in rows.groupby(["gate", "status"], sort=False).reason:
+        how = "was skipped" if status == SKIPPED else "failed, and that was accepted"
+        more = f" See the gates for {len(reasons) - 1} more." * (len(reasons) > 1)
+        said.append(f"The gate {gate} {how}. {reasons.iloc[0]}{more}")
+    return said
+
+
+def _fresh(max_age: str, age: Age | None) -> Outcome:
     limit = Span.parse(max_age).days
     if age is None:
         return Outcome("max_age", FAILED, "The log has no times, so its age is unknown.")
-    days = age / DAY
-    old = f"{number(days)} days" if days >= 2 else f"{number(24 * days)} hours"
-    reason = f"The last event is {old} old, and the limit is {max_age}."
-    return Outcome("max_age", _status(days <= limit), reason, value=days, limit=limit)
+    days, last = age.last_activity / DAY, age.last_event / DAY
+    reason = f"The last event is {_spelt(last)} old, and the limit is {max_age}."
+    if last <= limit < days:
+        reason = (
+            f"The log has had only a few stray rows for {_spelt(days)}, and the limit is {max_age}."
+        )
+    return Outcome("max_age", status_of(days <= limit), reason, value=days, limit=limit)
+
+
+def _spelt(days: float) -> str:
+    return f"{number(days)} days" if days >= 2 else f"{number(24 * days)} hours"
 
 
 def _floor(floor: Floor, model: str, night: Night) -> Iterator[Outcome]:
     metric, segment = floor.metric or night.question.metric, floor.segment
-    rows = _rows(night.metrics, model=model, metric=metric, segment=segment, context=POOLED)
+    rows = rows_with(night.metrics, model=model, metric=metric, segment=segment, context=POOLED)
     layouts: list[str] = [*rows.layout]
     layout = floor.layout or (layouts[0] if layouts and TOP not in layouts else TOP)
-    value = _rows(rows, layout=layout).value.astype(float).mean()
+    value = rows_with(rows, layout=layout).value.astype(float).mean()
     what = metric + (f" on {layout}" * (layout != TOP)) + _where(segment)
     for limit, sign, word in [(floor.at_least, 1, "least"), (floor.at_most, -1, "most")]:
         if limit is not None:
             has = f"no value for {what}" if np.isnan(value) else f"{value:.4g} for {what}"
             reason = f"{model} has {has}, and must have at {word} {limit:g}."
-            status = _status(sign * (value - limit) >= 0)
+            status = status_of(sign * (value - limit) >= 0)
             yield Outcome("floor", status, reason, model, metric, POOLED, segment, value, limit)
 
 
 def _not_worse(model: str, in_segments: bool, night: Night) -> Iterator[Outcome]:
     metric, baseline = night.question.metric, night.question.baseline
-    rows = _rows(night.comparisons, model=model, metric=metric, layout=TOP)
-    rows = rows if in_segments else _rows(rows, segment=EVERYONE)
+    rows = rows_with(night.comparisons, model=model, metric=metric, layout=TOP)
+    rows = rows if in_segments else rows_with(rows, segment=EVERYONE)
     if model == baseline:
         yield Outcome("not_worse", SKIPPED, f"{model} is the baseline.", model, metric)
     elif rows.empty:
@@ -174,7 +220,7 @@ def _not_worse(model: str, in_segments: bool, night: Night) -> Iterator[Outcome]
         scope = ", overall or in any segment" * in_segments
         reason = f"{model} is not clearly worse than {baseline} on {metric}{scope}."
         yield Outcome("not_worse", PASSED, reason, model, metric, value=rows.difference.iloc[0])
-    for row in _rows(rows, verdict=WORSE).itertuples():
+    for row in rows_with(rows, verdict=WORSE).itertuples():
         reason = (
             f"{model} is worse than {baseline} on {metric}{_where(row.segment)}: "
             f"{number(row.difference, True)} (95% interval {number(row.low, True)} to "
@@ -185,38 +231,19 @@ def _not_worse(model: str, in_segments: bool, night: Night) -> Iterator[Outcome]
         )
 
 
-def _no_drop(model: str, alarms: float, night: Night) -> Iterator[Outcome]:
-    metric = night.question.metric
-    keys = {"model": model, "metric": metric, "layout": TOP, "segment": EVERYONE}
-    tonight = _rows(night.metrics, **keys)
-    if tonight.empty:
-        yield Outcome("no_drop", FAILED, f"{model} has no value for {metric}.", model, metric)
-    elif not night.question.dated:
-        yield Outcome("no_drop", SKIPPED, "This split has no dates to compare.", model, metric)
-    else:
-        judged = drops(tonight, _rows(night.history, **keys), sign_of(metric), alarms)
-        for drop in [one for one in judged if one.earlier >= FEWEST_EARLIER] or judged[-1:]:
-            reason = f"{model} has {metric} {number(drop.value)} at {drop.context}"
-            if drop.earlier < FEWEST_EARLIER:
-                status = SKIPPED
-                reason += f". It takes {FEWEST_EARLIER} earlier dates to judge that."
-            else:
-                status = _status(not drop.failed)
-                reason += (
-                    f", against {number(drop.usual)} at {drop.earlier} earlier dates. "
-                    f"The usual variation reaches {number(drop.limit)}."
-                )
-            found = drop.context, EVERYONE, drop.value, drop.limit
-            yield Outcome("no_drop", status, reason, model, metric, *found)
-
-
-def _rows(table: pd.DataFrame, **equal: str) -> pd.DataFrame:
-    return table[np.logical_and.reduce([table[name] == value for name, value in equal.items()])]
+def _no_drop(model: str, gates: Gates, night: Night) -> NoDrop | None:
+    """None if the model has no value."""
+    metric, alarms = night.question.metric, gates.false_alarms / len(night.watched)
+    rows = rows_with(night.metrics, model=model, metric=metric, layout=TOP, segment=EVERYONE)
+    if rows.empty:
+        return None
+    values, past = (
+        night.values.get(model, {}),
+        night.pasts.get(model, Past(rows[:0].assign(run=""))),
+    )
+    quiet = night.evidence.quiet if night.evidence else []
+    return NoDrop(model, metric, rows, values, past, night.question.dated, alarms, quiet)
 
 
 def _where(segment: str) -> str:
     return "" if segment == EVERYONE else f" where {segment}"
-
-
-def _status(holds: bool) -> str:
-    return PASSED if holds else FAILED

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from recsys.history.earlier import earlier_metrics, protocol
+from recsys.history.earlier import comparable_runs, metrics_of, protocol, protocol_changes
 from recsys.sources.origin import origin
 from recsys.sources.source import Source
 from recsys.store.runs import publish
@@ -19,7 +19,8 @@ def manifest(number, neighbours=10, **changes):
         "models": [{"name": "popular"}, {"name": "item_knn", "neighbours": neighbours}],
         "title": f"Night {number}",
     }
-    return {"id": run_id(number), "study": study | changes, "stages": []}
+    log = {"name": "shop", "reading": "as it is"}
+    return {"id": run_id(number), "log": log, "study": study | changes, "stages": []}
 
 
 def night(workspace, number, **changes):
@@ -37,38 +38,39 @@ def test_the_protocol_ignores_which_contexts_were_chosen_but_not_their_length():
     )
 
 
-def test_only_earlier_comparable_runs_and_unchanged_models_are_read(tmp_path):
+def test_the_protocol_ignores_what_leaves_the_top_list_alone():
+    other = manifest(1, segments={"most_values": 3}, layouts={"per_category": 2, "top": 10})
+    assert protocol_changes(manifest(1), other) == ["layouts.top"]
+
+
+def test_only_earlier_comparable_runs_are_read(tmp_path):
     workspace = Workspace.create(tmp_path)
     night(workspace, 1, neighbours=5)
     night(workspace, 2, like_above=3)
     night(workspace, 3).file("metrics").write_bytes(b"damaged")
     night(workspace, 4)
     night(workspace, 6)
-    found = earlier_metrics(workspace, manifest(5), metric="a")
-    assert found[["run", "model", "value"]].to_numpy().tolist() == [
-        [run_id(1), "popular", 0.1],
-        [run_id(4), "popular", 0.4],
-        [run_id(4), "item_knn", 0.4],
-    ]
-    assert set(earlier_metrics(workspace, manifest(5), runs=1).run) == {run_id(4)}
-    assert earlier_metrics(workspace, manifest(1)).empty
+    runs = (run for run, _ in comparable_runs(workspace, manifest(5)))
+    found = metrics_of(runs, metric="b", model="item_knn")
+    assert found[["run", "value"]].to_numpy().tolist() == [[run_id(1), 0.1], [run_id(4), 0.4]]
+    assert not [*comparable_runs(workspace, manifest(1))]
 
 
-def protocol_of(**source):
-    return protocol(manifest(1) | {"origin": origin(Source(**source))})
+def place_of(**source):
+    return origin(Source(**source))
 
 
-def test_a_urls_query_tells_logs_apart_and_its_signature_does_not():
-    shop = protocol_of(events="https://h/export?shop=1")
-    assert shop != protocol_of(events="https://h/export?shop=2")
+def test_a_urls_query_tells_places_apart_and_its_signature_does_not():
+    shop = place_of(events="https://h/export?shop=1")
+    assert shop != place_of(events="https://h/export?shop=2")
     for signature in ("token=a", "X-Amz-Date=2&X-Amz-Signature=b", "sv=1&se=2&sig=c", "api_key=d"):
-        assert shop == protocol_of(events=f"https://ada:new@h/export?{signature}&shop=1")
+        assert shop == place_of(events=f"https://ada:new@h/export?{signature}&shop=1")
 
 
-def test_a_querys_database_tells_logs_apart_and_its_password_does_not(monkeypatch):
+def test_a_querys_database_tells_places_apart_and_its_password_does_not(monkeypatch):
     def at(url):
         monkeypatch.setenv("RECSYS_DATABASE_URL", url)
-        return protocol_of(query="select * from events")
+        return place_of(query="select * from events")
 
     assert at("postgresql://u:a@h/live") == at("postgresql://u:b@h/live")
     assert at("postgresql://u:a@h/live") != at("postgresql://u:a@h/staging")

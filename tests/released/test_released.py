@@ -12,8 +12,13 @@ from typer.testing import CliRunner
 
 from flows.commands.main import app
 from recsys import InputError
+from recsys.history.logs import manifests
+from recsys.pipeline.job import Job
+from recsys.pipeline.prepare import prepare
 from recsys.sources.senscritique import Scrape
 from recsys.sources.senscritique.crawl import scrape
+from recsys.store.workspace import Workspace
+from recsys.study import load_study
 from tests.released.make import ENVIRONMENT, SCRAPED_STUDY, add_events, add_members
 from tests.sources.senscritique.standin import LARGEST_PAGE, SERIES, Site
 
@@ -122,6 +127,18 @@ def test_a_scraped_folder_gets_its_scored_series_on_the_next_scrape(unpack):
         pd.read_parquet(f"{one}/events.parquet") for one in ("scraped", "expected/whole")
     )
     assert (len(events), list(events.user_id[events.item_id == "500"])) == (len(whole) + 1, ["ada"])
+
+
+def test_its_log_is_known_at_another_place(unpack, monkeypatch):
+    unpack("workspace")
+    add_events("shop.db", before=144)
+    Path("shop.db").rename("moved.db")
+    monkeypatch.setenv("RECSYS_DATABASE_URL", "sqlite:///moved.db")
+    workspace = Workspace.open("data/workspace")
+    with Job(workspace) as job:
+        reading, planned = prepare(job, load_study("study.yaml"))
+    assert (reading.ingestion.scale, planned.plan.window) == ("ten", "7d")
+    assert [one["log"]["name"] for _, one in manifests(workspace)] == [reading.log_id] * 2
 
 
 def test_a_scraped_folder_gives_the_same_events_and_its_crawl_resumes(unpack, flow_command):

@@ -5,7 +5,7 @@ import pytest
 from recsys.log import HOUR
 from recsys.models.registry import default_models
 from recsys.verdicts.drops import drops
-from recsys.verdicts.gates import Gates, Night, check_gates
+from recsys.verdicts.gates import Age, Gates, Night, check_gates
 from tests.verdicts.studies import judged
 
 DATES = [f"{day:%F}" for day in pd.date_range("2021-01-01", periods=1500)]
@@ -47,8 +47,8 @@ def test_a_context_that_many_nights_share_counts_once():
     assert (drop.earlier, drop.usual) == (10, pytest.approx(np.mean(USUAL)))
 
 
-def test_a_lasting_fault_does_not_become_usual_at_once():
-    assert judged_dates([*USUAL, *[0.1] * 8], 17, earlier=range(17)) == {17: True}
+def test_a_lasting_fault_never_becomes_usual():
+    assert judged_dates([*USUAL, *[0.1] * 50], 59, earlier=range(59)) == {59: True}
 
 
 def test_only_a_change_for_the_worse_is_a_drop():
@@ -70,9 +70,8 @@ def outcomes(watched=("new",), age=None, **gates):
     models = {name: [1.0 * (rng.random(2000) < rate)] for name, rate in rates.items()}
     segments = [{"age": np.where(young, "young", "old")}]
     verdicts, question = judged(models, segments=segments, sets=[("rating", "all", "mae", 2, 1)])
-    history = verdicts.metrics[:0].assign(run=0)
-    night = Night(question, [*watched], verdicts.metrics, verdicts.comparisons, history, age)
-    return check_gates(Gates(**gates), night)
+    tables, age = (verdicts.metrics, verdicts.comparisons), age and Age(age, age)
+    return check_gates(Gates(**gates), Night(question, [*watched], *tables, age=age))[0]
 
 
 def test_floors():

@@ -1,0 +1,110 @@
+"""What `no_drop` knows of each model from earlier runs. A model is known by its label."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import pandas as pd
+
+from recsys.history.earlier import comparable_runs, metrics_of, protocol_changes
+from recsys.history.logs import Manifest, manifests
+from recsys.history.versions import version_changes
+from recsys.metrics.measure import EVERYONE
+from recsys.serving.layouts import TOP
+from recsys.store.runs import Run, stage_folder
+from recsys.store.tables import Table
+from recsys.store.workspace import Workspace
+from recsys.verdicts.losses import Earlier, user_values
+from recsys.verdicts.no_drop import Past, Standing
+
+_PASSED_RUNS, _MOST_RUNS = 120, 1000
+
+
+def pasts(workspace: Workspace, tonight: Manifest, labels: list[str]) -> dict[str, Past]:
+    runs, metric = dict(_recent(workspace, tonight)), tonight["study"]["metric"]
+    metrics = metrics_of(runs, model=labels, metric=metric, layout=TOP, segment=EVERYONE)
+    found = {}
+    for label in labels:
+        rows = metrics[metrics.model == label]
+        measured = {*rows.run}
+        own = _counted([one for one in runs.values() if one["id"] in measured], label)
+        standings = {one["id"]: _standing(one, label) or Standing() for one in own}
+        usual = [run for run, standing in standings.items() if not standing.loss]
+        past = Past(rows[rows.run.isin(usual)], next(iter(standings.values()), Standing()))
+        if passed := _last_passed(own, tonight, label):
+            past = replace(past, passed=_earlier(workspace, passed, tonight, label))
+        if past.standing.loss:
+            past = replace(past, latest=_earlier(workspace, own[0], tonight, label))
+        if all(max(one["contexts"]) == max(tonight["contexts"]) for one in own):
+            past = replace(past, ended=_why_ended(workspace, tonight, label, own))
+        found[label] = past
+    return found
+
+
+def _recent(workspace: Workspace, tonight: Manifest) -> Iterator[tuple[Run, Manifest]]:
+    """Failed nights hardly count against the limit, or a lasting fault would outlive its past."""
+    passed = 0
+    for count, (run, manifest) in enumerate(comparable_runs(workspace, tonight), 1):
+        yield run, manifest
+        passed += not manifest.get("failed_gates")
+        if passed == _PASSED_RUNS or count == _MOST_RUNS:
+            return
+
+
+def _standing(manifest: Manifest, label: str) -> Standing | None:
+    """None if `no_drop` did not watch the model."""
+    recorded = manifest.get("standings", {}).get(label)
+    return Standing.model_validate(recorded) if recorded else None
+
+
+def _counted(own: list[Manifest], label: str) -> list[Manifest]:
+    """Once `no_drop` watches a model, a run without it is an experiment, and sets no standard."""
+    watched = [one for one in own if _standing(one, label)]
+    return watched + [one for one in own if not watched or one["id"] < watched[-1]["id"]]
+
+
+def _last_passed(own: list[Manifest], tonight: Manifest, label: str) -> Manifest | None:
+    """The newest, unless an older one shares over twice as many contexts with tonight."""
+    passed = []
+    for manifest in own:
+        standing = _standing(manifest, label) or Standing()
+        passed += [manifest] * standing.sound
+        if standing.accepted:
+            break
+    shared = [len(one["contexts"].keys() & tonight["contexts"]) for one in passed]
+    return next((one for one, n in zip(passed, shared, strict=True) if 2 * n >= max(shared)), None)
+
+
+def _earlier(workspace: Workspace, theirs: Manifest, tonight: Manifest, label: str) -> Earlier:
+    stored = {
+        stage["context"]: stage_folder(workspace, stage) / f"{TOP}.parquet"
+        for stage in theirs["stages"]
+        if (stage["name"], stage["model"]) == ("measure", label)
+    }
+    shared = [name for name in tonight["contexts"] if name in stored]
+    values: dict[str, pd.Series] = {}
+    for name in shared:
+        with suppress(OSError, ValueError, KeyError):  # The gate says if none is left.
+            values[name] = user_values(Table(stored[name]), tonight["study"]["metric"])
+
+    sizes, seen = theirs["contexts"], theirs.get("fingerprints", {})
+    pairs = {name: one["truth_pairs"] for name, one in tonight["contexts"].items()}
+    return Earlier(
+        run=theirs["id"],
+        changes=version_changes(theirs, tonight, label),
+        shared=shared,
+        values=values,
+        same_truth=[name for name in shared if sizes[name]["truth_pairs"] == pairs[name]],
+        same_data=[name for name in shared if seen.get(name) == tonight["fingerprints"][name]],
+    )
+
+
+def _why_ended(workspace: Workspace, tonight: Manifest, label: str, own: list[Manifest]) -> str:
+    """Empty for a new log. Trying the same night again does not start a history."""
+    for _, theirs in manifests(workspace, before=own[-1]["id"] if own else tonight["id"]):
+        same_log = theirs["log"]["name"] == tonight["log"]["name"]
+        if same_log or theirs.get("origin") == tonight["origin"]:
+            if changed := protocol_changes(theirs, tonight):
+                return f"Its history ended, as {' and '.join(changed)} changed."
+            return "" if own else f"No earlier run has its {tonight['study']['metric']}."
+    return ""

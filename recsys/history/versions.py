@@ -1,0 +1,76 @@
+"""Which version of a model a run had: its options, and the files and code that it read."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from typing import Any
+
+from recsys.history.earlier import models_of
+from recsys.history.logs import Manifest
+
+_NOT_BUILT_IN = ("python", "lists", "personalize")
+_MOST_NAMED = 5
+
+
+def loaded_by(reads: Iterable[dict[str, str]]) -> dict[str, dict[str, str]]:
+    """What a manifest records of a model's `Stage.reads`. Nothing in it depends on the folder."""
+    states = {name: state for some in reads for name, state in sorted(some.items())}
+    files = {PurePath(name): one for name, one in states.items() if PurePath(name).is_absolute()}
+    folder = os.path.commonpath([file.parent for file in files]) if files else ""
+    packages = {
+        PurePath(name).name: state.rpartition(" ")[0]
+        for name, state in states.items()
+        if name.startswith("package:")
+    }
+    return {
+        "files": {file.relative_to(folder).as_posix(): state for file, state in files.items()},
+        "packages": {name: version for name, version in packages.items() if version},
+    }
+
+
+def version_changes(old: Manifest, new: Manifest, label: str) -> list[str]:
+    """What is known to differ between two runs' models of that label."""
+    before, after = (_placeless(models_of(one)[label]) for one in (old, new))
+    options = [name for name in before | after if before.get(name) != after.get(name)]
+    changes = [f"its option {name} changed" for name in options]
+    changes += loaded_changes(old, new, label)
+    if after["name"] in _NOT_BUILT_IN:
+        changes += ["its files were not recorded then"] * ("loaded" not in old)
+    elif (old["code"], old["versions"]) != (new["code"], new["versions"]):
+        changes.append("recsys or its libraries changed")
+    more = len(changes) - _MOST_NAMED
+    return changes[:_MOST_NAMED] + [f"{more:,} more"] * (more > 0)
+
+
+def loaded_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
+    """The model's own files and packages that differ, if both runs recorded them."""
+    before, after = (one.get("loaded", {}).get(label) for one in (old, new))
+    if before is None or after is None:
+        return
+    gone, come = (
+        _only_in(before["files"], after["files"]),
+        _only_in(after["files"], before["files"]),
+    )
+    for name in gone | come:
+        how = "is gone" if name not in come else "changed" if name in gone else "is new"
+        yield f"{(gone | come)[name]} {how}"
+    for name, version in after["packages"].items():
+        if (was := before["packages"].get(name, version)) != version:
+            yield f"{name} went from {was} to {version}"
+
+
+def _only_in(files: dict[str, str], others: dict[str, str]) -> dict[str, str]:
+    """The paths, by file name, of those whose name and content are not among the others."""
+    known = {(PurePath(path).name, state) for path, state in others.items()}
+    named = ((PurePath(path).name, path, state) for path, state in files.items())
+    return {name: path for name, path, state in named if (name, state) not in known}
+
+
+def _placeless(option: Any) -> Any:
+    """A path counts by its last part, as a folder that moves changes no model."""
+    if isinstance(option, dict):
+        return {name: _placeless(one) for name, one in option.items()}
+    if isinstance(option, list):
+        return [*map(_placeless, option)]
+    is_path = isinstance(option, str) and PurePath(option).is_absolute()
+    return PurePath(option).name if is_path else option

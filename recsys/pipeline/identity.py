@@ -1,0 +1,51 @@
+"""Which of the workspace's logs tonight's is, and whether it is read as in earlier runs."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from pydantic import ValidationError
+
+from recsys.errors import InputError
+from recsys.history.logs import KnownLog, how_read, manifests
+from recsys.log import Log
+from recsys.sources.source import Source
+from recsys.splits.fingerprint import shared_past
+from recsys.store.keys import digest
+from recsys.store.workspace import Workspace
+
+SAME_LOG = 0.8
+"""How much of its past a log at a new place must share with a known one."""
+_MOST_REREADS = 3
+
+
+def recognise(
+    known: list[KnownLog], place: str, marks: list[int], load: Callable[[], Log]
+) -> KnownLog:
+    """At its own place a log may be cut or corrected at will. Elsewhere it must be the same."""
+    shared = {log.name: len({*marks} & {*log.landmarks}) for log in known}
+    alike = [log for log in known if shared[log.name]]
+    alike.sort(key=lambda log: (place not in log.places, -shared[log.name]))
+    for log in alike:
+        if place in log.places or shared_past(load(), log.landmarks) >= SAME_LOG:
+            return log
+    return KnownLog(digest(place, marks), marks)
+
+
+def reading_of(
+    workspace: Workspace, name: str, source: dict[str, Any], same_events: Callable[[Source], bool]
+) -> str:
+    """A name for how a log is read. It stays when an option changes and no event does."""
+    options, others = how_read(source), dict[str, dict[str, Any]]()
+    for _, manifest in manifests(workspace):
+        if manifest["log"]["name"] == name:
+            theirs, reading = how_read(manifest["study"]["source"]), str(manifest["log"]["reading"])
+            if theirs == options:
+                return reading
+            others.setdefault(reading, theirs)
+    for reading, theirs in islice(others.items(), _MOST_REREADS):
+        with suppress(InputError, ValidationError):
+            if same_events(Source(events="any", max_rejected=1, **theirs)):
+                return reading
+    return digest(options)

@@ -1,0 +1,104 @@
+"""Does a model do worse than an earlier run's, user by user, on the contexts that they share?"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from recsys.store.tables import Table
+from recsys.verdicts.comparisons import differences, sign_of
+from recsys.verdicts.panel import Panel
+
+_PAIRED_BY = ("user_id", "timestamp", "given_item_id")
+"""Not by a request's number, which a late row would shift."""
+
+UserValues = dict[str, pd.Series]
+"""For each context, what `user_values` gives."""
+
+
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """The model of the same label in an earlier run."""
+
+    run: str
+    changes: list[str]
+    """What is known to have changed in the model since."""
+    shared: list[str]
+    """The contexts that both runs have."""
+    values: UserValues
+    """Of those shared contexts that are still stored."""
+    same_truth: list[str]
+    """The shared contexts whose truth has the same size."""
+    same_data: list[str]
+    """The shared contexts in which nothing at all differs."""
+
+    def gap(self, tonight: UserValues, metric: str, changed: bool) -> "Gap | None":
+        """Late rows alone move every model a little, so contexts that got some are avoided."""
+        contexts = (self.same_truth or self.shared) if changed else self.same_data
+        return gap_between(tonight, self.values, contexts, metric)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Tonight's values less the earlier ones. `gain` is positive if that is for the better."""
+
+    before: float
+    after: float
+    gain: float
+    margin: float
+    """Half of the 95% interval."""
+    p_value: float
+    users: int
+    contexts: int
+
+
+class Loss(BaseModel, frozen=True):
+    """One that has not been mended. It is carried from night to night, as contexts slide away."""
+
+    reason: str
+    explained: bool
+    """The model was known to have changed."""
+    first: float
+    left: float
+    """The first loss, less what later versions regained."""
+    margin: float
+
+    def after(self, gap: Gap | None) -> "Loss | None":
+        """What is left after a version that differs by that much from the one before it."""
+        if gap is None:
+            return self
+        left = self.left - gap.gain
+        mended = left <= min(np.hypot(self.margin, gap.margin), self.first / 2)
+        return None if mended else self.model_copy(update={"left": left})
+
+
+def user_values(measured: Table, metric: str) -> pd.Series:
+    """A context's values, indexed by what pairs a row with the same row of another run."""
+    keys = [name for name in _PAIRED_BY if name in measured.columns]
+    rows = measured.frame([*keys, metric])
+    turn = rows.groupby(keys, dropna=False).cumcount().rename("turn")
+    return rows.set_index([*keys, turn])[metric].astype(float)
+
+
+def gap_between(
+    tonight: UserValues, earlier: UserValues, contexts: Collection[str], metric: str
+) -> Gap | None:
+    """None if no user has both values. The test is among users: the dates are the same ones."""
+    both = {
+        name: pd.concat({"new": tonight[name], "old": earlier[name]}, axis=1, join="inner").dropna()
+        for name in contexts
+        if name in earlier
+    }
+    if not (both := {name: rows for name, rows in both.items() if len(rows)}):
+        return None
+    users = {
+        name: rows.index.get_level_values("user_id").to_series() for name, rows in both.items()
+    }
+    panel = Panel(users, {name: pd.DataFrame(index=range(len(ids))) for name, ids in users.items()})
+    new, old = pd.concat(both.values()).to_numpy().T
+    test = differences(panel, [(("top", metric), new, old)], dated=False).iloc[0]
+    gain, margin = sign_of(metric) * test.difference, np.nan_to_num(test.high - test.difference)
+    p_value, people = float(test.p_uncorrected), int(test.distinct_users)
+    return Gap(old.mean(), new.mean(), float(gain), float(margin), p_value, people, len(both))

@@ -1,20 +1,23 @@
-"""The first stage: a blend of the cheap models chooses each user's candidates."""
+"""The first stage: a blend of the cheap models chooses each request's candidates."""
 
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from recsys.compute.grouping import owners
 from recsys.compute.kernel import vector_kernel
 from recsys.models.ranker.facts import Columns
-from recsys.models.ranker.signals import TRENDING, Signal
+from recsys.models.ranker.signals import Signal
 from recsys.serving.layouts import Layouts
 from recsys.serving.scorer import Scorer
 from recsys.serving.selector import Selector
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 SHELF_DEPTH = 6
-_FAINTEST = 1e-30
+_FAINTEST, _FAINT_SHARE = 1e-30, 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,29 +46,46 @@ class _Part:
 class Blend(Scorer):
     """The weighted sum of the signals, each as a share of its best score for the user."""
 
-    def __init__(self, past: Training, signals: dict[str, Signal], candidates: int) -> None:
-        self._past, self._signals = past, signals
+    def __init__(
+        self, past: Training, signals: dict[str, Signal], candidates: int, period: str = "all"
+    ) -> None:
+        self._size, self._signals, self._period = past.catalogue_size, signals, period
         self._scorers = {name: signal.model.fit(past) for name, signal in signals.items()}
         self._selector = Selector(past, candidates, Layouts(per_category=SHELF_DEPTH).page(past))
-        self._common = Selector(past, candidates // 2)
+        self._proposers = {
+            name: Selector(past, int(candidates * signal.proposes))
+            for name, signal in signals.items()
+            if signal.proposes
+        }
+        self.known: Known = past
         self.block = self._selector.block
+
+    def knowing(self, known: Known) -> Self:
+        other, known = copy(self), known.within(self._period)
+        other._scorers = {name: one.knowing(known) for name, one in self._scorers.items()}
+        other._proposers = {name: one.knowing(known) for name, one in self._proposers.items()}
+        other._selector, other.known = self._selector.knowing(known), known
+        return other
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self.candidates(users).blend
 
     def candidates(self, users: np.ndarray) -> Candidates:
-        """The best of the blend, overall and on each shelf, and the best of what is trending."""
+        """The best of the blend, overall and on each shelf, and the best of some signals."""
         parts = self._parts(users)
-        blend = np.zeros((len(users), self._past.catalogue_size), np.float32)
+        blend = np.zeros((len(users), self._size), np.float32)
         for part in parts.values():
             _add_shares(part.scores, part.factor, blend)
         lists = self._selector.lists_of(blend, users)
-        common = self._common.lists_of(parts[TRENDING].scores, users).top
-        items = np.sort(np.c_[lists.top, lists.page.reshape(len(users), -1), common], axis=1)
+        own = [one.lists_of(parts[name].scores, users).top for name, one in self._proposers.items()]
+        items = np.sort(np.hstack([lists.top, lists.page.reshape(len(users), -1), *own]), axis=1)
         row, place = np.nonzero(np.diff(items, prepend=-1))
         item = items[row, place]
         signals = {"blend": np.sqrt(blend[row, item])}
         signals |= {name: np.sqrt(part.at(row, item)) for name, part in parts.items()}
+        for name in [name for name, signal in self._signals.items() if signal.steep]:
+            signals[f"log_{name}"] = np.log(signals[name] ** 2 + _FAINT_SHARE)
+            signals[f"best_{name}"] = -np.log(parts[name].factor.clip(max=1e3))[row]
         return Candidates(blend, row, item, signals)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -78,12 +98,12 @@ class Blend(Scorer):
         return reasons
 
     def _parts(self, users: np.ndarray) -> dict[str, _Part]:
-        hidden, parts = self._past.hidden[users], {}
+        hidden, parts = self.known.hidden[users], {}
         for name, scorer in self._scorers.items():
             signal, scores = self._signals[name], scorer.scores(users)
             if signal.model.personalised:
                 scores[owners(hidden.indptr), hidden.indices] = 0
-            best = scores[:, : self._past.catalogue_size].max(axis=1, initial=_FAINTEST)
+            best = scores[:, : self._size].max(axis=1, initial=_FAINTEST)
             parts[name] = _Part(scores, np.float32(signal.weight) / best)
         return parts
 

@@ -11,6 +11,7 @@ from recsys.compute.threads import in_blocks
 from recsys.models.ranker.candidates import Blend
 from recsys.models.ranker.features import Features
 from recsys.splits.context import Context
+from recsys.splits.requests import Requests
 
 HELD_OUT_SHARE = 0.1
 LONGEST_TRUTH = 25
@@ -38,28 +39,50 @@ class Examples:
 
 
 def examples_of(
-    context: Context, blend: Blend, features: Features, most_users: int, most_misses: int, seed: int
+    context: Context, blend: Blend, features: Features, most: int, most_misses: int, seed: int
 ) -> Examples | None:
-    """Every hit of some of the test users, and a sample of their misses. None with no hit."""
-    draws = uniform(context.past.user_hashes[context.users], np.arange(2, dtype=np.uint64), seed)
-    chosen = np.sort(np.argsort(draws[:, 0], kind="stable")[:most_users])
+    """Every hit of at `most` so many requests, and a sample of their misses. None with no hit."""
+    hashes, turns = context.past.user_hashes[context.users], _turns(context.users)
+    draws = uniform(hashes + turns, np.arange(1, dtype=np.uint64), seed)[:, 0]
+    held_out = uniform(hashes, np.arange(2, dtype=np.uint64), seed)[:, 1] <= HELD_OUT_SHARE
+    chosen = np.sort(np.argsort(draws, kind="stable")[:most])
+    batches = [chosen[numbers] for numbers in context.requests[chosen].batches()]
+    asked = [context.requests[numbers] for numbers in batches]
+    found = [_candidates(blend, batch) for batch in asked]
+    rate = min(most_misses / max(sum(map(len, found)), 1), 1)
+    random, parts = np.random.default_rng(seed), []
+    for numbers, batch, signals in zip(batches, asked, found, strict=True):
+        if signals.empty:
+            continue
+        row, item = signals.pop("row").to_numpy(), signals.pop("item").to_numpy()
+        liked = context.truth[numbers[row], item] > 0
+        keep = liked | (random.random(len(row)) < rate)
+        if not keep.any():
+            continue
+        row, item, liked = row[keep], item[keep], liked[keep]
+        labels = {
+            "liked": liked,
+            "stands_for": np.where(liked, 1, 1 / rate),
+            "emphasis": np.diff(context.truth.indptr)[numbers[row]].clip(max=LONGEST_TRUTH) ** -0.5,
+            "held_out": held_out[numbers[row]],
+        }
+        columns = features.knowing(batch.known).of(batch.rows[row], item)
+        table = signals[keep].reset_index(drop=True).assign(**columns)
+        parts.append(Examples(table.astype(np.float32), pd.DataFrame(labels)))
+    return Examples.join(parts) if any(part.labels.liked.any() for part in parts) else None
+
+
+def _turns(users: np.ndarray) -> np.ndarray:
+    """How many requests of its user come before each one. A few users would teach little."""
+    return (np.arange(len(users)) - np.searchsorted(users, users)).astype(np.uint64)
+
+
+def _candidates(blend: Blend, batch: Requests) -> pd.DataFrame:
+    """The `row` of the batch, the `item` and the signals."""
+    own = blend if batch.known is blend.known else blend.knowing(batch.known)
 
     def propose(start: int, stop: int) -> pd.DataFrame:
-        found = blend.candidates(context.users[chosen[start:stop]])
-        return pd.DataFrame({"row": chosen[start + found.row], "item": found.item} | found.signals)
+        found = own.candidates(batch.rows[start:stop])
+        return pd.DataFrame({"row": start + found.row, "item": found.item} | found.signals)
 
-    signals = pd.concat(in_blocks(propose, len(chosen), blend.block), ignore_index=True)
-    row, item = signals.pop("row").to_numpy(), signals.pop("item").to_numpy()
-    if not len(row) or not (liked := context.truth[row, item] > 0).any():
-        return None
-    rate = min(most_misses / len(row), 1)
-    keep = liked | (np.random.default_rng(seed).random(len(row)) < rate)
-    row, item, liked = row[keep], item[keep], liked[keep]
-    labels = {
-        "liked": liked,
-        "stands_for": np.where(liked, 1, 1 / rate),
-        "emphasis": np.diff(context.truth.indptr)[row].clip(max=LONGEST_TRUTH) ** -0.5,
-        "held_out": draws[row, 1] <= HELD_OUT_SHARE,
-    }
-    table = signals[keep].reset_index(drop=True).assign(**features.of(context.users[row], item))
-    return Examples(table.astype(np.float32), pd.DataFrame(labels))
+    return pd.concat(in_blocks(propose, len(batch), blend.block), ignore_index=True)

@@ -1,13 +1,17 @@
-"""What is known of each item and each user at a pivot. Ages are counted in windows."""
+"""What is known of each item at a pivot, and of each asker. Ages are counted in windows."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from recsys.compute.grouping import owners
 from recsys.log import DAY
 from recsys.splits.contents import release_years
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 Columns = dict[str, np.ndarray]
+OfPairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 HALF_LIVES = {"now": 1 / 8, "lately": 1 / 2, "this_season": 3.0}
 NEWCOMER = 0.25
@@ -46,21 +50,21 @@ def item_facts(past: Training, age: np.ndarray) -> Columns:
     return facts
 
 
-def user_facts(past: Training, age: np.ndarray, items: Columns) -> Columns:
+def user_facts(known: Known, age: np.ndarray, items: Columns) -> Columns:
     """A user with no history has gaps."""
-    history, count = past.history, past.user_count
+    history, count = known.history, known.user_count
     user, size = owners(history.starts), np.diff(history.starts)
 
     def mean(values: np.ndarray) -> np.ndarray:
-        known = ~np.isnan(values)
+        given = ~np.isnan(values)
         with np.errstate(invalid="ignore"):
-            return np.bincount(user[known], values[known], count) / np.bincount(user, known, count)
+            return np.bincount(user[given], values[given], count) / np.bincount(user, given, count)
 
     facts = {"history": np.log1p(size)}
     for name in [name for name in ("likes", "like_rate", "release_age") if name in items]:
         facts[f"usual_{name}"] = mean(items[name][history.item])
-    if past.timed:
-        facts["absence"] = np.log(0.01 - _oldest(past.events.user, -age, count))
+    if known.timed:
+        facts["absence"] = np.log(0.01 - _oldest(known.events.user, -age, count))
         item_age = np.expm1(items["item_age"])[history.item] - age[history.event]
         facts["usual_item_age"] = mean(np.log1p(item_age.clip(0)))
     return facts

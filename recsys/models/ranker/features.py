@@ -1,18 +1,26 @@
-"""The features of (user, item) pairs, other than the cheap models' scores."""
+"""The features of (asker, item) pairs, other than the cheap models' scores."""
 
 from collections.abc import Callable
+from copy import copy
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from recsys.compute.sparse import tally
-from recsys.models.ranker.facts import Columns, item_facts, user_facts
+from recsys.models.ranker.facts import Columns, OfPairs, item_facts, user_facts
+from recsys.models.ranker.session import session_facts
 from recsys.models.user_features import UserFeatures, user_features
+from recsys.splits.known import Known
+from recsys.splits.surfaces import HOME
 from recsys.splits.training import Training
 
-OfPairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
 OWN_HALF_LIVES = {"own_likes": np.inf, "own_likes_lately": 2, "own_likes_this_season": 8}
+TASTES: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {
+    "category_taste": (np.ones_like, 1),
+    "category_taste_lately": (lambda age: (1 + age) ** -2, 0.1),
+}
+"""The weight of an event of each age, and the prior."""
 BANDS = 4
 COLDNESS = 2
 FOR_COLD_USERS = (
@@ -28,17 +36,38 @@ FOR_COLD_USERS = (
 
 
 class Features:
+    """What it has learnt of the items stays. `knowing` adds the askers, whom `of` needs."""
+
     def __init__(self, past: Training, scale: float, people: UserFeatures) -> None:
-        # Ages count from the latest event, so a pause before the pivot cannot flatten the counts.
-        age = ((past.events.time[-1] - past.events.time) / scale).astype(np.float32)
+        self._past, self._scale = past, scale
+        age = self._ages(past)
         self._items = item_facts(past, age)
-        self._users = user_facts(past, age, self._items)
         self._typical = {name: _typical(values) for name, values in self._items.items()}
-        self._pairs = _tastes(past, age) | (_own_likes(past, age) if past.repeats else {})
-        for name, column in user_features(past, people).items():
-            self._pairs[f"liked_by_same_{name}"] = _peers(past, column)
-            if not isinstance(column.dtype, pd.CategoricalDtype):
-                self._users[f"user_{name}"] = column.to_numpy()
+        self._category, names = pd.factorize(past.items.category)
+        self._category_shares = {
+            name: _shares(self._category[past.events.item], weigh(age), len(names))
+            for name, (weigh, _) in TASTES.items()
+            if len(names) > 1
+        }
+        self._people = user_features(past, people)
+        self._peers = {name: _peers(past, column) for name, column in self._people.items()}
+        self._users: Columns = {}
+        self._pairs: dict[str, OfPairs] = {}
+
+    def knowing(self, known: Known) -> Self:
+        """The features whose `users` are the rows of `known`."""
+        other, age = copy(self), self._ages(known)
+        other._users = user_facts(known, age, self._items)
+        other._pairs = {name: self._taste(name, known, age) for name in self._category_shares}
+        if known.repeats and known.personal:
+            other._pairs |= _own_likes(known, age)
+        if known.personal:
+            other._add_people(known.askers)
+        if known.personal and self._past.surface != HOME:
+            of_askers, of_pairs = session_facts(known, self._category)
+            other._users |= of_askers
+            other._pairs |= of_pairs
+        return other
 
     def of(self, users: np.ndarray, items: np.ndarray) -> Columns:
         columns = {name: values[items] for name, values in self._items.items()}
@@ -52,19 +81,49 @@ class Features:
             columns | {"cold": cold} | {name: of(users, items) for name, of in self._pairs.items()}
         )
 
+    def _ages(self, known: Known) -> np.ndarray:
+        """In training they count from the latest event, so a pause cannot flatten the counts."""
+        now = known.events.time[-1] if known is self._past else known.pivot
+        return ((now - known.events.time) / self._scale).astype(np.float32)
+
+    def _taste(self, name: str, known: Known, age: np.ndarray) -> OfPairs:
+        """How much more than others the asker turns to the item's category."""
+        (weigh, prior), events, category = TASTES[name], known.events, self._category
+        entries = events.user, category[events.item], weigh(age)
+        lift = _lift(*entries, known.user_count, self._category_shares[name], prior)
+        return lambda users, items: lift(users, category[items])
+
+    def _add_people(self, askers: np.ndarray) -> None:
+        def by_asker(of: OfPairs) -> OfPairs:
+            return lambda users, items: of(askers[users], items)
+
+        for name, column in self._people.items():
+            self._pairs[f"liked_by_same_{name}"] = by_asker(self._peers[name])
+            if not isinstance(column.dtype, pd.CategoricalDtype):
+                self._users[f"user_{name}"] = column.to_numpy()[askers]
+
 
 def _typical(values: np.ndarray) -> float:
     """Among the first items in fallback order, which are the usual candidates."""
     return float(np.nan_to_num(pd.Series(values[:100]).mean()))
 
 
+def _shares(columns: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    totals = np.bincount(columns, weights, count)
+    return totals / max(totals.sum(), 1)
+
+
 def _lift(
-    rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, shape: tuple[int, int], prior: float
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    height: int,
+    shares: np.ndarray,
+    prior: float,
 ) -> OfPairs:
-    """The logarithm of a cell's count over what its row and its column lead one to expect."""
-    counts = tally(rows, columns, shape, weights.astype(np.float32))
-    sizes = np.bincount(rows, weights, shape[0])
-    shares = np.bincount(columns, weights, shape[1]) / max(sizes.sum(), 1)
+    """The logarithm of a cell's count over what its row and its column's share would give."""
+    counts = tally(rows, columns, (height, len(shares)), weights.astype(np.float32))
+    sizes = np.bincount(rows, weights, height)
 
     def lift(row: np.ndarray, column: np.ndarray) -> np.ndarray:
         return np.log((counts[row, column] + prior) / (sizes[row] * shares[column] + prior))
@@ -72,25 +131,8 @@ def _lift(
     return lift
 
 
-def _tastes(past: Training, age: np.ndarray) -> dict[str, OfPairs]:
-    """How much more than others the user turns to the item's category."""
-    category, names = pd.factorize(past.items.category)
-    events, shape = past.events, (past.user_count, len(names))
-
-    def taste(weights: np.ndarray, prior: float) -> OfPairs:
-        lift = _lift(events.user, category[events.item], weights, shape, prior)
-        return lambda users, items: lift(users, category[items])
-
-    if len(names) < 2:
-        return {}
-    return {
-        "category_taste": taste(np.ones_like(age), 1),
-        "category_taste_lately": taste((1 + age) ** -2, 0.1),
-    }
-
-
-def _own_likes(past: Training, age: np.ndarray) -> dict[str, OfPairs]:
-    events, shape = past.events, (past.user_count, past.item_count)
+def _own_likes(known: Known, age: np.ndarray) -> dict[str, OfPairs]:
+    events, shape = known.events, (known.user_count, known.item_count)
 
     def own(half_life: float) -> OfPairs:
         counts = tally(events.user, events.item, shape, events.like * np.exp2(-age / half_life))
@@ -106,6 +148,7 @@ def _peers(past: Training, column: pd.Series) -> OfPairs:
     else:
         edges = column.iloc[: past.known_users].quantile(np.arange(BANDS) / BANDS).to_numpy()
         group = np.where(column.isna(), 0, np.searchsorted(edges, column) + 1)
-    likes, shape = past.events[past.liked.event], (group.max() + 1, past.item_count)
-    lift = _lift(group[likes.user], likes.item, likes.like, shape, prior=5)
+    likes = past.events[past.liked.event]
+    shares = _shares(likes.item, likes.like, past.item_count)
+    lift = _lift(group[likes.user], likes.item, likes.like, group.max() + 1, shares, prior=5)
     return lambda users, items: lift(group[users], items)

@@ -11,6 +11,7 @@ from recsys.splits.context import Context, context_between
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random
 from recsys.splits.split import Cut, Split
+from recsys.splits.surfaces import Asking
 from recsys.splits.training import Training
 
 ENOUGH_USERS = 1000
@@ -20,8 +21,9 @@ LEAST_SHARE, MOST_SHARE = 0.01, 0.08
 def rehearsals(past: Training, count: int) -> Iterator[Context]:
     """Up to `count` contexts that are cut like the real one. Each is made when it is asked for."""
     pivots = _pivots(past, count) if past.split == "temporal" else []
+    asking = Asking(surface=past.surface)
     for end, pivot in zip([past.pivot, *pivots], pivots, strict=False):
-        yield context_between(past, "rehearsal", pivot, end, past.repeats)
+        yield context_between(past, "rehearsal", pivot, end, past.repeats, asking)
     if not pivots:
         yield from held_out(past, count)
 

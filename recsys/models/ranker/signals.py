@@ -10,11 +10,13 @@ from recsys.models.model import Model
 from recsys.models.rp3beta import Rp3Beta
 from recsys.models.scouts import Scouts
 from recsys.models.sequential_rules import SequentialRules
+from recsys.models.session_knn import SessionKnn
+from recsys.models.together import Together
 from recsys.models.trending import Trending
 from recsys.models.watchlist import Watchlist
+from recsys.splits.surfaces import HOME
 from recsys.splits.training import Training
 
-TRENDING = "trending"
 _MOST_HOURS = 800_000
 
 
@@ -23,6 +25,10 @@ class Signal:
     model: Model
     weight: float
     """Its say in the choice of candidates."""
+    proposes: float = 0
+    """Its own best items are candidates too: this many, as a share of the blend's."""
+    steep: bool = False
+    """Its scores span orders of magnitude, so the classifier also sees their logarithms."""
 
 
 def signals_for(past: Training, scale: float) -> dict[str, Signal]:
@@ -32,7 +38,7 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
         return f"{min(round(count * scale / HOUR), _MOST_HOURS)}h"
 
     signals = {
-        TRENDING: Signal(Trending(half_life=windows(1)), 1),
+        "trending": Signal(Trending(half_life=windows(1)), 1, proposes=0.5),
         # Pruned by columns it is weaker alone, but repeats less of what popularity already says.
         "rp3beta": Signal(Rp3Beta(neighbours=100, prune="columns"), 1),
         "als": Signal(Als(factors=24, epochs=5), 0.7),
@@ -43,6 +49,11 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
         signals["sequential_rules"] = Signal(SequentialRules(steps=5, neighbours=50), 0.3)
     if (past.items[["genres", "title", "text"]] != "").any(axis=None):
         signals["content"] = Signal(Content(terms=30), 0.2)
+    if past.surface != HOME:
+        signals["session_knn"] = Signal(SessionKnn(), 2, proposes=0.75, steep=True)
+        signals["together"] = Signal(Together(), 0.5, steep=True)
+    if past.surface == "similar_items":
+        return signals
     if past.repeats:
         signals["again"] = Signal(Again(half_life=windows(20)), 3)
     if not past.events.consumed.all():

@@ -1,4 +1,4 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -15,9 +15,10 @@ from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
+from recsys.splits.known import Known
 from recsys.splits.training import Training
 
-MOST_USERS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
+MOST_REQUESTS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
 MOST_WINDOWS, EVENTS_TO_REFIT = 4, 4_000_000
 _LEAST_CHANCE = 1e-9
 
@@ -52,7 +53,7 @@ class TwoStage(Model):
         scale = time_scale(past)
         signals = signals_for(past, scale)
         examples = self._examples(past, signals, scale)
-        blend = Blend(past, signals, self.candidates)
+        blend = Blend(past, signals, self.candidates, self.period)
         if examples is None:
             return blend.noting(
                 "There is too little to train its classifier on, so it blends the cheap models."
@@ -60,7 +61,7 @@ class TwoStage(Model):
         held_out = examples.labels.held_out
         settings = self.trees, self.leaves, self.learning_rate, self.seed
         classifier = Classifier(examples.where(~held_out), *settings)
-        features = Features(past, scale, self.user_features)
+        features = Features(past, scale, self.user_features).knowing(past)
         diagnostics = diagnose(classifier, examples.where(held_out), self.seed)
         return _Reranked(blend, features, classifier, diagnostics).noting(
             "The users have no attributes, so user_features adds nothing.",
@@ -72,7 +73,7 @@ class TwoStage(Model):
     ) -> Examples | None:
         """None if there are too few hits or misses to learn from."""
         count = self.windows or np.clip(EVENTS_TO_REFIT // len(past.events), 1, MOST_WINDOWS)
-        limits = MOST_USERS // count, MOST_MISSES // count
+        limits = MOST_REQUESTS // count, MOST_MISSES // count
         parts = []
         for context in rehearsals(past, count):
             if len(context.users) and context.past.catalogue_size:
@@ -94,6 +95,11 @@ class _Reranked(Scorer):
     ) -> None:
         self._blend, self._features, self._classifier = blend, features, classifier
         self.diagnostics = diagnostics
+
+    def knowing(self, known: Known) -> Self:
+        blend = self._blend.knowing(known)
+        features = self._features.knowing(blend.known)
+        return type(self)(blend, features, self._classifier, dict(self.diagnostics))
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         found = self._blend.candidates(users)

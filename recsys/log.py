@@ -209,7 +209,7 @@ class Log:
 def readable(
     events: Events, users: pd.DataFrame, items: pd.DataFrame, timed: bool, types: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Events with their own ids, times in UTC and the names of their kinds."""
+    """Events with their own ids, times in UTC their kinds' names, and types that say more."""
     frame = pd.DataFrame(
         {
             "user_id": users.user_id.array.take(events.user),
@@ -220,7 +220,7 @@ def readable(
             "like": events.like,
         }
     )
-    if events.has("type"):
+    if events.has("type") and not {*types} <= {*frame.kind.cat.categories}:
         frame["type"] = pd.Categorical.from_codes(events.type, pd.Index(types, dtype="str"))
     if events.has("value"):
         frame["value"] = events.value

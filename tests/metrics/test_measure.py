@@ -174,7 +174,7 @@ def test_blocks_and_threads_change_nothing():
     top, reference = recommend(ItemKnn(), context, Layouts()).lists.top, Reference.of(context)
     alone = measure_shown({"top": Shown(reference, top, 25)}, {}).per_user["top"]
     rows = np.arange(20_000) % len(top)
-    background = replace(reference.past, liked=reference.past.liked[rows])
+    background = replace(reference.past, requests=reference.past.requests[rows])
     crowd = replace(reference, truth=reference.truth[rows], background=background)
     together = measure_shown({"top": Shown(crowd, top[rows], 25)}, {}).per_user["top"]
     assert together.equals(alone.iloc[rows].reset_index(drop=True))

@@ -67,6 +67,11 @@ def export(
         path = out / ("batch-input.json" if number == 1 else f"batch-input-{number}.json")
         write_questions(batch, path)
         terminal.say(f"{path}: {len(batch):,} test users of {tested} {context.name}.")
+    if plan.surface != "home":
+        terminal.say(
+            f"The batch input asks for one list a user, which cannot react on {plan.surface}. "
+            "No request is exported: they would give away each other's truth."
+        )
     if learn_from == "likes":
         terminal.say('Create the solution with eventType "like" and performAutoTraining false.')
 

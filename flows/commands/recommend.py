@@ -18,6 +18,10 @@ Source = Annotated[
     Argument(metavar="[SOURCE]", help="A log or a study.yaml. Default: that of the latest run."),
 ]
 Users = Annotated[list[str] | None, Option("--user", metavar="ID", help="Whose lists; repeatable.")]
+Given = Annotated[
+    list[str] | None,
+    Option("--item", metavar="ID", help="A product's list; repeat it for a basket's."),
+]
 All = Annotated[
     Path | None, Option("--all", metavar="FILE", help="Write everyone's lists: .parquet or .csv.")
 ]
@@ -30,6 +34,7 @@ AsPage = Annotated[bool, Option("--page", help="The page of shelves, in place of
 def recommend(
     source: Source = None,
     user_ids: Users = None,
+    item_ids: Given = None,
     file: All = None,
     model: Label = None,
     page: AsPage = False,
@@ -39,18 +44,18 @@ def recommend(
     surface: flags.Surface = None,
     settings: flags.Settings = None,
 ) -> None:
-    """Show a person's lists, from everything known so far."""
-    if bool(user_ids) == bool(file):
-        raise InputError("Give either --user ID, or --all FILE for everyone's lists.")
+    """Show the lists of a person, a product or a basket, from everything known so far."""
+    if bool(user_ids or item_ids) == bool(file):
+        raise InputError("Give either --user ID or --item ID, or --all FILE for everyone's lists.")
     if file and file.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
 
     from flows.commands import terminal
     from recsys.log import local_time
-    from recsys.models.suggestions import all_known, suggest
+    from recsys.models.suggestions import all_known, suggest, suggest_with
     from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare_whole_log
-    from recsys.pipeline.suggesting import choose_model, recall
+    from recsys.pipeline.suggesting import choose_for_items, choose_model, recall
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
 
@@ -62,21 +67,32 @@ def recommend(
         study, run = recall(runs, flags.study_from(source, items, users) if source else None)
         study = flags.changed(study, items, users, settings)
     user_ids = list(dict.fromkeys(user_ids or ()))
+    item_ids = list(dict.fromkeys(item_ids or ()))
     with Job(Workspace.if_any(out)) as job, terminal.progress():
         reading, study = prepare_whole_log(job, study)
         if file:
             _refuse_an_input(file, study, reading.located)
-        chosen, why = choose_model(study, run, model)
-        past = all_known(reading.log.load(), bool(study.repeats), job.now, study.surface or "home")
+        chosen, why = (choose_for_items if item_ids else choose_model)(study, run, model)
+        place = study.surface or "home"
+        if item_ids:
+            place = "basket" if user_ids or item_ids[1:] else "similar_items"
+        past = all_known(reading.log.load(), bool(study.repeats), job.now, place)
         until = f", from events up to {local_time(past.pivot, past.timezone):%Y-%m-%d %H:%M}"
         job.say(f"Model: {chosen.title} ({why}){until if past.timed else ''}.")
-        table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)
+        if item_ids:
+            table, notes = suggest_with(chosen, past, study.layouts, item_ids, user_ids, page)
+        else:
+            table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)
         job.say(*notes)
     if file:
         export_table(table, file)
         terminal.say(f"Wrote {len(table):,} rows for {table.user_id.nunique():,} users to {file}.")
+    basket = ", ".join(item_ids)
     for user in user_ids:
-        _show(user, table[table.user_id == user], page)
+        heading = f"User {user}, with {basket}" if basket else f"User {user}"
+        _show(heading, table[table.user_id == user], page)
+    if item_ids and not user_ids:
+        _show(f"Basket of {basket}" if item_ids[1:] else f"Item {basket}", table, page)
 
 
 def _refuse_an_input(file: Path, study: "Study", located: "Located") -> None:
@@ -92,13 +108,13 @@ def _refuse_an_input(file: Path, study: "Study", located: "Located") -> None:
         )
 
 
-def _show(user: str, table: "pd.DataFrame", page: bool) -> None:
+def _show(heading: str, table: "pd.DataFrame", page: bool) -> None:
     from flows.commands import terminal
 
     if table.empty:
-        terminal.say(f"\nUser {user} has had every item that could be shown.")
+        terminal.say(f"\n{heading} has had every item that could be shown.")
         return
-    terminal.say(f"\nUser {user}", "bold")
+    terminal.say(f"\n{heading}", "bold")
     first = ["category", "rank"] if page else ["rank", "category"]
     titled = ["title"] if (table.title != "").any() else []
     terminal.show_table(table[[*first, "item_id", *titled, "reason"]])

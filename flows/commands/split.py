@@ -23,7 +23,7 @@ def split(
     settings: flags.Settings = None,
     workspace: flags.Consulted = flags.DEFAULT_OUT,
 ) -> None:
-    """Export each context's training events and users to serve, to train a model elsewhere."""
+    """Export each context's training events and whom to serve, to train a model elsewhere."""
     import pandas as pd
 
     from flows.commands import terminal
@@ -46,5 +46,13 @@ def split(
     terminal.show_table(index)
     terminal.say(
         f"Written to {out}. Train on one context's folder at a time: the other folders hold its "
-        "test events. Keep the users' context column in the lists that you make."
+        "test events. Keep the context column in the lists that you make."
     )
+    if plan.surface == "similar_items":
+        terminal.say("Make a list for each given_item_id of given_items.parquet.")
+    elif plan.surface != "home":
+        terminal.say(
+            f"No request of {plan.surface} is exported: they would give away each other's truth. "
+            "A list for each user can be tested there, but cannot react; for that, use a python "
+            "model." + (" The truth is each user's likes of the whole window." if truth else "")
+        )

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
+from recsys.compute.grouping import ranges
 from recsys.compute.heap import EMPTY
 from recsys.compute.sparse import entries_of, tally
 from recsys.config.options import Options, nearest, validated
@@ -25,7 +26,13 @@ from recsys.quality.likes import like_index, threshold
 from recsys.quality.rejects import refuse_if_too_many
 from recsys.serving.layouts import TOP
 from recsys.sources.catalogue import complete, expect_named, read_items
-from recsys.sources.lists import ListFormat, Rankings, read_judgements, read_lists
+from recsys.sources.lists import (
+    ListFormat,
+    Rankings,
+    read_judgements,
+    read_lists,
+    read_product_truth,
+)
 from recsys.sources.locate import find_files, place_for_downloads
 from recsys.sources.source import BY_SCORE, ItemColumns, Source
 from recsys.sources.table import Origin
@@ -98,7 +105,11 @@ def score(
         listed = _one_context(read_lists(tables.pop("lists"), how.lists, "lists."), how.context)
         notes, truths = list(listed.notes), tables.pop("truth")
         known, past, scale = _read_background(tables, how, notes)
-        judged = _read_truth(truths, how, scale, notes)
+        if listed.by_item:
+            listed, judged = _by_request(listed, read_product_truth(truths, how.source))
+            notes.append("The lists are by product, so each request of the truth is a test user.")
+        else:
+            judged = _read_truth(truths, how, scale, notes)
     likes = judged[judged.like]
     if likes.empty:
         raise InputError("The truth holds no like, so there is no test user. Set like_above.")
@@ -130,6 +141,19 @@ def _one_context(listed: Rankings, context: str | None) -> Rankings:
         cure = nearest(context or "", contexts[:20]) if contexts else "It has no context column."
         raise InputError(f"{listed.name}: name one of its contexts with --context. {cure}")
     return listed.where(np.asarray(listed.lists.context == context))
+
+
+def _by_request(listed: Rankings, truth: pd.DataFrame) -> tuple[Rankings, pd.DataFrame]:
+    """Each request stands for a user, who gets the list of its product."""
+    products = listed.lists.user_id
+    expect_a_match(listed.name, "given item", products, truth.given_item_id, "the truth")
+    truth = truth.assign(user_id="request " + truth.request + " " + truth.given_item_id, like=True)
+    asked = truth.drop_duplicates("user_id")
+    row = rows_of(asked.given_item_id, products)
+    asked, row = asked[row >= 0], row[row >= 0]
+    number, at = ranges(*(np.searchsorted(listed.places.list, end) for end in (row, row + 1)))
+    places = listed.places.iloc[at].assign(list=number).reset_index(drop=True)
+    return replace(listed, lists=asked[["user_id"]].reset_index(drop=True), places=places), truth
 
 
 def _read_log(

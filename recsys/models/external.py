@@ -77,9 +77,9 @@ class ListScorer(Scorer):
         user, _ = _numbers(user_ids, past.users.user_id)
         item, spelling = _numbers(item_ids, past.items.item_id)
         if len(item) and item.max() < 0:
-            raise ModelError(_no_match("item", item_ids, past.items.item_id))
+            raise ModelError(no_match("item", item_ids, past.items.item_id))
         if len(user) and user.max() < 0:
-            raise ModelError(_no_match("user", user_ids, past.users.user_id))
+            raise ModelError(no_match("user", user_ids, past.users.user_id))
         rows = np.flatnonzero(user >= 0)
         rows = rows[np.argsort(user[rows], kind="stable")]
         self._user, self._item = user[rows], item[rows]
@@ -129,7 +129,7 @@ def _numbers(ids: Iterable, known: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return rows_of(distinct, known).astype(np.int64)[codes], codes
 
 
-def _no_match(noun: str, ids: Iterable, known: pd.Series) -> str:
+def no_match(noun: str, ids: Iterable, known: pd.Series) -> str:
     return (
         f'none of its {noun} ids, such as "{example(next(iter(ids)), noun)}", is in the log, whose '
         f'ids look like "{example(known.iloc[0], noun)}". Write ids in the same way in both.'

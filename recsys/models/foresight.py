@@ -14,6 +14,7 @@ from recsys.errors import ModelError
 from recsys.ids import rows_of
 from recsys.splits.contents import contents_of
 from recsys.splits.context import Context
+from recsys.splits.requests import WindowRequests
 
 DEPTHS = (1, 5, 25)
 """How many of each user's unknown items are tried. Padding after the first must not hide them."""
@@ -23,25 +24,34 @@ LUCK = 1e-6
 
 
 def refuse_foresight(context: Context, unknown: pd.DataFrame) -> None:
-    """`unknown` has the `user` and the `item_id` of each such place, a user's best first."""
-    listed = unknown.drop_duplicates()
-    row = pd.Index(context.users).get_indexer(listed.user)
+    """`unknown` is as `Scorer.unknown_items` gives it. Each user, or product, counts once."""
+    listed, by_product = unknown.drop_duplicates(), "given_item_id" in unknown
+    if by_product:
+        listed = listed[listed.given_item_id != listed.item_id]
+        products, truth, tastes = _products(context)
+        row = rows_of(listed.given_item_id, products)
+    else:
+        home = context.at_home
+        truth, past = home.truth, home.past
+        tastes = _favourites(past.liked.matrix[home.users], past.items)
+        row = pd.Index(home.users).get_indexer(listed.user)
     listed, row = listed[row >= 0], row[row >= 0]
     if listed.empty:
         return
     item = rows_of(listed.item_id, context.items.item_id)
-    place, tastes = listed.groupby("user").cumcount().to_numpy(), _tastes(context)
+    place = listed.groupby(row).cumcount().to_numpy()
+    whom = "products whose viewers" if by_product else "users who"
     for depth in DEPTHS:
         tried = place < depth
         rows, items = row[tried & (item >= 0)], item[tried & (item >= 0)]
-        hit = _values(context.truth, rows, items) > 0
+        hit = _values(truth, rows, items) > 0
         if len(np.unique(rows[hit])) < FEWEST_USERS:
             continue
-        chance = _chance(context.truth, tastes, rows, items, hit)
+        chance = _chance(truth, tastes, rows, items, hit)
         if _far_above(int(hit.sum()), chance, int(tried.sum())):
             raise ModelError(
                 f"it knows the future. It listed items that have no training event, such as "
-                f'"{context.items.item_id.iloc[items[hit][0]]}", for the very users who went on to '
+                f'"{context.items.item_id.iloc[items[hit][0]]}", for the very {whom} went on to '
                 f"like them: {hit.sum():,} times in {tried.sum():,}, where chance gives "
                 f"{chance:,.1f}. Let it learn only from the training events: those that `fit` is "
                 "given, or that `recsys split` exports."
@@ -70,9 +80,19 @@ def _far_above(hits: int, chance: float, tries: int) -> bool:
     return bool(far and bdtrc(hits - 1, tries, chance / tries) < LUCK)
 
 
-def _tastes(context: Context) -> np.ndarray:
-    """A number for each test user's favourite genre; 0 for those who have none."""
-    counts = context.past.liked.matrix[context.users] @ contents_of(context.past.items)[0]
+def _products(context: Context) -> tuple[pd.Index, csr_array, np.ndarray]:
+    """The given items, all that is liked after each, and its genre."""
+    assert isinstance(context.requests, WindowRequests)
+    given, product = np.unique(context.requests.moments.item, return_inverse=True)
+    likes, shape = context.truth.tocoo(), (len(given), len(context.items))
+    truth = tally(product[likes.row], likes.col, shape).sign()
+    itself = tally(np.arange(len(given)), given, shape)
+    return pd.Index(context.items.item_id.iloc[given]), truth, _favourites(itself, context.items)
+
+
+def _favourites(likes: csr_array, items: pd.DataFrame) -> np.ndarray:
+    """A number for each row's favourite genre; 0 for those that have none."""
+    counts = likes @ contents_of(items)[0]
     return np.where(np.diff(counts.indptr) > 0, counts.argmax(axis=1) + 1, 0)
 
 

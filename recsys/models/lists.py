@@ -9,6 +9,7 @@ import numpy as np
 
 from recsys.errors import InputError, ModelError
 from recsys.models.external import ExternalModel, ListScorer
+from recsys.models.product_lists import ProductLists
 from recsys.serving.scorer import Scorer
 from recsys.sources.lists import ListFile, Rankings, read_lists
 from recsys.splits.calendar import instant, name_of
@@ -47,9 +48,15 @@ class ListsModel(ListFile, ExternalModel):
         if "context" in listed.lists:
             names = listed.lists.context.map(_context_names(listed, past.timezone))
             listed = listed.where(np.asarray(names == past.name))
-        users = listed.lists.user_id.array.take(listed.places.list)
+        if listed.by_item and past.surface != "similar_items":
+            raise InputError(
+                f"{listed.name} has a list for each product, and this run tests {past.surface}. "
+                "Set `surface: similar_items`, or give lists with a user_id column."
+            )
+        kind = ProductLists if listed.by_item else ListScorer
+        owners = listed.lists.user_id.array.take(listed.places.list)
         try:
-            scorer = ListScorer(past, users, listed.places.item_id)
+            scorer = kind(past, owners, listed.places.item_id)
         except ModelError as error:
             raise InputError(f"{listed.name}, at {past.name}: {error}") from None
         scorer.notes = listed.notes

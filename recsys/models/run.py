@@ -18,7 +18,7 @@ from recsys.models.model import Model
 from recsys.models.rating import Predictor, predictions
 from recsys.serving.layouts import Layouts
 from recsys.serving.lists import Lists
-from recsys.serving.scorer import Scorer
+from recsys.serving.scorer import AskAgainError, Scorer
 from recsys.serving.selector import Selector
 from recsys.splits.context import Context
 from recsys.splits.requests import Requests
@@ -62,7 +62,12 @@ def ranking(
         with closing(scorer):
             fit = max(fit - scorer.overhead, 0.0)
             reranked = model.rerank.around(scorer, selector)
-            lists, rank = _own_time(scorer, lambda: selector.lists(reranked, requests, truth))
+            every_list = partial(selector.lists, reranked, requests, truth)
+            try:
+                lists, rank = _own_time(scorer, every_list)
+            except AskAgainError:
+                lists, rank = _own_time(scorer, every_list)
+            scorer.finish()
             yield Ranked(lists, scorer, reranked, {"fit_seconds": fit, "recommend_seconds": rank})
     except (InputError, OSError):
         raise
@@ -77,7 +82,7 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
     with ranking(model, selector, context.requests, context.truth) as ranked:
         if (unknown := ranked.scorer.unknown_items()) is not None:
-            refuse_foresight(context.at_home, unknown)
+            refuse_foresight(context, unknown)
         requests = _request_seconds(selector, ranked, context.requests)
     scorer, lists = ranked.scorer, ranked.lists
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None

@@ -1,4 +1,4 @@
-"""Lists for people, from everything that is known so far, with a reason for each item."""
+"""Lists for people and products, from all that is known so far, with a reason for each item."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from recsys.models.run import ranking
 from recsys.serving.layouts import Layouts
 from recsys.serving.scorer import Scorer
 from recsys.serving.selector import NO_PAGE, Selector
+from recsys.splits.basket_now import basket_now
 from recsys.splits.catalogue import catalogue_at, released_by
 from recsys.splits.context import build_context
 from recsys.splits.requests import Requests
@@ -49,14 +50,49 @@ def suggest(
     page: bool = False,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The top list or the page of these users, or of everyone; and the model's notes."""
-    users, shelves = _numbers(past, user_ids), layouts.page(past) if page else NO_PAGE
+    known = past.users.user_id
+    users = known.argsort().to_numpy() if user_ids is None else _numbers("user", user_ids, known)
+    return _table(model, Requests(past, users.astype(np.int32)), layouts, page)
+
+
+def suggest_with(
+    model: Model,
+    past: Training,
+    layouts: Layouts,
+    item_ids: list[str],
+    user_ids: list[str] | None = None,
+    page: bool = False,
+) -> tuple[pd.DataFrame, list[str]]:
+    """`suggest`, for a product's page or a basket: as these users would see it, or a stranger."""
+    items = _numbers("item", item_ids, past.items.item_id)
+    if not user_ids:
+        nobody = pd.DataFrame({"user_id": [""]})
+        past, user_ids = (
+            replace(past, users=pd.concat([past.users, nobody], ignore_index=True)),
+            [""],
+        )
+    users = _numbers("user", user_ids, past.users.user_id)
+    table, notes = _table(model, basket_now(past, users, items), layouts, page)
+    if past.surface == "similar_items":  # Nobody is looking.
+        table["reason"] = table.reason.str.replace("^because you liked ", "goes with ", regex=True)
+    return table, notes
+
+
+def _table(
+    model: Model, requests: Requests, layouts: Layouts, page: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    past, users = requests.past, requests.user
+    shelves = layouts.page(past) if page else NO_PAGE
     if page and not shelves.shelves:
         raise InputError("There is no page, because all the items have one category.")
     selector = Selector(past, layouts.top, shelves)
-    with ranking(model, selector, Requests(past, users)) as ranked:
-        lists = ranked.lists
+    with ranking(model, selector, requests) as ranked:
+        lists, scorer = ranked.lists, ranked.scorer
+        if requests.known is not past:
+            _expect_a_reaction(model, scorer)
+            scorer = scorer.knowing(requests.known)
         shown = lists.page if page else lists.top[:, None]
-        reasons = _reasons(ranked.scorer, selector, users, shown)
+        reasons = _reasons(scorer, selector, requests.rows, shown)
     reasons[(reasons == "") | lists.fallback[:, None, None]] = FALLBACK
     user, _, place = filled = np.nonzero(shown >= 0)
     items = past.items[["item_id", "title", "category"]].iloc[shown[filled]]
@@ -66,18 +102,24 @@ def suggest(
     return table, [*ranked.scorer.notes]
 
 
-def _numbers(past: Training, user_ids: list[str] | None) -> np.ndarray:
-    known = past.users.user_id
-    if user_ids is None:
-        return known.argsort().to_numpy(np.int32)
-    users = rows_of(user_ids, known)
-    if (users < 0).any():
-        examples = ", ".join(f'"{one}"' for one in known[:3])
+def _expect_a_reaction(model: Model, scorer: Scorer) -> None:
+    if not scorer.reacts:
         raise InputError(
-            f'There is no user "{user_ids[users.argmin()]}" in the source. Its {len(known):,} '
-            f"users have ids such as {examples}; case and leading zeros count."
+            f'Model "{model.title}" cannot react to an item. Choose another with --model, or give '
+            "its class score_requests or recommend_requests."
         )
-    return users.astype(np.int32)
+
+
+def _numbers(noun: str, ids: list[str], known: pd.Series) -> np.ndarray:
+    rows = rows_of(ids, known)
+    if (rows < 0).any():
+        examples = ", ".join(f'"{one}"' for one in known[:3])
+        where = "in the source" if noun == "user" else "with an event, or on offer, in the source"
+        raise InputError(
+            f'There is no {noun} "{ids[rows.argmin()]}" {where}. Its {len(known):,} '
+            f"{noun}s have ids such as {examples}; case and leading zeros count."
+        )
+    return rows.astype(np.int32)
 
 
 def _reasons(

@@ -12,6 +12,7 @@ from recsys.history.logs import manifests
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import metric_named
 from recsys.models.again import Again
+from recsys.models.item_knn import ItemKnn
 from recsys.models.model import Model
 from recsys.models.registry import MODELS
 from recsys.models.rp3beta import Rp3Beta
@@ -112,6 +113,14 @@ def choose_model(study: Study, run: Run | None, label: str | None) -> tuple[Mode
             return usable[title], f"the best by {study.metric} in run {run and run.id}"
     untried = next(iter(usable.values()), Again() if study.repeats else Rp3Beta())
     return untried, "no run has compared models here; --model chooses another"
+
+
+def choose_for_items(study: Study, run: Run | None, label: str | None) -> tuple[Model, str]:
+    """The best on a home page may ignore the items, so only a run of a like surface has a say."""
+    ran = run.manifest()["study"].get("surface") if run else None
+    if label is not None or ran in ("similar_items", "basket"):
+        return choose_model(study, run, label)
+    return ItemKnn(), "no run of a product page or basket to go by; --model chooses another"
 
 
 def _named(study: Study, label: str) -> Model:

@@ -11,6 +11,10 @@ from recsys.splits.known import Known
 from recsys.splits.training import Training
 
 
+class AskAgainError(Exception):
+    """A scorer takes back all its scores so far, and will answer in another way."""
+
+
 class Scorer(ABC):
     notes: Sequence[str] = ()
     """What the run should say about this fit, such as a catalogue that was capped."""
@@ -44,6 +48,9 @@ class Scorer(ABC):
     def close(self) -> None:  # noqa: B027
         """Called when no more scores are needed, whatever has happened."""
 
+    def finish(self) -> None:  # noqa: B027
+        """Called when every request has its list, to raise if they cannot be trusted."""
+
     def expect(self, depth: int) -> None:  # noqa: B027
         """Called before `scores`, with how many of a user's best items the selector may show."""
 
@@ -67,7 +74,10 @@ class Scorer(ABC):
         return []
 
     def unknown_items(self) -> pd.DataFrame | None:
-        """`user` and `item_id` of what it has offered from outside `past.items`, best first."""
+        """`user` and `item_id` of what it has offered from outside `past.items`, best first.
+
+        Lists for products have a `given_item_id` in place of the `user`.
+        """
         return None
 
     def noting(self, note: str, when: bool | np.bool_ = True) -> Self:

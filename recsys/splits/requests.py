@@ -97,6 +97,11 @@ class WindowRequests(Requests):
     def warm(self) -> np.ndarray:
         return is_warm(self.line, self.moments)
 
+    @property
+    def given_ids(self) -> pd.api.extensions.ExtensionArray:
+        """On `similar_items`, each request's product."""
+        return self.items.item_id.array.take(self.moments.item)
+
     def truth_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """The request and the timeline's row of each entry of the truth."""
         request, at = ranges(*self.moments.truth.T)
@@ -140,7 +145,7 @@ class WindowRequests(Requests):
         keys = super().keys().assign(timestamp=pd.to_datetime(self.time, unit="ns", utc=True))
         keys.insert(0, "request", self.rows)
         if self.surface == "similar_items":
-            keys["given_item_id"] = self.items.item_id.array.take(self.moments.item)
+            keys["given_item_id"] = self.given_ids
         return keys
 
 

@@ -6,13 +6,15 @@ from recsys.models.content import Content
 from recsys.models.ease import Ease
 from recsys.models.item_knn import ItemKnn
 from recsys.models.most_liked import MostLiked
+from recsys.models.own.model import Python
 from recsys.models.previous_content import PreviousContent
+from recsys.models.registry import MODELS
 from recsys.models.scouts import Scouts
-from recsys.models.suggestions import FALLBACK, all_known, suggest
+from recsys.models.suggestions import FALLBACK, all_known, suggest, suggest_with
 from recsys.models.watchlist import Watchlist
 from recsys.quality.frames import log_from_frames
 from recsys.serving.layouts import Layouts
-from tests.logs import day, events_of
+from tests.logs import day, events_of, visits_log
 
 LIKES = {"u": "xa", "v": "ab", "w": "xab", "y": "c", "z": "x"}
 ROWS = [(user, item, at) for user, items in LIKES.items() for at, item in enumerate(items)]
@@ -76,3 +78,29 @@ def test_only_what_is_available_today_is_shown():
 def test_an_unknown_user_is_refused(past):
     with pytest.raises(InputError, match=r'no user "U".*such as "u"'):
         suggest(MostLiked(), past, Layouts(), ["u", "U"])
+
+
+class Echo:
+    def fit(self, data):
+        self.ids = data.item_ids
+
+    def recommend(self, users, k):
+        return [[] for _ in users]
+
+
+class NextInLine(Echo):
+    def recommend_requests(self, requests, k):
+        return [[self.ids[(row.indices.max() + 1) % len(self.ids)]] for row in requests.last]
+
+
+@pytest.mark.parametrize("surface", ["similar_items", "basket"])
+def test_every_model_that_reacts_has_a_list_for_items(surface):
+    past = all_known(log_from_frames(*visits_log(events=600)), False, day(50).value, surface)
+    ids = list(past.items.item_id[: 1 if surface == "similar_items" else 2])
+    built_in = [kind() for kind in MODELS if kind.fits_here and kind is not Python]
+    for model in [*built_in, Python.of(NextInLine)]:
+        table, _ = suggest_with(model, past, Layouts(top=5), ids)
+        assert len(table) == 5 and not table.item_id.isin(ids).any(), model.title
+    assert table.item_id[0] == past.items.item_id[len(ids)] and table.reason[0] != FALLBACK
+    with pytest.raises(InputError, match="cannot react to an item"):
+        suggest_with(Python.of(Echo), past, Layouts(), ids)

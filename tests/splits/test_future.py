@@ -14,11 +14,12 @@ from recsys.splits.export import export_context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.given import Given
 from recsys.splits.split import Cut
+from recsys.splits.surfaces import Asking
 from tests.logs import day, random_log
 
 PIVOT = 30
 CUT = Cut(name="pivot", pivot=day(PIVOT).value, end=day(PIVOT + 7).value)
-OWN_TABLES = ["user_ids", "item_ids", "events", "users", "items", "links"]
+OWN_TABLES = ["user_ids", "item_ids", "events", "sessions", "users", "items", "links"]
 
 
 def tables_with(future, seed):
@@ -73,7 +74,8 @@ def log_with(future, seed):
 
 
 def at_the_pivot(future, seed):
-    return context_between(log_with(future, seed), CUT.name, CUT.pivot, CUT.end, seed > 1)
+    asking = Asking(surface=["home", "next_item", "similar_items", "basket"][seed])
+    return context_between(log_with(future, seed), CUT.name, CUT.pivot, CUT.end, seed > 1, asking)
 
 
 def with_a_test_file(future, seed):

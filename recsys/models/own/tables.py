@@ -32,6 +32,7 @@ _FRAMES = {
     "user_ids": lambda past: _users(past)[["user_id"]],
     "item_ids": lambda past: past.items[["item_id"]],
     "events": lambda past: past.frame(past.events),
+    "sessions": lambda past: pd.DataFrame({"session": pd.factorize(past.sessions)[0]}),
     "users": _users,
     "items": _items,
     "links": _links,

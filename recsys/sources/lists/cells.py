@@ -19,6 +19,10 @@ PLURALS = names(
     "items itemids itemlist recommendeditems recommendations recs products productids movies "
     "movieids list ranking topk slate predictions prediction"
 )
+RELATED_PLURALS = names(
+    "similaritems relateditems similarproducts relatedproducts recommendedproducts alsobought "
+    "alsobuy alsoviewed alsoview boughttogether similar related neighbours neighbors"
+)
 ITEMS = (*ITEM, "docno", "docid", "recommendeditem", "recommendeditemid", *PLURALS)
 _BRACKETED = r"(?s)^(\[.*\]|\(.*\)|\{[^:]*\})?$"
 """A list, a tuple, or an array as PostgreSQL writes it."""
@@ -36,7 +40,7 @@ def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
         ordered = "rank" in table or "score" in table or "distance" in table
         if bracketed and pc.any(pc.match_substring_regex(filled, r"^\[|,")).as_py():
             lists = pa.array([_parse(cell, place) for cell in filled.to_pylist()], pa.list_(TEXT))
-        elif plain(table.headers["item_id"]) in PLURALS and not ordered:
+        elif plain(table.headers["item_id"]) in (*PLURALS, *RELATED_PLURALS) and not ordered:
             marks = (mark for mark in "|;," if pc.any(pc.match_substring(text, mark)).as_py())
             lists = pc.split_pattern_regex(text, re.escape(next(marks, "")) or r"\s+")
         else:

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from recsys.errors import InputError
 from recsys.sources.columns import Wanted, by_names
+from recsys.sources.files import read_table
 from recsys.sources.lists.cells import ITEMS, read_entries, real_rows, refuse
-from recsys.sources.lists.reading import USERS
+from recsys.sources.lists.reading import GIVEN, USERS
 from recsys.sources.lists.trec import QRELS, read_by_query
 from recsys.sources.names import ITEM, USER, names
 from recsys.sources.roles import SCORE, ask_about
@@ -18,6 +19,23 @@ from recsys.sources.source import Source
 from recsys.sources.table import Origin
 
 _RELEVANCE = names("relevance relevant isrelevant rel label target like clicked click")
+
+
+def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFrame:
+    """`request`, `given_item_id` and `item_id`. With no such column, each product is a request."""
+    wanted = Wanted(by_names(given_item_id=GIVEN, item_id=ITEMS), by_names(request=("request",)))
+    try:
+        table = read_table(origins, wanted, source, "truth")
+    except InputError as error:
+        raise InputError(
+            f"{str(error).partition(' Name it in')[0]} Lists by product need a truth of "
+            "given_item_id and item_id, as `recsys split --surface similar_items --truth` writes."
+        ) from None
+    cells = [table.ids("given_item_id"), table.ids("item_id")]
+    cells.insert(0, table.ids("request") if "request" in table else cells[0])
+    empty = np.logical_or.reduce([one.among([""]) for one in cells])
+    refuse(table, table.malformed() | empty, "is malformed, or lacks an id")
+    return pa.table([one.text() for one in cells], ["request", *wanted.required]).to_pandas()
 
 
 class _TruthColumns(Wanted):

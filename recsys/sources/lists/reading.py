@@ -1,8 +1,9 @@
 """Lists made elsewhere: a row for each place or for each list, in any table or a TREC run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,39 @@ from recsys.config.options import Location, Options
 from recsys.errors import InputError
 from recsys.sources.cells import Coded
 from recsys.sources.columns import UNUSED, Wanted, by_names
-from recsys.sources.lists.cells import ITEMS, read_entries, real_rows, refuse
+from recsys.sources.lists.cells import (
+    ITEMS,
+    PLURALS,
+    RELATED_PLURALS,
+    read_entries,
+    real_rows,
+    refuse,
+)
 from recsys.sources.lists.order import in_order, order_keys, places_of, ties
 from recsys.sources.lists.trec import ITERATION, RUN, read_by_query
 from recsys.sources.locate import find_files
-from recsys.sources.names import TIME, USER, names
+from recsys.sources.names import ITEM, TIME, USER, names
 from recsys.sources.source import Dialect
 from recsys.sources.table import Origin, Table
 from recsys.sources.times import BAD_TIME
 
 USERS = (*USER, "qid", "queryid", "query", "topic")
+
+
+def _of_items(adjectives: str) -> tuple[str, ...]:
+    nouns = ("", "item", "product", "movie", "article", "sku", "asin")
+    return tuple(
+        f"{one}{noun}{end}" for one in names(adjectives) for noun in nouns for end in ("id", "")
+    )
+
+
+GIVEN = _of_items("given source seed anchor trigger base from query")
+_RELATED = (
+    *_of_items("similar related recommended rec target neighbour neighbor alsobought to"),
+    *RELATED_PLURALS,
+)
+_BY_ITEM = ((GIVEN, (*_RELATED, *ITEMS)), (ITEM, (*_RELATED, *PLURALS)))
+"""The names of the given item and of the listed ones. One of the two must say which it is."""
 _ORDER = {
     "rank": names("rank position pos ranking slot rang order *rank *position"),
     # A table of predictions may also hold the true rating, so that comes last.
@@ -47,6 +71,8 @@ class ListColumns(Options):
 
     user_id: str | None = None
     """Whom the list is for."""
+    given_item_id: str | None = None
+    """In place of a user: the product on whose page the list is shown."""
     item_id: str | None = None
     """The item, or the whole list of items."""
     rank: str | None = None
@@ -102,6 +128,8 @@ class Rankings:
     places: pd.DataFrame
     """`list` (a row of `lists`), `place` (from 0) and `item_id` (categorical), in that order."""
     notes: list[str]
+    by_item: bool = False
+    """The lists are for products, and `user_id` holds the given item's id."""
 
     def where(self, chosen: np.ndarray) -> "Rankings":
         """Only some of the lists."""
@@ -121,7 +149,7 @@ def read_lists(
 
 
 def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Rankings:
-    table = read_by_query(origins, RUN, _wanted(form, zone), form, "lists")
+    table, by_item = _table(origins, form, zone)
     trec = ITERATION in table.unused
     user, (item, owners) = table.ids("user_id"), read_entries(table)
     rows = np.arange(len(table)) if owners is None else owners
@@ -143,7 +171,44 @@ def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Rank
         notes += ties(places, table.name)
     place = places_of(places, ranked, lists, table.name, notes)
     item_id = pd.Categorical.from_codes(places.item, dtype=items.dtype)
-    return Rankings(table.name, lists, places[["list"]].assign(place=place, item_id=item_id), notes)
+    places = places[["list"]].assign(place=place, item_id=item_id)
+    return Rankings(table.name, lists, places, notes, by_item)
+
+
+def _table(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> tuple[Table, bool]:
+    """And whether it is keyed by the given item, which is tried if no column is a user's."""
+    wanted, given = _wanted(form, zone), form.columns.given_item_id
+    read = partial(read_by_query, origins, RUN, dialect=form, name="lists")
+    if given and given != UNUSED and not zone:
+        wanted = replace(wanted, named={**wanted.named, "user_id": given})
+        try:
+            return read(_by_item(wanted, *_BY_ITEM[0])), True
+        except InputError as error:
+            cause = str(error).replace("columns.user_id", "columns.given_item_id")
+            raise InputError(cause) from None
+    try:
+        return read(wanted), False
+    except InputError as error:
+        if zone or given or "recognised as user_id" not in str(error):
+            raise
+        for keys in _BY_ITEM:
+            if (table := _if_recognised(read, _by_item(wanted, *keys))) is not None:
+                return table, True
+        cure = "For lists by product, name its column in source.columns.given_item_id."
+        raise InputError(f"{error} {cure}") from None
+
+
+def _if_recognised(read: Callable[[Wanted], Table], wanted: Wanted) -> Table | None:
+    try:
+        return read(wanted)
+    except InputError as error:
+        if "recognised as" not in str(error):
+            raise
+        return None
+
+
+def _by_item(wanted: Wanted, given: tuple[str, ...], listed: tuple[str, ...]) -> Wanted:
+    return replace(wanted, required=by_names(user_id=given, item_id=listed))
 
 
 def _expect_one_model(table: Table, real: np.ndarray) -> None:

@@ -166,3 +166,19 @@ def test_a_url_is_read_from_the_study_again_unless_it_was_another(folder):
     assert recalled("layouts.top=3").source.events.endswith("?day=1")
     with pytest.raises(InputError, match="Name the source"):
         recalled("source.events=http://127.0.0.1/log.csv?day=2")
+
+
+def test_a_product_and_a_basket_have_lists(folder):
+    baskets = {"x": "ab", "y": "abd", "z": "ce", "w": "ce", "v": "d"}
+    rows = [(user, item, 1) for user, items in baskets.items() for item in items]
+    events_of(*rows).to_csv("shop.csv", index=False)
+
+    def listed(line):
+        said = recommend(f"shop.csv --set like_above=5 --model together {line}")
+        return re.findall(r"^ +\d+ +\w+ +(\w) +goes with (\w)", said, re.M)
+
+    assert listed("--item a") == [("b", "a"), ("d", "a")]
+    assert sorted(listed("--item a --item c")) == [("b", "a"), ("d", "a"), ("e", "c")]
+    assert listed("--item a --user v") == [("b", "a")]
+    with pytest.raises(InputError, match='There is no item "A"'):
+        listed("--item A")

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 
 from recsys.errors import ModelError
 from recsys.ids import rows_of
+from recsys.models.own.child.batch import REQUEST
 from recsys.models.own.child.code import shortened
 
 _LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
@@ -19,6 +20,8 @@ class Answers:
     def __init__(self, item_ids: pd.Index) -> None:
         self._items = pd.Index(item_ids)
         self._matched = False
+        self.known_new: set[str] = set()
+        """The items outside the training data that the latest requests know."""
         self.notes: dict[str, str] = {}
         """What the run should say, once for each topic."""
         self._unknown: tuple[list[int], list[str]] = [], []
@@ -29,6 +32,7 @@ class Answers:
         return unknown
 
     def from_scores(self, answer: Any, users: pd.Index) -> np.ndarray:
+        answer = _by_asker(answer, users)
         if isinstance(answer, Mapping):
             by_user = any(isinstance(one, (Mapping, *_LISTS)) for one in answer.values())
             answer = _table_of(answer) if by_user else pd.Series(answer)
@@ -45,13 +49,14 @@ class Answers:
         if scores.shape not in ((len(users), width), (1, width), (width,)):
             raise ModelError(
                 f"`score` gave an array of shape {scores.shape}. It must be {(len(users), width)}: "
-                "a row for each of the users asked for, and a column for each of data.item_ids."
+                f"a row for each of the {_noun(users)} asked for, and a column for each of "
+                "data.item_ids."
             )
         return np.atleast_2d(scores)
 
     def from_lists(self, answer: Any, users: pd.Index) -> np.ndarray:
         if isinstance(answer, pd.DataFrame):
-            return self._from_long(answer, users)
+            return self._from_long(_by_asker(answer, users), users)
         answer = list(answer) if isinstance(answer, Iterator) else answer
         if isinstance(answer, (Mapping, pd.Series)):
             owners, lists = list(answer.keys()), [one for _, one in answer.items()]
@@ -60,7 +65,8 @@ class Answers:
         else:
             raise ModelError(
                 f"`recommend` gave {_describe(answer)}. It must give a list of item ids for each "
-                f"of the {len(users)} users: in a list, a dict, or a frame of user_id and item_id."
+                f"of the {len(users)} {_noun(users)}: in a list, a dict, or a frame of "
+                f"{users.name or 'user_id'} and item_id."
             )
         lists = [_ids_of(one) for one in lists]
         user = np.repeat(np.array(owners, object), [len(one) for one in lists])
@@ -105,6 +111,8 @@ class Answers:
         self._unknown = rows[best].tolist(), ids[best].astype("str").tolist()
 
     def _rows(self, ids: Any, users: pd.Index) -> np.ndarray:
+        if users.name == REQUEST:
+            return _request_rows(ids, users)
         rows = rows_of(ids, users)
         if len(rows) and rows.max() < 0:
             raise ModelError(
@@ -121,7 +129,7 @@ class Answers:
             self._doubt_numbers(given, columns)
         if (columns < 0).any():
             stranger = shortened(str(given[columns.argmin()]), 80)
-            if not self._matched:
+            if not self._matched and not given.isin(self.known_new).any():
                 raise ModelError(
                     f'none of its item ids, such as "{stranger}", is among data.item_ids, '
                     f'which look like "{self._items[0]}".'
@@ -140,6 +148,32 @@ class Answers:
             )
         if len(given):
             self.notes["numbers"] = f"Its items are numbers, which are read as ids. {cure}"
+
+
+def _noun(users: pd.Index) -> str:
+    return "requests" if users.name == REQUEST else "users"
+
+
+def _by_asker(answer: Any, users: pd.Index) -> Any:
+    """In a long frame for requests, their column takes the place of the users'."""
+    if users.name != REQUEST or not isinstance(answer, pd.DataFrame) or "item_id" not in answer:
+        return answer
+    if REQUEST not in answer:
+        found = ", ".join(map(str, answer.columns[:8]))
+        raise ModelError(f"its frame needs the columns request and item_id, and has: {found}.")
+    return answer.drop(columns="user_id", errors="ignore").rename(columns={REQUEST: "user_id"})
+
+
+def _request_rows(ids: Any, requests: pd.Index) -> np.ndarray:
+    """Text is refused, since a user called "3" would be taken for a request."""
+    given = pd.Index(ids).infer_objects()
+    rows = requests.get_indexer(given)
+    if (rows < 0).any():
+        raise ModelError(
+            f'it answered for "{given[rows.argmin()]}", which is no request. Name each by its '
+            f"number in requests.ids, here 0 to {len(requests) - 1}."
+        )
+    return rows
 
 
 def _labels(given: pd.Index, asked: pd.Index) -> pd.Index:

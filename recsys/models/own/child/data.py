@@ -16,10 +16,12 @@ from recsys.ids import rows_of
 class Data:
     """Ids are text. Each table is fetched on first use, and may be changed freely."""
 
-    def __init__(self, fetch: Callable[[str], dict], pivot: int | None, repeats: bool) -> None:
+    def __init__(
+        self, fetch: Callable[[str], dict], pivot: int | None, repeats: bool, surface: str
+    ) -> None:
         self._fetch = fetch
         self.pivot = None if pivot is None else pd.Timestamp(pivot, tz="UTC")
-        self.repeats = repeats
+        self.repeats, self.surface = repeats, surface
 
     @cached_property
     def user_ids(self) -> pd.Index:
@@ -35,6 +37,11 @@ class Data:
     def events(self) -> pd.DataFrame:
         """`user_id`, `item_id`, `timestamp`, `kind`, `rating` and `like`, oldest first."""
         return self._frame("events")
+
+    @cached_property
+    def sessions(self) -> pd.Series:
+        """For each row of `events`, the number of its session."""
+        return self._frame("sessions").session
 
     @cached_property
     def items(self) -> pd.DataFrame:

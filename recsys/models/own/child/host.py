@@ -12,6 +12,9 @@ from recsys.errors import ModelError
 from recsys.models.own.child.code import import_from, running
 from recsys.models.own.child.wire import Message
 
+_METHODS = ("score_requests", "recommend_requests", "score", "recommend")
+"""The first that the class has is used."""
+
 
 class Host:
     def __init__(self, fetch: Callable[[str], Message], given: Any = None) -> None:
@@ -29,44 +32,57 @@ class Host:
         classes = [name for name, value in vars(module).items() if isinstance(value, type)]
         return {"found": callable(self._given), "classes": classes}
 
-    def fit(self, params: dict[str, Any], pivot: int | None, repeats: bool) -> Message:
+    def fit(self, params: dict[str, Any], **setting: Any) -> Message:
         # Only now, so that the model's module can set up these libraries before they are imported.
         from recsys.models.own.child.answers import Answers
         from recsys.models.own.child.data import Data
 
-        self._answers = Answers(Data(self._fetch, pivot, repeats).item_ids)
+        self._item_ids = Data(self._fetch, **setting).item_ids
+        self._answers = Answers(self._item_ids)
         start, given = self._clock(), self._given
         makes = self.loaded or isinstance(given, type)
         with running("making it"):
             self._own = given(**deepcopy(params)) if makes else deepcopy(given)
-            has = {name for name in ("fit", "score", "recommend") if hasattr(self._own, name)}
+            has = [name for name in ("fit", *_METHODS) if hasattr(self._own, name)]
         if "fit" not in has or len(has) < 2:
             raise ModelError(
-                "its class needs fit(data), and score(user_ids) or recommend(user_ids, k)."
+                "its class needs fit(data), and score(user_ids) or recommend(user_ids, k), or else "
+                "score_requests(requests) or recommend_requests(requests, k)."
             )
         with running("`fit`"):
-            self._own.fit(Data(self._fetch, pivot, repeats))
-        return {"scoring": "score" in has, "seconds": self._clock() - start}
+            self._own.fit(Data(self._fetch, **setting))
+        self._method, self._scoring = has[1], has[1].startswith("score")
+        reacts = self._method.endswith("requests")
+        return {"scoring": self._scoring, "reacts": reacts, "seconds": self._clock() - start}
 
-    def score(self, users: list[str]) -> Message:
-        start = self._clock()
-        with running("`score`"):
-            answer = self._own.score(list(users))
-        return self._reply(self._answers.from_scores, answer, users, start)
+    def users(self, ids: list[str], depth: int) -> Message:
+        import pandas as pd
 
-    def recommend(self, users: list[str], depth: int) -> Message:
-        start = self._clock()
-        with running("`recommend`"):
-            answer = self._own.recommend(list(users), depth)
-        return self._reply(self._answers.from_lists, answer, users, start)
+        return self._reply(list(ids), pd.Index(ids), depth)
+
+    def requests(self, depth: int, **parts: Any) -> Message:
+        from recsys.models.own.child.batch import Batch
+
+        batch, width = Batch(parts, self._item_ids), len(self._item_ids)
+        new = parts["item"] >= width
+        ids = [parts["new_items"][number - width] for number in parts["item"][new].tolist()]
+        known = set(zip(parts["request"][new].tolist(), ids))
+        self._answers.known_new = set(ids)
+        reply = self._reply(batch, batch.ids.copy(), depth)
+        # To repeat a new item that the request knows is not to know the future.
+        others = [one for one in zip(*reply["unknown"]) if one not in known]
+        return reply | {"unknown": ([row for row, _ in others], [item for _, item in others])}
 
     def close(self) -> None:
         self._own = None
 
-    def _reply(self, read: Callable, answer: Any, users: list[str], start: float) -> Message:
-        import pandas as pd
-
-        scores, notes = read(answer, pd.Index(users)), [*self._answers.notes.values()]
+    def _reply(self, asked: Any, ids: Any, depth: int) -> Message:
+        start = self._clock()
+        with running(f"`{self._method}`"):
+            method = getattr(self._own, self._method)
+            answer = method(asked) if self._scoring else method(asked, depth)
+        read = self._answers.from_scores if self._scoring else self._answers.from_lists
+        scores, notes = read(answer, ids), [*self._answers.notes.values()]
         reply = {"scores": scores, "notes": notes, "unknown": self._answers.take_unknown()}
         return reply | {"seconds": self._clock() - start}
 

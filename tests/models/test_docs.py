@@ -31,7 +31,10 @@ def test_the_table_has_the_real_defaults():
             assert fields[name][option].default == value, (name, option)
 
 
-def test_the_studies_and_the_notebook_run(tmp_path):
+def test_the_studies_and_the_notebook_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    random_log()[0].to_csv("ratings.csv", index=False)
     (tmp_path / "my_model.py").write_text(blocks("python")[0])
     (tmp_path / "model-env").symlink_to(sys.prefix)
     context, lists, notebook = context_of(random_log()[0], 30), {}, {}

@@ -12,7 +12,6 @@ import pytest
 from typer.testing import CliRunner
 
 from flows.commands.main import app
-from flows.evaluate import evaluate
 from recsys.errors import ModelError, RecsysError
 from recsys.store.locks import in_use
 from recsys.store.runs import list_runs, new_run_id
@@ -30,6 +29,8 @@ class Mine:
 
 @pytest.fixture(scope="module")
 def out(prefect_server, tmp_path_factory):
+    from flows.evaluate import evaluate
+
     folder = tmp_path_factory.mktemp("people")
     events, items = random_log()
     events["user_id"] += "@shop.example"

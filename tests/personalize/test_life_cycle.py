@@ -215,7 +215,7 @@ def test_failed_lines_are_asked_once_more_then_reported(aws, shop):
     assert {user for user, times in asked.items() if times == 2} == {once, always}
     assert set(context.user_ids) - set(lists_of(order, shop)) == {always}
     note = from_purchase(order, shop.ledger).notes[0]
-    assert f'failed for 1 of {len(context.users)} users, such as "{always}": Out of luck' in note
+    assert f"failed for 1 of {len(context.users)} users. The first error: Out of luck" in note
     assert order.is_filled(shop.ledger)
 
 

@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 
 from flows.commands.flags import study_from
 from flows.commands.main import app
-from flows.evaluate import evaluate
 from recsys.errors import InputError, ModelError
 from recsys.pipeline.suggesting import recall
 from recsys.store.runs import new_run_id, publish
@@ -126,6 +125,8 @@ def test_a_failing_model_is_named(folder):
 
 
 def test_secrets_are_read_from_the_study_again(folder, prefect_server, monkeypatch):
+    from flows.evaluate import evaluate
+
     def run(*settings):
         return evaluate(study_from("study.yaml", settings=[*settings]), "workspace")
 

@@ -85,7 +85,7 @@ def test_a_source_that_is_named_is_read_as_it_is_named(folder, run_study):
     ("line", "message"),
     [
         ("--user u1", "has no run to take the source from"),
-        ("log.csv", "either --user ID, or --all FILE"),
+        ("log.csv", "either --user ID or --item ID, or --all FILE"),
         ("log.csv --user nobody", 'no user "nobody"'),
         ("log.csv --user u1 --model poplar", 'Did you mean "popular"'),
         ("log.csv --user u1 --page", "no page"),

@@ -35,7 +35,7 @@ def version_changes(old: Manifest, new: Manifest, label: str) -> list[str]:
     changes = [f"its option {name} changed" for name in options]
     changes += loaded_changes(old, new, label)
     if after["name"] in _NOT_BUILT_IN:
-        changes += ["its files were not recorded then"] * ("loaded" not in old)
+        changes += ["its files, which were not recorded, may have changed"] * ("loaded" not in old)
     elif (old["code"], old["versions"]) != (new["code"], new["versions"]):
         changes.append("recsys or its libraries changed")
     more = len(changes) - _MOST_NAMED

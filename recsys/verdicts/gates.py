@@ -169,7 +169,9 @@ def caveats(table: pd.DataFrame) -> list[str]:
     rows = table[table.status.isin([SKIPPED, ACCEPTED])].drop_duplicates(["gate", "reason"])
     said = []
     for (gate, status), reasons in rows.groupby(["gate", "status"], sort=False).reason:
-        how = "was skipped" if status == SKIPPED else "failed, and that was accepted"
+        partly = (table.status[table.gate == gate] != SKIPPED).any()
+        skipped = "was partly skipped" if partly else "was skipped"
+        how = skipped if status == SKIPPED else "failed, and that was accepted"
         more = f" See the gates for {len(reasons) - 1} more." * (len(reasons) > 1)
         said.append(f"The gate {gate} {how}. {reasons.iloc[0]}{more}")
     return said

@@ -5,7 +5,7 @@ import pytest
 from recsys.log import HOUR
 from recsys.models.registry import default_models
 from recsys.verdicts.drops import drops
-from recsys.verdicts.gates import Age, Gates, Night, check_gates
+from recsys.verdicts.gates import Age, Gates, Night, caveats, check_gates
 from tests.verdicts.studies import judged
 
 DATES = [f"{day:%F}" for day in pd.date_range("2021-01-01", periods=1500)]
@@ -100,6 +100,12 @@ def test_a_model_with_no_results_fails_every_gate():
 
 def test_a_first_night_skips_the_drop():
     assert list(outcomes(no_drop=True).status) == ["skipped"]
+
+
+def test_what_is_skipped_is_said():
+    (said,) = caveats(outcomes(no_drop=True, not_worse="overall"))
+    assert said.startswith("The gate no_drop was skipped. new has ndcg")
+    assert "partly skipped" in caveats(outcomes(["old", "new"], not_worse="overall"))[0]
 
 
 @pytest.mark.parametrize(("age", "status"), [(36, "passed"), (37, "failed"), (None, "failed")])

@@ -50,7 +50,7 @@ def evaluate(
             evaluated = evaluate_models(job, planned, fetching.stand_ins)
         question = planned.study.question(evaluated.models, planned.dated)
         comparing = job.submit(compare, evaluated.truths, evaluated.measurements, question)
-        analysis = analyse(job, planned, evaluated)  # production, long tail, archetypes, personas
+        analysis = analyse(job, planned, evaluated)  # production, long tail, examples
         comparison = job.add(comparing())
         heading = describe(job, reading, planned, evaluated)
         gates = judge_gates(job, planned, evaluated, comparison, heading, accept)

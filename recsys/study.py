@@ -234,6 +234,7 @@ class Study(Options):
             metric=self.metric,
             unpersonalised=[model.title for model in self.models if not model.personalised],
             dated=dated,
+            surface=self.surface or HOME,
         )
 
     def with_scale(self, scale: str | None, like_above: float | None) -> Self:

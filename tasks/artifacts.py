@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recsys.personalize import own_metrics
-from recsys.pipeline.analysis import Clusters, LongTail, PersonaPages
+from recsys.pipeline.analysis import Clusters, LongTail, PersonaPages, TypicalRequests
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.evaluation import Measurements, Recommendations, Truth
 from recsys.pipeline.gates import GateChecks
@@ -70,7 +70,7 @@ def deliver(result: Delivered) -> str:
 
 
 def split(result: Truth) -> str:
-    shown = {name.replace("_", " "): one for name, one in result.sizes.items() if one is not None}
+    shown = {result.heading(name): one for name, one in result.sizes.items() if one is not None}
     truth = result.truth.arrow()[:PREVIEW_ROWS].to_pandas().drop(columns=_UNSHOWN, errors="ignore")
     return page(f"Context {result.context}", facts(shown), table(truth))
 
@@ -114,9 +114,17 @@ def long_tail(result: LongTail) -> str:
     return page(title, table(shares.reset_index(names=""), _MOST_ROWS))
 
 
+def requests(result: TypicalRequests) -> str:
+    rows = result.typical_requests.frame()
+    hits = rows.groupby(["request", "model"], sort=False).hit.sum().reset_index(name="hits")
+    return page("Typical requests", table(hits, _MOST_ROWS), notes=["The report shows each one."])
+
+
 def archetypes(result: Clusters) -> str:
     if (sizes := result.archetypes.frame()).empty:
-        none = "There are no archetypes: too few users with differing likes precede the contexts."
+        none = (
+            "There are no archetypes: too few test users had differing likes before the contexts."
+        )
         return page("Archetypes", notes=[none])
     return page("Archetypes", table(sizes.drop(columns="name"), _MOST_ROWS))
 

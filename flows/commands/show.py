@@ -20,6 +20,9 @@ def show(
     context: Annotated[str | None, Option(metavar="NAME", help="Only this context.")] = None,
     model: Annotated[str | None, Option(metavar="LABEL", help="Only this model.")] = None,
     user: Annotated[str | None, Option(metavar="ID", help="Only this user.")] = None,
+    request: Annotated[
+        int | None, Option(metavar="N", help="Only this request, off the home page.")
+    ] = None,
     rows: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Rows to print.")] = 30,
     export: Annotated[
         Path | None, Option(metavar="FILE", help="Write every row to a .csv or .parquet file.")
@@ -45,7 +48,7 @@ def show(
             raise InputError("Name the table to export, as in `recsys show lists --export x.csv`.")
         terminal.say("\n".join(tables.names()))
         return
-    picks = {"context": context, "model": model, "user_id": user}
+    picks = {"context": context, "model": model, "user_id": user, "request": request}
     wanted = {name: one for name, one in picks.items() if one is not None}
     parts = tables.read(table, **wanted)
     found = list(parts if export else _first(parts, rows + 1))

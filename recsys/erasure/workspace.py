@@ -1,6 +1,7 @@
 """What erasing a person changes in a workspace, and what it cannot reach."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from recsys.erasure.person import Person
+from recsys.erasure.person import ERASED, Person
 from recsys.errors import InputError
 from recsys.personalize.ledger import Ledger
 from recsys.sources.datasets import DATA_SETS
@@ -18,6 +19,9 @@ from recsys.store.files import replacing, write_text
 from recsys.store.retention import is_real, remove, written
 from recsys.store.runs import MANIFEST, Run, list_runs
 from recsys.store.workspace import Workspace
+
+_REQUESTS = re.compile(r'(?s)(?<=<section id="requests">).*?(?=</section>)')
+"""This part of a report shows a few people's events, without their ids."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,10 @@ def _in_run(run: Run, person: Person) -> Iterator[Change]:
     what = "Reports, manifests and tables of runs, rewritten without their id"
     if is_real(run.report):
         page = run.report.read_text(encoding="utf-8", errors="replace")
-        if (edited := person.out_of_page(page)) != page:
+        edited, requests = person.out_of_page(page), run.folder / "typical_requests.parquet"
+        if is_real(requests) and _holds(requests, person):
+            edited = _REQUESTS.sub(f"<p>{ERASED}</p>", edited)
+        if edited != page:
             yield Change(what, partial(write_text, run.report, edited))
     old = run.readable_manifest() and run.as_written()
     if (manifest := person.out_of_record(old)) != old:

@@ -21,7 +21,7 @@ def ndcg(shown: Shown) -> PerUser:
 
 @metric(better="higher")
 def hit_ratio(shown: Shown) -> PerUser:
-    """Share of users who were shown at least one item that they liked."""
+    """Share of the lists that show at least one item that the user liked."""
     return np.sign(shown.hits.total())
 
 

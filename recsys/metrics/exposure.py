@@ -40,7 +40,7 @@ def coverage(exposure: Exposure) -> float:
 
 @metric(better="higher", over="set")
 def personalisation(exposure: Exposure) -> float:
-    """1 - the mean cosine of two users' lists: 0 if all get the same items, 1 if none share any."""
+    """1 - the mean cosine of two lists: 0 if all hold the same items, 1 if none share any."""
     lengths = exposure.shown.length[exposure.users]
     lists, longest = np.count_nonzero(lengths), lengths.max()
     if lists < 2:
@@ -70,7 +70,7 @@ def gini(exposure: Exposure) -> float:
 
 @metric(better="higher", over="set")
 def entropy(exposure: Exposure) -> float:
-    """Distinct ordered lists over the number of users. Despite the name, not Shannon's."""
+    """Distinct ordered lists over the number of lists. Despite the name, not Shannon's."""
     distinct = np.bincount(exposure.shown.once(_list_numbers)[exposure.users])
     return np.count_nonzero(distinct) / len(exposure.users)
 

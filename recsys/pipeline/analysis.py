@@ -1,4 +1,4 @@
-"""What helps people understand a run: the long tail, archetypes, personas and production."""
+"""What helps people understand a run: the long tail, typical requests, people and production."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ from recsys.analysis.personas import (
     persona_likes,
     persona_pages,
 )
+from recsys.analysis.typical_requests import choose_typical, describe
 from recsys.errors import InputError, ModelError
 from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
@@ -29,13 +30,19 @@ from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
 from recsys.serving.layouts import TOP, Layouts
 from recsys.splits.split import Plan
+from recsys.splits.surfaces import HOME
 from recsys.store.tables import Table
+from recsys.verdicts.wording import WORDING
 
 _METRICS = ("ndcg", "hit_ratio", "recall")
 
 
 class LongTail(Result):
     long_tail: Table
+
+
+class TypicalRequests(Result):
+    typical_requests: Table
 
 
 class Clusters(Result):
@@ -55,6 +62,7 @@ class Analysis:
     online: Online | None = None
     imitation: Imitation | None = None
     long_tail: LongTail | None = None
+    requests: TypicalRequests | None = None
     clusters: Clusters | None = None
     personas: PersonaPages | None = None
 
@@ -66,6 +74,13 @@ def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
         return found
     latest = [one for one in evaluated.lists if one.context == contexts[-1].name]
     found.long_tail = job.run(long_tail, contexts[-1], latest)
+    if planned.plan.surface != HOME:
+        measured = [one for one in evaluated.measurements if one.context == contexts[-1].name]
+        found.requests = job.run(typical_requests, contexts[-1], latest, measured)
+    if not WORDING[planned.plan.surface].personal:
+        if study.personas:
+            job.say("The personas are left out: a product page is the same for everyone.")
+        return found
     if study.archetypes.count:
         found.clusters = job.run(archetypes, contexts, evaluated, study.archetypes, study.metric)
     if study.personas:
@@ -88,6 +103,21 @@ def _exposure(lists: Table) -> pd.Series:
     return pd.Series(np.bincount(top, minlength=len(items.categories)), items.categories)
 
 
+def typical_requests(
+    context: ContextRef, lists: list[Recommendations], measurements: list[Measurements]
+) -> TypicalRequests:
+    with CORES:
+        made = context.load()
+        ease = np.mean([one.top.frame(["mrr"]).mrr for one in measurements], axis=0)
+        chosen = choose_typical(ease, made.warm)
+        theirs = pc.field("request").isin(chosen) & (pc.field("layout") == TOP)
+        shown = pd.concat(
+            one.lists.arrow().filter(theirs).to_pandas().assign(model=one.model) for one in lists
+        )
+        described = (describe(made, number, shown[shown.request == number]) for number in chosen)
+        return TypicalRequests(typical_requests=Table(pd.concat(described)))
+
+
 def archetypes(
     contexts: list[ContextRef], evaluated: Evaluated, options: Archetypes, metric: str
 ) -> Clusters:
@@ -95,8 +125,8 @@ def archetypes(
         log, training = _training(contexts)
         tested = (one for one in evaluated.truths if one.context in training)
         users = {str(one.context): one.users.frame().user_id for one in tested}
-        found = find_archetypes(log, training, users, options)
-    if found is None:
+        found = None if log.anonymous else find_archetypes(log, training, users, options)
+    if found is None or found.sizes().empty:
         nobody = pd.DataFrame(columns=["archetype", "users", "name", "share"])
         return Clusters(archetypes=Table(nobody))
     names = list(dict.fromkeys([metric, *_METRICS]))

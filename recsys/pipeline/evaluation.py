@@ -45,6 +45,11 @@ class Truth(Result):
     def sizes(self) -> dict[str, Any]:
         return {name: fact for name, fact in self.facts.items() if name not in Result.model_fields}
 
+    def heading(self, size: str) -> str:
+        """What people call one of the `sizes`."""
+        unit = "requests" if "request" in self.users.columns else "users"
+        return size.replace("users", unit).replace("_", " ")
+
 
 class Recommendations(Result):
     lists: Table

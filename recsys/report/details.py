@@ -17,7 +17,7 @@ def contexts(found: Findings) -> pd.DataFrame:
     rows = pd.DataFrame.from_dict(found.contexts, orient="index").drop(columns="shelves")
     for share in ("truth_outside_catalogue", "truth_on_no_shelf"):
         rows[share] = rows[share].map(percent)
-    return rows.rename(columns=lambda name: name.replace("_", " ")).reset_index(names="context")
+    return rows.rename(columns=found.evaluated.truths[0].heading).reset_index(names="context")
 
 
 def rejections(found: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.report import details, models, shelves, tables
+from recsys.report import details, models, requests, shelves, tables
 from recsys.report.figures import Figure, figures
 from recsys.report.findings import Findings
 from recsys.report.templating import render
@@ -19,6 +19,7 @@ SECTIONS = {
     "answer": "The answer",
     "gates": "Gates",
     "leaderboard": "Leaderboard",
+    "requests": "Typical requests",
     "contexts": "Over the contexts",
     "nights": "Across nights",
     "variety": "Beyond accuracy",
@@ -38,7 +39,8 @@ SECTIONS = {
     "run": "This run",
 }
 """Each template and its heading, in the order of the page. One that prints nothing is left out."""
-_FRESH = ("gates", "notes", "run")
+_FRESH = ("gates", "notes", "run", "requests")
+"""The requests are people's own events, so no stage keeps them where their ids are not."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,13 @@ class Drawn:
 
 def draw(found: Findings) -> Drawn:
     drawn = figures(found)
-    views = {"tables": tables, "shelves": shelves, "models": models, "details": details}
+    views: dict[str, Any] = {
+        "tables": tables,
+        "shelves": shelves,
+        "models": models,
+        "details": details,
+    }
+    views |= {"words": found.headline.words}
     rows = [
         (name, str(render(f"sections/{name}", found=found, figures=drawn.get(name), **views)))
         for name in SECTIONS
@@ -68,6 +76,7 @@ def page(
 ) -> str:
     """`sections` come from `draw`."""
     run = {"found": found, "manifest": manifest, "gates": gates, "about_data": about_data}
+    run |= {"requests": requests, "shelves": shelves, "words": found.headline.words}
     html = dict(zip(sections.name, map(Markup, sections.html), strict=True))
     html |= {name: render(f"sections/{name}", **run) for name in _FRESH}
     present = [(name, title, html[name]) for name, title in SECTIONS.items() if html[name].strip()]

@@ -48,7 +48,7 @@ def _viewers(
         Viewer(
             name,
             size,
-            list(_titles(likes[likes[who] == name])),
+            list(titles_of(likes[likes[who] == name])),
             {one: pages[name, one.label] for one in models if (name, one.label) in pages},
         )
         for name, size in sizes.items()
@@ -63,7 +63,7 @@ def _pages(shown: pd.DataFrame, who: str) -> dict[tuple[str, str], Page]:
     else:
         rows = shown[shown["rank"] <= MOST_LIKES].assign(shelf="top list")
     pages: dict[tuple[str, str], Page] = {}
-    columns = (rows[who], rows.model, rows.shelf, _titles(rows))
+    columns = (rows[who], rows.model, rows.shelf, titles_of(rows))
     for name, model, shelf, title in zip(*map(list, columns), strict=True):
         page = pages.setdefault((name, model), {})
         if shelf in page or len(page) < MOST_SHELVES:
@@ -71,5 +71,5 @@ def _pages(shown: pd.DataFrame, who: str) -> dict[tuple[str, str], Page]:
     return pages
 
 
-def _titles(rows: pd.DataFrame) -> pd.Series:
+def titles_of(rows: pd.DataFrame) -> pd.Series:
     return rows.title.mask(rows.title.fillna("") == "", rows.item_id)

@@ -21,7 +21,7 @@ from recsys.splits.split import (
     choose_repeats,
     dated_times,
 )
-from recsys.splits.surfaces import AT_HOME, Asking
+from recsys.splits.surfaces import AT_HOME, HOME, Asking
 from recsys.splits.window_counts import WindowCount, counter_for
 
 ENOUGH_USERS = 200
@@ -52,7 +52,7 @@ class Temporal(Split):
             if tried[-1].enough:
                 break
         best = max(tried, key=lambda windows: (windows.enough, windows.warm_users, windows.users))
-        choices = {} if self.window else {"window": best.choice}
+        choices = {} if self.window else {"window": best.choice(asking)}
         if repeats is None:
             choices["repeats"] = best.repeats_choice
         cuts, notes = self._cuts(best, log, times, asking)
@@ -141,9 +141,9 @@ class _Windows:
     def enough(self) -> bool:
         return self.warm_users >= ENOUGH_USERS * max(len(self.counts), 1)
 
-    @property
-    def choice(self) -> Choice:
-        goal = f"averages {ENOUGH_USERS} test users with a history"
+    def choice(self, asking: Asking) -> Choice:
+        warm = "a history" if asking.surface == HOME else "a request that knows an item"
+        goal = f"averages {ENOUGH_USERS} test users with {warm}"
         most = f"no period {goal}, and this one holds the most ({self.warm_users:,})"
         reason = f"the shortest period that {goal}" if self.enough else most
         return Choice(value=self.window, reason=reason)

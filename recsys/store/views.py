@@ -28,7 +28,7 @@ class Tables:
         staged = (f"{one['name']}.{table}" for one in self._entries for table in one["tables"])
         return [*own, *dict.fromkeys(staged)]
 
-    def read(self, name: str, **wanted: str) -> Iterator[pd.DataFrame]:
+    def read(self, name: str, **wanted: str | int) -> Iterator[pd.DataFrame]:
         """A part for each context and model. `wanted` gives the values that columns must have."""
         for frame in self._parts(self._full_name(name), wanted):
             for column, value in wanted.items():
@@ -44,7 +44,7 @@ class Tables:
             raise InputError(f'The run has no table "{name}". {nearest(name, names)}')
         return name if name in names else short[0]
 
-    def _parts(self, name: str, wanted: dict[str, str]) -> Iterator[pd.DataFrame]:
+    def _parts(self, name: str, wanted: dict[str, str | int]) -> Iterator[pd.DataFrame]:
         stage_name, _, table = name.partition(".")
         if not table:
             yield self._run.frame(name)
@@ -91,6 +91,10 @@ class Tables:
         if (stage.name, table) == ("ingest", "releases"):
             item_ids = stage.tables["items"].frame().item_id.array.take(frame.item)
             return pd.DataFrame({"item_id": item_ids, "released_by": instants(frame.time)})
+        if table == "lists" and "request" in frame:
+            asked = stage.tables["users"].frame().filter(["timestamp", "given_item_id"])
+            keys = frame[["request", "user_id"]].join(asked, on="request")
+            return keys.join(frame.drop(columns=["request", "user_id"]))
         if table == "segments" and stage.name == "split" and "user_id" not in frame:
             return stage.tables["users"].frame().join(frame)
         return frame
@@ -109,8 +113,9 @@ class Tables:
         return self._log.tables["items"].frame().set_index("item_id").title
 
     def _titled(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if "item_id" not in frame or "title" in frame or not (self._titles != "").any():
-            return frame
-        titled, titles = frame.copy(deep=False), self._titles.reindex(frame.item_id.astype("str"))
-        titled.insert(list(frame).index("item_id") + 1, "title", titles.array)
+        titled = frame.copy(deep=False)
+        for ids, name in (("given_item_id", "given_title"), ("item_id", "title")):
+            if ids in frame and name not in frame and (self._titles != "").any():
+                titles = self._titles.reindex(frame[ids].astype("str"))
+                titled.insert(list(titled).index(ids) + 1, name, titles.array)
         return titled

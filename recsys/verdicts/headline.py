@@ -7,9 +7,11 @@ from pydantic import BaseModel
 
 from recsys.metrics.measure import EVERYONE
 from recsys.serving.layouts import TOP
+from recsys.splits.surfaces import HOME, Surface
 from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE
 from recsys.verdicts.judge import Question, Verdicts, standings
 from recsys.verdicts.segments import WARM
+from recsys.verdicts.wording import WORDING, Wording
 
 
 class Gap(BaseModel, frozen=True):
@@ -39,6 +41,9 @@ class Headline(BaseModel, frozen=True):
     baseline: str
     dated: bool
     contexts: int
+    surface: Surface = HOME
+    requests: int = 0
+    """How many lists the leader's mean is over."""
     leader: str | None = None
     """The model with the best mean. It is the winner only if the outcome says so."""
     value: float | None = None
@@ -63,6 +68,13 @@ class Headline(BaseModel, frozen=True):
     seconds: dict[str, float] = {}
     """What each model takes to fit and recommend in a context."""
 
+    request_seconds: float | None = None
+    """What the leader takes for one list alone, at the median."""
+
+    @property
+    def words(self) -> Wording:
+        return WORDING[self.surface]
+
     @property
     def winner(self) -> str | None:
         return self.leader if self.outcome == "winner" else None
@@ -73,6 +85,7 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
     board, warm = standings(metrics, metric).value, standings(metrics, metric, WARM).value
     contexts = max(metrics.context.nunique() - 1, 0)
     asked = {"metric": metric, "baseline": baseline, "dated": question.dated, "contexts": contexts}
+    asked["surface"] = question.surface
     if board.empty:
         return Headline.model_validate(asked | {"outcome": "none"})
     leader, *others = board.index
@@ -83,6 +96,7 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
         "outcome": "tie" if tied else "winner" if others else "alone",
         "leader": leader,
         "value": board[leader],
+        "requests": standings(metrics, metric).users[leader],
         "tied": tied,
         "runner_up": gaps.find(leader, next(iter(others), None)),
         "against_baseline": gaps.find(leader, baseline),
@@ -96,6 +110,7 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
         "these_dates_only": [one for one in board.index if gaps.dates_only(one, baseline)],
         "wins_these_dates_only": any(gaps.dates_only(leader, rival) for rival in others),
         "seconds": _seconds(metrics),
+        "request_seconds": standings(metrics, "request_p50_seconds").value.get(leader),
     }
     return Headline.model_validate(asked | found)
 

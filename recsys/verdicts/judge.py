@@ -8,6 +8,7 @@ import pandas as pd
 
 from recsys.metrics.measure import EVERYONE, Measures
 from recsys.serving.layouts import TOP
+from recsys.splits.surfaces import HOME, Surface
 from recsys.verdicts.comparisons import differences, sign_of, with_verdicts
 from recsys.verdicts.panel import Panel
 from recsys.verdicts.summary import COLUMNS, POOLED, Values, summarise
@@ -24,6 +25,7 @@ class Question:
     unpersonalised: list[str]
     dated: bool
     """The contexts are dates, in order, rather than folds."""
+    surface: Surface = HOME
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recsys.splits.surfaces import HOME
 from recsys.text import duration, percent
 from recsys.verdicts.comparisons import BETTER, ENOUGH_DATES, UNCLEAR, WORSE
 from recsys.verdicts.headline import Gap, Headline
@@ -26,7 +27,7 @@ def sentences(headline: Headline) -> list[str]:
     """The answer first, then its grounds, its limits and its cost."""
     if headline.outcome == "none":
         return [f"There is no verdict: no model has a value for {headline.metric}."]
-    parts = (_answer, _rivals, _warm, _losses, _scope, _cost)
+    parts = (_answer, _rivals, _warm, _losses, _scope, _surface, _cost)
     return [sentence for part in parts for sentence in part(headline)]
 
 
@@ -65,10 +66,11 @@ def _answer(headline: Headline) -> Iterator[str]:
 
 def _rivals(headline: Headline) -> Iterator[str]:
     roles: dict[Gap, list[str]] = {}
+    plain, personalising = headline.words.unpersonalised, headline.words.personalising
     for gap, role in [
         (headline.runner_up, "the runner-up"),
         (headline.against_baseline, "the baseline"),
-        (headline.against_unpersonalised, "the best non-personalised model"),
+        (headline.against_unpersonalised, f"the best {plain}"),
     ]:
         if gap:
             roles.setdefault(gap, []).append(role)
@@ -79,15 +81,16 @@ def _rivals(headline: Headline) -> Iterator[str]:
     if headline.baseline_failed:
         yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."
     if headline.best_unpersonalised is None:
-        yield "No non-personalised model has results. Add popular to see what personalising gains."
+        yield f"No {plain} has results. Add popular to see what {personalising} gains."
     elif headline.best_unpersonalised == headline.leader and headline.runner_up:
-        yield f"{headline.leader} is not personalised: nothing here shows that personalising pays."
+        blind = f"{headline.leader} {headline.words.is_blind}"
+        yield f"{blind}: nothing here shows that {personalising} pays."
 
 
 def _warm(headline: Headline) -> Iterator[str]:
-    if headline.warm_value is None:
+    if headline.warm_value is None or not (warm := headline.words.warm):
         return
-    start = f"Among users with a history, {headline.leader} has {number(headline.warm_value)}"
+    start = f"Among {warm}, {headline.leader} has {number(headline.warm_value)}"
     gap = headline.warm
     yield start + (f" and {_RELATIONS[gap.verdict]} {gap.baseline}: {_size(gap)}." if gap else ".")
 
@@ -101,6 +104,12 @@ def _losses(headline: Headline) -> Iterator[str]:
         )
     if len(losses) > MOST_LOSSES:
         yield f"There are {len(losses)} such losses in all."
+
+
+def _surface(headline: Headline) -> Iterator[str]:
+    if headline.surface != HOME:
+        requests = f"{headline.requests:,} request{'s' * (headline.requests != 1)}"
+        yield f"This tests {headline.words.place}: {headline.metric} is a mean over {requests}."
 
 
 def _scope(headline: Headline) -> Iterator[str]:
@@ -140,6 +149,8 @@ def _cost(headline: Headline) -> Iterator[str]:
         compared = baseline != leader and baseline in seconds
         other = f", against {duration(seconds[baseline])} for {baseline}" if compared else ""
         yield f"{leader} takes {duration(seconds[leader])} to fit and recommend{other}."
+    if headline.surface != HOME and headline.request_seconds is not None:
+        yield f"One request alone takes it {duration(headline.request_seconds)}, at the median."
 
 
 def _size(gap: Gap) -> str:

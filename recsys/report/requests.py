@@ -1,0 +1,47 @@
+"""The typical requests, as shelves of titles."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
+from recsys.report.findings import Findings
+from recsys.report.marks import Entrant
+from recsys.report.shelves import MOST_TITLES, titles_of
+
+
+@dataclass(frozen=True)
+class Answer:
+    model: Entrant
+    first: list[tuple[str, bool]]
+    """The first titles of its top list, and whether each is a hit."""
+    hit_at: int | None
+
+
+@dataclass(frozen=True)
+class Request:
+    number: int
+    earlier: list[str]
+    session: list[str]
+    truth: list[str]
+    answers: list[Answer]
+
+
+def typical(found: Findings) -> list[Request]:
+    if not found.analysis.requests:
+        return []
+    rows = found.analysis.requests.typical_requests.frame()
+    requests = rows.assign(title=titles_of(rows)).groupby("request", sort=False)
+    return [_request(one, found.shown) for _, one in requests]
+
+
+def _request(rows: pd.DataFrame, models: list[Entrant]) -> Request:
+    earlier, session, truth = (list(rows.title[rows.part == x]) for x in (EARLIER, SESSION, TRUTH))
+    lists = rows[rows.part == LIST]
+    answers = [_answer(model, lists[lists.model == model.label]) for model in models]
+    return Request(int(rows.request.iloc[0]), earlier, session, truth, answers)
+
+
+def _answer(model: Entrant, rows: pd.DataFrame) -> Answer:
+    first = list(zip(rows.title, rows.hit, strict=True))[:MOST_TITLES]
+    return Answer(model, first, min(rows["rank"][rows.hit], default=None))

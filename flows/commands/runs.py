@@ -69,7 +69,8 @@ def _leader(headline: dict[str, Any]) -> str:
     if headline.get("value") is None:
         return ""
     tied = " (tied)" if headline["outcome"] == "tie" else ""
-    return f"{headline['leader']}, {headline['metric']} {headline['value']:.4f}{tied}"
+    place = "" if headline.get("surface", "home") == "home" else f", on {headline['surface']}"
+    return f"{headline['leader']}, {headline['metric']} {headline['value']:.4f}{tied}{place}"
 
 
 def _compare(workspace: "Workspace", old: "Run", new: "Run") -> None:

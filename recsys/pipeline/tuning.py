@@ -68,7 +68,7 @@ def _search(
     study, pivot = planned.study, context.cut.pivot
     objective = Objective(study.metric, study.layouts, getattr(study.split, "window", None))
     subject = planned.log_id, study.like_above, study.repeats, objective, model
-    place = {planned.plan.surface} - {HOME}
+    place = () if study.surface == HOME else (study.surface, study.source.session_gap)
     memory = Kept(job.memory("tune", *subject, [*open_fields(model)], *place))
 
     def judge(candidate: Model) -> tuple[float, list[str]]:

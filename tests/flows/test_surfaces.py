@@ -111,12 +111,13 @@ def test_a_run_equals_the_librarys_which_has_no_cache(runs, folder, surface):
     pd.testing.assert_frame_equal(values(runs[surface].frame("metrics")), values(plain.metrics))
 
 
-def test_surfaces_share_no_history_and_a_second_run_is_cached(runs, run_on):
+def test_surfaces_share_no_history_and_a_second_run_is_cached(runs, run_on, folder):
     again = run_on("next_item")
     made = {one["name"] for one in again.manifest()["stages"] if one["status"] != "cached"}
 
     assert [protocol(run.manifest())["surface"] for run in runs.values()] == [*PLACES]
     assert made == {"gates"}
+    assert ", on basket" in CliRunner().invoke(app, ["runs", "--out", str(folder / "out")]).output
     pd.testing.assert_frame_equal(again.frame("metrics"), runs["next_item"].frame("metrics"))
 
 

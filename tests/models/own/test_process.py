@@ -177,7 +177,7 @@ def test_its_data_is_the_same_as_in_this_process(tmp_path):
     fit = "import pickle; open(HERE + '/data', 'wb').write(pickle.dumps(data))"
     written(tmp_path, fit=fit).fit(context.past).close()
     there = pd.read_pickle(tmp_path / "data")
-    here = Data(lambda name: table_of(context.past, name), context.past.pivot, False)
+    here = Data(lambda name: table_of(context.past, name), context.past.pivot, False, "home")
     for name in ("events", "items", "users", "links"):
         pd.testing.assert_frame_equal(getattr(there, name), getattr(here, name))
     assert (there.likes != here.likes).nnz == 0 and there.pivot == here.pivot

@@ -8,7 +8,6 @@ from recsys.models.item_knn import ItemKnn
 from recsys.models.most_liked import MostLiked
 from recsys.models.own.model import Python
 from recsys.models.previous_content import PreviousContent
-from recsys.models.ranker.two_stage import TwoStage
 from recsys.models.registry import MODELS
 from recsys.models.scouts import Scouts
 from recsys.models.suggestions import FALLBACK, all_known, suggest, suggest_with
@@ -98,7 +97,7 @@ class NextInLine(Echo):
 def test_every_model_that_reacts_has_a_list_for_items(surface):
     past = all_known(log_from_frames(*visits_log(events=600)), False, day(50).value, surface)
     ids = list(past.items.item_id[: 1 if surface == "similar_items" else 2])
-    built_in = [kind() for kind in MODELS if kind.fits_here and kind not in (Python, TwoStage)]
+    built_in = [kind() for kind in MODELS if kind.fits_here and kind is not Python]
     for model in [*built_in, Python.of(NextInLine)]:
         table, _ = suggest_with(model, past, Layouts(top=5), ids)
         assert len(table) == 5 and not table.item_id.isin(ids).any(), model.title

@@ -29,7 +29,7 @@ from recsys.config.withheld import withheld
 from recsys.config.yaml_text import read_options
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, metric_named
 from recsys.models.model import Model
-from recsys.models.registry import MODELS, default_models
+from recsys.models.registry import MODELS, USUAL_NAMES, default_models
 from recsys.personalize.account import Account
 from recsys.personalize.model import Personalize
 from recsys.quality.expectations import Expectation
@@ -121,6 +121,8 @@ class Study(Options):
     """How people meet the lists."""
     models: list[AnyModel] = Field([], max_length=MOST_MODELS)
     """The models to compare. Empty: the default set."""
+    adjusted_models: list[AnyModel] = Field([], max_length=MOST_MODELS)
+    """With the default set: each takes the place of the model of its name, or is added."""
     baseline: str | None = None
     """The label of the model that the others must beat. Empty: `popular`, or else the first."""
     metric: str = Field("ndcg", json_schema_extra=suggesting(_DECIDING))
@@ -175,8 +177,12 @@ class Study(Options):
 
     @model_validator(mode="after")
     def _distinct_labels(self) -> Self:
-        usual = default_models(self.repeats is not False, self.surface or HOME)
-        labels = [model.title for model in self.models or usual]
+        if self.models and self.adjusted_models:
+            raise ValueError("adjusted_models changes the default set. Put them in models.")
+        if any(not model.title == model.name in USUAL_NAMES for model in self.adjusted_models):
+            raise ValueError(f"adjusted_models takes only {', '.join(USUAL_NAMES)}, unlabelled.")
+        chosen = self._models(self.repeats is not False, self.surface or HOME)
+        labels = [model.title for model in chosen]
         for label, count in Counter(labels).items():
             if count > 1:
                 raise ValueError(f'{count} models are called "{label}". Give each its own label.')
@@ -242,15 +248,20 @@ class Study(Options):
         source = self.source.model_copy(update={"scale": scale})
         return self.model_copy(update={"source": source, "like_above": like_above})
 
+    def _models(self, repeats: bool, surface: Surface) -> list[Model]:
+        usual = [*default_models(repeats, surface), *self.adjusted_models]
+        return self.models or list({model.title: model for model in usual}.values())
+
     def with_plan(self, plan: Plan) -> Self:
         """The study with all else that the data decided written out."""
-        models = self.models or default_models(plan.repeats, plan.surface)
+        models = self._models(plan.repeats, plan.surface)
         popular = min(models, key=lambda model: (model.title != "popular", model.name != "popular"))
         settled = {
             "surface": plan.surface,
             "repeats": plan.repeats,
             "split": self.split.model_copy(update={"window": plan.window} if plan.window else {}),
             "models": models,
+            "adjusted_models": [],
             "baseline": self.baseline or popular.title,
         }
         return self.model_copy(update=settled)

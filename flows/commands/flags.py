@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from flows.commands.settings import apply_model_settings, apply_settings, label_of, put, split_kind
 from recsys.errors import InputError
 from recsys.store.workspace import DEFAULT
 
@@ -12,16 +13,6 @@ if TYPE_CHECKING:
     from recsys.study import Study
 
 DEFAULT_OUT = Path(DEFAULT)
-_BARE_WORDS = {"source": "events", "split": "kind"}
-"""The key that a section stands for when it is one word, as in `split: random`."""
-_PATHS = {
-    "source.events",
-    "source.items",
-    "source.users",
-    "source.links",
-    "source.availability",
-    "split.test",
-}
 
 Source = Annotated[
     str, Argument(metavar="SOURCE", help="A log (file, folder, glob, URL or name) or a study.yaml.")
@@ -42,7 +33,9 @@ Surface = Annotated[
 ]
 Settings = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Any option of a study, such as layouts.top=10."),
+    Option(
+        "--set", metavar="KEY=VALUE", help="Any option of a study, such as models.als.factors=32."
+    ),
 ]
 
 
@@ -71,6 +64,7 @@ def study_from(
         options["models"] = _chosen_models(options.get("models"), names)
         if options.get("baseline") == written_baseline and written_baseline not in names:
             options.pop("baseline", None)
+    apply_model_settings(options, settings)
     if is_study(source):
         return build_study(options, path.resolve().parent, path.name).read_from(path)
     return build_study(options, Path.cwd(), "options")
@@ -92,23 +86,15 @@ def changed(
 
     options = study.model_dump(exclude={"baseline", "gates"})
     apply_settings(options, settings)
+    apply_model_settings(options, settings)
     _set_tables(options, items, users)
     return build_study(options, Path.cwd(), "options")
-
-
-def apply_settings(options: dict[str, Any], settings: list[str] | None) -> None:
-    """Another kind of split starts afresh, so it is set before the options that go with it."""
-    parsed = map(_parse_setting, settings or [])
-    for key, value in sorted(parsed, key=lambda setting: setting[0] != "split.kind"):
-        if key == "split.kind" and value != _split_kind(options):
-            options["split"] = {}
-        _put(options, key, value)
 
 
 def _set_tables(options: dict[str, Any], items: str | None, users: str | None) -> None:
     for table, location in {"items": items, "users": users}.items():
         if location is not None:
-            _put(options, f"source.{table}", location)
+            put(options, f"source.{table}", location)
 
 
 def _set_dates(
@@ -120,57 +106,14 @@ def _set_dates(
     for key, value in {"pivots": named, "window": window, "contexts": contexts}.items():
         if value is None:
             continue
-        if (kind := _split_kind(options)) != "temporal":
+        if (kind := split_kind(options)) != "temporal":
             raise InputError(
                 f'--pivot, --window and --contexts choose dates, and the split "{kind}" has none. '
                 "Leave them out, or add --set split.kind=temporal."
             )
-        _put(options, f"split.{key}", value)
-
-
-def _split_kind(options: dict[str, Any]) -> Any:
-    return _section(options, "split").get("kind", "temporal")
-
-
-def _absolute(location: str) -> str:
-    from recsys.sources.datasets import DATA_SETS
-
-    is_path = "://" not in location and location not in DATA_SETS
-    return str(Path(location).expanduser().absolute()) if is_path else location
-
-
-def _parse_setting(setting: str) -> tuple[str, Any]:
-    from recsys.config.yaml_text import parse_yaml
-
-    key, equals, value = setting.partition("=")
-    if not equals:
-        raise InputError('--set needs KEY=VALUE, such as like_above=3, and one has no "=".')
-    # YAML reserves these first characters, and date formats and separators start with them.
-    bare = value.startswith(("%", "@", "`", ",", "|", "*", ":"))
-    return key.strip(), value if bare else parse_yaml(value, f"--set {key}")
-
-
-def _put(options: dict[str, Any], key: str, value: Any) -> None:
-    *sections, last = key.split(".")
-    for name in sections:
-        options = _section(options, name)
-    options[last] = (
-        _absolute(value) if key in _PATHS and value and isinstance(value, str) else value
-    )
-
-
-def _section(options: dict[str, Any], name: str) -> dict[str, Any]:
-    section = options.get(name) or {}
-    if isinstance(section, str) and name in _BARE_WORDS:
-        section = {_BARE_WORDS[name]: section}
-    if not isinstance(section, dict):
-        example = ", as in --set 'models=[{name: als, factors: 32}]'" if name == "models" else ""
-        raise InputError(f'"{name}" has no keys inside it. Set the whole of it{example}.')
-    options[name] = section
-    return section
+        put(options, f"split.{key}", value)
 
 
 def _chosen_models(listed: Any, names: list[str]) -> list[Any]:
-    spelt = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-    by_label = {str(model.get("label") or model.get("name")): model for model in spelt}
+    by_label = {label_of(model): model for model in listed} if isinstance(listed, list) else {}
     return [by_label.get(name, name) for name in names]

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from flows.commands import flags
+from flows.commands.settings import apply_settings
 
 
 def score(
@@ -41,7 +42,7 @@ def score(
         "like_above": like_above,
         "context": context,
     }
-    flags.apply_settings(options, settings)
+    apply_settings(options, settings)
     scored = scoring.score(lists, truth, train, items, options.pop("lists", None), **options)
     counts = "; ".join(f"{name}: {count:,}" for name, count in scored.counts.items())
     for line in [*scored.notes, f"At k = {options['k']}, {counts}."]:

@@ -55,6 +55,7 @@ def protocol(manifest: Manifest) -> dict[str, Any]:
     study, log = options_of(manifest), manifest["log"]
     parts = {"the log": log["name"], "how the source is read": log["reading"]}
     parts["source.items"] = any(map(study["source"].get, ("items", "items_query")))
+    parts["source.availability"] = bool(study["source"].get("availability"))
     parts |= {name: study.get(name) for name in _PROTOCOL}
     if parts["surface"] not in (None, "home"):
         source = study["source"]

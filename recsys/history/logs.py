@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from recsys.sources.source import Source
+from recsys.sources.source import PLACES, Source
 from recsys.store.keys import digest
 from recsys.store.memory import Memory
 from recsys.store.runs import Run, list_runs
@@ -13,7 +13,7 @@ from recsys.store.workspace import Workspace
 Manifest = dict[str, Any]
 
 _WHICH_EVENTS = ("sheets", "columns", "where", "event_types")
-_WHERE_FROM = ("events", "items", "users", "links", "query", "items_query", "users_query")
+_WHERE_FROM = (*PLACES, "query", "items_query", "users_query")
 _INCIDENTAL = ("database_env", "max_rejected", "stale_after_days")
 
 

@@ -28,6 +28,7 @@ class Search:
     high: float | None = None
     log: bool = False
     choices: tuple[Any, ...] = ()
+    whole: bool = False
 
 
 HalfLife = Annotated[Length | None, Search(choices=(None, "3d", "7d", "30d", "90d", "1y"))]

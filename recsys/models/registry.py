@@ -61,6 +61,10 @@ _USUAL: dict[Surface, list[type[Model]]] = {
     "similar_items": [Together, PreviousContent, ItemKnn, Trending],
     "basket": [Together, SessionKnn, ItemKnn, Als, Trending],
 }
+USUAL_NAMES = sorted(
+    {kind.model_fields["name"].default for some in _USUAL.values() for kind in some}
+    | {"random", "popular", "ranker", "again"}
+)
 
 
 def default_models(repeats: bool, surface: Surface = HOME) -> list[Model]:

@@ -92,7 +92,8 @@ def _completed(study: Study, ran: Study) -> Study:
     """
     found = {(model.title, model.name): model for model in ran.models}
     models = [found.get((one.title, one.name), one) if one.tune else one for one in study.models]
-    filled = {"models": models or ran.models}
+    adjusted = {model.title: model for model in [*ran.models, *study.adjusted_models]}
+    filled = {"models": models or [*adjusted.values()], "adjusted_models": []}
     if "metric" not in study.model_fields_set:
         filled |= ran.model_dump(include={"metric"})
     if study.model_fields_set == {"source"}:
@@ -124,7 +125,7 @@ def choose_for_items(study: Study, run: Run | None, label: str | None) -> tuple[
 
 
 def _named(study: Study, label: str) -> Model:
-    titled = {model.title: model for model in study.models}
+    titled = {model.title: model for model in study.models or study.adjusted_models}
     names = [model.model_fields["name"].default for model in MODELS]
     if label not in [*titled, *names]:
         raise InputError(f'--model: there is no "{label}". {nearest(label, [*titled, *names])}')

@@ -11,12 +11,13 @@ from recsys.pipeline.job import Job
 from recsys.pipeline.planning import ContextRef, Planned
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
+from recsys.splits.scope import Scope
 from recsys.splits.surfaces import HOME
 from recsys.store.tables import Table
 from recsys.tuning.kept import Kept
 from recsys.tuning.objective import Objective
-from recsys.tuning.space import open_fields, with_values
-from recsys.tuning.tuned import Tuned, tune_with
+from recsys.tuning.space import open_fields, values_of, with_values
+from recsys.tuning.tuned import Tuned, as_cells, tune_with
 
 
 class TrialScore(Result):
@@ -50,7 +51,8 @@ def tune_models(job: Job, planned: Planned) -> tuple[Planned, Tuning]:
 
 def _tuned(job: Job, planned: Planned, model: Model, tuning: Tuning) -> Model:
     if not open_fields(model):
-        job.say(f'Model "{model.title}" has no option left to tune.')
+        cure = " Name its ranges in tune.params." * (model.name == "python")
+        job.say(f'Model "{model.title}" has no option left to tune.{cure}')
         return with_values(model, {})
     if planned.dated or len(planned.contexts) == 1:
         return _search(job, planned, model, planned.contexts[0], None, tuning)
@@ -68,11 +70,14 @@ def _search(
     study, pivot = planned.study, context.cut.pivot
     objective = Objective(study.metric, study.layouts, getattr(study.split, "window", None))
     subject = planned.log_id, study.like_above, study.repeats, objective, model
-    place = () if study.surface == HOME else (study.surface, study.source.session_gap)
+    source, scope = study.source, study.scope
+    place: list[object] = [] if study.surface == HOME else [study.surface, source.session_gap]
+    place += filter(None, [source.value, source.weights, bool(source.availability)])
+    place += {scope} - {Scope()}
     memory = Kept(job.memory("tune", *subject, [*open_fields(model)], *place))
 
     def judge(candidate: Model) -> tuple[float, list[str]]:
-        tried = job.run(trial, context, candidate, objective, fold)
+        tried = job.run(trial, context, candidate, [*open_fields(model)], objective, fold)
         return tried.score, tried.contexts
 
     kept = None if pivot is None or study.retune else memory.usable_at(pivot)
@@ -85,10 +90,12 @@ def _search(
     return with_values(model, tuned.best.values)
 
 
-def trial(context: ContextRef, model: Model, objective: Objective, fold: str | None) -> TrialScore:
+def trial(
+    context: ContextRef, model: Model, names: list[str], objective: Objective, fold: str | None
+) -> TrialScore:
     with CORES:
         score, contexts = objective.score(model, context.load().past)
-    row = model.model_dump(include=set(model.search_space()))
+    row = as_cells(values_of(model, names))
     table = Table(pd.DataFrame([row | {objective.metric_for(model).name: score}]))
     return TrialScore(context=fold, model=model.title, trial=table, score=score, contexts=contexts)
 

@@ -1,13 +1,14 @@
 """Optuna's tree-structured Parzen estimator (Bergstra et al., 2011), seeded."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
 
 from recsys.errors import ModelError, needs_extra
 from recsys.models.model import Model, Search
-from recsys.tuning.space import Values, open_fields
+from recsys.tuning.space import Values, open_fields, values_of
 
 RANDOM_TRIALS = 6
 ASKS_FOR_A_TRIAL = 10
@@ -22,23 +23,29 @@ class Trial(BaseModel, frozen=True):
 
 def search(model: Model, count: int, lower: bool, judge: Callable[[Values], float]) -> list[Trial]:
     """Up to `count` different trials, the defaults first. A longer search starts the same way."""
-    optuna = _optuna()
-    space = {name: _range(model, name, one) for name, one in open_fields(model).items()}
+    optuna, fields = _optuna(), open_fields(model)
+    first = values_of(model, [*fields])
+    fields |= {name: _holding(fields[name], value) for name, value in first.items()}
+    space = {name: _range(one) for name, one in fields.items()}
     sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=0)
     study = optuna.create_study(direction="minimize" if lower else "maximize", sampler=sampler)
-    study.enqueue_trial({name: getattr(model, name) for name in space})
-    trials: dict[tuple[Any, ...], Trial] = {}
+    trials: dict[str, Trial] = {}
+    if all(name in first and _fits(one, first[name]) for name, one in fields.items()):
+        study.enqueue_trial({name: _asked(fields[name], value) for name, value in first.items()})
+    else:
+        trials[repr(first)] = _try(first, judge)
     # Once it has tried every choice, or found a favourite, the sampler repeats itself.
     for _ in range(count * ASKS_FOR_A_TRIAL):
+        if len(trials) == count:
+            break
         asked = study.ask(space)
-        values = {name: _tidy(asked.params[name]) for name in space}
-        if (key := tuple(values.values())) not in trials:
+        values = {name: _value(one, asked.params[name]) for name, one in fields.items()}
+        values = values if trials else first
+        if (key := repr(values)) not in trials:
             trials[key] = _try(values, judge)
             study.tell(asked, trials[key].score, _state(trials[key]))
         else:
             study.tell(asked, state=optuna.trial.TrialState.PRUNED)
-        if len(trials) == count:
-            break
     return list(trials.values())
 
 
@@ -54,20 +61,44 @@ def _state(trial: Trial) -> Any:
     return states.FAIL if trial.score is None else states.COMPLETE
 
 
-def _range(model: Model, name: str, declared: Search) -> Any:
+def _holding(declared: Search, default: Any) -> Search:
     """The declared range, widened to hold the default."""
-    kinds, default = _optuna().distributions, getattr(model, name)
     if declared.choices:
-        return kinds.CategoricalDistribution([*dict.fromkeys([*declared.choices, default])])
-    whole = type(model).model_fields[name].annotation is int
-    kind = kinds.IntDistribution if whole else kinds.FloatDistribution
+        return replace(
+            declared, choices=declared.choices + (default,) * (not _fits(declared, default))
+        )
+    if type(default) not in (int, float) or (declared.log and default <= 0):
+        return declared
     ends: tuple[Any, ...] = declared.low, declared.high, default
-    return kind(min(ends), max(ends), log=declared.log)
+    whole = declared.whole and type(default) is int
+    return replace(declared, low=min(ends), high=max(ends), whole=whole)
 
 
-def _tidy(value: Any) -> Any:
+def _fits(search: Search, value: Any) -> bool:
+    if search.choices:
+        return value in search.choices
+    return type(value) in (int, float) and search.low <= value <= search.high
+
+
+def _range(search: Search) -> Any:
+    """Choices are numbered, as they may be lists."""
+    kinds = _optuna().distributions
+    if search.choices:
+        return kinds.CategoricalDistribution(range(len(search.choices)))
+    kind = kinds.IntDistribution if search.whole else kinds.FloatDistribution
+    return kind(search.low, search.high, log=search.log)
+
+
+def _asked(search: Search, value: Any) -> Any:
+    return search.choices.index(value) if search.choices else value
+
+
+def _value(search: Search, asked: Any) -> Any:
     """Three digits are all that a search can tell apart, and people can type them."""
-    return float(f"{value:.3g}") if isinstance(value, float) else value
+    if search.choices or search.whole:
+        return search.choices[asked] if search.choices else asked
+    tidy = float(f"{asked:.3g}")
+    return tidy if _fits(search, tidy) else asked
 
 
 def _optuna() -> Any:

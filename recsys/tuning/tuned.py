@@ -1,5 +1,6 @@
 """The outcome of a search."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -25,14 +26,17 @@ class Tuned(BaseModel, frozen=True):
     best: Trial
 
     def table(self) -> pd.DataFrame:
-        rows = [trial.values | {self.metric: trial.score} for trial in self.trials]
-        return pd.DataFrame(rows, range(1, len(rows) + 1)).reset_index(names="trial")
+        rows = pd.DataFrame([as_cells(one.values) for one in self.trials], range(len(self.trials)))
+        mixed = [name for name in rows if rows[name].dtype == object]
+        rows[mixed] = rows[mixed].map(str, na_action="ignore")
+        rows.insert(0, "trial", rows.index + 1)
+        return rows.assign(**{self.metric: [trial.score for trial in self.trials]})
 
     def __str__(self) -> str:
         default, failed = self.trials[0].score, sum(one.score is None for one in self.trials)
         settings = ", ".join(f"{name} {_spelt(value)}" for name, value in self.best.values.items())
         return (
-            f"{settings}, the best of {len(self.trials)} trials"
+            f"{settings or 'its own defaults'}, the best of {len(self.trials)} trials"
             + (f" ({failed} failed)" if failed else "")
             + f" on {', '.join(self.contexts)}, with {self.metric} {self.best.score:.4f} there"
             + ("" if default is None else f" against the defaults' {default:.4f}")
@@ -63,3 +67,11 @@ def tune_with(model: Model, objective: Objective, judge: Judge) -> Tuned:
 
 def _spelt(value: Any) -> str:
     return "none" if value is None else str(value).removesuffix(".0")
+
+
+def as_cells(values: Values) -> Values:
+    """A list or a mapping is one cell of text."""
+    return {
+        name: json.dumps(one) if isinstance(one, list | dict) else one
+        for name, one in values.items()
+    }

@@ -20,6 +20,7 @@ from recsys.models.own.masking import Secrets
 from recsys.models.own.memory import MemoryLimit
 from recsys.models.own.process import Process, loaded_process
 from recsys.models.own.questions import Questions
+from recsys.models.own.ranges import OwnTune
 from recsys.models.own.reacting import Reacting
 from recsys.models.own.tables import table_of
 from recsys.serving.scorer import Scorer
@@ -39,6 +40,8 @@ class Python(ExternalModel):
     """`my_model.py:MyModel`, or `package.module:MyModel`."""
     params: dict[str, JsonValue] = Field({}, repr=False)
     """The keyword arguments of the class. Write a secret as ${NAME}, an environment variable."""
+    tune: OwnTune | None = None
+    """Search for the best `params`. Empty: use them as they are."""
     files: list[Location] | None = Field(None, alias="depends_on", max_length=1000)
     """The files and folders that it reads, besides its code. Unset: it is never cached."""
     period: Period = "all"

@@ -203,7 +203,20 @@ class Log:
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Some of the log's events as people read them."""
-        return readable(events, self.users, self.items, self.timed, self.event_types)
+        frame = readable(events, self.users, self.items, self.timed, self.event_types)
+        return with_extras(frame, self.extras_of(events))
+
+    def extras_of(self, events: Events) -> pd.DataFrame:
+        rows = events.extra if len(self.extras) else events.extra[:0]
+        return self.extras.reindex(rows).reset_index(drop=True)
+
+
+def with_extras(frame: pd.DataFrame, extras: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The columns that the study asks for go by their own headers, unless those are taken."""
+    if extras is not None and len(extras.columns):
+        frame = frame.join(extras.add_prefix(EXTRA))
+    bare = {name: name.removeprefix(EXTRA) for name in frame if name.startswith(EXTRA)}
+    return frame.rename(columns={name: one for name, one in bare.items() if one not in frame})
 
 
 def readable(

@@ -254,7 +254,7 @@ class Study(Options):
 
     def with_plan(self, plan: Plan) -> Self:
         """The study with all else that the data decided written out."""
-        models = self._models(plan.repeats, plan.surface)
+        models = [one.judged_by(self.metric) for one in self._models(plan.repeats, plan.surface)]
         popular = min(models, key=lambda model: (model.title != "popular", model.name != "popular"))
         settled = {
             "surface": plan.surface,

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -75,6 +75,10 @@ class Model(Options):
 
     @abstractmethod
     def fit(self, past: Training) -> Scorer: ...
+
+    def judged_by(self, metric: str) -> Self:
+        """The model as it should be in a study that this metric decides."""
+        return self
 
     def warm(self) -> None:
         """Called as a run starts, to begin in the background whatever `fit` would wait for."""

@@ -107,8 +107,8 @@ def _completed(study: Study, ran: Study) -> Study:
 def choose_model(study: Study, run: Run | None, label: str | None) -> tuple[Model, str]:
     """The one that is asked for or else the run's best, and why it is that one."""
     if label is not None:
-        return _named(study, label), "as asked"
-    usable = {model.title: model for model in study.models if model.fits_here}
+        return _named(study, label).judged_by(study.metric), "as asked"
+    usable = {one.title: one.judged_by(study.metric) for one in study.models if one.fits_here}
     for title in _best_first(run, study.metric) if run else ():
         if title in usable:
             return usable[title], f"the best by {study.metric} in run {run and run.id}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recsys.log import instants
+from recsys.log import WHOSE, instants, with_extras
 from recsys.splits.catalogue import open_at
 from recsys.splits.context import Context
 from recsys.splits.requests import WindowRequests
@@ -22,6 +22,8 @@ def export_context(context: Context, out: Path, truth: Path | None = None) -> di
     if len(past.links):
         follows = {"user_id": ids.take(past.links.user), "scout_id": ids.take(past.links.scout)}
         tables["links"] = pd.DataFrame(follows)
+    if len(offers := _offers(past)):
+        tables["availability"] = offers
     for file, table in tables.items():
         write_table(table, out / folder / f"{file}.parquet")
     if truth is not None:
@@ -46,13 +48,22 @@ def _to_serve(context: Context) -> tuple[str, pd.DataFrame]:
 
 def _truth(context: Context) -> pd.DataFrame:
     """Of the lists that can be made from the export: by product, or else by user."""
-    if context.asking.surface == "similar_items":
-        return context.truth_table()[["request", "given_item_id", "item_id"]]
-    truth = context.at_home.truth_table()[["user_id", "item_id"]]
-    return truth[truth.user_id.isin(context.user_ids)]
+    by_product = context.asking.surface == "similar_items"
+    truth = (context if by_product else context.at_home).truth_table()
+    keys = ["request", "given_item_id"] if by_product else ["user_id"]
+    truth = truth if by_product else truth[truth.user_id.isin(context.user_ids)]
+    return truth.filter([*keys, "item_id", "gain"])
+
+
+def _offers(past: Training) -> pd.DataFrame:
+    """The rows in force, if any limits an item to some users."""
+    rows = open_at(past.availability, past.pivot)
+    whose = rows.filter(like=WHOSE).rename(columns=lambda name: name.removeprefix(WHOSE))
+    whose.insert(0, "item_id", past.items.item_id.array.take(rows.item))
+    return whose.drop_duplicates() if len(whose.columns) > 1 else whose[:0]
 
 
 def _catalogue(past: Training) -> pd.DataFrame:
-    items = past.items.iloc[: past.catalogue_size]
+    items = with_extras(past.items.iloc[: past.catalogue_size])
     since = instants(open_at(past.availability, past.pivot).groupby("item").start.min())
     return items.assign(available_from=since) if since.notna().any() else items

@@ -124,3 +124,33 @@ def test_a_graded_item_is_worth_its_latest_score():
     found = recsys.score(lists, truth, k=2, source={"value": "rating"}).metrics
     assert (found["value"], found["value_recall"]) == (7, 7 / 16)
     assert "value" not in recsys.score(lists, truth, k=2).metrics
+
+
+def test_an_own_model_is_given_types_values_and_the_columns_asked_for():
+    seen = {}
+
+    class Curious:
+        def fit(self, data):
+            seen.update(events=data.events, items=data.items, size=len(data.item_ids))
+
+        def score_requests(self, requests):
+            seen.setdefault("asked", []).append(requests.events)
+            return np.zeros((len(requests), seen["size"]))
+
+    items = pd.DataFrame({"item_id": [*"abcd"], "brand": [*"WXYZ"], "title": "A title"})
+    log = shop(items=items, extra_columns={"events": ["paid"], "items": ["brand", "title"]})
+    recsys.recommend(Curious, next(recsys.contexts(log, SPLIT, surface="next_item")))
+    for events in (seen["events"], pd.concat(seen["asked"])):
+        assert set(events.type) == {"view", "purchase"} and events.value.max() >= 5
+        assert list(events.paid.astype(float)) == list(events.value)
+    assert dict(zip(seen["items"].item_id, seen["items"].brand, strict=True))["c"] == "Y"
+    assert "extra:title" in seen["items"]
+
+
+def test_the_ranker_follows_the_studys_metric_to_more_value(shared):
+    log = recsys.read_log(shared / "data/complete-journey", value="sales_value")
+    models = [{"name": "ranker", "label": "for likes", "aim": "ndcg"}, "ranker"]
+    split = {"pivots": "2017-02-15", "window": "7d"}
+    found = recsys.evaluate(log, models, split=split, metric="value").comparisons
+    overall = found.query("segment == 'all' and layout == 'top'").set_index("metric")
+    assert overall.verdict["value"] == "better"

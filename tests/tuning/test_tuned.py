@@ -8,6 +8,7 @@ from recsys.errors import ModelError
 from recsys.models.als import Als
 from recsys.models.biases import Biases
 from recsys.models.model import Tune
+from recsys.models.own.model import Python
 from recsys.models.rp3beta import Rp3Beta
 from recsys.models.trending import Trending
 from recsys.quality.frames import log_from_frames
@@ -15,6 +16,7 @@ from recsys.serving.layouts import Layouts
 from recsys.splits.given import Given
 from recsys.splits.split import Cut
 from recsys.store.memory import Memory
+from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
 from recsys.tuning.kept import Kept
 from recsys.tuning.objective import Objective
@@ -122,3 +124,32 @@ def test_the_manuals_notebook_example_runs():
     names = {"context": context_of(EVENTS, 30)}
     exec(code, names)
     assert names["best"] == Rp3Beta(**names["tuned"].best.values)
+
+
+def test_an_own_model_is_tuned_over_its_params():
+    ranges = {
+        "damping": {"low": 0.1, "high": 1, "log": True},
+        "depth": {"low": 1, "high": 9},
+        "share": {"low": 0, "high": 1},
+        "layers": {"choices": [[8], [8, 4], "none"]},
+    }
+    model = Python(
+        path="a.py:A", params={"depth": 3, "other": 1}, tune={"trials": 25, "params": ranges}
+    )
+
+    def judge(tried):
+        assert tried.params["other"] == 1 and type(tried.params["depth"]) is int
+        return (tried.params.get("layers") == [8, 4]) - abs(tried.params.get("share", 0) - 0.5), []
+
+    tuned = tune_with(model, WEEKLY, judge)
+    assert len(tuned.trials) == 25 and tuned.trials[0].values == {"depth": 3}
+    assert tuned.best.values["layers"] == [8, 4] and 0.3 < tuned.best.values["share"] < 0.7
+    assert Table(tuned.table()).frame().layers.nunique() == 3
+
+
+@pytest.mark.parametrize(
+    "range", [{}, {"low": 1}, {"low": 2, "high": 1}, {"low": 0, "high": 1, "log": True}]
+)
+def test_a_range_that_holds_nothing_is_refused(range):
+    with pytest.raises(ValueError, match="low"):
+        Python(path="a.py:A", tune={"params": {"damping": range}})

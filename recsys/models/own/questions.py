@@ -45,7 +45,7 @@ class Questions:
         users = past.users.user_id.array.take(self.known.askers[rows])
         return (
             _matrices(known)
-            | _types_and_values(events, past)
+            | _details(events, past)
             | {
                 "users": users.tolist() if known.personal else None,
                 "asked_at": asked_at,
@@ -93,10 +93,13 @@ class Questions:
         return group(events.user, self.past.user_count, np.arange(len(events), dtype=np.int32))
 
 
-def _types_and_values(events: Events, past: Training) -> Message:
-    """If the log has them."""
-    names = [name for name in ("type", "value") if past.events.has(name)]
-    return {name: getattr(events, name).copy() for name in names} | {"types": [*past.event_types]}
+def _details(events: Events, past: Training) -> Message:
+    """Those that the log has."""
+    details = {
+        name: getattr(events, name).copy() for name in ("type", "value") if past.events.has(name)
+    }
+    extras = {"extras": past.extras_of(events)} if len(past.extras) else {}
+    return details | extras | {"types": [*past.event_types]}
 
 
 def _matrices(known: Known) -> Message:

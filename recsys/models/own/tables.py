@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from recsys.log import with_extras
 from recsys.models.own.child.wire import Message
 from recsys.splits.training import Training
 
@@ -20,7 +21,8 @@ def _users(past: Training) -> pd.DataFrame:
 
 
 def _items(past: Training) -> pd.DataFrame:
-    return past.items.assign(in_catalogue=np.arange(past.item_count) < past.catalogue_size)
+    in_catalogue = np.arange(past.item_count) < past.catalogue_size
+    return with_extras(past.items.assign(in_catalogue=in_catalogue))
 
 
 def _links(past: Training) -> pd.DataFrame:

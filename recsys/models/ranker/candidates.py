@@ -10,6 +10,7 @@ from recsys.compute.grouping import owners
 from recsys.compute.kernel import vector_kernel
 from recsys.models.ranker.facts import Columns
 from recsys.models.ranker.signals import Signal
+from recsys.models.ranker.worth import Worth
 from recsys.serving.layouts import Layouts
 from recsys.serving.scorer import Scorer
 from recsys.serving.selector import Selector
@@ -47,7 +48,12 @@ class Blend(Scorer):
     """The weighted sum of the signals, each as a share of its best score for the user."""
 
     def __init__(
-        self, past: Training, signals: dict[str, Signal], candidates: int, period: str = "all"
+        self,
+        past: Training,
+        signals: dict[str, Signal],
+        candidates: int,
+        worth: Worth | None = None,
+        period: str = "all",
     ) -> None:
         self._size, self._signals, self._period = past.catalogue_size, signals, period
         self._scorers = {name: signal.model.fit(past) for name, signal in signals.items()}
@@ -57,6 +63,7 @@ class Blend(Scorer):
             for name, signal in signals.items()
             if signal.proposes
         }
+        self.worth = worth
         self.known: Known = past
         self.block = self._selector.block
 
@@ -65,10 +72,11 @@ class Blend(Scorer):
         other._scorers = {name: one.knowing(known) for name, one in self._scorers.items()}
         other._proposers = {name: one.knowing(known) for name, one in self._proposers.items()}
         other._selector, other.known = self._selector.knowing(known), known
+        other.worth = self.worth and self.worth.knowing(known)
         return other
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return self.candidates(users).blend
+        return self._valued(self.candidates(users).blend)
 
     def candidates(self, users: np.ndarray) -> Candidates:
         """The best of the blend, overall and on each shelf, and the best of some signals."""
@@ -78,6 +86,7 @@ class Blend(Scorer):
             _add_shares(part.scores, part.factor, blend)
         lists = self._selector.lists_of(blend, users)
         own = [one.lists_of(parts[name].scores, users).top for name, one in self._proposers.items()]
+        own += [self._selector.lists_of(self._valued(blend), users).top] if self.worth else []
         items = np.sort(np.hstack([lists.top, lists.page.reshape(len(users), -1), *own]), axis=1)
         row, place = np.nonzero(np.diff(items, prepend=-1))
         item = items[row, place]
@@ -96,6 +105,9 @@ class Blend(Scorer):
             theirs = self._scorers[name].reasons(past, users, items)
             reasons, most = np.where(added > most, theirs, reasons), np.maximum(added, most)
         return reasons
+
+    def _valued(self, blend: np.ndarray) -> np.ndarray:
+        return blend * self.worth.of_items[: self._size].astype(np.float32) if self.worth else blend
 
     def _parts(self, users: np.ndarray) -> dict[str, _Part]:
         hidden, parts = self.known.hidden[users], {}

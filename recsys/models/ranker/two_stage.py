@@ -11,6 +11,7 @@ from recsys.models.ranker.examples import Examples, examples_of
 from recsys.models.ranker.features import Features
 from recsys.models.ranker.rehearsals import rehearsals, time_scale
 from recsys.models.ranker.signals import Signal, signals_for
+from recsys.models.ranker.worth import Worth
 from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.serving.scorer import Scorer
@@ -21,12 +22,16 @@ from recsys.splits.training import Training
 MOST_REQUESTS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
 MOST_WINDOWS, EVENTS_TO_REFIT = 4, 4_000_000
 _LEAST_CHANCE = 1e-9
+Aim = Literal["ndcg", "value", "value_recall", "ndcg_graded"]
+_BY_GAIN = ("value", "value_recall", "ndcg_graded")
 
 
 class TwoStage(Model):
     """Re-rank the cheap models' candidates with gradient boosting, trained on earlier windows."""
 
     name: Literal["ranker"] = "ranker"
+    aim: Aim | None = Field(None, exclude_if=lambda aim: aim is None)
+    """The metric that it ranks for. Empty: the study's."""
     user_features: UserFeatures = "none"
     """What it knows of people: `none`, their attributes (`metadata`) or 5 components (`pca`)."""
     period: Period = "all"
@@ -44,6 +49,14 @@ class TwoStage(Model):
     seed: int = Field(0, ge=0, lt=2**32)
     """The seed of the samples of users, rows and features."""
 
+    def judged_by(self, metric: str) -> Self:
+        whole = metric.partition("@")[0]
+        follows = self.aim is None and whole in _BY_GAIN
+        return self.model_copy(update={"aim": whole}) if follows else self
+
+    def _worth(self, past: Training) -> Worth | None:
+        return Worth(past) if self.aim in _BY_GAIN else None
+
     def fit(self, past: Training) -> Scorer:
         past = past.within(self.period)
         if not past.events.like.any():
@@ -53,7 +66,7 @@ class TwoStage(Model):
         scale = time_scale(past)
         signals = signals_for(past, scale)
         examples = self._examples(past, signals, scale)
-        blend = Blend(past, signals, self.candidates, self.period)
+        blend = Blend(past, signals, self.candidates, self._worth(past), self.period)
         if examples is None:
             return blend.noting(
                 "There is too little to train its classifier on, so it blends the cheap models."
@@ -77,18 +90,23 @@ class TwoStage(Model):
         parts = []
         for context in rehearsals(past, count):
             if len(context.users) and context.past.catalogue_size:
-                blend = Blend(context.past, signals, self.candidates)
+                blend = Blend(context.past, signals, self.candidates, self._worth(context.past))
                 features = Features(context.past, scale, self.user_features)
                 parts.append(examples_of(context, blend, features, *limits, self.seed))
         if not (found := [part for part in parts if part]):
             return None
         examples = Examples.join(found)
+        if self.aim == "value":  # A sum of gains counts every like, however many its user has.
+            examples.labels["emphasis"] = 1.0
         liked = examples.labels.liked[~examples.labels.held_out]
         return examples if min(liked.sum(), (~liked).sum()) >= LEAST_HITS else None
 
 
 class _Reranked(Scorer):
-    """A candidate's score is its chance. Other items follow, in the order of the blend."""
+    """A candidate's score is its chance, times its worth if that is the aim.
+
+    Other items follow, in the order of the blend.
+    """
 
     def __init__(
         self, blend: Blend, features: Features, classifier: Classifier, diagnostics: dict[str, Any]
@@ -107,6 +125,8 @@ class _Reranked(Scorer):
         if len(found.row):
             columns = found.signals | self._features.of(users[found.row], found.item)
             chance = self._classifier.chance(self._classifier.standardise(columns))
+            if worth := self._blend.worth:
+                chance = chance * worth.of(users[found.row], found.item)
             scores[found.row, found.item] = chance + _LEAST_CHANCE
         return scores
 

@@ -52,6 +52,8 @@ class Batch:
             columns["type"] = pd.Categorical.from_codes(parts["type"], parts["types"])
         if "value" in parts:
             columns["value"] = parts["value"]
+        for name, column in parts.get("extras", {}).items():
+            columns[f"extra:{name}" if name in columns else name] = column
         frame = pd.DataFrame(columns)
         return frame if parts["timed"] else frame.drop(columns="timestamp")
 

@@ -7,6 +7,7 @@ from flows.server.internals import threads
 from flows.server.notify import check_block, notify
 from flows.server.running import as_served, check_acceptance, running
 from recsys.errors import GateError, ModelError
+from recsys.metrics.own import check_functions
 from recsys.models.external import check_contexts
 from recsys.pipeline.analysis import analyse
 from recsys.pipeline.comparison import compare
@@ -42,6 +43,7 @@ def evaluate(
     if accept:
         check_acceptance(study)
     with running(study, out) as job:
+        check_functions(study.own_metrics)
         reading, planned = prepare(job, study)  # ingest, likes, validate, plan
         check_contexts(study.models, planned.plan.cuts, reading.ingestion.timezone)
         planned, tuning = tune_models(job, planned)  # trial, tune

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # For editors and type checkers.
     from recsys.errors import InputError, ModelError
+    from recsys.metrics.own import OwnMetric
     from recsys.metrics.score import score
     from recsys.models.model import Model
     from recsys.models.own.model import Python
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "Model",
     "ModelError",
+    "OwnMetric",
     "Python",
     "SameForEveryone",
     "contexts",
@@ -36,6 +38,7 @@ _HOMES = (
     "errors",
     "quality.frames",
     "sources.simulator",
+    "metrics.own",
     "metrics.score",
     "models.scorers",
     "notebook",

@@ -13,6 +13,7 @@ from recsys.config.options import nearest, validated
 from recsys.errors import InputError
 from recsys.log import Log
 from recsys.metrics.measure import measure
+from recsys.metrics.own import OwnMetric, check_functions
 from recsys.metrics.reference import Reference
 from recsys.models import run
 from recsys.models.external import check_contexts
@@ -36,6 +37,7 @@ Section = dict[str, Any] | str | None
 """A section of a study, as it would be written in YAML."""
 GivenModel = str | dict[str, Any] | Model | object
 """A name, a model's options, or a class or object of your own."""
+OwnMetrics = Sequence[OwnMetric | dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +67,12 @@ class Served:
         texts = dict.fromkeys(["user_id", "layout", "shelf", "item_id"], "str")
         return tables["lists"].to_pandas().astype(texts)
 
-    def metrics(self, layout: str = "top") -> pd.DataFrame:
+    def metrics(self, layout: str = "top", own_metrics: OwnMetrics = ()) -> pd.DataFrame:
         """A row for each request, and a column for each metric."""
         context, result = self.context, self._result
         page, segments = self._study.layouts.page(context.past), segments_of(context)
-        measured = measure(result.lists, Reference.of(context), page, segments, result.seconds)
+        reference, own = Reference.of(context), _study(own_metrics=own_metrics).own_metrics
+        measured = measure(result.lists, reference, page, segments, result.seconds, own=own)
         keys = context.requests.keys()
         if layout not in measured.per_user:
             raise InputError(
@@ -127,19 +130,22 @@ def evaluate(
     repeats: bool | None = None,
     baseline: str | None = None,
     metric: str = "ndcg",
+    own_metrics: OwnMetrics = (),
     cutoffs: Sequence[int] = (),
     expectations: Sequence[dict[str, Any]] = (),
 ) -> Evaluation:
     """Every model in every context, with intervals and verdicts. The options are a study's."""
     sections = {"split": split, "layouts": layouts, "segments": segments, "repeats": repeats}
-    judging = {"baseline": baseline, "metric": metric, "cutoffs": cutoffs}
+    judging: dict[str, Any] = {"baseline": baseline, "metric": metric, "cutoffs": cutoffs}
     asking = {
         "surface": surface,
         "max_requests": max_requests,
         "target": target,
         "catalogue": catalogue,
     }
+    judging["own_metrics"] = own_metrics
     study = _study(models, expectations=expectations, **asking, **sections, **judging)
+    check_functions(study.own_metrics)
     with Job() as job:
         planned = _plan(job, log, study)
         check_contexts(study.models, planned.plan.cuts, log.timezone)

@@ -13,6 +13,7 @@ from pydantic import (
     PrivateAttr,
     SerializationInfo,
     SerializerFunctionWrapHandler,
+    ValidationInfo,
     field_validator,
     model_serializer,
     model_validator,
@@ -27,13 +28,14 @@ from recsys.config.redaction import with_secrets, without_secrets
 from recsys.config.time_limit import TimeLimit
 from recsys.config.withheld import withheld
 from recsys.config.yaml_text import read_options
-from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, metric_named
+from recsys.metrics.own import OwnMetric, OwnMetrics
+from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, USUAL_NAMES, default_models
 from recsys.personalize.account import Account
 from recsys.personalize.model import Personalize
 from recsys.quality.expectations import Expectation
-from recsys.serving.layouts import TOP, Layouts
+from recsys.serving.layouts import Layouts
 from recsys.sources.origin import origin
 from recsys.sources.senscritique import Scrape
 from recsys.sources.source import PLACES, Source
@@ -51,11 +53,7 @@ from recsys.verdicts.judge import Question
 from recsys.verdicts.segments import Segments
 
 MOST_MODELS = 100
-_DECIDING = [
-    name
-    for name, one in METRICS.items()
-    if one.over == "user" and one.better != "neither" and TOP in one.layouts
-]
+_DECIDING = [name for name, one in METRICS.items() if one.can_decide]
 
 
 def _one_of(choices: Sequence[type[Options]], key: str, noun: str, default: str = "") -> Any:
@@ -125,6 +123,8 @@ class Study(Options):
     """With the default set: each takes the place of the model of its name, or is added."""
     baseline: str | None = None
     """The label of the model that the others must beat. Empty: `popular`, or else the first."""
+    own_metrics: OwnMetrics = Field([], max_length=20)
+    """Metrics of your own, each a function in a file."""
     metric: str = Field("ndcg", json_schema_extra=suggesting(_DECIDING))
     """The metric that decides the headline, tuning and gates."""
     retune: bool = False
@@ -164,15 +164,23 @@ class Study(Options):
 
     @field_validator("metric")
     @classmethod
-    def _known_metric(cls, name: str) -> str:
-        metric = metric_named(name)
-        if metric.over != "user" or metric.better == "neither" or TOP not in metric.layouts:
+    def _known_metric(cls, name: str, info: ValidationInfo) -> str:
+        if "own_metrics" not in info.data:  # They have an error of their own.
+            return name
+        metric = metric_named(name, info.data["own_metrics"])
+        if not metric.decides:
+            raise ValueError(
+                f'"{name}" cannot decide: a list of items that nobody knows would do best. '
+                "Give it a floor in the gates."
+            )
+        if not metric.can_decide:
             raise ValueError(f'"{name}" cannot decide: it must judge each user\'s top list.')
         return name
 
     @model_validator(mode="after")
-    def _cutoffs_inside_the_list(self) -> Self:
-        check_cutoffs(self.extra_metrics, self.layouts.top)
+    def _metrics_can_be_measured(self) -> Self:
+        self.gates.check_metrics(self.own_metrics)
+        check_cutoffs(self.extra_metrics, self.layouts.top, self.own_metrics)
         return self
 
     @model_validator(mode="after")
@@ -199,8 +207,15 @@ class Study(Options):
     @property
     def extra_metrics(self) -> list[str]:
         """The metrics that the study needs beyond the usual ones, such as `ndcg@10`."""
-        names = dict.fromkeys([*at_cutoffs(self.cutoffs), self.metric, *self.gates.metrics])
-        return [name for name in names if name not in METRICS]
+        cut, usual = at_cutoffs(self.cutoffs, self.own_metrics), declared(self.own_metrics)
+        names = dict.fromkeys([*cut, self.metric, *self.gates.metrics])
+        return [name for name in names if name not in usual]
+
+    @property
+    def deciding_own(self) -> OwnMetric | None:
+        """The study's `metric`, if it is one of its own."""
+        name = self.metric.partition("@")[0]
+        return next((one for one in self.own_metrics if one.name == name), None)
 
     def heading(self, run_id: str, workspace: Workspace) -> dict[str, Any]:
         """How a run's manifest starts: all that decides which runs it can be compared with."""
@@ -208,6 +223,7 @@ class Study(Options):
             "id": run_id,
             "origin": origin(self.source),
             "study": self.record(workspace.secret),
+            "own_metric": self.deciding_own and self.deciding_own.version(),
             "study_file": self._file and str(self._file),
             "addresses": withheld(self.addresses, workspace.secret),
         }
@@ -241,6 +257,7 @@ class Study(Options):
             unpersonalised=[model.title for model in self.models if not model.personalised],
             dated=dated,
             surface=self.surface or HOME,
+            own=self.own_metrics,
         )
 
     def with_scale(self, scale: str | None, like_above: float | None) -> Self:

@@ -93,7 +93,7 @@ def compare(result: Comparison) -> str:
     metrics, metric = result.metrics.frame(), result.question.metric
     blocks = [*map(text, result.sentences)]
     if (metrics.metric == metric).any():
-        blocks.append(table(leaderboard(metrics, metric), _MOST_ROWS))
+        blocks.append(table(leaderboard(metrics, metric, result.question.own), _MOST_ROWS))
     return page("Verdict", *blocks)
 
 

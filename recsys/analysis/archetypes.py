@@ -12,6 +12,7 @@ from recsys.config.options import Options
 from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.metrics.measure import Measures
+from recsys.metrics.registry import Own
 from recsys.splits.contents import contents_of
 from recsys.verdicts.panel import Panel
 from recsys.verdicts.summary import POOLED, Values, summarise
@@ -52,7 +53,9 @@ class Membership:
         chosen = ordered.sort_values(["age", "unusual"]).drop_duplicates("archetype")
         return chosen[["archetype", "context", "user_id"]].astype("str")
 
-    def metrics(self, models: list[str], read: Callable[[str, str], Measures]) -> pd.DataFrame:
+    def metrics(
+        self, models: list[str], read: Callable[[str, str], Measures], own: Own = ()
+    ) -> pd.DataFrame:
         """Each model's pooled means and intervals. `read` gives a context's and a model's."""
         panel = Panel(
             {context: one.user_id for context, one in self.members.items()},
@@ -60,7 +63,8 @@ class Membership:
         )
         table = pd.concat(
             summarise(
-                Values(panel, model, [read(at, model) for at in self.members]), attributes=False
+                Values(panel, model, [read(at, model) for at in self.members], own),
+                attributes=False,
             )
             for model in models
         )

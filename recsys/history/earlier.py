@@ -50,13 +50,14 @@ def options_of(manifest: Manifest) -> dict[str, Any]:
 def protocol(manifest: Manifest) -> dict[str, Any]:
     """What must be equal for two runs' top lists to be comparable, by the names that users know.
 
-    Only the manifest's `log` and `study` are read.
+    Only the manifest's `log`, `study` and `own_metric` are read.
     """
     study, log = options_of(manifest), manifest["log"]
     parts = {"the log": log["name"], "how the source is read": log["reading"]}
     parts["source.items"] = any(map(study["source"].get, ("items", "items_query")))
     parts["source.availability"] = bool(study["source"].get("availability"))
     parts |= {name: study.get(name) for name in _PROTOCOL}
+    parts["the function of the study's metric"] = manifest.get("own_metric")
     if parts["surface"] not in (None, "home"):
         source = study["source"]
         parts["how sessions are read"] = source["session_gap"], source["columns"]["session_id"]

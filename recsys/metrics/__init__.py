@@ -4,6 +4,7 @@
 from recsys.metrics import (
     accuracy,
     value,
+    dislikes,
     item_groups,
     variety,
     popularity,
@@ -14,6 +15,7 @@ from recsys.metrics import (
 
 __all__ = [
     "accuracy",
+    "dislikes",
     "exposure",
     "item_groups",
     "popularity",

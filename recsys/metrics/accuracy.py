@@ -69,7 +69,7 @@ def r_precision(shown: Shown) -> PerUser:
     return ratio(shown.hits.total(shown.hits.rank <= size[shown.hits.user]), size)
 
 
-@metric(better="lower", layouts=(PAGE,))
+@metric(better="lower", layouts=(PAGE,), bounds=None)
 def refresh_clicks(shown: Shown) -> PerUser:
     """Clicks on "refresh" until the page shows an item that the user liked, up to max_clicks."""
     return np.asarray(shown.clicks, np.float64)

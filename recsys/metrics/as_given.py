@@ -73,7 +73,7 @@ def reference_for(
     types = {str(name): present(entry[rows], truth.nnz) for name, rows in by_type.items()}
     reference = Reference(truth, items, len(first), None, gains, types if len(types) > 1 else {})
     if past is None:
-        return reference
+        return replace(reference, user_ids=users)
     everyone = pd.Index(past.users.user_id)
     everyone = everyone.append(users.difference(everyone))
     past = replace(past, users=everyone.to_frame(False, "user_id"))

@@ -1,7 +1,7 @@
 """Every metric of one model in one context."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from recsys.metrics.exposure import Exposure
 from recsys.metrics.item_groups import group_recalls
 from recsys.metrics.rating import RATING, rating_errors
 from recsys.metrics.reference import MissingInputError, Reference
-from recsys.metrics.registry import METRICS, Metric, metric_named
+from recsys.metrics.registry import FEWEST_COUNTED, Metric, Own, declared, metric_named
 from recsys.metrics.shown import Shown
 from recsys.serving.layouts import PAGE, TOP, Page
 from recsys.serving.lists import Lists
@@ -28,6 +28,18 @@ class Measures:
     """Metrics of whole groups of lists, in `SET_COLUMNS`."""
     left_out: dict[str, str]
     """The reason for each metric that could not be computed."""
+    counts: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """As `per_user`, for the metrics that are added up. A ratio's column is its numerator."""
+
+    def totals(self, layout: str) -> dict[str, float]:
+        """The value of each count and each ratio of counts, over all the users."""
+        sums = self.counts.get(layout, pd.DataFrame()).sum().to_dict()
+        wholes = {name: sums.get(metric_named(name).per) for name in sums}
+        return {
+            name: sums[name] / (whole or 1)
+            for name, whole in wholes.items()
+            if whole is None or whole >= FEWEST_COUNTED
+        }
 
 
 def measure(
@@ -38,13 +50,14 @@ def measure(
     seconds: dict[str, float],
     asked: Iterable[str] = (),
     ratings: pd.DataFrame | None = None,
+    own: Own = (),
 ) -> Measures:
     """`segments` has a row for each test user, and a column for each way of grouping them.
 
     `asked` names metrics beyond the usual ones, such as `ndcg@10`, and `ratings` are the
     predictions of a model that predicts scores.
     """
-    measures = measure_shown(layouts_of(lists, reference, page), groups_of(segments), asked)
+    measures = measure_shown(layouts_of(lists, reference, page), groups_of(segments), asked, own)
     rows = [*measures.sets.itertuples(index=False)]
     for layout in measures.per_user:
         rows += [(layout, EVERYONE, *timing, len(segments)) for timing in seconds.items()]
@@ -54,21 +67,28 @@ def measure(
 
 
 def measure_shown(
-    layouts: dict[str, Shown], groups: dict[str, np.ndarray], asked: Iterable[str] = ()
+    layouts: dict[str, Shown],
+    groups: dict[str, np.ndarray],
+    asked: Iterable[str] = (),
+    own: Own = (),
 ) -> Measures:
-    usual = [*METRICS.values(), *group_recalls(layouts[TOP].reference)]
-    metrics = {one.name: one for one in [*usual, *map(metric_named, asked)]}.values()
-    per_user, sets, left_out = {}, [], dict[str, str]()
+    usual = [*declared(own).values(), *group_recalls(layouts[TOP].reference)]
+    more = [metric_named(name, own) for name in asked]
+    wholes = [metric_named(one.per) for one in more if one.per]
+    metrics = {one.name: one for one in [*usual, *more, *wholes]}.values()
+    per_user, counts, sets, left_out = {}, {}, [], dict[str, str]()
     for layout, shown in layouts.items():
-        of_users, of_sets = (
+        of_users, counted, of_sets = (
             [one for one in metrics if one.over == over and layout in one.layouts]
-            for over in ("user", "set")
+            for over in ("user", "count", "set")
         )
         per_user[layout] = pd.DataFrame(_values(of_users, shown, left_out), copy=False)
+        if found := _values(counted, shown, left_out):
+            counts[layout] = pd.DataFrame(found, copy=False)
         for segment, users in groups.items():
             values = _values(of_sets, Exposure(shown, users), left_out).items()
             sets += [(layout, segment, *one, len(users)) for one in values if not np.isnan(one[1])]
-    return Measures(per_user, pd.DataFrame(sets, columns=SET_COLUMNS), left_out)
+    return Measures(per_user, pd.DataFrame(sets, columns=SET_COLUMNS), left_out, counts)
 
 
 def left_out_notes(left_out: dict[str, str]) -> list[str]:

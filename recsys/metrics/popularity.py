@@ -6,7 +6,7 @@ from recsys.metrics.registry import PerUser, metric
 from recsys.metrics.shown import Shown, ratio
 
 
-@metric(better="higher")
+@metric(better="higher", bounds=None)
 def self_information(shown: Shown) -> PerUser:
     """Mean rarity of the list's items: -log2 of the share of users who had each, in bits."""
     return shown.mean(np.log2(1 / shown.reference.past.reach))
@@ -18,13 +18,13 @@ def long_tail_share(shown: Shown) -> PerUser:
     return shown.mean(~shown.reference.head)
 
 
-@metric(better="higher")
+@metric(better="higher", bounds=None)
 def novelty(shown: Shown) -> PerUser:
     """Sum over the list of 1 / (log2(the item's events + 2) + 1). It grows with k."""
     return shown.total(1 / (np.log2(shown.reference.past.event_counts + 2) + 1))
 
 
-@metric(better="neither")
+@metric(better="neither", bounds=None)
 def freshness(shown: Shown) -> PerUser:
     """Mean release date of the list, as a decimal year. Unknown dates are skipped."""
     years = shown.reference.release_years

@@ -77,12 +77,28 @@ class Reference:
     """The gain of each entry of the truth."""
     types: Mapping[str, np.ndarray] = field(default_factory=dict)
     """For each type of event, which entries of the truth it put there."""
+    disliked: csr_array | None = None
+    """Test users × items: those that they scored in the window, and did not like."""
+    user_ids: pd.Index | None = None
+    """Of the test users, if there is no background to name them."""
 
     @classmethod
     def of(cls, context: Context) -> Self:
         background = Background.of(context.requests, len(context.items))
-        size = context.past.catalogue_size
-        return cls(context.truth, context.items, size, background, context.gains, context.types)
+        size, details = context.past.catalogue_size, (context.gains, context.types)
+        return cls(context.truth, context.items, size, background, *details, context.disliked)
+
+    def keys(self) -> pd.DataFrame:
+        """What tells the rows apart."""
+        if self.user_ids is None:
+            return self.past.requests.keys()
+        return self.user_ids.to_frame(False, "user_id")
+
+    @property
+    def dislikes(self) -> csr_array:
+        if self.disliked is None:
+            raise MissingInputError
+        return self.disliked
 
     @property
     def gains(self) -> np.ndarray:

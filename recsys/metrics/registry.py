@@ -2,9 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,13 @@ from recsys.serving.layouts import PAGE, TOP
 
 PerUser = np.ndarray
 Better = Literal["higher", "lower", "neither"]
-Over = Literal["user", "set", "run"]
+Over = Literal["user", "count", "set", "run"]
+Bounds = tuple[float, float] | None
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+SHARE, AMOUNT = (0.0, 1.0), (0.0, np.inf)
+FEWEST_COUNTED = 100
+"""A ratio to a smaller count has no value."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +28,34 @@ class Metric:
     meaning: str
     better: Better
     over: Over
-    """`user`: a value for each user. `set`: one for a group of lists. `run`: a stage records it."""
+    """`user`: a value for each user. `count`: the same, added up and not averaged. `set`: one for a
+    group of lists. `run`: a stage records it."""
     layouts: tuple[str, ...] = (TOP, PAGE)
     compute: Callable[..., Any] | None = None
     partial: bool = False
     """It looks at part of the truth, so a user with none of that part has no value."""
     cutoff: int | None = None
+    bounds: Bounds = SHARE
+    """The least and the most that a user's value can be. None: the list's length and the catalogue
+    keep values close together, so the range of those seen stands for the bounds."""
+    per: str | None = None
+    """The count by which this count is divided."""
+    decides: bool = True
+    """False if a useless list can have the best value."""
+
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether a user who was not seen could have far more than all who were."""
+        return self.over == "user" and self.bounds not in (None, SHARE)
+
+    @property
+    def width(self) -> float:
+        return self.bounds[1] - self.bounds[0] if self.bounds else np.inf
+
+    @property
+    def can_decide(self) -> bool:
+        judges = self.over == "user" and self.better != "neither" and TOP in self.layouts
+        return judges and self.decides
 
     def __call__(self, subject: Any) -> Any:
         """The values for a `Shown`, or for an `Exposure` if the metric is of a set."""
@@ -36,46 +63,61 @@ class Metric:
         return self.compute(subject)
 
 
+class _Declares(Protocol):
+    @property
+    def metric(self) -> Metric: ...
+
+
+Own = Sequence[_Declares]
+"""A study's own metrics. They are handed along and never registered: a server runs many studies."""
+
 METRICS: dict[str, Metric] = {}
 BY_GROUP: dict[str, Callable[[str], Metric]] = {}
 
 
 def metric(
-    better: Better,
-    over: Over = "user",
-    layouts: tuple[str, ...] = (TOP, PAGE),
-    partial: bool = False,
+    better: Better, over: Over = "user", layouts: tuple[str, ...] = (TOP, PAGE), **details: Any
 ) -> Callable[[Function], Function]:
+    """`details` are the other fields of a `Metric`."""
+
     def declare(function: Function) -> Function:
         name, meaning = function.__name__, " ".join((inspect.getdoc(function) or "").split())
-        METRICS[name] = Metric(name, meaning, better, over, layouts, function, partial)
+        METRICS[name] = Metric(name, meaning, better, over, layouts, function, **details)
         return function
 
     return declare
 
 
-def metric_named(name: str) -> Metric:
+def declared(own: Own = ()) -> dict[str, Metric]:
+    return METRICS | {one.metric.name: one.metric for one in own} if own else METRICS
+
+
+def metric_named(name: str, own: Own = ()) -> Metric:
     """Also at a cut-off, as in `ndcg@10`, and for one category, as in `recall[film]`."""
-    if name in METRICS:
-        return METRICS[name]
+    if name in (known := declared(own)):
+        return known[name]
     if found := re.fullmatch(r"([^@]+|.+\])@([1-9]\d{0,5})", name, re.DOTALL):
-        return _cut(metric_named(found[1]), int(found[2]))
+        return _cut(metric_named(found[1], own), int(found[2]))
     if (found := re.fullmatch(r"(\w+)\[(.+)\]", name, re.DOTALL)) and found[1] in BY_GROUP:
         return BY_GROUP[found[1]](found[2])
-    raise ValueError(f'unknown metric "{name}". {nearest(name, [*METRICS])}')
+    raise ValueError(f'unknown metric "{name}". {nearest(name, [*known])}')
 
 
-def check_cutoffs(names: Iterable[str], top: int) -> None:
+def is_built_in(name: str) -> bool:
+    return re.split(r"[@\[]", name)[0] in (*METRICS, *BY_GROUP)
+
+
+def check_cutoffs(names: Iterable[str], top: int, own: Own = ()) -> None:
     for name in names:
-        if (cutoff := metric_named(name).cutoff or 0) > top:
+        if (cutoff := metric_named(name, own).cutoff or 0) > top:
             raise ValueError(
                 f'"{name}" looks past the end of a list of {top}. Set layouts.top to {cutoff}.'
             )
 
 
-def at_cutoffs(cutoffs: Iterable[int]) -> list[str]:
+def at_cutoffs(cutoffs: Iterable[int], own: Own = ()) -> list[str]:
     """The names of the top list's metrics at each cut-off."""
-    names = [name for name, one in METRICS.items() if _can_cut(one) and not one.partial]
+    names = [name for name, one in declared(own).items() if _can_cut(one) and not one.partial]
     return [f"{name}@{cutoff}" for cutoff in sorted(set(cutoffs)) for name in names]
 
 
@@ -93,4 +135,5 @@ def _cut(whole: Metric, k: int) -> Metric:
         layouts=(TOP,),
         compute=lambda subject: whole(subject.first(k)),
         cutoff=k,
+        per=whole.per and f"{whole.per}@{k}",
     )

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
+from scipy.sparse import csr_array
 
 from recsys.compute.grouping import ranges
 from recsys.compute.heap import EMPTY
@@ -18,6 +19,7 @@ from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.metrics.as_given import among, as_given, expect_a_match, known_at, reference_for
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
+from recsys.metrics.own import OwnMetrics
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
 from recsys.quality.account import what_a_like_is
@@ -36,7 +38,8 @@ from recsys.sources.lists import (
 from recsys.sources.locate import find_files, place_for_downloads
 from recsys.sources.source import BY_SCORE, ItemColumns, Source
 from recsys.sources.table import Origin
-from recsys.splits.pairs import standing_likes
+from recsys.splits.catalogue import present
+from recsys.splits.pairs import standing_dislikes, standing_likes
 from recsys.splits.training import Training
 from recsys.splits.truth import Likes
 
@@ -50,6 +53,8 @@ class Scoring(Options):
     """How many places of each list count."""
     cutoffs: list[Annotated[int, Field(ge=1)]] = Field([], max_length=10)
     """Also measure the first places: 10 gives ndcg@10, recall@10 and so on."""
+    own_metrics: OwnMetrics = Field([], max_length=20)
+    """Metrics of your own, each a function in a file."""
     like_above: float | None = None
     """A score above this is a like. Empty: it follows the scale of the scores."""
     context: str | None = None
@@ -119,6 +124,7 @@ def score(
     expect_a_match(listed.name, "item", named, pd.concat(heard_of), "the truth")
     user, users = pd.factorize(likes.user_id, sort=True)
     reference = reference_for(users, likes.assign(row=user), named, known, past)
+    reference = replace(reference, disliked=_disliked(judged, users, reference.items.item_id))
     row = rows_of(users, listed.lists.user_id)
     tested = among(listed.lists.user_id, users)
     given = as_given(listed.where(tested), reference.items.item_id, how.k)
@@ -126,7 +132,7 @@ def score(
     places[row >= 0] = given.items
     shown = Shown(reference, places, how.k)
     counts = _counts(shown, given.repeats, int((~tested).sum()))
-    return _scored(shown, users, how.cutoffs, counts, notes)
+    return _scored(shown, users, how, counts, notes)
 
 
 def _origins(given: Given, downloads: Path) -> Sequence[Origin]:
@@ -189,7 +195,7 @@ def _read_background(
 def _read_truth(
     origins: Sequence[Origin], how: Scoring, scale: str | None, notes: list[str]
 ) -> pd.DataFrame:
-    """`user_id`, `item_id`, `like` and any `gain`. The training events' scale holds here too."""
+    """`user_id`, `item_id`, `like`, and any `dislike` and `gain`. Training's scale holds here."""
     valued = how.source.value not in ([], BY_SCORE)
     if not valued and (judged := read_judgements(origins, how.source, notes)) is not None:
         return _judged(judged, how.like_above or 0, notes)
@@ -201,11 +207,14 @@ def _read_truth(
     standing = standing_likes(events, *shape)
     truth = tally(events.user[standing], events.item[standing], shape)
     like = entries_of(truth, events.user, events.item)[1] & events.like
+    judged = log.frame(events).assign(like=like)
+    if not np.isnan(events.score).all():
+        judged["dislike"] = present(standing_dislikes(events, *shape), len(events))
     if not source.value:
-        return log.frame(events).assign(like=like)
+        return judged
     gain = np.zeros(len(events))
     gain[standing] = Likes.behind(truth, events).gains(log.graded)
-    return log.frame(events).assign(like=like, gain=gain)
+    return judged.assign(gain=gain)
 
 
 def _judged(judged: pd.DataFrame, above: float, notes: list[str]) -> pd.DataFrame:
@@ -214,7 +223,17 @@ def _judged(judged: pd.DataFrame, above: float, notes: list[str]) -> pd.DataFram
     if (judged.relevance == 1).all():
         return judged.assign(like=like)
     again = judged.sort_values("relevance").duplicated(pair, keep="last")
-    return judged.assign(like=like, gain=judged.relevance.clip(lower=0).mask(again, 0))
+    judged = judged.assign(like=like, gain=judged.relevance.clip(lower=0).mask(again, 0))
+    return judged if like.all() else judged.assign(dislike=~like & ~again)
+
+
+def _disliked(judged: pd.DataFrame, users: pd.Index, items: pd.Series) -> csr_array | None:
+    if "dislike" not in judged:
+        return None
+    rows = judged[judged.dislike]
+    user, item = rows_of(rows.user_id, users), rows_of(rows.item_id, items)
+    known = (user >= 0) & (item >= 0)
+    return tally(user[known], item[known], (len(users), len(items)))
 
 
 def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:
@@ -231,10 +250,12 @@ def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:
 
 
 def _scored(
-    shown: Shown, users: pd.Index, cutoffs: list[int], counts: dict[str, int], notes: list[str]
+    shown: Shown, users: pd.Index, how: Scoring, counts: dict[str, int], notes: list[str]
 ) -> Scored:
-    measures = measure_shown({TOP: shown}, {EVERYONE: np.arange(len(users))}, at_cutoffs(cutoffs))
+    everyone, own = {EVERYONE: np.arange(len(users))}, how.own_metrics
+    measures = measure_shown({TOP: shown}, everyone, at_cutoffs(how.cutoffs, own), own)
     per_user = measures.per_user[TOP]
     metrics = per_user.mean().dropna().to_dict() | measures.sets.set_index("metric").value.to_dict()
+    metrics |= measures.totals(TOP)
     notes = [*dict.fromkeys(notes), *left_out_notes(measures.left_out)]
     return Scored(metrics, users.to_frame(False, "user_id").join(per_user), counts, notes)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from recsys.metrics.registry import PerUser, metric
+from recsys.metrics.registry import AMOUNT, PerUser, metric
 from recsys.metrics.shown import Shown, ratio, row_sums
 from recsys.splits.timeline import changes
 
 
-@metric(better="higher")
+@metric(better="higher", bounds=AMOUNT)
 def value(shown: Shown) -> PerUser:
     """What the listed items took from the user: the sum of the hits' gains.
 

@@ -12,7 +12,7 @@ SMOOTHING = 0.01
 Arrays = tuple[np.ndarray, ...]
 
 
-@metric(better="higher")
+@metric(better="higher", bounds=None)
 def pairwise_distance(shown: Shown) -> PerUser:
     """Mean number of genres in which two of the list's items differ."""
     return ratio(shown.once(_distances), shown.length * (shown.length - 1) / 2)
@@ -24,7 +24,7 @@ def discovery(shown: Shown) -> PerUser:
     return ratio(shown.hits.total(shown.once(_new_genres) > 0), shown.length)
 
 
-@metric(better="lower")
+@metric(better="lower", bounds=None)
 def calibration(shown: Shown) -> PerUser:
     """How far the list's mix of genres is from that of the user's likes, in bits.
 
@@ -42,13 +42,13 @@ def calibration(shown: Shown) -> PerUser:
     return np.where(np.diff(profiles.indptr) > 0, np.maximum(values, 0), np.nan)
 
 
-@metric(better="higher")
+@metric(better="higher", bounds=None)
 def diversity(shown: Shown) -> PerUser:
     """Genres that differ, summed over all pairs of the list's items. It grows with k."""
     return shown.once(_distances)
 
 
-@metric(better="higher")
+@metric(better="higher", bounds=None)
 def serendipity(shown: Shown) -> PerUser:
     """Genres that differ between each hit and the user's profile, over the list's length.
 

@@ -20,6 +20,7 @@ from recsys.analysis.typical_requests import choose_typical, describe
 from recsys.errors import InputError, ModelError
 from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
+from recsys.metrics.own import OwnMetric
 from recsys.models.model import Model
 from recsys.pipeline.evaluation import Evaluated, Measurements, Recommendations
 from recsys.pipeline.job import Job
@@ -82,7 +83,8 @@ def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
             job.say("The personas are left out: a product page is the same for everyone.")
         return found
     if study.archetypes.count:
-        found.clusters = job.run(archetypes, contexts, evaluated, study.archetypes, study.metric)
+        asked = study.archetypes, study.metric, study.own_metrics
+        found.clusters = job.run(archetypes, contexts, evaluated, *asked)
     if study.personas:
         models = [one for one in study.models if one.title in evaluated.models and one.fits_here]
         shown = study.personas, models, study.layouts, planned.plan
@@ -119,7 +121,11 @@ def typical_requests(
 
 
 def archetypes(
-    contexts: list[ContextRef], evaluated: Evaluated, options: Archetypes, metric: str
+    contexts: list[ContextRef],
+    evaluated: Evaluated,
+    options: Archetypes,
+    metric: str,
+    own: list[OwnMetric],
 ) -> Clusters:
     with CORES:
         log, training = _training(contexts)
@@ -133,7 +139,7 @@ def archetypes(
     return Clusters(
         archetypes=Table(found.sizes()),
         archetype_likes=Table(found.likes),
-        archetype_metrics=Table(_metrics(found, evaluated.measurements, names)),
+        archetype_metrics=Table(_metrics(found, evaluated.measurements, names, own)),
         archetype_pages=Table(_pages(found.typical(), evaluated.lists, log.items)),
     )
 
@@ -149,7 +155,9 @@ def _training(contexts: list[ContextRef]) -> tuple[Log, dict[str, Events]]:
     return log, {name: log.events[:end] for name, end in ends.items()}
 
 
-def _metrics(found: Membership, measurements: list[Measurements], names: list[str]) -> pd.DataFrame:
+def _metrics(
+    found: Membership, measurements: list[Measurements], names: list[str], own: list[OwnMetric]
+) -> pd.DataFrame:
     tables = {(one.context, one.model): one.top for one in measurements}
 
     def read(context: str, model: str) -> Measures:
@@ -157,7 +165,7 @@ def _metrics(found: Membership, measurements: list[Measurements], names: list[st
         values = table.frame([name for name in names if name in table.columns])
         return Measures({TOP: values}, pd.DataFrame(columns=SET_COLUMNS), {})
 
-    return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read)
+    return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read, own)
 
 
 def _pages(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from recsys.errors import ModelError
 from recsys.metrics import measure as metrics
+from recsys.metrics.own import OwnMetric
 from recsys.metrics.reference import Reference
 from recsys.models import run
 from recsys.models.model import Model
@@ -16,7 +17,7 @@ from recsys.pipeline.job import Job
 from recsys.pipeline.planning import ContextRef, Planned
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
-from recsys.serving.layouts import Layouts
+from recsys.serving.layouts import PAGE, TOP, Layouts
 from recsys.serving.lists import Lists
 from recsys.splits.context import Context
 from recsys.splits.requests import KEYS
@@ -26,6 +27,7 @@ from recsys.verdicts.segments import Segments, segments_of
 
 StandIns = dict[tuple[str, str], Model]
 """By context and label: a model as it was tuned for one fold, or with lists fetched elsewhere."""
+_COUNTS = "_counts"
 
 
 class Truth(Result):
@@ -70,13 +72,17 @@ class Recommendations(Result):
 class Measurements(Result):
     top: Table
     per_category: Table | None = None
+    top_counts: Table | None = None
+    per_category_counts: Table | None = None
     sets: Table
     left_out: dict[str, str]
 
     def measures(self) -> metrics.Measures:
-        layouts = {name: table for name, table in self.tables.items() if name != "sets"}
-        per_user = {name: _values(table) for name, table in layouts.items()}
-        return metrics.Measures(per_user, self.sets.frame(), self.left_out)
+        per_user, counts = (
+            {one: _values(table) for one in (TOP, PAGE) if (table := self.tables.get(one + end))}
+            for end in ("", _COUNTS)
+        )
+        return metrics.Measures(per_user, self.sets.frame(), self.left_out, counts)
 
 
 @dataclass(eq=False)
@@ -128,11 +134,11 @@ def _evaluate(
         for at in contexts
         for one in models
     }
-    measuring = []
+    measuring, asked = [], (study.extra_metrics, study.own_metrics)
     for at, lists in _unless_failed(job, recommending):
         found.lists.append(job.add(lists))
         segments = truths[at].segments
-        measuring.append(job.submit(measure, at, lists, segments, layouts, study.extra_metrics))
+        measuring.append(job.submit(measure, at, lists, segments, layouts, *asked))
     found.truths += truths.values()
     found.measurements += [job.add(done()) for done in measuring]
 
@@ -196,20 +202,26 @@ def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommenda
 
 
 def measure(
-    context: ContextRef, lists: Recommendations, segments: Table, layouts: Layouts, asked: list[str]
+    context: ContextRef,
+    lists: Recommendations,
+    segments: Table,
+    layouts: Layouts,
+    asked: list[str],
+    own: list[OwnMetric],
 ) -> Measurements:
     made, ratings = context.load(), lists.ratings and lists.ratings.frame()
     shown, page = lists.shown(made, layouts), layouts.page(made.past)
     with CORES:
         reference = shared.latest("reference", context.digest, lambda: Reference.of(made))
         result = metrics.measure(
-            shown, reference, page, segments.frame(), lists.seconds, asked, ratings
+            shown, reference, page, segments.frame(), lists.seconds, asked, ratings, own
         )
     users = made.requests.keys()
+    tables = result.per_user | {layout + _COUNTS: one for layout, one in result.counts.items()}
     return Measurements(
         context=made.name,
         model=lists.model,
-        **{layout: Table(users.join(values)) for layout, values in result.per_user.items()},
+        **{name: Table(users.join(values)) for name, values in tables.items()},
         sets=Table(result.sets),
         left_out=result.left_out,
         notes=metrics.left_out_notes(result.left_out),

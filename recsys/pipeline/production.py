@@ -3,6 +3,7 @@
 from recsys.analysis.production import bias
 from recsys.analysis.production.online import Trial, judge_online
 from recsys.analysis.production.served import Production
+from recsys.metrics.registry import is_built_in
 from recsys.pipeline import shared
 from recsys.pipeline.evaluation import Evaluated, Recommendations
 from recsys.pipeline.job import Job
@@ -35,8 +36,11 @@ def judge_production(job: Job, planned: Planned, evaluated: Evaluated) -> tuple[
     study, log = planned.study, planned.log
     assert study.production is not None
     within = study.production.within or planned.plan.window or "7d"
-    how = study.layouts.top, within, planned.plan.repeats, study.metric, study.extra_metrics
-    compared = planned.contexts, evaluated.lists, study.layouts, study.metric
+    # A study's own metrics are written for a window's truth, which a served list does not have.
+    metric = study.metric if is_built_in(study.metric) else "ndcg"
+    asked = [*filter(is_built_in, study.extra_metrics)]
+    how = study.layouts.top, within, planned.plan.repeats, metric, asked
+    compared = planned.contexts, evaluated.lists, study.layouts, metric
     return (
         job.run(online, log, study.production, *how),
         job.run(imitation, log, study.production, *compared),

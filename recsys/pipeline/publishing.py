@@ -121,8 +121,9 @@ def publish(
 
 
 def board(found: Findings) -> pd.DataFrame:
-    tables = found.metrics, found.comparison.comparisons.frame()
-    return fitted(with_verdicts(*tables, found.study.metric, found.study.baseline), BOARD_WIDTH)
+    tests = found.comparison.comparisons.frame()
+    asked = found.study.metric, found.study.baseline, found.study.own_metrics
+    return fitted(with_verdicts(found.metrics, tests, *asked), BOARD_WIDTH)
 
 
 def _tables(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame]:

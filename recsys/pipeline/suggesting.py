@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from recsys.config.options import nearest
 from recsys.config.params import from_record
@@ -93,9 +94,9 @@ def _completed(study: Study, ran: Study) -> Study:
     found = {(model.title, model.name): model for model in ran.models}
     models = [found.get((one.title, one.name), one) if one.tune else one for one in study.models]
     adjusted = {model.title: model for model in [*ran.models, *study.adjusted_models]}
-    filled = {"models": models or [*adjusted.values()], "adjusted_models": []}
+    filled: dict[str, Any] = {"models": models or [*adjusted.values()], "adjusted_models": []}
     if "metric" not in study.model_fields_set:
-        filled |= ran.model_dump(include={"metric"})
+        filled |= {"metric": ran.metric, "own_metrics": ran.own_metrics}
     if study.model_fields_set == {"source"}:
         shelves = ran.layouts.shelves if ran.source.items == study.source.items else []
         return study.model_copy(
@@ -109,7 +110,7 @@ def choose_model(study: Study, run: Run | None, label: str | None) -> tuple[Mode
     if label is not None:
         return _named(study, label).judged_by(study.metric), "as asked"
     usable = {one.title: one.judged_by(study.metric) for one in study.models if one.fits_here}
-    for title in _best_first(run, study.metric) if run else ():
+    for title in _best_first(run, study) if run else ():
         if title in usable:
             return usable[title], f"the best by {study.metric} in run {run and run.id}"
     untried = next(iter(usable.values()), Again() if study.repeats else Rp3Beta())
@@ -136,9 +137,9 @@ def _named(study: Study, label: str) -> Model:
     return model
 
 
-def _best_first(run: Run, metric: str) -> list[str]:
-    rows = run.frame("metrics")
+def _best_first(run: Run, study: Study) -> list[str]:
+    rows, metric = run.frame("metrics"), study.metric
     rows = rows[(rows.context == POOLED) & (rows.segment == EVERYONE) & (rows.metric == metric)]
     rows = rows[rows.layout == TOP] if (rows.layout == TOP).any() else rows
-    lowest = metric_named(metric).better == "lower"
+    lowest = metric_named(metric, study.own_metrics).better == "lower"
     return list(rows.sort_values("value", ascending=lowest, kind="stable").model)

@@ -68,8 +68,9 @@ def _search(
 ) -> Model:
     """Without a timeline nothing is kept: last night's training events may be tonight's test."""
     study, pivot = planned.study, context.cut.pivot
-    objective = Objective(study.metric, study.layouts, getattr(study.split, "window", None))
-    subject = planned.log_id, study.like_above, study.repeats, objective, model
+    window = getattr(study.split, "window", None)
+    objective = Objective(study.metric, study.layouts, window, study.deciding_own)
+    subject = planned.log_id, study.like_above, study.repeats, objective.identity(), model
     source, scope = study.source, study.scope
     place: list[object] = [] if study.surface == HOME else [study.surface, source.session_gap]
     place += filter(None, [source.value, source.weights, bool(source.availability)])

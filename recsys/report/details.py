@@ -4,7 +4,7 @@ import pandas as pd
 
 from recsys.metrics.measure import left_out_notes
 from recsys.metrics.rating import RATING
-from recsys.metrics.registry import METRICS, Metric, metric_named
+from recsys.metrics.registry import Metric, declared
 from recsys.personalize.own_metrics import caption
 from recsys.report.findings import Findings
 from recsys.report.scores import Score, score_of
@@ -42,8 +42,8 @@ def left_out(found: Findings) -> list[str]:
 def glossary(found: Findings) -> list[Metric]:
     """The metrics that this run has, each once whatever its cut-offs."""
     names = {name for layout in (TOP, PAGE, RATING) for name in found.scores.names(layout)}
-    usual = [name for name in METRICS if name in names]
-    return [metric_named(name) for name in dict.fromkeys([found.study.metric, *usual])]
+    usual = [name for name in declared(found.study.own_metrics) if name in names]
+    return [found.metric(name) for name in dict.fromkeys([found.study.metric, *usual])]
 
 
 def imitation(rows: pd.DataFrame) -> dict[tuple[str, str], Score]:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from recsys.analysis.production.bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import metric_named
+from recsys.metrics.registry import Metric
 from recsys.report import charts
 from recsys.report.findings import Findings
 from recsys.report.vega import Spec, svg
@@ -80,8 +80,8 @@ def _traces(found: Findings, rows: pd.DataFrame, steps: list[str], where: str) -
         own = rows[rows.metric == name]
         points = pd.DataFrame({"model": own.model, "x": own.context, "y": own.value})
         if len(points):
-            spec = charts.lines(points, found.shown, steps, _axis_title(name))
-            yield f"{name} {where}", metric_named(name).meaning, spec
+            spec = charts.lines(points, found.shown, steps, _axis_title(found.metric(name)))
+            yield f"{name} {where}", found.metric(name).meaning, spec
 
 
 def _trade_offs(found: Findings) -> Drafts:
@@ -94,8 +94,8 @@ def _trade_offs(found: Findings) -> Drafts:
         ]
         if rows:
             points = pd.DataFrame(rows, columns=["model", "x", "y"])
-            spec = charts.scatter(points, found.shown, name, _axis_title(metric))
-            yield title, f"{name}: {metric_named(name).meaning}", spec
+            spec = charts.scatter(points, found.shown, name, _axis_title(found.metric(metric)))
+            yield title, f"{name}: {found.metric(name).meaning}", spec
 
 
 def _long_tail(found: Findings) -> Drafts:
@@ -146,5 +146,5 @@ def _imitation(found: Findings) -> Drafts:
         )
 
 
-def _axis_title(metric: str) -> str:
-    return f"{metric} ({metric_named(metric).better} is better)"
+def _axis_title(metric: Metric) -> str:
+    return f"{metric.name} ({metric.better} is better)"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from recsys.metrics.registry import Metric, metric_named
 from recsys.report.marks import Entrant, entrant
 from recsys.report.scores import Scores
 from recsys.splits.split import Plan
@@ -52,6 +53,9 @@ class Findings:
     def headline(self) -> Headline:
         return self.comparison.headline
 
+    def metric(self, name: str) -> Metric:
+        return metric_named(name, self.study.own_metrics)
+
     @cached_property
     def scores(self) -> Scores:
         return Scores(self.metrics, self.comparison.comparisons.frame(), self.study.metric)
@@ -69,7 +73,8 @@ class Findings:
     def ranked(self) -> list[Entrant]:
         """The models that have results, best first."""
         labels = [model.title for model in self.study.models]
-        best, measured = standings(self.metrics, self.study.metric), self.metrics.model.unique()
+        best = standings(self.metrics, self.study.metric, own=self.study.own_metrics)
+        measured = self.metrics.model.unique()
         order = dict.fromkeys([*best.index, *(label for label in labels if label in measured)])
         return [entrant(label, labels.index(label), self.study.baseline) for label in order]
 

@@ -4,6 +4,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from recsys.metrics.measure import EVERYONE
+from recsys.metrics.registry import Own
 from recsys.report.scores import Scores
 from recsys.report.text import fit
 from recsys.serving.layouts import TOP
@@ -15,20 +16,26 @@ COLUMNS = ["ndcg", "hit_ratio", "recall", "coverage", "fit_seconds"]
 _GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12
 
 
-def leaderboard(metrics: pd.DataFrame, metric: str) -> pd.DataFrame:
+def leaderboard(metrics: pd.DataFrame, metric: str, own: Own = ()) -> pd.DataFrame:
     """A metric that no model has gets no column."""
     pooled = (metrics.context == POOLED) & (metrics.segment == EVERYONE) & (metrics.layout == TOP)
     board = metrics[pooled].pivot(index="model", columns="metric", values="value")
     others = [name for name in COLUMNS if name in board and name != metric]
     board = board.reindex(metrics.model.unique()).reindex(columns=[metric, *others])
-    return board.sort_values(metric, ascending=sign_of(metric) < 0, kind="stable").reset_index()
+    return board.sort_values(
+        metric, ascending=sign_of(metric, own) < 0, kind="stable"
+    ).reset_index()
 
 
 def with_verdicts(
-    metrics: pd.DataFrame, comparisons: pd.DataFrame, metric: str, baseline: str | None
+    metrics: pd.DataFrame,
+    comparisons: pd.DataFrame,
+    metric: str,
+    baseline: str | None,
+    own: Own = (),
 ) -> pd.DataFrame:
     """The leaderboard, with the deciding metric's interval and each model's verdict."""
-    board = leaderboard(metrics, metric)
+    board = leaderboard(metrics, metric, own)
     scores = Scores(
         metrics[metrics.metric == metric], comparisons[comparisons.metric == metric], ""
     )

@@ -1,9 +1,9 @@
 """The report's two kinds of table: a board of one metric, and a grid with a column per model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import isfinite
 
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import metric_named
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
 from recsys.report.scores import Score, score_of
@@ -22,11 +22,12 @@ class Board:
     """Best first."""
     beside: list[str]
     """The metrics of the other columns."""
+    start: float
     end: float
-    """Of the scale, which starts at 0."""
+    """Of the scale, which holds 0."""
 
     def place(self, value: float) -> str:
-        return f"{max(value, 0) / self.end:.1%}"
+        return f"{min(max((value - self.start) / (self.end - self.start or 1), 0), 1):.1%}"
 
     @property
     def baseline(self) -> Score | None:
@@ -46,21 +47,25 @@ def board(found: Findings, metric: str, layout: str = TOP) -> Board | None:
     scores = {model: score for model, score in pairs if score}
     if not scores:
         return None
-    best_first = dict(sorted(scores.items(), key=lambda pair: -sign_of(metric) * pair[1].value))
+    sign = sign_of(metric, found.study.own_metrics)
+    best_first = dict(sorted(scores.items(), key=lambda pair: -sign * pair[1].value))
     beside = [name for name in _BESIDE if name != metric and name in found.scores.names(layout)]
-    end = max(one.high if one.has_interval else one.value for one in scores.values())
-    return Board(metric, layout, best_first, beside, end or 1.0)
+    ends = [end for one in scores.values() for end in (0, one.low, one.value, one.high)]
+    ends = [*filter(isfinite, ends)]
+    return Board(metric, layout, best_first, beside, min(ends), max(ends))
 
 
 def by_metric(found: Findings, names: list[str], layout: str = TOP) -> list[Row]:
     """Cut-offs come last, since they can be many."""
     names = sorted(names, key=lambda name: name != found.study.metric and "@" in name)
-    rows = (Row(name, _direction(name), _cells(found, name, layout, EVERYONE)) for name in names)
+    rows = (
+        Row(name, _direction(found, name), _cells(found, name, layout, EVERYONE)) for name in names
+    )
     return [row for row in rows if any(row.cells)]
 
 
 def by_item_group(found: Findings) -> list[Row]:
-    names = (name for name in found.scores.names() if metric_named(name).partial)
+    names = (name for name in found.scores.names() if found.metric(name).partial)
     return [_counted(name, _cells(found, name, TOP, EVERYONE)) for name in names]
 
 
@@ -99,7 +104,10 @@ def by_archetype(found: Findings) -> dict[str, list[Row]]:
 
 
 def _cells(found: Findings, metric: str, layout: str, segment: str) -> list[Score | None]:
-    return [found.scores.get(model.label, metric, layout, segment) for model in found.shown]
+    cells = [found.scores.get(model.label, metric, layout, segment) for model in found.shown]
+    if found.metric(metric).over != "count" or found.metric(metric).per:
+        return cells
+    return [cell and replace(cell, value=int(cell.value)) for cell in cells]
 
 
 def _counted(label: str, cells: list[Score | None]) -> Row:
@@ -107,8 +115,8 @@ def _counted(label: str, cells: list[Score | None]) -> Row:
     return Row(label, f"n = {tests:,}", cells)
 
 
-def _direction(metric: str) -> str:
-    return "lower is better" if sign_of(metric) < 0 else ""
+def _direction(found: Findings, metric: str) -> str:
+    return "lower is better" if found.metric(metric).better == "lower" else ""
 
 
 def _losses(row: Row) -> int:

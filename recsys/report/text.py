@@ -26,6 +26,8 @@ def figure(value: Any, sign: bool = False) -> str:
     """Three significant digits, zeros included so that a column lines up. Counts are whole."""
     if pd.isna(value):
         return MISSING
+    if np.isinf(value):
+        return "∞" if value > 0 else "-∞"
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if not 1e-4 <= abs(value) < 100:

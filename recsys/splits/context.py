@@ -19,7 +19,7 @@ from recsys.splits.catalogue import (
     present,
     released_by,
 )
-from recsys.splits.pairs import standing_likes
+from recsys.splits.pairs import standing_dislikes, standing_likes
 from recsys.splits.requests import Requests, WindowRequests
 from recsys.splits.surfaces import AT_HOME, HOME, Asking, find_requests
 from recsys.splits.timeline import Timeline
@@ -75,6 +75,16 @@ class Context:
         if len(names) < 2 or len(codes := np.unique(self._likes.events.type)) < 2:
             return {}
         return {names[code]: self._likes.of_type(code) for code in codes if code != NO_TYPE}
+
+    @cached_property
+    def disliked(self) -> csr_array | None:
+        """Like the truth, of what was scored and not liked. None unless on `home`, with scores."""
+        unscored = (np.isnan(events.score).all() for events in (self.test, self.past.events))
+        if self.asking.surface != HOME or all(unscored):
+            return None
+        shape = self.past.user_count, len(self.items)
+        events = self.test[standing_dislikes(self.test, *shape)]
+        return tally(events.user, events.item, shape)[self.users]
 
     @cached_property
     def _likes(self) -> Likes:

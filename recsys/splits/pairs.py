@@ -64,6 +64,12 @@ def standing_likes(events: Events, users: int, items: int) -> np.ndarray:
     return deciding[events.like[deciding]]
 
 
+def standing_dislikes(events: Events, users: int, items: int) -> np.ndarray:
+    """A row for each pair whose latest score is not a like."""
+    deciding = history_of(events, users, items).event
+    return deciding[~events.like[deciding] & ~np.isnan(events.score[deciding])]
+
+
 @vector_kernel
 def _mark_deciding(
     first_user: int,

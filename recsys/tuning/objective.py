@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recsys.errors import ModelError
+from recsys.metrics.own import OwnMetric
 from recsys.metrics.rating import rmse
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import Metric, metric_named
@@ -31,9 +34,20 @@ class Objective:
     layouts: Layouts
     window: str | None
     """The length of the study's windows. None if its split has no timeline."""
+    own: OwnMetric | None = None
+    """What declares the metric, if it is the study's own."""
+
+    def depends_on(self) -> list[Path]:
+        return self.own.depends_on() if self.own else []
+
+    def identity(self) -> dict[str, Any]:
+        """Values that were tuned for one objective are kept for another only if this is equal."""
+        own = {"own": [self.own, self.own.version()]} if self.own else {}
+        return {"metric": self.metric, "layouts": self.layouts, "window": self.window} | own
 
     def metric_for(self, model: Model) -> Metric:
-        return metric_named(rmse.__name__ if isinstance(model, RatingModel) else self.metric)
+        name = rmse.__name__ if isinstance(model, RatingModel) else self.metric
+        return metric_named(name, [self.own] if self.own else [])
 
     def score(self, model: Model, past: Training) -> tuple[float, list[str]]:
         """The metric, pooled over the contexts as in a run's results, and the contexts' names."""

@@ -28,6 +28,9 @@ class Spread(NamedTuple):
     """Of the draws."""
     reach: np.ndarray
     """The mean square of the number of rows in a draw."""
+    unseen_down: np.ndarray
+    unseen_up: np.ndarray
+    """How far a user who was not seen could move the sum. 0 unless the tails are heavy."""
 
     @classmethod
     def even(
@@ -35,7 +38,7 @@ class Spread(NamedTuple):
     ) -> "Spread":
         """Where nobody has two rows in a context, the calendar keeps users' weights close."""
         zero = np.zeros(users.shape)
-        return cls(users, users, scatter, zero, draws, squares, zero + 1)
+        return cls(users, users, scatter, zero, draws, squares, zero + 1, zero, zero)
 
 
 class Clusters:
@@ -50,6 +53,15 @@ class Clusters:
 
     def among(self, present: np.ndarray) -> "Clusters":
         return Clusters(self._rows, self._members, present)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return self._members @ (self._rows @ values)
+
+    def draws(self, chosen: np.ndarray, *columns: np.ndarray) -> tuple[np.ndarray, list]:
+        """For each segment's users who have a chosen row: the segment, and each column's sum."""
+        kept = np.flatnonzero(self._rows @ chosen)
+        pairs = self._members[:, kept].tocoo()
+        return pairs.row, [(self._rows @ column)[kept[pairs.col]] for column in columns]
 
     def scatter(self, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """The sum over users of the squared sum of their deviations from the segment's mean."""
@@ -70,7 +82,8 @@ class Clusters:
         effective = count**2 / self._squares
         skew = self._skew(raw, own, mean, scatter) * (1 - effective / users)
         draws = members @ (raw != 0), members @ (raw * raw)
-        return Spread(users, effective, scatter, skew, *draws, self._squares / users)
+        zero = np.zeros(len(users))
+        return Spread(users, effective, scatter, skew, *draws, self._squares / users, zero, zero)
 
     def _scatter(
         self, weights: csr_array, squares: np.ndarray, own: np.ndarray, mean: np.ndarray

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import metric_named
+from recsys.metrics.registry import Own, metric_named
 from recsys.verdicts.intervals import ALPHA
 from recsys.verdicts.paired import paired_test
 from recsys.verdicts.panel import Panel, Sums
+from recsys.verdicts.ratios import Ratio, ratio_test
 from recsys.verdicts.segments import WARM, too_few
 from recsys.verdicts.summary import Column, grid
+from recsys.verdicts.tails import largest_few, make_most, with_unseen_gaps
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
 ENOUGH_DATES = 5
@@ -30,28 +32,67 @@ _SAME = 1e-12
 """Two sums of the same terms in another order differ by less than this share."""
 
 
-def sign_of(metric: str) -> int:
+def sign_of(metric: str, own: Own = ()) -> int:
     """1 if more is better, -1 if less is, else 0."""
-    return {"higher": 1, "lower": -1, "neither": 0}[metric_named(metric).better]
+    return {"higher": 1, "lower": -1, "neither": 0}[metric_named(metric, own).better]
 
 
 def differences(
-    panel: Panel, pairs: Iterable[tuple[Column, np.ndarray, np.ndarray]], dated: bool
+    panel: Panel,
+    pairs: Iterable[tuple[Column, np.ndarray, np.ndarray]],
+    dated: bool,
+    own: Own = (),
 ) -> pd.DataFrame:
     """Test each column's first values less its second, in every segment, without correction."""
-    columns, sums, spans = [], [], []
+    columns, sums, spans, heavy = list[Column](), [], [], {}
     for column, ours, theirs in pairs:
         gap, top = ours - theirs, np.fmax.reduce(theirs)
         gap *= ~(np.abs(gap) <= _SAME * abs(top))
+        if (metric := metric_named(column[1], own)).heavy_tailed:
+            heavy[len(columns)] = gap, np.abs(ours) + np.abs(theirs)
+            sums.append(with_unseen_gaps(panel, gap))
+            spans.append([np.fmax.reduce(np.abs([ours, theirs]), None) or metric.width])
+        else:
+            sums.append(panel.sums(gap, signs=True))
+            spans.append([1 if top <= 1 else top - np.fmin.reduce(theirs)])
         columns.append(column)
-        sums.append(panel.sums(gap, signs=True))
-        spans.append([1 if top <= 1 else top - np.fmin.reduce(theirs)])
     tested = paired_test(Sums.stack(sums), np.array(spans), dated)
+    for at, (gap, sizes) in heavy.items():
+        for segment in np.flatnonzero(tested["p_uncorrected"][at] < ALPHA):
+            for name, p in _without_the_few(panel, gap, sizes, int(segment), dated).items():
+                tested[name][at, segment] = np.fmax(tested[name][at, segment], p)
+    return _rows(columns, panel, tested)
+
+
+def _rows(columns: list[Column], panel: Panel, tested: dict[str, np.ndarray]) -> pd.DataFrame:
     table = grid(columns, panel.segments, **tested)
     return table[(table.users > 0) & ~too_few(table.segment, table.distinct_users)]
 
 
-def with_verdicts(tables: list[pd.DataFrame]) -> pd.DataFrame:
+def _without_the_few(
+    panel: Panel, gap: np.ndarray, sizes: np.ndarray, segment: int, dated: bool
+) -> dict[str, float]:
+    """The p-values of a segment's other users, if a few make most of its sum or its difference."""
+    rows = panel.rows_of(segment)
+    rows = rows[~np.isnan(gap[rows])]
+    few = largest_few(panel.user[rows], sizes[rows])
+    if not (make_most(few, sizes[rows]) or make_most(few, gap[rows])):
+        return {}
+    rest = np.full(len(gap), np.nan)
+    rest[rows[~few]] = gap[rows[~few]]
+    tested = paired_test(panel.sums(rest, signs=True), np.ones(1), dated)
+    agree = tested["difference"][segment] * gap[rows].sum() > 0
+    names = "p_uncorrected", "p_among_users"
+    return {name: tested[name][segment] if agree else 1.0 for name in names}
+
+
+def ratio_differences(
+    panel: Panel, column: Column, ours: Ratio, theirs: Ratio, dated: bool
+) -> pd.DataFrame:
+    return _rows([column], panel, ratio_test(panel, ours, theirs, dated))
+
+
+def with_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.DataFrame:
     """Correct and judge `differences` that have been given their `model` and `baseline`.
 
     For one layout and metric, the comparisons over all users are one family, those over warm
@@ -65,7 +106,7 @@ def with_verdicts(tables: list[pd.DataFrame]) -> pd.DataFrame:
     table["family"] = table.metric + " on " + table.layout + ": " + scope
     table["p_value"], table["family_size"] = holm(table.p_uncorrected, table.family)
     _settle_for_these_dates(table)
-    sign = table.metric.map({name: sign_of(name) for name in table.metric.unique()})
+    sign = table.metric.map({name: sign_of(name, own) for name in table.metric.unique()})
     gain = (sign * table.difference).where(table.p_value < ALPHA, 0)
     table["verdict"] = np.select([gain > 0, gain < 0], [BETTER, WORSE], UNCLEAR)
     table["wins"] = table.above.where(sign >= 0, table.below)

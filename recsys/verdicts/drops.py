@@ -49,7 +49,7 @@ def _in_turn(series: pd.DataFrame, sign: int, alarms: float) -> Iterator[Drop]:
     """
     values = series.value.to_numpy(float)
     level, low, high = (_root(series[name].to_numpy(float)) for name in ("value", "low", "high"))
-    noise = np.nan_to_num((high - low) / 2 / ndtri(1 - ALPHA / 2)) ** 2
+    noise = np.nan_to_num((high - low) / 2 / ndtri(1 - ALPHA / 2), posinf=0) ** 2
     sound = np.ones(len(series), np.bool_)
     for at, context in enumerate(series.context):
         usual = np.flatnonzero(sound[:at])[-MOST_EARLIER:]

@@ -12,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 from recsys.config.options import Options, nearest
 from recsys.log import DAY
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import metric_named
+from recsys.metrics.registry import Own, metric_named
 from recsys.models.model import Model
 from recsys.serving.layouts import TOP
 from recsys.splits.calendar import Length, Span
@@ -47,11 +47,6 @@ class Floor(Options):
     """The users that count, such as `history=warm`."""
     layout: Literal["top", "per_category", "rating"] | None = None
     """Empty: the top list, or else the layout that has the metric."""
-
-    @field_validator("metric")
-    @classmethod
-    def _known_metric(cls, name: str | None) -> str | None:
-        return name and metric_named(name).name
 
     @model_validator(mode="after")
     def _has_limit(self) -> Self:
@@ -102,6 +97,13 @@ class Gates(Options):
     def watched(self, models: list[Model], baseline: str) -> list[str]:
         others = [one.title for one in models if one.title != baseline and one.name != "random"]
         return list(dict.fromkeys(self.models)) or others or [baseline]
+
+    def check_metrics(self, own: Own) -> None:
+        for at, floor in enumerate(self.floors):
+            try:
+                metric_named(floor.metric or "ndcg", own)
+            except ValueError as error:
+                raise ValueError(f"gates.floors.{at}.metric: {error}") from None
 
     def check_models(self, labels: list[str]) -> None:
         for label in self.models:
@@ -244,7 +246,8 @@ def _no_drop(model: str, gates: Gates, night: Night) -> NoDrop | None:
         night.pasts.get(model, Past(rows[:0].assign(run=""))),
     )
     quiet = night.evidence.quiet if night.evidence else []
-    return NoDrop(model, metric, rows, values, past, night.question.dated, alarms, quiet)
+    dated, own = night.question.dated, night.question.own
+    return NoDrop(model, metric, rows, values, past, dated, alarms, quiet, own)
 
 
 def _where(segment: str) -> str:

@@ -6,11 +6,13 @@ import pandas as pd
 from pydantic import BaseModel
 
 from recsys.metrics.measure import EVERYONE
+from recsys.metrics.registry import Own
 from recsys.serving.layouts import TOP
 from recsys.splits.surfaces import HOME, Surface
 from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE
 from recsys.verdicts.judge import Question, Verdicts, standings
 from recsys.verdicts.segments import WARM
+from recsys.verdicts.tails import Concentration
 from recsys.verdicts.wording import WORDING, Wording
 
 
@@ -67,6 +69,10 @@ class Headline(BaseModel, frozen=True):
     wins_these_dates_only: bool = False
     seconds: dict[str, float] = {}
     """What each model takes to fit and recommend in a context."""
+    concentrated: list[Concentration] = []
+    """The sums of which a few users make most."""
+    new_to_session: dict[str, float] = {}
+    """Each model's `recall_new_to_session`, best first, where the run has it."""
 
     request_seconds: float | None = None
     """What the leader takes for one list alone, at the median."""
@@ -82,21 +88,21 @@ class Headline(BaseModel, frozen=True):
 
 def headline(verdicts: Verdicts, question: Question) -> Headline:
     metrics, metric, baseline = verdicts.metrics, question.metric, question.baseline
-    board, warm = standings(metrics, metric).value, standings(metrics, metric, WARM).value
+    board, warm = (standings(metrics, metric, one, question.own).value for one in (EVERYONE, WARM))
     contexts = max(metrics.context.nunique() - 1, 0)
     asked = {"metric": metric, "baseline": baseline, "dated": question.dated, "contexts": contexts}
     asked["surface"] = question.surface
     if board.empty:
         return Headline.model_validate(asked | {"outcome": "none"})
     leader, *others = board.index
-    gaps = _Gaps(verdicts, metric)
+    gaps = _Gaps(verdicts, metric, question.own)
     plain = next((model for model in board.index if model in question.unpersonalised), None)
     tied = [rival for rival in others if not gaps.beats(leader, rival)]
     found = {
         "outcome": "tie" if tied else "winner" if others else "alone",
         "leader": leader,
         "value": board[leader],
-        "requests": standings(metrics, metric).users[leader],
+        "requests": standings(metrics, metric, own=question.own).users[leader],
         "tied": tied,
         "runner_up": gaps.find(leader, next(iter(others), None)),
         "against_baseline": gaps.find(leader, baseline),
@@ -111,6 +117,8 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
         "wins_these_dates_only": any(gaps.dates_only(leader, rival) for rival in others),
         "seconds": _seconds(metrics),
         "request_seconds": standings(metrics, "request_p50_seconds").value.get(leader),
+        "concentrated": verdicts.concentrated,
+        "new_to_session": standings(metrics, "recall_new_to_session").value.to_dict(),
     }
     return Headline.model_validate(asked | found)
 
@@ -118,18 +126,18 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
 class _Gaps:
     """Both tables of comparisons. Where both hold a pair, the one against the baseline stands."""
 
-    def __init__(self, verdicts: Verdicts, metric: str) -> None:
+    def __init__(self, verdicts: Verdicts, metric: str, own: Own) -> None:
         table = pd.concat([verdicts.comparisons, verdicts.rivals])
         table = table[(table.layout == TOP) & (table.metric == metric)]
         table = table.drop_duplicates(["model", "baseline", "segment"]).astype(object)
         rows = table.where(table.notna(), None).to_dict("records")
         self._rows = {(row["model"], row["baseline"], row["segment"]): row for row in rows}
-        self._metrics, self._metric = verdicts.metrics, metric
+        self._metrics, self._metric, self._own = verdicts.metrics, metric, own
 
     def find(self, model: str, other: str | None, segment: str = EVERYONE) -> Gap | None:
         if (row := self._rows.get((model, other, segment))) is None:
             return None
-        base = abs(standings(self._metrics, self._metric, segment).value[other])
+        base = abs(standings(self._metrics, self._metric, segment, self._own).value[other])
         return Gap(**row, relative=row["difference"] / base if base else None)
 
     def beats(self, model: str, other: str) -> bool:

@@ -1,10 +1,12 @@
 """95% intervals for means over requests, sound for values that are mostly 0, skewed or few."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
+from recsys.metrics.registry import Metric
 from recsys.verdicts.clusters import ROUNDING, Spread
 from recsys.verdicts.panel import Sums
 
@@ -27,6 +29,8 @@ class Mean:
     variance: np.ndarray
     """Of the mean, with each user's values as one cluster."""
     skew: np.ndarray
+    unseen: tuple[np.ndarray, np.ndarray]
+    """How far a user who was not seen could move it down, and up."""
 
     @classmethod
     def pooled(cls, sums: Sums) -> "Mean":
@@ -48,7 +52,8 @@ class Mean:
             for one in (squares - total * value, spread.scatter)
         )
         variance = clustered / count**2 * users / (users - 1)
-        return cls(value, count, users, spread.effective, scatter, variance, spread.skew)
+        unseen = spread.unseen_down / count, spread.unseen_up / count
+        return cls(value, count, users, spread.effective, scatter, variance, spread.skew, unseen)
 
     @property
     def freedom(self) -> np.ndarray:
@@ -70,24 +75,44 @@ def critical(freedom: np.ndarray) -> np.ndarray:
     return stdtrit(freedom, 1 - ALPHA / 2)
 
 
+def reach(error: np.ndarray, t: np.ndarray, unseen: np.ndarray | float) -> np.ndarray:
+    """How far Student's interval goes on one side. An unseen user adds to mean and variance."""
+    return unseen + t * np.hypot(error, unseen)
+
+
+def interval_of(
+    metrics: Sequence[Metric], mean: Mean, least: np.ndarray, most: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The interval of each column, as its metric is declared."""
+    costs = np.array([[one.better == "lower" and not one.heavy_tailed] for one in metrics])
+    bounds = [one.bounds if one.heavy_tailed else (np.nan, np.nan) for one in metrics]
+    return interval(mean, least, most, costs, *np.array(bounds).T[..., None])
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def interval(
-    mean: Mean, least: np.ndarray, most: np.ndarray, from_zero: np.ndarray
+    mean: Mean,
+    least: np.ndarray,
+    most: np.ndarray,
+    from_zero: np.ndarray,
+    lower: np.ndarray | float = np.nan,
+    upper: np.ndarray | float = np.nan,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of the interval, given the range of the values seen.
+    """The ends of the interval, given the range of the values seen, and any bounds beyond it.
 
-    Values within [0, 1] are taken for shares. Others may lie beyond the range seen, so they get
-    at least Student's interval. `from_zero` marks costs, which can be 0 even if none was.
+    Without bounds, values within [0, 1] are taken for shares. Others may lie beyond the range seen,
+    so they get at least Student's interval. `from_zero` marks costs, which can be 0 if none was.
     """
-    share, t = (least >= 0) & (most <= 1), critical(mean.freedom)
+    share, t = (least >= 0) & (most <= 1) & np.isnan(lower), critical(mean.freedom)
     floor = np.where(share | from_zero, np.minimum(least, 0), least)
     span = np.where(share, 1, most - floor)
     low, high = (floor + span * end for end in _of_share(mean, floor, np.where(span, span, 1), t))
-    half, (down, up) = t * np.sqrt(mean.variance), mean.stretches()
-    low = np.where(share & (down == 1), low, np.minimum(low, mean.value - half * down))
-    high = np.where(share & (up == 1), high, np.maximum(high, mean.value + half * up))
-    high = np.where(share, np.minimum(high, 1), high)
-    low = np.where(least >= 0, np.maximum(low, 0), low)
+    error, (down, up) = np.sqrt(mean.variance), mean.stretches()
+    below, above = reach(error * down, t, mean.unseen[0]), reach(error * up, t, mean.unseen[1])
+    low = np.where(share & (down == 1), low, np.minimum(low, mean.value - below))
+    high = np.where(share & (up == 1), high, np.maximum(high, mean.value + above))
+    high = np.minimum(high, np.fmin(upper, np.where(share, 1, np.inf)))
+    low = np.maximum(low, np.where(np.isnan(lower), np.where(least >= 0, 0, -np.inf), lower))
     return np.minimum(low, mean.value), np.maximum(high, mean.value)
 
 

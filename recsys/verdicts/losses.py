@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from recsys.metrics.registry import Own
 from recsys.store.tables import Table
 from recsys.verdicts.comparisons import differences, sign_of
 from recsys.verdicts.panel import Panel
@@ -34,10 +35,10 @@ class Earlier:
     same_data: list[str]
     """The shared contexts in which nothing at all differs."""
 
-    def gap(self, tonight: UserValues, metric: str, changed: bool) -> "Gap | None":
+    def gap(self, tonight: UserValues, metric: str, changed: bool, own: Own = ()) -> "Gap | None":
         """Late rows alone move every model a little, so contexts that got some are avoided."""
         contexts = (self.same_truth or self.shared) if changed else self.same_data
-        return gap_between(tonight, self.values, contexts, metric)
+        return gap_between(tonight, self.values, contexts, metric, own)
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def user_values(measured: Table, metric: str) -> pd.Series:
 
 
 def gap_between(
-    tonight: UserValues, earlier: UserValues, contexts: Collection[str], metric: str
+    tonight: UserValues, earlier: UserValues, contexts: Collection[str], metric: str, own: Own = ()
 ) -> Gap | None:
     """None if no user has both values. The test is among users: the dates are the same ones."""
     both = {
@@ -98,7 +99,8 @@ def gap_between(
     }
     panel = Panel(users, {name: pd.DataFrame(index=range(len(ids))) for name, ids in users.items()})
     new, old = pd.concat(both.values()).to_numpy().T
-    test = differences(panel, [(("top", metric), new, old)], dated=False).iloc[0]
-    gain, margin = sign_of(metric) * test.difference, np.nan_to_num(test.high - test.difference)
+    test = differences(panel, [(("top", metric), new, old)], dated=False, own=own).iloc[0]
+    gain = sign_of(metric, own) * test.difference
+    margin = np.nan_to_num(test.high - test.difference)
     p_value, people = float(test.p_uncorrected), int(test.distinct_users)
     return Gap(old.mean(), new.mean(), float(gain), float(margin), p_value, people, len(both))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 from pydantic import BaseModel
 
+from recsys.metrics.registry import Own
 from recsys.verdicts.comparisons import sign_of
 from recsys.verdicts.drops import FEWEST_EARLIER, Drop, drops
 from recsys.verdicts.intervals import ALPHA
@@ -57,6 +58,7 @@ class NoDrop:
     alarms: float
     quiet: Collection[str] = ()
     """Contexts with too few users to be judged."""
+    own: Own = ()
 
     def check(self, accept: bool = False) -> tuple[list[Outcome], Standing]:
         versions, loss = self._against_the_passed_run()
@@ -79,11 +81,11 @@ class NoDrop:
 
     def _against_the_passed_run(self) -> tuple[list[Outcome], Loss | None]:
         passed, latest, loss = self.past.passed, self.past.latest, self.past.standing.loss
-        gap = passed.gap(self.values, self.metric, bool(passed.changes)) if passed else None
+        gap = self._gap(passed, bool(passed.changes)) if passed else None
         found = self._loss(passed, gap) if passed and gap else None
         if loss:
             reverted = loss.explained and passed and not passed.changes
-            regained = latest.gap(self.values, self.metric, changed=True) if latest else None
+            regained = self._gap(latest, changed=True) if latest else None
             left = None if reverted else loss.after(regained)
             if left := left or found:
                 return [self._outcome(FAILED, f"{left.reason} That has not been mended.")], left
@@ -101,6 +103,9 @@ class NoDrop:
             f"Since then {', '.join(passed.changes)}."
         )
         return [self._outcome(SKIPPED, reason)], None
+
+    def _gap(self, earlier: Earlier, changed: bool) -> Gap | None:
+        return earlier.gap(self.values, self.metric, changed, self.own)
 
     def _loss(self, passed: Earlier, gap: Gap) -> Loss | None:
         """A model with no known change is tested every night, so it gets the stricter level."""
@@ -136,7 +141,8 @@ class NoDrop:
             rows[(rows.context >= start) & ~rows.context.isin(self.quiet)]
             for rows in (dates, self.past.metrics)
         )
-        return drops(tonight, history, sign_of(self.metric), self.alarms) if len(tonight) else []
+        sign = sign_of(self.metric, self.own)
+        return drops(tonight, history, sign, self.alarms) if len(tonight) else []
 
     def _of_date(self, drop: Drop) -> Outcome:
         reason = f"{self.model} has {self.metric} {number(drop.value)} at {drop.context}"

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtr
 
-from recsys.verdicts.intervals import Mean, critical
+from recsys.verdicts.intervals import Mean, critical, reach
 from recsys.verdicts.panel import Sums
 
 FEWEST_USERS = 20
@@ -24,25 +24,43 @@ def paired_test(sums: Sums, span: np.ndarray, dated: bool) -> dict[str, np.ndarr
     draws = sums.pooled.draws
     typical = np.where(draws, sums.pooled.squares / draws, span**2 * sums.pooled.reach)
     variance = mean.variance + 2 * typical / mean.count**2
-    down, up, p = _student(mean.value, variance, mean.freedom, *mean.stretches())
-    enough, among_users = mean.users >= FEWEST_USERS, p
-    over_dates = dated & (contexts >= FEWEST_DATES)
-    among_dates = _student(mean.value, *_over_dates(sums, mean))
-    down, up, p = np.where(over_dates, np.maximum((down, up, p), among_dates), (down, up, p))
+    among_users = variance, mean.freedom, mean.stretches(), mean.unseen
+    weight = sums.count / mean.count
+    deviation = (sums.total - sums.count * mean.value) / mean.count
+    visits = mean.scatter / mean.count / (mean.count - 1) + _within_visits(sums, weight)
+    among_dates = over_dates(weight, deviation, visits, mean.variance, mean.freedom)
+    tested = among_users_and_dates(
+        mean.value, among_users, among_dates, mean.users, contexts, dated
+    )
     spread = np.sqrt(mean.scatter / (mean.count - 1))
-    return {
-        "difference": mean.value,
-        "low": mean.value - down,
-        "high": mean.value + up,
-        "p_uncorrected": np.where(enough, p, 1.0),
-        "p_among_users": np.where(enough, among_users, 1.0),
+    return tested | {
         "effect_size": np.where(spread > 0, mean.value / spread, np.where(mean.value, np.nan, 0)),
         "above": above.astype(int),
         "below": below.astype(int),
         "users": mean.count.astype(int),
         "distinct_users": mean.users.astype(int),
         "contexts": contexts,
-        "these_dates_only": ~over_dates,
+    }
+
+
+def among_users_and_dates(
+    value: np.ndarray,
+    among_users: tuple,
+    among_dates: tuple,
+    users: np.ndarray,
+    contexts: np.ndarray,
+    dated: bool,
+) -> dict[str, np.ndarray]:
+    """Both tests of a difference, each given by the arguments of `_student`."""
+    first, both = _student(value, *among_users), dated & (contexts >= FEWEST_DATES)
+    down, up, p = np.where(both, np.maximum(first, _student(value, *among_dates)), first)
+    return {
+        "difference": value,
+        "low": value - down,
+        "high": value + up,
+        "p_uncorrected": np.where(users >= FEWEST_USERS, p, 1.0),
+        "p_among_users": np.where(users >= FEWEST_USERS, first[2], 1.0),
+        "these_dates_only": ~both,
     }
 
 
@@ -50,33 +68,38 @@ def _student(
     value: np.ndarray,
     variance: np.ndarray,
     freedom: np.ndarray,
-    down: np.ndarray | float = 1,
-    up: np.ndarray | float = 1,
+    stretches: tuple = (1, 1),
+    unseen: tuple = (0, 0),
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """How far the interval reaches down and up, stretched by those factors, and the p-value."""
-    error, t = np.sqrt(variance), critical(freedom)
-    towards_zero = error * np.where(value > 0, down, up)
-    p = np.where(value == 0, 1, 2 * stdtr(freedom, -np.abs(value) / towards_zero))
-    return t * error * down, t * error * up, p
+    """How far the interval reaches down and up, and the p-value. The pairs are for those sides."""
+    errors, t = [np.sqrt(variance) * stretch for stretch in stretches], critical(freedom)
+    error, shift = (np.where(value > 0, *sides) for sides in (errors, unseen))
+    clear = np.maximum(np.abs(value) - shift, 0) / np.hypot(error, shift)
+    p = np.where(value == 0, 1, 2 * stdtr(freedom, -clear))
+    return reach(errors[0], t, unseen[0]), reach(errors[1], t, unseen[1]), p
 
 
-def _over_dates(sums: Sums, mean: Mean) -> tuple[np.ndarray, np.ndarray]:
+def over_dates(
+    weight: np.ndarray,
+    deviation: np.ndarray,
+    visits: np.ndarray,
+    among_users: np.ndarray,
+    users_freedom: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
     """The variance of the mean over dates and users, and its degrees of freedom.
 
-    The scatter of the contexts holds the dates' own part and that of single visits. It misses
-    what users carry from one context to the next, and what a date carries into the next.
+    Each context has a weight, and a deviation that it adds to the mean. Their scatter holds the
+    dates' own part and that of single `visits`. It misses what users carry from one context to the
+    next, and what a date carries into the next.
     """
-    weight = sums.count / mean.count
-    deviation = (sums.total - sums.count * mean.value) / mean.count
     contexts = (deviation**2 / (1 - weight)).sum(0)
-    visits = mean.scatter / mean.count / (mean.count - 1) + _within_visits(sums, weight)
     dates = np.maximum(contexts - visits, 0)
     lasting = _persistence(deviation, np.count_nonzero(weight, axis=0), dates / contexts)
     carried = dates * 2 * lasting / (1 - lasting)
-    users = np.maximum(mean.variance - visits, 0)
+    users = np.maximum(among_users - visits, 0)
     variance, freedom = contexts + carried + users, np.maximum(1 / (weight**2).sum(0) - 1, 1)
     # Satterthwaite: the part that comes from many users is well known.
-    unsure = (variance - users) ** 2 / freedom + users**2 / mean.freedom
+    unsure = (variance - users) ** 2 / freedom + users**2 / users_freedom
     return variance, np.where(unsure > 0, variance**2 / unsure, freedom)
 
 

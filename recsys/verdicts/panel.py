@@ -1,6 +1,7 @@
 """The requests of a run, and the sums over them from which all statistics follow."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -46,18 +47,27 @@ class Panel:
         context, count = np.repeat(np.arange(len(users)), self.sizes), len(self.segments)
         self._kind, self._cells = _cells(context, codes, count)
         self._count = self._by_cell(np.ones(len(context)))
-        user = pd.factorize(pd.concat(users.values()))[0]
-        self._users, self._visits = _clusters(user, codes, count), None
-        if any(np.bincount(one).max(initial=0) > 1 for one in np.split(user, self._starts[1:])):
-            visit = pd.factorize(user * len(users) + context)[0]
-            cells = [np.where(code < 0, -1, context * count + code) for code in codes]
-            self._visits = _clusters(visit, cells, len(users) * count)
+        self.user, self._codes = pd.factorize(pd.concat(users.values()))[0], codes
+        self.users = _clusters(self.user, codes, count)
+        parts = np.split(self.user, self._starts[1:])
+        self._several = any(np.bincount(one).max(initial=0) > 1 for one in parts)
+
+    @cached_property
+    def visits(self) -> Clusters:
+        """Each user's rows in one context. Its segments are those of each context in turn."""
+        contexts, count = len(self.contexts), len(self.segments)
+        context = np.repeat(np.arange(contexts), self.sizes)
+        cells = [np.where(code < 0, -1, context * count + code) for code in self._codes]
+        return _clusters(pd.factorize(self.user * contexts + context)[0], cells, contexts * count)
+
+    def rows_of(self, segment: int) -> np.ndarray:
+        return np.flatnonzero(np.any([code == segment for code in self._codes], axis=0))
 
     def sums(self, values: np.ndarray, signs: bool = False) -> Sums:
         """Of one column, in which NaN is no value. `above` and `below` are 0 without `signs`."""
         least, most = (edge.reduceat(values, self._starts)[:, None] for edge in (np.fmin, np.fmax))
         missing = np.isnan(values)
-        count, users, visits = self._count, self._users, self._visits
+        count, users, visits = self._count, self.users, self.visits if self._several else None
         if missing.any():
             present, values = 1.0 - missing, np.where(missing, 0, values)
             count, users = self._by_cell(present), users.among(present)

@@ -27,7 +27,7 @@ def sentences(headline: Headline) -> list[str]:
     """The answer first, then its grounds, its limits and its cost."""
     if headline.outcome == "none":
         return [f"There is no verdict: no model has a value for {headline.metric}."]
-    parts = (_answer, _rivals, _warm, _losses, _scope, _surface, _cost)
+    parts = (_answer, _rivals, _new_to_session, _the_few, _warm, _losses, _scope, _surface, _cost)
     return [sentence for part in parts for sentence in part(headline)]
 
 
@@ -85,6 +85,30 @@ def _rivals(headline: Headline) -> Iterator[str]:
     elif headline.best_unpersonalised == headline.leader and headline.runner_up:
         blind = f"{headline.leader} {headline.words.is_blind}"
         yield f"{blind}: nothing here shows that {personalising} pays."
+
+
+def _new_to_session(headline: Headline) -> Iterator[str]:
+    recalls, leader = headline.new_to_session, headline.leader
+    if recalls and headline.metric != "recall_new_to_session":
+        best = max(recalls, key=lambda model: (recalls[model], model == leader))
+        other = f", against {number(recalls[leader])} for {leader}" if leader in recalls else ""
+        yield (
+            "Repeating what the session has had counts as a hit. On items that are new to it, "
+            f"{best} has the best recall_new_to_session: {number(recalls[best])}"
+            f"{other * (best != leader)}."
+        )
+
+
+def _the_few(headline: Headline) -> Iterator[str]:
+    """The leader's sums, and on the deciding metric those of the models that it is set against."""
+    rivals = {headline.baseline, headline.runner_up and headline.runner_up.baseline}
+    told = [
+        str(one)
+        for one in headline.concentrated
+        if one.model == headline.leader or (one.model in rivals and one.metric == headline.metric)
+    ]
+    if told:
+        yield " ".join([*told, "A verdict on such a sum must also hold without its largest users."])
 
 
 def _warm(headline: Headline) -> Iterator[str]:

@@ -176,5 +176,6 @@ def test_blocks_and_threads_change_nothing():
     rows = np.arange(20_000) % len(top)
     background = replace(reference.past, requests=reference.past.requests[rows])
     crowd = replace(reference, truth=reference.truth[rows], background=background)
+    crowd = replace(crowd, disliked=reference.disliked[rows])
     together = measure_shown({"top": Shown(crowd, top[rows], 25)}, {}).per_user["top"]
     assert together.equals(alone.iloc[rows].reset_index(drop=True))

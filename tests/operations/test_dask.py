@@ -65,7 +65,10 @@ def test_the_metrics_are_those_of_a_local_run_though_a_worker_is_killed(
     held = tmp_path / "held"
     monkeypatch.setenv("HELD", str(held))  # The workers have started without it.
     model = held_model(held) | {"params": {"folder": "${HELD}"}}
-    study = write_study(tmp_path, models=["popular", "item_knn", model])
+    code = "def hits(data): return data.lists.groupby('request').hit.sum()"
+    (tmp_path / "own.py").write_text(code)
+    own = {"own_metrics": [{"path": "own.py:hits", "better": "higher"}], "metric": "hits"}
+    study = write_study(tmp_path, models=["popular", "item_knn", model], **own)
     with ThreadPoolExecutor(1) as pool:
         spread = pool.submit(
             copy_context().run, evaluate_file, study, tmp_path / "dask", dask=scheduler

@@ -31,7 +31,7 @@ def test_the_answer_comes_first_and_the_leaderboard_has_the_runs_numbers(pair):
     board = standings(pair.frame("metrics"), "ndcg")
     (test,) = tests[(tests.layout == "top") & (tests.metric == "ndcg")].itertuples()
 
-    assert list(text)[:4] == ["answer", "leaderboard", "contexts", "variety"]
+    assert list(text)[:4] == ["answer", "leaderboard", "dislikes", "contexts"]
     assert text["answer"].startswith(pair.manifest()["sentences"][0])
     rows = board.loc[["item_knn", "popular"]].itertuples()
     knn, popular = (f"{row.Index} {row.value:.3f} {row.low:.3f}–{row.high:.3f}" for row in rows)

@@ -210,3 +210,12 @@ def test_truth_out_of_reach_is_pooled_over_likes():
 
 def test_numbers_are_never_scientific():
     assert [*map(number, [0.00001234, 2013.26, 100, 0])] == ["0.0000123", "2013.3", "100", "0"]
+
+
+def test_the_answer_names_the_best_model_on_what_is_new_to_the_session():
+    def model(ndcg, new):
+        return [{"ndcg": np.full(30, ndcg), "recall_new_to_session": np.full(30, new)}]
+
+    verdicts, question = judged({"echo": model(0.5, 0.01), "knn": model(0.2, 0.1)}, [np.arange(30)])
+    said = " ".join(sentences(headline(verdicts, question)))
+    assert "knn has the best recall_new_to_session: 0.1, against 0.01 for echo." in said

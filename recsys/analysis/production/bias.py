@@ -12,7 +12,7 @@ from recsys.compute.sparse import from_lists, tally
 from recsys.ids import rows_of
 from recsys.metrics import accuracy
 from recsys.metrics.reference import Reference
-from recsys.metrics.registry import Metric, metric_named
+from recsys.metrics.registry import Metric, is_built_in, metric_named
 from recsys.metrics.shown import Shown, ratio
 from recsys.sources.lists import Rankings
 from recsys.splits.context import Context
@@ -49,6 +49,7 @@ class Bias:
 
 def accuracy_metric(name: str) -> Metric:
     """The study's metric if it measures accuracy, and else NDCG."""
+    name = name if is_built_in(name) else "ndcg"
     whole = metric_named(name.partition("@")[0] if "[" not in name else name)
     return metric_named(name if whole.partial or whole.name in vars(accuracy) else "ndcg")
 

@@ -10,13 +10,15 @@ from recsys.analysis.production.served import following_likes, nanoseconds
 from recsys.log import DAY, HOUR, Log
 from recsys.metrics.as_given import among, as_given, known_at, reference_for
 from recsys.metrics.measure import measure_shown
+from recsys.metrics.registry import metric_named
 from recsys.metrics.shown import Shown
 from recsys.serving.layouts import TOP
 from recsys.sources.lists import Rankings
 from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE, holm, sign_of
-from recsys.verdicts.intervals import ALPHA, Mean, interval
+from recsys.verdicts.intervals import ALPHA, Mean, interval_of
 from recsys.verdicts.paired import FEWEST_USERS
 from recsys.verdicts.panel import Panel, Sums
+from recsys.verdicts.summary import sums_for_mean
 
 STRETCHES = 8
 """Popularity and profiles are those at the start of a list's stretch of the production log."""
@@ -101,9 +103,10 @@ def _measure(
 def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """For each variant and metric. All the lists of one user are one draw."""
     panel = Panel({"": lists.user_id}, {"": lists[["variant"]]})
-    sums = Sums.stack([panel.sums(column.to_numpy()) for _, column in values.items()])
-    mean, costs = Mean.pooled(sums), np.array([[sign_of(name) < 0] for name in values])
-    low, high = interval(mean, sums.least[0], sums.most[0], costs)
+    metrics = [*map(metric_named, values)]
+    sums = Sums.stack([sums_for_mean(panel, values[one.name].to_numpy(), one) for one in metrics])
+    mean = Mean.pooled(sums)
+    low, high = interval_of(metrics, mean, sums.least[0], sums.most[0])
     columns = {
         "value": mean.value,
         "low": low,

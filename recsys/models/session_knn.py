@@ -47,7 +47,7 @@ class SessionKnn(Decaying):
         return _Neighbours(self._profile, past, places, worth, self)
 
     def _profile(self, known: Known) -> Parts:
-        weights = session_weights(known.within(self.period), self.own_decay)
+        weights = session_weights(known.within(self.period).latest, self.own_decay)
         return parts(scaled(weights, reciprocal(np.sqrt(np.diff(weights.indptr)))))
 
 

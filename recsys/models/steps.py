@@ -91,7 +91,7 @@ class Sequential(Decaying):
     """A model that goes by the asker's last step."""
 
     def last_step(self, known: Known) -> csr_array:
-        return known.within(self.period).last_step()
+        return known.within(self.period).latest.last_step()
 
 
 def steps_back(

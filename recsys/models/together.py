@@ -33,7 +33,7 @@ class Together(Decaying):
         bulk = too_large(np.diff(liked.indptr).astype(np.int64) ** 2, TABLE_PAIRS)
 
         def own_items(known: Known) -> csr_array:
-            recent = known.within(self.period)
+            recent = known.within(self.period).latest
             items = recent.tally(recent.in_session & recent.events.consumed)
             return csr_array((share[items.indices], items.indices, items.indptr), items.shape)
 

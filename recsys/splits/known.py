@@ -57,6 +57,11 @@ class Known(ABC):
     def within(self, period: str) -> Self:
         """The same askers and items, with only the events of the period before the pivot."""
 
+    @property
+    def latest(self) -> Self:
+        """The same askers, with at least their own session and last step. It can be far smaller."""
+        return self
+
     @cached_property
     def history(self) -> Pairs:
         return history_of(self.events, self.user_count, self.item_count)

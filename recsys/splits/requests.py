@@ -163,6 +163,7 @@ class KnownToRequests(Known):
     timed: bool
     repeats: bool
     since: int = ALWAYS
+    only_latest: bool = False
 
     @property
     def user_count(self) -> int:
@@ -194,10 +195,23 @@ class KnownToRequests(Known):
         return replace(self, since=max(since, self.since))
 
     @cached_property
+    def latest(self) -> Self:
+        return replace(self, only_latest=True)
+
+    @property
+    def _first_rows(self) -> np.ndarray:
+        line, moments = self.requests.line, self.requests.moments
+        firsts = line.starts[self.requests.user]
+        if not self.only_latest:
+            return firsts
+        needed = np.minimum(line.session[moments.row], line.last_step_before[moments.stop])
+        return np.maximum(firsts, needed)
+
+    @cached_property
     def every_event(self) -> tuple[Events, np.ndarray]:
         """With the items that training never saw; and which are of their request's session."""
         requests, line = self.requests, self.requests.line
-        asker, earlier = ranges(line.starts[requests.user], requests.moments.stop)
+        asker, earlier = ranges(self._first_rows, requests.moments.stop)
         stepper, step = requests.step_rows()
         asker, rows = np.r_[asker, stepper], np.r_[earlier, step]
         events = replace(line.events[rows], user=asker)

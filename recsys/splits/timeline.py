@@ -77,6 +77,11 @@ class Timeline:
         return np.flatnonzero(begins)[np.cumsum(begins) - 1]
 
     @cached_property
+    def last_step_before(self) -> np.ndarray:
+        """For each row, the start of the last step before it with more than bookmarks, anyone's."""
+        return np.maximum.accumulate(np.r_[0, np.where(self.events.consumed, self.step_start, 0)])
+
+    @cached_property
     def place(self) -> np.ndarray:
         """For each row, how many steps its session has had by then, its own included."""
         _, rows = group(self.session, len(self.events), np.flatnonzero(self.events.consumed))

@@ -115,3 +115,12 @@ def test_als_solves_for_a_requests_vector_against_the_fitted_items():
     )
     found = scorer.knowing(known).scores(context.requests.rows[-1:])[0]
     np.testing.assert_allclose(found, items @ vector, atol=0.005)
+
+
+@each_surface
+def test_the_latest_events_hold_the_whole_session_and_last_step(surface):
+    known = usual(surface).requests.known
+    latest = known.latest
+    assert (len(latest.events) < len(known.events) / 2) == (surface != "similar_items")
+    assert (latest.last_step() != known.last_step()).nnz == 0
+    assert (latest.tally(latest.in_session) != known.tally(known.in_session)).nnz == 0

@@ -64,7 +64,7 @@ class Features:
         if known.personal:
             other._add_people(known.askers)
         if known.personal and self._past.surface != HOME:
-            of_askers, of_pairs = session_facts(known, self._category)
+            of_askers, of_pairs = session_facts(known.latest, self._category)
             other._users |= of_askers
             other._pairs |= of_pairs
         return other

@@ -20,14 +20,21 @@ class Classifier:
     """
 
     def __init__(
-        self, examples: Examples, trees: int, leaves: int, learning_rate: float, seed: int
+        self,
+        examples: Examples,
+        trees: int,
+        leaves: int,
+        learning_rate: float,
+        seed: int,
+        say: float = 1,
     ) -> None:
+        """`say` is the trees' weight in the average, against the regression's 1."""
         from sklearn.ensemble import HistGradientBoostingClassifier
         from sklearn.linear_model import LogisticRegression
 
         table, labels = examples.features, examples.labels
         table = table.loc[:, table.max() > table.min()]
-        self.names = list(table)
+        self.names, self._say = list(table), say
         self._centre, self._spread = table.mean().to_numpy(), table.std().to_numpy()
         # One thread: sums shared between several would round differently on each machine.
         self._openmp = ThreadpoolController().select(user_api="openmp")
@@ -57,7 +64,8 @@ class Classifier:
     def chance(self, values: np.ndarray) -> np.ndarray:
         linear = self._linear(values)
         with self._openmp.limit(limits=1):
-            return expit((linear + self._trees.decision_function(_rounded(values, linear))) / 2)
+            boosted = self._trees.decision_function(_rounded(values, linear))
+        return expit((linear + self._say * boosted) / (1 + self._say))
 
     def _linear(self, values: np.ndarray) -> np.ndarray:
         """Unlike a BLAS product, this rounds a row in the same way whatever the other rows."""

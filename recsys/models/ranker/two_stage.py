@@ -17,9 +17,14 @@ from recsys.models.user_features import UserFeatures, user_features
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
 from recsys.splits.known import Known
+from recsys.splits.surfaces import HOME
 from recsys.splits.training import Training
 
 MOST_REQUESTS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
+MORE_OFF_HOME = 2
+"""A request has fewer hits to learn from than a user's whole window."""
+HITS_FOR_A_SAY = 5_000
+"""Off the home page the trees pull ahead of the regression as the hits grow past this."""
 MOST_WINDOWS, EVENTS_TO_REFIT = 4, 4_000_000
 _LEAST_CHANCE = 1e-9
 Aim = Literal["ndcg", "value", "value_recall", "ndcg_graded"]
@@ -73,7 +78,8 @@ class TwoStage(Model):
             )
         held_out = examples.labels.held_out
         settings = self.trees, self.leaves, self.learning_rate, self.seed
-        classifier = Classifier(examples.where(~held_out), *settings)
+        say = 1 if past.surface == HOME else max(examples.labels.liked.sum() / HITS_FOR_A_SAY, 1)
+        classifier = Classifier(examples.where(~held_out), *settings, float(say))
         features = Features(past, scale, self.user_features).knowing(past)
         diagnostics = diagnose(classifier, examples.where(held_out), self.seed)
         return _Reranked(blend, features, classifier, diagnostics).noting(
@@ -86,7 +92,8 @@ class TwoStage(Model):
     ) -> Examples | None:
         """None if there are too few hits or misses to learn from."""
         count = self.windows or np.clip(EVENTS_TO_REFIT // len(past.events), 1, MOST_WINDOWS)
-        limits = MOST_REQUESTS // count, MOST_MISSES // count
+        more = 1 if past.surface == HOME else MORE_OFF_HOME
+        limits = more * MOST_REQUESTS // count, more * MOST_MISSES // count
         parts = []
         for context in rehearsals(past, count):
             if len(context.users) and context.past.catalogue_size:

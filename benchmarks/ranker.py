@@ -3,8 +3,8 @@
     uv run python benchmarks/ranker.py FOLDER [LOG ...]
 
 FOLDER holds the real logs. A value is the mean of the contexts' means. The lead is the ranker's
-over the best other model, for each (user, context) pair, with a 95% interval that treats a user's
-contexts as one observation.
+over the best other model, for each request, with a 95% interval that treats all of a user's
+requests as one observation.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from recsys.models.run import recommend
 from recsys.quality.frames import read_log
 from recsys.serving.layouts import Layouts
 from recsys.sources.simulator import simulate
+from recsys.splits.surfaces import Asking
 from recsys.splits.temporal import Temporal
 
 AUGUST = ["2013-08-05", "2013-08-12", "2013-08-19", "2013-08-26"]
@@ -56,9 +57,9 @@ def load(folder, name):
         return read_log(demo)
 
 
-def per_user(log, split, models):
-    """A row for each context and user, and a column for each model."""
-    plan, tables = split.plan(log, None, time.time_ns()), {}
+def per_request(log, split, asking, models):
+    """A row for each context and request, and a column for each model."""
+    plan, tables = split.plan(log, None, time.time_ns(), asking), {}
     for cut in plan.cuts:
         context = split.context(log, cut, plan.repeats)
         reference = Reference.of(context)
@@ -83,12 +84,15 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("logs", nargs="*", default=list(SPLITS))
     parser.add_argument("--skip", nargs="*", default=[], help="models to leave out")
+    parser.add_argument("--surface", default="home")
+    parser.add_argument("--max-requests", type=int, help="in each context")
     options = parser.parse_args()
+    asking = Asking(surface=options.surface, max_requests=options.max_requests)
     models = [TwoStage(), *(model for model in rivals() if model.name not in options.skip)]
-    print("| Log | Test users | `popular` | Best other model | `ranker` | Lead |")
+    print("| Log | Requests | `popular` | Best other model | `ranker` | Lead |")
     print("|---" * 6 + "|")
     for name in options.logs:
-        values = per_user(load(options.folder, name), SPLITS[name], models)
+        values = per_request(load(options.folder, name), SPLITS[name], asking, models)
         print(row(name, values), flush=True)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
@@ -130,7 +131,8 @@ class _Gaps:
         table = pd.concat([verdicts.comparisons, verdicts.rivals])
         table = table[(table.layout == TOP) & (table.metric == metric)]
         table = table.drop_duplicates(["model", "baseline", "segment"]).astype(object)
-        rows = table.where(table.notna(), None).to_dict("records")
+        known = table.notna() & ~table.isin([np.inf, -np.inf])  # JSON has no infinity.
+        rows = table.where(known, None).to_dict("records")
         self._rows = {(row["model"], row["baseline"], row["segment"]): row for row in rows}
         self._metrics, self._metric, self._own = verdicts.metrics, metric, own
 

@@ -23,12 +23,14 @@ class Concentration(BaseModel, frozen=True):
     few: int
     users: int
     share: float
+    signed: bool
+    """Some values are below 0, and count by their size."""
 
     def __str__(self) -> str:
         make = "makes" if self.few == 1 else "make"
         return (
             f"Just {self.few:,} of the {self.users:,} users {make} {percent(self.share)} of "
-            f"the {self.metric} of {self.model}."
+            f"the {self.metric} of {self.model}{', signs aside' * self.signed}."
         )
 
 
@@ -89,10 +91,12 @@ def make_most(few: np.ndarray, values: np.ndarray) -> bool:
 def concentration(
     panel: Panel, values: np.ndarray, model: str, metric: str
 ) -> Concentration | None:
-    """None unless the largest few make most of the sum. Values below 0 count by their size."""
+    """None unless the largest few make most of the sum."""
     sizes, user = np.abs(np.nan_to_num(values)), panel.user
     if not make_most(few := largest_few(user, sizes), sizes):
         return None
     count, users = (len(np.unique(user[rows])) for rows in (few, ~np.isnan(values)))
-    share = sizes[few].sum() / sizes.sum()
-    return Concentration(model=model, metric=metric, few=count, users=users, share=share)
+    share, signed = sizes[few].sum() / sizes.sum(), bool((values < 0).any())
+    return Concentration(
+        model=model, metric=metric, few=count, users=users, share=share, signed=signed
+    )

@@ -133,5 +133,5 @@ def test_the_interval_does_not_depend_on_the_currency():
 def test_with_no_revenue_at_all_nothing_limits_the_interval():
     verdicts, answer = study(np.zeros(50), np.zeros(50))
     assert {*zip(verdicts.metrics.low, verdicts.metrics.high, strict=True)} == {(0, np.inf)}
-    assert (answer.outcome, answer.runner_up.high, answer.runner_up.p_value) == ("tie", np.inf, 1)
+    assert (answer.outcome, answer.runner_up.high, answer.runner_up.p_value) == ("tie", None, 1)
     assert "There is no clear winner" in sentences(answer)[0]

@@ -84,6 +84,8 @@ def test_lists_from_the_export_score_as_the_built_in_model(folder, run_study, co
     scored = json.loads(command("score", "lists.csv", *files, *options, cwd=folder).stdout)
     # Without the pivot, new items are counted from the last training event.
     expected = untimed[pivot, "top", "all"].drop(["recall_new", "recall_old"], errors="ignore")
+    # The exported truth holds only likes.
+    expected = expected[~expected.index.str.match("dislikes|like_share|judged_items")]
     assert {"ndcg@10", "gini@3", "calibration", "recall[film]"} < {*expected.index}
     assert {name: scored[name] for name in expected.index} == approx(expected.to_dict())
 

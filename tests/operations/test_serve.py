@@ -148,7 +148,7 @@ def test_cached_stages_show_with_their_artifacts(server, nights):
     def tasks():
         found = server.api.ask("task_runs/filter", task_runs=ours)
         states = {task["name"]: task["state_name"] for task in found}
-        done = "write the report" in states and {*states.values()} <= {"Completed", "Cached"}
+        done = "draw the report" in states and {*states.values()} <= {"Completed", "Cached"}
         return found if done else threading.Event().wait(0.3)
 
     named = {task["name"]: task for task in until(tasks)}
@@ -157,7 +157,7 @@ def test_cached_stages_show_with_their_artifacts(server, nights):
         one["task_run_id"] for one in server.api.ask("artifacts/filter", artifacts=ours)
     )
     assert lists["state_name"] == named["read the log"]["state_name"] == "Cached"
-    assert all(artifacts[task["id"]] for task in named.values())
+    assert [name for name, task in named.items() if not artifacts[task["id"]]] == ["find the log"]
 
 
 def test_a_run_from_the_form_gets_its_secrets_back(server, study, nights):

@@ -104,7 +104,7 @@ def test_columns_can_be_named(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("user,item,rank\nu,a,1\nu,b,1\n", "a user has two items at rank 1"),
+        ("user,item,rank\nv,a,1\nu,b,1\nu,a,1\nu,c,2\n", r"a\.txt: row 4 .* two items at rank 1"),
         ("user,item,rank\nu,a,1\nu,b,\n", "row 3 has a rank that is no whole number"),
         ("user,item,score\nu,a,NaN\n", "row 2 has a score that is not a number"),
         ("user,item,rank\nu,a,1\n,b,2\n", "row 3 has no user id"),
@@ -114,7 +114,7 @@ def test_columns_can_be_named(tmp_path):
         ("user,item,rank\n", "holds no list"),
         ("user,thing,rank\nu,a,1\n", "lists.columns.item_id"),
         ("user,items\nu,[1 2 ... 9]\n", "shortened"),
-        ("user,items\nu,a b\nu,c d\n", "two items at rank 1"),
+        ("user,items\nu,a b\nu,c d\n", "row 3 .* two items at rank 1.* called context"),
         ("1 Q0 a 1 0.5 tag\n1 Q0 b 2\n", "row 2 is cut short"),
     ],
 )

@@ -57,13 +57,30 @@ def _doubt(table: Table, notes: list[str]) -> None:
 
 
 def ties(places: pd.DataFrame, name: str) -> list[str]:
-    tied = _same_as_before(places.list) & _same_as_before(places.key)
+    tied = _tied(places)
     count = np.count_nonzero(tied | np.roll(tied, -1))
     note = (
         f"{name}: {count:,} of {len(places):,} places are tied with another of their list, and "
         "item ids settle their order. Give a rank to settle it yourself."
     )
     return [note] if count else []
+
+
+def refuse_ties(table: Table, places: pd.DataFrame, entries: pa.Table, rows: np.ndarray) -> None:
+    """For ranks. `rows` has each entry's. Reports quote the error, so it names no user."""
+    if (tied := _tied(places)).any():
+        number, rank = places.list[tied.argmax()], places.key[tied.argmax()]
+        theirs = (entries["list"].to_numpy() == number) & (entries["key"].to_numpy() == rank)
+        file, row = table.whereabouts(rows[theirs][-1:]).iloc[0]
+        column = "list_id" if "timestamp" in table else "context"
+        raise InputError(
+            f"{file}: row {row} is in a list with two items at rank {rank:g}. If these are two "
+            f"lists, tell them apart by a column called {column}, or give each model its own file."
+        )
+
+
+def _tied(places: pd.DataFrame) -> np.ndarray:
+    return _same_as_before(places.list) & _same_as_before(places.key)
 
 
 def in_order(entries: pa.Table, by_id: str) -> pd.DataFrame:
@@ -87,13 +104,6 @@ def places_of(
     in_turn = rows - np.maximum.accumulate(np.where(follows, 0, rows))
     if not ranked:
         return in_turn
-    if (tied := follows & _same_as_before(places.key)).any():
-        rank = places.key[tied.argmax()]
-        column = "list_id" if "time" in lists else "context"
-        raise InputError(
-            f"{name}: a user has two items at rank {rank:g}. If these are two lists, tell "
-            f"them apart by a column called {column}, or give each model its own file."
-        )
     place = (places.key - min(places.key.min(), 1)).to_numpy(np.int64)
     if "time" in lists and np.mean(place[~follows] > 0) > 0.5:
         raise InputError(

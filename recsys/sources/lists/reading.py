@@ -24,7 +24,7 @@ from recsys.sources.lists.cells import (
     real_rows,
     refuse,
 )
-from recsys.sources.lists.order import in_order, order_keys, places_of, ties
+from recsys.sources.lists.order import in_order, order_keys, places_of, refuse_ties, ties
 from recsys.sources.lists.trec import ITERATION, RUN, read_by_query
 from recsys.sources.locate import find_files
 from recsys.sources.names import ITEM, TIME, USER, names
@@ -167,7 +167,9 @@ def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Rank
     entries = pa.table({"list": number[rows], "key": key, "item": items.codes}).filter(kept)
     # trec_eval puts the greater id first among equal scores.
     places = in_order(entries, "descending" if trec else "ascending")
-    if not ranked:
+    if ranked:
+        refuse_ties(table, places, entries, rows[kept])
+    else:
         notes += ties(places, table.name)
     place = places_of(places, ranked, lists, table.name, notes)
     item_id = pd.Categorical.from_codes(places.item, dtype=items.dtype)

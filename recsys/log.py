@@ -11,7 +11,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from recsys.text import printable
 
@@ -137,9 +136,6 @@ class Events:
         usual = {name: column for name, column in self.columns().items() if name not in _ABSENT}
         return self.of(**usual | {"kind": kind, "score": score, "like": np.ones(count, np.bool_)})
 
-    def to_table(self) -> pa.Table:
-        return pa.table(self.columns())
-
 
 def no_availability() -> pd.DataFrame:
     return pd.DataFrame(columns=["item", "start", "end"], dtype=np.int64).astype({"item": np.int32})
@@ -222,7 +218,7 @@ def with_extras(frame: pd.DataFrame, extras: pd.DataFrame | None = None) -> pd.D
 def readable(
     events: Events, users: pd.DataFrame, items: pd.DataFrame, timed: bool, types: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Events with their own ids, times in UTC their kinds' names, and types that say more."""
+    """Events with their own ids, times in UTC, their kinds' names, and types that say more."""
     frame = pd.DataFrame(
         {
             "user_id": users.user_id.array.take(events.user),
@@ -234,7 +230,8 @@ def readable(
         }
     )
     if events.has("type") and not {*types} <= {*frame.kind.cat.categories}:
-        frame["type"] = pd.Categorical.from_codes(events.type, pd.Index(types, dtype="str"))
+        # As categories, they would tell a model of types that first occur after its pivot.
+        frame["type"] = pd.array([*types], "str").take(events.type, allow_fill=True)
     if events.has("value"):
         frame["value"] = events.value
     return frame if timed else frame.drop(columns="timestamp")

@@ -13,6 +13,7 @@ from recsys.splits.context import context_between
 from recsys.splits.export import export_context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.given import Given
+from recsys.splits.scope import Scope
 from recsys.splits.split import Cut
 from recsys.splits.surfaces import Asking
 from tests.logs import day, random_log
@@ -46,6 +47,8 @@ def tables_with(future, seed):
     visits = events.user_id + events.timestamp.dt.strftime(" %j")
     events["session_id"] = visits.mask(events.index % 9 == 0)
     items = items.set_index("item_id").reindex([*names, *coming]).reset_index()
+    items["release_date"] = day(-900) + pd.to_timedelta(items.index, unit="D")
+    items.loc[len(names) :, "release_date"] = day(PIVOT + 2 + future)
     if seed % 2:
         items = items.drop(columns="category")
         events["category"] = "c" + events.item_id.str[-1]
@@ -70,7 +73,8 @@ def tables_with(future, seed):
 
 
 def log_with(future, seed):
-    return log_from_frames(*tables_with(future, seed), like_above=5)
+    scope = Scope(catalogue="released" if seed > 1 else "seen")
+    return scope.of(log_from_frames(*tables_with(future, seed), like_above=5))
 
 
 def at_the_pivot(future, seed):
@@ -116,6 +120,18 @@ def test_nothing_that_a_model_is_given_changes(make, seed, tmp_path):
                 pd.testing.assert_frame_equal(other[name], value, check_exact=True, obj=str(name))
             else:
                 assert other[name] == value, name
+
+
+def test_a_model_is_not_told_of_a_type_of_event_that_is_yet_to_come():
+    def events_given(later):
+        rows = [("u", "a", day(0), "view"), ("u", "b", day(1), "purchase")]
+        rows += [("u", "c", day(PIVOT), later)]
+        events = pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp", "event_type"])
+        past = context_between(log_from_frames(events), CUT.name, CUT.pivot, CUT.end, False).past
+        return table_of(past, "events")["frame"]
+
+    assert list(events_given("click").type) == ["view", "purchase"]
+    pd.testing.assert_frame_equal(events_given("click"), events_given("view"))
 
 
 def test_a_fingerprint_holds_the_dates_that_were_known_and_no_later_ones():

@@ -49,7 +49,7 @@ class Batch:
             "in_session": parts["in_session"],
         }
         if "type" in parts:
-            columns["type"] = pd.Categorical.from_codes(parts["type"], parts["types"])
+            columns["type"] = pd.Index([*parts["types"], None]).take(parts["type"])
         if "value" in parts:
             columns["value"] = parts["value"]
         for name, column in parts.get("extras", {}).items():

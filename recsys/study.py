@@ -26,7 +26,7 @@ from recsys.config.form import suggesting
 from recsys.config.options import Options, nearest, validated
 from recsys.config.redaction import with_secrets, without_secrets
 from recsys.config.time_limit import TimeLimit
-from recsys.config.withheld import withheld
+from recsys.config.withheld import keyed, withheld
 from recsys.config.yaml_text import read_options
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
@@ -221,7 +221,7 @@ class Study(Options):
         """How a run's manifest starts: all that decides which runs it can be compared with."""
         return {
             "id": run_id,
-            "origin": origin(self.source),
+            "origin": keyed(origin(self.source), workspace.secret),
             "study": self.record(workspace.secret),
             "own_metric": self.deciding_own and self.deciding_own.version(),
             "study_file": self._file and str(self._file),

@@ -34,7 +34,7 @@ def known_logs(workspace: Workspace | None, memory: Memory) -> list[KnownLog]:
     logs = [KnownLog(**one) for one in memory.recall().values()]
     if logs or not workspace:
         return logs
-    found = (_released_log(workspace, manifest) for _, manifest in manifests(workspace))
+    found = (_released_log(workspace, one["id"]) for _, one in manifests(workspace))
     logs = list({log.name: log for log in reversed([*found]) if log.landmarks}.values())
     for log in logs:
         log.keep(memory)
@@ -52,7 +52,7 @@ def with_log(workspace: Workspace, manifest: Manifest) -> Manifest:
     """A manifest of version 0.1.0 does not name its log, but the workspace's memory does."""
     if "log" in manifest:
         return manifest
-    name, options = _released_log(workspace, manifest).name, manifest["study"]["source"]
+    name, options = _released_log(workspace, manifest["id"]).name, manifest["study"]["source"]
     return manifest | {"log": {"name": name, "reading": digest(how_read(options))}}
 
 
@@ -81,8 +81,9 @@ def _without(options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any
     return changed
 
 
-def _released_log(workspace: Workspace, manifest: Manifest) -> KnownLog:
+def _released_log(workspace: Workspace, run_id: str) -> KnownLog:
     """Version 0.1.0 kept these under the log's place. They are read, and never written again."""
+    manifest = Run(workspace.runs / run_id).as_written()
     origin, source = manifest.get("origin"), manifest["study"]["source"]
     which = {key: one for key, one in source.items() if key in _WHICH_EVENTS}
     kept, place = Memory(workspace, "log", (origin, which)).recall(), place_of(origin, source)

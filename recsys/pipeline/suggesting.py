@@ -7,7 +7,7 @@ from typing import Any
 from recsys.config.options import nearest
 from recsys.config.params import from_record
 from recsys.config.redaction import redacted
-from recsys.config.withheld import MARK, withheld
+from recsys.config.withheld import MARK, keyed, withheld
 from recsys.errors import InputError
 from recsys.history.logs import manifests
 from recsys.metrics.measure import EVERYONE
@@ -34,7 +34,7 @@ def recall(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None
             continue
         if study is None:
             return _whole_study(run, workspace.secret), run
-        if manifest.get("origin") == origin(study.source):
+        if manifest.get("origin") == keyed(origin(study.source), workspace.secret):
             return _completed(study, _study_of(run, workspace.secret)), run
     if study is None:
         raise InputError(

@@ -16,7 +16,10 @@ _SIGNING = re.compile(
 
 
 def origin(source: Source) -> str:
-    """A digest that follows a URL's query and a query's database, but not their credentials."""
+    """A digest that follows a URL's query and a query's database, but not their credentials.
+
+    Not all credentials can be recognised, so it is recorded only with the workspace's key.
+    """
     place = source.events or os.environ.get(source.database_env, "")
     if "://" not in place:
         return digest(place, source.query)

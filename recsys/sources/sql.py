@@ -10,11 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recsys.config.withheld import keyed
 from recsys.errors import InputError, TransientError, needs_extra
 from recsys.sources.cells import TEXT, as_text
 from recsys.sources.formats.frame import to_arrow
 from recsys.store.files import replacing
 from recsys.store.keys import digest
+from recsys.store.secret import make_secret
 
 BATCH_ROWS = 100_000
 _READ_ONLY = {
@@ -42,8 +44,9 @@ def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
     from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
 
     url = _url(variable)
-    target = downloads / digest(url.drivername, url.host, url.port, url.database, query)
-    target, connected = target / f"{table}.parquet", False
+    # Manifests name the folder, and a query may hold a password.
+    asked = digest(url.drivername, url.host, url.port, url.database, query)
+    target, connected = downloads / keyed(asked, make_secret(downloads)) / f"{table}.parquet", False
     try:
         with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
             connected = True

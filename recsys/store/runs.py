@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recsys.config.redaction import without_secrets
+from recsys.config.withheld import keyed
 from recsys.errors import InputError
 from recsys.store.files import write_text
 from recsys.store.workspace import FORMAT_VERSION, Workspace, refuse_newer
@@ -36,11 +37,12 @@ class Run:
         return self.folder / REPORT
 
     def manifest(self) -> dict[str, Any]:
-        """Version 0.1.0 wrote params out. They are read as they are recorded now, to compare."""
+        """Version 0.1.0 had no key. Its params and origin are read as recorded now, to compare."""
         manifest = self.as_written()
         if "study" in manifest and "study_file" not in manifest:
             key = Workspace(self.folder.parent.parent).secret
             manifest["study"] = without_secrets(manifest["study"], key)
+            manifest["origin"] = keyed(manifest.get("origin", ""), key)
         return manifest
 
     def as_written(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from recsys.config.redaction import redacted, without_secrets
 from recsys.config.withheld import HIDDEN
 from recsys.errors import InputError
 from recsys.history.earlier import models_of
+from recsys.sources.locate import locate
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study, load_study
@@ -110,6 +111,20 @@ def test_queries_with_credentials_and_members_names_are_withheld():
     assert "hunter" not in json.dumps(record) and record["source"]["items_query"] == "select 1"
     assert without_secrets(record, b"key") == record
     assert Study(**study.restore(record, b"key")) == study
+
+
+def test_no_digest_of_a_query_can_be_made_without_the_workspace(tmp_path, monkeypatch):
+    (database := tmp_path / "shop.db").touch()
+    monkeypatch.setenv("RECSYS_DATABASE_URL", f"sqlite:///{database}")
+    study = Study(source={"query": "select 'password=hunter' as login"})
+
+    def digests(name):
+        workspace = Workspace.create(tmp_path / name)
+        (snapshot,) = locate(study.source, workspace.downloads).depends_on()
+        return {study.heading("", workspace)["origin"], snapshot.parent.name}
+
+    assert digests("ours") == digests("ours")
+    assert not digests("ours") & digests("theirs")
 
 
 @pytest.mark.parametrize(

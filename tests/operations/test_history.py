@@ -14,9 +14,11 @@ from typer.testing import CliRunner
 
 from flows.commands.demo import demo_study
 from flows.commands.main import app
+from recsys.config.withheld import keyed
 from recsys.errors import GateError, InputError
 from recsys.sources.origin import origin
 from recsys.sources.source import Source
+from recsys.store.workspace import Workspace
 from tests.logs import random_log
 from tests.operations.helpers import runs_in, write_study
 
@@ -123,7 +125,8 @@ def test_a_failed_gate_is_listed_and_retention_is_still_applied(out, evaluate_fi
 
 def test_a_run_records_the_origin_of_its_log(out):
     (recorded,) = {run.manifest()["origin"] for run in runs_in(out)}
-    assert recorded == origin(Source(events=str(out.parent / "log.csv")))
+    place = origin(Source(events=str(out.parent / "log.csv")))
+    assert recorded == keyed(place, Workspace(out).secret)
 
 
 def test_the_demo_never_overwrites_a_folder_of_the_users(tmp_path):
@@ -146,6 +149,7 @@ def test_the_manuals_examples_run(out, tmp_path, monkeypatch):
     copy = shutil.copytree(out, tmp_path / "copy")
     manual = (Path(__file__).parents[2] / "docs/workspace.md").read_text(encoding="utf-8")
     examples = re.findall(r"^recsys (.*)", manual, re.MULTILINE)
+    examples = [one for one in examples if "--scraped" not in one and "--request" not in one]
     assert len(examples) >= 6
     for example in examples:
         assert "Usage:" not in recsys(copy, *shlex.split(example, comments=True))

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from recsys.config.mentions import is_distinctive, without_mentions
 
 ERASED = "(erased)"
-_ID_COLUMNS = {"user_id", "scout_id", "USER_ID"}
+_ID_COLUMNS = {"user_id", "scout_id", "USER_ID", "user_alias"}
 _PROSE_COLUMNS = {"observed", "parameters", "reason", "segment", "error", "html"}
 _PROSE_KEYS = {"notes", "sentences", "failed_gates", "artifact", "usernames"}
 _PROSE_KEYS |= {"message", "prefect.state-message"}

@@ -17,7 +17,7 @@ from recsys.sources.senscritique.state import is_scraped
 from recsys.store import stages
 from recsys.store.files import replacing, write_text
 from recsys.store.retention import is_real, remove, written
-from recsys.store.runs import MANIFEST, Run, list_runs
+from recsys.store.runs import MANIFEST, Run, alias_of, list_runs
 from recsys.store.workspace import Workspace
 
 _REQUESTS = re.compile(r'(?s)(?<=<section id="requests">).*?(?=</section>)')
@@ -40,7 +40,7 @@ def changes(workspace: Workspace, person: Person) -> Iterator[Change]:
             what = "Files of paid Personalize lists, rewritten without them"
             yield Change(what, partial(_rewrite, file, person))
     for run in list_runs(workspace):
-        yield from _in_run(run, person)
+        yield from _in_run(run, person, Person(alias_of(person.id, run.id, workspace.secret)))
 
 
 def out_of_reach(workspace: Workspace, person: Person, scraped: Path | None) -> Iterator[str]:
@@ -88,12 +88,12 @@ def _in_folder(
             yield Change("Stages, deleted", delete)
 
 
-def _in_run(run: Run, person: Person) -> Iterator[Change]:
+def _in_run(run: Run, person: Person, alias: Person) -> Iterator[Change]:
     what = "Reports, manifests and tables of runs, rewritten without their id"
     if is_real(run.report):
         page = run.report.read_text(encoding="utf-8", errors="replace")
         edited, requests = person.out_of_page(page), run.folder / "typical_requests.parquet"
-        if is_real(requests) and _holds(requests, person):
+        if is_real(requests) and _holds(requests, alias):
             edited = _REQUESTS.sub(f"<p>{ERASED}</p>", edited)
         if edited != page:
             yield Change(what, partial(write_text, run.report, edited))
@@ -103,8 +103,9 @@ def _in_run(run: Run, person: Person) -> Iterator[Change]:
             what, partial(write_text, run.folder / MANIFEST, json.dumps(manifest, indent=2))
         )
     for file in filter(is_real, run.folder.glob("*.parquet")):
-        if _is_table(file) and person.is_in_table(file):
-            yield Change(what, partial(_rewrite, file, person))
+        for name in (person, alias):
+            if _is_table(file) and name.is_in_table(file):
+                yield Change(what, partial(_rewrite, file, name))
 
 
 def _holds(file: Path, person: Person) -> bool:

@@ -1,6 +1,8 @@
 """Drawing the report, and writing the run's folder: its tables, its manifest and its report."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -108,10 +110,9 @@ def publish(
 ) -> runs.Run:
     assert job.workspace is not None
     sections = job.run(draw_report, found).sections.frame()
-    manifest, tables = (
-        heading | _manifest(job, reading, planned, found, gates),
-        _tables(found, gates),
-    )
+    manifest = heading | _manifest(job, reading, planned, found, gates)
+    alias = partial(runs.alias_of, run_id=job.run_id, key=job.workspace.secret)
+    tables = {name: _unnamed(table, alias) for name, table in _tables(found, gates).items()}
     html = page(found, sections, manifest, tables.get("gates", pd.DataFrame()), reading.notes)
     run = runs.publish(job.workspace, manifest, tables, html)
     progress.say("", *found.comparison.sentences, *found.caveats)
@@ -133,6 +134,12 @@ def _tables(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame
     if found.deliveries:
         tables["service_metrics"] = found.service_metrics
     return tables
+
+
+def _unnamed(table: pd.DataFrame, alias: Callable[[str], str]) -> pd.DataFrame:
+    if "user_id" not in table:
+        return table
+    return table.assign(user_id=table.user_id.map(alias)).rename(columns={"user_id": "user_alias"})
 
 
 def _manifest(

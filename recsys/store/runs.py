@@ -66,6 +66,11 @@ class Run:
         return pd.read_parquet(self.file(name))
 
 
+def alias_of(user: str, run_id: str, key: bytes) -> str:
+    """What a run's folder, which is shared, calls someone. Only `erase` has to find them by it."""
+    return keyed(f"{run_id} {user}", key)
+
+
 def new_run_id() -> str:
     """Ids sort by start time."""
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(2)}"

@@ -141,7 +141,9 @@ def test_the_form_offers_every_surface():
 
 def test_erasing_someone_takes_their_typical_request_out_of_the_report(runs, folder, tmp_path):
     out, run = shutil.copytree(folder / "out", tmp_path / "out", symlinks=True), runs["basket"]
-    person, card = run.frame("typical_requests").user_id[0], "In this session"
+    rows, card = run.frame("typical_requests"), "In this session"
+    person = shown(folder, run, "truth", "--request", rows.request[0]).user_id[0]
+    assert "user_id" not in rows and not rows.isin([person]).any(axis=None)
 
     def holders(out):
         tables = (pd.read_parquet(file) for file in out.glob("stages/report/*/sections.parquet"))
@@ -152,3 +154,5 @@ def test_erasing_someone_takes_their_typical_request_out_of_the_report(runs, fol
     assert sum(holders(out)) == 1 < len(holders(out))
     assert CliRunner().invoke(app, ["erase", person, "--out", str(out)]).exit_code == 0
     assert not any(holders(out))
+    left = pd.read_parquet(out / run.file("typical_requests").relative_to(folder / "out"))
+    assert {*left.user_alias} == {*rows.user_alias} - {rows.user_alias[0]}

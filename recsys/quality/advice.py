@@ -1,28 +1,26 @@
 """One line on what a shop's log holds and its study does not use."""
 
-import re
-
 import numpy as np
 
 from recsys.log import Kind, Log
+from recsys.sources.clues import ADJUSTMENT, PRICE, TAKINGS
 from recsys.sources.names import plain
 from recsys.sources.source import Source
 from recsys.sources.table import Table
 
-_TOTAL = re.compile(r"(revenue|salesvalue|sales|amount|subtotal|linetotal|spend)$")
-_PRICE = re.compile(r"(price|prix|preis|precio)$")
 _MOST_TYPES = 6
 
 
 def could_set(log: Log, table: Table, source: Source) -> list[str]:
     if source.value or source.weights:
         return []
+    unused = [name for name in table.unused if not ADJUSTMENT.search(plain(name))]
     total, price = (
-        [name for name in table.unused if usual.search(plain(name))][:1]
-        for usual in (_TOTAL, _PRICE)
+        [name for name in unused if usual.search(plain(name))][:1]
+        for usual in (TAKINGS, PRICE)
     )
     quantity = [table.headers["quantity"]] if "quantity" in table else []
-    factors, options = total or [*quantity, *price], []
+    factors, options = [*quantity, *price] if quantity and price else total or quantity or price, []
     if factors:
         options.append(f"source.value: [{', '.join(factors)}] with metric: value")
     if len(types := _interactions(log)) > 1:

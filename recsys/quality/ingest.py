@@ -125,7 +125,8 @@ def _frames(side: dict[str, SideTable], raw: RawEvents) -> dict[str, pd.DataFram
     """An item's own rows of availability take the place of its dates in the catalogue."""
     frames = {name: table.frame for name, table in side.items()}
     if given := side.get("availability"):
-        users = frames.get("users", pd.DataFrame({"user_id": raw.user.values.to_pandas()}))
+        users = pd.DataFrame({"user_id": raw.user.values.to_pandas()})
+        users = users.merge(frames["users"], how="outer") if "users" in frames else users
         frames["availability"] = matched(given, raw.item.values.to_pandas(), users)
     if (items := side.get("items")) is None:
         return frames

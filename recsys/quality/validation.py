@@ -80,9 +80,13 @@ def _events(log: Log, named: set[str]) -> pd.DataFrame:
     if log.timed:
         utc = pd.DatetimeIndex(events.time, dtype="datetime64[ns, UTC]", copy=False)
         frame["timestamp"] = pd.Series(utc, copy=False).dt.tz_convert(log.timezone)
+    if events.has("value"):
+        frame["value"] = events.value
+    if log.event_types:
+        frame["type"] = pd.Categorical.from_codes(events.type, log.event_types)
     if "category" in named:
         frame["category"] = log.items.category.array.take(events.item)
-    return frame.astype(dict.fromkeys(named & {"user_id", "item_id", "kind"}, "str"))
+    return frame.astype(dict.fromkeys(named & {"user_id", "item_id", "kind", "type"} & {*frame}, "str"))
 
 
 def _items(log: Log) -> pd.DataFrame:

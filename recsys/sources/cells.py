@@ -16,6 +16,7 @@ ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"
 """How people and programs write a missing number or date. An id is never read this way."""
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
 """An id that was held as a floating-point number and lost digits, such as 9.78014E+12."""
+NEGATIVE = r"^[€$£]?\s*[-−–(]\s*[€$£]?\s*0*[.,]?0*[1-9]|[1-9]([\d.,]*\d)?-$"
 _EXPONENT = r"^\d(?:\.(\d+))?e\+(\d\d)$"
 """With a capital E, it is a spreadsheet's or that of `as_text`, and has lost digits."""
 _NUMBER_WORDS = {
@@ -164,8 +165,11 @@ def is_absent(text: pa.Array) -> pa.Array:
     return pc.is_in(pc.utf8_lower(text), pa.array(ABSENT, TEXT))
 
 
-def read_numbers(column: Column, place: str, decimal: str | None = None) -> np.ndarray:
-    """Float64 values: NaN where a cell is empty, and infinity where it is not a number."""
+def read_numbers(column: Column, place: str, decimal: str | None = None, large: bool = False) -> np.ndarray:
+    """Float64 values: NaN where a cell is empty, and infinity where it is not a number.
+
+    Where numbers may be `large`, as prices may and scores may not, 1.200 is as unclear as 1,200.
+    """
     if column.type == pa.float64() or pa.types.is_integer(column.type):
         return writable(column.cast(pa.float64(), safe=False))
     cells = encode(column)
@@ -173,7 +177,7 @@ def read_numbers(column: Column, place: str, decimal: str | None = None) -> np.n
     text = pc.replace_substring_regex(text, r"[ '’€$£]|^\+", "")
     for pattern, meaning in _NUMBER_WORDS.items():
         text = pc.replace_substring_regex(text, pattern, meaning)
-    mark = (decimal or _decimal_mark(text, place)) if is_text(column) else "."
+    mark = (decimal or _decimal_mark(text, place, large)) if is_text(column) else "."
     group = "," if mark == "." else "."
     if not decimal:
         # Drops may come from several locales, and 4,5 is not thousands in any.
@@ -186,17 +190,18 @@ def read_numbers(column: Column, place: str, decimal: str | None = None) -> np.n
     return values.to_numpy()[cells.codes]
 
 
-def _decimal_mark(text: pa.Array, place: str) -> str:
+def _decimal_mark(text: pa.Array, place: str, large: bool) -> str:
     unclear = pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}[.,]\d{3}$")
     clear = text.filter(pc.invert(unclear))
     commas, points = (
         pc.sum(pc.match_substring_regex(clear, rf"^-?[\d{group}]*[{mark}]\d+$")).as_py() or 0
         for mark, group in (",.", ".,")
     )
-    doubtful = text.filter(pc.and_(unclear, pc.match_substring(text, ",")))
+    doubtful = text.filter(pc.and_(unclear, pc.match_substring(text, "" if large else ",")))
     if len(doubtful) and not commas and not points:
+        sign = "comma" if "," in doubtful[0].as_py() else "point"
         raise InputError(
-            f"{place}: the comma in {doubtful[0]} could mark decimals or thousands, and no other "
+            f"{place}: the {sign} in {doubtful[0]} could mark decimals or thousands, and no other "
             'row settles it. Set source.decimal to "," or ".".'
         )
     return "," if commas > points else "."

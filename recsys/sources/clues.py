@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recsys.sources.cells import NEGATIVE
 from recsys.sources.kinds import USUAL, usual_kind
 from recsys.sources.names import NOT_THE_EVENTS, PEOPLE, names, words
 from recsys.sources.samples import Sample
@@ -36,25 +37,35 @@ _CIRCUMSTANCES = {
 }
 """Words for where, when, by whom and at what price something happened, and not for how it went."""
 _IDS = names("id ids idx no nr num number code key uuid ref")
+_STATES = names("status state type")
 _TIME_WORDS = re.compile(
-    r"time|date|epoch|hour|heure|hora|zeit|^(ts|dt|at|on|min(ute)?|sec(ond)?)$"
+    r"time(?!nt)|date|epoch|hour|heure|hora|zeit|^(ts|dt|at|on|min(ute)?|sec(ond)?)$"
 )
 _TYPE_WORDS = re.compile(r"event|evt|(inter|re)?action|behaviou?r|activity")
 _SCORE_WORDS = re.compile(r"rat(ing|ed)s?|scores?|stars?|vote[ds]?|thumbs?|feedback|pref(erence)?")
 _OUTCOME_WORDS = re.compile(
     r"y|label|target|outcome|reward|response|result|success|rate|ratio|percent(age)?|pct|progress"
     r"|completion|relevan.*|satisf.*|interest.*|enjoy.*|opinion|sentiment|review|grade|marks?"
+    r"|swipe|decision|verdict"
 )
 _SUCCESSES = re.compile(
     r"click(s|ed)?|like[ds]?|purchased?|bought|buy|conver(ted|sion)|recommended"
 )
-_FAILURES = re.compile(
-    r"(refund|cancel|remov|delet|dislik|unlik|unfav|unsav|skip|reject|dismiss|abandon|chargeback"
-    r"|uninstall|impression|downvot|fail|void|retour|rembours|annul|storn|devol).*"
-    r"|return(s|ed)?|hated?|hide|negative|bad"
+_UNDONE = re.compile(
+    r"(refund|cancel|remov(?!er)|delet|chargeback|void|retour|rembours|annul|storn|devol).*"
+    r"|return(s|ed)?"
 )
+_FAILURES = re.compile(
+    rf"{_UNDONE.pattern}|hated?|hide|negative|bad|(dislik|unlik|unfav|unsav|skip|reject|declin"
+    r"|dismiss|abandon|uninstall|impression|downvot|fail).*"
+)
+TAKINGS = re.compile(r"(revenue|salesvalue|sales|amount|total|spend)$")
+PRICE = re.compile(r"(price|prix|preis|precio)$")
+ADJUSTMENT = re.compile(r"disc|coupon|promo|tax|^vat|fee|ship|freight|refund")
+"""These three are for headers in the form that `plain` gives."""
 _PEOPLE = re.compile("|".join([*PEOPLE.split(), "cookie", "deviceid", "email", "login"]))
 _MOST_TYPES = 50
+_MOST_MARKS = 11
 
 
 def is_of_something_else(header: str) -> bool:
@@ -106,7 +117,9 @@ def may_be_the_time(column: Sample, known: Known) -> bool:
 
 def may_be_types(column: Sample, known: Known) -> bool:
     """Beside a column of types, only one that tells of refunds and the like matters."""
-    if _is_circumstance(column) or len(column.values) > _MOST_TYPES or column.is_flag:
+    if len(column.values) > _MOST_TYPES or column.is_flag:
+        return False
+    if _is_circumstance(column) and not (column.words[-1] in _STATES and _fails(column)):
         return False
     if column.words[-1] in ("name", "title") and not _TYPE_WORDS.search(column.words[0]):
         return False
@@ -133,14 +146,20 @@ def may_be_the_outcome(column: Sample, known: Known) -> bool:
 
     if column.words[-1] in _IDS or (is_of_something_else(column.header) and not says(_SUCCESSES)):
         return False
+    few = 1 < len(column.values) <= _MOST_MARKS
     if says(_SCORE_WORDS) and not names_a_time(column.header):
-        return len(column.values) > 1 and (len(column.numbers) > 0 or len(column.values) <= 11)
+        return few or (len(column.values) > 1 and len(column.numbers) > 0)
+    if _marks_some_rows(column) or _holds_refunds(column, known):
+        return True
     if _is_circumstance(column) and not _SUCCESSES.fullmatch(
         column.words[-1].replace("purchase", "")
     ):
         return False
-    if not len(numbers := column.numbers) or names_a_time(column.header):
+    if names_a_time(column.header):
         return False
+    if not len(numbers := column.numbers):
+        repeats = len(column.values) < len(column.filled)
+        return few and repeats and bool(_OUTCOME_WORDS.fullmatch(column.words[-1]))
     if says(_FAILURES):
         return bool(numbers.any())
     if says(_SUCCESSES) or any(usual_kind(word) is not None for word in column.words):
@@ -152,6 +171,25 @@ def may_be_the_outcome(column: Sample, known: Known) -> bool:
     return "kind" not in known.roles and bool(
         few_steps or (known.unused == 1 and np.abs(numbers).max() <= 100)
     )
+
+
+def _marks_some_rows(column: Sample) -> bool:
+    """As `clicked_at` and `refund_amount` do, which are empty or 0 where that did not happen."""
+    undone = any(map(_UNDONE.fullmatch, column.words))
+    done = _SUCCESSES.fullmatch(column.words[0]) and not _is_circumstance(column)
+    if not (undone or done) or not column.filled:
+        return False
+    zeros = undone and 0 in column.numbers and column.numbers.any()
+    return bool(zeros) or len(column.filled) < 0.98 * len(column.cells)
+
+
+def _holds_refunds(column: Sample, known: Known) -> bool:
+    """Negative takings among positive ones, where no quantity or type marks the returns."""
+    name = "".join(column.words)
+    money = (TAKINGS.search(name) or PRICE.search(name)) and not ADJUSTMENT.search(name)
+    if not money or known.roles.keys() & {"quantity", "kind"}:
+        return False
+    return any(re.search(NEGATIVE, value) for value in column.values) and not column.mostly(NEGATIVE)
 
 
 def _is_circumstance(column: Sample) -> bool:

@@ -11,7 +11,7 @@ from recsys.compute.threads import on_threads
 from recsys.errors import InputError
 from recsys.log import DAY, Kind
 from recsys.sources import checks, kinds
-from recsys.sources.cells import TEXT, Coded, as_text, encode, is_absent
+from recsys.sources.cells import NEGATIVE, TEXT, Coded, as_text, encode, is_absent
 from recsys.sources.columns import extra_columns
 from recsys.sources.files import read_table
 from recsys.sources.filters import meets
@@ -23,8 +23,6 @@ from recsys.sources.source import Source
 from recsys.sources.table import Origin, Table
 from recsys.sources.times import EARLIEST, NO_TIME
 from recsys.sources.worth import read_values
-
-_NEGATIVE = r"^[-−–(]\s*0*[.,]?0*[1-9]|[1-9][\d.,]*-$"
 
 GUEST = "guest (no user id)"
 
@@ -139,7 +137,7 @@ def _leave_out(rows: Rows, item: Coded, source: Source) -> None:
         rows.reject(~met, f"not {text}", fault=False)
     rows.reject(item.among(source.exclude_items), "excluded item", fault=False)
     if "quantity" in rows.table:
-        returned = encode(rows.table.columns.pop("quantity")).matching(_NEGATIVE)
+        returned = encode(rows.table.columns.pop("quantity")).matching(NEGATIVE)
         rows.reject(returned, "return (a negative quantity)", fault=False)
 
 

@@ -43,7 +43,7 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
         partition = path.is_dir() and "=" in path.name
         table = _named(path.name) if (path.is_dir() or is_table(path)) and not partition else None
         if path.is_dir() and (table or _DATED.search(path.name) or path.name.isdigit()):
-            found[table] += files_below(path)
+            found[table] += [file for file in files_below(path) if file not in taken]
         elif path.is_file() and is_table(path) and (table or not _NOT_TABLES.match(path.name)):
             found[table].append(path)
     # MovieLens's links.csv holds the ids that other sites give its films.

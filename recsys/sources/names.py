@@ -37,6 +37,8 @@ TIME = names(
     "tdat when *datetime *date *at *time ratedon createdon watchedon purchasedon day dt datum "
     "fecha horodatage"
 )
+_QUANTITIES = names("quantity qty quantite qte menge anzahl cantidad quantidade quantita units")
+QUANTITY = (*_QUANTITIES, "*quantity", "*qty", *(f"{name}*" for name in _QUANTITIES))
 RATING = names(
     "rating overall stars score note grade vote eventvalue liked like clicked isclick label "
     "ratingvalue thumb thumbs thumbsup thumbup isliked bewertung rui ytrue *rating *score *stars"
@@ -76,8 +78,8 @@ def words(header: str) -> Names:
 
 
 def answers_to(header: str) -> Names:
-    """The names that match a header: the whole of it, and its last word or two."""
+    """The names that match a header: the whole of it, its last word or two, and its first."""
     whole = "".join(parts := words(header))
     if NOT_THE_EVENTS.search(whole):
         return (whole,)
-    return whole, "*" + "".join(parts[-1:]), "*" + "".join(parts[-2:])
+    return whole, "*" + "".join(parts[-1:]), "*" + "".join(parts[-2:]), "".join(parts[:1]) + "*"

@@ -9,7 +9,7 @@ from recsys.log import HOUR
 from recsys.sources import clues
 from recsys.sources.columns import Role, Wanted, extra_columns
 from recsys.sources.conditions import Condition
-from recsys.sources.names import CATEGORY, ITEM, RATING, TIME, TITLE, USER, ids, names, plain
+from recsys.sources.names import CATEGORY, ITEM, QUANTITY, RATING, TIME, TITLE, USER, ids, names, plain
 from recsys.sources.samples import CLOCK, Sample
 from recsys.sources.source import Source
 from recsys.sources.times import BAD_TIME
@@ -53,7 +53,7 @@ def log_columns(source: Source) -> Wanted:
         ),
         "category": Role(CATEGORY),
         "title": Role((*TITLE, "productdescription", "itemdescription", "description")),
-        "quantity": Role(names("quantity qty quantite menge cantidad units *quantity *qty")),
+        "quantity": Role(QUANTITY),
     }
     given = source.columns.model_dump(exclude_none=True)
     others = {text: Condition.parse(text).column for text in source.where}
@@ -119,12 +119,18 @@ def _has_times(found: Mapping[str, int], columns: Sequence[Sample]) -> bool:
 
 
 def _unused(found: Mapping[str, int], columns: Sequence[Sample]) -> list[int]:
-    taken = set(found.values())
+    """A column that `source.value` or `source.extra_columns` names is still free for a role."""
+    taken = {at for role, at in found.items() if not role.startswith("source.")}
     return [at for at, one in enumerate(columns) if at not in taken and one.words][:_MOST_DOUBTS]
 
 
 def _suspects(role: str, found: Mapping[str, int], columns: Sequence[Sample]) -> list[int]:
-    unused = _unused(found, columns)
+    """The study has said what its value and its extra columns are, short of a plain clue."""
+    unused = [
+        at
+        for at in _unused(found, columns)
+        if at not in found.values() or role == "kind" or clues.is_a_success(columns[at])
+    ]
     known = clues.Known({name: columns[at] for name, at in found.items()}, len(unused))
     return [at for at in unused if _QUESTIONS[role][0](columns[at], known)]
 

@@ -82,9 +82,9 @@ class Table:
         """Trimmed text; all "" if there is no such column."""
         return as_text(self.columns.pop(role, pa.nulls(len(self), TEXT)))
 
-    def numbers(self, role: str) -> np.ndarray:
+    def numbers(self, role: str, large: bool = False) -> np.ndarray:
         """NaN where a cell is empty, and infinity where it is not a number."""
-        numbers = read_numbers(self.columns[role], self.place(role), self.dialect.decimal)
+        numbers = read_numbers(self.columns[role], self.place(role), self.dialect.decimal, large)
         self._give_up(role, np.isinf(numbers))
         return numbers
 

@@ -4,15 +4,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.log import Log
+from recsys.sources.cells import encode, is_text
 from recsys.sources.names import plain
 from recsys.sources.rows import Rows
 from recsys.sources.source import BY_SCORE, Source
 
 LARGEST_VALUE = 1e15
+_CURRENCY = r"(?P<currency>[A-Z]{0,2}\p{Sc}|\b[A-Z]{3}\b|zł|Kč|kr\b\.?|円|元)"
+_AS_ACCOUNTS_WRITE = {
+    _CURRENCY: "",
+    r"[\s\p{Zs}]": "",
+    r"[.,][-–]$": "",
+    r"^\((.*)\)$|^(.*)-$|^–(.*)$": r"-\1\2\3",
+    r"^(-?\d\d?),(\d\d),(\d{3})\b": r"\1\2\3",  # A lakh is 1,00,000.
+}
 
 
 def value_columns(source: Source) -> dict[str, str]:
@@ -28,7 +39,7 @@ def read_values(rows: Rows, source: Source, notes: list[str]) -> np.ndarray | No
         return None
     value = np.ones(len(table))
     for role in roles:
-        factor = table.numbers(role)
+        factor = _amounts(rows, role)
         rows.reject(np.isinf(factor), "unreadable value")
         rows.reject(factor < 0, "return (a negative value)", fault=False)
         np.multiply(value, factor, out=value, where=~np.isinf(factor))
@@ -36,6 +47,30 @@ def read_values(rows: Rows, source: Source, notes: list[str]) -> np.ndarray | No
     if empty := np.count_nonzero(np.isnan(value) & rows.kept):
         notes.append(f"{table.name}: {empty:,} rows have an empty value, and are worth 0.")
     return np.nan_to_num(value, copy=False) + 0.0
+
+
+def _amounts(rows: Rows, role: str) -> np.ndarray:
+    """Numbers that may name their currency, and be negative as (3.00) or 3.00-."""
+    table = rows.table
+    if is_text(table.columns[role]):
+        cells = encode(table.columns[role])
+        text, has_digit = cells.values, pc.match_substring_regex(cells.values, r"\d")
+        used = np.bincount(cells.codes[rows.kept], minlength=len(text)) > 0
+        _expect_one_currency(text.filter(used & np.array(has_digit)), table.place(role))
+        for pattern, usual in _AS_ACCOUNTS_WRITE.items():
+            text = pc.if_else(has_digit, pc.replace_substring_regex(text, pattern, usual), text)
+        if text != cells.values:
+            table.columns[role] = pa.chunked_array([text.take(cells.codes)])
+    return table.numbers(role, large=True)
+
+
+def _expect_one_currency(text: pa.Array, place: str) -> None:
+    named = pc.struct_field(pc.extract_regex(text, _CURRENCY), "currency").drop_null().unique()
+    if len(named) > 1:
+        raise InputError(
+            f"{place}: it has amounts in {named[0]} and in {named[1]}, which cannot be added up. "
+            "Write them in one currency, or choose rows with source.where."
+        )
 
 
 def with_worth(log: Log, source: Source, notes: list[str]) -> Log:

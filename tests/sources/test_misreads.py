@@ -25,7 +25,9 @@ def catalogue(folder, titles, encoding, /, **options):
 
 
 @pytest.mark.parametrize("encoding", TITLES)
-def test_another_code_page_is_read_once_it_is_named(tmp_path, encoding):
+def test_another_code_page_is_asked_about_and_read_once_it_is_named(tmp_path, encoding):
+    with refused("items.csv: it is not UTF-8.*source.encoding"):
+        catalogue(tmp_path, TITLES[encoding], encoding)
     assert catalogue(tmp_path, TITLES[encoding], encoding, encoding=encoding) == TITLES[encoding]
 
 
@@ -204,3 +206,57 @@ def test_a_missing_age_does_not_make_the_ages_text(tmp_path):
     found = read(tmp_path, "user,item\nu,a\n", users=str(users)).log.users
     assert list(found.iloc[0]) == ["u", 25, 12.5, "NA"]
     assert found.age.isna()[1]
+
+
+def with_column(header, cells):
+    rows = (f'u,i{n},2021-03-04,ios,"{cells[n % len(cells)]}"\n' for n in range(12))
+    return f"user,item,date,device,{header}\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("outcome", ["won", "lost"]),
+        ("sentiment", ["pos", "neg", "neutral"]),
+        ("grade", ["A", "F"]),
+        ("clicked_at", ["2021-03-09 10:00", "", ""]),
+        ("refund_date", ["2021-03-09", "", ""]),
+        ("refund_amount", [0, 0, 19.9]),
+        ("payment_status", ["paid", "refunded"]),
+        ("line_type", ["SALE", "RETURN"]),
+        ("amount", ["$12.50", "$30.00", "($12.50)"]),
+    ],
+)
+def test_rows_that_may_be_no_likes_are_asked_about(tmp_path, header, cells):
+    with refused(f'"{header}" may .*source.columns'):
+        read(tmp_path, with_column(header, cells))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("payment_status", ["paid", "pending"]),
+        ("aisle", ["Stain Remover", "Tea"]),
+        ("refund_amount", [0]),
+        ("cancelled_at", [""]),
+        ("discount_amount", [0, 0, -2.5]),
+        ("purchase_channel", ["web", ""]),
+    ],
+)
+def test_ordinary_columns_of_a_shop_are_not(tmp_path, header, cells):
+    assert read(tmp_path, with_column(header, cells)).log.events.like.sum() == 12
+
+
+@pytest.mark.parametrize("header", ["Quantity Ordered", "qty_sold", "Anzahl"])
+def test_a_return_is_found_under_a_longer_name(tmp_path, header):
+    assert read(tmp_path, with_column(header, [1, 20, -1])).balance.kept == 8
+
+
+def test_an_extra_column_is_read_as_it_would_be_otherwise(tmp_path):
+    def log(header, cells):
+        return read(tmp_path, with_column(header, cells), extra_columns={"events": [header]}).log
+
+    assert log("click", [0, 0, 1]).events.like.sum() == 4
+    assert len(set(log("time", ["10:00", "11:30"]).events.time)) == 2
+    with refused('"status" may hold types'):
+        log("status", ["paid", "refunded"])

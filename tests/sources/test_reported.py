@@ -114,6 +114,12 @@ def test_ties_are_counted():
     assert "3 of 3 places are tied" in " ".join(scored.notes)
 
 
+def test_the_worst_order_of_graded_items_is_not_perfect():
+    metrics = score("worst_order.csv", "graded_truth.csv", 3).metrics
+    assert metrics["ndcg"] == 1
+    assert metrics["ndcg_graded"] == pytest.approx(0.789998, abs=1e-6)
+
+
 def test_json_by_user_and_item():
     metrics = score("run.json", "qrels.json", 10).metrics
     assert (metrics["hit_ratio"], metrics["mrr"]) == (1, (1 + 1 / 2) / 2)

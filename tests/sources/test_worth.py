@@ -79,3 +79,46 @@ def test_events_keep_their_type_and_take_its_value_and_weight():
 def test_an_option_that_does_not_fit_the_log_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         typed("view", "purchase", **options)
+
+
+def priced(*prices, **options):
+    events = pd.DataFrame({"user_id": "u", "item_id": range(len(prices)), "price": prices})
+    return log_from_frames(events, value="price", **options).events.value.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*Return")
+@pytest.mark.parametrize(
+    "prices",
+    [
+        ["$1,200.00", "$2.50", "($3.00)", "$ (3.00)"],
+        ["1.200,- €", "2,50 €", "3,00- €"],
+        ["EUR 1200", "2,50 EUR", "–3 EUR"],
+        ["1 200,00 zł", "2,50 zł"],
+        ["R$ 1.200,00", "R$ 2,50", "-R$ 3,00"],
+    ],
+)
+def test_amounts_as_accounts_write_them(prices):
+    assert priced(*prices, max_rejected=0) == [1200, 2.5]
+
+
+def test_amounts_in_doubt_are_asked_about():
+    assert priced("₹1,23,456.00") == [123456]
+    with pytest.raises(InputError, match=r"the point in 1\.200 .*source\.decimal"):
+        priced("1.200 €", "950 €")
+    assert priced("1.200 €", "950 €", decimal=",") == [1200, 950]
+    with pytest.raises(InputError, match="in € and in £"):
+        priced("€2", "£2")
+
+
+def test_a_tax_is_not_advised_as_the_value():
+    events = pd.DataFrame({"user": ["u"], "item": "a", "tax_amount": 1, "total": 6})
+    assert any("source.value: [total]" in note for note in log_from_frames(events).notes)
+
+
+def test_the_value_and_the_type_can_be_checked():
+    checks = [
+        {"expect": "column_max_to_be_between", "column": "value", "max_value": 5},
+        {"expect": "column_values_to_be_in_set", "column": "type", "value_set": ["view"]},
+    ]
+    with pytest.raises(InputError, match=r"found 10\..*found 1 unexpected, such as buy"):
+        typed("view", "buy", value={"buy": 10}, expectations=checks)

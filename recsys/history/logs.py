@@ -75,7 +75,7 @@ def _without(options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any
     changed = {}
     for key, value in sorted(options.items()):
         if isinstance(value, dict):
-            value = _without(value, defaults.get(key, {}))
+            value = _without(value, defaults.get(key) or {})
         if value not in (defaults.get(key), {}):
             changed[key] = value
     return changed

@@ -16,8 +16,7 @@ def could_set(log: Log, table: Table, source: Source) -> list[str]:
         return []
     unused = [name for name in table.unused if not ADJUSTMENT.search(plain(name))]
     total, price = (
-        [name for name in unused if usual.search(plain(name))][:1]
-        for usual in (TAKINGS, PRICE)
+        [name for name in unused if usual.search(plain(name))][:1] for usual in (TAKINGS, PRICE)
     )
     quantity = [table.headers["quantity"]] if "quantity" in table else []
     factors, options = [*quantity, *price] if quantity and price else total or quantity or price, []

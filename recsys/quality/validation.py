@@ -86,7 +86,9 @@ def _events(log: Log, named: set[str]) -> pd.DataFrame:
         frame["type"] = pd.Categorical.from_codes(events.type, log.event_types)
     if "category" in named:
         frame["category"] = log.items.category.array.take(events.item)
-    return frame.astype(dict.fromkeys(named & {"user_id", "item_id", "kind", "type"} & {*frame}, "str"))
+    return frame.astype(
+        dict.fromkeys(named & {"user_id", "item_id", "kind", "type"} & {*frame}, "str")
+    )
 
 
 def _items(log: Log) -> pd.DataFrame:

@@ -165,7 +165,9 @@ def is_absent(text: pa.Array) -> pa.Array:
     return pc.is_in(pc.utf8_lower(text), pa.array(ABSENT, TEXT))
 
 
-def read_numbers(column: Column, place: str, decimal: str | None = None, large: bool = False) -> np.ndarray:
+def read_numbers(
+    column: Column, place: str, decimal: str | None = None, large: bool = False
+) -> np.ndarray:
     """Float64 values: NaN where a cell is empty, and infinity where it is not a number.
 
     Where numbers may be `large`, as prices may and scores may not, 1.200 is as unclear as 1,200.

@@ -189,7 +189,9 @@ def _holds_refunds(column: Sample, known: Known) -> bool:
     money = (TAKINGS.search(name) or PRICE.search(name)) and not ADJUSTMENT.search(name)
     if not money or known.roles.keys() & {"quantity", "kind"}:
         return False
-    return any(re.search(NEGATIVE, value) for value in column.values) and not column.mostly(NEGATIVE)
+    return any(re.search(NEGATIVE, value) for value in column.values) and not column.mostly(
+        NEGATIVE
+    )
 
 
 def _is_circumstance(column: Sample) -> bool:

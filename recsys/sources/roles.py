@@ -9,7 +9,18 @@ from recsys.log import HOUR
 from recsys.sources import clues
 from recsys.sources.columns import Role, Wanted, extra_columns
 from recsys.sources.conditions import Condition
-from recsys.sources.names import CATEGORY, ITEM, QUANTITY, RATING, TIME, TITLE, USER, ids, names, plain
+from recsys.sources.names import (
+    CATEGORY,
+    ITEM,
+    QUANTITY,
+    RATING,
+    TIME,
+    TITLE,
+    USER,
+    ids,
+    names,
+    plain,
+)
 from recsys.sources.samples import CLOCK, Sample
 from recsys.sources.source import Source
 from recsys.sources.times import BAD_TIME

@@ -12,7 +12,9 @@ USERS = "user,country,band\nu,FR,1.50\nv,DE,2\n"
 def read(folder, rules, **options):
     write(folder, EVENTS, "events/day-1.csv")
     write(folder, USERS, "users.csv")
-    return read_source(folder, availability=str(write(folder, rules, "events/stock.csv")), **options)
+    return read_source(
+        folder, availability=str(write(folder, rules, "events/stock.csv")), **options
+    )
 
 
 @pytest.mark.parametrize("until", ["99991231", "0", "0000-00-00 00:00:00", "infinity"])

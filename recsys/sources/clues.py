@@ -92,6 +92,11 @@ def holds_sessions(column: Sample) -> bool:
     return bool(column.filled) and not others
 
 
+def holds_quantities(column: Sample) -> bool:
+    """`qty_refunded` is another matter."""
+    return bool(column.filled) and not any(map(_UNDONE.fullmatch, column.words))
+
+
 def is_a_success(column: Sample) -> bool:
     """A flag, such as `was_clicked`, of which 1 can only be a like."""
     rest = [word for word in column.words if word not in ("is", "has", "was", "did", "flag")]

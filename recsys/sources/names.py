@@ -37,8 +37,7 @@ TIME = names(
     "tdat when *datetime *date *at *time ratedon createdon watchedon purchasedon day dt datum "
     "fecha horodatage"
 )
-_QUANTITIES = names("quantity qty quantite qte menge anzahl cantidad quantidade quantita units")
-QUANTITY = (*_QUANTITIES, "*quantity", "*qty", *(f"{name}*" for name in _QUANTITIES))
+QUANTITY = names("quantity qty quantite qte menge anzahl cantidad quantidade quantita units")
 RATING = names(
     "rating overall stars score note grade vote eventvalue liked like clicked isclick label "
     "ratingvalue thumb thumbs thumbsup thumbup isliked bewertung rui ytrue *rating *score *stars"

@@ -64,7 +64,11 @@ def log_columns(source: Source) -> Wanted:
         ),
         "category": Role(CATEGORY),
         "title": Role((*TITLE, "productdescription", "itemdescription", "description")),
-        "quantity": Role(QUANTITY),
+        "quantity": Role(
+            QUANTITY,
+            clues.holds_quantities,
+            ("*quantity", "*qty", *(f"{name}*" for name in QUANTITY)),
+        ),
     }
     given = source.columns.model_dump(exclude_none=True)
     others = {text: Condition.parse(text).column for text in source.where}

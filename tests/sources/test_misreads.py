@@ -208,6 +208,12 @@ def test_a_missing_age_does_not_make_the_ages_text(tmp_path):
     assert found.age.isna()[1]
 
 
+def test_a_row_with_two_known_names_is_not_the_header(tmp_path):
+    items = write(tmp_path, "ref,name,sort\n1,Dune,Novel\n2,Product,Title\n", "items.csv")
+    with refused('"ref".*items_columns.item_id'):
+        read(tmp_path, "user,item\nu,1\n", items=str(items))
+
+
 def with_column(header, cells):
     rows = (f'u,i{n},2021-03-04,ios,"{cells[n % len(cells)]}"\n' for n in range(12))
     return f"user,item,date,device,{header}\n{''.join(rows)}"
@@ -222,6 +228,8 @@ def with_column(header, cells):
         ("clicked_at", ["2021-03-09 10:00", "", ""]),
         ("refund_date", ["2021-03-09", "", ""]),
         ("refund_amount", [0, 0, 19.9]),
+        ("qty_refunded", [0, 0, 1]),
+        ("returned_quantity", [0, 0, 2]),
         ("payment_status", ["paid", "refunded"]),
         ("line_type", ["SALE", "RETURN"]),
         ("amount", ["$12.50", "$30.00", "($12.50)"]),

@@ -29,7 +29,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path, help="the folder of Diginetica's events.parquet")
     parser.add_argument("--recpack", metavar="PYTHON")
-    parser.add_argument("--sample", type=int, default=500, help="how many requests RecPack gets")
+    parser.add_argument("--sample", type=int, default=100, help="how many requests RecPack gets")
     parser.add_argument("--runs", type=int, default=3)
     given, scratch = parser.parse_args(), tempfile.TemporaryDirectory()
     folder = Path(scratch.name)

@@ -65,7 +65,8 @@ def evaluate(
         subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"
         notify(study, subject.lower(), "\n".join([*reasons, f"Report: {run.report}"]))
         cure = ["If a drop is intended, run once with --accept."] * gates.acceptable
-        raise GateError("\n".join([f"{subject}:", *reasons, *cure]))
+        raise GateError("\n".join([f"{subject}:", *reasons, *cure])).after(run.folder)
     if job.failures:
-        raise ModelError(f"Failed, and left out of the results: {', '.join(sorted(job.failures))}.")
+        failed = ", ".join(sorted(job.failures))
+        raise ModelError(f"Failed, and left out of the results: {failed}.").after(run.folder)
     return run

@@ -14,11 +14,13 @@ if TYPE_CHECKING:  # For editors and type checkers.
     from recsys.models.model import Model
     from recsys.models.own.model import Python
     from recsys.models.scorers import SameForEveryone
-    from recsys.notebook import contexts, evaluate, recommend
+    from recsys.notebook.calls import contexts, evaluate, recommend
+    from recsys.notebook.evaluation import Evaluation
     from recsys.quality.frames import log_from_frames, read_log, read_source
     from recsys.sources.simulator import simulate
 
 __all__ = [
+    "Evaluation",
     "InputError",
     "Model",
     "ModelError",
@@ -41,7 +43,7 @@ _HOMES = (
     "metrics.own",
     "metrics.score",
     "models.scorers",
-    "notebook",
+    "notebook.calls",
 )
 """The lightest first."""
 

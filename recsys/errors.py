@@ -1,5 +1,7 @@
 """Failures that are shown as a message, never as a traceback."""
 
+from pathlib import Path
+
 NO_AWS_CREDENTIALS = (
     "no AWS credentials were found. Run `aws configure` or `aws sso login`, or set "
     "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
@@ -10,6 +12,12 @@ class RecsysError(Exception):
     """A failure whose message names the place, the cause and the cure."""
 
     exit_status = 1
+    run: Path | None = None
+    """The folder of the run that was written all the same."""
+
+    def after(self, run: Path) -> "RecsysError":
+        self.run = run
+        return self
 
 
 class InputError(RecsysError):

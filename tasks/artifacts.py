@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recsys.personalize import own_metrics
-from recsys.pipeline.analysis import Clusters, LongTail, PersonaPages, TypicalRequests
+from recsys.pipeline.analysis import Clusters, LongTail, OnlineTest, PersonaPages, TypicalRequests
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.evaluation import Measurements, Recommendations, Truth
 from recsys.pipeline.gates import GateChecks
@@ -16,6 +16,7 @@ from recsys.pipeline.production import Imitation, Online
 from recsys.pipeline.publishing import Report, board
 from recsys.pipeline.reading import Ingestion, LikeIndex, Validation
 from recsys.pipeline.tuning import BestValues, TrialScore
+from recsys.report.details import sized_tests
 from recsys.report.findings import Findings
 from recsys.report.leaderboard import leaderboard
 from recsys.serving.layouts import TOP
@@ -112,6 +113,11 @@ def long_tail(result: LongTail) -> str:
     shares = result.long_tail.frame().pivot(index="bin", columns="model", values="exposure_share")
     title = "Exposure, from the most used part of the catalogue to the least"
     return page(title, table(shares.reset_index(names=""), _MOST_ROWS))
+
+
+def online_test(result: OnlineTest) -> str:
+    title = "The smallest gain for each user that an A/B test could detect"
+    return page(title, table(sized_tests(result.online_test.frame())))
 
 
 def requests(result: TypicalRequests) -> str:

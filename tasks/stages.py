@@ -1,6 +1,6 @@
 """The task of each stage, in the order of the pipeline."""
 
-from recsys.pipeline.analysis import archetypes, long_tail, personas, typical_requests
+from recsys.pipeline.analysis import archetypes, long_tail, online_test, personas, typical_requests
 from recsys.pipeline.comparison import compare
 from recsys.pipeline.evaluation import measure, recommend, split
 from recsys.pipeline.gates import gates
@@ -35,6 +35,7 @@ _TASKS = [
     StageTask(online, "online", "analysis", "judge production's lists", show.online),
     StageTask(imitation, "imitation", "analysis", "compare with production", show.imitation),
     StageTask(long_tail, "long_tail", "analysis", "trace the long tail", show.long_tail),
+    StageTask(online_test, "online_test", "analysis", "size an A/B test", show.online_test),
     StageTask(typical_requests, "requests", "analysis", "pick typical requests", show.requests),
     StageTask(archetypes, "archetypes", "analysis", "find the archetypes", show.archetypes),
     StageTask(personas, "personas", "analysis", "recommend to the personas", show.personas),

@@ -7,6 +7,7 @@ import pytest
 import recsys
 from recsys.models.model import Model
 from recsys.models.scorers import SameForEveryone
+from tests.conftest import REPOSITORY
 from tests.logs import day, random_log
 
 
@@ -103,3 +104,49 @@ def test_a_model_is_tuned_as_in_a_run(run_study, tmp_path):
 def test_every_public_name_is_there():
     assert dir(recsys) == sorted(recsys.__all__)
     assert [getattr(recsys, name).__name__ for name in recsys.__all__] == recsys.__all__
+
+
+def test_an_evaluation_has_all_that_a_run_has(tmp_path):
+    events, items = random_log()
+    log = recsys.log_from_frames(events, items.assign(title="<b>" + items.title))
+    tuned = {
+        "name": "python",
+        "label": "<i>mine",
+        "path": f"{REPOSITORY}/data/examples/my_model.py:MyModel",
+    }
+    tuned["tune"] = {"trials": 2, "params": {"damping": {"choices": [0.1, 0.9]}}}
+    options = {"split": {"window": "7d", "contexts": 1}, "like_above": 8, "title": "Mine"}
+    gates, people = {"floors": [{"at_least": 0.9}]}, [{"name": "Made up", "likes": ["i0"]}]
+    found = recsys.evaluate(log, ["popular", tuned], gates=gates, personas=people, **options)
+
+    strict = recsys.log_from_frames(events, items, like_above=8)
+    (context,) = recsys.contexts(strict, options["split"])
+    assert list(found.truth.item_id) == list(context.truth_table().item_id)
+    assert [note for note in found.notes if note.startswith("like_above is 5")] == []
+    hits = (
+        found.lists.query("layout == 'top'").groupby(["model", "user_id"], observed=True).hit.sum()
+    )
+    values = found.per_request.set_index(["model", "user_id"]).precision
+    assert hits.to_dict() == pytest.approx((values * 25).to_dict())
+    assert list(found.tuning.trial) == [1, 2] and not found.passed
+    assert {"persona_pages", "online_test", "gates"} <= found.tables.keys()
+
+    page = found.report(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text("utf-8") == page and "Before an A/B test" in page
+    for html in (page, found._repr_html_(), page._repr_html_()):
+        assert "<i>mine" not in html and "<b>Title" not in html and "mine" in html
+    assert found.answer[0] in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"like_abov": 3}, 'Did you mean "like_above"'),
+        ({"timezone": "UTC"}, "give it to read_log"),
+        ({"schedule": {}}, "needs a workspace"),
+        ({"gates": {"no_drop": True}}, "need earlier runs"),
+    ],
+)
+def test_a_key_that_has_no_place_here_says_where_it_has(options, message):
+    with pytest.raises(recsys.InputError, match=message):
+        recsys.evaluate(recsys.log_from_frames(random_log()[0]), **options)

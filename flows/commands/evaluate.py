@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from flows.commands import flags
+from flows.commands.summary import summarising
+from recsys.store.runs import Run
 
 if TYPE_CHECKING:
     from recsys.study import Study
@@ -36,15 +38,21 @@ def evaluate(
     accept: Annotated[
         bool, Option("--accept", help="Take what the gate no_drop finds as the new standard.")
     ] = False,
+    summary: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write the verdict and the gates as Markdown."),
+    ] = None,
 ) -> None:
     """Judge how several models would have done at several past dates."""
     settings = flags.with_surface(settings, surface)
     settings = [*(settings or []), "retune=true"] if retune else settings
     given = (source, items, users, models, pivot, window, contexts, settings)
-    run_evaluation(lambda: flags.study_from(*given), out, dask=dask, yes=yes, accept=accept)
+    options = {"dask": dask, "yes": yes, "accept": accept}
+    with summarising(summary) as runs:
+        runs.append(run_evaluation(lambda: flags.study_from(*given), out, **options))
 
 
-def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any) -> None:
+def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any) -> Run:
     from flows.server.connection import Connection
 
     connection = Connection(out)
@@ -57,4 +65,4 @@ def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any)
     if not (out / "stages/validate").exists():
         suite.load()  # It will be needed, and the server is still starting.
     given = {name: value for name, value in options.items() if value}
-    connection.run(evaluate, study, str(out), **given)
+    return connection.run(evaluate, study, str(out), **given)

@@ -21,6 +21,7 @@ Out = Annotated[Path, Option(metavar="DIR", help="The workspace, which keeps sta
 Consulted = Annotated[
     Path, Option("--workspace", metavar="DIR", help="Keep to the choices that its runs made.")
 ]
+Run = Annotated[str, Option(metavar="ID", help="An id, its end, or `previous`.")]
 Items = Annotated[str | None, Option(metavar="FILE", help="The catalogue.")]
 Users = Annotated[str | None, Option(metavar="FILE", help="The users' attributes.")]
 Models = Annotated[str | None, Option(metavar="A,B", help="Model names, or labels of the study.")]

@@ -10,6 +10,7 @@ from flows.commands import (
     demo,
     erase,
     evaluate,
+    explain,
     personalize,
     profile,
     recommend,
@@ -40,6 +41,7 @@ app.command()(scrape.scrape)
 app.command()(serve.serve)
 app.command()(runs.runs)
 app.command()(show.show)
+app.command()(explain.explain)
 app.command()(clean.clean)
 app.command()(erase.erase)
 app.add_typer(personalize.app, name="personalize")

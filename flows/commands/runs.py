@@ -10,6 +10,17 @@ if TYPE_CHECKING:
     from recsys.store.workspace import Workspace
 
 _HEADER = ("run", "status", "contexts", "cached", "took", "leader")
+_VERDICT = [
+    "model",
+    "before",
+    "after",
+    "difference",
+    "low",
+    "high",
+    "p_value",
+    "contexts",
+    "verdict",
+]
 
 
 def runs(
@@ -19,16 +30,22 @@ def runs(
     ] = None,
     out: flags.Out = flags.DEFAULT_OUT,
     last: Annotated[int, Option(min=1, metavar="N", help="How many runs to list.")] = 20,
+    model: Annotated[
+        str | None, Option(metavar="LABEL", help="Follow one model, with what changed.")
+    ] = None,
 ) -> None:
-    """List the runs, or say what changed between two."""
+    """List the runs, follow one model through them, or judge what changed between two."""
     from recsys.store.runs import find_run, list_runs
     from recsys.store.workspace import Workspace
 
     workspace = Workspace.open(out)
-    if not ids:
+    if not ids and model is not None:
+        _follow(workspace, model, last)
+    elif not ids:
         _list(list_runs(workspace), last)
     elif len(ids) <= 2:
-        _compare(workspace, *(find_run(workspace, name) for name in [*ids, "latest"][:2]))
+        old, new = (find_run(workspace, name) for name in [*ids, "latest"][:2])
+        _compare(workspace, old, new, model)
     else:
         raise InputError("Give two runs to compare, or one to compare with the latest.")
 
@@ -73,7 +90,34 @@ def _leader(headline: dict[str, Any]) -> str:
     return f"{headline['leader']}, {headline['metric']} {headline['value']:.4f}{tied}{place}"
 
 
-def _compare(workspace: "Workspace", old: "Run", new: "Run") -> None:
+def _follow(workspace: "Workspace", label: str, last: int) -> None:
+    from flows.commands import terminal
+    from recsys.history.following import course_of
+
+    terminal.show_table(course_of(workspace, label, last))
+
+
+def _verdicts(
+    workspace: "Workspace", old: dict[str, Any], new: dict[str, Any], only: str | None
+) -> None:
+    from flows.commands import terminal
+    from recsys.history.earlier import protocol_changes
+    from recsys.history.following import verdicts_between
+
+    terminal.say(f"\nVerdicts on {new['study']['metric']}, the new run against the old", "bold")
+    if changed := protocol_changes(old, new):
+        terminal.say(f"  None: {' and '.join(changed)} changed, so the runs measure other things.")
+    elif (table := verdicts_between(workspace, old, new)).empty:
+        terminal.say("  None: they share no model and context whose values are still stored.")
+    else:
+        table = table.assign(verdict=table.verdict.mask(table.ties == table.users, "the same"))
+        table.loc[table.these_dates_only & table.verdict.isin(["better", "worse"]), "verdict"] += (
+            " on these dates"
+        )
+        terminal.show_table(table[(table.model == only) | (only is None)][_VERDICT])
+
+
+def _compare(workspace: "Workspace", old: "Run", new: "Run", only: str | None) -> None:
     from flows.commands import terminal
     from recsys.history.changes import changes, metric_changes
     from recsys.history.earlier import protocol_changes
@@ -85,7 +129,9 @@ def _compare(workspace: "Workspace", old: "Run", new: "Run") -> None:
         terminal.say(f"\n{subject}" + ("" if lines else ": no change"), "bold")
         for line in lines:
             terminal.say(f"  {line}")
+    _verdicts(workspace, before, after, only)
     metrics = metric_changes(old, new)
+    metrics = metrics[(metrics.model == only) | (only is None)]
     terminal.say("\nMetrics" + ("" if len(metrics) else ": no change"), "bold")
     if protocol_changes(before, after):
         terminal.say("The protocols differ, so these values do not measure the same thing.")

@@ -16,7 +16,7 @@ def show(
         Argument(metavar="[TABLE]", help="A stage or a table, such as lists. None: list them."),
     ] = None,
     out: flags.Out = flags.DEFAULT_OUT,
-    run: Annotated[str, Option(metavar="ID", help="An id, its end, or `previous`.")] = "latest",
+    run: flags.Run = "latest",
     context: Annotated[str | None, Option(metavar="NAME", help="Only this context.")] = None,
     model: Annotated[str | None, Option(metavar="LABEL", help="Only this model.")] = None,
     user: Annotated[str | None, Option(metavar="ID", help="Only this user.")] = None,

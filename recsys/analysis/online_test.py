@@ -13,11 +13,12 @@ WEEKS, POWER = (1, 2, 4), 0.8
 
 def smallest_changes(events: Events, end: int) -> pd.DataFrame:
     """For the last 1, 2 and 4 weeks before `end` that the log covers: likes, and any value."""
-    dated, rows = events[~events.undated] if events.undated.any() else events, []
+    first, rows = events.time[events.undated.argmin()], []
     for weeks in WEEKS:
         start = end - weeks * 7 * DAY
-        if len(dated) and dated.time[0] < start + DAY:
-            for outcome, totals in totals_of_users(dated.between(start, end)).items():
+        if first < start + DAY:
+            recent = events.between(start, end)
+            for outcome, totals in totals_of_users(recent[~recent.undated]).items():
                 mean = totals.mean() if len(totals) else np.nan
                 rows.append((weeks, outcome, len(totals), mean, smallest_change(totals)))
     return pd.DataFrame(rows, columns=["weeks", "outcome", "users", "mean", "smallest_change"])

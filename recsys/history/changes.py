@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from recsys.history.earlier import models_of, options_of
-from recsys.history.versions import loaded_changes
+from recsys.history.versions import code_changes, loaded_changes, placeless
 from recsys.store.runs import Run
 
 
@@ -19,6 +19,12 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
         "Study": [*_differences(_study(old), _study(new))],
         "Code": [*_differences(_code(old), _code(new)), *_own_code(old, new)],
     }
+
+
+def model_changes(old: dict[str, Any], new: dict[str, Any], label: str) -> Iterator[str]:
+    """In one model's options, its own files or, if it is built in, the code of recsys."""
+    yield from _differences(*(placeless(models_of(one)[label]) for one in (old, new)))
+    yield from code_changes(old, new, label)
 
 
 def metric_changes(old: Run, new: Run) -> pd.DataFrame:

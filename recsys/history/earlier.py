@@ -11,7 +11,7 @@ from recsys.errors import InputError
 from recsys.history.logs import Manifest, manifests
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
-from recsys.study import build_study
+from recsys.study import Study, build_study
 
 _PROTOCOL = (
     "surface",
@@ -45,6 +45,10 @@ def options_of(manifest: Manifest) -> dict[str, Any]:
         return study.model_dump(mode="json") | {"surface": study.surface or "home"}
     except InputError:
         return dict(manifest["study"])
+
+
+def study_of(manifest: Manifest) -> Study:
+    return build_study(manifest["study"], Path("/"), f"run {manifest['id']}")
 
 
 def protocol(manifest: Manifest) -> dict[str, Any]:

@@ -1,20 +1,17 @@
 """What `no_drop` knows of each model from earlier runs. A model is known by its label."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-import pandas as pd
-
 from recsys.history.earlier import comparable_runs, metrics_of, protocol_changes
+from recsys.history.following import stored_values
 from recsys.history.logs import Manifest, manifests
 from recsys.history.versions import version_changes
 from recsys.metrics.measure import EVERYONE
 from recsys.serving.layouts import TOP
-from recsys.store.runs import Run, stage_folder
-from recsys.store.tables import Table
+from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
-from recsys.verdicts.losses import Earlier, user_values
+from recsys.verdicts.losses import Earlier
 from recsys.verdicts.no_drop import Past, Standing
 
 _PASSED_RUNS, _MOST_RUNS = 120, 1000
@@ -76,17 +73,8 @@ def _last_passed(own: list[Manifest], tonight: Manifest, label: str) -> Manifest
 
 
 def _earlier(workspace: Workspace, theirs: Manifest, tonight: Manifest, label: str) -> Earlier:
-    stored = {
-        stage["context"]: stage_folder(workspace, stage) / f"{TOP}.parquet"
-        for stage in theirs["stages"]
-        if (stage["name"], stage["model"]) == ("measure", label)
-    }
-    shared = [name for name in tonight["contexts"] if name in stored]
-    values: dict[str, pd.Series] = {}
-    for name in shared:
-        with suppress(OSError, ValueError, KeyError):  # The gate says if none is left.
-            values[name] = user_values(Table(stored[name]), tonight["study"]["metric"])
-
+    shared = [name for name in tonight["contexts"] if name in theirs["contexts"]]
+    values = stored_values(workspace, theirs, label, tonight["study"]["metric"], shared)
     sizes, seen = theirs["contexts"], theirs.get("fingerprints", {})
     pairs = {name: one["truth_pairs"] for name, one in tonight["contexts"].items()}
     return Earlier(

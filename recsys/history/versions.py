@@ -30,16 +30,20 @@ def loaded_by(reads: Iterable[dict[str, str]]) -> dict[str, dict[str, str]]:
 
 def version_changes(old: Manifest, new: Manifest, label: str) -> list[str]:
     """What is known to differ between two runs' models of that label."""
-    before, after = (_placeless(models_of(one)[label]) for one in (old, new))
+    before, after = (placeless(models_of(one)[label]) for one in (old, new))
     options = [name for name in before | after if before.get(name) != after.get(name)]
     changes = [f"its option {name} changed" for name in options]
-    changes += loaded_changes(old, new, label)
-    if after["name"] in _NOT_BUILT_IN:
-        changes += ["its files, which were not recorded, may have changed"] * ("loaded" not in old)
-    elif (old["code"], old["versions"]) != (new["code"], new["versions"]):
-        changes.append("recsys or its libraries changed")
+    changes += code_changes(old, new, label)
     more = len(changes) - _MOST_NAMED
     return changes[:_MOST_NAMED] + [f"{more:,} more"] * (more > 0)
+
+
+def code_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
+    yield from loaded_changes(old, new, label)
+    if models_of(new)[label]["name"] in _NOT_BUILT_IN:
+        yield from ["its files were not recorded then"] * ("loaded" not in old)
+    elif (old["code"], old["versions"]) != (new["code"], new["versions"]):
+        yield "recsys or its libraries changed"
 
 
 def loaded_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
@@ -66,11 +70,11 @@ def _only_in(files: dict[str, str], others: dict[str, str]) -> dict[str, str]:
     return {name: path for name, path, state in named if (name, state) not in known}
 
 
-def _placeless(option: Any) -> Any:
+def placeless(option: Any) -> Any:
     """A path counts by its last part, as a folder that moves changes no model."""
     if isinstance(option, dict):
-        return {name: _placeless(one) for name, one in option.items()}
+        return {name: placeless(one) for name, one in option.items()}
     if isinstance(option, list):
-        return [*map(_placeless, option)]
+        return [*map(placeless, option)]
     is_path = isinstance(option, str) and PurePath(option).is_absolute()
     return PurePath(option).name if is_path else option

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from recsys.analysis.archetypes import Archetypes, Membership, find_archetypes
 from recsys.analysis.long_tail import long_tail as spread
+from recsys.analysis.online_test import smallest_changes
 from recsys.analysis.personas import (
     PAGE_COLUMNS,
     Persona,
@@ -42,6 +43,10 @@ class LongTail(Result):
     long_tail: Table
 
 
+class OnlineTest(Result):
+    online_test: Table
+
+
 class TypicalRequests(Result):
     typical_requests: Table
 
@@ -66,6 +71,7 @@ class Analysis:
     requests: TypicalRequests | None = None
     clusters: Clusters | None = None
     personas: PersonaPages | None = None
+    online_test: OnlineTest | None = None
 
 
 def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
@@ -75,6 +81,8 @@ def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
         return found
     latest = [one for one in evaluated.lists if one.context == contexts[-1].name]
     found.long_tail = job.run(long_tail, contexts[-1], latest)
+    if planned.dated:
+        found.online_test = job.run(online_test, contexts[-1])
     if planned.plan.surface != HOME:
         measured = [one for one in evaluated.measurements if one.context == contexts[-1].name]
         found.requests = job.run(typical_requests, contexts[-1], latest, measured)
@@ -96,6 +104,13 @@ def long_tail(context: ContextRef, lists: list[Recommendations]) -> LongTail:
     exposure = {str(one.model): _exposure(one.lists) for one in lists}
     with CORES:
         return LongTail(long_tail=Table(spread(context.load().past, exposure)))
+
+
+def online_test(context: ContextRef) -> OnlineTest:
+    """The weeks end with the last context, so that a stray later row does not empty them."""
+    with CORES:
+        log = context.log.load()
+        return OnlineTest(online_test=Table(smallest_changes(log.events, context.cut.end or 0)))
 
 
 def _exposure(lists: Table) -> pd.Series:

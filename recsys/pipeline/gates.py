@@ -60,7 +60,7 @@ def judge_gates(
     accept: bool = False,
 ) -> GateChecks | None:
     study, options = planned.study, planned.study.gates
-    if not options.in_use or not job.workspace:
+    if not options.in_use:
         return None
     watched = options.watched(study.models, str(study.baseline))
     followed = [one for one in watched if one in evaluated.models] if options.no_drop else []
@@ -69,7 +69,7 @@ def judge_gates(
         watched,
         comparison.metrics.frame(),
         comparison.comparisons.frame(),
-        pasts(job.workspace, heading, followed) if followed else {},
+        pasts(job.workspace, heading, followed) if followed and job.workspace else {},
         {label: _values(evaluated, label, study.metric) for label in followed},
         _age(planned, job.now, options.max_age) if options.max_age else None,
         _evidence(planned, job.now) if options.judge_models else None,

@@ -35,6 +35,11 @@ def _read(job: Job, study: Study) -> tuple[Reading, Study]:
         study.split.held_out,
         guest_sessions=study.surface not in (None, HOME),
     )
+    return scoped(job, reading, study)
+
+
+def scoped(job: Job, reading: Reading, study: Study) -> tuple[Reading, Study]:
+    """The log as the study asks for it, and the study with what the scores decided."""
     job.say(*([] if study.target else reading.ingestion.advice))
     reading = replace(reading, log=reading.log.within(study.scope))
     return reading, study.with_scale(reading.ingestion.scale, reading.likes.like_above)

@@ -109,16 +109,30 @@ def publish(
     gates: GateChecks | None,
 ) -> runs.Run:
     assert job.workspace is not None
-    sections = job.run(draw_report, found).sections.frame()
-    manifest = heading | _manifest(job, reading, planned, found, gates)
-    alias = partial(runs.alias_of, run_id=job.run_id, key=job.workspace.secret)
-    tables = {name: _unnamed(table, alias) for name, table in _tables(found, gates).items()}
-    html = page(found, sections, manifest, tables.get("gates", pd.DataFrame()), reading.notes)
-    run = runs.publish(job.workspace, manifest, tables, html)
+    # The answer comes first, as the report takes seconds to draw.
     progress.say("", *found.comparison.sentences, *found.caveats)
     if len(shown := board(found)):
         progress.show(shown)
-    return run
+    manifest, tables, html = compose(job, reading, planned, found, heading, gates)
+    alias = partial(runs.alias_of, run_id=job.run_id, key=job.workspace.secret)
+    unnamed = {name: _unnamed(table, alias) for name, table in tables.items()}
+    return runs.publish(job.workspace, manifest, unnamed, html)
+
+
+def compose(
+    job: Job,
+    reading: Reading,
+    planned: Planned,
+    found: Findings,
+    heading: Manifest,
+    gates: GateChecks | None,
+) -> tuple[Manifest, dict[str, pd.DataFrame], str]:
+    """The manifest, the tables and the report."""
+    sections = job.run(draw_report, found).sections.frame()
+    manifest = heading | _manifest(job, reading, planned, found, gates)
+    tables = tables_of(found, gates)
+    checks = tables.get("gates", pd.DataFrame())
+    return manifest, tables, page(found, sections, manifest, checks, reading.notes)
 
 
 def board(found: Findings) -> pd.DataFrame:
@@ -127,7 +141,7 @@ def board(found: Findings) -> pd.DataFrame:
     return fitted(with_verdicts(found.metrics, tests, *asked), BOARD_WIDTH)
 
 
-def _tables(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame]:
+def tables_of(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame]:
     """These are copied into the run's folder, where they outlive `recsys clean`."""
     kept = filter(None, [found.validation, found.comparison, gates, *vars(found.analysis).values()])
     tables = {name: table.frame() for result in kept for name, table in result.tables.items()}

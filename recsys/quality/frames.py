@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,16 @@ import pandas as pd
 from recsys.config.options import validated
 from recsys.log import Log
 from recsys.pipeline.job import Job
-from recsys.pipeline.reading import Reading, read
+from recsys.pipeline.reading import (
+    Ingestion,
+    LikeIndex,
+    LogRef,
+    Reading,
+    Validation,
+    index_likes,
+    read,
+    validate,
+)
 from recsys.quality.expectations import Expectation
 from recsys.quality.ingest import Ingested
 from recsys.quality.rejects import describe
@@ -21,6 +30,32 @@ from recsys.sources.source import Source
 
 Checks = Sequence[dict[str, Any]]
 """A study's `expectations`."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ReadLog(Log):
+    """It keeps what a report says of how it was read."""
+
+    source: Source
+    ingestion: Ingestion
+    likes: LikeIndex
+    validation: Validation
+    with_guests: "ReadLog | None" = None
+    """If there are guests: the log in which each one's session is a user."""
+
+    def reading(self, job: Job, like_above: float | None, checks: list[Expectation]) -> Reading:
+        """As `read` would give it. With a `like_above`, the likes are indexed again."""
+        got, likes, log = self.ingestion, self.likes, self
+        outdated = [*got.advice, *([] if like_above is None else likes.notes)]
+        job.say(*(note for note in self.notes if note not in outdated))
+        if like_above is not None:
+            likes = job.run(index_likes, got.events, got.scale, like_above)
+            log = replace(self, events=replace(self.events, like=likes.likes.arrays()["like"]))
+        at_hand = LogRef.of(log)
+        checked = (
+            job.run(validate, at_hand, got.scale, checks, False) if checks else self.validation
+        )
+        return Reading(Located({}), got, likes, checked, at_hand, [*job.notes], "", lambda _: False)
 
 
 def log_from_frames(
@@ -61,7 +96,9 @@ def read_source(
     `downloads` is a folder in which to keep copies of URLs, so that they are fetched only once.
     """
     if not isinstance(source, Source):
-        source = validated(Source, {"events": str(source), **options}, "options")
+        given = {"events": source, **options}
+        spelt = {key: str(one) if isinstance(one, Path) else one for key, one in given.items()}
+        source = validated(Source, spelt, "options")
     located = locate(source, downloads, held_out) if downloads else None
     return _read(source, like_above, expectations, held_out, located)
 
@@ -75,12 +112,14 @@ def _read(
 ) -> Ingested:
     checks = [validated(Expectation, check, "expectations") for check in expectations]
 
-    def log_of(guest_sessions: bool) -> tuple[Reading, Log]:
+    def log_of(guest_sessions: bool) -> tuple[Reading, ReadLog]:
         with Job() as job:
             reading = read(job, source, like_above, checks, held_out, located, guest_sessions)
-            return reading, replace(
-                reading.log.load(), notes=[*reading.notes, *reading.ingestion.advice]
-            )
+            parts: dict[str, Any] = vars(reading.log.load()) | {
+                "notes": [*reading.notes, *reading.ingestion.advice]
+            }
+        stages = {name: getattr(reading, name) for name in ("ingestion", "likes", "validation")}
+        return reading, ReadLog(**parts, **stages, source=source)
 
     reading, log = log_of(guest_sessions=False)
     got = reading.ingestion

@@ -64,6 +64,17 @@ def online(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
     return table.sort_values("metric", key=lambda name: name != metric, kind="stable")
 
 
+def sized_tests(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each length of an A/B test, and a column for likes and for any value."""
+    table = rows[rows.outcome == "likes"][["weeks", "users"]].reset_index(drop=True)
+    for outcome, some in rows.groupby("outcome"):
+        gains = [
+            percent(one, sign=True) if one >= 0 else "too few users" for one in some.smallest_change
+        ]
+        table[f"smallest gain in {outcome}"] = gains
+    return table
+
+
 def service_metrics(rows: pd.DataFrame) -> tuple[str, pd.DataFrame] | None:
     """Amazon Personalize's own numbers, and the sentence that must stand over them."""
     if rows.empty:

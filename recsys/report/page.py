@@ -32,6 +32,7 @@ SECTIONS = {
     "personas": "Personas",
     "long_tail": "The long tail",
     "production": "Production",
+    "online_test": "Before an A/B test",
     "times": "Times",
     "models": "The models",
     "service": "Personalize's own metrics",

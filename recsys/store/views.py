@@ -15,6 +15,8 @@ from recsys.store.runs import Run, stage_folder
 from recsys.store.stages import Stage
 from recsys.store.workspace import Workspace
 
+_TITLED = {"given_item_id": "given_title", "item_id": "title"}
+
 
 class Tables:
     """A table is named `metrics` (the run's own), `split` (a stage's first), or `split.users`."""
@@ -35,7 +37,7 @@ class Tables:
                 if column not in frame:
                     raise InputError(f'{name} has no column "{column}" to pick rows by.')
                 frame = frame[frame[column] == value]
-            yield self._titled(frame)
+            yield with_titles(frame, self._titles) if frame.columns.isin(_TITLED).any() else frame
 
     def _full_name(self, name: str) -> str:
         names = self.names()
@@ -52,7 +54,7 @@ class Tables:
             labels = {key: entry[key] for key in ("context", "model") if entry[key]}
             picked = all(wanted.get(key, value) == value for key, value in labels.items())
             if entry["name"] == stage_name and table in entry["tables"] and picked:
-                frame = self._decoded(self._stage(entry), table)
+                frame = self._decoded(self._stage(entry), table, entry["context"])
                 new = {key: value for key, value in labels.items() if key not in frame}
                 yield frame.assign(**new)[[*new, *frame.columns]]
 
@@ -65,14 +67,16 @@ class Tables:
             )
         return stage
 
-    def _only(self, name: str) -> Stage:
-        return self._stage(next(entry for entry in self._entries if entry["name"] == name))
+    def stage(self, name: str, context: str | None = None, model: str | None = None) -> Stage:
+        """The last, where a run made one twice."""
+        by_key = {(one["name"], one["context"], one["model"]): one for one in self._entries}
+        return self._stage(by_key[name, context, model])
 
     @cached_property
     def _log(self) -> Stage:
-        return self._only("ingest")
+        return self.stage("ingest")
 
-    def _decoded(self, stage: Stage, table: str) -> pd.DataFrame:
+    def _decoded(self, stage: Stage, table: str, context: str | None) -> pd.DataFrame:
         if (stage.name, table) in (("ingest", "events"), ("likes", "likes")):
             return self._events()
         frame = stage.tables[table].frame()
@@ -91,6 +95,8 @@ class Tables:
         if (stage.name, table) == ("ingest", "releases"):
             item_ids = stage.tables["items"].frame().item_id.array.take(frame.item)
             return pd.DataFrame({"item_id": item_ids, "released_by": instants(frame.time)})
+        if (stage.name, table) == ("recommend", "lists"):
+            frame = with_hits(frame, self.stage("split", context).tables["truth"].frame())
         if table == "lists" and "request" in frame:
             asked = stage.tables["users"].frame().filter(["timestamp", "given_item_id"])
             keys = frame[["request", "user_id"]].join(asked, on="request")
@@ -101,7 +107,7 @@ class Tables:
 
     def _events(self) -> pd.DataFrame:
         stored = (
-            self._log.tables["events"].frame().join(self._only("likes").tables["likes"].frame())
+            self._log.tables["events"].frame().join(self.stage("likes").tables["likes"].frame())
         )
         events = Events.of(**{str(name): np.asarray(column) for name, column in stored.items()})
         users, items = self._log.tables["users"].frame(), self._log.tables["items"].frame()
@@ -112,10 +118,20 @@ class Tables:
     def _titles(self) -> pd.Series:
         return self._log.tables["items"].frame().set_index("item_id").title
 
-    def _titled(self, frame: pd.DataFrame) -> pd.DataFrame:
-        titled = frame.copy(deep=False)
-        for ids, name in (("given_item_id", "given_title"), ("item_id", "title")):
-            if ids in frame and name not in frame and (self._titles != "").any():
-                titles = self._titles.reindex(frame[ids].astype("str"))
-                titled.insert(list(titled).index(ids) + 1, name, titles.array)
-        return titled
+
+def with_titles(frame: pd.DataFrame, titles: pd.Series) -> pd.DataFrame:
+    """Beside each column of items' ids, if any item has one. `titles` is indexed by id."""
+    titled = frame.copy(deep=False)
+    for ids, name in _TITLED.items():
+        if ids in frame and name not in frame and (titles != "").any():
+            found = titles.reindex(frame[ids].astype("str"))
+            titled.insert(list(titled).index(ids) + 1, name, found.array)
+    return titled
+
+
+def with_hits(lists: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+    """`hit` says whether an item is in its request's truth."""
+    keys = ["request" if "request" in lists else "user_id", "item_id"]
+    return lists.assign(
+        hit=pd.MultiIndex.from_frame(lists[keys]).isin(pd.MultiIndex.from_frame(truth[keys]))
+    )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,10 @@ from recsys.metrics.registry import Own, metric_named
 from recsys.models.model import Model
 from recsys.serving.layouts import TOP
 from recsys.splits.calendar import Length, Span
-from recsys.verdicts.comparisons import WORSE
+from recsys.verdicts.comparisons import WORSE, sign_of
 from recsys.verdicts.evidence import Evidence
 from recsys.verdicts.judge import Question
+from recsys.verdicts.judge import standings as ranked
 from recsys.verdicts.losses import UserValues
 from recsys.verdicts.no_drop import NoDrop, Past, Standing
 from recsys.verdicts.outcomes import (
@@ -30,6 +31,7 @@ from recsys.verdicts.outcomes import (
     rows_with,
     status_of,
 )
+from recsys.verdicts.paired import FEWEST_USERS
 from recsys.verdicts.sentences import number
 from recsys.verdicts.summary import POOLED
 
@@ -64,6 +66,10 @@ class Gates(Options):
     """Limits on metrics."""
     not_worse: Literal["overall", "segments"] | None = None
     """Fail if clearly worse than the baseline: `overall`, or also in any of the `segments`."""
+    margin: (
+        Annotated[float, Field(ge=0)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?%$")] | None
+    ) = None
+    """For `not_worse`: pass only if the interval rules out a greater loss, as 0.002 or 2%."""
     no_drop: bool = False
     """Fail if the study's metric drops at a new date, or after a change to the model."""
     false_alarms: float = Field(0.005, gt=0, le=0.2)
@@ -80,6 +86,12 @@ class Gates(Options):
             # What was given may be a webhook's secret address, so it is not repeated.
             raise ValueError("name a saved Prefect block as type/name, such as slack-webhook/team.")
         return name
+
+    @model_validator(mode="after")
+    def _margin_needs_its_gate(self) -> Self:
+        if self.margin is not None and not self.not_worse:
+            raise ValueError("margin is for the gate not_worse. Set not_worse: overall too.")
+        return self
 
     @property
     def in_use(self) -> bool:
@@ -146,7 +158,7 @@ def check_gates(gates: Gates, night: Night) -> tuple[pd.DataFrame, dict[str, Sta
     for model in night.watched:
         outcomes += [one for floor in gates.floors for one in _floor(floor, model, night)]
         if gates.not_worse:
-            outcomes += _not_worse(model, gates.not_worse == "segments", night)
+            outcomes += _not_worse(model, gates.not_worse == "segments", gates.margin, night)
         if gates.no_drop and (gate := _no_drop(model, gates, night)):
             found, standings[model] = gate.check(night.accept and not shortfall)
             outcomes += found
@@ -211,7 +223,10 @@ def _floor(floor: Floor, model: str, night: Night) -> Iterator[Outcome]:
             yield Outcome("floor", status, reason, model, metric, POOLED, segment, value, limit)
 
 
-def _not_worse(model: str, in_segments: bool, night: Night) -> Iterator[Outcome]:
+def _not_worse(
+    model: str, in_segments: bool, margin: float | str | None, night: Night
+) -> Iterator[Outcome]:
+    """A small segment can rule out nothing, so there a loss must also be clear."""
     metric, baseline = night.question.metric, night.question.baseline
     rows = rows_with(night.comparisons, model=model, metric=metric, layout=TOP)
     rows = rows if in_segments else rows_with(rows, segment=EVERYONE)
@@ -220,19 +235,40 @@ def _not_worse(model: str, in_segments: bool, night: Night) -> Iterator[Outcome]
     elif rows.empty:
         reason = f"{model} could not be compared with {baseline}: one of them has no results."
         yield Outcome("not_worse", FAILED, reason, model, metric)
+    elif margin is not None:
+        judged = rows[(rows.segment == EVERYONE) | (rows.verdict == WORSE)]
+        yield from (_within_margin(row, margin, night) for row in judged.itertuples())
     elif (rows.verdict != WORSE).all():
         scope = ", overall or in any segment" * in_segments
         reason = f"{model} is not clearly worse than {baseline} on {metric}{scope}."
         yield Outcome("not_worse", PASSED, reason, model, metric, value=rows.difference.iloc[0])
-    for row in rows_with(rows, verdict=WORSE).itertuples():
-        reason = (
-            f"{model} is worse than {baseline} on {metric}{_where(row.segment)}: "
-            f"{number(row.difference, True)} (95% interval {number(row.low, True)} to "
-            f"{number(row.high, True)})."
-        )
-        yield Outcome(
-            "not_worse", FAILED, reason, model, metric, POOLED, row.segment, row.difference
-        )
+    else:
+        for row in rows_with(rows, verdict=WORSE).itertuples():
+            reason = f"{model} is worse than {baseline} on {_difference(row)}."
+            facts = model, metric, POOLED, row.segment, row.difference
+            yield Outcome("not_worse", FAILED, reason, *facts)
+
+
+def _within_margin(row: Any, given: float | str, night: Night) -> Outcome:
+    """A percentage is of the baseline's value. With no interval, nothing is ruled out."""
+    theirs = ranked(night.metrics, row.metric, row.segment, night.question.own).value
+    margin = (
+        float(given[:-1]) / 100 * abs(theirs[row.baseline]) if isinstance(given, str) else given
+    )
+    worst = -row.low if sign_of(row.metric, night.question.own) > 0 else row.high
+    holds = worst <= margin and row.distinct_users >= FEWEST_USERS
+    reason = (
+        f"A loss of over {number(margin)} to {row.baseline} is {'' if holds else 'not '}ruled out "
+        f"for {row.model} on {_difference(row)}, with {row.distinct_users:,} users."
+    )
+    facts = row.model, row.metric, POOLED, row.segment, row.difference, margin
+    return Outcome("not_worse", status_of(holds), reason, *facts)
+
+
+def _difference(row: Any) -> str:
+    interval = f" (95% interval {number(row.low, True)} to {number(row.high, True)})"
+    size = number(row.difference, True) + interval * bool(np.isfinite(row.low))
+    return f"{row.metric}{_where(row.segment)}: {size}"
 
 
 def _no_drop(model: str, gates: Gates, night: Night) -> NoDrop | None:

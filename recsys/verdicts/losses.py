@@ -8,8 +8,9 @@ import pandas as pd
 from pydantic import BaseModel
 
 from recsys.metrics.registry import Own
+from recsys.serving.layouts import TOP
 from recsys.store.tables import Table
-from recsys.verdicts.comparisons import differences, sign_of
+from recsys.verdicts.comparisons import differences, sign_of, with_verdicts
 from recsys.verdicts.panel import Panel
 
 _PAIRED_BY = ("user_id", "timestamp", "given_item_id")
@@ -87,20 +88,47 @@ def gap_between(
     tonight: UserValues, earlier: UserValues, contexts: Collection[str], metric: str, own: Own = ()
 ) -> Gap | None:
     """None if no user has both values. The test is among users: the dates are the same ones."""
+    shared = {name: tonight[name] for name in contexts}
+    if (tested := _paired(shared, earlier, metric, False, own)).empty:
+        return None
+    test = tested.iloc[0]
+    gain = sign_of(metric, own) * test.difference
+    margin = np.nan_to_num(test.high - test.difference)
+    p_value, people = float(test.p_uncorrected), int(test.distinct_users)
+    return Gap(
+        test.before, test.after, float(gain), float(margin), p_value, people, int(test.contexts)
+    )
+
+
+def paired_verdicts(
+    pairs: dict[str, list[UserValues]], metric: str, dated: bool, own: Own = ()
+) -> pd.DataFrame:
+    """For each label, its first values against its second: a row of `comparisons`, with the means
+    `after` and `before`. A label with no request in both has none."""
+    tests = [
+        _paired(new, old, metric, dated, own).assign(model=label, baseline="before")
+        for label, (new, old) in pairs.items()
+    ]
+    verdicts = with_verdicts(tests := [*filter(len, tests)], own)
+    return (
+        verdicts.join(pd.concat(tests, ignore_index=True)[["before", "after"]])
+        if tests
+        else verdicts
+    )
+
+
+def _paired(new: UserValues, old: UserValues, metric: str, dated: bool, own: Own) -> pd.DataFrame:
     both = {
-        name: pd.concat({"new": tonight[name], "old": earlier[name]}, axis=1, join="inner").dropna()
-        for name in contexts
-        if name in earlier
+        name: pd.concat({"new": new[name], "old": old[name]}, axis=1, join="inner").dropna()
+        for name in new
+        if name in old
     }
     if not (both := {name: rows for name, rows in both.items() if len(rows)}):
-        return None
+        return pd.DataFrame()
     users = {
         name: rows.index.get_level_values("user_id").to_series() for name, rows in both.items()
     }
     panel = Panel(users, {name: pd.DataFrame(index=range(len(ids))) for name, ids in users.items()})
-    new, old = pd.concat(both.values()).to_numpy().T
-    test = differences(panel, [(("top", metric), new, old)], dated=False, own=own).iloc[0]
-    gain = sign_of(metric, own) * test.difference
-    margin = np.nan_to_num(test.high - test.difference)
-    p_value, people = float(test.p_uncorrected), int(test.distinct_users)
-    return Gap(old.mean(), new.mean(), float(gain), float(margin), p_value, people, len(both))
+    after, before = pd.concat(both.values()).to_numpy().T
+    test = differences(panel, [((TOP, metric), after, before)], dated, own)
+    return test.assign(before=before.mean(), after=after.mean())

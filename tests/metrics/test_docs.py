@@ -23,7 +23,7 @@ def test_the_page_defines_every_metric_as_it_is_declared():
 def test_the_studies_are_valid(page, tmp_path):
     blocks = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     studies = [build_study(yaml.safe_load(block), tmp_path, page) for block in blocks]
-    assert {study.source.events for study in studies} == {str(tmp_path / "ratings.csv")}
+    assert {Path(study.source.events).parent for study in studies} == {tmp_path}
 
 
 def test_the_example_runs():

@@ -1,6 +1,7 @@
 """What the release wrote opens whole. `make.py` made the archives, and what is expected in them."""
 
 import json
+import re
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -60,6 +61,7 @@ def shown(table, *options):
 
 
 def assert_as_released(table, name):
+    table = table.drop(columns="hit", errors="ignore")
     assert_frame_equal(table, pd.read_parquet(f"expected/{name}.parquet"), obj=name)
 
 
@@ -67,7 +69,13 @@ def test_its_runs_are_listed_compared_and_shown(unpack):
     unpack("workspace")
     assert recsys("runs").split() == Path("expected/runs.txt").read_text().split()
     changes = Path("expected/changes.txt").read_text()
-    assert recsys("runs", "previous", "latest").split() == changes.split()
+    before, verdicts, after = re.split(
+        r"\nVerdicts|(?=\nMetrics)", recsys("runs", "previous", "latest")
+    )
+    assert (before + after).split() == changes.split()
+    assert re.search(r"(?m)^mine .* (unclear|the same|better|worse)", verdicts), verdicts
+    assert recsys("explain", "mine").startswith("mine has ndcg")
+    assert "other dates" in recsys("runs", "--model", "popular")
     tables = {file.stem for file in Path("expected/tables").iterdir()}
     assert set(recsys("show").split()) == tables
     for table in tables:

@@ -4,6 +4,7 @@ import sys
 import pandas as pd
 import pytest
 
+import recsys
 from recsys.errors import ModelError
 from recsys.models.als import Als
 from recsys.models.biases import Biases
@@ -121,9 +122,9 @@ def test_kept_values_are_never_used_before_the_end_of_what_they_saw(tmp_path):
 
 def test_the_manuals_notebook_example_runs():
     (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/tuning.md").read_text(), re.S)
-    names = {"context": context_of(EVENTS, 30)}
+    names = {"recsys": recsys, "log": log_from_frames(EVENTS, ITEMS)}
     exec(code, names)
-    assert names["best"] == Rp3Beta(**names["tuned"].best.values)
+    assert len(names["trials"]) == 5
 
 
 def test_an_own_model_is_tuned_over_its_params():

@@ -119,3 +119,24 @@ def test_the_baseline_and_random_are_watched_only_if_named_or_alone():
     assert Gates().watched([random, popular], "popular") == ["popular"]
     with pytest.raises(ValueError, match='Did you mean "popular"'):
         Gates(models=["populra"]).check_models(["popular"])
+
+
+@pytest.mark.parametrize(
+    ("users", "rate", "margin", "status"),
+    [
+        (60, 0.3, None, "passed"),
+        (60, 0.3, 0.05, "failed"),
+        (8000, 0.3, 0.05, "passed"),
+        (8000, 0.27, "20%", "passed"),
+        (8000, 0.27, "5%", "failed"),
+        (10, 1, 0.5, "failed"),
+    ],
+)
+def test_with_a_margin_a_loss_must_be_ruled_out(users, rate, margin, status):
+    rng = np.random.default_rng(0)
+    models = {
+        name: [1.0 * (rng.random(users) < one)] for name, one in [("old", 0.3), ("new", rate)]
+    }
+    verdicts, question = judged(models)
+    night = Night(question, ["new"], verdicts.metrics, verdicts.comparisons)
+    assert list(check_gates(Gates(not_worse="overall", margin=margin), night)[0].status) == [status]

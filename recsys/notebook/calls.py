@@ -1,7 +1,4 @@
-"""The pipeline as a few calls on data frames, with no Prefect and no files.
-
-They call the stages that the tasks call, so the numbers, notes and refusals are the same.
-"""
+"""They call the stages that the tasks call, so the numbers, notes and refusals are the same."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,16 +17,20 @@ from recsys.models.external import check_contexts
 from recsys.models.model import Model
 from recsys.models.own.model import Python
 from recsys.models.random import Random
+from recsys.notebook.evaluation import Evaluation
 from recsys.pipeline.comparison import compare
 from recsys.pipeline.evaluation import evaluate_models
+from recsys.pipeline.gates import judge_gates
 from recsys.pipeline.job import Job
 from recsys.pipeline.planning import Planned, choose_contexts
-from recsys.pipeline.reading import LogRef, validate
+from recsys.pipeline.prepare import scoped
+from recsys.pipeline.reading import Reading
 from recsys.pipeline.tuning import tune_models
+from recsys.quality.frames import ReadLog
+from recsys.sources.source import Source
 from recsys.splits.context import Context
-from recsys.splits.scope import Catalogue
 from recsys.splits.split import Cut
-from recsys.splits.surfaces import HOME, Surface
+from recsys.splits.surfaces import HOME
 from recsys.study import Study
 from recsys.verdicts.segments import segments_of
 
@@ -40,15 +41,7 @@ GivenModel = str | dict[str, Any] | Model | object
 OwnMetrics = Sequence[OwnMetric | dict[str, Any]]
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    metrics: pd.DataFrame
-    """As a run's `metrics.parquet`."""
-    comparisons: pd.DataFrame
-    """As a run's `comparisons.parquet`."""
-    answer: list[str]
-    """The sentences that open the report."""
-    notes: list[str]
+_NEED_A_COMMAND = ("personalize", "scrape", "schedule", "retention")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,24 +75,10 @@ class Served:
 
 
 def contexts(
-    log: Log,
-    split: Section = None,
-    repeats: bool | None = None,
-    *,
-    surface: Surface | None = None,
-    max_requests: int | None = None,
-    target: Sequence[str] | str = (),
-    catalogue: Catalogue = "seen",
+    log: Log, split: Section = None, repeats: bool | None = None, **options: Any
 ) -> Iterator[Context]:
-    """Each context of a split, made when it is needed."""
-    asking = {
-        "surface": surface,
-        "max_requests": max_requests,
-        "target": target,
-        "catalogue": catalogue,
-    }
-    study = _study(split=split, repeats=repeats, **asking)
-    planned = _plan(Job(), log, study)
+    """Each context of a split, made when it is needed. `options` are a study's, as `surface`."""
+    _, planned = _prepare(Job(), log, _study(split=split, repeats=repeats, **options))
     return (context.build() for context in planned.contexts)
 
 
@@ -117,47 +96,28 @@ def recommend(model: GivenModel, context: Context, layouts: Section = None) -> S
 
 
 def evaluate(
-    log: Log,
-    models: Sequence[GivenModel] | GivenModel = (),
-    *,
-    surface: Surface | None = None,
-    max_requests: int | None = None,
-    target: Sequence[str] | str = (),
-    catalogue: Catalogue = "seen",
-    split: Section = None,
-    layouts: Section = None,
-    segments: Section = None,
-    repeats: bool | None = None,
-    baseline: str | None = None,
-    metric: str = "ndcg",
-    own_metrics: OwnMetrics = (),
-    cutoffs: Sequence[int] = (),
-    expectations: Sequence[dict[str, Any]] = (),
+    log: Log, models: Sequence[GivenModel] | GivenModel = (), **options: Any
 ) -> Evaluation:
-    """Every model in every context, with intervals and verdicts. The options are a study's."""
-    sections = {"split": split, "layouts": layouts, "segments": segments, "repeats": repeats}
-    judging: dict[str, Any] = {"baseline": baseline, "metric": metric, "cutoffs": cutoffs}
-    asking = {
-        "surface": surface,
-        "max_requests": max_requests,
-        "target": target,
-        "catalogue": catalogue,
-    }
-    judging["own_metrics"] = own_metrics
-    study = _study(models, expectations=expectations, **asking, **sections, **judging)
+    """Every model in every context, with intervals and verdicts.
+
+    `options` are the keys of a study: `surface`, `split`, `like_above`, `target`, `repeats`,
+    `metric`, `baseline`, `layouts`, `segments`, `gates`, `production`, `personas` and the rest.
+    """
+    study = _study(models, **options)
     check_functions(study.own_metrics)
     with Job() as job:
-        planned = _plan(job, log, study)
+        reading, planned = _prepare(job, log, study)
         check_contexts(study.models, planned.plan.cuts, log.timezone)
         planned, tuning = tune_models(job, planned)
         evaluated = evaluate_models(job, planned, tuning.stand_ins)
         question = planned.study.question(evaluated.models, planned.dated)
         found = job.run(compare, evaluated.truths, evaluated.measurements, question)
-    return Evaluation(found.metrics.frame(), found.comparisons.frame(), found.sentences, job.notes)
+        gates = judge_gates(job, planned, evaluated, found, {})
+    return Evaluation(job, reading, planned, tuning, evaluated, found, gates)
 
 
-def _plan(job: Job, log: Log, study: Study) -> Planned:
-    if not isinstance(log, Log):
+def _prepare(job: Job, log: Log, study: Study) -> tuple[Reading, Planned]:
+    if not isinstance(log, ReadLog):
         raise InputError(
             f"This needs a log, not a {type(log).__name__}. Make one with "
             "recsys.log_from_frames(events) or recsys.read_log(path)."
@@ -169,15 +129,16 @@ def _plan(job: Job, log: Log, study: Study) -> Planned:
         )
     if study.surface not in (None, HOME):
         log = log.with_guests or log
-    job.say(*log.notes)
-    at_hand = LogRef.of(log)
-    if study.expectations:
-        job.run(validate, at_hand, None, study.expectations, False)
-    return choose_contexts(job, study, at_hand.within(study.scope))
+    reading = log.reading(job, study.like_above, study.expectations)
+    study = study.model_copy(update={"source": log.source})
+    reading, study = scoped(job, reading, study)
+    return reading, choose_contexts(job, study, reading.log)
 
 
 def _study(models: Sequence[GivenModel] | GivenModel = (), **options: Any) -> Study:
     """The log is already read, so the study's files are never looked at."""
+    options = {key: one for key, one in options.items() if one is not None}
+    _refuse_what_needs_files(options)
     if options.get("split") in ("given", {"kind": "given"}):
         options["split"] = {"kind": "given", "test": "frames"}
     several = isinstance(models, Iterable) and not isinstance(models, str | dict | Model)
@@ -186,8 +147,22 @@ def _study(models: Sequence[GivenModel] | GivenModel = (), **options: Any) -> St
     # A study knows only the built-in classes, so it checks the labels of the others on stand-ins.
     listed = [Random(label=one.title) if isinstance(one, Model) else one for one in named]
     study = validated(Study, {"source": "frames", "models": listed, **options}, "options")
+    if study.gates.no_drop or study.gates.notify:
+        raise InputError(
+            "gates.no_drop and gates.notify need earlier runs and Prefect: use `recsys evaluate`."
+        )
     chosen = [a if isinstance(a, Model) else b for a, b in zip(named, study.models, strict=True)]
     return study.model_copy(update={"models": chosen})
+
+
+def _refuse_what_needs_files(options: dict[str, Any]) -> None:
+    for key in options:
+        if key in _NEED_A_COMMAND:
+            raise InputError(f"{key} needs a workspace: use `recsys evaluate` with a study.")
+        if key == "source" or key in Source.model_fields:
+            raise InputError(
+                f"{key} says how a log is read: give it to read_log or log_from_frames."
+            )
 
 
 def _model(given: GivenModel) -> str | dict[str, Any] | Model:

@@ -1,0 +1,94 @@
+"""Where the difference between two models comes from. The parts of each way add up to it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from recsys.metrics.reference import MissingInputError
+from recsys.metrics.shown import Shown, holds, ratio
+
+MOST_GROUPS, REST, DATE = 6, "all others", "context"
+COLUMNS = ["by", "group", "size", "ours", "theirs"]
+"""`ours` and `theirs` are sums of the metric, and `size` is how many requests the group has or,
+for items, how much of their truth."""
+
+_CREDIT: dict[str, Callable[[Shown], np.ndarray]] = {
+    **dict.fromkeys(["precision", "recall"], lambda shown: np.ones(len(shown.hits.rank))),
+    **dict.fromkeys(["hit_ratio", "mrr"], lambda shown: 1.0 * (shown.hits.nth == 1)),
+    **dict.fromkeys(["map", "map_trec"], lambda shown: shown.hits.nth / shown.hits.rank),
+    **dict.fromkeys(["value", "value_recall"], lambda shown: _gains(shown)),
+    "ndcg": lambda shown: 1 / np.log2(shown.hits.rank + 1),
+    "ndcg_graded": lambda shown: _gains(shown) / np.log2(shown.hits.rank + 1),
+    "mar": lambda shown: shown.k + 1.0 - shown.hits.rank,
+}
+"""For the metrics that are sums over hits: each hit's term, but for its request's factor."""
+
+
+def by_segment(context: str, segments: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    """`values` has `ours` and `theirs` for the requests that have both."""
+    ways = segments.loc[values.index].astype("str").fillna("none").assign(**{DATE: context})
+    counted = values.assign(size=1.0)
+    parts = {way: counted.groupby(ways[way].rename("group")).sum() for way in [DATE, *segments]}
+    return pd.concat(parts, names=["by"]).reset_index()[COLUMNS]
+
+
+def by_item(metric: str, ours: Shown, theirs: Shown, values: pd.DataFrame) -> pd.DataFrame:
+    """A request's value goes to its hits, by their terms. Empty if the metric is not of hits."""
+    if metric not in _CREDIT:
+        return pd.DataFrame(columns=COLUMNS)
+    reference, every = ours.reference, values.reindex(range(len(ours.items)))
+    size = every.ours.notna().to_numpy() / reference.truth_size
+    entries = pd.DataFrame({"size": size[reference.truth_users]})
+    for name, shown in (("ours", ours), ("theirs", theirs)):
+        terms = _CREDIT[metric](shown)
+        factor = ratio(every[name].fillna(0).to_numpy(), shown.hits.total(terms))
+        entries[name] = np.bincount(
+            shown.hit_entries, terms * factor[shown.hits.user], len(entries)
+        )
+    parts = {way: entries.groupby(pd.Index(of, name="group")).sum() for way, of in _groups(ours)}
+    return pd.concat(parts, names=["by"]).reset_index()[COLUMNS]
+
+
+def shares(sums: pd.DataFrame) -> pd.DataFrame:
+    """From the sums of all contexts: each way's largest parts, and then the rest as one."""
+    sums = sums.astype(dict.fromkeys(COLUMNS[2:], float))
+    whole = sums[sums.by == DATE][COLUMNS[2:]].sum()
+    table = sums.groupby(["by", "group"], sort=False, as_index=False).sum()
+    place = (
+        (table.ours - table.theirs).abs().groupby(table.by).rank(method="first", ascending=False)
+    )
+    crowded = table.groupby("by").group.transform("size") > MOST_GROUPS + 1
+    table = table.assign(group=table.group.mask(crowded & (place > MOST_GROUPS), REST))
+    order = np.lexsort((place, pd.factorize(table.by)[0]))
+    table = table.iloc[order].groupby(["by", "group"], sort=False, as_index=False).sum()
+    table = table[table.groupby("by").group.transform("size") > 1]
+    gap = whole.ours - whole.theirs
+    return (
+        table[["by", "group"]]
+        .assign(
+            weight=table["size"] / whole["size"],
+            part=(table.ours - table.theirs) / whole["size"],
+            share=(table.ours - table.theirs) / gap if gap else np.nan,
+        )
+        .reset_index(drop=True)
+    )
+
+
+def _gains(shown: Shown) -> np.ndarray:
+    return shown.reference.gains[shown.hit_entries]
+
+
+def _groups(shown: Shown) -> Iterator[tuple[str, np.ndarray]]:
+    """Each way of grouping the entries of the truth."""
+    reference = shown.reference
+    item, past = reference.truth.indices, reference.past
+    yield "item category", np.asarray(reference.categories[item])
+    with suppress(MissingInputError):
+        yield "item popularity", np.where(reference.head[item], "head", "tail")
+    if past.old is not None:
+        yield "item age", np.where(past.old[item], "old", "new")
+    if past.repeats:
+        had = holds(reference.repeated, reference.truth_users, item)
+        yield "item had before", np.where(had, "yes", "no")

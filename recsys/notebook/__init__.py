@@ -1,0 +1,1 @@
+"""The pipeline as a few calls on data frames, with no Prefect and no files."""

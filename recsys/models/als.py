@@ -7,7 +7,17 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys.compute.hashing import uniform
-from recsys.compute.kernel import prefetch_rows, vector_kernel
+from recsys.compute.kernel import (
+    Row,
+    dot,
+    lanes_of,
+    load,
+    padded_rows,
+    plus_times,
+    prefetch,
+    store,
+    vector_kernel,
+)
 from recsys.compute.sparse import Parts, parts
 from recsys.compute.threads import in_blocks, one_blas_thread
 from recsys.models.model import Collaborative, Search
@@ -18,8 +28,8 @@ from recsys.splits.training import Training
 
 STEPS, STEPS_FROM_ZERO = 2, 8
 """Of conjugate gradients: in each epoch, and for a request's vector."""
-CACHED_LIKES = 2000
-"""A vector with fewer likes finds their rows in the cache after the first pass."""
+AHEAD = 12
+"""How many likes ahead a row starts to load."""
 
 
 class Als(Collaborative):
@@ -45,9 +55,11 @@ class Als(Collaborative):
     def fit(self, past: Training) -> Scorer:
         by_user = self.likes(past)[: past.known_users]
         by_item = by_user.T.tocsr()
-        users = np.zeros((past.user_count, self.factors), np.float32)
+        users, items = (
+            padded_rows(count, self.factors) for count in (past.user_count, past.item_count)
+        )
         draws = uniform(past.item_hashes, np.arange(self.factors, dtype=np.uint64), self.seed)
-        items = (draws - 0.5) * np.float32(0.3 / np.sqrt(self.factors))
+        items[:, : self.factors] = (draws - 0.5) * np.float32(0.3 / np.sqrt(self.factors))
         items[np.diff(by_item.indptr) == 0] = 0
         known = users[: past.known_users]
         liked_items = int(np.count_nonzero(np.diff(by_item.indptr)))
@@ -58,7 +70,9 @@ class Als(Collaborative):
             for _ in range(self.epochs):
                 self._improve(known, items, parts(by_user), user_penalty)
                 self._improve(items, known, parts(by_item), item_penalty)
-        return Factors(self._solver(items, liked_items), users, items)
+        return Factors(
+            self._solver(items, liked_items), users[:, : self.factors], items[:, : self.factors]
+        )
 
     def _solver(self, items: np.ndarray, liked_items: int) -> Callable[[Known], np.ndarray]:
         """It finds each request's vector, against the fitted items."""
@@ -70,12 +84,12 @@ class Als(Collaborative):
 
         def solve(known: Known) -> np.ndarray:
             (fixed, diagonal, turn), likes = turned(), self.likes(known)
-            vectors = np.zeros((known.user_count, self.factors), np.float32)
+            vectors = padded_rows(known.user_count, self.factors)
             system = fixed, parts(likes), self._penalty(likes, liked_items), diagonal
-            scratch = np.empty((4, self.factors), np.float32)
-            _solve(vectors, *system, 0, len(vectors), STEPS_FROM_ZERO, scratch)
+            room = padded_rows(4, self.factors), lanes_of(fixed)
+            _solve(vectors, *system, 0, len(vectors), STEPS_FROM_ZERO, *room)
             # Unlike a BLAS product, this rounds a row in the same way whatever the other rows.
-            return np.einsum("ua,fa->uf", vectors, turn)
+            return np.einsum("ua,fa->uf", vectors, turn[: self.factors])
 
         return solve
 
@@ -86,8 +100,12 @@ class Als(Collaborative):
     def _axes(self, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The term for all pairs as a diagonal, and the turn to the axes on which it is one."""
         grams = in_blocks(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192)
-        spread, axes = np.linalg.eigh(np.sum(grams, axis=0, dtype=np.float64))
-        return (self.unobserved_weight * spread.clip(0)).astype(np.float32), axes.astype(np.float32)
+        size, padding = self.factors, (0, fixed.shape[1] - self.factors)
+        spread, axes = np.linalg.eigh(
+            np.stack(grams)[:, :size, :size].sum(axis=0, dtype=np.float64)
+        )
+        diagonal = np.pad(self.unobserved_weight * spread.clip(0), padding)
+        return diagonal.astype(np.float32), np.pad(axes, padding).astype(np.float32)
 
     def _improve(
         self, vectors: np.ndarray, fixed: np.ndarray, likes: Parts, penalty: np.ndarray
@@ -100,8 +118,8 @@ class Als(Collaborative):
 
         def solve(start: int, stop: int) -> None:
             vectors[start:stop] = vectors[start:stop] @ turn
-            scratch = np.empty((4, self.factors), np.float32)
-            _solve(vectors, fixed, likes, penalty, diagonal, start, stop, STEPS, scratch)
+            room = padded_rows(4, self.factors), lanes_of(fixed)
+            _solve(vectors, fixed, likes, penalty, diagonal, start, stop, STEPS, *room)
 
         in_blocks(turn_fixed, len(fixed), 8192)
         in_blocks(solve, len(vectors), 512)
@@ -118,6 +136,7 @@ def _solve(
     stop: int,
     steps: int,
     scratch: np.ndarray,
+    lanes: tuple[int, ...],
 ) -> None:
     """A few steps of conjugate gradients for each vector, preconditioned by the diagonal."""
     residual, direction, image, scale = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -128,7 +147,7 @@ def _solve(
             continue
         for at in range(len(vector)):
             scale[at], direction[at] = diagonal[at] + penalty[row], 0
-        _apply(vector, np.float32(1), fixed, others, weights, scale, residual)
+        _apply(vector, np.float32(1), fixed, others, weights, scale, residual, lanes)
         previous = np.float32(1)
         for _ in range(steps):
             size = np.float32(0)
@@ -138,8 +157,8 @@ def _solve(
                 break
             for at in range(len(vector)):
                 direction[at] = residual[at] / scale[at] + size / previous * direction[at]
-            _apply(direction, np.float32(0), fixed, others, weights, scale, image)
-            length, previous = size / _dot(direction, image), size
+            _apply(direction, np.float32(0), fixed, others, weights, scale, image, lanes)
+            length, previous = size / dot(load(direction, lanes), load(image, lanes)), size
             for at in range(len(vector)):
                 vector[at] -= length * direction[at]
                 residual[at] -= length * image[at]
@@ -154,35 +173,16 @@ def _apply(
     weights: np.ndarray,
     scale: np.ndarray,
     result: np.ndarray,
+    lanes: tuple[int, ...],
 ) -> None:
     """The loss's gradient at `vector`; with a target of 0, its Hessian times `vector`."""
     for at in range(len(vector)):
         result[at] = scale[at] * vector[at]
-    # Four likes at a time share the loads and stores of both loops, and their cache misses overlap.
+    own: Row = load(vector, lanes)
+    total: Row = load(result, lanes)
     last = len(others) - 1
-    for like in range(0, len(others), 4):
-        a, b = fixed[np.uint32(others[like])], fixed[np.uint32(others[min(like + 1, last)])]
-        c = fixed[np.uint32(others[min(like + 2, last)])]
-        d = fixed[np.uint32(others[min(like + 3, last)])]
-        if target or len(others) > CACHED_LIKES:
-            prefetch_rows(fixed, others[like + 8 : like + 12])
-        by_a = by_b = by_c = by_d = -target
-        for at in range(len(vector)):
-            by_a += a[at] * vector[at]
-            by_b += b[at] * vector[at]
-            by_c += c[at] * vector[at]
-            by_d += d[at] * vector[at]
-        by_a *= weights[like]
-        by_b *= weights[like + 1] if like + 1 <= last else np.float32(0)
-        by_c *= weights[like + 2] if like + 2 <= last else np.float32(0)
-        by_d *= weights[like + 3] if like + 3 <= last else np.float32(0)
-        for at in range(len(vector)):
-            result[at] += by_a * a[at] + by_b * b[at] + by_c * c[at] + by_d * d[at]
-
-
-@vector_kernel
-def _dot(first: np.ndarray, second: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for at in range(len(first)):
-        total += first[at] * second[at]
-    return total
+    for like in range(len(others)):
+        prefetch(fixed[np.uint32(others[min(like + AHEAD, last)])], lanes)
+        other = load(fixed[np.uint32(others[like])], lanes)
+        total = plus_times(total, weights[like] * (dot(other, own) - target), other)
+    store(total, result)

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from recsys.models import sar
+from recsys.compute.kernel import lanes_of, padded_rows
+from recsys.models import als, sar
 from recsys.models.als import Als
 from recsys.models.content import Content
 from recsys.models.ease import Ease
@@ -150,3 +151,15 @@ def test_content_reaches_items_that_nobody_has_had():
 
 def test_content_says_when_items_are_not_described(small):
     assert "No genres or words" in Content().fit(small.past).notes[0]
+
+
+@pytest.mark.parametrize("length", [1, 33, 64])
+def test_a_row_held_as_one_value_gives_numpys_sums(length):
+    rng, rows = np.random.default_rng(0), padded_rows(9, length)
+    rows[:, :length] = rng.normal(size=(9, length))
+    vector, scale, result, fixed = *rows[:3], rows[3:]
+    others, weights = np.array([5, 0, 3], np.int32), np.array([1, 0.5, 4], np.float32)
+    als._apply(vector, np.float32(1), fixed, others, weights, scale, result, lanes_of(rows))
+    expected = scale * vector + weights * (fixed[others] @ vector - 1) @ fixed[others]
+    np.testing.assert_allclose(result, expected, atol=1e-3)
+    assert rows.ctypes.data % 64 == 0

@@ -22,6 +22,8 @@ class Shape:
     """Events of one more user."""
     bulk_import: int = 0
     """Events that all get the same instant."""
+    distinct: bool = False
+    """No user has an item twice, as the peers assume."""
     uuids: bool = False
     csv: bool = False
     seed: int = 0
@@ -31,11 +33,11 @@ def write_log(folder, shape):
     rng, count = np.random.default_rng(shape.seed), shape.events
     activity = np.minimum(rng.lognormal(0, 1.2, shape.users), 40)
     user = rng.choice(shape.users, count, p=activity / activity.sum())
-    item = (12 * (shape.items / 12 + 1) ** rng.random(count) - 12).astype(np.int64)
-    to_taste = (item - item % TASTES + user % TASTES).clip(max=shape.items - 1)
-    item = np.where(rng.random(count) < 0.65, to_taste, item)
+    item = _items_of(user, shape, rng)
     user[: shape.heaviest_user] = shape.users
     item[: shape.heaviest_user] = rng.integers(shape.items, size=shape.heaviest_user)
+    if shape.distinct:
+        _redraw_repeats(user, item, shape, rng)
     second = rng.integers(SECONDS, size=count)
     second[count - shape.bulk_import :] = SECONDS - 40 * 86_400
     user_ids, item_ids = (_ids(size, shape.uuids, rng) for size in (shape.users + 1, shape.items))
@@ -59,6 +61,21 @@ def write_log(folder, shape):
         else:
             pd.DataFrame(table).to_parquet(folder / f"{name}.parquet", index=False)
     return folder
+
+
+def _items_of(user, shape, rng):
+    item = (12 * (shape.items / 12 + 1) ** rng.random(len(user)) - 12).astype(np.int64)
+    to_taste = (item - item % TASTES + user % TASTES).clip(max=shape.items - 1)
+    return np.where(rng.random(len(user)) < 0.65, to_taste, item)
+
+
+def _redraw_repeats(user, item, shape, rng):
+    if np.bincount(user).max() > shape.items:
+        raise SystemExit("A user has more events than there are items. Raise --items.")
+    rows = np.arange(len(user))
+    while len(repeats := rows[pd.Index(user[rows] * shape.items + item[rows]).duplicated()]):
+        item[repeats] = _items_of(user[repeats], shape, rng)
+        rows = rows[np.isin(user[rows], user[repeats])]
 
 
 def _ids(count, as_uuids, rng):

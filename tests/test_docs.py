@@ -1,19 +1,24 @@
 """The manual's studies are valid, its commands exist with those flags, and its links work."""
 
 import doctest
+import os
 import re
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import typer
 
+import recsys
 from flows.commands.main import app
 from recsys.config.yaml_text import parse_yaml
 from recsys.study import Study, build_study
 from tests.conftest import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+CHANGELOG = REPOSITORY / "CHANGELOG.md"
 
 
 def blocks(page, language):
@@ -49,7 +54,7 @@ def test_the_python_sessions(page):
     assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
@@ -63,3 +68,34 @@ def test_every_page_and_every_key_of_a_study_is_listed():
     readme, study = PAGES[0].read_text("utf-8"), (REPOSITORY / "docs/study.md").read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
     assert [key for key in Study.model_fields if f"`{key}`" not in study] == []
+
+
+def test_the_library_has_a_row_for_every_public_name():
+    rows = re.findall(r"(?m)^\| `(\w+)", (REPOSITORY / "docs/library.md").read_text("utf-8"))
+    assert [name for name in recsys.__all__ if name not in rows] == []
+
+
+def test_every_command_is_listed():
+    study = (REPOSITORY / "docs/study.md").read_text("utf-8")
+    commands = typer.main.get_command(app).commands
+    assert [name for name in commands if not re.search(rf"`(recsys )?{name}\b", study)] == []
+
+
+def test_the_tutorial_prints_what_it_shows(prefect_server, tmp_path, monkeypatch):
+    page = REPOSITORY / "docs/tutorial.md"
+    monkeypatch.chdir(tmp_path)
+    exec(blocks(page, "python")[0], {})
+    (tmp_path / "study.yaml").write_text(blocks(page, "yaml")[0])
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "PREFECT_API_URL": prefect_server}
+    for session in blocks(page, "console"):
+        command, shown = session.removeprefix("$ ").split("\n", 1)
+        printed = subprocess.check_output(shlex.split(command), env=env, text=True, timeout=600)
+        assert figures(shown)
+        assert [line for line in figures(shown) if line not in figures(printed)] == []
+
+
+def figures(output):
+    """Each line's words, but for the sentences and the report's path, which hold times."""
+    lines = [line.split() for line in output.splitlines() if line.strip()]
+    return [words for words in lines if not words[-1].endswith((".", ".html"))]

@@ -19,7 +19,7 @@ def test_the_page_defines_every_metric_as_it_is_declared():
     assert documented == {name: (one.better, one.layouts) for name, one in METRICS.items()}
 
 
-@pytest.mark.parametrize("page", ["metrics.md", "lists.md"])
+@pytest.mark.parametrize("page", ["metrics.md", "own-metric.md", "lists.md", "production.md"])
 def test_the_studies_are_valid(page, tmp_path):
     blocks = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     studies = [build_study(yaml.safe_load(block), tmp_path, page) for block in blocks]

@@ -1,4 +1,4 @@
-"""The examples and the defaults in docs/models.md."""
+"""The examples, the defaults and the formulas in the manual's pages on models."""
 
 import re
 import shlex
@@ -15,20 +15,28 @@ from recsys.study import build_study
 from tests.logs import context_of, random_log
 from tests.models.fitted import tops_of
 
-PAGE = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
+
+def page(name):
+    return (Path(__file__).parents[2] / f"docs/{name}.md").read_text(encoding="utf-8")
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+def blocks(language, names=("models", "own-model", "python-models")):
+    return re.findall(rf"```{language}\n(.*?)```", "".join(map(page, names)), re.DOTALL)
 
 
 def test_the_table_has_the_real_defaults():
     fields = {kind.model_fields["name"].default: kind.model_fields for kind in MODELS}
-    rows = re.findall(r"^\| `(\w+)` \|.*\| (`\w+: .*) \|$", PAGE, re.MULTILINE)
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (`\w+: .*) \|$", page("models"), re.MULTILINE)
     assert len(rows) >= 18
     for name, options in rows:
         for option, value in yaml.safe_load("{" + options.replace("`", "") + "}").items():
             assert fields[name][option].default == value, (name, option)
+
+
+def test_every_model_has_a_formula_or_a_page():
+    names = [kind.model_fields["name"].default for kind in MODELS]
+    defined = re.findall(r"(?m)(?:^\| |\*\*)`(\w+)`", page("formulas"))
+    assert set(names) - set(defined) == {"ranker", "python", "lists"}
 
 
 def test_the_studies_and_the_notebook_run(tmp_path, monkeypatch):
@@ -49,7 +57,7 @@ def test_the_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for table, file in zip(random_log(), ("ratings.csv", "films.csv"), strict=True):
         table.to_csv(file, index=False)
-    for line in "".join(blocks("sh")).splitlines():
+    for line in "".join(blocks("sh", ["recommend"])).splitlines():
         result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
         assert "\nModel: " in result.output
     assert pd.read_parquet("lists.parquet").user_id.nunique() == 120

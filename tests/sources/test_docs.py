@@ -9,7 +9,8 @@ from recsys.study import build_study
 from tests.conftest import REPOSITORY
 from tests.sources.files import CLEAN, write
 
-PAGES = "".join((REPOSITORY / "docs" / name).read_text() for name in ("sources.md", "quality.md"))
+NAMES = ("sources.md", "columns.md", "quality.md")
+PAGES = "".join((REPOSITORY / "docs" / name).read_text() for name in NAMES)
 
 
 def examples(language):
@@ -39,9 +40,3 @@ def test_the_expectations_example(tmp_path):
     study = study_with("expectations", tmp_path)
     results = validate(read_log(study.source), study.expectations)
     assert list(results.status[-3:]) == ["failed", "failed", "warning"]
-
-
-def test_the_python_example():
-    names = {}
-    exec(examples("python")[0], names)
-    assert len(names["log"].events) == 2

@@ -28,6 +28,7 @@ from recsys.config.redaction import with_secrets, without_secrets
 from recsys.config.time_limit import TimeLimit
 from recsys.config.withheld import keyed, withheld
 from recsys.config.yaml_text import read_options
+from recsys.errors import InputError
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
 from recsys.models.model import Model
@@ -46,6 +47,7 @@ from recsys.splits.scope import Catalogue, Scope
 from recsys.splits.split import ONE_OR_MANY, Plan, Split
 from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.temporal import Temporal
+from recsys.splits.truth import BY_GAIN
 from recsys.store.retention import Retention
 from recsys.store.workspace import Workspace
 from recsys.verdicts.gates import Gates
@@ -217,6 +219,14 @@ class Study(Options):
         name = self.metric.partition("@")[0]
         return next((one for one in self.own_metrics if one.name == name), None)
 
+    def check_value(self) -> None:
+        """In the library the source joins the study late, so this is no validator."""
+        if self.metric.partition("@")[0] in BY_GAIN and not self.source.value:
+            raise InputError(
+                f'metric is "{self.metric}", and nothing says what a like is worth. Set '
+                "source.value to a column such as the price, or to rating."
+            )
+
     def heading(self, run_id: str, workspace: Workspace) -> dict[str, Any]:
         """How a run's manifest starts: all that decides which runs it can be compared with."""
         return {
@@ -266,7 +276,7 @@ class Study(Options):
         return self.model_copy(update={"source": source, "like_above": like_above})
 
     def _models(self, repeats: bool, surface: Surface) -> list[Model]:
-        usual = [*default_models(repeats, surface), *self.adjusted_models]
+        usual = [*default_models(repeats or bool(self.target), surface), *self.adjusted_models]
         return self.models or list({model.title: model for model in usual}.values())
 
     def with_plan(self, plan: Plan) -> Self:

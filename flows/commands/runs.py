@@ -6,6 +6,8 @@ from flows.commands import flags
 from recsys.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from recsys.store.runs import Run
     from recsys.store.workspace import Workspace
 
@@ -101,29 +103,50 @@ def _verdicts(
     workspace: "Workspace", old: dict[str, Any], new: dict[str, Any], only: str | None
 ) -> None:
     from flows.commands import terminal
-    from recsys.history.earlier import protocol_changes
+    from recsys.history.earlier import models_of, protocol_changes
     from recsys.history.following import verdicts_between
 
     terminal.say(f"\nVerdicts on {new['study']['metric']}, the new run against the old", "bold")
     if changed := protocol_changes(old, new):
         terminal.say(f"  None: {' and '.join(changed)} changed, so the runs measure other things.")
-    elif (table := verdicts_between(workspace, old, new)).empty:
-        terminal.say("  None: they share no model and context whose values are still stored.")
-    else:
-        table = table.assign(verdict=table.verdict.mask(table.ties == table.users, "the same"))
-        table.loc[table.these_dates_only & table.verdict.isin(["better", "worse"]), "verdict"] += (
-            " on these dates"
-        )
-        terminal.show_table(table[(table.model == only) | (only is None)][_VERDICT])
+        return
+    shared = [one for one in models_of(new) if one in models_of(old) and only in (None, one)]
+    table = verdicts_between(workspace, old, new)
+    if len(table := table[table.model.isin(shared)]):
+        terminal.show_table(_in_words(table))
+    for label in shared:
+        if label not in set(table.model):
+            terminal.say(f"  None for {label}: {_why_not(label, old, new)}.")
+    if not shared:
+        terminal.say(f"  None: {only or 'no model'} is {'not ' * bool(only)}in both runs.")
+
+
+def _in_words(table: "pd.DataFrame") -> "pd.DataFrame":
+    table, same = table.copy(), table.ties == table.users
+    table.loc[same, ["low", "high", "p_value"]] = float("nan")
+    table.loc[same, "verdict"] = "the same"
+    clear = table.verdict.isin(["better", "worse"])
+    table.loc[clear & table.these_dates_only, "verdict"] += " on these dates"
+    return table[_VERDICT]
+
+
+def _why_not(label: str, *manifests: dict[str, Any]) -> str:
+    for manifest in manifests:
+        if any((one["model"], one["status"]) == (label, "failed") for one in manifest["stages"]):
+            return f"it failed in run {manifest['id']}"
+    return "the runs share no context whose values are still stored"
 
 
 def _compare(workspace: "Workspace", old: "Run", new: "Run", only: str | None) -> None:
     from flows.commands import terminal
+    from recsys.config.options import nearest
     from recsys.history.changes import changes, metric_changes
-    from recsys.history.earlier import protocol_changes
+    from recsys.history.earlier import models_of, protocol_changes
     from recsys.history.logs import with_log
 
     before, after = (with_log(workspace, run.manifest()) for run in (old, new))
+    if only is not None and only not in (labels := [*(models_of(before) | models_of(after))]):
+        raise InputError(f'Neither run has a model called "{only}". {nearest(only, labels)}')
     terminal.say(f"From {old.id} to {new.id}")
     for subject, lines in changes(before, after).items():
         terminal.say(f"\n{subject}" + ("" if lines else ": no change"), "bold")

@@ -20,7 +20,7 @@ class Again(Decaying):
     def fit(self, past: Training) -> Scorer:
         scorer = OwnItems(self._counts, past, "you have had it before")
         note = "Without `repeats` no item may be shown again, so it gives the fallback order."
-        return scorer.noting(note, not past.repeats)
+        return scorer.noting(note, not past.shows_again)
 
     def _counts(self, known: Known) -> csr_array:
         recent = known.within(self.period)

@@ -67,7 +67,7 @@ USUAL_NAMES = sorted(
 )
 
 
-def default_models(repeats: bool, surface: Surface = HOME) -> list[Model]:
+def default_models(shows_again: bool, surface: Surface = HOME) -> list[Model]:
     kinds: list[Any] = [Random, Popular, *_USUAL[surface], TwoStage]
-    kinds += [Again] if repeats and surface != "similar_items" else []
+    kinds += [Again] if shows_again and surface != "similar_items" else []
     return [kind() for kind in kinds]

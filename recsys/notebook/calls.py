@@ -131,6 +131,7 @@ def _prepare(job: Job, log: Log, study: Study) -> tuple[Reading, Planned]:
         log = log.with_guests or log
     reading = log.reading(job, study.like_above, study.expectations)
     study = study.model_copy(update={"source": log.source})
+    study.check_value()
     reading, study = scoped(job, reading, study)
     return reading, choose_contexts(job, study, reading.log)
 

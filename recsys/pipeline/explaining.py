@@ -36,6 +36,8 @@ def explain(
     study = record.study
     pair, metric = (model, against or str(study.baseline)), metric or study.metric
     _check(record, pair, metric)
+    if examples < 0:
+        raise InputError("examples must be 0 or more.")
     sign = sign_of(metric, study.own_metrics) or 1
     sums, shown = list[pd.DataFrame](), list[pd.DataFrame]()
     for name, build in record.contexts.items():

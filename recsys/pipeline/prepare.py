@@ -10,6 +10,7 @@ from recsys.study import Study
 
 
 def prepare(job: Job, study: Study) -> tuple[Reading, Planned]:
+    study.check_value()
     reading, study = _read(job, study)
     return reading, choose_contexts(job, study, reading.log, reading.log_id)
 

@@ -63,7 +63,7 @@ def online(
     return Online(
         online=Table(result.metrics),
         online_tests=Table(result.tests),
-        metric=metric,
+        metric=result.metric,
         within=within,
         sentences=result.sentences,
         notes=result.notes,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from recsys.config.options import nearest
-from recsys.config.params import from_record
+from recsys.config.params import from_record, recorded_params
 from recsys.config.redaction import redacted
 from recsys.config.withheld import MARK, keyed, withheld
 from recsys.errors import InputError
@@ -15,6 +15,7 @@ from recsys.metrics.registry import metric_named
 from recsys.models.again import Again
 from recsys.models.item_knn import ItemKnn
 from recsys.models.model import Model
+from recsys.models.own.model import Python
 from recsys.models.registry import MODELS
 from recsys.models.rp3beta import Rp3Beta
 from recsys.pipeline.job import Job
@@ -63,12 +64,29 @@ def _study_of(run: Run, key: bytes) -> Study:
     options = manifest["study"]
     if file := manifest.get("study_file"):
         with suppress(InputError):  # Only the source or the model that lacks something is refused.
-            options = load_study(file).restore(options, key)
+            written = load_study(file)
+            options = written.restore(options, key)
+            options["models"] = [_with_choices(one, written, key) for one in options["models"]]
     models = [
         one | {"params": from_record(one["params"])} if "params" in one else one
         for one in options["models"]
     ]
     return build_study(options | {"models": models}, run.folder, f"run {run.id}")
+
+
+def _with_choices(model: dict[str, Any], written: Study, key: bytes) -> dict[str, Any]:
+    """A tuned value that the run did not record is one of the file's `choices`."""
+    for own in written.models:
+        same = (own.name, own.label) == (model["name"], model.get("label"))
+        if same and isinstance(own, Python) and own.tune:
+            found = {
+                name: choice
+                for name, among in own.tune.params.items()
+                for choice in among.choices
+                if recorded_params({name: choice}, key, {}).items() <= model["params"].items()
+            }
+            return model | {"params": model["params"] | found}
+    return model
 
 
 def _whole_study(run: Run, key: bytes) -> Study:

@@ -69,7 +69,7 @@ class Explanation:
         for way, rows in self.shares.groupby("by", sort=False):
             yield str(way)
             for row in rows.itertuples():
-                share = "" if pd.isna(row.share) else f"{row.share:.0%}"
+                share = "" if pd.isna(row.share) else f"{row.share:z.0%}"
                 yield f"  {_cell(str(row.group))}{row.weight:>8.0%}{row.part:>+12.5f}{share:>8}"
 
     def _request(self, rows: pd.DataFrame) -> Iterator[str]:
@@ -85,8 +85,11 @@ class Explanation:
                 yield f"  {heading}: {latest}{more}"
         cells = rows.hit.map({True: "* ", False: "  "}) + names.map(_cell)
         listed, pair = rows.assign(cell=cells)[rows.part == LIST], [self.model, self.against]
+        if listed.empty:
+            yield "  No item could be shown."
+            return
         values = listed.groupby("model").value.first()
-        headings = (f"  {_cell(f'{one}: {number(values.get(one, 0))}')}" for one in pair)
+        headings = (f"  {_cell(f'{one}: {number(values[one])}')}" for one in pair)
         yield f"{'':6}{''.join(headings)}".rstrip()
         places = listed.pivot(index="rank", columns="model", values="cell").reindex(columns=pair)
         wanted = (places.index <= FIRST_PLACES) | listed.groupby("rank").hit.any()

@@ -88,6 +88,11 @@ class Known(ABC):
             return self.history.matrix
         return self.tally(self.events.consumed & self.events.target).sign()
 
+    @property
+    def shows_again(self) -> bool:
+        """Whether an item of the history may be listed: a type that is no target hides nothing."""
+        return self.repeats or self.events.has("target")
+
     @cached_property
     def hidden(self) -> csr_array:
         """Askers × items: what may not be shown."""

@@ -83,7 +83,8 @@ class WindowRequests(Requests):
 
     @cached_property
     def known(self) -> "KnownToRequests":
-        return KnownToRequests(self, self.past.pivot, self.past.timed, self.past.repeats)
+        # With `self` it would be a cycle, and each batch's events would wait for the collector.
+        return KnownToRequests(replace(self), self.past.pivot, self.past.timed, self.past.repeats)
 
     @property
     def rows(self) -> np.ndarray:

@@ -26,6 +26,11 @@ from recsys.splits.window_counts import WindowCount, counter_for
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000
+_NO_REQUEST = {
+    **dict.fromkeys([HOME, "next_item"], "its window has no test user"),
+    "similar_items": "in no session of its window is an item followed by a like of another",
+    "basket": "no session of its window has two liked items, of which one can be truth",
+}
 
 
 class Temporal(Split):
@@ -91,7 +96,7 @@ class Temporal(Split):
             name = name_of(pivot, log.timezone)
             train = log.events[: log.events.count_before(pivot)]
             if not count.users[windows.repeats]:
-                notes.append(f"{name} is skipped: its window has no test user.")
+                notes.append(f"{name} is skipped: {_NO_REQUEST[asking.surface]}.")
             elif not train.consumed.any():
                 notes.append(f"{name} is skipped: there is nothing before it to learn from.")
             elif len(log.availability) and not catalogue_at(log, train, pivot).any():

@@ -9,6 +9,9 @@ from scipy.sparse import csr_array
 from recsys.compute.sparse import entries_of
 from recsys.log import Events
 
+BY_GAIN = ("value", "value_recall", "ndcg_graded")
+"""The metrics that need to know what each entry is worth."""
+
 
 @dataclass(frozen=True, eq=False)
 class Likes:

@@ -41,3 +41,8 @@ def test_only_weeks_that_the_log_covers_and_everyone_who_came():
 
 def test_no_gain_is_promised_where_one_user_makes_the_sum():
     assert np.isnan(smallest_change(np.r_[1000, np.ones(100)]))
+
+
+def test_the_days_after_the_log_ends_are_not_counted_as_quiet_ones():
+    log = recsys.log_from_frames(events_of(*[(f"u{n}", "a", n) for n in range(30)]))
+    assert list(smallest_changes(log.events, day(39).value).users) == [7, 14, 28]

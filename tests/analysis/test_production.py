@@ -10,6 +10,7 @@ from recsys.errors import InputError
 from recsys.metrics.registry import metric_named
 from recsys.quality.frames import log_from_frames
 from recsys.splits.context import context_between
+from recsys.splits.scope import Scope
 from recsys.splits.split import Cut
 from tests.logs import day, events_of
 
@@ -143,3 +144,20 @@ def test_a_like_that_is_taken_back_in_time_does_not_count_for_a_list():
     lists = pd.DataFrame({"user_id": "u", "time": [day(1).value, day(3).value]})
     likes = following_likes(lists, log_from_frames(events_of(*rows), like_above=5), "7d", False)
     assert likes.to_numpy().tolist() == [[0, "kept"]]
+
+
+def test_with_a_target_only_its_events_count_or_hide(tmp_path):
+    events = events_of(("u", "a", 1), ("u", "a", 11), ("u", "b", 11)).drop(columns="rating")
+    log = log_from_frames(events.assign(kind=["view", "purchase", "view"]))
+    log = Scope(target=("purchase",)).of(log)
+    listed = served(tmp_path, log, ("u", "ab", 10, "A"))
+    assert list(following_likes(listed.lists, log, "7d", False).item_id) == ["a"]
+
+
+@pytest.mark.parametrize("metric", ["value", "recall_type[cart]"])
+def test_ndcg_stands_in_for_a_metric_that_plain_likes_do_not_give(metric, tmp_path):
+    log = log_of(("u", "h", 1), ("u", "a", 11), ("v", "b", 30))
+    listed = served(tmp_path, log, ("u", "ab", 10, "A"))
+    online = judge_online(listed, log, Trial(2, "7d", False, "A", metric, [metric]))
+    assert online.sentences == ['Online, ndcg is 1.0000 for "A" over 1 lists.']
+    assert online.metric == bias.accuracy_metric(metric).name == "ndcg"

@@ -83,6 +83,14 @@ def test_two_runs_give_each_model_a_verdict(tried):
     )
 
 
+def test_a_model_with_no_verdict_is_named_with_the_cause(tried, tmp_path):
+    with pytest.raises(InputError, match='Did you mean "change"'):
+        said(tried, "runs", "previous", "latest", "--model", "chnage")
+    cleaned = [shutil.copytree(tried[0], tmp_path / "workspace")]
+    said(cleaned, "clean", "--keep", "0")
+    assert "None for change: the runs share no context" in said(cleaned, "runs", "previous")
+
+
 def test_a_stored_run_is_explained_and_its_hits_are_marked(tried, tmp_path):
     output = said(tried, "explain", "change", "--examples", "1")
     assert output.startswith("change has ndcg") and "item popularity" in output

@@ -1,5 +1,6 @@
 """The product as users get it: installed outside the checkout, run from a folder of their own."""
 
+import re
 import shutil
 import subprocess
 import zipfile
@@ -7,6 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
+
+from flows.commands.main import app
+from flows.commands.summary import summary_of
+from recsys.store.runs import Run
+from recsys.verdicts.sentences import number
 
 REPOSITORY = Path(__file__).parents[2]
 UV = shutil.which("uv")
@@ -50,6 +57,26 @@ def test_the_demo_runs_from_a_wheel_with_no_extras_and_no_server(tmp_path):
     pooled = "context == 'all' and segment == 'all' and layout == 'top' and metric == 'ndcg'"
     ndcg = metrics.query(pooled).set_index("model").value
     assert ndcg.max() > ndcg["popular"] > ndcg["random"]
+    check_the_tools_for_improving(run, ndcg)
+
+
+def check_the_tools_for_improving(run, ndcg):
+    """On the demo's run, which is too dear to make twice."""
+
+    def said(*arguments):
+        line = [*arguments, "--out", str(run.parents[1])]
+        return CliRunner().invoke(app, line, catch_exceptions=False).output
+
+    explained = said("explain", "ranker", "--against", "random")
+    assert explained.startswith(f"ranker has ndcg {number(ndcg['ranker'])} and random has")
+    assert "item category" in explained and "ranker won for user" in explained
+    user = re.search(r"won for user (\S+)", explained)[1]
+    assert "* " in said("explain", "ranker", "--against", "random", "--user", user)
+    assert f"{ndcg['ranker']:.4f}" in said("runs", "--model", "ranker")
+    assert said("runs", "latest", "latest").count("the same") == len(ndcg)
+    assert f"| ranker | {ndcg['ranker']:.4f}".rstrip("0") in summary_of(Run(run))
+    gains = pd.read_parquet(run / "online_test.parquet").set_index("weeks").smallest_change
+    assert list(gains.index) == [1, 2, 4] and gains.between(0.01, 1).all()
 
 
 @pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="this is not a git checkout")

@@ -6,7 +6,7 @@ from sklearn.metrics import ndcg_score
 import recsys
 from recsys.errors import InputError
 from recsys.models.item_knn import ItemKnn
-from tests.logs import day
+from tests.logs import day, random_log
 
 SPLIT = {"pivots": "2021-07-11", "window": "5d"}
 EARLIER = [
@@ -154,3 +154,8 @@ def test_the_ranker_follows_the_studys_metric_to_more_value(shared):
     found = recsys.evaluate(log, models, split=split, metric="value").comparisons
     overall = found.query("segment == 'all' and layout == 'top'").set_index("metric")
     assert overall.verdict["value"] == "better"
+
+
+def test_a_metric_of_value_is_refused_where_nothing_has_one():
+    with pytest.raises(InputError, match=r"Set source\.value"):
+        recsys.evaluate(recsys.log_from_frames(random_log()[0]), "popular", metric="value@5")

@@ -1,6 +1,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import recsys
@@ -59,6 +60,7 @@ def test_the_requests_shown_lost_and_won_most():
         ("item_nn", {}, 'Did you mean "item_knn"'),
         ("popular", {}, "Name another model"),
         ("item_knn", {"metric": "coverage"}, 'no "coverage" for each request'),
+        ("item_knn", {"examples": -1}, "0 or more"),
         ("item_knn", {"user": "nobody"}, "That user is in no request"),
     ],
 )
@@ -72,3 +74,12 @@ def test_a_real_log_with_no_timeline(shared):
     found = recsys.evaluate(log, ["popular", "item_knn"], split="random").explain("item_knn")
     np.testing.assert_allclose(found.shares.groupby("by").share.sum(), 1)
     assert " that comes from where item popularity is head" in repr(found)
+
+
+def test_a_user_who_may_be_shown_nothing_has_no_lists():
+    users = pd.DataFrame({"user_id": EVENTS.user_id.unique()})
+    users["zone"] = np.where(users.user_id == "u1", "away", "here")
+    offers = ITEMS[["item_id"]].assign(zone="here")
+    log = recsys.log_from_frames(EVENTS, ITEMS, users, availability=offers)
+    run = recsys.evaluate(log, ["popular", "most_liked"], split=SPLIT)
+    assert repr(run.explain("most_liked", user="u1")).endswith("No item could be shown.")

@@ -1,11 +1,14 @@
 """The requests of each surface, against a slow reading of their definitions."""
 
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import recsys
 from recsys.errors import InputError
 from recsys.quality.frames import log_from_frames
 from recsys.splits import requests as requests_module
@@ -164,3 +167,19 @@ def test_repeats_are_decided_from_what_each_request_knows():
 def test_a_split_with_no_timeline_is_for_the_home_page():
     with pytest.raises(InputError, match="works on the home surface only"):
         Random().plan(log_from_frames(visits_log()[0]), None, 0, Asking(surface="basket"))
+
+
+def test_a_batchs_events_are_freed_with_it():
+    """Those of a long session's batches together would not fit in memory."""
+    context = context_of(visits_log()[0], 35, surface="next_item")
+    batch = context.requests[np.arange(5)]
+    events = weakref.ref(batch.known.events)
+    del batch
+    assert events() is None
+
+
+@pytest.mark.parametrize("surface", ["similar_items", "basket"])
+def test_sessions_of_one_item_are_named_as_the_cause_of_no_request(surface):
+    log = recsys.log_from_frames(events_of(*[(f"u{n}", "a", n) for n in range(30)]))
+    with pytest.raises(InputError, match="no session of its window"):
+        recsys.contexts(log, {"window": "5d"}, surface=surface)

@@ -48,8 +48,8 @@ class Bias:
 
 
 def accuracy_metric(name: str) -> Metric:
-    """The study's metric if it measures accuracy, and else NDCG."""
-    name = name if is_built_in(name) else "ndcg"
+    """The study's metric if it measures accuracy on plain likes, and else NDCG."""
+    name = name if is_built_in(name) and not name.startswith("recall_type") else "ndcg"
     whole = metric_named(name.partition("@")[0] if "[" not in name else name)
     return metric_named(name if whole.partial or whole.name in vars(accuracy) else "ndcg")
 

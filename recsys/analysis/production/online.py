@@ -1,6 +1,6 @@
 """What each variant of production achieved, and whether the variants differ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,8 @@ class Online:
     """In `COLUMNS`. The scope is `EVERY_LIST` or `LIKED`."""
     tests: pd.DataFrame
     """Each variant against the control, over all lists, in `TEST_COLUMNS`."""
+    metric: str
+    """The one that the sentences are about."""
     sentences: list[str]
     notes: list[str]
 
@@ -51,6 +53,9 @@ def judge_online(listed: Rankings, log: Log, trial: Trial) -> Online:
     lists = listed.lists
     likes = following_likes(lists, log, trial.within, trial.repeats)
     values, sets, repeats = _measure(listed, likes, log, trial)
+    # Served lists are judged on plain likes, with no values and no types of event.
+    measured = trial.metric in values and values[trial.metric].notna().any()
+    trial = trial if measured else replace(trial, metric="ndcg")
     sizes = lists.groupby("variant").user_id.agg(lists="size", users="nunique")
     tables = [_means(lists, values), sets.join(sizes, on="variant")]
     tables = [table.assign(scope=EVERY_LIST) for table in tables]
@@ -59,7 +64,7 @@ def judge_online(listed: Rankings, log: Log, trial: Trial) -> Online:
     metrics = pd.concat(tables, ignore_index=True)[COLUMNS]
     tests, notes = _tests(lists, values, trial.control), _amiss(listed, log, repeats)
     said = _sentences(metrics, tests, trial) + _cut_short(lists, log, trial.within)
-    return Online(metrics, tests, said, [*listed.notes, *notes])
+    return Online(metrics, tests, trial.metric, said, [*listed.notes, *notes])
 
 
 def _cut_short(lists: pd.DataFrame, log: Log, within: str) -> list[str]:

@@ -69,11 +69,11 @@ def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -
     """`row` of `lists` and `item_id`, for each like and the user's latest list before it.
 
     Without `repeats`, an item that the user had before the list does not count. Nor does a
-    like that is taken back `within` that time.
+    like that is taken back `within` that time. With a target, only its types of event are read.
     """
     user = rows_of(lists.user_id, log.users.user_id)
     served = pd.DataFrame({"user": user.astype(np.int32), "served": lists.time, "row": lists.index})
-    events = log.events[log.events.consumed & np.isin(log.events.user, user)]
+    events = log.events[log.events.consumed & np.isin(log.events.user, user)].targeted
     had = pd.DataFrame({"user": events.user, "item": events.item, "time": events.time})
     had["first"] = had.groupby(["user", "item"]).time.transform("min")
     visits = served[["user", "served"]].drop_duplicates().sort_values("served")

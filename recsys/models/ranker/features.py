@@ -59,7 +59,7 @@ class Features:
         other, age = copy(self), self._ages(known)
         other._users = user_facts(known, age, self._items)
         other._pairs = {name: self._taste(name, known, age) for name in self._category_shares}
-        if known.repeats and known.personal:
+        if known.personal and known.shows_again:
             other._pairs |= _own_likes(known, age)
         if known.personal:
             other._add_people(known.askers)

@@ -24,7 +24,7 @@ def session_facts(known: Known, category: np.ndarray) -> tuple[Columns, dict[str
         "pause": np.log1p(pause),
     }
     of_pairs: dict[str, OfPairs] = {}
-    if known.repeats:
+    if known.shows_again:
         of_pairs |= {
             "in_session": lambda users, items: np.sign(counts[users, items]),
             "times_in_session": lambda users, items: np.log1p(counts[users, items]),

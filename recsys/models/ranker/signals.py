@@ -54,7 +54,7 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
         signals["together"] = Signal(Together(), 0.5, steep=True)
     if past.surface == "similar_items":
         return signals
-    if past.repeats:
+    if past.shows_again:
         signals["again"] = Signal(Again(half_life=windows(20)), 3)
     if not past.events.consumed.all():
         signals["watchlist"] = Signal(Watchlist(), 1)

@@ -19,6 +19,7 @@ from recsys.splits.calendar import Period
 from recsys.splits.known import Known
 from recsys.splits.surfaces import HOME
 from recsys.splits.training import Training
+from recsys.splits.truth import BY_GAIN
 
 MOST_REQUESTS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
 MORE_OFF_HOME = 2
@@ -28,7 +29,6 @@ HITS_FOR_A_SAY = 5_000
 MOST_WINDOWS, EVENTS_TO_REFIT = 4, 4_000_000
 _LEAST_CHANCE = 1e-9
 Aim = Literal["ndcg", "value", "value_recall", "ndcg_graded"]
-_BY_GAIN = ("value", "value_recall", "ndcg_graded")
 
 
 class TwoStage(Model):
@@ -56,11 +56,11 @@ class TwoStage(Model):
 
     def judged_by(self, metric: str) -> Self:
         whole = metric.partition("@")[0]
-        follows = self.aim is None and whole in _BY_GAIN
+        follows = self.aim is None and whole in BY_GAIN
         return self.model_copy(update={"aim": whole}) if follows else self
 
     def _worth(self, past: Training) -> Worth | None:
-        return Worth(past) if self.aim in _BY_GAIN else None
+        return Worth(past) if self.aim in BY_GAIN else None
 
     def fit(self, past: Training) -> Scorer:
         past = past.within(self.period)

@@ -14,6 +14,7 @@ from recsys.pipeline.suggesting import recall
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study
+from recsys.tuning.space import with_values
 from tests.logs import events_of, random_log
 from tests.models.own.files import GUARDED
 
@@ -183,3 +184,16 @@ def test_a_product_and_a_basket_have_lists(folder):
     assert listed("--item a --user v") == [("b", "a")]
     with pytest.raises(InputError, match='There is no item "A"'):
         listed("--item A")
+
+
+def test_a_tuned_value_that_was_not_recorded_is_found_among_the_studys_choices(folder):
+    tune = {"params": {"encoder": {"choices": ["Text-Small-v1", "Text-Large-v2"]}}}
+    model = {"name": "python", "path": "mine.py:Mine", "tune": tune}
+    (folder / "study.yaml").write_text(json.dumps({"source": "log.csv", "models": [model]}))
+    study, workspace = study_from("study.yaml"), Workspace.create(folder / "workspace")
+    tuned = with_values(study.models[0], {"encoder": "Text-Large-v2"})
+    heading = study.model_copy(update={"models": [tuned]}).heading(new_run_id(), workspace)
+    assert "Text-Large" not in json.dumps(heading)
+    publish(workspace, heading, {}, "")
+    for given in (None, study):
+        assert recall(workspace, given)[0].models[0].params == {"encoder": "Text-Large-v2"}

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import recsys
+from recsys.models.again import Again
 from recsys.models.ranker.features import Features
 from recsys.models.ranker.rehearsals import rehearsals
 from recsys.models.ranker.two_stage import TwoStage
@@ -44,3 +46,13 @@ def test_the_features_of_a_session():
     assert last["recency_in_session"] == pytest.approx([1, np.exp(-1 / 4), 0])
     assert last["session_length"][0] == pytest.approx(np.log1p(3))
     assert last["pause"][0] == pytest.approx(np.log1p(60))
+
+
+def test_with_a_target_it_sees_what_people_have_only_looked_at():
+    types = np.resize(["view", "purchase"], len(EVENTS))
+    log = recsys.log_from_frames(EVENTS.drop(columns="rating").assign(kind=types))
+    split = {"window": "2d", "pivots": ["2021-08-08"]}
+    (context,) = recsys.contexts(log, split, False, surface="next_item", target=["purchase"])
+    used = TwoStage(windows=2, trees=5).fit(context.past).diagnostics["importances"].keys()
+    assert {"again", "own_likes", "in_session"} <= used
+    assert not Again().fit(context.past).notes

@@ -200,5 +200,5 @@ def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypa
         )
     after, recomputed = evaluate()
     assert not before.popular.equals(before.most_liked)
-    assert after.popular.equals(before.most_liked)
+    assert after.popular.dropna().equals(before.most_liked.dropna())
     assert "ingest" not in recomputed

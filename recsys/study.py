@@ -268,6 +268,7 @@ class Study(Options):
             dated=dated,
             surface=self.surface or HOME,
             own=self.own_metrics,
+            segments=self.segments,
         )
 
     def with_scale(self, scale: str | None, like_above: float | None) -> Self:

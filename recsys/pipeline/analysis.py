@@ -155,7 +155,7 @@ def archetypes(
         archetypes=Table(found.sizes()),
         archetype_likes=Table(found.likes),
         archetype_metrics=Table(_metrics(found, evaluated.measurements, names, own)),
-        archetype_pages=Table(_pages(found.typical(), evaluated.lists, log.items)),
+        archetype_pages=Table(_pages(found.typical(), evaluated, log.items)),
     )
 
 
@@ -183,20 +183,22 @@ def _metrics(
     return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read, own)
 
 
-def _pages(
-    typical: pd.DataFrame, lists: list[Recommendations], items: pd.DataFrame
-) -> pd.DataFrame:
-    pages = []
-    for one in lists:
+def _pages(typical: pd.DataFrame, evaluated: Evaluated, items: pd.DataFrame) -> pd.DataFrame:
+    pages, truths = [], {one.context: one.truth for one in evaluated.truths}
+    for one in evaluated.lists:
         if len(members := typical[typical.context == one.context]):
             theirs = pc.field("user_id").isin(list(members.user_id))
             shown = one.lists.arrow().filter(theirs).to_pandas()
+            truth = truths[one.context].arrow().filter(theirs).to_pandas()
+            keys = ["request" if "request" in shown else "user_id", "item_id"]
+            shown["hit"] = shown.set_index(keys).index.isin(truth.set_index(keys).index)
             if "request" in shown:
                 latest = shown.groupby("user_id", observed=True).request.transform("max")
                 shown = shown[shown.request == latest].drop(columns="request")
             names = members.set_index("user_id").archetype
             shown["user_id"] = shown.user_id.astype("str").map(names)
-            pages.append(as_pages(shown, str(one.model), items, "archetype"))
+            page = as_pages(shown, str(one.model), items, "archetype")
+            pages.append(page.assign(hit=shown.hit.to_numpy()))
     return pd.concat(pages)
 
 

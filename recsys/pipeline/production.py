@@ -23,13 +23,14 @@ class Online(Result):
     online_tests: Table
     metric: str
     within: str
+    control: str
     sentences: list[str]
 
 
 class Imitation(Result):
     imitation: Table
     sentences: list[str]
-    reversed: bool
+    flattered: list[str]
 
 
 def judge_production(job: Job, planned: Planned, evaluated: Evaluated) -> tuple[Online, Imitation]:
@@ -65,6 +66,7 @@ def online(
         online_tests=Table(result.tests),
         metric=result.metric,
         within=within,
+        control=control,
         sentences=result.sentences,
         notes=result.notes,
     )
@@ -90,7 +92,7 @@ def imitation(
     return Imitation(
         imitation=Table(result.table),
         sentences=result.sentences,
-        reversed=result.reversed,
+        flattered=result.flattered,
         notes=result.notes,
     )
 

@@ -45,6 +45,8 @@ class Ingestion(Result):
     extras: Table | None
     rejected: Table
     counts: dict[str, int]
+    active: dict[str, int]
+    """The users and the items that have an event."""
     balance: Balance
     columns: dict[str, str]
     """The header that each role of the events was read from."""
@@ -248,6 +250,10 @@ def ingest(
         advice=[*ingested.advice],
         rejected=Table(ingested.rejected),
         counts={"events": len(events)} | {name: len(frame) for name, frame in frames.items()},
+        active={
+            name: int(np.count_nonzero(np.bincount(rows)))
+            for name, rows in (("users", events.user), ("items", events.item))
+        },
         balance=ingested.balance,
         columns=ingested.columns,
         scale=ingested.scale,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.report.marks import Entrant
-from recsys.report.text import fit, shorten
+from recsys.report.text import fit, shorten, told_apart
 from recsys.report.vega import GREY, INK, WIDTH, Spec, data
 from recsys.text import printable
 
@@ -69,7 +69,8 @@ def stacks(shares: pd.DataFrame, models: list[Entrant]) -> Spec:
         pd.DataFrame({"y": y, "part": part, "end": ends[part], "start": ends[part] - shares[part]})
         for part in shares
     )
-    names = pd.DataFrame({"model": shares.index, "y": y, "label": shares.index.map(_short)})
+    labels = shares.index.map(told_apart([*shares.index], _short))
+    names = pd.DataFrame({"model": shares.index, "y": y, "label": labels})
     room = _room(names.label)
     shade = {"domain": list(shares), "range": _SHADES}
     legend = {"columns": 4, "columnPadding": 6, "labelFontSize": 11, "symbolType": "square"}
@@ -135,8 +136,9 @@ def _frame(layers: list[Spec], height: float, **padding: float) -> Spec:
 
 def _marked(points: pd.DataFrame, models: list[Entrant]) -> pd.DataFrame:
     """A series is a number: Vega would take a label such as `constructor` for its own."""
+    names = told_apart([one.label for one in models], _short)
     marks = pd.DataFrame(
-        [(one.label, _short(one.label), one.colour, one.shape) for one in models],
+        [(one.label, names[one.label], one.colour, one.shape) for one in models],
         columns=["model", "label", "colour", "shape"],
     ).reset_index(names="series")
     return points.drop(columns="label", errors="ignore").merge(marks).drop(columns="model")

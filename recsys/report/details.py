@@ -21,10 +21,13 @@ def contexts(found: Findings) -> pd.DataFrame:
 
 
 def rejections(found: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The commonest reasons, and the rows with the faulty ones first."""
+    """The commonest reasons, and a sample of rows that takes each reason in turn."""
     rows = found.ingestion.rejected.frame()
-    reasons = rows[["table", "reason"]].value_counts().reset_index(name="rows")
-    return reasons, rows.sort_values("fault", ascending=False, kind="stable").drop(columns="fault")
+    groups = rows.groupby(["table", "reason"], observed=True)
+    reasons = groups.size().sort_values(ascending=False).reset_index(name="rows")
+    turns = rows.assign(turn=groups.cumcount())
+    turns = turns.sort_values(["turn", "fault"], ascending=[True, False], kind="stable")
+    return reasons, turns.drop(columns=["turn", "fault"])
 
 
 def validation(found: Findings) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from recsys.metrics.registry import Metric, metric_named
 from recsys.report.marks import Entrant, entrant
 from recsys.report.scores import Scores
+from recsys.report.text import shorten, told_apart
 from recsys.splits.split import Plan
 from recsys.study import Study
 from recsys.verdicts.headline import Headline
@@ -77,6 +78,10 @@ class Findings:
         measured = self.metrics.model.unique()
         order = dict.fromkeys([*best.index, *(label for label in labels if label in measured)])
         return [entrant(label, labels.index(label), self.study.baseline) for label in order]
+
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        return told_apart([one.label for one in self.ranked], lambda label: shorten(label, 40))
 
     @cached_property
     def shown(self) -> list[Entrant]:

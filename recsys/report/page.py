@@ -10,10 +10,11 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.report import details, models, requests, shelves, tables
+from recsys.report import details, models, production, requests, shelves, tables
 from recsys.report.figures import Figure, figures
 from recsys.report.findings import Findings
 from recsys.report.templating import render
+from recsys.verdicts import sentences, wording
 
 SECTIONS = {
     "answer": "The answer",
@@ -61,6 +62,9 @@ def draw(found: Findings) -> Drawn:
         "shelves": shelves,
         "models": models,
         "details": details,
+        "production": production,
+        "said": sentences,
+        "wording": wording,
     }
     views |= {"words": found.headline.words}
     rows = [

@@ -9,8 +9,8 @@ from recsys.report.marks import Entrant
 from recsys.serving.layouts import TOP
 
 MOST_SHELVES, MOST_TITLES, MOST_LIKES, MOST_PAGES = 8, 5, 10, 120
-Page = dict[str, list[str]]
-"""The titles on each shelf."""
+Page = dict[str, list[tuple[str, bool]]]
+"""The titles on each shelf, and whether each is a hit."""
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,17 @@ def _pages(shown: pd.DataFrame, who: str) -> dict[tuple[str, str], Page]:
     else:
         rows = shown[shown["rank"] <= MOST_LIKES].assign(shelf="top list")
     pages: dict[tuple[str, str], Page] = {}
-    columns = (rows[who], rows.model, rows.shelf, titles_of(rows))
-    for name, model, shelf, title in zip(*map(list, columns), strict=True):
+    hits = rows.get("hit", [False] * len(rows))
+    columns = (rows[who], rows.model, rows.shelf, titles_of(rows), hits)
+    for name, model, shelf, title, hit in zip(*map(list, columns), strict=True):
         page = pages.setdefault((name, model), {})
         if shelf in page or len(page) < MOST_SHELVES:
-            page.setdefault(shelf, []).append(title)
+            page.setdefault(shelf, []).append((title, hit))
     return pages
+
+
+def untitled(found: Findings) -> bool:
+    return bool((found.ingestion.items.frame(["title"]).title.fillna("") == "").all())
 
 
 def titles_of(rows: pd.DataFrame) -> pd.Series:

@@ -9,6 +9,8 @@ from recsys.report.marks import Entrant
 from recsys.report.scores import Score, score_of
 from recsys.serving.layouts import TOP
 from recsys.verdicts.comparisons import WORSE, sign_of
+from recsys.verdicts.headline import Gap
+from recsys.verdicts.weak_points import WeakPoint
 
 MOST_ROWS = 120
 _BESIDE = ("hit_ratio", "recall", "coverage")
@@ -79,7 +81,8 @@ def by_segment(found: Findings) -> list[Row]:
 
 def foremost(found: Findings, segments: list[Row]) -> tuple[list[Row], list[Row]]:
     """The segments to show at once, and those to fold."""
-    named = {EVERYONE, *(gap.segment for gap in found.headline.losses)}
+    lost: list[Gap | WeakPoint] = [*found.headline.losses, *found.headline.weak_points]
+    named = {EVERYONE, *(one.segment for one in lost)}
     first, others = list[Row](), list[Row]()
     for row in segments:
         shown = row.label in named or row.label.startswith(("history=", "tenure="))

@@ -1,6 +1,9 @@
 """Numbers and the user's text as a reader sees them."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,22 @@ def fit(text: str, room: float, width_of: Callable[[str], float]) -> str:
     """Shorten a label until it is no wider than the room."""
     shorter = (shorten(printable(text), most) for most in range(max(len(text), 3), 2, -1))
     return next(one for one in shorter if width_of(one) <= room or len(one) <= 3)
+
+
+def told_apart(labels: list[str], short: Callable[[str], str]) -> dict[str, str]:
+    """Each label's short form. Those that would look alike lose what they share instead."""
+    names = {label: short(label) for label in labels}
+    for name, count in Counter(names.values()).items():
+        if count > 1:
+            alike = [label for label in names if names[label] == name]
+            shared = commonprefix(alike)  # noqa: RUF071
+            start = len(re.sub(r"[^\W_]{0,6}$", "", shared))
+            names |= {label: short("…" * bool(start) + label[start:]) for label in alike}
+    counts = Counter(names.values())
+    return {
+        label: name if counts[name] == 1 else short(f"{place}. {label}")
+        for place, (label, name) in enumerate(names.items(), 1)
+    }
 
 
 def figure(value: Any, sign: bool = False) -> str:

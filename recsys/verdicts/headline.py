@@ -10,10 +10,13 @@ from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Own
 from recsys.serving.layouts import TOP
 from recsys.splits.surfaces import HOME, Surface
-from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE
+from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE, sign_of
 from recsys.verdicts.judge import Question, Verdicts, standings
-from recsys.verdicts.segments import WARM
+from recsys.verdicts.segments import COLD, WARM, Segments
+from recsys.verdicts.summary import POOLED
 from recsys.verdicts.tails import Concentration
+from recsys.verdicts.ties import more_dates
+from recsys.verdicts.weak_points import WeakPoint, weak_points
 from recsys.verdicts.wording import WORDING, Wording
 
 
@@ -45,6 +48,8 @@ class Headline(BaseModel, frozen=True):
     dated: bool
     contexts: int
     surface: Surface = HOME
+    lower_is_better: bool = False
+    segments: Segments = Segments()
     requests: int = 0
     """How many lists the leader's mean is over."""
     leader: str | None = None
@@ -52,6 +57,10 @@ class Headline(BaseModel, frozen=True):
     value: float | None = None
     tied: list[str] = []
     """The models that the leader does not clearly beat."""
+    meanwhile: str | None = None
+    """In a tie, the model to use until it is settled."""
+    more_dates: int | None = None
+    """About how many would settle the tie, if a number within reach would."""
     runner_up: Gap | None = None
     against_baseline: Gap | None = None
     """Empty if the baseline leads or has no results."""
@@ -63,6 +72,11 @@ class Headline(BaseModel, frozen=True):
     """The leader's value among users with a history."""
     warm: Gap | None = None
     """Among them, the leader against the best of the others."""
+    cold: Gap | None = None
+    """The same among those with no history."""
+    weak_points: list[WeakPoint] = []
+    places: int = 0
+    """In how many comparisons a weak point was looked for."""
     losses: list[Gap] = []
     """Segments in which a model is clearly worse than one that it beats overall."""
     these_dates_only: list[str] = []
@@ -92,12 +106,13 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
     board, warm = (standings(metrics, metric, one, question.own).value for one in (EVERYONE, WARM))
     contexts = max(metrics.context.nunique() - 1, 0)
     asked = {"metric": metric, "baseline": baseline, "dated": question.dated, "contexts": contexts}
-    asked["surface"] = question.surface
+    asked |= {"surface": question.surface, "segments": question.segments}
+    asked["lower_is_better"] = sign_of(metric, question.own) < 0
     if board.empty:
         return Headline.model_validate(asked | {"outcome": "none"})
     leader, *others = board.index
     gaps = _Gaps(verdicts, metric, question.own)
-    plain = next((model for model in board.index if model in question.unpersonalised), None)
+    plain = question.best_unpersonalised(board.index)
     tied = [rival for rival in others if not gaps.beats(leader, rival)]
     found = {
         "outcome": "tie" if tied else "winner" if others else "alone",
@@ -112,7 +127,10 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
         "against_unpersonalised": gaps.find(leader, plain),
         "warm_leader": next(iter(warm.index), None),
         "warm_value": warm.get(leader),
-        "warm": gaps.find(leader, next((one for one in warm.index if one != leader), None), WARM),
+        "warm": gaps.to_best_other(leader, WARM),
+        "cold": gaps.to_best_other(leader, COLD),
+        "weak_points": weak_points(verdicts.places, gaps.value_of, baseline, question.own),
+        "places": len(verdicts.places),
         "losses": gaps.losses({baseline, plain, *others[:1]}),
         "these_dates_only": [one for one in board.index if gaps.dates_only(one, baseline)],
         "wins_these_dates_only": any(gaps.dates_only(leader, rival) for rival in others),
@@ -121,7 +139,28 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
         "concentrated": verdicts.concentrated,
         "new_to_session": standings(metrics, "recall_new_to_session").value.to_dict(),
     }
+    if tied:
+        found["meanwhile"] = _meanwhile(leader, tied, baseline, gaps, _seconds(metrics))
+        needed = [_dates_for(gaps.find(leader, one), contexts, len(others)) for one in tied]
+        found["more_dates"] = None if None in needed else max(filter(None, needed))
     return Headline.model_validate(asked | found)
+
+
+def _meanwhile(
+    leader: str, tied: list[str], baseline: str, gaps: "_Gaps", seconds: dict[str, float]
+) -> str:
+    """The baseline until it is beaten. Then the leader, unless an equal is far cheaper."""
+    if baseline in (leader, *tied):
+        return baseline
+    half = seconds.get(leader, 0) / 2
+    cheap = [one for one in tied if gaps.beats(one, baseline) and seconds.get(one, half) < half]
+    return cheap[0] if cheap else leader
+
+
+def _dates_for(gap: Gap | None, dates: int, rivals: int) -> int | None:
+    if gap is None or (end := gap.low if gap.difference > 0 else gap.high) is None:
+        return None
+    return more_dates(abs(gap.difference), abs(gap.difference - end), dates, rivals)
 
 
 class _Gaps:
@@ -134,13 +173,21 @@ class _Gaps:
         known = table.notna() & ~table.isin([np.inf, -np.inf])  # JSON has no infinity.
         rows = table.where(known, None).to_dict("records")
         self._rows = {(row["model"], row["baseline"], row["segment"]): row for row in rows}
-        self._metrics, self._metric, self._own = verdicts.metrics, metric, own
+        pooled = verdicts.metrics[verdicts.metrics.context == POOLED]
+        self._metrics, self._metric, self._own = pooled, metric, own
 
     def find(self, model: str, other: str | None, segment: str = EVERYONE) -> Gap | None:
         if (row := self._rows.get((model, other, segment))) is None:
             return None
-        base = abs(standings(self._metrics, self._metric, segment, self._own).value[other])
+        base = abs(self.value_of(row["baseline"], self._metric, segment))
         return Gap(**row, relative=row["difference"] / base if base else None)
+
+    def value_of(self, model: str, metric: str, segment: str) -> float:
+        return standings(self._metrics, metric, segment, self._own).value[model]
+
+    def to_best_other(self, model: str, segment: str) -> Gap | None:
+        best_first = standings(self._metrics, self._metric, segment, self._own).index
+        return self.find(model, next((one for one in best_first if one != model), None), segment)
 
     def beats(self, model: str, other: str) -> bool:
         """A leading baseline must also have the other model called worse in the main table."""

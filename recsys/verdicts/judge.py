@@ -1,9 +1,8 @@
-"""From each user's values to the tables of a run. Two models are in memory at a time."""
+"""From each user's values to the tables of a run. A few models are in memory at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
 from recsys.metrics.measure import EVERYONE, Measures
@@ -13,8 +12,10 @@ from recsys.serving.layouts import TOP
 from recsys.splits.surfaces import HOME, Surface
 from recsys.verdicts.comparisons import differences, ratio_differences, sign_of, with_verdicts
 from recsys.verdicts.panel import Panel
+from recsys.verdicts.segments import Segments
 from recsys.verdicts.summary import COLUMNS, POOLED, Values, summarise
 from recsys.verdicts.tails import Concentration, concentration
+from recsys.verdicts.weak_points import other_tests, places
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Question:
     """The contexts are dates, in order, rather than folds."""
     surface: Surface = HOME
     own: list[OwnMetric] = field(default_factory=list)
+    segments: Segments = field(default_factory=Segments)
+
+    def best_unpersonalised(self, best_first: Iterable[str]) -> str | None:
+        return next((model for model in best_first if model in self.unpersonalised), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +46,22 @@ class Verdicts:
     """The leading model against every other, on the deciding metric, in the same columns."""
     concentrated: list[Concentration] = field(default_factory=list)
     """The sums over top lists of which a few users make most."""
+    places: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The uncorrected tests among which the leader's weak points are looked for."""
 
 
 def judge(panel: Panel, read: Callable[[str, str], Measures], question: Question) -> Verdicts:
     """`read` gives the measures of a context and a model."""
-    decides = (TOP, question.metric)
-    means, tests, deciding, baseline = {}, [], {}, None
+
+    def values_of(model: str) -> Values:
+        return Values(panel, model, [read(at, model) for at in panel.contexts], question.own)
+
+    means, tests, baseline = {}, [], None
     concentrated = list[Concentration]()
     for model in sorted(question.models, key=lambda model: model != question.baseline):
-        measures = [read(context, model) for context in panel.contexts]
-        values = Values(panel, model, measures, question.own)
+        values = values_of(model)
         concentrated += _concentrated(values, question)
-        means[model], deciding[model] = summarise(values), values[decides]
+        means[model] = summarise(values)
         if model == question.baseline:
             baseline = values
         elif baseline is not None:
@@ -60,8 +69,9 @@ def judge(panel: Panel, read: Callable[[str, str], Measures], question: Question
     tables = [means[model] for model in question.models] or [pd.DataFrame(columns=COLUMNS)]
     metrics = pd.concat(tables, ignore_index=True)
     best_first = standings(metrics, question.metric, own=question.own).index
-    rivals = _rivals(panel, {model: deciding[model] for model in best_first}, question)
-    return Verdicts(metrics, with_verdicts(tests, question.own), rivals, concentrated)
+    rivals, others = _rivals(values_of, [*best_first], question)
+    tables = [with_verdicts(one, question.own) for one in (tests, rivals)]
+    return Verdicts(metrics, tables[0], tables[1], concentrated, places(rivals, others))
 
 
 def standings(
@@ -94,10 +104,18 @@ def _concentrated(values: Values, question: Question) -> Iterator[Concentration]
             yield from [found] if found else []
 
 
-def _rivals(panel: Panel, ranked: dict[str, np.ndarray], question: Question) -> pd.DataFrame:
-    tests, leader = [], next(iter(ranked), "")
-    for rival in list(ranked)[1:]:
-        pair = (TOP, question.metric), ranked[leader], ranked[rival]
-        table = differences(panel, [pair], question.dated, question.own)
-        tests.append(table.assign(model=leader, baseline=rival))
-    return with_verdicts(tests, question.own)
+def _rivals(
+    values_of: Callable[[str], Values], best_first: list[str], question: Question
+) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
+    """The leader against each other model: on the deciding metric, and where it may be weak."""
+    if len(best_first) < 2:
+        return [], []
+    leader, decides, dated = values_of(best_first[0]), (TOP, question.metric), question.dated
+    main = {question.baseline, best_first[1], question.best_unpersonalised(best_first)}
+    whole, deciding, others = leader.panel.undivided(), [], []
+    for rival in map(values_of, best_first[1:]):
+        pair = decides, leader[decides], rival[decides]
+        table = differences(leader.panel, [pair], dated, question.own)
+        deciding.append(table.assign(model=leader.model, baseline=rival.model))
+        others += other_tests(whole, leader, rival, question.metric, dated, rival.model in main)
+    return deciding, others

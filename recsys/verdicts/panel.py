@@ -60,6 +60,12 @@ class Panel:
         cells = [np.where(code < 0, -1, context * count + code) for code in self._codes]
         return _clusters(pd.factorize(self.user * contexts + context)[0], cells, contexts * count)
 
+    def undivided(self) -> "Panel":
+        """The same rows with no segments, which is quicker to sum over."""
+        parts = map(pd.Series, np.split(self.user, self._starts[1:]))
+        users = dict(zip(self.contexts, parts, strict=True))
+        return Panel(users, {name: pd.DataFrame(index=ids.index) for name, ids in users.items()})
+
     def rows_of(self, segment: int) -> np.ndarray:
         return np.flatnonzero(np.any([code == segment for code in self._codes], axis=0))
 

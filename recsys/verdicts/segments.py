@@ -14,7 +14,7 @@ from recsys.splits.context import Context
 from recsys.splits.requests import WindowRequests
 from recsys.splits.training import Training
 
-WARM = "history=warm"
+WARM, COLD = "history=warm", "history=cold"
 OTHER, UNKNOWN = "(other)", "(unknown)"
 MOST_ATTRIBUTES = 8
 OWN_WAYS = ("history", "tenure", "activity", "place_in_session", "given_item")

@@ -7,11 +7,16 @@ import numpy as np
 
 from recsys.splits.surfaces import HOME
 from recsys.text import duration, percent
-from recsys.verdicts.comparisons import BETTER, ENOUGH_DATES, UNCLEAR, WORSE
+from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE
 from recsys.verdicts.headline import Gap, Headline
 from recsys.verdicts.paired import FEWEST_DATES, FEWEST_USERS
+from recsys.verdicts.segments import COLD
+from recsys.verdicts.ties import MOST_DATES
+from recsys.verdicts.weak_points import WeakPoint
+from recsys.verdicts.wording import SHORTFALLS, item_group, who
 
-MOST_LOSSES = 5
+MOST_WEAK_POINTS = 4
+_LOWER = " (lower is better)"
 _RELATIONS = {
     BETTER: "is better than",
     WORSE: "is worse than",
@@ -25,10 +30,47 @@ _OUT_OF_REACH = {
 
 def sentences(headline: Headline) -> list[str]:
     """The answer first, then its grounds, its limits and its cost."""
+    return [sentence for said in by_question(headline).values() for sentence in said]
+
+
+def by_question(headline: Headline) -> dict[str, list[str]]:
+    """The same sentences, under the question that each answers."""
     if headline.outcome == "none":
-        return [f"There is no verdict: no model has a value for {headline.metric}."]
-    parts = (_answer, _rivals, _new_to_session, _the_few, _warm, _losses, _scope, _surface, _cost)
-    return [sentence for part in parts for sentence in part(headline)]
+        return {
+            "What to ship": [f"There is no verdict: no model has a value for {headline.metric}."]
+        }
+    questions = {
+        "What to ship": [_answer, _meanwhile],
+        "By how much": [_rivals, _warm],
+        "Where it loses": [_weak_points, _cold, _new_to_session],
+        "How sure": [_the_few, _scope, _more_dates, _surface],
+        "What it costs": [_cost],
+    }
+    return {
+        question: [sentence for part in parts for sentence in part(headline)]
+        for question, parts in questions.items()
+    }
+
+
+def weakness(headline: Headline, point: WeakPoint) -> str:
+    if point.kind == "segment":
+        people = who(point.segment, headline.surface, headline.segments)
+        what, metric = f"is worse than {point.rival} among {people}", point.metric
+    elif point.kind == "items":
+        what, metric = f"is worse than {point.rival} on {item_group(point.metric)}", "recall"
+    else:
+        what, metric = (
+            f"{SHORTFALLS.get(point.metric, 'is worse')} than {point.rival}",
+            point.metric,
+        )
+    values = f"{number(point.value)} against {number(point.rival_value)}"
+    when = ", on these dates" if headline.dated and point.these_dates_only else ""
+    lower = _LOWER if point.value > point.rival_value else ""
+    return f"{headline.leader} {what}{when}: {metric} {values}{lower}."
+
+
+def all_told(headline: Headline) -> str:
+    return f"{headline.leader} has {len(headline.weak_points)} weak points in all: see the report."
 
 
 def truth_notes(contexts: list[dict[str, Any]], above: float = 0) -> list[str]:
@@ -50,7 +92,7 @@ def number(value: float, sign: bool = False) -> str:
 
 
 def _answer(headline: Headline) -> Iterator[str]:
-    score = f"{headline.metric} {number(headline.value or 0)}"
+    score = f"{headline.metric} {number(headline.value or 0)}{_LOWER * headline.lower_is_better}"
     only = headline.dated and headline.wins_these_dates_only
     if headline.outcome == "alone":
         yield f"{headline.leader} has {score}. There is no other model to compare it with."
@@ -60,8 +102,31 @@ def _answer(headline: Headline) -> Iterator[str]:
     else:
         yield (
             f"There is no clear winner. {headline.leader} leads with {score}, but is not clearly "
-            f"better than {_listed(headline.tied, 'or')}."
+            f"better than {listed(headline.tied, 'or')}."
         )
+
+
+def _meanwhile(headline: Headline) -> Iterator[str]:
+    model, baseline = headline.meanwhile, headline.baseline
+    if model == baseline:
+        yield f"Meanwhile keep {baseline}, the baseline: no model is clearly the one to replace it."
+    elif model:
+        why = "it leads" if model == headline.leader else "it takes under half the leader's time"
+        beats = "" if headline.baseline_failed else f", and clearly beats {baseline}"
+        yield f"Meanwhile use {model}: {why}{beats}."
+
+
+def _more_dates(headline: Headline) -> Iterator[str]:
+    gap, count = headline.runner_up, headline.more_dates
+    if not (headline.tied and headline.dated and gap and gap.distinct_users >= FEWEST_USERS):
+        return
+    if count:
+        yield (
+            f"If the lead keeps its size, about {count} more date{'s' * (count != 1)} would settle "
+            f"the tie: set split.contexts to {headline.contexts + count}."
+        )
+    else:
+        yield f"The lead is so small that even {MOST_DATES} more dates would hardly settle the tie."
 
 
 def _rivals(headline: Headline) -> Iterator[str]:
@@ -76,8 +141,9 @@ def _rivals(headline: Headline) -> Iterator[str]:
             roles.setdefault(gap, []).append(role)
     for gap, names in roles.items():
         lead_in = ["", "which is both ", "which is "][len(names) - 1]
-        rival = f"{gap.baseline}, {lead_in}{_listed(names, 'and')}"
-        yield f"It {_RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
+        rival = f"{gap.baseline}, {lead_in}{listed(names, 'and')}"
+        subject = headline.leader if headline.tied else "It"
+        yield f"{subject} {_RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
     if headline.baseline_failed:
         yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."
     if headline.best_unpersonalised is None:
@@ -119,15 +185,23 @@ def _warm(headline: Headline) -> Iterator[str]:
     yield start + (f" and {_RELATIONS[gap.verdict]} {gap.baseline}: {_size(gap)}." if gap else ".")
 
 
-def _losses(headline: Headline) -> Iterator[str]:
-    losses = sorted(headline.losses, key=lambda gap: (gap.model != headline.leader, gap.p_value))
-    for gap in losses[:MOST_LOSSES]:
+def _weak_points(headline: Headline) -> Iterator[str]:
+    points = headline.weak_points
+    yield from (weakness(headline, point) for point in points[:MOST_WEAK_POINTS])
+    if len(points) > MOST_WEAK_POINTS:
+        yield all_told(headline)
+    if headline.places and not points:
         yield (
-            f"{gap.model} beats {gap.baseline} overall, but loses to it where {gap.segment}: "
-            f"{_size(gap)}."
+            f"No weak point of {headline.leader} was found in segments, in groups of items or "
+            "beyond accuracy. A small one can go unseen."
         )
-    if len(losses) > MOST_LOSSES:
-        yield f"There are {len(losses)} such losses in all."
+
+
+def _cold(headline: Headline) -> Iterator[str]:
+    gap, told = headline.cold, headline.weak_points[:MOST_WEAK_POINTS]
+    if gap and gap.verdict != BETTER and all(point.segment != COLD for point in told):
+        start = f"Among {headline.words.cold}, {headline.leader}"
+        yield f"{start} is not clearly better than {gap.baseline}: {_size(gap)}."
 
 
 def _surface(headline: Headline) -> Iterator[str]:
@@ -160,11 +234,9 @@ def _few_dates(headline: Headline) -> Iterator[str]:
         only[headline.winner] = None
     if only:
         yield (
-            f"What is said of {_listed([*only], 'and')} holds for these dates only. "
+            f"What is said of {listed([*only], 'and')} holds for these dates only. "
             "Add contexts to tell whether it lasts."
         )
-    elif headline.tied and headline.contexts < ENOUGH_DATES:
-        yield "So few dates make the intervals wide: more contexts may settle it."
 
 
 def _cost(headline: Headline) -> Iterator[str]:
@@ -172,7 +244,8 @@ def _cost(headline: Headline) -> Iterator[str]:
     if leader in seconds:
         compared = baseline != leader and baseline in seconds
         other = f", against {duration(seconds[baseline])} for {baseline}" if compared else ""
-        yield f"{leader} takes {duration(seconds[leader])} to fit and recommend{other}."
+        once = f"for one {'date' if headline.dated else 'split'}"
+        yield f"{leader} takes {duration(seconds[leader])} to fit and recommend {once}{other}."
     if headline.surface != HOME and headline.request_seconds is not None:
         yield f"One request alone takes it {duration(headline.request_seconds)}, at the median."
 
@@ -185,5 +258,5 @@ def _size(gap: Gap) -> str:
     return f"{number(gap.difference, True)} ({'; '.join(details)})"
 
 
-def _listed(names: list[str], word: str) -> str:
+def listed(names: list[str], word: str) -> str:
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from recsys.splits.surfaces import Surface
+from recsys.verdicts.segments import OTHER, OWN_WAYS, UNKNOWN, Segments
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Wording:
     """Without and with repeats."""
     warm: str
     """Empty if there are no cold ones."""
+    cold: str
     segments: str
     unpersonalised: str = "non-personalised model"
     is_blind: str = "is not personalised"
@@ -48,6 +50,7 @@ _HOME = Wording(
         f"{_HISTORY} may be recommended again.",
     ),
     warm="users with a history",
+    cold="users with no history",
     segments=f"Cold users have no history, {_OF_THE_USER}",
 )
 _NEXT_ITEM = replace(
@@ -61,6 +64,7 @@ _NEXT_ITEM = replace(
     knows="A request also knows its own user's earlier events in the window, and nobody else's. "
     "Requests that know no item are tested too.",
     warm="requests that know an item",
+    cold="requests that know no item",
     segments=f"A cold request knows no item, {_STEP}, {_OF_THE_USER}",
 )
 _SIMILAR_ITEMS = replace(
@@ -104,3 +108,59 @@ WORDING: dict[Surface, Wording] = {
     "similar_items": _SIMILAR_ITEMS,
     "basket": _BASKET,
 }
+
+SHORTFALLS = {
+    "ndcg": "is less accurate",
+    "pairwise_distance": "makes less diverse lists",
+    "self_information": "shows better-known items",
+    "discovery": "leads to fewer likes in genres new to the user",
+    "calibration": "strays further from each user's mix of genres",
+    "dislikes": "shows more items that the user dislikes",
+    "value": "takes less value",
+}
+"""The metrics beyond the deciding one on which a leader can be weak, and what that means."""
+_ITEM_GROUPS = {
+    "recall_head": "the most used fifth of the catalogue",
+    "recall_tail": "the long tail",
+    "recall_new": "items under 30 days old",
+    "recall_old": "items over 30 days old",
+    "recall_repeat": "items that the user already had",
+    "recall_explore": "items new to the user",
+    "recall_new_to_session": "items new to the session",
+}
+_GIVEN_ITEMS = {"head": "a much used item", "tail": "a little used item", "unseen": "a new item"}
+
+
+def item_group(metric: str) -> str:
+    """The items that a partial recall is about."""
+    family, _, name = metric.removesuffix("]").partition("[")
+    named = {"recall": f'the category "{name}"', "recall_type": f'items liked by "{name}"'}
+    return _ITEM_GROUPS.get(metric) or named.get(family, metric)
+
+
+def who(segment: str, surface: Surface, options: Segments) -> str:
+    """A segment's key in words that follow "among"."""
+    way, _, label = segment.partition("=")
+    amount = label.replace("-", " to ").replace("+", " or more")
+    items = f"{amount} item{'s' * (label != '1')}"
+    regular, veteran = options.regular_days, options.veteran_days
+    if way not in OWN_WAYS:
+        value = {OTHER: "a rarer one", UNKNOWN: "unknown"}.get(label, label)
+        return f"users whose {way.removeprefix('users.')} is {value}"
+    match way, label:
+        case "history", _:
+            words = WORDING[surface]
+            return (words.warm if label == "warm" else words.cold) or "all requests"
+        case "tenure", "newcomer":
+            return f"newcomers (first seen under {regular} days before)"
+        case "tenure", "regular":
+            return f"regulars (first seen {regular} to {veteran - 1} days before)"
+        case "tenure", _:
+            return f"veterans (first seen {veteran} or more days before)"
+        case "activity", _:
+            return f"users with {items} in their history"
+        case "given_item", _:
+            return f"the pages of {_GIVEN_ITEMS[label]}"
+    return (
+        f"baskets of {items}" if surface == "basket" else f"requests at step {amount} of a session"
+    )

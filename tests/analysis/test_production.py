@@ -125,7 +125,7 @@ def test_imitating_production_is_found_out(tmp_path):
     )
     result = bias.judge_bias({"c": found}, "recall", dated=True)
     assert list(result.table.value) == approx([1 / 2, 2 / 3, 0, 0, 1 / 3, 1])
-    assert result.reversed and "67% of the test likes" in result.sentences[0]
+    assert result.flattered == ["copy"] and "67% of the test likes" in result.sentences[0]
     assert result.sentences[-2].endswith('changes: "own" takes the lead.')
     assert result.notes == result.sentences[-2:-1]
     assert result.sentences[-1] == (

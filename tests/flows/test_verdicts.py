@@ -60,6 +60,7 @@ def test_a_night_with_verdicts_archetypes_personas_and_a_failed_gate(run_study, 
     pages = passed.frame("archetype_pages").query("model == 'item_knn' and layout == 'top'")
     assert set(pages.archetype) == {f"Fans of {genre}" for genre in GENRES}
     assert (pages.archetype == "Fans of " + pages.item_id.str.split().str[0]).all()
+    assert 0 < pages.hit.sum() < len(pages)
     assert set(passed.frame("archetype_metrics").users) == {3 * 30}
     for table in passed.folder.glob("*.parquet"):
         assert " person " not in pd.read_parquet(table).to_csv()

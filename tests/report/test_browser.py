@@ -4,7 +4,9 @@ import pytest
 
 from tests.report.hostile import HOSTILE, SCRIPT
 
-PHONE, DESKTOP = 375, 1280
+PHONE, DESKTOP = 360, 1280
+A4 = 703
+"""Between the margins."""
 UNFOLD = "document.querySelectorAll('details').forEach(one => one.open = true)"
 SMALLEST_TEXT = """Math.min(99, ...[...document.querySelectorAll('figure text')].map(
     one => parseFloat(one.getAttribute('font-size')) * one.getScreenCTM().a || 99))"""
@@ -15,6 +17,10 @@ CLIPPED_OR_OVERLAPPING = """[...document.querySelectorAll('figure svg')].flatMap
     return labels.filter((_, n) => boxes[n].right > frame.right + 1 || boxes.some(
         (other, m) => m != n && Math.abs(other.top - boxes[n].top) < 0.8 * other.height));
 }).map(one => one.textContent)"""
+
+CUT_OFF = """selector => [...document.querySelectorAll(selector)].filter(
+    one => one.scrollWidth > one.clientWidth + 1 || one.scrollHeight > one.clientHeight + 1
+).map(one => one.innerText.slice(0, 60))"""
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +80,26 @@ def test_fifteen_models_each_keep_a_mark_of_their_own(runs, browser):
 
     assert len({tuple(mark) for mark in marks}) == len({path for _, path in marks}) == 15
     assert sorted(colours) == sorted(re.findall("#[0-9a-f]{6}", "".join(dict(marks).values())))
+
+
+@pytest.mark.parametrize("name", ["pair", "crowd"])
+def test_a_phone_shows_the_whole_leaderboard_and_paper_shows_everything(runs, browser, name):
+    page = browser.new_page(viewport={"width": PHONE, "height": 800})
+    page.goto(runs[name].report.as_uri())
+    assert page.evaluate(CUT_OFF, "#leaderboard .scroll:has(.board)") == []
+
+    page.set_viewport_size({"width": A4, "height": 1000})
+    page.emulate_media(media="print")
+    assert page.evaluate("[...document.querySelectorAll('dd')].every(one => one.checkVisibility())")
+    assert page.locator("#leaderboard .wide").first.is_visible()
+    assert page.evaluate(CUT_OFF, ".scroll, .shelf ol") == []
+
+
+def test_the_dark_theme_reaches_the_charts(runs, browser):
+    page, _ = opened(browser, runs["pair"])
+    page.emulate_media(color_scheme="dark")
+    ink = page.evaluate("getComputedStyle(document.body).color")
+    label = page.locator("figure .role-mark text").first
+
+    assert label.evaluate("one => getComputedStyle(one).fill") == ink
+    assert min(map(int, re.findall(r"\d+", ink))) > 200

@@ -61,7 +61,9 @@ def test_every_optional_part_is_shown(crowd):
     assert f"The segments by {SCRIPT} come from the users table" in text["method"]
     assert "Online, ndcg is" in text["production"]
     assert not [one for one in crowd.manifest()["notes"] if "Online" in one or "segments by" in one]
-    assert "Likes: " in text["archetypes"] and "Each archetype's metrics" in text["archetypes"]
+    assert "What this group likes" in text["archetypes"]
+    assert "Each archetype's metrics" in text["archetypes"]
+    assert "A variant is" in text["production"] and "What is live" in text["production"]
     assert "Overlap with production" in text["production"]
     assert crowd.report.stat().st_size < 2_000_000
 

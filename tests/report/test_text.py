@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from recsys.report.text import counted, figure, shorten
+from recsys.report.text import counted, figure, shorten, told_apart
 from recsys.text import duration, percent, printable
 
 
@@ -31,3 +31,11 @@ from recsys.text import duration, percent, printable
 )
 def test_a_value_is_shown_as_a_reader_expects(shown, expected):
     assert shown == expected
+
+
+def test_long_labels_stay_distinct():
+    labels = [f"a very long name with {size} factors and a very long end" for size in (32, 64)]
+    names = told_apart([*labels, "short", "x y", "x  y"], lambda label: shorten(label, 18))
+
+    assert len(set(names.values())) == 5 and names["short"] == "short"
+    assert "32" in names[labels[0]] and "64" in names[labels[1]]

@@ -120,7 +120,7 @@ def test_three_dates_and_many_models_give_a_steady_difference_for_these_dates():
     assert list(found.verdict[-3:]) == ["worse", "unclear", "worse"]
     assert list(found.index[found.these_dates_only]) == ["bad"]
     assert found.p_uncorrected.bad == found.p_value.bad > 0.05 / 7
-    assert sentences(headline(verdicts, question))[-1].startswith(
+    assert sentences(headline(verdicts, question))[-2].startswith(
         "What is said of bad holds for these dates only."
     )
 
@@ -154,7 +154,7 @@ def test_a_winner_is_set_against_the_runner_up_and_the_best_unpersonalised_model
     assert said[0] == f"als is the best model, with ndcg {means['als']:.3g}."
     assert said[-2:] == [
         "The intervals cover the variation among 500 test users and 4 dates.",
-        "als takes 2.5 s to fit and recommend, against 2.5 s for pop.",
+        "als takes 2.5 s to fit and recommend for one date, against 2.5 s for pop.",
     ]
 
 

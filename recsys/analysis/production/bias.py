@@ -42,7 +42,8 @@ class Bias:
     table: pd.DataFrame
     """In `COLUMNS`."""
     sentences: list[str]
-    reversed: bool
+    flattered: list[str]
+    """The models that fall behind another on the likes never shown, best first."""
     notes: list[str]
     """The one sentence, if any, that should not wait for the report."""
 
@@ -93,7 +94,7 @@ def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias
     keys = [key for one in list(contexts.values())[:1] for key in one.values]
     if not keys:
         nothing = "Production served no list in any test window, so no model is compared with it."
-        return Bias(pd.DataFrame(columns=COLUMNS), [nothing], False, [nothing])
+        return Bias(pd.DataFrame(columns=COLUMNS), [nothing], [], [nothing])
     users = {name: one.users for name, one in contexts.items()}
     panel = Panel(users, {name: pd.DataFrame(index=ids.index) for name, ids in users.items()})
     values = {key: np.concatenate([one.values[key] for one in contexts.values()]) for key in keys}
@@ -104,12 +105,15 @@ def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias
     )
     table["metric"] = table.measure.where(table.measure == OVERLAP, metric)
     wide = table.pivot(index="model", columns="measure", values="value")
+    pairs = _reversed(wide)
+    flattered = list(dict.fromkeys(model for model, _ in pairs))
     reversals = [
-        _reversal(pair, wide, _is_clear(pair, panel, values, dated)) for pair in _reversed(wide)
+        _reversal(pair, wide, _is_clear(pair, panel, values, dated))
+        for pair in pairs[:MOST_REVERSALS]
     ]
     order = _order(wide, metric, reversals)
     said, notes = [*_extent([*contexts.values()], wide), *order], order[:1] if reversals else []
-    return Bias(table.loc[table.users > 0, COLUMNS], said, bool(reversals), notes)
+    return Bias(table.loc[table.users > 0, COLUMNS], said, flattered, notes)
 
 
 def _extent(contexts: list[Imitation], wide: pd.DataFrame) -> Iterator[str]:
@@ -139,7 +143,7 @@ def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:
         for one, other in permutations(wide.index, 2)
         if before[one] > before[other] and after[one] < after[other]
     ]
-    return sorted(pairs, key=lambda pair: (-before[pair[0]], -after[pair[1]]))[:MOST_REVERSALS]
+    return sorted(pairs, key=lambda pair: (-before[pair[0]], -after[pair[1]]))
 
 
 def _is_clear(

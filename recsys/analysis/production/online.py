@@ -165,7 +165,12 @@ def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, trial: Trial) -> list
         f'{one.value:.4f} for "{one.variant}" over {one.lists:,} lists'
         for one in means.itertuples()
     ]
-    said = [f"Online, {trial.metric} is {'; '.join(each)}."] if each else []
+    names = ", ".join(f'"{one}"' for one in means.variant if one != trial.control)
+    beside = f", and tried beside it: {names}" if names else ""
+    said = [
+        f'A variant is a recommender that production ran. Its log has "{trial.control}", which is '
+        f"taken for what is live{beside}. Online, {trial.metric} is {'; '.join(each)}."
+    ] * bool(each)
     for variant in means.variant[means.variant != trial.control]:
         if variant not in results.index:
             said.append(f'"{variant}" and "{trial.control}" never ran together, so are not tested.')

@@ -1,0 +1,45 @@
+"""What production's log says of the leader."""
+
+from recsys.analysis.production.bias import ALL_LIKES, UNSHOWN
+from recsys.analysis.production.online import LIKED
+from recsys.report.findings import Findings
+from recsys.splits.surfaces import HOME
+from recsys.verdicts.sentences import listed, number
+
+
+def flattery(found: Findings) -> list[str]:
+    """Which models may owe their place to imitating production, and whether the leader does."""
+    bias, leader = found.analysis.imitation, found.headline.leader
+    if not (bias and leader):
+        return []
+    rows = bias.imitation.frame()
+    unshown = rows[rows.measure == UNSHOWN]
+    if len(unshown) < 2 or leader not in set(unshown.model):
+        return []
+    if not bias.flattered:
+        return ["No model owes its place to production: the order holds on likes it never showed."]
+    own = rows[rows.model == leader].set_index("measure")
+    return [
+        f"Production may flatter {listed(bias.flattered, 'and')}, which another model overtakes "
+        "on the likes that production never showed.",
+        f"{leader} is {'' if leader in bias.flattered else 'not '}among them: its "
+        f"{own.metric[UNSHOWN]} is {number(own.value[UNSHOWN])} on those likes, and "
+        f"{number(own.value[ALL_LIKES])} on all.",
+    ]
+
+
+def against_live(found: Findings) -> list[str]:
+    online, leader = found.analysis.online, found.headline.leader
+    if not (online and leader):
+        return []
+    if found.headline.surface != HOME:
+        return [f"{leader} cannot be set against what is live, which is judged as a home page."]
+    rows, score = online.online.frame(), found.scores.get(leader, online.metric)
+    live = (rows.variant == online.control) & (rows.scope == LIKED) & (rows.metric == online.metric)
+    if not (score and live.any()):
+        return []
+    return [
+        f"{leader} has {online.metric} {number(score.value)} offline. What is live, "
+        f'"{online.control}", has {number(rows.value[live].iloc[0])} on its lists that a like '
+        "followed. Users and times differ, so only an A/B test can confirm the gap."
+    ]

@@ -43,7 +43,7 @@ def by_question(headline: Headline) -> dict[str, list[str]]:
         "What to ship": [_answer, _meanwhile],
         "By how much": [_rivals, _warm],
         "Where it loses": [_weak_points, _cold, _new_to_session],
-        "How sure": [_the_few, _scope, _more_dates, _surface],
+        "How sure": [_chance, _the_few, _scope, _more_dates, _surface],
         "What it costs": [_cost],
     }
     return {
@@ -53,20 +53,21 @@ def by_question(headline: Headline) -> dict[str, list[str]]:
 
 
 def weakness(headline: Headline, point: WeakPoint) -> str:
+    values, than = (
+        f"{number(point.value)} against {number(point.rival_value)}",
+        f"than {point.rival}",
+    )
+    lower = point.value > point.rival_value
     if point.kind == "segment":
-        people = who(point.segment, headline.surface, headline.segments)
-        what, metric = f"is worse than {point.rival} among {people}", point.metric
+        what = f"is worse {than} among {who(point.segment, headline.surface, headline.segments)}"
+        values = f"{point.metric} {values}{_LOWER * lower}"
     elif point.kind == "items":
-        what, metric = f"is worse than {point.rival} on {item_group(point.metric)}", "recall"
+        what, values = f"is worse {than} on {item_group(point.metric)}", f"recall {values}"
     else:
-        what, metric = (
-            f"{SHORTFALLS.get(point.metric, 'is worse')} than {point.rival}",
-            point.metric,
-        )
-    values = f"{number(point.value)} against {number(point.rival_value)}"
+        what = f"{SHORTFALLS.get(point.metric, f'has a worse {point.metric}')} {than}"
+        values += f" ({point.metric}; {'lower' if lower else 'higher'} is better)"
     when = ", on these dates" if headline.dated and point.these_dates_only else ""
-    lower = _LOWER if point.value > point.rival_value else ""
-    return f"{headline.leader} {what}{when}: {metric} {values}{lower}."
+    return f"{headline.leader} {what}{when}: {values}."
 
 
 def all_told(headline: Headline) -> str:
@@ -208,6 +209,11 @@ def _surface(headline: Headline) -> Iterator[str]:
     if headline.surface != HOME:
         requests = f"{headline.requests:,} request{'s' * (headline.requests != 1)}"
         yield f"This tests {headline.words.place}: {headline.metric} is a mean over {requests}."
+
+
+def _chance(headline: Headline) -> Iterator[str]:
+    if headline.winner:
+        yield f"The lead of {headline.winner} over every other model is unlikely to be chance."
 
 
 def _scope(headline: Headline) -> Iterator[str]:

@@ -112,10 +112,10 @@ WORDING: dict[Surface, Wording] = {
 SHORTFALLS = {
     "ndcg": "is less accurate",
     "pairwise_distance": "makes less diverse lists",
-    "self_information": "shows better-known items",
+    "self_information": "shows less novel items",
     "discovery": "leads to fewer likes in genres new to the user",
     "calibration": "strays further from each user's mix of genres",
-    "dislikes": "shows more items that the user dislikes",
+    "dislikes": "shows more disliked items",
     "value": "takes less value",
 }
 """The metrics beyond the deciding one on which a leader can be weak, and what that means."""

@@ -18,3 +18,11 @@ def test_a_much_worse_model_among_eight_is_called_worse(shared, source, contexts
     found = found.query("layout == 'top' and segment == 'all' and metric == 'ndcg'")
     verdicts = found.set_index("model").verdict
     assert set(verdicts[worse]) == {"worse"} and verdicts.most_liked == "unclear"
+
+
+def test_buying_again_wins_in_a_shop_and_is_said_to_lose_on_what_is_new(shared):
+    log = recsys.read_log(shared / "data/complete-journey")
+    answer = recsys.evaluate(log, ["popular", "most_liked", "trending", "random", "again"]).answer
+
+    assert answer[0].startswith("again is the best model")
+    assert any(one.startswith("again is worse than popular on items new to the") for one in answer)

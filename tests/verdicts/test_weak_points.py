@@ -39,7 +39,7 @@ def test_each_kind_of_weak_point_is_found_and_said_in_words():
     assert [one.partition(":")[0] for one in said] == [
         "new is worse than pop among users with 100 or more items in their history",
         "new is worse than pop on items new to the user",
-        "new shows more items that the user dislikes than pop",
+        "new shows more disliked items than pop",
         "new makes less diverse lists than pop",
     ]
     assert ["lower is better" in one for one in said] == [False, False, True, False]

@@ -17,7 +17,7 @@ def flattery(found: Findings) -> list[str]:
     if len(unshown) < 2 or leader not in set(unshown.model):
         return []
     if not bias.flattered:
-        return ["No model owes its place to production: the order holds on likes it never showed."]
+        return ["Production flatters no model enough to change its place."]
     own = rows[rows.model == leader].set_index("measure")
     return [
         f"Production may flatter {listed(bias.flattered, 'and')}, which another model overtakes "

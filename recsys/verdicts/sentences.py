@@ -124,7 +124,7 @@ def _more_dates(headline: Headline) -> Iterator[str]:
     if count:
         yield (
             f"If the lead keeps its size, about {count} more date{'s' * (count != 1)} would settle "
-            f"the tie: set split.contexts to {headline.contexts + count}."
+            f"the tie: {headline.contexts + count} contexts in all."
         )
     else:
         yield f"The lead is so small that even {MOST_DATES} more dates would hardly settle the tie."

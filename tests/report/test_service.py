@@ -19,4 +19,4 @@ def test_the_services_own_metrics_come_with_their_origin(host, caption):
     found = SimpleNamespace(service_metrics=own)
     shown = render("sections/service", found=found, details=details)
 
-    assert caption in shown and "precision_at_5" in shown and "0.125" in shown
+    assert caption in shown and "precision_at_5" in shown.striptags() and "0.125" in shown

@@ -111,7 +111,8 @@ def test_launchers_can_be_warmed_and_stopped(tmp_path, context):
 
 
 def test_prints_reach_the_logger(tmp_path, context, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("recsys"), "propagate", True)
+    monkeypatch.setattr(logging.getLogger("recsys"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("recsys"), "propagate", False)
     fit = r"""
     import ctypes
     print("10%\r100%")

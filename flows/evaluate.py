@@ -6,6 +6,7 @@ from flows.server.cluster import spread
 from flows.server.internals import threads
 from flows.server.notify import check_block, notify
 from flows.server.running import as_served, check_acceptance, running
+from flows.server.verdict import announce, completed, name_run
 from recsys.errors import GateError, ModelError
 from recsys.metrics.own import check_functions
 from recsys.models.external import check_contexts
@@ -40,6 +41,7 @@ def evaluate(
         accept: Take what the gate no_drop finds in this run as the new standard.
     """
     study = as_served(study)
+    name_run(study)
     if accept:
         check_acceptance(study)
     with running(study, out) as job:
@@ -50,6 +52,7 @@ def evaluate(
         fetching = fetch_lists(job, planned, tuning.stand_ins, yes)  # export, personalize
         with spread(job, dask):  # split, recommend, measure
             evaluated = evaluate_models(job, planned, fetching.stand_ins)
+        job.sum_up()
         question = planned.study.question(evaluated.models, planned.dated)
         comparing = job.submit(compare, evaluated.truths, evaluated.measurements, question)
         analysis = analyse(job, planned, evaluated)  # production, long tail, examples
@@ -60,7 +63,7 @@ def evaluate(
         results = tuning, fetching, evaluated, comparison, analysis
         found = gather(job, reading, planned, *results, heading, gates)
         run = publish(job, reading, planned, found, heading, gates)  # report
-        job.announce(run)
+        announce(run, job.workspace)
     if gates and (reasons := gates.failed):
         subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"
         notify(study, subject.lower(), "\n".join([*reasons, f"Report: {run.report}"]))
@@ -69,4 +72,4 @@ def evaluate(
     if job.failures:
         failed = ", ".join(sorted(job.failures))
         raise ModelError(f"Failed, and left out of the results: {failed}.").after(run.folder)
-    return run
+    return completed(run)

@@ -8,7 +8,9 @@ from prefect.states import Cancelled
 from flows.evaluate import evaluate
 from flows.scrape import scrape
 from flows.server.nights import end_as_failed, holding, run_apart
+from flows.server.verdict import announce, completed, name_run
 from recsys.errors import RecsysError
+from recsys.pipeline import progress
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT, Workspace
 from recsys.study import Study, load_study
@@ -23,18 +25,34 @@ def nightly(study_file: str, out: str = DEFAULT, dask: str | None = None) -> Any
         out: The workspace, which keeps the stages and the runs.
         dask: The address of a Dask scheduler, or `local`. Empty: this machine does the work.
     """
-    with holding(Workspace.create(out)) as free:
+    workspace = Workspace.create(out)
+    with holding(workspace) as free:
         if not free:
             return Cancelled(name="Skipped", message="An earlier night is still running.")
-        return run_apart(scrape_and_evaluate, load_study(study_file), out, dask)
+        study = load_study(study_file)
+        name_run(study)
+        try:
+            run = run_apart(scrape_and_evaluate, study, out, dask)
+        except RecsysError as error:
+            if error.run:
+                _repeat_verdict(Run(error.run), workspace)
+            raise
+        _repeat_verdict(run, workspace)
+        return completed(run)
+
+
+def _repeat_verdict(run: Run, workspace: Workspace) -> None:
+    """People open the night, and not its subflow."""
+    progress.say(" ".join(run.manifest()["sentences"]))
+    announce(run, workspace)
 
 
 def scrape_and_evaluate(study: Study, out: str, dask: str | None) -> Run:
     try:
         if study.scrape:
             scrape(study.scrape)
-    except RecsysError:
+    except RecsysError as error:
         # The night fails, but what has been collected is still judged, and by the gates too.
-        evaluate(study, out, dask=dask)
+        error.after(evaluate(study, out, dask=dask).folder)
         raise
     return evaluate(study, out, dask=dask)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     Field,
     PrivateAttr,
     SerializationInfo,
@@ -22,7 +23,7 @@ from pydantic import (
 from recsys.analysis.archetypes import Archetypes
 from recsys.analysis.personas import Persona
 from recsys.analysis.production.served import Production
-from recsys.config.form import suggesting
+from recsys.config.form import checking, suggesting, usual_first
 from recsys.config.options import Options, nearest, validated
 from recsys.config.redaction import with_secrets, without_secrets
 from recsys.config.time_limit import TimeLimit
@@ -40,6 +41,7 @@ from recsys.serving.layouts import Layouts
 from recsys.sources.origin import origin
 from recsys.sources.senscritique import Scrape
 from recsys.sources.source import PLACES, Source
+from recsys.splits.calendar import LENGTHS
 from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random, Stratified
@@ -56,6 +58,7 @@ from recsys.verdicts.segments import Segments
 
 MOST_MODELS = 100
 _DECIDING = [name for name, one in METRICS.items() if one.can_decide]
+_WINDOW = checking("window", LENGTHS, "Write a length of time such as 12h, 7d, 2w, 3mo or 1y.")
 
 
 def _one_of(choices: Sequence[type[Options]], key: str, noun: str, default: str = "") -> Any:
@@ -99,6 +102,8 @@ class Schedule(Options):
 class Study(Options):
     """What to evaluate, and how. Only the source is required."""
 
+    model_config = ConfigDict(json_schema_extra=usual_first)
+
     source: Source
     """The log, its catalogue and its users."""
     title: str | None = Field(None, max_length=200)
@@ -113,7 +118,7 @@ class Study(Options):
     """What can be listed: the items that someone has had, or also any that is `released`."""
     repeats: bool | None = None
     """Whether an item may be recommended to someone who had it. Empty: chosen from the log."""
-    split: AnySplit = Temporal()
+    split: AnySplit = Field(Temporal(), json_schema_extra=_WINDOW)
     """How the log is divided into training and test events."""
     max_requests: int | None = Field(None, ge=1)
     """Past this many in a context, whole users are drawn. Empty: 100,000; no limit on `home`."""

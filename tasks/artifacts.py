@@ -20,6 +20,7 @@ from recsys.report.details import sized_tests
 from recsys.report.findings import Findings
 from recsys.report.leaderboard import leaderboard
 from recsys.serving.layouts import TOP
+from recsys.text import duration, percent
 from tasks.markdown import PREVIEW_ROWS, facts, page, table, text
 
 _MOST_ROWS = 200
@@ -30,24 +31,28 @@ _UNSHOWN = ["user_id", "session_id", "like"]
 def ingest(result: Ingestion) -> str:
     log = result.log()
     preview = log.frame(log.events[-PREVIEW_ROWS:]).drop(columns=_UNSHOWN, errors="ignore")
-    read_from = {f"{role} is read from": header for role, header in result.columns.items()}
-    blocks = [facts(result.counts | read_from), table(preview)]
+    blocks = [facts(result.counts), "The last events:", table(preview)]
     blocks += [table(rejected)] if len(rejected := result.rejected.frame()) else []
-    return page("The log", *blocks, notes=[f"{result.balance}.", *result.notes])
+    return page("The log, as it was read", *blocks, notes=[f"{result.balance}.", *result.notes])
 
 
 def likes(result: LikeIndex) -> str:
-    shown = {"likes": result.like_count, "share of the events": result.like_share}
-    shown |= {} if result.like_above is None else {"like_above": result.like_above}
-    return page("Like index", facts(shown), notes=[f"Why: {result.why}."])
+    shown = {"likes": result.like_count, "share of the events": percent(result.like_share)}
+    shown |= {} if result.like_above is None else {"a like is a score above": result.like_above}
+    return page("What counts as a like", facts(shown), notes=[f"Why: {result.why}."])
 
 
 def validate(result: Validation) -> str:
-    return page("Validation", table(result.validation.frame(), _MOST_ROWS), notes=result.notes)
+    return page(
+        "Checks of the data", table(result.validation.frame(), _MOST_ROWS), notes=result.notes
+    )
 
 
 def plan(result: Planning) -> str:
-    return page("Contexts", table(result.contexts.frame(), 50), notes=result.plan.notes)
+    contexts = result.contexts.frame(["context", "window"])
+    return page(
+        "The contexts that are tested", table(contexts, _MOST_ROWS), notes=result.plan.notes
+    )
 
 
 def trial(result: TrialScore) -> str:
@@ -64,7 +69,7 @@ def export(result: Export) -> str:
 
 
 def deliver(result: Delivered) -> str:
-    blocks = [facts(result.seconds)]
+    blocks = [facts(_durations(result.seconds))]
     if len(metrics := result.service_metrics.frame()):
         blocks += [text(own_metrics.caption(metrics)), table(metrics[["metric", "value"]], 50)]
     return page(f"{result.model} at {result.context}", *blocks, notes=result.notes)
@@ -72,22 +77,31 @@ def deliver(result: Delivered) -> str:
 
 def split(result: Truth) -> str:
     shown = {result.heading(name): one for name, one in result.sizes.items() if one is not None}
-    truth = result.truth.arrow()[:PREVIEW_ROWS].to_pandas().drop(columns=_UNSHOWN, errors="ignore")
-    return page(f"Context {result.context}", facts(shown), table(truth))
+    shown |= {name: percent(one) for name, one in shown.items() if isinstance(one, float)}
+    return page(f"Training and test events at {result.context}", facts(shown))
 
 
 def recommend(result: Recommendations) -> str:
-    shown: dict[str, Any] = result.seconds | {"given the fallback order": result.fallback_share}
+    shown: dict[str, Any] = _durations(result.seconds)
+    shown["lists in the fallback order"] = percent(result.fallback_share)
     for name, value in result.diagnostics.items():
-        shown[name] = ", ".join([*value][:5]) if isinstance(value, dict) else value
+        shown[name.replace("_", " ")] = [*value][:5] if isinstance(value, dict) else value
     example = table(pd.DataFrame(result.example, columns=["item_id", "title", "category"]))
-    return page(f"{result.model} at {result.context}", facts(shown), example, notes=result.notes)
+    title = f"The lists of {result.model} at {result.context}"
+    return page(title, facts(shown), "One of them starts with:", example, notes=result.notes)
+
+
+def _durations(seconds: dict[str, float]) -> dict[str, str]:
+    return {
+        name.removesuffix("_seconds").replace("_", " "): duration(one)
+        for name, one in seconds.items()
+    }
 
 
 def measure(result: Measurements) -> str:
     means = pd.DataFrame({name: one.mean() for name, one in result.measures().per_user.items()})
     shown = table(means.reset_index(names="metric"), _MOST_ROWS)
-    return page(f"{result.model} at {result.context}", shown, notes=result.notes)
+    return page(f"The metrics of {result.model} at {result.context}", shown, notes=result.notes)
 
 
 def compare(result: Comparison) -> str:
@@ -95,7 +109,7 @@ def compare(result: Comparison) -> str:
     blocks = [*map(text, result.sentences)]
     if (metrics.metric == metric).any():
         blocks.append(table(leaderboard(metrics, metric, result.question.own), _MOST_ROWS))
-    return page("Verdict", *blocks)
+    return page("The models compared", *blocks)
 
 
 def online(result: Online) -> str:
@@ -111,19 +125,23 @@ def imitation(result: Imitation) -> str:
 
 def long_tail(result: LongTail) -> str:
     shares = result.long_tail.frame().pivot(index="bin", columns="model", values="exposure_share")
-    title = "Exposure, from the most used part of the catalogue to the least"
-    return page(title, table(shares.reset_index(names=""), _MOST_ROWS))
+    shown = table(shares.map(percent).reset_index(names="part"), _MOST_ROWS)
+    note = "Each model's share of exposure, from the most used part of the catalogue to the least."
+    return page("Where the exposure goes", shown, notes=[note])
 
 
 def online_test(result: OnlineTest) -> str:
-    title = "The smallest gain for each user that an A/B test could detect"
-    return page(title, table(sized_tests(result.online_test.frame())))
+    note = "The smallest gain for each user that a test of that length could detect."
+    shown = table(sized_tests(result.online_test.frame()))
+    return page("What an A/B test could detect", shown, notes=[note])
 
 
 def requests(result: TypicalRequests) -> str:
     rows = result.typical_requests.frame()
-    hits = rows.groupby(["request", "model"], sort=False).hit.sum().reset_index(name="hits")
-    return page("Typical requests", table(hits, _MOST_ROWS), notes=["The report shows each one."])
+    hits = rows.pivot_table("hit", "request", "model", aggfunc="sum", sort=False)
+    hits.index = [f"Request {number}" for number in range(1, len(hits) + 1)]
+    note = "They go from the easiest to the hardest. The report shows each one."
+    return page("Hits in typical requests", table(hits.reset_index(names="")), notes=[note])
 
 
 def archetypes(result: Clusters) -> str:
@@ -132,7 +150,8 @@ def archetypes(result: Clusters) -> str:
             "There are no archetypes: too few test users had differing likes before the contexts."
         )
         return page("Archetypes", notes=[none])
-    return page("Archetypes", table(sizes.drop(columns="name"), _MOST_ROWS))
+    shown = sizes.drop(columns="name").assign(share=sizes.share.map(percent))
+    return page("Groups of users with like tastes", table(shown, _MOST_ROWS))
 
 
 def personas(result: PersonaPages) -> str:
@@ -152,4 +171,4 @@ def report(result: Report, found: Findings) -> str:
     for title, svg in result.pictures.items():
         image = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
         blocks.append(f"#### {text(title)}\n\n![{text(title)}]({image})")
-    return page("The answer", *blocks)
+    return page("The answer, with charts", *blocks)

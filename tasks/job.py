@@ -1,15 +1,12 @@
 """The job of a flow run, in which each stage is a task."""
 
-import os
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from recsys.pipeline import progress
 from recsys.pipeline.job import Job
-from recsys.store.runs import REPORT, Run
-from recsys.store.served import served_at
 from recsys.store.workspace import Workspace
 from tasks import markdown
 from tasks.cache import Cache
@@ -35,14 +32,21 @@ class FlowJob(Job):
         super().show(name, title, table)
         leave_artifact(markdown.page(title, markdown.table(table, len(table))), name)
 
-    def announce(self, run: Run) -> None:
-        """The UI drops `file:` links, so a link needs `recsys serve` or a web server on `runs/`."""
-        address = served_at(self.workspace)
-        base = f"{address}/reports" if address else os.environ.get("RECSYS_REPORTS_URL")
-        link = markdown.text(run.report)
-        if base:
-            url = f"{base.rstrip('/')}/{run.id}/{REPORT}"
-            link = f"[Open the report]({url})"
-            progress.say(f"Served at: {url}")
-        leave_artifact(markdown.page("Report", link), "report", "link")
-        progress.say(f"Report: {run.report}")
+    def sum_up(self) -> None:
+        """One artifact for the latest context, and one for each model there.
+
+        The UI lists only 200, and each stage of each context would leave one.
+        """
+        latest = {(one.model, one.name): one for one in self.stages if one.artifact}
+        pages = defaultdict(list)
+        for (model, name), stage in latest.items():
+            if (model or stage.context) and name != "trial":  # `tune` has them all.
+                pages[model].append(stage.artifact)
+        for model, parts in pages.items():
+            names, caption = ["split"], ""
+            if model:
+                names, caption = (
+                    ["model", model],
+                    f"The lists and metrics of {markdown.text(model)}",
+                )
+            leave_artifact("\n\n".join(parts), *names, caption=caption)

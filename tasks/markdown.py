@@ -10,11 +10,19 @@ PREVIEW_ROWS = 10
 
 def text(value: Any) -> str:
     if isinstance(value, float):
-        return "" if pd.isna(value) else f"{value:,.4f}".rstrip("0").rstrip(".")
+        return _number(value)
+    if isinstance(value, list):
+        return ", ".join(map(text, value))
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
     plain = " ".join(str(value).split())
     return re.sub(r"[\\`*_\[\]<>|&#!~@$]|:(?=/)|(?<=www)\.", lambda c: f"&#{ord(c[0])};", plain)
+
+
+def _number(value: float) -> str:
+    """Four digits are not grouped: they may be a year."""
+    form = ".4f" if abs(value) < 100 else ".1f" if abs(value) < 10_000 else ",.1f"
+    return "" if pd.isna(value) else format(value, form).rstrip("0").rstrip(".")
 
 
 def table(frame: pd.DataFrame, rows: int = PREVIEW_ROWS) -> str:

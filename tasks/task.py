@@ -64,7 +64,8 @@ def _run_stage(
 
     kind, key = get_type_hints(stage.function)["return"], arguments if stage.reusable else None
     result, stored = store.get(stage.name, stage.layer, key, kind, compute, title)
-    leave_artifact(stored.artifact, stage.name, result.context, result.model)
+    if not (result.context or result.model):  # The job sums up the others: there are hundreds.
+        leave_artifact(stored.artifact, stage.name)
     result.enforce()
     return Completed(name="Cached" if stored.status == "cached" else "Completed", data=result)
 
@@ -99,10 +100,11 @@ def _is_transient(task: Any, task_run: Any, state: State) -> bool:
     )
 
 
-def leave_artifact(markdown: str, *names: str | None) -> None:
-    key = re.sub("[^a-z0-9]+", "-", " ".join(filter(None, names)).lower()).strip("-")
+def leave_artifact(markdown: str, *names: str, caption: str = "") -> None:
+    """The caption is Markdown too. By default it is the first line."""
+    key = re.sub("[^a-z0-9]+", "-", " ".join(names).lower()).strip("-")
     if UNWATCHED not in os.environ:
-        heading = markdown.partition("\n")[0].lstrip("# ")
+        heading = caption or markdown.partition("\n")[0].lstrip("# ")
         try:
             create_markdown_artifact(markdown, key=key[:200], description=heading)
         except Exception as error:  # The work is done and stored, whatever the server says.

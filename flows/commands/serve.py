@@ -58,7 +58,12 @@ def _serve(file: Path, workspace: "Workspace", server: "OwnServer", dask: str | 
     os.chdir(file.parent)  # Paths typed into the UI's form start where the study's own do.
     greet(retries=3)
     runner = deployments.register(study, file, night, workspace.root, dask)
-    terminal.say(f'{file} runs at "{night.cron}" ({night.timezone}).')
+    when = f'"{night.cron}" ({night.timezone})'
+    if deployments.is_paused():
+        terminal.say(f"{file} will not run at {when}: its schedule is paused.", "bold")
+        terminal.say("Switch it on in the UI, on the page of the deployment nightly/recsys.")
+    else:
+        terminal.say(f"{file} runs at {when}.")
     terminal.say(f"The password is the whole line in {password_file(workspace)}")
     terminal.say(f"Prefect UI: {server.address}", "bold")
     asyncio.run(deployments.run_until_stopped(runner, server))

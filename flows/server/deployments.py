@@ -50,6 +50,13 @@ def register(study: Study, file: Path, night: CronSchedule, out: Path, dask: str
     return runner
 
 
+def is_paused() -> bool:
+    """A schedule that was switched off in the UI stays off after a restart."""
+    with get_client(sync_client=True) as client:
+        schedules = client.read_deployment_by_name(f"{nightly.name}/{NAME}").schedules
+    return not any(schedule.active for schedule in schedules)
+
+
 def _bury_unfinished_runs() -> None:
     """After a kill or a power cut, Prefect would show them as running for ever."""
     unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}

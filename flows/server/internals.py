@@ -7,6 +7,8 @@ import logging
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
+from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,8 @@ TEXTS = {
 }
 """The columns of its database that hold what our runs said and were given."""
 ARTIFACTS = ("artifact", "artifact_collection")
+_TOUCHES = "<!-- recsys -->"
+_ARTIFACTS_BY = b"type:{not_any_:[`result`]}},sort:`"
 
 
 def log_errors_as_messages() -> None:
@@ -139,9 +143,32 @@ def server_app(ephemeral: bool) -> Any:
     return create_app(ephemeral=ephemeral)
 
 
-def wrap_tabs(ui: Path) -> None:
-    """The form has a tab for each model, and Prefect's own style lets them run off the page."""
-    style = "<style>form [role=tablist]{flex-wrap:wrap;height:auto;max-width:100%}</style>"
+def queue_for_the_lock(app: Any) -> None:
+    """Have each request's transaction wait for SQLite's lock before it reads.
+
+    One that has already read is refused the lock at once. The server then answers 503, which
+    Prefect's client tries again and its UI does not.
+    """
+    from prefect.server.database import aprovide_database_interface, provide_database_interface
+
+    database: Any = copy(provide_database_interface())
+    database.session_context = partial(database.session_context, with_for_update=True)
+
+    async def provide() -> Any:
+        return database
+
+    app.api_app.dependency_overrides[aprovide_database_interface] = provide
+
+
+def touch_up(ui: Path) -> None:
+    """Edit the workspace's copy of the UI: add `touches.html`, and list artifacts by time."""
+    from recsys.config.form import USUAL
+
+    touches = Path(__file__).with_name("touches.html").read_text(encoding="utf-8")
+    head = _TOUCHES + touches.replace("$usual", str(len(USUAL))) + "</head>"
     for page in ui.glob("*/index.html"):
-        if style not in (html := page.read_text(encoding="utf-8")):
-            page.write_text(html.replace("</head>", f"{style}</head>"), encoding="utf-8")
+        before, _, after = page.read_text(encoding="utf-8").partition("</head>")
+        page.write_text(before.partition(_TOUCHES)[0] + head + after, encoding="utf-8")
+    for script in ui.glob("*/assets/flow-run*.js"):
+        by_id, by_time = (_ARTIFACTS_BY + order for order in (b"ID_DESC", b"CREATED_DESC"))
+        script.write_bytes(script.read_bytes().replace(by_id, by_time))

@@ -37,7 +37,8 @@ def _lasting_app(root: Path) -> Any:
 
     app = internals.server_app(ephemeral=False)
     add_reports(app, Workspace(root))
-    internals.wrap_tabs(Path(os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"]))
+    internals.queue_for_the_lock(app)
+    internals.touch_up(Path(os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"]))
     return app
 
 

@@ -11,7 +11,7 @@ from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from flows.server.internals import STORED_LOGIN
-from recsys.store.runs import ID, REPORT
+from recsys.store.runs import ID, REPORT, list_runs
 from recsys.store.served import password
 from recsys.store.workspace import Workspace
 
@@ -63,6 +63,8 @@ class _Reports:
             challenge = {} if is_browser else {"WWW-Authenticate": 'Basic realm="recsys"'}
             return HTMLResponse(_DOOR, 401, challenge)
         run, _, name = request.path_params["path"].partition("/")
+        if run == "latest" and (runs := list_runs(self._workspace)):
+            run = runs[-1].id
         file = self._workspace.runs / run / REPORT
         if ID.fullmatch(run) and name == REPORT and file.is_file() and not file.is_symlink():
             return FileResponse(file, headers=_HEADERS)

@@ -4,6 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+USUAL = ["split", "models", "metric", "baseline", "surface", "target", "layouts"]
+"""The options of a study that people change most. The form starts with them."""
+
 
 def for_the_form(schema: dict[str, Any], section: type[BaseModel]) -> None:
     fields, own = schema.get("properties", {}), vars(section).get("__annotations__", {})
@@ -17,6 +20,21 @@ def for_the_form(schema: dict[str, Any], section: type[BaseModel]) -> None:
         for choice in field.get("anyOf", ()):
             if choice.get("type") == "null":
                 choice["title"] = "empty"
+
+
+def usual_first(schema: dict[str, Any], study: type[BaseModel]) -> None:
+    """The fields keep their own order, which records and validators rely on."""
+    for_the_form(schema, study)
+    for position, name in enumerate(USUAL, -len(USUAL)):
+        schema["properties"][name]["position"] = position
+
+
+def checking(name: str, pattern: str, cure: str) -> dict[str, Any]:
+    """For a union's `json_schema_extra`: the form refuses an option that does not match.
+
+    Within the union, the error would name no option. It quotes the pattern, and so the cure.
+    """
+    return {"patternProperties": {f"^{name}$": {"pattern": f"(?i)(?# {cure} )^ *({pattern}) *$"}}}
 
 
 def suggesting(values: list[str]) -> dict[str, Any]:

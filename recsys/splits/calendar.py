@@ -11,6 +11,9 @@ from pydantic import AfterValidator, BeforeValidator
 from recsys.log import local_time
 
 NAMED = {"day": "1d", "week": "7d", "month": "1mo", "quarter": "3mo", "year": "1y"}
+_COUNTED = "([1-9][0-9]{0,5}) ?(h|d|w|mo|y)"
+LENGTHS = "|".join([_COUNTED, *NAMED])
+"""A pattern of every way to write a length of time."""
 _HOURS = {"h": 1, "d": 24, "w": 168}
 _MONTHS = {"mo": 1, "y": 12}
 _MONDAY = pd.Timestamp("1970-01-05")
@@ -31,7 +34,7 @@ class Span:
     @classmethod
     def parse(cls, text: str) -> Self:
         word = text.strip().lower()
-        found = re.fullmatch(r"([1-9]\d{0,5}) ?(h|d|w|mo|y)", NAMED.get(word, word))
+        found = re.fullmatch(_COUNTED, NAMED.get(word, word))
         if not found:
             raise ValueError(
                 f'"{text}" is not a length of time. Write 12h, 7d, 2w, 3mo or 1y, '

@@ -40,3 +40,13 @@ def states_of(night):
         within = FlowRunFilter(parent_flow_run_id={"any_": [night]})
         runs = [client.read_flow_run(night), *client.read_flow_runs(flow_run_filter=within)]
     return [run.state_name for run in runs]
+
+
+def verdict_of(night):
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.filters import ArtifactFilter
+
+    wanted = ArtifactFilter(flow_run_id={"any_": [night]}, key={"any_": ["verdict"]})
+    with get_client(sync_client=True) as client:
+        (verdict,) = client.read_artifacts(artifact_filter=wanted)
+    return verdict.data

@@ -11,7 +11,7 @@ from recsys.errors import InputError, RecsysError
 from recsys.store.locks import if_free
 from recsys.study import load_study
 from tests.operations.helpers import runs_in, warmed, write_study
-from tests.operations.nights import GATES, inbox, states_of
+from tests.operations.nights import GATES, inbox, states_of, verdict_of
 from tests.sources.senscritique.standin import Site
 
 
@@ -69,6 +69,7 @@ def test_a_failed_gate_is_told_once(nightly, messages, clean_run, tmp_path):
     assert states_of(state.state_details.flow_run_id) == ["Failed"] * 2
     (message,) = messages
     assert message.startswith("recsys: a gate failed") and "report.html" in message
+    assert "A gate failed" in verdict_of(state.state_details.flow_run_id)
 
 
 def test_a_scrape_that_hangs_ends_at_the_time_limit(nightly, messages, tmp_path, monkeypatch):

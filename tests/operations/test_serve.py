@@ -1,12 +1,13 @@
 """One `recsys serve`, started from a folder that has its own `flows/` and `tasks.py`."""
 
+import html
 import os
 import re
 import shutil
 import signal
 import stat
 import threading
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from functools import partial
@@ -52,9 +53,12 @@ class Api(httpx.Client):
         self.headers.update({"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": "test"})
 
     def ask(self, path, **body):
-        """503 means that the database is busy: Prefect's own client asks again too."""
-        answers = (self.post(f"/api/{path}", json=body) for _ in range(10))
-        return next(one for one in answers if one.status_code != 503).raise_for_status().json()
+        """Once, as the UI does."""
+        return self.post(f"/api/{path}", json=body).raise_for_status().json()
+
+    def artifacts(self, run):
+        found = self.ask("artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
+        return {one["key"]: one for one in found}
 
     def deployment(self, flow):
         return self.get(f"/api/deployments/name/{flow}/recsys").raise_for_status().json()["id"]
@@ -140,6 +144,26 @@ def test_nights_never_overlap_and_each_reads_the_study_afresh(server, nights):
     assert [run.manifest()["study"]["title"] for run in runs_in(server.out)].count("Tonight") == 2
 
 
+def test_a_night_is_named_and_has_the_verdict_and_the_link(server, nights):
+    night, run = nights[1], runs_in(server.out)[2]
+    answer, artifacts = run.manifest()["sentences"][0], server.api.artifacts(night)
+    assert re.fullmatch(r"Tonight, \d{4}-\d\d-\d\d \d\d:\d\d", night["name"])
+    assert night["state"]["message"].startswith(answer)
+    assert set(artifacts) == {"verdict", "report-link"}
+    verdict = html.unescape(artifacts["verdict"]["data"])
+    assert answer in verdict and f"/reports/{run.id}/report.html" in verdict
+
+
+def test_runs_that_are_submitted_together_wait_for_the_database(server):
+    path = f"deployments/{server.api.deployment('evaluate')}/create_flow_run"
+    later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2200-01-01T00:00:00Z"}}
+    with ThreadPoolExecutor(3) as pool:
+        runs = list(pool.map(lambda _: server.api.ask(path, state=later), range(6)))
+    assert [server.api.delete(f"/api/flow_runs/{run['id']}").status_code for run in runs] == [
+        204
+    ] * 6
+
+
 def test_cached_stages_show_with_their_artifacts(server, nights):
     within = {"parent_flow_run_id": {"any_": [nights[0]["id"]]}}
     (evaluation,) = server.api.ask("flow_runs/filter", flow_runs=within)
@@ -153,11 +177,14 @@ def test_cached_stages_show_with_their_artifacts(server, nights):
 
     named = {task["name"]: task for task in until(tasks)}
     lists = named["recommend with popular at 2021-08-02"]
-    artifacts = Counter(
-        one["task_run_id"] for one in server.api.ask("artifacts/filter", artifacts=ours)
-    )
     assert lists["state_name"] == named["read the log"]["state_name"] == "Cached"
-    assert [name for name, task in named.items() if not artifacts[task["id"]]] == ["find the log"]
+    artifacts = server.api.artifacts(evaluation)
+    assert artifacts["ingest"]["task_run_id"] == named["read the log"]["id"]
+    assert len(artifacts) < 20 and not any("2021" in key for key in artifacts)
+    model = artifacts["model-popular"]["data"]
+    assert "lists of popular at 2021-08-02" in model and "metrics of popular at 2021-08-02" in model
+    assert re.search(r"\| freshness \| \d{4}(\.\d)? \|", model)
+    assert "**book, game, film**" in artifacts["split"]["data"]
 
 
 def test_a_run_from_the_form_gets_its_secrets_back(server, study, nights):
@@ -230,21 +257,31 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         context.set_default_timeout(120_000)
         expect.set_options(timeout=120_000)
         context.on("request", lambda request: hosts.add(httpx.URL(request.url[:99]).host))
-        page = context.new_page()
-        page.goto(server.address)
+        page, address = context.new_page(), server.address.replace("127.0.0.1", "localhost")
+        page.goto(address)
         page.locator("input[type=password]").fill(server.password)
         page.keyboard.press("Enter")
         page.wait_for_url("**/dashboard*")
 
-        page.goto(
-            f"{server.address}/deployments/deployment/{server.api.deployment('evaluate')}/run"
-        )
+        page.goto(f"{address}/deployments/deployment/{server.api.deployment('evaluate')}/run")
+        expect(page.locator("form fieldset label").first).to_have_text("Split (Optional)")
+        rare = page.get_by_text("The heading of the report.")
+        expect(rare).to_be_hidden()
+        page.get_by_role("button", name="More options").last.click()
+        expect(rare).to_be_visible()
+        page.get_by_role("button", name="Fewer options").click()
+        window = page.locator("form fieldset textarea").first
+        window.fill("7 dayz")
+        page.get_by_role("button", name="Submit").click()
+        expect(page.get_by_text("Write a length of time such as 12h").first).to_be_visible()
+        page.reload()  # The message covers Submit.
+        window.fill("Week")
         page.get_by_role("spinbutton", name="Top (Optional)").fill("7")
         page.get_by_role("tab", name="trending", exact=True).last.click()
         page.get_by_role("button", name="Select usual").filter(has_text="ndcg").click()
         page.get_by_role("option", name="recall", exact=True).click()
         expect(page.get_by_text("Items in the top list, categories mixed.")).to_be_visible()
-        expect(page.locator(".cm-editor")).to_have_count(0)
+        expect(page.locator(".cm-editor:visible")).to_have_count(0)
         with page.expect_response("**/create_flow_run") as created:
             page.get_by_role("button", name="Submit").click()
         flow_run = server.api.ended(created.value.json()["id"])
@@ -254,9 +291,12 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         assert (study["layouts"]["top"], study["metric"]) == (7, "recall")
         assert [model["name"] for model in study["models"]] == ["popular", "trending"]
 
-        page.goto(f"{server.address}/runs/flow-run/{flow_run['id']}")
+        page.goto(f"{address}/runs/flow-run/{flow_run['id']}")
         page.get_by_role("tab", name="Artifacts").click()
-        page.get_by_role("link", name="report-link").first.click()
+        cards = page.get_by_test_id("flow-run-artifacts-grid").locator("h3")
+        expect(cards.last).to_have_text("ingest")
+        assert cards.all_inner_texts()[:3] == ["verdict", "report-link", "report"]
+        cards.first.click()
         with context.expect_event("response", lambda one: "?pass=" in one.url) as opened:
             page.locator(f"a[href$='/reports/{run.id}/report.html']").first.click()
         assert opened.value.status == 200
@@ -265,15 +305,19 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         seen = opened.value.url
         page.goto(seen)
         expect(page.get_by_text("trending").first).to_be_visible()
-        page.goto(server.address)
+        page.goto(address)
+        page.get_by_role("link", name="Latest report").click()
+        page.wait_for_url("**/report.html?pass=*")
+        expect(page.get_by_text(run.id).first).to_be_attached()
+        page.goto(address)
         page.get_by_text("Logout").click()
         expect(page.locator("input[type=password]")).to_be_visible()
-        for address in (seen, server.address + report):
-            page.goto(address)
+        for link in (seen, address + report):
+            page.goto(link)
             expect(page.get_by_text("Log in to the Prefect UI")).to_be_visible()
-        assert context.request.get(server.address + report).status == 401
+        assert context.request.get(address + report).status == 401
         browser.close()
-    assert hosts - {""} == {"127.0.0.1"}
+    assert hosts - {""} == {"localhost"}
 
 
 def client_of(server):
@@ -351,11 +395,17 @@ def test_a_restart_resumes_the_schedule_and_sigterm_stops_it(server, study):
         assert {f"{night.astimezone(ZoneInfo('Asia/Tokyo')):%H:%M}" for night in nights} == {
             "04:30"
         }
+        assert "study.yaml runs at" in again.log.read_text()
+        nightly = f"/api/deployments/{again.api.deployment('nightly')}/schedules"
+        (schedule,) = again.api.get(nightly).json()
+        again.api.patch(f"{nightly}/{schedule['id']}", json={"active": False}).raise_for_status()
         members = family(again.process)
         again.process.terminate()
         assert again.process.wait(timeout=120) == 0
         until(lambda: not any(map(alive, members)))
     assert "Traceback" not in again.log.read_text()
+    with serving(file.parent) as paused:
+        assert "its schedule is paused" in paused.log.read_text()
 
 
 def test_a_night_that_a_power_cut_ended_is_found_at_the_next_start(server, study, messages):

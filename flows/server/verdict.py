@@ -1,0 +1,49 @@
+"""What people see of a flow run in the UI: its name, its verdict and the way to its report."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import cast
+from zoneinfo import ZoneInfo
+
+from prefect.client.orchestration import get_client
+from prefect.runtime import flow_run
+from prefect.states import Completed
+
+from flows.commands.summary import summary_of
+from recsys.pipeline import progress
+from recsys.store.runs import REPORT, Run
+from recsys.store.served import served_at
+from recsys.store.workspace import Workspace
+from recsys.study import Study
+from tasks import markdown
+from tasks.task import leave_artifact
+
+
+def name_run(study: Study) -> None:
+    """After the study and the time on its source's clock, in place of two random words."""
+    title = study.title or PurePath(study.source.public().events or "SQL query").name
+    now = datetime.now(UTC).astimezone(ZoneInfo(study.source.zone))
+    with get_client(sync_client=True) as client:
+        client.update_flow_run(flow_run.id, name=f"{title}, {now:%Y-%m-%d %H:%M}")
+
+
+def announce(run: Run, workspace: Workspace) -> None:
+    """The UI drops `file:` links, so a link needs `recsys serve` or a web server on `runs/`."""
+    address, link = served_at(workspace), markdown.text(run.report)
+    if base := f"{address}/reports" if address else os.environ.get("RECSYS_REPORTS_URL"):
+        url = f"{base.rstrip('/')}/{run.id}/{REPORT}"
+        progress.say(f"Served at: {url}")
+        link = f"[Open the report]({url})"
+    progress.say(f"Report: {run.report}")
+    leave_artifact(markdown.page("The full report", link), "report", "link")
+    leave_artifact(f"{link}\n\n{summary_of(run)}", "verdict", caption=markdown.text(headline(run)))
+
+
+def headline(run: Run) -> str:
+    return " ".join(run.manifest()["sentences"][:2])
+
+
+def completed(run: Run) -> Run:
+    """A flow that returns this has the headline as its message, and its caller gets the run."""
+    return cast(Run, Completed(message=headline(run), data=run))

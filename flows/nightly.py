@@ -43,8 +43,8 @@ def nightly(study_file: str, out: str = DEFAULT, dask: str | None = None) -> Any
 
 def _repeat_verdict(run: Run, workspace: Workspace) -> None:
     """People open the night, and not its subflow."""
-    progress.say(" ".join(run.manifest()["sentences"]))
     announce(run, workspace)
+    progress.say(*run.manifest()["sentences"])
 
 
 def scrape_and_evaluate(study: Study, out: str, dask: str | None) -> Run:

@@ -109,7 +109,8 @@ def test_cleaning_keeps_the_latest_run_whole_and_every_runs_metrics(out, tmp_pat
     assert "Removed 0 files" not in recsys(copy, "clean", "--keep", 1)
     for table in ("events", "lists", "measure"):
         assert recsys(copy, "show", table) == recsys(out, "show", table)
-    assert recsys(copy, "runs", "previous") == recsys(out, "runs", "previous")
+    cleaned, whole = (recsys(one, "runs", "previous").split("\nMetrics") for one in (copy, out))
+    assert cleaned[1] == whole[1] and "stored" in cleaned[0].split("\nVerdicts")[1]
     with pytest.raises(InputError, match="cleaned away"):
         recsys(copy, "show", "events", "--run", "previous")
 

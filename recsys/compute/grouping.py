@@ -24,6 +24,32 @@ def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return owner, np.arange(len(owner)) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
 
 
+def sums(keys: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """As `np.bincount` with weights, which would first copy both arrays into wider types."""
+    totals = np.zeros(count)
+    _add_up(keys, values, totals)
+    return totals
+
+
+@kernel
+def means(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Of each group's values other than NaN; NaN if it has none."""
+    result = np.empty(len(starts) - 1)
+    for at in range(len(result)):
+        total, count = 0.0, 0
+        for value in values[starts[at] : starts[at + 1]]:
+            if not np.isnan(value):
+                total, count = total + value, count + 1
+        result[at] = total / count
+    return result
+
+
+@kernel
+def _add_up(keys: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
+    for at in range(len(keys)):
+        totals[keys[at]] += values[at]
+
+
 @kernel
 def _counting_sort(
     keys: np.ndarray, rows: np.ndarray, starts: np.ndarray, free: np.ndarray, grouped: np.ndarray

@@ -8,10 +8,12 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+_PIECE = 2**17
 
 
 def thread_count() -> int:
@@ -25,6 +27,20 @@ def in_blocks(work: Callable[[int, int], Result], count: int, size: int) -> list
     if count <= size:
         return [work(0, count)]
     return on_threads(lambda start: work(start, min(start + size, count)), range(0, count, size))
+
+
+def in_pieces(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    """`function(values)` as float32, for one that treats each value alone.
+
+    Its temporaries then fit the processor's cache, however many values there are.
+    """
+    results = np.empty(len(values), np.float32)
+
+    def work(start: int, stop: int) -> None:
+        results[start:stop] = function(values[start:stop])
+
+    in_blocks(work, len(values), _PIECE)
+    return results
 
 
 def on_threads(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:

@@ -2,6 +2,7 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
+from recsys.compute.grouping import sums
 from recsys.models.model import Decaying, Search
 from recsys.models.scorers import SameForEveryone
 from recsys.serving.scorer import Scorer
@@ -22,9 +23,10 @@ class Trending(Decaying):
 
     def fit(self, past: Training) -> Scorer:
         events = past.within(self.period).events
-        times = events.time[events.like]
+        likes = np.flatnonzero(events.like)
+        times = events.time[likes]
         # Ages count from the latest like, so a pause before the pivot cannot flatten the weights.
-        weights = self.weights(past, times - times[-1:] + past.pivot)
-        scores = np.bincount(events.item[events.like], weights, past.item_count)
+        weights = self.weights(past, times + (past.pivot - times[-1:]))
+        scores = sums(events.item[likes], weights, past.item_count)
         scorer = SameForEveryone(scores, "trending" if past.timed else "often liked")
         return scorer.noting("The log has no times, so all likes count the same.", not past.timed)

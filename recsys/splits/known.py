@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.compute.sparse import entries_of, tally
+from recsys.compute.threads import in_pieces
 from recsys.log import DAY, Events
 from recsys.splits.calendar import Span
 from recsys.splits.pairs import Pairs, history_of
@@ -116,8 +117,8 @@ class Known(ABC):
 
     def decay(self, times: np.ndarray, half_life: str) -> np.ndarray:
         """The weight of each time: 1 at the pivot, and half as much for each half-life before."""
-        half_lives = (self.pivot - times) / (Span.parse(half_life).days * DAY)
-        return np.exp2(-half_lives).astype(np.float32)
+        length = Span.parse(half_life).days * DAY
+        return in_pieces(lambda some: np.exp2((some - self.pivot) / length), times)
 
 
 def latest_times(events: Events, users: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from recsys.compute.grouping import owners
 from recsys.compute.kernel import vector_kernel
+from recsys.compute.threads import on_threads
 from recsys.models.ranker.facts import Columns
 from recsys.models.ranker.signals import Signal
 from recsys.models.ranker.worth import Worth
@@ -56,7 +57,8 @@ class Blend(Scorer):
         period: str = "all",
     ) -> None:
         self._size, self._signals, self._period = past.catalogue_size, signals, period
-        self._scorers = {name: signal.model.fit(past) for name, signal in signals.items()}
+        fitted = on_threads(lambda signal: signal.fit(past), signals.values())
+        self._scorers = dict(zip(signals, fitted, strict=True))
         self._selector = Selector(past, candidates, Layouts(per_category=SHELF_DEPTH).page(past))
         self._proposers = {
             name: Selector(past, int(candidates * signal.proposes))

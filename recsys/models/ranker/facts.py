@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recsys.compute.grouping import owners
+from recsys.compute.grouping import means, sums
+from recsys.compute.threads import in_blocks
 from recsys.log import DAY
 from recsys.splits.contents import release_years
 from recsys.splits.known import Known
@@ -16,6 +17,7 @@ OfPairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
 HALF_LIVES = {"now": 1 / 8, "lately": 1 / 2, "this_season": 3.0}
 NEWCOMER = 0.25
 """For this long after their first event, a user is a newcomer."""
+USERS_AT_ONCE = 4096
 LARGEST_SCORE = 1e12
 """Any number can be a score, and the squares of the features must fit float32."""
 
@@ -25,13 +27,14 @@ def item_facts(past: Training, age: np.ndarray) -> Columns:
     events, count = past.events, past.item_count
 
     def total(weights: np.ndarray) -> np.ndarray:
-        return np.bincount(events.item, weights, count)
+        return sums(events.item, weights, count)
 
     likes, seen = total(events.like), past.event_counts
     facts = {"likes": _share(likes), "like_rate": _smoothed(likes, seen)}
     scored = ~np.isnan(events.score)
     if scored.any():
-        scores = np.nan_to_num(events.score).clip(-LARGEST_SCORE, LARGEST_SCORE)
+        scores = events.score.clip(-LARGEST_SCORE, LARGEST_SCORE)
+        scores[~scored] = 0
         facts["mean_score"] = _smoothed(total(scores), total(scored))
     if past.repeats:
         buyers = np.bincount(past.history.item, minlength=count)
@@ -53,20 +56,29 @@ def item_facts(past: Training, age: np.ndarray) -> Columns:
 def user_facts(known: Known, age: np.ndarray, items: Columns) -> Columns:
     """A user with no history has gaps."""
     history, count = known.history, known.user_count
-    user, size = owners(history.starts), np.diff(history.starts)
 
-    def mean(values: np.ndarray) -> np.ndarray:
-        given = ~np.isnan(values)
-        with np.errstate(invalid="ignore"):
-            return np.bincount(user[given], values[given], count) / np.bincount(user, given, count)
+    def mean(of_pairs: Callable[[slice], np.ndarray]) -> np.ndarray:
+        def block(first: int, last: int) -> np.ndarray:
+            starts = history.starts[first : last + 1]
+            return means(of_pairs(slice(starts[0], starts[-1])), starts - starts[0])
 
-    facts = {"history": np.log1p(size)}
+        return np.concatenate(in_blocks(block, count, USERS_AT_ONCE))
+
+    def usual(values: np.ndarray) -> np.ndarray:
+        return mean(lambda pairs: values.take(history.item[pairs]))
+
+    facts = {"history": np.log1p(np.diff(history.starts))}
     for name in [name for name in ("likes", "like_rate", "release_age") if name in items]:
-        facts[f"usual_{name}"] = mean(items[name][history.item])
+        facts[f"usual_{name}"] = usual(items[name])
     if known.timed:
         facts["absence"] = np.log(0.01 - _oldest(known.events.user, -age, count))
-        item_age = np.expm1(items["item_age"])[history.item] - age[history.event]
-        facts["usual_item_age"] = mean(np.log1p(item_age.clip(0)))
+        item_age = np.expm1(items["item_age"])
+
+        def age_when_met(pairs: slice) -> np.ndarray:
+            then = item_age.take(history.item[pairs]) - age.take(history.event[pairs])
+            return np.log1p(then.clip(0))
+
+        facts["usual_item_age"] = mean(age_when_met)
     return facts
 
 

@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from recsys.compute.grouping import sums
 from recsys.compute.sparse import tally
+from recsys.compute.threads import in_pieces
 from recsys.models.ranker.facts import Columns, OfPairs, item_facts, user_facts
 from recsys.models.ranker.session import session_facts
 from recsys.models.user_features import UserFeatures, user_features
@@ -43,9 +45,10 @@ class Features:
         age = self._ages(past)
         self._items = item_facts(past, age)
         self._typical = {name: _typical(values) for name, values in self._items.items()}
-        self._category, names = pd.factorize(past.items.category)
+        codes, names = pd.factorize(past.items.category)
+        self._category = codes.astype(np.int32)
         self._category_shares = {
-            name: _shares(self._category[past.events.item], weigh(age), len(names))
+            name: _shares(self._category.take(past.events.item), in_pieces(weigh, age), len(names))
             for name, (weigh, _) in TASTES.items()
             if len(names) > 1
         }
@@ -84,12 +87,12 @@ class Features:
     def _ages(self, known: Known) -> np.ndarray:
         """In training they count from the latest event, so a pause cannot flatten the counts."""
         now = known.events.time[-1] if known is self._past else known.pivot
-        return ((now - known.events.time) / self._scale).astype(np.float32)
+        return in_pieces(lambda times: (now - times) / self._scale, known.events.time)
 
     def _taste(self, name: str, known: Known, age: np.ndarray) -> OfPairs:
         """How much more than others the asker turns to the item's category."""
         (weigh, prior), events, category = TASTES[name], known.events, self._category
-        entries = events.user, category[events.item], weigh(age)
+        entries = events.user, category.take(events.item), in_pieces(weigh, age)
         lift = _lift(*entries, known.user_count, self._category_shares[name], prior)
         return lambda users, items: lift(users, category[items])
 
@@ -109,7 +112,7 @@ def _typical(values: np.ndarray) -> float:
 
 
 def _shares(columns: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    totals = np.bincount(columns, weights, count)
+    totals = sums(columns, weights, count)
     return totals / max(totals.sum(), 1)
 
 
@@ -122,8 +125,8 @@ def _lift(
     prior: float,
 ) -> OfPairs:
     """The logarithm of a cell's count over what its row and its column's share would give."""
-    counts = tally(rows, columns, (height, len(shares)), weights.astype(np.float32))
-    sizes = np.bincount(rows, weights, height)
+    counts = tally(rows, columns, (height, len(shares)), weights.astype(np.float32, copy=False))
+    sizes = sums(rows, weights, height)
 
     def lift(row: np.ndarray, column: np.ndarray) -> np.ndarray:
         return np.log((counts[row, column] + prior) / (sizes[row] * shares[column] + prior))

@@ -1,6 +1,6 @@
 """The cheap models whose scores propose the candidates, and then describe them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from recsys.log import HOUR
 from recsys.models.again import Again
@@ -14,10 +14,13 @@ from recsys.models.session_knn import SessionKnn
 from recsys.models.together import Together
 from recsys.models.trending import Trending
 from recsys.models.watchlist import Watchlist
+from recsys.serving.scorer import Scorer
 from recsys.splits.surfaces import HOME
 from recsys.splits.training import Training
 
 _MOST_HOURS = 800_000
+ENOUGH_EVENTS, LEAST_SHARE = 2_000_000, 0.2
+"""A costly signal learns from this many of the latest events, or this share if that is more."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,16 @@ class Signal:
     """Its own best items are candidates too: this many, as a share of the blend's."""
     steep: bool = False
     """Its scores span orders of magnitude, so the classifier also sees their logarithms."""
+    costly: bool = False
+    """In a long log it learns from the latest events, and is still asked with whole histories."""
+
+    def fit(self, past: Training) -> Scorer:
+        events = past.events
+        enough = max(ENOUGH_EVENTS, int(LEAST_SHARE * len(events)))
+        older = events.count_before(events.time[-enough]) if len(events) > enough else 0
+        if self.costly and older:
+            return self.model.fit(replace(past, events=events[older:])).knowing(past)
+        return self.model.fit(past)
 
 
 def signals_for(past: Training, scale: float) -> dict[str, Signal]:
@@ -37,16 +50,18 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
     def windows(count: float) -> str:
         return f"{min(round(count * scale / HOUR), _MOST_HOURS)}h"
 
+    factors = 32 if len(past.events) > ENOUGH_EVENTS else 24
     signals = {
         "trending": Signal(Trending(half_life=windows(1)), 1, proposes=0.5),
         # Pruned by columns it is weaker alone, but repeats less of what popularity already says.
-        "rp3beta": Signal(Rp3Beta(neighbours=100, prune="columns"), 1),
-        "als": Signal(Als(factors=24, epochs=5), 0.7),
+        "rp3beta": Signal(Rp3Beta(neighbours=100, prune="columns"), 1, costly=True),
+        "als": Signal(Als(factors=factors, epochs=5), 0.7),
     }
     if past.timed:
         recent = Rp3Beta(neighbours=100, half_life=windows(3), period=windows(15))
         signals["recent_rp3beta"] = Signal(recent, 0.5)
-        signals["sequential_rules"] = Signal(SequentialRules(steps=5, neighbours=50), 0.3)
+        rules = SequentialRules(steps=5, neighbours=50)
+        signals["sequential_rules"] = Signal(rules, 0.3, costly=True)
     if (past.items[["genres", "title", "text"]] != "").any(axis=None):
         signals["content"] = Signal(Content(terms=30), 0.2)
     if past.surface != HOME:

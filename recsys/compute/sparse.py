@@ -5,10 +5,15 @@ from scipy.sparse import csr_array
 
 from recsys.compute import heap
 from recsys.compute.grouping import owners
-from recsys.compute.kernel import vector_kernel
+from recsys.compute.kernel import prefetch, vector_kernel
 from recsys.compute.threads import in_blocks
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
+Entries = tuple[np.ndarray, np.ndarray]
+"""Some values of one row, and their columns."""
+AHEAD = 4
+"""How many rows ahead one starts to load."""
+_ONE_LANE, _TWO_LANES = (0,), (0, 0)
 
 
 def from_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int) -> csr_array:
@@ -39,7 +44,8 @@ def entries_of(
     """The place of each cell among the entries of a matrix with sorted rows, and if it has one."""
     width = np.int64(matrix.shape[1])
     keys, wanted = owners(matrix.indptr) * width + matrix.indices, rows * width + columns
-    places = np.searchsorted(keys, wanted)
+    order, places = np.argsort(wanted), np.empty(len(wanted), np.int64)
+    places[order] = np.searchsorted(keys, wanted[order])  # In order, the search stays in the cache.
     return places, np.append(keys, -1)[places] == wanted
 
 
@@ -101,7 +107,8 @@ def strongest_products(
 
     def work(start: int, stop: int) -> None:
         total = np.zeros(width, np.float32)
-        _keep_strongest(*operands, diagonal, start, stop, total, values, columns)
+        found = np.empty(width, np.float32), np.empty(width, np.int32)
+        _keep_strongest(*operands, diagonal, start, stop, total, found, values, columns)
 
     in_blocks(work, count, 128)
     return from_lists(columns, width, values)
@@ -117,8 +124,11 @@ def _compact(matrix: csr_array) -> Parts:
 @vector_kernel
 def add_row(left: Parts, row: int, right: Parts, total: np.ndarray) -> int:
     """Add `left[row] @ right` to `total`, and say how many terms that took."""
-    terms = 0
-    for at in range(left[0][row], left[0][row + 1]):
+    terms, last = 0, left[0][row + 1] - 1
+    for at in range(left[0][row], last + 1):
+        prefetch(right[0][left[1][min(at + 2 * AHEAD, last)] :], _ONE_LANE)
+        coming = right[0][left[1][min(at + AHEAD, last)]]
+        prefetch(right[1][coming:], _TWO_LANES)
         middle, weight = left[1][at], left[2][at]
         start, stop = right[0][middle], right[0][middle + 1]
         columns, values = right[1][start:stop], right[2][start:stop]
@@ -178,37 +188,59 @@ def _keep_strongest(
     start: int,
     stop: int,
     total: np.ndarray,
+    found: Entries,
     values: np.ndarray,
     columns: np.ndarray,
 ) -> None:
+    keep = values.shape[1]
     for row in range(start, stop):
         terms = add_row(left, row, right, total)
         if not diagonal:
             total[row] = 0
-        heap.clear(values[row], columns[row])
         if terms * 16 < len(total):
-            for middle in left[1][left[0][row] : left[0][row + 1]]:
-                for column in right[1][right[0][middle] : right[0][middle + 1]]:
-                    score, total[column] = total[column] * weights[column], 0
-                    if score > 0:
-                        if len(sizes):
-                            score /= sizes[row] + sizes[column] - score
-                        heap.offer(values[row], columns[row], score, np.int64(column))  # type: ignore[arg-type]
-        elif terms:
+            count = _gather(left, row, right, total, weights, found)
+            for at in range(count if len(sizes) else 0):
+                found[0][at] /= sizes[row] + sizes[found[1][at]] - found[0][at]
+        else:
             for column in range(len(sizes)):
                 total[column] /= sizes[row] + sizes[column] - total[column]
-            _drain(total, weights, values[row], columns[row])
+            count = _drain(total, weights, keep, found)
+        if count > keep:
+            heap.best_first(found[0][:count], found[1][:count], keep)
+        heap.clear(values[row], columns[row])
+        for at in range(min(count, keep)):
+            values[row, at], columns[row, at] = found[0][at], found[1][at]
 
 
 @vector_kernel
-def _drain(total: np.ndarray, weights: np.ndarray, values: np.ndarray, columns: np.ndarray) -> None:
+def _gather(
+    left: Parts, row: int, right: Parts, total: np.ndarray, weights: np.ndarray, found: Entries
+) -> int:
+    """Move the positive totals to `found` by way of the row's few terms, and count them."""
+    count = 0
+    for middle in left[1][left[0][row] : left[0][row + 1]]:
+        for column in right[1][right[0][middle] : right[0][middle + 1]]:
+            score, total[column] = total[column] * weights[column], 0
+            found[0][count], found[1][count] = score, column
+            count += score > 0
+    return count
+
+
+@vector_kernel
+def _drain(total: np.ndarray, weights: np.ndarray, keep: int, found: Entries) -> int:
+    """Move to `found` the positive totals that may be among the `keep` largest, and count them."""
+    count, bar = 0, np.float32(0)
     for column in range(len(total)):
         total[column] *= weights[column]
     for start in range(0, len(total), heap.CHUNK):
-        chunk, bar = total[start : start + heap.CHUNK], max(values[0], np.float32(0))
+        chunk = total[start : start + heap.CHUNK]
         if heap.any_above(chunk, bar):  # type: ignore[arg-type]
             for at in range(len(chunk)):
-                if chunk[at] > bar:
-                    heap.offer(values, columns, chunk[at], start + at)
+                found[0][np.uint64(count)], found[1][np.uint64(count)] = chunk[at], start + at
+                count += chunk[at] > bar
+            if count >= 2 * keep:
+                heap.best_first(found[0][:count], found[1][:count], keep)
+                count, bar = keep, found[0][keep - 1]
     for column in range(len(total)):
         total[column] = 0
+    return count

@@ -4,8 +4,9 @@ import threading
 import time
 
 import numba
+import numpy as np
 
-from recsys.compute.threads import on_threads, thread_count
+from recsys.compute.threads import in_pieces, on_threads, thread_count
 
 
 def test_the_threads_are_as_many_as_numba_would_take_and_can_be_limited(monkeypatch):
@@ -26,3 +27,8 @@ def test_putting_a_log_together_does_not_import_numba():
         "threads.thread_count(); sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_pieces_give_what_the_whole_would():
+    values = np.arange(300_001)
+    assert np.array_equal(in_pieces(np.sqrt, values), np.sqrt(values).astype(np.float32))

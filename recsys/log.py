@@ -179,6 +179,8 @@ class Log:
     """Where no session is named, a pause of this length starts a user's next one."""
     anonymous: bool = False
     """The source has sessions and no users, so each session is a user."""
+    sample: float = 1.0
+    """The share of the source's users that it holds."""
     event_types: Sequence[str] = ()
     """In lower case, sorted."""
     graded: bool = False

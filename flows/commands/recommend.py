@@ -56,6 +56,7 @@ def recommend(
     from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare_whole_log
     from recsys.pipeline.suggesting import choose_for_items, choose_model, recall
+    from recsys.sources.sampling import expect_in_sample
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
 
@@ -68,6 +69,7 @@ def recommend(
         study = flags.changed(study, items, users, settings)
     user_ids = list(dict.fromkeys(user_ids or ()))
     item_ids = list(dict.fromkeys(item_ids or ()))
+    expect_in_sample(user_ids, study.source.sample)
     with Job(Workspace.if_any(out)) as job, terminal.progress():
         reading, study = prepare_whole_log(job, study)
         if file:

@@ -60,6 +60,8 @@ def protocol(manifest: Manifest) -> dict[str, Any]:
     parts = {"the log": log["name"], "how the source is read": log["reading"]}
     parts["source.items"] = any(map(study["source"].get, ("items", "items_query")))
     parts["source.availability"] = bool(study["source"].get("availability"))
+    if (sample := study["source"].get("sample", 1)) < 1:
+        parts["source.sample"] = sample
     parts |= {name: study.get(name) for name in _PROTOCOL}
     parts["the function of the study's metric"] = manifest.get("own_metric")
     if parts["surface"] not in (None, "home"):

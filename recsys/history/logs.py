@@ -12,7 +12,7 @@ from recsys.store.workspace import Workspace
 
 Manifest = dict[str, Any]
 
-_WHICH_EVENTS = ("sheets", "columns", "where", "event_types")
+_WHICH_EVENTS = ("sheets", "columns", "where", "event_types", "sample")
 _WHERE_FROM = (*PLACES, "query", "items_query", "users_query")
 _INCIDENTAL = ("database_env", "max_rejected", "stale_after_days")
 

@@ -69,6 +69,13 @@ class Scoring(Options):
     def _needs_no_location(cls, given: Any) -> Any:
         return {"events": "truth"} | given if isinstance(given, dict) else given
 
+    @field_validator("source")
+    @classmethod
+    def _whole(cls, source: Source) -> Source:
+        if source.sample < 1:
+            raise ValueError("lists are scored on all the truth that is given. Remove its sample.")
+        return source
+
     @model_validator(mode="after")
     def _cutoffs_within_k(self) -> Self:
         if max(self.cutoffs, default=0) > self.k:

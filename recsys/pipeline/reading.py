@@ -55,6 +55,7 @@ class Ingestion(Result):
     timed: bool
     anonymous: bool
     """The log has sessions and no users, so each session is a user."""
+    sample: float = 1.0
     session_gap: int
     event_types: list[str]
     graded: bool
@@ -78,6 +79,7 @@ class Ingestion(Result):
             timed=self.timed,
             session_gap=self.session_gap,
             anonymous=self.anonymous,
+            sample=self.sample,
             event_types=self.event_types,
             graded=self.graded,
             availability=self.availability.frame(),
@@ -260,6 +262,7 @@ def ingest(
         timezone=log.timezone,
         timed=log.timed,
         anonymous="user_id" not in ingested.columns,
+        sample=source.sample,
         session_gap=round(seconds_in(source.session_gap) * 1e9),
         event_types=[*log.event_types],
         graded=log.graded,

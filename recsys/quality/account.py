@@ -8,6 +8,15 @@ from recsys.sources.events import RawEvents
 _MOST_TYPES = 8
 
 
+def who_is_sampled(share: float, linked: bool) -> list[str]:
+    said = (
+        f"source.sample keeps {100 * share:g}% of the users, with all their events. Every count, "
+        "model and list is of them alone, and models that learn from other users tend to do "
+        "better on the whole log."
+    )
+    return [said + " A link counts only if both its people are kept." * linked] * (share < 1)
+
+
 def type_mix(raw: RawEvents) -> list[str]:
     if raw.type is None:
         return []

@@ -10,7 +10,7 @@ import pandas as pd
 from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.log import DAY, HOUR, Log
-from recsys.quality.account import category_from_genres, type_mix
+from recsys.quality.account import category_from_genres, type_mix, who_is_sampled
 from recsys.quality.advice import could_set
 from recsys.quality.assembly import assemble
 from recsys.quality.likes import SCALES, ask_about_zero, expect_a_like, infer_scale
@@ -38,18 +38,19 @@ _SIDE_TABLES = {
 
 @dataclass(frozen=True)
 class Balance:
-    """Rows in = rows kept + duplicates + rows rejected."""
+    """Rows in = rows kept + duplicates + rows rejected + rows outside the sample."""
 
     rows_in: int
     kept: int
     duplicates: int
     rejected: int
+    unsampled: int = 0
 
     def __str__(self) -> str:
         return (
             f"{self.rows_in:,} rows in = {self.kept:,} kept + {self.duplicates:,} duplicates "
             f"+ {self.rejected:,} rejected"
-        )
+        ) + f" + {self.unsampled:,} outside the sample" * (self.unsampled > 0)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def ingest_tables(
     refuse_if_too_many(raw.rows, source.max_rejected, raw.time if raw.timed else None)
     rejected, usable = raw.rows.rejected(), int(np.count_nonzero(raw.rows.kept))
     if not usable:
-        cause = describe(rejected) or "It has a header and no rows."
+        nobody = "The sample holds nobody. Raise source.sample." * (raw.rows.unsampled > 0)
+        cause = f"{describe(rejected)} {nobody}".strip() or "It has a header and no rows."
         if raw.session and GUEST in set(rejected.reason):
             cause += " Set source.columns.user_id to none to take each session for a user."
         raise InputError(f"{raw.rows.table.name}: no event is left to evaluate on. {cause}")
@@ -105,10 +107,15 @@ def ingest_tables(
         raise InputError("source.extra_columns.items needs a catalogue. Name it in source.items.")
     holders = [raw.rows.table, *([side["items"].rows.table] if "items" in side else [])]
     expect_named(source, holders)
-    account = [raw.rows.table.account(), *type_mix(raw)]
+    account = [
+        *who_is_sampled(source.sample, "links" in side),
+        raw.rows.table.account(),
+        *type_mix(raw),
+    ]
     account += category_from_genres(side["items"].frame, raw) if "items" in side else []
     log = with_worth(assemble(raw, _frames(side, raw), source.zone), source, raw.notes)
-    balance = Balance(raw.rows.count, len(log.events), usable - len(log.events), len(rejected))
+    kept = len(log.events)
+    balance = Balance(raw.rows.count, kept, usable - kept, len(rejected), raw.rows.unsampled)
     rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
     notes = [*account, *raw.notes, *(note for table in side.values() for note in table.notes)]
     headers = {role: name for role, name in raw.rows.table.headers.items() if role.isidentifier()}
@@ -171,12 +178,13 @@ def _together(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 def _doubt_duplicates(log: Log, balance: Balance, table: Table, source: Source) -> list[str]:
     """Where times are whole days, many equal rows suggest that another column has the rest."""
-    if not log.timed or balance.duplicates < max(FEW, MANY_DUPLICATES * balance.rows_in):
+    count = balance.rows_in - balance.unsampled
+    if not log.timed or balance.duplicates < max(FEW, MANY_DUPLICATES * count):
         return []
     time = log.events.time
     by_day = np.count_nonzero(np.diff(time)) <= (time[-1] - time[0] + HOUR) // DAY
     finer = [name for name in table.unused if names_a_time(name) and not is_of_something_else(name)]
-    said = f"{table.name}: {balance.duplicates / balance.rows_in:.0%} of the rows are duplicates"
+    said = f"{table.name}: {balance.duplicates / count:.0%} of the rows are duplicates"
     if by_day and finer and not source.columns.timestamp:
         raise InputError(
             f'{said} by "{table.headers["timestamp"]}", and "{finer[0]}" may tell them apart. '

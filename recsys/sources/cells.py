@@ -16,6 +16,8 @@ ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?"
 """How people and programs write a missing number or date. An id is never read this way."""
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
 """An id that was held as a floating-point number and lost digits, such as 9.78014E+12."""
+SWALLOWED = r"[\r\n].*[,;\t|]"
+"""A cell that holds the rows after it, as when a quote is left open."""
 NEGATIVE = r"^[€$£]?\s*[-−–(]\s*[€$£]?\s*0*[.,]?0*[1-9]|[1-9]([\d.,]*\d)?-$"
 _EXPONENT = r"^\d(?:\.(\d+))?e\+(\d\d)$"
 """With a capital E, it is a spreadsheet's or that of `as_text`, and has lost digits."""
@@ -139,13 +141,38 @@ def read_ids(column: Column) -> Coded:
     """Ids as text. pandas saves 7 as 7.0 if its column has gaps, so they are one id, unless
     another such as 007 or 7.5 shows that the spelling matters."""
     ids = encode(column)
-    # ="007" is how a CSV file keeps a spreadsheet from dropping the zeros.
-    text = pc.replace_substring_regex(ids.values, r'^="(.*)"$', r"\1")
+    text = _unwrapped(ids.values)
     if not pc.any(pc.match_substring_regex(text, r"^-?(0\d+|\d+\.\d*[1-9]\d*)$")).as_py():
-        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
-    if pc.any(pc.match_substring_regex(text, _EXPONENT)).as_py():
-        text = pa.array(map(_whole, text.to_pylist()), TEXT)
-    return Coded(ids.codes, text)
+        text = _without_point(text)
+    return Coded(ids.codes, _without_exponent(text))
+
+
+def plainest(ids: pa.Array) -> pa.Array:
+    """One spelling for all that `read_ids` may take for one id, whatever else is in the column."""
+    return _without_exponent(_without_point(_unwrapped(ids)))
+
+
+def _unwrapped(text: pa.Array) -> pa.Array:
+    """The formula ="007" is how a CSV file keeps a spreadsheet from dropping the zeros."""
+    return _inner(text, r'^="(.*)"$') if pc.any(pc.starts_with(text, "=")).as_py() else text
+
+
+def _without_point(text: pa.Array) -> pa.Array:
+    return _inner(text, r"^(-?\d+)\.0+$") if _any_has(text, ".") else text
+
+
+def _without_exponent(text: pa.Array) -> pa.Array:
+    if _any_has(text, "+") and pc.any(pc.match_substring_regex(text, _EXPONENT)).as_py():
+        return pa.array(map(_whole, text.to_pylist()), TEXT)
+    return text
+
+
+def _inner(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.replace_substring_regex(text, pattern, r"\1")
+
+
+def _any_has(text: pa.Array, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(text, mark)).as_py())
 
 
 def _whole(text: str) -> str:

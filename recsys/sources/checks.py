@@ -14,13 +14,14 @@ from recsys.sources.rows import Rows
 from recsys.sources.source import Source
 from recsys.sources.table import Table
 
-_NAMELESS = r"(?i)^(nan|na|n/a|#n/a|<na>|null|none|undefined|unknown|guest|anonymous|-1)$"
+NAMELESS = r"(?i)^(nan|na|n/a|#n/a|<na>|null|none|undefined|unknown|guest|anonymous|-1)$"
+USUAL_HEADERS = ("user_id", "item_id", "rating", "timestamp")
 _YEAR = 365 * DAY
 
 
 def guests(user: Coded, source: Source) -> np.ndarray:
     """Unless the study lists the guests' ids, NA is nobody if it is busier than any real user."""
-    found, nameless = user.among(["", *source.guest_ids]), user.matching(_NAMELESS)
+    found, nameless = user.among(["", *source.guest_ids]), user.matching(NAMELESS)
     if nameless.any() and source.guest_ids == Source.model_fields["guest_ids"].default:
         busiest = np.bincount(user.codes[~(nameless | found)]).max(initial=0)
         found |= nameless & (np.bincount(user.codes) > max(busiest, 10))[user.codes]
@@ -38,7 +39,7 @@ def placeholder_times(time: np.ndarray, kept: np.ndarray) -> np.ndarray:
 def repeated_headers(table: Table, user: Coded, item: Coded) -> np.ndarray:
     """Joined files keep their headers, and one in another order changes every row after it."""
     same = user.among([table.user_header]) & item.among([table.headers["item_id"]])
-    names = {*table.headers.values(), *table.unused, "user_id", "item_id", "rating", "timestamp"}
+    names = {*table.headers.values(), *table.unused, *USUAL_HEADERS}
     if (other := user.among(names) & item.among(names) & ~same).any():
         file, row = table.whereabouts(np.flatnonzero(other)[:1]).iloc[0]
         raise InputError(
@@ -68,7 +69,7 @@ def remarks(rows: Rows, user: Coded, item: Coded, types: Coded | None, source: S
 
 
 def _nameless(rows: Rows, user: Coded) -> Iterator[str]:
-    nameless = user.matching(_NAMELESS) & rows.kept
+    nameless = user.matching(NAMELESS) & rows.kept
     if count := np.count_nonzero(nameless):
         yield (
             f'{count:,} rows have a user id such as "{user.values[user.codes[nameless.argmax()]]}",'

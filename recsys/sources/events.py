@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +12,17 @@ from recsys.compute.threads import on_threads
 from recsys.errors import InputError
 from recsys.log import DAY, Kind
 from recsys.sources import checks, kinds
-from recsys.sources.cells import NEGATIVE, TEXT, Coded, as_text, encode, is_absent
+from recsys.sources.cells import NEGATIVE, ROUNDED, TEXT, Coded, as_text, encode, is_absent
 from recsys.sources.columns import extra_columns
 from recsys.sources.files import read_table
 from recsys.sources.filters import meets
 from recsys.sources.names import plain
 from recsys.sources.roles import SHARED, log_columns
+from recsys.sources.room import Room
 from recsys.sources.rows import Rows
+from recsys.sources.sampling import events_in_sample
 from recsys.sources.sessions import read_sessions
+from recsys.sources.sieve import rows_to_hold
 from recsys.sources.source import Source
 from recsys.sources.table import Origin, Table
 from recsys.sources.times import EARLIEST, NO_TIME
@@ -58,7 +62,10 @@ def read_events(
     guest_sessions: bool,
 ) -> RawEvents:
     """With `any_score`, a Personalize event value is the score of whatever event carries it."""
-    table = read_table([*origins, *held_out], log_columns(source), source, "events")
+    files = [*origins, *held_out]
+    sieve = partial(rows_to_hold, source) if source.sample < 1 else None
+    room = Room(files, source.sample)
+    table = read_table(files, log_columns(source), source, "events", sieve, room)
     rows, notes = Rows(table, "events"), list(table.notes)
     session = read_sessions(table, notes)
     if session and "user_id" not in table:
@@ -71,8 +78,11 @@ def read_events(
     if nobody.any():
         rows.skip(nobody & item.among([""]) & np.isnan(score) & np.isin(time, (NO_TIME, 0)))
     rows.reject(checks.repeated_headers(table, user, item), "repeated header", fault=False)
-    _leave_out(rows, item, source)
     guest = checks.guests(user, source)
+    if table.positions is not None:
+        unknown = guest | user.matching(ROUNDED)
+        rows.sample(events_in_sample(user, unknown, session, table.positions, source.sample))
+    _leave_out(rows, item, source)
     visiting = (
         guest & ~session.among([""]) if session and guest_sessions and "user_id" in table else None
     )

@@ -4,12 +4,13 @@ import csv
 import lzma
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from recsys.sources.formats.partitions import partition_of, with_partition
 from recsys.sources.formats.unpacking import unpack
 from recsys.sources.formats.workbook import read_workbook
 from recsys.sources.names import plain
+from recsys.sources.room import Room
 from recsys.sources.samples import Sample
 from recsys.sources.source import Dialect
 from recsys.sources.table import MALFORMED_ROWS, Origin, Table
@@ -39,6 +41,9 @@ READERS = {
 }
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
+Sieve: TypeAlias = Callable[[Mapping[str, pa.ChunkedArray], Sequence[str], int], np.ndarray]
+"""Which rows of a batch to hold, from its cells by role, the header, and where it starts."""
+
 
 @dataclass(frozen=True)
 class _Taken:
@@ -50,18 +55,26 @@ class _Taken:
     columns: dict[str, pa.ChunkedArray]
     first_row: int
     notes: tuple[str, ...]
+    positions: list[np.ndarray]
+    """Of the rows that a sieve let through."""
+    passed_over: int
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
 
 def read_table(
-    origins: Sequence[Origin], wanted: Wanted, dialect: Dialect | None = None, name: str = "table"
+    origins: Sequence[Origin],
+    wanted: Wanted,
+    dialect: Dialect | None = None,
+    name: str = "table",
+    sieve: Sieve | None = None,
+    room: Room | None = None,
 ) -> Table:
     """Read files or data frames as one table. `name` is what messages call a data frame."""
     dialect = dialect or Dialect()
     labels = _labels(origins, name)
-    read = _read_each(origins, labels, wanted, dialect)
+    read = _read_each(origins, labels, wanted, dialect, sieve, room)
     parts = [part for some in read for part in some]
     if not parts:
         raise InputError(f"{labels[0]}: the file is empty. Export it again.")
@@ -81,38 +94,87 @@ def read_table(
         origins=np.repeat(np.arange(len(read)), [len(some) for some in read]),
         dialect=dialect,
         notes=[*dict.fromkeys(note for part in parts for note in part.notes), *_unlike(parts)],
+        positions=np.concatenate([one for part in parts for one in part.positions])
+        if sieve
+        else None,
+        passed_over=sum(part.passed_over for part in parts),
     )
 
 
 def _read_each(
-    origins: Sequence[Origin], labels: list[str], wanted: Wanted, dialect: Dialect
+    origins: Sequence[Origin],
+    labels: list[str],
+    wanted: Wanted,
+    dialect: Dialect,
+    sieve: Sieve | None,
+    room: Room | None,
 ) -> list[list[_Taken]]:
     """Of the files with one header, the largest decides the roles, so that all are read alike."""
     chosen: dict[tuple[str, ...], dict[str, int]] = {}
     keys = [partition_of(origin) if isinstance(origin, Path) else {} for origin in origins]
     seen = {key: [*{one.get(key) for one in keys}] for key in {key for one in keys for key in one}}
 
-    def take(part: Part) -> _Taken:
+    def roles(part: Part) -> dict[str, int]:
         if (header := tuple(part.header)) not in chosen:
             samples = [
                 Sample(cell, partial(part.sample, at), dialect.date_format)
                 for at, cell in enumerate(header)
             ]
             chosen[header] = wanted.choose(samples, part.name)
-        read = part.read(sorted(set(chosen[header].values())))
-        places = chosen[header] | {MALFORMED_ROWS: MALFORMED}
-        columns = {role: read[at] for role, at in places.items() if at in read}
-        headers = {role: header[at] for role, at in chosen[header].items()}
-        return _Taken(part.name, header, headers, columns, part.first_row, part.notes)
+        return chosen[header]
 
+    def watch(rows: int, progress: float) -> None:
+        if room:
+            room.check(labels[at], held + rows, (done + progress * sizes[at]) / total)
+
+    sizes = [_size(origin) + 1 for origin in origins]
+    held, done, total = 0, 0, sum(sizes)
     read: list[list[_Taken]] = [[] for _ in origins]
-    for at in sorted(range(len(origins)), key=lambda at: -_size(origins[at])):
+    for at in sorted(range(len(origins)), key=lambda at: -sizes[at]):
         with (
             _explained(labels[at]),
             closing(_parts(origins[at], labels[at], wanted, dialect)) as parts,
         ):
-            read[at] = [take(with_partition(part, keys[at], seen)) for part in parts]
+            for part in (with_partition(one, keys[at], seen) for one in parts):
+                read[at].append(_take(part, roles(part), sieve, watch))
+                held += len(read[at][-1])
+        done += sizes[at]
     return read
+
+
+def _take(
+    part: Part, roles: dict[str, int], sieve: Sieve | None, watch: Callable[[int, float], None]
+) -> _Taken:
+    places = roles | {MALFORMED_ROWS: MALFORMED}
+    batches: list[dict[str, pa.ChunkedArray]] = []
+    positions: list[np.ndarray] = []
+    held = end = 0
+    for batch in part.read(sorted(set(roles.values()))):
+        if batch.start == 0:
+            batches, positions, held = [], [], 0
+        cells = {role: batch.columns[at] for role, at in places.items() if at in batch.columns}
+        end = batch.start + len(batch)
+        if sieve:
+            chosen = sieve(cells, part.header, batch.start)
+            cells = {role: _only(column, chosen) for role, column in cells.items()}
+            positions.append((np.flatnonzero(chosen) + batch.start).astype(np.min_scalar_type(end)))
+        batches.append(cells)
+        held += len(positions[-1] if sieve else batch)
+        watch(held, batch.progress)
+    columns = {
+        role: pa.chunked_array([chunk for one in batches for chunk in one[role].chunks], first.type)
+        for role, first in batches[0].items()
+    }
+    headers = {role: part.header[at] for role, at in roles.items()}
+    return _Taken(
+        part.name, part.header, headers, columns, part.first_row, part.notes, positions, end - held
+    )
+
+
+def _only(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
+    """A dictionary would keep the values of the other rows too."""
+    column = column.filter(rows)
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 def _size(origin: Origin) -> int:

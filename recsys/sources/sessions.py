@@ -15,12 +15,16 @@ def read_sessions(table: Table, notes: list[str]) -> Coded | None:
     if "session_id" not in table:
         return None
     ids = table.ids("session_id")
-    rounded = pc.match_substring_regex(ids.values, ROUNDED)
-    if count := np.count_nonzero(ids.rows(rounded)):
+    if count := np.count_nonzero(ids.matching(ROUNDED)):
         notes.append(
             f"{table.place('session_id')}: {count:,} rows have an id that was rounded by a "
             "spreadsheet or a float, and count as having no session. Export it as text."
         )
+    return usable_sessions(ids)
+
+
+def usable_sessions(ids: Coded) -> Coded:
+    rounded = pc.match_substring_regex(ids.values, ROUNDED)
     return Coded(ids.codes, pc.if_else(pc.or_(rounded, is_absent(ids.values)), "", ids.values))
 
 

@@ -14,6 +14,7 @@ from recsys.sources.columns import UNUSED, Wanted, by_names
 from recsys.sources.files import read_table
 from recsys.sources.names import TIME, USER, Names, plain
 from recsys.sources.rows import Rows
+from recsys.sources.sampling import rows_in_sample
 from recsys.sources.source import Source
 from recsys.sources.table import Origin, Table
 from recsys.sources.times import BAD_TIME, NO_TIME
@@ -61,6 +62,12 @@ def side_table(
     return rows, ids
 
 
+def _keep_sampled(rows: Rows, people: list[Coded], source: Source) -> None:
+    """Someone outside the sample would pass for a user with no events."""
+    for ids in people if source.sample < 1 else ():
+        rows.sample(rows_in_sample(ids, source.sample))
+
+
 def own_id(events: Table | None, role: str, usual: Names) -> Names:
     """The names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
     return (
@@ -93,6 +100,7 @@ def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFra
 def read_users(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
     wanted = Wanted(by_names(user_id=own_id(events, "user_id", USER)), rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "users")
+    _keep_sampled(rows, [ids], source)
     table, notes = rows.table, list(rows.table.notes)
     users = pd.DataFrame({"user_id": ids.text().to_pandas()})[rows.kept]
     for name in [name for name in table.headers if name != "user_id"]:
@@ -126,6 +134,7 @@ def read_links(origins: Sequence[Origin], source: Source, events: Table) -> Side
     }
     wanted = Wanted(by_names(**required), by_names(first_seen=("firstseen", "since", *TIME)))
     rows, (scout, user) = side_table(origins, wanted, source, "links")
+    _keep_sampled(rows, [scout, user], source)
     table = rows.table
     time = np.full(len(table), NO_TIME)
     if "first_seen" in table:

@@ -201,6 +201,8 @@ class Source(Dialect):
     """Conditions that a row must meet to be kept, such as "Quantity > 0"."""
     exclude_items: list[str] = Field(default=[])
     """Ids of items to leave out, such as postage."""
+    sample: float = Field(1.0, gt=0, le=1)
+    """The share of users to keep, each with all their events, for a log that is too large."""
     guest_ids: list[str] = Field(default=["NULL", "\\N"])
     """User ids that stand for nobody, as an empty cell does."""
     session_gap: TimeLimit = "30m"

@@ -36,6 +36,9 @@ class Table:
     """For each file, its position among the origins; a workbook can give several."""
     dialect: Dialect
     notes: list[str]
+    positions: np.ndarray | None = None
+    """If rows were passed over while reading: each row's position in its file."""
+    passed_over: int = 0
     unreadable: dict[str, str] = field(default_factory=dict)
     """By header, the first cell that was not a number or not a time."""
 
@@ -111,9 +114,10 @@ class Table:
     def whereabouts(self, rows: np.ndarray) -> pd.DataFrame:
         """The `file` of some rows, and their `row` in it as a spreadsheet would number it."""
         file = np.searchsorted(self.starts, rows, side="right") - 1
+        within = rows - self.starts[file] if self.positions is None else self.positions[rows]
         return pd.DataFrame(
             {
                 "file": pd.Categorical(self.files).take(file),
-                "row": rows - self.starts[file] + self.first_rows[file],
+                "row": within + self.first_rows[file],
             }
         )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import Field
 
 from recsys.config.options import nearest
@@ -9,7 +10,9 @@ from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.log import HOUR, Log
 from recsys.metrics.as_given import expect_a_match
+from recsys.sources.cells import as_text
 from recsys.sources.lists import ListFile, Rankings, read_lists
+from recsys.sources.sampling import in_sample
 from recsys.splits.calendar import Length, Span, name_of
 
 MOST_VARIANTS = 50
@@ -29,6 +32,7 @@ class Production(ListFile):
         if not log.timed:
             raise InputError("production: the log has no times, so no like follows any list.")
         listed = read_lists(self.depends_on(), self, "production.", log.timezone)
+        listed = _of_sample(listed, log.sample) if log.sample < 1 else listed
         lists, items = listed.lists, listed.places.item_id.cat.categories
         expect_a_match(listed.name, "user", lists.user_id, log.users.user_id, "the log")
         expect_a_match(listed.name, "item", items, log.items.item_id, "the log")
@@ -48,6 +52,19 @@ class Production(ListFile):
             cure = nearest(self.control, served)
             raise InputError(f'production.control: no list is of "{self.control}". {cure}')
         return self.control or min(served, key=lambda name: name.lower() != "control")
+
+
+def _of_sample(listed: Rankings, share: float) -> Rankings:
+    """The likes of other people were not read, so their lists would all look like misses."""
+    chosen = in_sample(as_text(pa.array(listed.lists.user_id)), share)
+    if not chosen.any():
+        raise InputError(
+            f"{listed.name}: no list is for a user of the sample. Raise source.sample."
+        )
+    listed.notes.append(
+        f"{listed.name}: {(~chosen).sum():,} lists for users outside the sample are left out."
+    )
+    return listed.where(chosen)
 
 
 def _during(listed: Rankings, log: Log) -> Rankings:

@@ -2,13 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
 from functools import cache, partial
 from io import StringIO
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +29,10 @@ from recsys.sources.formats.form import (
 )
 from recsys.sources.formats.header import HEADER_LINES
 from recsys.sources.formats.layouts import known_layout
-from recsys.sources.formats.part import MALFORMED, Part
+from recsys.sources.formats.part import MALFORMED, Batch, Part
 from recsys.sources.source import Dialect
 
+BATCH_BYTES = 2**24
 QUICK_BLOCK_BYTES = 2**20
 _TOP_CHARACTERS = 2**22
 _STRETCHES, _STRETCH_BYTES = 32, 2**14
@@ -57,7 +58,7 @@ def read_delimited(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> I
             name,
             form.header,
             sample=lambda at: pa.array([row[at] if at < len(row) else "" for row in some()], TEXT),
-            read=partial(_read_columns, text, name, form, lines),
+            read=partial(_read_batches, text, name, form, lines),
             first_row=form.skipped + 1,
             notes=tuple(notes),
         )
@@ -84,41 +85,76 @@ def _some_rows(path: Path, form: Form) -> list[list[str]]:
     return [row for row in rows if len(row) > 1 and not any(row[width:]) and row != form.header]
 
 
-def _read_columns(
+def _read_batches(
     path: Path, name: str, form: Form, lines: list[str], places: list[int]
-) -> dict[int, pa.ChunkedArray]:
-    table = _read_rows(path, name, form, places, lines)
+) -> Iterator[Batch]:
+    if not any(lines[form.skipped :]) and form.skipped < HEADER_LINES:
+        yield Batch({at: pa.chunked_array([], pa.string()) for at in places})
+    elif not (yield from _line_by_line(path, form, places)):
+        _refuse_open_quotes(path, name, form)
+        yield from _cell_by_cell(path, form, places)
+
+
+def _line_by_line(path: Path, form: Form, places: list[int]) -> Generator[Batch, None, bool]:
+    """Most files have one whole row on each line, and are read several times as fast for it.
+
+    It stops, and returns false, at a block that shows this one to be otherwise.
+    """
+    size, start, skipped = path.stat().st_size, 0, form.skipped
+    with path.open("rb") as file:
+        while block := file.read(BATCH_BYTES):
+            rest = file.readline(MAX_ROW_BYTES)
+            # A quote that is still open swallows this empty line, and so shows in the count.
+            spare = b"\n" if (rest or block).endswith(b"\n") else b""
+            block = _with_one_mark(b"".join([block, rest, spare]), form)
+            count = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) + (not spare)
+            try:
+                options = _options(form, places, skipped, None)
+                table = arrow_csv.read_csv(pa.py_buffer(block), *options)
+            except pa.ArrowInvalid:
+                return False
+            if skipped + len(table) != count:
+                return False
+            table = table.slice(0, len(table) - len(spare))
+            yield _batch(table, form, start, file.tell() / size)
+            start, skipped = start + len(table), 0
+    return True
+
+
+def _cell_by_cell(path: Path, form: Form, places: list[int]) -> Iterator[Batch]:
+    """Cells may span lines, and rows may have other widths than the header."""
+    content: Path | pa.Buffer = path
+    if one_character(form.delimiter) != form.delimiter:
+        content = pa.py_buffer(_with_one_mark(path.read_bytes(), form))
+    ragged: list[arrow_csv.InvalidRow] = []
+    size, start = path.stat().st_size, 0
+    options = _options(form, places, form.skipped, ragged)
+    with arrow_csv.open_csv(pa.input_stream(content, compression=None), *options) as reader:
+        for blocks, rows in enumerate(reader, 1):
+            first, count = form.skipped + start + 1, 0
+            while count < len(ragged) and ragged[count].number <= first + len(rows) + count:
+                count += 1
+            table = _with_ragged(pa.table(rows), ragged[:count], first, form, places)
+            del ragged[:count]
+            yield _batch(table, form, start, min(blocks * MAX_ROW_BYTES / size, 1))
+            start += len(table)
+        last = _with_ragged(
+            reader.schema.empty_table(), ragged, form.skipped + start + 1, form, places
+        )
+        yield _batch(last, form, start, 1)
+
+
+def _with_one_mark(text: bytes, form: Form) -> bytes:
+    mark = one_character(form.delimiter)
+    return text if mark == form.delimiter else text.replace(form.delimiter.encode(), mark.encode())
+
+
+def _batch(table: pa.Table, form: Form, start: int, progress: float) -> Batch:
     columns = {int(at): table[at] for at in table.column_names}
     if (mark := one_character(form.delimiter)) != form.delimiter and form.quote:
-        columns |= {at: pc.replace_substring(columns[at], mark, form.delimiter) for at in places}
-    return columns
-
-
-def _read_rows(path: Path, name: str, form: Form, places: list[int], lines: list[str]) -> pa.Table:
-    kept = [str(at) for at in places]
-    if not any(lines[form.skipped :]) and form.skipped < HEADER_LINES:
-        return pa.table({column: pa.array([], pa.string()) for column in kept})
-    content: Path | pa.Buffer = path
-    if (mark := one_character(form.delimiter)) != form.delimiter:
-        content = pa.py_buffer(path.read_bytes().replace(form.delimiter.encode(), mark.encode()))
-    # Most files have one whole row on each line, and are read several times as fast for it.
-    with suppress(pa.ArrowInvalid):
-        table = _parse(content, form, kept, None)
-        if form.skipped + len(table) == _line_count(path):
-            return table
-        del table
-    _refuse_open_quotes(path, name, form)
-    ragged: list[arrow_csv.InvalidRow] = []
-    return _with_ragged(_parse(content, form, kept, ragged), ragged, form, places)
-
-
-def _line_count(path: Path) -> int:
-    count, last = 0, b""
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            last = block[-1:]
-    return count + (last != b"\n")
+        for at in columns.keys() - {MALFORMED}:
+            columns[at] = pc.replace_substring(columns[at], mark, form.delimiter)
+    return Batch(columns, start, progress)
 
 
 def _refuse_open_quotes(path: Path, name: str, form: Form) -> None:
@@ -150,18 +186,18 @@ def _are_rows(cells: list[str], form: Form) -> bool:
     return mark not in ",; " and widths == {len(form.header)}
 
 
-def _parse(content: Path | pa.Buffer, form: Form, kept: list[str], ragged: list | None) -> pa.Table:
+def _options(form: Form, places: list[int], skipped: int, ragged: list | None) -> tuple[Any, ...]:
     """With a list for `ragged` rows, which is slower, cells may also span lines."""
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
         (ragged if ragged is not None else []).append(row)
         return "skip"
 
-    return arrow_csv.read_csv(
-        pa.input_stream(content, compression=None),
+    kept = [str(at) for at in places]
+    return (
         arrow_csv.ReadOptions(
             column_names=[str(at) for at in range(len(form.header))],
-            skip_rows=form.skipped,
+            skip_rows=skipped,
             block_size=QUICK_BLOCK_BYTES if ragged is None else MAX_ROW_BYTES,
             use_threads=ragged is None,  # Arrow numbers rows only on one thread.
         ),
@@ -180,9 +216,13 @@ def _parse(content: Path | pa.Buffer, form: Form, kept: list[str], ragged: list 
 
 
 def _with_ragged(
-    table: pa.Table, ragged: list[arrow_csv.InvalidRow], form: Form, places: list[int]
+    table: pa.Table, ragged: list[arrow_csv.InvalidRow], first: int, form: Form, places: list[int]
 ) -> pa.Table:
-    """Put back rows of another width. Empty cells at the end may be missing or spare."""
+    """Put back rows of another width. Empty cells at the end may be missing or spare.
+
+    `first` is the number of the first of all these rows.
+    """
+    table = table.append_column(str(MALFORMED), pa.repeat(False, len(table)))
     if not ragged:
         return table
     width = len(form.header)
@@ -192,9 +232,8 @@ def _with_ragged(
     mended[str(MALFORMED)] = pa.array(
         [any(map(str.strip, cells[width:])) for cells in rows], pa.bool_()
     )
-    table = table.append_column(str(MALFORMED), pa.repeat(False, len(table)))
     was_ragged = np.zeros(len(table) + len(rows), bool)
-    was_ragged[[row.number - form.skipped - 1 for row in ragged]] = True
+    was_ragged[[row.number - first for row in ragged]] = True
     order = np.empty(len(was_ragged), np.int64)
     order[np.argsort(was_ragged, kind="stable")] = np.arange(len(order))
     return pa.concat_tables([table, pa.table(mended)]).take(order)

@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.sources.cells import TEXT
-from recsys.sources.formats.part import Part
+from recsys.sources.formats.part import Batch, Part
 from recsys.sources.samples import drawn
 
 
@@ -16,7 +16,7 @@ def read_frame(frame: pd.DataFrame, name: str) -> Part:
         name,
         header=[str(label) for label in frame.columns],
         sample=lambda at: to_arrow(frame.iloc[rows, at]),
-        read=lambda places: {at: to_arrow(frame.iloc[:, at]) for at in places},
+        read=lambda places: [Batch({at: to_arrow(frame.iloc[:, at]) for at in places})],
     )
 
 

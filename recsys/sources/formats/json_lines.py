@@ -13,7 +13,7 @@ import pyarrow as pa
 from recsys.errors import InputError
 from recsys.sources.columns import Wanted
 from recsys.sources.formats.decoding import as_utf8
-from recsys.sources.formats.part import MALFORMED, Part
+from recsys.sources.formats.part import MALFORMED, Batch, Part
 from recsys.sources.formats.records import with_records
 from recsys.sources.names import INSIDE
 from recsys.sources.samples import SAMPLE_ROWS
@@ -70,8 +70,8 @@ class _Cells:
     opened: str | None
     """The list whose records are the rows."""
 
-    def read(self, places: list[int]) -> dict[int, pa.ChunkedArray]:
-        return self._select(places, self.objects)
+    def read(self, places: list[int]) -> list[Batch]:
+        return [Batch(self._select(places, self.objects))]
 
     def sample(self, place: int) -> pa.ChunkedArray:
         return self._drawn[place]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from recsys.sources.cells import Column
 from recsys.sources.columns import Wanted
-from recsys.sources.formats.part import Part
+from recsys.sources.formats.part import Batch, Part
 from recsys.sources.formats.records import with_records
 from recsys.sources.formats.unpacking import ANY_RATIO_BYTES, refuse_bomb
 from recsys.sources.names import INSIDE
@@ -19,6 +19,7 @@ from recsys.sources.samples import SAMPLE_ROWS, drawn
 from recsys.sources.source import Dialect
 
 BATCH_ROWS = 2**18
+BATCH_BYTES = 2**24
 _SAMPLED_GROUPS = 4
 
 
@@ -47,6 +48,15 @@ def stated_zone(path: Path) -> str | None:
         return None
 
 
+def stated_rows(path: Path) -> int:
+    """How many rows a Parquet file surely holds; 0 for any other. Lists may give fewer."""
+    try:
+        about = pq.read_metadata(path)
+        return 0 if any(leaf.max_repetition_level for leaf in about.schema) else about.num_rows
+    except (ValueError, OSError, pa.ArrowException):
+        return 0
+
+
 @dataclass(frozen=True)
 class _Columns:
     file: pq.ParquetFile
@@ -56,14 +66,28 @@ class _Columns:
     opened: str | None
     """The list whose records are the rows."""
 
-    def read(self, places: list[int]) -> dict[int, pa.ChunkedArray]:
-        refuse_bomb(self.name, self.size, self.file.metadata.num_rows * 8 * len(places))
-        batches, decoded = [], 0
-        for batch in self._batches(places, [*range(self.file.num_row_groups)]):
-            decoded += sum(column.nbytes for column in batch)
+    def read(self, places: list[int]) -> Iterator[Batch]:
+        total, start = self.file.metadata.num_rows, 0
+        refuse_bomb(self.name, self.size, total * 8 * len(places))
+        for pieces in self._gathered(places):
+            columns = map(pa.chunked_array, zip(*pieces, strict=True))
+            end = start + sum(len(piece[0]) for piece in pieces)
+            progress = end / total if 0 < end < total else 1
+            yield Batch(dict(zip(places, columns, strict=True)), start, progress)
+            start = end
+
+    def _gathered(self, places: list[int]) -> Iterator[list[list[pa.Array]]]:
+        """Text is decoded in pieces that are too small to be worth handing on one by one."""
+        pieces, decoded, given = [], 0, 0
+        for piece in self._batches(places, [*range(self.file.num_row_groups)]):
+            decoded += sum(column.nbytes for column in piece)
             refuse_bomb(self.name, self.size, decoded)
-            batches.append(batch)
-        return dict(zip(places, map(pa.chunked_array, zip(*batches, strict=True)), strict=True))
+            pieces.append(piece)
+            if decoded - given >= BATCH_BYTES:
+                yield pieces
+                pieces, given = [], decoded
+        if pieces:
+            yield pieces
 
     def sample(self, place: int) -> Column:
         groups = drawn(self.file.num_row_groups, _SAMPLED_GROUPS).tolist()

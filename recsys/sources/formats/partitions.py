@@ -1,12 +1,13 @@
 """Spark and Hive keep a partition's column in the names of its folders alone."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
 from recsys.sources.cells import TEXT, Column
-from recsys.sources.formats.part import Part
+from recsys.sources.formats.part import Batch, Part
 
 
 def partition_of(path: Path) -> dict[str, str | None]:
@@ -30,12 +31,12 @@ def with_partition(part: Part, keys: dict[str, str | None], seen: dict[str, list
             return part.sample(at)
         return pa.array([keys[header[at]]] * len(part.sample(0)) + seen[header[at]], TEXT)
 
-    def read(places: list[int]) -> dict[int, pa.ChunkedArray]:
-        columns = part.read([at for at in places if at < width] or [0])
-        count = len(next(iter(columns.values())))
+    def read(places: list[int]) -> Iterator[Batch]:
         values = {at: pa.scalar(keys[header[at]], TEXT) for at in places if at >= width}
-        return columns | {
-            at: pa.chunked_array([pa.repeat(one, count)]) for at, one in values.items()
-        }
+        for batch in part.read([at for at in places if at < width] or [0]):
+            more = {
+                at: pa.chunked_array([pa.repeat(one, len(batch))]) for at, one in values.items()
+            }
+            yield replace(batch, columns=batch.columns | more)
 
     return replace(part, header=header, sample=sample, read=read)

@@ -13,7 +13,7 @@ from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.sources.columns import Wanted
 from recsys.sources.formats.header import HEADER_LINES, header_fit
-from recsys.sources.formats.part import Part
+from recsys.sources.formats.part import Batch, Part
 from recsys.sources.formats.unpacking import members
 from recsys.sources.samples import drawn
 from recsys.sources.source import Dialect
@@ -48,7 +48,12 @@ def _part(
         return pa.chunked_array([[_text(row[at]) for row in rows]], pa.string())
 
     return Part(
-        name, header, sample, lambda places: {at: column(at) for at in places}, first, notes
+        name,
+        header,
+        sample,
+        lambda places: [Batch({at: column(at) for at in places})],
+        first,
+        notes,
     )
 
 

@@ -26,6 +26,7 @@ from recsys.quality.ingest import Balance, ingest_tables
 from recsys.quality.likes import SCALES, like_index, threshold
 from recsys.sources.locate import Located, locate, place_for_downloads
 from recsys.sources.origin import origin
+from recsys.sources.room import tight_fit
 from recsys.sources.source import Source
 from recsys.splits.fingerprint import landmarks, plain_hashes
 from recsys.splits.scope import Scope
@@ -170,7 +171,7 @@ def read(
         )
     job.say(f"{ingestion.balance}.")
     job.add(ingestion)
-    job.say(*located.notes, *about_scale)
+    job.say(*located.notes, *about_scale, *tight_fit(ingestion.counts["events"], source.sample))
     likes = job.run(index_likes, ingestion.events, ingestion.scale, like_above)
     if ingestion.timed:
         job.say(*staleness(ingestion.last_event, job.now, source, ingestion.timezone))

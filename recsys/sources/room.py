@@ -13,7 +13,7 @@ from recsys.errors import InputError
 from recsys.sources.formats.parquet import stated_rows
 from recsys.sources.table import Origin
 
-LEAST_ROW_BYTES = 32
+LEAST_ROW_BYTES = 40
 """Less than the leanest log takes to ingest, so that none is refused that would fit."""
 USUAL_ROW_BYTES = 150
 """What an evaluation with the cheap models takes, with a margin."""
@@ -70,8 +70,8 @@ class Room:
         if least <= self._free:
             return
         count = max(rows / progress, self._stated)
-        needed = max(USUAL_ROW_BYTES * count, (held + 2 * LEAST_ROW_BYTES * rows) / progress)
-        share = _rounded_down(self._sample * max(self._free, 1) / needed)
+        needed = max(USUAL_ROW_BYTES * count, (held + LEAST_ROW_BYTES * rows) / progress)
+        share = _share(self._sample, self._free, needed)
         raise InputError(
             f"{name}: the log does not fit in memory. About {count:,.0f} rows would take about "
             f"{needed / 2**30:,.1f} GiB to evaluate, and {self._free / 2**30:,.1f} GiB are free. "
@@ -80,6 +80,18 @@ class Room:
         )
 
 
-def _rounded_down(share: float) -> float:
+def tight_fit(events: int, sample: float) -> list[str]:
+    """What the models will take is not certain, so a log that has been read is only warned of."""
+    if (needed := USUAL_ROW_BYTES * events) <= (free := free_memory()):
+        return []
+    return [
+        f"{events:,} events may not fit in the {free / 2**30:,.1f} GiB of memory that are free. "
+        f"If the run is killed, set source.sample to {_share(sample, free, needed):g}."
+    ]
+
+
+def _share(sample: float, free: float, needed: float) -> float:
+    """The sample that would fit, rounded down to one digit."""
+    share = sample * max(free, 1) / needed
     step = 10.0 ** math.floor(math.log10(share))
     return share // step * step

@@ -57,7 +57,9 @@ def test_a_log_that_cannot_fit_is_refused_with_a_sample_that_does(writer, tmp_pa
     share = float(re.search(r"source.sample to (\S+)", str(error.value))[1])
     assert read_source(path, sample=share).balance.kept == pytest.approx(share * ROWS, rel=0.1)
     monkeypatch.setattr(room, "free_memory", lambda: 50 * ROWS)
-    assert read_source(path).balance.kept == ROWS
+    whole = read_source(path)
+    assert whole.balance.kept == ROWS
+    assert "If the run is killed, set source.sample to 0.3." in " ".join(whole.log.notes)
 
 
 def test_parquet_is_refused_at_its_first_file(tmp_path, monkeypatch):

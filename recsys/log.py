@@ -12,6 +12,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from recsys.text import printable
+
 HOUR = 3_600 * 10**9
 DAY = 24 * HOUR
 ALWAYS = np.iinfo(np.int64).min
@@ -185,6 +187,15 @@ class Log:
     """In lower case, sorted."""
     graded: bool = False
     """An item is worth its latest score, and not the sum of its likes' values."""
+
+    def __repr__(self) -> str:
+        counts = (
+            f"{len(self.events):,} events, {len(self.users):,} users, {len(self.items):,} items"
+        )
+        if self.timed and len(self.events):
+            first, last = (local_time(self.events.time[at], self.timezone) for at in (0, -1))
+            counts += f", {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+        return "\n  ".join([f"Log of {counts}", *map(printable, self.notes)])
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Some of the log's events as people read them."""

@@ -32,7 +32,7 @@ Checks = Sequence[dict[str, Any]]
 """A study's `expectations`."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class ReadLog(Log):
     """It keeps what a report says of how it was read."""
 

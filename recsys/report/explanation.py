@@ -50,15 +50,16 @@ class Explanation:
             f"{self.model} has {self.metric} {number(row.after)} and {self.against} has "
             f"{number(row.before)}: {number(row.difference, True)}{interval * pd.notna(row.low)}."
         )
+        if row.low <= 0 <= row.high:
+            yield "The difference may be chance, so read the parts: the shares of it mean little."
+            return
         table = self.shares.assign(excess=self.shares.share - self.shares.weight)
         causes = table[(table.excess > NOTABLE) & (table.group != REST)]
         causes = causes.sort_values("excess", ascending=False).drop_duplicates("by")
         for one in causes[:MOST_CAUSES].itertuples():
             where = f"where {one.by} is {one.group}, which weighs {one.weight:.0%}"
             yield f"{one.share:.0%} of that comes from {where}."
-        if row.low <= 0 <= row.high:
-            yield "The difference may be chance, so read the parts: the shares of it mean little."
-        elif causes.empty:
+        if causes.empty:
             yield "It is spread evenly: no group makes much more of it than it weighs."
 
     def _shares(self) -> Iterator[str]:

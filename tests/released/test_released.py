@@ -73,7 +73,8 @@ def test_its_runs_are_listed_compared_and_shown(unpack):
         r"\nVerdicts|(?=\nMetrics)", recsys("runs", "previous", "latest")
     )
     assert (before + after).split() == changes.split()
-    assert re.search(r"(?m)^mine .* (unclear|the same|better|worse)", verdicts), verdicts
+    assert "share no context" in verdicts
+    assert re.search(r"(?m)^mine .* the same", recsys("runs", "latest", "latest"))
     assert recsys("explain", "mine").startswith("mine has ndcg")
     assert "other dates" in recsys("runs", "--model", "popular")
     tables = {file.stem for file in Path("expected/tables").iterdir()}

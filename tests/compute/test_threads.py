@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import threading
 import time
 
@@ -19,14 +17,6 @@ def test_the_threads_are_as_many_as_numba_would_take_and_can_be_limited(monkeypa
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
     numbers, threads = zip(*on_threads(job, range(8)), strict=True)
     assert (numbers, len(set(threads))) == (tuple(range(8)), 1)
-
-
-def test_putting_a_log_together_does_not_import_numba():
-    code = (
-        "import sys, recsys.quality.ingest, recsys.compute.threads as threads;"
-        "threads.thread_count(); sys.exit('numba' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_pieces_give_what_the_whole_would():

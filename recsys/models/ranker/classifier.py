@@ -8,6 +8,8 @@ from recsys.compute.threads import one_blas_thread
 from recsys.models.ranker.examples import Examples
 from recsys.models.ranker.facts import Columns
 
+PENALTY = 20
+"""Of the regression. It goes into the weights, as its option differs between library versions."""
 LEVELS = 12
 """Standardised features are rounded to this many steps a deviation, which makes binning cheap."""
 
@@ -38,7 +40,7 @@ class Classifier:
         self._centre, self._spread = table.mean().to_numpy(), table.std().to_numpy()
         # One thread: sums shared between several would round differently on each machine.
         self._openmp = ThreadpoolController().select(user_api="openmp")
-        self._line = LogisticRegression(C=0.05, solver="newton-cholesky", tol=1e-5)
+        self._line = LogisticRegression(solver="newton-cholesky", tol=1e-5)
         self._trees = HistGradientBoostingClassifier(
             max_iter=trees,
             max_leaf_nodes=leaves,
@@ -52,7 +54,9 @@ class Classifier:
         values = self.standardise({name: table[name].to_numpy() for name in table})
         weights = (labels.stands_for * labels.emphasis / labels.emphasis.mean()).to_numpy()
         with one_blas_thread(), self._openmp.limit(limits=1):
-            self._line.fit(np.nan_to_num(values).astype(np.float64), labels.liked, weights)
+            self._line.fit(
+                np.nan_to_num(values).astype(np.float64), labels.liked, weights / PENALTY
+            )
             self._trees.fit(_rounded(values, self._linear(values)), labels.liked, weights)
 
     def standardise(self, columns: Columns) -> np.ndarray:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,11 @@ def told_apart(labels: list[str], short: Callable[[str], str]) -> dict[str, str]
     for name, count in Counter(names.values()).items():
         if count > 1:
             alike = [label for label in names if names[label] == name]
-            shared = commonprefix(alike)  # noqa: RUF071
+            shared = next(
+                alike[0][:n]
+                for n in range(len(alike[0]), -1, -1)
+                if len({one[:n] for one in alike}) == 1
+            )
             start = len(re.sub(r"[^\W_]{0,6}$", "", shared))
             names |= {label: short("…" * bool(start) + label[start:]) for label in alike}
     counts = Counter(names.values())

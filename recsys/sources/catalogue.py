@@ -77,7 +77,9 @@ def read_items(origins: Sequence[Origin], source: Source, events: Table | None =
 
 def _out_by(ids: pd.Series, release: np.ndarray, vague: np.ndarray, zone: str) -> pd.DataFrame:
     """Something of a bare year may have come out on its last day."""
-    day = np.where(vague, (release.astype("M8[Y]") + 1).astype("M8[s]"), release)
+    day = np.where(
+        vague, (release.astype("M8[Y]") + np.timedelta64(1, "Y")).astype("M8[s]"), release
+    )
     days = pd.DatetimeIndex(day.clip(np.datetime64("1700", "s"), np.datetime64("2200", "s")))
     time = days.tz_localize(zone, np.zeros(len(days), bool), "shift_forward").as_unit("ns").asi8
     return pd.DataFrame({"item_id": ids, "time": time})[~np.isnat(release)]

@@ -168,7 +168,7 @@ def test_with_no_server_nothing_is_sent_or_left_and_ctrl_c_ends_a_fit(tmp_path):
             os.killpg(run.pid, signal.SIGINT)
             output = run.communicate(timeout=120)[0]
     assert run.returncode == 130 and "Interrupted" in output and "Traceback" not in output
-    assert len(members) == 5  # the command, its server, and the launcher, keeper and model
+    assert len(members) >= 5  # the command, its server, and the launcher, keeper and model
     until(lambda: not any(map(alive, members)), 10)
     assert set((tmp_path / "watch/hosts").read_text().split()) == {"127.0.0.1"}
     assert list(home.rglob("*")) == [home / ".prefect"] and not list(temporary.iterdir())

@@ -10,7 +10,7 @@ from recsys.analysis.shares import REST
 from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
 from recsys.report.text import fit
 from recsys.text import printable
-from recsys.verdicts.sentences import number
+from recsys.verdicts.sentences import interval_text, number
 
 MOST_CAUSES, MOST_TITLES, FIRST_PLACES, TITLE_WIDTH = 3, 10, 10, 40
 NOTABLE = 0.1
@@ -45,7 +45,7 @@ class Explanation:
     def _summary(self) -> Iterator[str]:
         if (row := self.overall) is None:
             return
-        interval = f" (95% interval {number(row.low, True)} to {number(row.high, True)})"
+        interval = f" ({interval_text(row.low, row.high)})"
         yield (
             f"{self.model} has {self.metric} {number(row.after)} and {self.against} has "
             f"{number(row.before)}: {number(row.difference, True)}{interval * pd.notna(row.low)}."

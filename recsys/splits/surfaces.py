@@ -14,6 +14,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
+from recsys.compute.sparse import entries_of
 from recsys.splits.catalogue import present
 from recsys.splits.pairs import history_of, standing_likes
 from recsys.splits.timeline import Timeline, changes
@@ -162,8 +163,7 @@ class _SessionItems:
         pairs = history_of(events, len(starts), line.item_count)
         sizes = np.diff(pairs.starts)
         owner = np.repeat(np.arange(len(sizes)), sizes)
-        keys = session * line.item_count + events.item
-        pair = np.searchsorted(owner * line.item_count + pairs.item, keys)
+        pair, _ = entries_of(pairs.matrix, session, events.item)
         first, last_like = np.full(len(owner), len(line.events)), np.zeros(len(owner), int)
         np.minimum.at(first, pair[events.consumed], window[events.consumed])
         likes, liked = events.like & events.target, events.like[pairs.event]

@@ -32,7 +32,7 @@ from recsys.verdicts.outcomes import (
     status_of,
 )
 from recsys.verdicts.paired import FEWEST_USERS
-from recsys.verdicts.sentences import number
+from recsys.verdicts.sentences import interval_text, number
 from recsys.verdicts.summary import POOLED
 
 
@@ -266,7 +266,7 @@ def _within_margin(row: Any, given: float | str, night: Night) -> Outcome:
 
 
 def _difference(row: Any) -> str:
-    interval = f" (95% interval {number(row.low, True)} to {number(row.high, True)})"
+    interval = f" ({interval_text(row.low, row.high)})"
     size = number(row.difference, True) + interval * bool(np.isfinite(row.low))
     return f"{row.metric}{_where(row.segment)}: {size}"
 

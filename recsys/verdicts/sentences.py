@@ -86,6 +86,11 @@ def truth_notes(contexts: list[dict[str, Any]], above: float = 0) -> list[str]:
     return notes
 
 
+def interval_text(low: float, high: float) -> str:
+    """Of a difference."""
+    return f"95% interval {number(low, True)} to {number(high, True)}"
+
+
 def number(value: float, sign: bool = False) -> str:
     """Three significant digits, never in scientific notation."""
     digits = max(3, len(f"{abs(value):.0f}") + 1)
@@ -259,7 +264,7 @@ def _cost(headline: Headline) -> Iterator[str]:
 def _size(gap: Gap) -> str:
     details = [] if gap.relative is None else [percent(gap.relative, sign=True)]
     if gap.low is not None and gap.high is not None:
-        details.append(f"95% interval {number(gap.low, True)} to {number(gap.high, True)}")
+        details.append(interval_text(gap.low, gap.high))
     details.append("corrected p " + ("< 0.001" if gap.p_value < 0.001 else f"= {gap.p_value:.3f}"))
     return f"{number(gap.difference, True)} ({'; '.join(details)})"
 

@@ -110,7 +110,8 @@ def _verdicts(
     if changed := protocol_changes(old, new):
         terminal.say(f"  None: {' and '.join(changed)} changed, so the runs measure other things.")
         return
-    shared = [one for one in models_of(new) if one in models_of(old) and only in (None, one)]
+    earlier = models_of(old)
+    shared = [one for one in models_of(new) if one in earlier and only in (None, one)]
     table = verdicts_between(workspace, old, new)
     if len(table := table[table.model.isin(shared)]):
         terminal.show_table(_in_words(table))

@@ -36,10 +36,11 @@ def stored_values(
 def verdicts_between(workspace: Workspace, old: Manifest, new: Manifest) -> pd.DataFrame:
     """Each shared model against its older self, on the newer run's metric."""
     study, shared = study_of(new), old["contexts"].keys() & new["contexts"]
+    earlier = models_of(old)
     pairs = {
         label: [stored_values(workspace, one, label, study.metric, shared) for one in (new, old)]
         for label in models_of(new)
-        if label in models_of(old)
+        if label in earlier
     }
     return paired_verdicts(pairs, study.metric, study.split.kind == "temporal", study.own_metrics)
 

@@ -17,9 +17,10 @@ from recsys.report.explanation import Explanation
 from recsys.serving.layouts import TOP
 from recsys.serving.lists import Lists
 from recsys.splits.context import Context
+from recsys.splits.requests import KEYS
 from recsys.splits.surfaces import HOME
 from recsys.verdicts.comparisons import sign_of
-from recsys.verdicts.losses import paired_verdicts, user_values
+from recsys.verdicts.losses import UserValues, paired_verdicts, user_values
 
 SIDES = ["ours", "theirs"]
 
@@ -40,8 +41,9 @@ def explain(
         raise InputError("examples must be 0 or more.")
     sign = sign_of(metric, study.own_metrics) or 1
     sums, shown = list[pd.DataFrame](), list[pd.DataFrame]()
+    both = [_measured(record, label, metric) for label in pair]
     for name, build in record.contexts.items():
-        values = _values(record, name, pair, metric, user)
+        values = _values([one[name] for one in both], user)
         if len(values):
             context = build()
             lists = [_top(record, context, label) for label in pair]
@@ -57,9 +59,6 @@ def explain(
     requests = _most_telling(shown, examples, user), study.surface not in (None, HOME)
     if user:
         return Explanation(*pair, metric, None, pd.DataFrame(), *requests)
-    both = [
-        {name: _measured(record, name, one, metric) for name in record.contexts} for one in pair
-    ]
     dated = study.split.kind == "temporal"
     overall = paired_verdicts({model: both}, metric, dated, study.own_metrics).iloc[0]
     return Explanation(*pair, metric, overall, shares.shares(pd.concat(sums)), *requests)
@@ -77,19 +76,17 @@ def _check(record: Record, pair: tuple[str, str], metric: str) -> None:
         )
     tables = (record.tables("measure", name, pair[0])[TOP] for name in record.contexts)
     measured = [*dict.fromkeys(name for table in tables for name in table.columns[1:])]
-    if metric not in measured or metric in ("user_id", "timestamp", "given_item_id"):
+    if metric not in measured or metric in KEYS:
         raise InputError(f'The run has no "{metric}" for each request. {nearest(metric, measured)}')
 
 
-def _measured(record: Record, context: str, model: str, metric: str) -> pd.Series:
-    return user_values(record.tables("measure", context, model)[TOP], metric)
+def _measured(record: Record, model: str, metric: str) -> UserValues:
+    tables = {name: record.tables("measure", name, model)[TOP] for name in record.contexts}
+    return {name: user_values(table, metric) for name, table in tables.items()}
 
 
-def _values(
-    record: Record, context: str, pair: tuple[str, str], metric: str, user: str | None
-) -> pd.DataFrame:
+def _values(both: list[pd.Series], user: str | None) -> pd.DataFrame:
     """By the number of the request, for those that have both."""
-    both = [_measured(record, context, label, metric) for label in pair]
     values = pd.DataFrame({side: one.to_numpy() for side, one in zip(SIDES, both, strict=True)})
     return (values[both[0].index.get_level_values("user_id") == user] if user else values).dropna()
 

@@ -46,7 +46,8 @@ class Record:
     @classmethod
     def stored(cls, workspace: Workspace, run: Run) -> Self:
         """Contexts are made again from the stored log. Nothing is fitted."""
-        tables, study = Tables(workspace, run), study_of(run.manifest())
+        manifest = run.manifest()
+        tables, study = Tables(workspace, run), study_of(manifest)
         plan, log = (
             Plan.model_validate(tables.stage("plan").facts["plan"]),
             cache(partial(_log, tables)),
@@ -55,13 +56,13 @@ class Record:
         def context(name: str) -> Context:
             (cut,) = (one for one in plan.cuts if one.name == name)
             made = study.split.context(study.scope.of(log()), cut, plan.repeats)
-            if made.truth.nnz != run.manifest()["contexts"][name]["truth_pairs"]:
+            if made.truth.nnz != manifest["contexts"][name]["truth_pairs"]:
                 raise InputError(
                     f"Run {run.id} is of an earlier version, whose truth differs. Evaluate again."
                 )
             return made
 
-        contexts = {name: partial(context, name) for name in run.manifest()["contexts"]}
+        contexts = {name: partial(context, name) for name in manifest["contexts"]}
         models = list(run.frame("metrics").model.unique())
         return cls(study, models, contexts, lambda *key: tables.stage(*key).tables)
 

@@ -39,8 +39,9 @@ from recsys.personalize.model import Personalize
 from recsys.quality.expectations import Expectation
 from recsys.serving.layouts import Layouts
 from recsys.sources.origin import origin
+from recsys.sources.places import PLACES
 from recsys.sources.senscritique import Scrape
-from recsys.sources.source import PLACES, Source
+from recsys.sources.source import Source
 from recsys.splits.calendar import LENGTHS
 from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut

@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from recsys.errors import InputError
+from recsys.sources.datasets import DATA_SETS
+from recsys.sources.places import PLACES
 
 _BARE_WORDS = {"source": "events", "split": "kind"}
 """The key that a section stands for when it is one word, as in `split: random`."""
-_PATHS = {
-    *(f"source.{name}" for name in ("events", "items", "users", "links", "availability")),
-    "split.test",
-}
+_PATHS = {*(f"source.{name}" for name in PLACES), "split.test"}
 _MODELS = "models."
 
 
@@ -79,15 +78,13 @@ def _from_here(model: dict[str, Any], option: str, value: Any) -> Any:
 
 
 def _absolute(location: Any) -> Any:
-    from recsys.sources.datasets import DATA_SETS
-
     if not (location and isinstance(location, str)) or "://" in location or location in DATA_SETS:
         return location
     return str(Path(location).expanduser().absolute())
 
 
 def _parsed(settings: list[str] | None) -> list[tuple[str, Any]]:
-    return [*map(_parse, settings or [])]
+    return [_parse(setting) for setting in settings or []]
 
 
 def _parse(setting: str) -> tuple[str, Any]:

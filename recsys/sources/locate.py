@@ -16,7 +16,8 @@ from recsys.errors import InputError
 from recsys.sources.datasets import DATA_SETS
 from recsys.sources.downloads import data_set, download, unzipped
 from recsys.sources.folders import files_below, is_hidden, refuse_versioned, table_files
-from recsys.sources.source import PLACES, Source
+from recsys.sources.places import PLACES
+from recsys.sources.source import Source
 from recsys.sources.sql import snapshot
 from recsys.sources.table import Origin
 from recsys.store.workspace import Workspace

@@ -12,11 +12,10 @@ from recsys.config.redaction import redacted
 from recsys.config.time_limit import TimeLimit
 from recsys.sources.conditions import Condition
 from recsys.sources.datasets import DATA_SETS
+from recsys.sources.places import PLACES
 
 Unscored = Literal["interaction", "bookmark", "ignore"]
 ScaleName = Literal["thumbs", "five", "ten", "hundred"]
-PLACES = ("events", "items", "users", "links", "availability")
-"""The options that name files."""
 BY_SCORE = ["rating"]
 """The `value` that makes an item worth its score."""
 

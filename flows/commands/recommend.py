@@ -52,10 +52,11 @@ def recommend(
 
     from flows.commands import terminal
     from recsys.log import local_time
-    from recsys.models.suggestions import all_known, suggest, suggest_with
+    from recsys.models.suggestions import CannotReactError, all_known, suggest, suggest_with
     from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare_whole_log
-    from recsys.pipeline.suggesting import choose_for_items, choose_model, recall
+    from recsys.pipeline.recalling import recall
+    from recsys.pipeline.suggesting import choose_for_items, choose_model
     from recsys.sources.sampling import expect_in_sample
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
@@ -74,17 +75,26 @@ def recommend(
         reading, study = prepare_whole_log(job, study)
         if file:
             _refuse_an_input(file, study, reading.located)
-        chosen, why = (choose_for_items if item_ids else choose_model)(study, run, model)
-        place = study.surface or "home"
+        layouts, place = study.layouts, study.surface or "home"
         if item_ids:
-            place = "basket" if user_ids or item_ids[1:] else "similar_items"
+            choices = choose_for_items(study, run, model)
+            place = "basket" if user_ids or len(item_ids) > 1 else "similar_items"
+        else:
+            choices = [choose_model(study, run, model)]
         past = all_known(reading.log.load(), bool(study.repeats), job.now, place)
         until = f", from events up to {local_time(past.pivot, past.timezone):%Y-%m-%d %H:%M}"
-        job.say(f"Model: {chosen.title} ({why}){until if past.timed else ''}.")
-        if item_ids:
-            table, notes = suggest_with(chosen, past, study.layouts, item_ids, user_ids, page)
-        else:
-            table, notes = suggest(chosen, past, study.layouts, user_ids or None, page)
+        for chosen, why in choices:
+            job.say(f"Model: {chosen.title} ({why}){until if past.timed else ''}.")
+            try:
+                if item_ids:
+                    table, notes = suggest_with(chosen, past, layouts, item_ids, user_ids, page)
+                else:
+                    table, notes = suggest(chosen, past, layouts, user_ids or None, page)
+                break
+            except CannotReactError:
+                if model is not None:
+                    raise
+                job.say(f'Model "{chosen.title}" cannot react to an item, so it is passed over.')
         job.say(*notes)
     if file:
         export_table(table, file)
@@ -94,7 +104,7 @@ def recommend(
         heading = f"User {user}, with {basket}" if basket else f"User {user}"
         _show(heading, table[table.user_id == user], page)
     if item_ids and not user_ids:
-        _show(f"Basket of {basket}" if item_ids[1:] else f"Item {basket}", table, page)
+        _show(f"Basket of {basket}" if len(item_ids) > 1 else f"Item {basket}", table, page)
 
 
 def _refuse_an_input(file: Path, study: "Study", located: "Located") -> None:

@@ -24,6 +24,10 @@ FALLBACK = "fallback: the model has no opinion, so by recent likes"
 SCORES_AT_ONCE = 32_000_000
 
 
+class CannotReactError(InputError):
+    """The model has one list for each user, whatever item is in view."""
+
+
 def all_known(log: Log, repeats: bool, now: int, surface: Surface = HOME) -> Training:
     """The whole log, as it stood just after its last event, with the items on offer `now`."""
     pivot, dates = int(log.events.time[-1]) + 1, log.availability
@@ -104,7 +108,7 @@ def _table(
 
 def _expect_a_reaction(model: Model, scorer: Scorer) -> None:
     if not scorer.reacts:
-        raise InputError(
+        raise CannotReactError(
             f'Model "{model.title}" cannot react to an item. Choose another with --model, or give '
             "its class score_requests or recommend_requests."
         )

@@ -5,7 +5,8 @@ import pytest
 
 from recsys.errors import GateError, InputError
 from recsys.history.earlier import protocol_changes
-from recsys.pipeline.suggesting import choose_model, recall
+from recsys.pipeline.recalling import recall
+from recsys.pipeline.suggesting import choose_model
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from tests.logs import random_log

@@ -19,7 +19,7 @@ import httpx
 import psutil
 import pytest
 
-from recsys.pipeline.suggesting import recall
+from recsys.pipeline.recalling import recall
 from recsys.store.workspace import Workspace
 from recsys.study import load_study
 from tests.models.own.files import GUARDED

@@ -10,13 +10,22 @@ from typer.testing import CliRunner
 from flows.commands.flags import study_from
 from flows.commands.main import app
 from recsys.errors import InputError, ModelError
-from recsys.pipeline.suggesting import recall
+from recsys.pipeline.recalling import recall
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 from recsys.tuning.space import with_values
 from tests.logs import events_of, random_log
 from tests.models.own.files import GUARDED
+
+SAME_LIST = """
+class Mine:
+    def fit(self, data):
+        self.ids = list(data.item_ids)
+
+    def recommend(self, users, k):
+        return [self.ids[:k] for _ in users]
+"""
 
 
 @pytest.fixture
@@ -60,6 +69,7 @@ def test_the_latest_run_gives_the_source_and_the_best_model(folder, run_study):
     said = recommend("--user tonight")
     assert f"Model: knn (the best by ndcg in run {run.id})" in said
     assert said.count("because you liked =Title 0") == 3
+    assert "like_above is 5: the scores are on a scale of" in said
     assert recommend("log.csv --items films.csv --user tonight").endswith(
         said[said.index("Model") :]
     )
@@ -79,7 +89,7 @@ def test_a_source_that_is_named_is_read_as_it_is_named(folder, run_study):
     said = recommend("log.csv --all all.csv")
     assert "for 120 users" in said and "like_above is 5" in said and run.id in said
     said = recommend("--all all.csv")
-    assert "for 119 users" in said and "like_above is 8" in said
+    assert "for 119 users" in said and "like_above is 8: the study sets it" in said
 
 
 @pytest.mark.parametrize(
@@ -184,6 +194,27 @@ def test_a_product_and_a_basket_have_lists(folder):
     assert listed("--item a --user v") == [("b", "a")]
     with pytest.raises(InputError, match='There is no item "A"'):
         listed("--item A")
+
+
+def test_a_model_that_cannot_react_to_an_item_is_passed_over(folder):
+    (folder / "mine.py").write_text(SAME_LIST)
+    workspace = Workspace.create("workspace")
+
+    def after_a_run(**ndcg):
+        own = {"name": "python", "path": "mine.py:Mine", "label": "mine"}
+        models = [own if label == "mine" else label for label in ndcg]
+        study = Study(source="log.csv", surface="similar_items", models=models)
+        rows = pd.DataFrame({"model": [*ndcg], "value": [*ndcg.values()]})
+        rows = rows.assign(metric="ndcg", context="all", segment="all", layout="top")
+        publish(workspace, study.heading(new_run_id(), workspace), {"metrics": rows}, "")
+        return recommend("--item i1")
+
+    said = after_a_run(random=0.1, mine=0.3, together=0.2)
+    assert 'Model "mine" cannot react to an item, so it is passed over' in said
+    assert "Model: together (the best that can, by ndcg" in said and "goes with" in said
+    assert "Model: item_knn (no model of run" in after_a_run(mine=0.3)
+    with pytest.raises(InputError, match="cannot react to an item"):
+        recommend("--item i1 --model mine")
 
 
 def test_a_tuned_value_that_was_not_recorded_is_found_among_the_studys_choices(folder):

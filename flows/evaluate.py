@@ -16,7 +16,7 @@ from recsys.pipeline.evaluation import evaluate_models
 from recsys.pipeline.gates import judge_gates
 from recsys.pipeline.personalize import fetch_lists
 from recsys.pipeline.prepare import prepare
-from recsys.pipeline.publishing import describe, gather, publish
+from recsys.pipeline.publishing import Judged, describe, gather, publish
 from recsys.pipeline.tuning import tune_models
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT
@@ -60,9 +60,8 @@ def evaluate(
         heading = describe(job, reading, planned, evaluated)
         gates = judge_gates(job, planned, evaluated, comparison, heading, accept)
         job.say(*check_block(study))
-        results = tuning, fetching, evaluated, comparison, analysis
-        found = gather(job, reading, planned, *results, heading, gates)
-        run = publish(job, reading, planned, found, heading, gates)  # report
+        judged = Judged(job, reading, planned, tuning, evaluated, comparison, gates, heading)
+        run = publish(judged, gather(judged, analysis, fetching.deliveries))  # report
         announce(run, job.workspace)
     if gates and (reasons := gates.failed):
         subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"

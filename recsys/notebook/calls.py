@@ -24,6 +24,7 @@ from recsys.pipeline.gates import judge_gates
 from recsys.pipeline.job import Job
 from recsys.pipeline.planning import Planned, choose_contexts
 from recsys.pipeline.prepare import scoped
+from recsys.pipeline.publishing import Judged
 from recsys.pipeline.reading import Reading
 from recsys.pipeline.tuning import tune_models
 from recsys.quality.frames import ReadLog
@@ -31,6 +32,7 @@ from recsys.sources.source import Source
 from recsys.splits.context import Context
 from recsys.splits.split import Cut
 from recsys.splits.surfaces import HOME
+from recsys.store.keys import versions
 from recsys.study import Study
 from recsys.verdicts.segments import segments_of
 
@@ -39,8 +41,6 @@ Section = dict[str, Any] | str | None
 GivenModel = str | dict[str, Any] | Model | object
 """A name, a model's options, or a class or object of your own."""
 OwnMetrics = Sequence[OwnMetric | dict[str, Any]]
-
-
 _NEED_A_COMMAND = ("personalize", "scrape", "schedule", "retention")
 
 
@@ -112,8 +112,9 @@ def evaluate(
         evaluated = evaluate_models(job, planned, tuning.stand_ins)
         question = planned.study.question(evaluated.models, planned.dated)
         found = job.run(compare, evaluated.truths, evaluated.measurements, question)
-        gates = judge_gates(job, planned, evaluated, found, {})
-    return Evaluation(job, reading, planned, tuning, evaluated, found, gates)
+        heading = {"id": job.run_id, "versions": versions()}
+        gates = judge_gates(job, planned, evaluated, found, heading)
+    return Evaluation(Judged(job, reading, planned, tuning, evaluated, found, gates, heading))
 
 
 def _prepare(job: Job, log: Log, study: Study) -> tuple[Reading, Planned]:

@@ -8,23 +8,14 @@ from pathlib import Path
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.pipeline import publishing
 from recsys.pipeline.analysis import analyse
-from recsys.pipeline.comparison import Comparison
-from recsys.pipeline.evaluation import Evaluated
 from recsys.pipeline.explaining import explain
-from recsys.pipeline.gates import GateChecks
-from recsys.pipeline.job import Job
-from recsys.pipeline.personalize import Fetching
-from recsys.pipeline.planning import Planned
-from recsys.pipeline.reading import Reading, validate
+from recsys.pipeline.publishing import Judged, compose, gather, tables_of
+from recsys.pipeline.reading import validate
 from recsys.pipeline.record import Record
 from recsys.pipeline.result import Result
-from recsys.pipeline.tuning import Tuning
 from recsys.report.explanation import Explanation
 from recsys.report.findings import Findings
-from recsys.report.leaderboard import with_verdicts
-from recsys.store.keys import versions
 from recsys.store.views import with_hits, with_titles
 from recsys.text import printable
 
@@ -39,60 +30,52 @@ class Page(str):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    _job: Job
-    _reading: Reading
-    _planned: Planned
-    _tuning: Tuning
-    _evaluated: Evaluated
-    _comparison: Comparison
-    _gates: GateChecks | None
+    _judged: Judged
 
     @property
     def answer(self) -> list[str]:
         """The sentences that open the report."""
-        return self._comparison.sentences
+        return self._judged.comparison.sentences
 
     @property
     def notes(self) -> list[str]:
-        return self._job.notes
+        return self._judged.job.notes
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """As a run's `metrics.parquet`."""
-        return self._comparison.metrics.frame()
+        return self._judged.comparison.metrics.frame()
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
         """As a run's `comparisons.parquet`."""
-        return self._comparison.comparisons.frame()
+        return self._judged.comparison.comparisons.frame()
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
-        study = self._planned.study
-        return with_verdicts(
-            self.metrics, self.comparisons, study.metric, study.baseline, study.own_metrics
-        )
+        return self._judged.comparison.leaderboard()
 
     @cached_property
     def lists(self) -> pd.DataFrame:
         """A row for each item that each model showed, with `hit` and any `title`."""
-        truths = {one.context: one.truth.frame() for one in self._evaluated.truths}
+        truths = {one.context: one.truth.frame() for one in self._judged.evaluated.truths}
         shown = [
             (one, with_hits(one.lists.frame(), truths[one.context]))
-            for one in self._evaluated.lists
+            for one in self._judged.evaluated.lists
         ]
         return self._titled(_stacked(shown))
 
     @cached_property
     def truth(self) -> pd.DataFrame:
         """A row for each item that a request was judged on."""
-        return self._titled(_stacked([(one, one.truth.frame()) for one in self._evaluated.truths]))
+        truths = self._judged.evaluated.truths
+        return self._titled(_stacked([(one, one.truth.frame()) for one in truths]))
 
     @cached_property
     def per_request(self) -> pd.DataFrame:
         """A row for each model and request, with its segments and each metric of the top list."""
-        segments = {one.context: one.segments.frame() for one in self._evaluated.truths}
-        measured = self._evaluated.measurements
+        segments = {one.context: one.segments.frame() for one in self._judged.evaluated.truths}
+        measured = self._judged.evaluated.measurements
         return _stacked(
             [(one, _beside(one.top.frame(), segments[one.context])) for one in measured]
         )
@@ -100,21 +83,22 @@ class Evaluation:
     @cached_property
     def tuning(self) -> pd.DataFrame:
         """A row for each trial of each model that has `tune`."""
-        return _stacked([(one, one.trials.frame()) for one in self._tuning.choices])
+        return _stacked([(one, one.trials.frame()) for one in self._judged.tuning.choices])
 
     @property
     def gates(self) -> pd.DataFrame:
         """As a run's `gates.parquet`. A failed gate raises nothing here: see `passed`."""
-        return self._gates.gates.frame() if self._gates else pd.DataFrame()
+        checks = self._judged.gates
+        return checks.gates.frame() if checks else pd.DataFrame()
 
     @property
     def passed(self) -> bool:
-        return not (self._gates and self._gates.failed)
+        return not self._failed_gates
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table of a run's folder, such as `archetypes` and `online_test`."""
-        return publishing.tables_of(self._findings, self._gates)
+        return tables_of(self._findings, self._judged.gates)
 
     def explain(
         self,
@@ -126,10 +110,9 @@ class Evaluation:
         examples: int = 3,
     ) -> Explanation:
         """Where `model` differs from another, by default the baseline, and for whom."""
-        record = Record.in_memory(self._planned, self._evaluated)
-        return explain(
-            record, model, against, None if user is None else str(user), metric, examples
-        )
+        record = Record.in_memory(self._judged.planned, self._judged.evaluated)
+        user_id = None if user is None else str(user)
+        return explain(record, model, against, user_id, metric, examples)
 
     def report(self, path: str | Path | None = None) -> Page:
         """The report. With a `path`, it is also written there."""
@@ -147,28 +130,31 @@ class Evaluation:
 
     @property
     def _said(self) -> list[str]:
-        return [*self.answer, *(self._gates.failed if self._gates else [])]
+        return [*self.answer, *self._failed_gates]
+
+    @property
+    def _failed_gates(self) -> list[str]:
+        return self._judged.gates.failed if self._judged.gates else []
 
     @cached_property
     def _findings(self) -> Findings:
         """The analyses and the usual checks of the data cost seconds, so they wait until now."""
-        reading, planned = self._reading, self._planned
-        with self._job as job:
+        judged = self._judged
+        reading, planned = judged.reading, judged.planned
+        with judged.job as job:
             scale, own = reading.ingestion.scale, planned.study.expectations
             reading = replace(reading, validation=job.run(validate, reading.log, scale, own, True))
-            results = self._evaluated, self._comparison, analyse(job, planned, self._evaluated)
-            return publishing.gather(
-                job, reading, planned, self._tuning, Fetching({}), *results, {}, self._gates
-            )
+            analysis = analyse(job, planned, judged.evaluated)
+            return gather(replace(judged, reading=reading), analysis, deliveries=[])
 
     @cached_property
     def _report(self) -> Page:
-        heading = {"id": self._job.run_id, "versions": versions()}
-        run = self._job, self._reading, self._planned, self._findings
-        return Page(publishing.compose(*run, heading, self._gates)[2])
+        _, html = compose(self._judged, self._findings)
+        return Page(html)
 
     def _titled(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return with_titles(frame, self._reading.log.load().items.set_index("item_id").title)
+        items = self._judged.reading.log.load().items
+        return with_titles(frame, items.set_index("item_id").title)
 
 
 def _stacked(parts: Sequence[tuple[Result, pd.DataFrame]]) -> pd.DataFrame:

@@ -1,7 +1,10 @@
 """Pooling the contexts, comparing the models, and giving the answer."""
 
+import pandas as pd
+
 from recsys.pipeline.evaluation import Measurements, Truth
 from recsys.pipeline.result import Result
+from recsys.report.leaderboard import with_verdicts
 from recsys.store.tables import Table
 from recsys.verdicts.headline import Headline, headline
 from recsys.verdicts.judge import Question, judge
@@ -20,6 +23,10 @@ class Comparison(Result):
     headline: Headline
     sentences: list[str]
     out_of_reach: list[str]
+
+    def leaderboard(self) -> pd.DataFrame:
+        metrics, tests, asked = self.metrics.frame(), self.comparisons.frame(), self.question
+        return with_verdicts(metrics, tests, asked.metric, asked.baseline, asked.own)
 
 
 def compare(

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
@@ -17,13 +17,13 @@ from recsys.pipeline.evaluation import Evaluated
 from recsys.pipeline.gates import GateChecks
 from recsys.pipeline.identity import reading_of
 from recsys.pipeline.job import Job
-from recsys.pipeline.personalize import Fetching
+from recsys.pipeline.personalize import Delivered
 from recsys.pipeline.planning import Planned
 from recsys.pipeline.reading import Reading
 from recsys.pipeline.result import Result
 from recsys.pipeline.tuning import Tuning
 from recsys.report.findings import Findings
-from recsys.report.leaderboard import fitted, with_verdicts
+from recsys.report.leaderboard import fitted
 from recsys.report.nights import earlier_nights
 from recsys.report.page import draw, page
 from recsys.splits.split import Choice
@@ -34,6 +34,20 @@ from recsys.store.tables import Table
 BOARD_WIDTH = 80
 _PICTURED = {"contexts": slice(1), "variety": slice(1), "long_tail": slice(1, 2)}
 """Which of each section's charts sum a run up."""
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """A job that has its verdict, with the results that led there."""
+
+    job: Job
+    reading: Reading
+    planned: Planned
+    tuning: Tuning
+    evaluated: Evaluated
+    comparison: Comparison
+    gates: GateChecks | None
+    heading: Manifest
 
 
 class Report(Result):
@@ -62,35 +76,25 @@ def describe(job: Job, reading: Reading, planned: Planned, evaluated: Evaluated)
     }
 
 
-def gather(
-    job: Job,
-    reading: Reading,
-    planned: Planned,
-    tuning: Tuning,
-    fetching: Fetching,
-    evaluated: Evaluated,
-    comparison: Comparison,
-    analysis: Analysis,
-    heading: Manifest,
-    gates: GateChecks | None,
-) -> Findings:
-    study, nights = planned.study, pd.DataFrame()
+def gather(judged: Judged, analysis: Analysis, deliveries: list[Delivered]) -> Findings:
+    job, reading, planned = judged.job, judged.reading, judged.planned
+    nights = pd.DataFrame()
     if planned.dated and job.workspace:
-        nights = earlier_nights(job.workspace, heading, study)
+        nights = earlier_nights(job.workspace, judged.heading, planned.study)
     return Findings(
-        study=study,
+        study=planned.study,
         ingestion=reading.ingestion,
         likes=reading.likes,
         validation=reading.validation,
         plan=planned.plan.model_copy(update={"choices": {}}),
-        tuned=tuning.choices,
-        deliveries=fetching.deliveries,
-        evaluated=evaluated,
-        comparison=comparison,
+        tuned=judged.tuning.choices,
+        deliveries=deliveries,
+        evaluated=judged.evaluated,
+        comparison=judged.comparison,
         analysis=analysis,
         failures=job.failures,
         nights=nights,
-        caveats=gates.caveats if gates else [],
+        caveats=judged.gates.caveats if judged.gates else [],
     )
 
 
@@ -100,45 +104,29 @@ def draw_report(found: Findings) -> Report:
     return Report(sections=Table(drawn.sections), pictures={one.title: one.svg for one in pictured})
 
 
-def publish(
-    job: Job,
-    reading: Reading,
-    planned: Planned,
-    found: Findings,
-    heading: Manifest,
-    gates: GateChecks | None,
-) -> runs.Run:
+def publish(judged: Judged, found: Findings) -> runs.Run:
+    job = judged.job
     assert job.workspace is not None
     # The answer comes first, as the report takes seconds to draw.
     progress.say("", *found.comparison.sentences, *found.caveats)
     if len(shown := board(found)):
         progress.show(shown)
-    manifest, tables, html = compose(job, reading, planned, found, heading, gates)
+    manifest, html = compose(judged, found)
     alias = partial(runs.alias_of, run_id=job.run_id, key=job.workspace.secret)
-    unnamed = {name: _unnamed(table, alias) for name, table in tables.items()}
-    return runs.publish(job.workspace, manifest, unnamed, html)
+    tables = {name: _unnamed(one, alias) for name, one in tables_of(found, judged.gates).items()}
+    return runs.publish(job.workspace, manifest, tables, html)
 
 
-def compose(
-    job: Job,
-    reading: Reading,
-    planned: Planned,
-    found: Findings,
-    heading: Manifest,
-    gates: GateChecks | None,
-) -> tuple[Manifest, dict[str, pd.DataFrame], str]:
-    """The manifest, the tables and the report."""
-    sections = job.run(draw_report, found).sections.frame()
-    manifest = heading | _manifest(job, reading, planned, found, gates)
-    tables = tables_of(found, gates)
-    checks = tables.get("gates", pd.DataFrame())
-    return manifest, tables, page(found, sections, manifest, checks, reading.notes)
+def compose(judged: Judged, found: Findings) -> tuple[Manifest, str]:
+    """The manifest, which lists the stage that draws the report, and the report."""
+    sections = judged.job.run(draw_report, found).sections.frame()
+    manifest = judged.heading | _manifest(judged, found)
+    checks = judged.gates.gates.frame() if judged.gates else pd.DataFrame()
+    return manifest, page(found, sections, manifest, checks, judged.reading.notes)
 
 
 def board(found: Findings) -> pd.DataFrame:
-    tests = found.comparison.comparisons.frame()
-    asked = found.study.metric, found.study.baseline, found.study.own_metrics
-    return fitted(with_verdicts(found.metrics, tests, *asked), BOARD_WIDTH)
+    return fitted(found.comparison.leaderboard(), BOARD_WIDTH)
 
 
 def tables_of(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame]:
@@ -156,10 +144,9 @@ def _unnamed(table: pd.DataFrame, alias: Callable[[str], str]) -> pd.DataFrame:
     return table.assign(user_id=table.user_id.map(alias)).rename(columns={"user_id": "user_alias"})
 
 
-def _manifest(
-    job: Job, reading: Reading, planned: Planned, found: Findings, gates: GateChecks | None
-) -> dict[str, Any]:
-    likes, stored, choices = reading.likes, reading.ingestion.stage, planned.plan.choices
+def _manifest(judged: Judged, found: Findings) -> Manifest:
+    job, gates, choices = judged.job, judged.gates, judged.planned.plan.choices
+    likes, stored = found.likes, found.ingestion.stage
     standings = gates.standings if gates else {}
     if likes.like_above is not None:
         choices = {"like_above": Choice(value=likes.like_above, reason=likes.why)} | choices
@@ -173,7 +160,7 @@ def _manifest(
         "choices": {name: choice.model_dump() for name, choice in choices.items()},
         "peak_memory": found.evaluated.peak_memory,
         "inputs": stored.reads if stored else {},
-        "counts": reading.ingestion.counts,
+        "counts": found.ingestion.counts,
         "notes": job.notes,
         "stages": [runs.stage_entry(stage) for stage in job.stages],
     }

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from recsys.personalize import own_metrics
-from recsys.pipeline.analysis import Clusters, LongTail, OnlineTest, PersonaPages, TypicalRequests
+from recsys.pipeline.analysis import LongTail, OnlineTest, PersonaPages, TypicalRequests
+from recsys.pipeline.archetypes import Clusters
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.evaluation import Measurements, Recommendations, Truth
 from recsys.pipeline.gates import GateChecks
@@ -32,13 +33,15 @@ def ingest(result: Ingestion) -> str:
     log = result.log()
     preview = log.frame(log.events[-PREVIEW_ROWS:]).drop(columns=_UNSHOWN, errors="ignore")
     blocks = [facts(result.counts), "The last events:", table(preview)]
-    blocks += [table(rejected)] if len(rejected := result.rejected.frame()) else []
+    if len(rejected := result.rejected.frame()):
+        blocks.append(table(rejected))
     return page("The log, as it was read", *blocks, notes=[f"{result.balance}.", *result.notes])
 
 
 def likes(result: LikeIndex) -> str:
     shown = {"likes": result.like_count, "share of the events": percent(result.like_share)}
-    shown |= {} if result.like_above is None else {"a like is a score above": result.like_above}
+    if result.like_above is not None:
+        shown["a like is a score above"] = result.like_above
     return page("What counts as a like", facts(shown), notes=[f"Why: {result.why}."])
 
 
@@ -167,7 +170,8 @@ def gates(result: GateChecks) -> str:
 
 def report(result: Report, found: Findings) -> str:
     blocks = [*map(text, [*found.comparison.sentences, *found.caveats])]
-    blocks += [table(shown, _MOST_ROWS)] if len(shown := board(found)) else []
+    if len(shown := board(found)):
+        blocks.append(table(shown, _MOST_ROWS))
     for title, svg in result.pictures.items():
         image = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
         blocks.append(f"#### {text(title)}\n\n![{text(title)}]({image})")

@@ -1,6 +1,7 @@
 """The task of each stage, in the order of the pipeline."""
 
-from recsys.pipeline.analysis import archetypes, long_tail, online_test, personas, typical_requests
+from recsys.pipeline.analysis import long_tail, online_test, personas, typical_requests
+from recsys.pipeline.archetypes import archetypes
 from recsys.pipeline.comparison import compare
 from recsys.pipeline.evaluation import measure, recommend, split
 from recsys.pipeline.gates import gates

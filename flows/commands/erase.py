@@ -1,5 +1,4 @@
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,6 +24,7 @@ def erase(
     from flows.commands import terminal
     from recsys.erasure.person import Person
     from recsys.erasure.scraped import erase_member
+    from recsys.erasure.workspace import out_of_reach
     from recsys.store.workspace import Workspace
 
     if not user.strip():
@@ -39,8 +39,11 @@ def erase(
         for line in _from_workspace(workspace, Person(user), dry_run):
             terminal.say(f"  {line}")
     terminal.say("Out of reach:", "bold")
-    for line in _left(workspace, Person(user), scraped):
-        terminal.say(f"  {line}")
+    if workspace:
+        for line in out_of_reach(workspace, Person(user), scraped):
+            terminal.say(f"  {line}")
+    else:
+        terminal.say("  Any workspace that has read the folder. Name it with --out.")
 
 
 def _from_workspace(workspace: "Workspace", person: "Person", dry_run: bool) -> list[str]:
@@ -65,12 +68,3 @@ def _from_workspace(workspace: "Workspace", person: "Person", dry_run: bool) -> 
             counts[what] = erase_records(database, person, dry_run)
     lines = [f"{what}: {count:,}" for what, count in counts.items() if count]
     return lines or [f"Nothing in {workspace.root} has that id. Case and leading zeros count."]
-
-
-def _left(workspace: "Workspace | None", person: "Person", scraped: Path | None) -> Iterator[str]:
-    from recsys.erasure.workspace import out_of_reach
-
-    if workspace:
-        yield from out_of_reach(workspace, person, scraped)
-    else:
-        yield "Any workspace that has read the folder. Name it with --out."

@@ -1,5 +1,4 @@
 import json
-from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -122,8 +121,8 @@ def cleanup(
 
 def _refuse_to_overwrite(out: Path) -> None:
     """The source's own items.csv or users.csv may be there."""
-    tables = product(("interactions", "items", "users"), ("csv", "avsc"))
-    files = [out / name for name in (*map(".".join, tables), "batch-input.json")]
-    for path in (out, *files, *out.glob("batch-input-*.json")):
+    tables = ("interactions", "items", "users")
+    files = [out / f"{table}.{suffix}" for table in tables for suffix in ("csv", "avsc")]
+    for path in (out, *files, out / "batch-input.json", *out.glob("batch-input-*.json")):
         if path.is_file():
             raise InputError(f"{path} exists, and nothing is overwritten. Name a new folder.")

@@ -26,9 +26,7 @@ def profile(
         found = describe(reading.log.load())
     terminal.say("\n".join(["", *summary(found).values(), ""]))
     terminal.show_table(found.categories)
-    name, path = (
-        Path(study.source.public().events or "a query").name,
-        workspace.root / "profile.html",
-    )
+    name = Path(study.source.public().events or "a query").name
+    path = workspace.root / "profile.html"
     write_text(path, page(found, name, job.notes))
     terminal.say(f"\nProfile: {path}")

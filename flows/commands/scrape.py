@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from flows.commands.flags import is_study
 from recsys.errors import InputError
 
 if TYPE_CHECKING:
@@ -68,15 +69,12 @@ def options_from(usernames: list[str], **flags: Any) -> "Scrape":
     from recsys.sources.senscritique import Scrape
 
     section, base, origin = {"usernames": usernames}, Path.cwd(), "options"
-    if studies := [Path(name) for name in usernames if name.lower().endswith((".yaml", ".yml"))]:
+    if any(map(is_study, usernames)):
         if len(usernames) > 1:
             raise InputError("Give either usernames or one study file.")
-        (path,) = studies
-        section, base, origin = (
-            read_options(path).get("scrape", ""),
-            path.resolve().parent,
-            path.name,
-        )
+        path = Path(usernames[0])
+        section = read_options(path).get("scrape", "")
+        base, origin = path.resolve().parent, path.name
     if not isinstance(section, dict):
         raise InputError(f'{origin} needs a section such as "scrape: {{usernames: [ada]}}".')
     given = {name: value for name, value in flags.items() if value is not None}

@@ -1,4 +1,4 @@
-"""A run as short Markdown, for a pull request's comment or a job's summary."""
+"""`--summary`: a file for a pull request's comment or a job's summary."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,8 +6,6 @@ from pathlib import Path
 
 from recsys.errors import InputError, RecsysError
 from recsys.store.runs import Run
-
-MOST_CHECKS = 20
 
 
 @contextmanager
@@ -27,29 +25,7 @@ def summarising(path: Path | None) -> Iterator[list[Run]]:
         runs += [Run(error.run)] if error.run else []
         raise
     finally:
-        for run in runs:
-            path.write_text(summary_of(run), encoding="utf-8")
+        if runs:
+            from flows.server.verdict import summary_of
 
-
-def summary_of(run: Run) -> str:
-    from recsys.history.earlier import study_of
-    from recsys.report.leaderboard import with_verdicts
-    from tasks import markdown
-
-    manifest = run.manifest()
-    study, results = study_of(manifest), (run.frame("metrics"), run.frame("comparisons"))
-    board = with_verdicts(*results, study.metric, study.baseline, study.own_metrics)
-    failures = [stage["notes"][0] for stage in manifest["stages"] if stage["status"] == "failed"]
-    blocks = [
-        " ".join(map(markdown.text, manifest["sentences"])),
-        markdown.table(board, len(board)),
-    ]
-    blocks += map(markdown.text, dict.fromkeys(failures))
-    if run.file("gates").exists():
-        gates = run.frame("gates").sort_values(
-            "status", key=lambda one: one != "failed", kind="stable"
-        )
-        outcome = "**A gate failed.**" if manifest["failed_gates"] else "**No gate failed.**"
-        blocks.insert(0, outcome)
-        blocks.append(markdown.table(gates[["gate", "status", "reason"]], MOST_CHECKS))
-    return markdown.page(study.title or "Is it worth shipping?", *blocks) + "\n"
+            path.write_text(summary_of(runs[0]), encoding="utf-8")

@@ -43,7 +43,7 @@ def _as_message(record: logging.LogRecord) -> bool:
     return True
 
 
-def threads(count: int = 4) -> Any:
+def threads() -> Any:
     """A task runner that an interrupted run does not wait for: a model may have an hour to go."""
     from prefect.task_runners import ThreadPoolTaskRunner
 
@@ -54,7 +54,7 @@ def threads(count: int = 4) -> Any:
                 self._executor = None
             super().__exit__(kind, error, traceback)
 
-    return Threads(count)
+    return Threads(max_workers=4)
 
 
 def submitting_to(task_runner: Any) -> AbstractContextManager[Any]:

@@ -28,8 +28,8 @@ _SECONDS_TO_REPORT = 3
 @contextmanager
 def running(study: Study, out: str) -> Iterator[FlowJob]:
     workspace = Workspace.create(out)
-    for latest in list_runs(workspace)[-1:]:
-        latest.readable_manifest()  # Refuse a newer format before any work is done.
+    if runs := list_runs(workspace):
+        runs[-1].readable_manifest()  # Refuse a newer format before any work is done.
     for model in study.models:
         model.warm()
     try:
@@ -61,9 +61,9 @@ def as_served(study: Study) -> Study:
         return study
     given, form = study.model_dump(), study.model_dump_json()
     whole = load_study(path).restore(given) if "://" in form or HIDDEN in form else given
-    return (study if whole == given else build_study(whole, Path.cwd(), "form")).read_from(
-        Path(path)
-    )
+    if whole != given:
+        study = build_study(whole, Path.cwd(), "form")
+    return study.read_from(Path(path))
 
 
 def check_acceptance(study: Study) -> None:

@@ -10,14 +10,17 @@ from prefect.client.orchestration import get_client
 from prefect.runtime import flow_run
 from prefect.states import Completed
 
-from flows.commands.summary import summary_of
+from recsys.history.earlier import study_of
 from recsys.pipeline import progress
+from recsys.report.leaderboard import with_verdicts
 from recsys.store.runs import REPORT, Run
 from recsys.store.served import served_at
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 from tasks import markdown
 from tasks.task import leave_artifact
+
+MOST_CHECKS = 20
 
 
 def name_run(study: Study) -> None:
@@ -38,6 +41,27 @@ def announce(run: Run, workspace: Workspace) -> None:
     progress.say(f"Report: {run.report}")
     leave_artifact(markdown.page("The full report", link), "report", "link")
     leave_artifact(f"{link}\n\n{summary_of(run)}", "verdict", caption=markdown.text(headline(run)))
+
+
+def summary_of(run: Run) -> str:
+    """Short Markdown: the answer, the leaderboard, the models that failed and the gates."""
+    manifest = run.manifest()
+    study, metrics, tests = study_of(manifest), run.frame("metrics"), run.frame("comparisons")
+    board = with_verdicts(metrics, tests, study.metric, study.baseline, study.own_metrics)
+    failures = [stage["notes"][0] for stage in manifest["stages"] if stage["status"] == "failed"]
+    blocks = [
+        " ".join(map(markdown.text, manifest["sentences"])),
+        markdown.table(board, len(board)),
+    ]
+    blocks += map(markdown.text, dict.fromkeys(failures))
+    if run.file("gates").exists():
+        gates = run.frame("gates").sort_values(
+            "status", key=lambda one: one != "failed", kind="stable"
+        )
+        outcome = "**A gate failed.**" if manifest["failed_gates"] else "**No gate failed.**"
+        blocks.insert(0, outcome)
+        blocks.append(markdown.table(gates[["gate", "status", "reason"]], MOST_CHECKS))
+    return markdown.page(study.title or "Is it worth shipping?", *blocks) + "\n"
 
 
 def headline(run: Run) -> str:

@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 from recsys.history.earlier import models_of, options_of
+from recsys.history.logs import Manifest
 from recsys.history.versions import code_changes, loaded_changes, placeless
 from recsys.store.runs import Run
 
 
-def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
-    """Lines that say what changed in the data, the study and the code, given two manifests."""
+def changes(old: Manifest, new: Manifest) -> dict[str, list[str]]:
+    """Lines that say what changed in the data, the study and the code."""
     return {
         "Data": [*_data(old, new)],
         "Study": [*_differences(_study(old), _study(new))],
@@ -21,7 +22,7 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[str]]:
     }
 
 
-def model_changes(old: dict[str, Any], new: dict[str, Any], label: str) -> Iterator[str]:
+def model_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
     """In one model's options, its own files or, if it is built in, the code of recsys."""
     yield from _differences(*(placeless(models_of(one)[label]) for one in (old, new)))
     yield from code_changes(old, new, label)
@@ -42,7 +43,7 @@ def metric_changes(old: Run, new: Run) -> pd.DataFrame:
     return both[~same & ~both.metric.str.endswith("_seconds")]
 
 
-def _data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+def _data(old: Manifest, new: Manifest) -> Iterator[str]:
     if old["log"]["name"] != new["log"]["name"]:
         yield "it is another log"
     if old.get("origin") != new.get("origin"):
@@ -59,15 +60,15 @@ def _data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     yield from _differences(old["contexts"], new["contexts"], "context ")
 
 
-def _study(manifest: dict[str, Any]) -> dict[str, Any]:
+def _study(manifest: Manifest) -> dict[str, Any]:
     return options_of(manifest) | {"models": models_of(manifest)}
 
 
-def _code(manifest: dict[str, Any]) -> dict[str, Any]:
+def _code(manifest: Manifest) -> dict[str, Any]:
     return {"recsys's source": manifest["code"][:8], **manifest["versions"]}
 
 
-def _own_code(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+def _own_code(old: Manifest, new: Manifest) -> Iterator[str]:
     for label in new.get("loaded", ()):
         yield from (f"{label}: {change}" for change in loaded_changes(old, new, label))
 

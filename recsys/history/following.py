@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import pairwise
 
 import pandas as pd
 
@@ -52,9 +51,10 @@ def course_of(workspace: Workspace, label: str, last: int) -> pd.DataFrame:
     if not own:
         labels = sorted({name for *_, models in every for name in models})
         raise InputError(f'No run has a model called "{label}". {nearest(label, labels)}')
-    steps = pairwise([None, *(one for _, one in reversed(own))])
-    runs = {run.id: run for run, _ in own}
-    rows = [_row(runs[new["id"]], old, new, label) for old, new in steps if new]
+    rows, before = [], None
+    for run, manifest in reversed(own):
+        rows.append(_row(run, before, manifest, label))
+        before = manifest
     return pd.DataFrame(rows[-last:])
 
 
@@ -66,7 +66,7 @@ def _row(run: Run, old: Manifest | None, new: Manifest, label: str) -> dict[str,
         "run": run.id,
         "metric": metric,
         "value": found.value.iloc[0] if len(found) else "failed",
-        "what changed": "; ".join(_changed(old, new, label)) or "nothing" if old else "",
+        "what changed": ("; ".join(_changed(old, new, label)) or "nothing") if old else "",
     }
 
 

@@ -33,7 +33,7 @@ def pasts(workspace: Workspace, tonight: Manifest, labels: list[str]) -> dict[st
         if past.standing.loss:
             past = replace(past, latest=_earlier(workspace, own[0], tonight, label))
         if all(max(one["contexts"]) == max(tonight["contexts"]) for one in own):
-            past = replace(past, ended=_why_ended(workspace, tonight, label, own))
+            past = replace(past, ended=_why_ended(workspace, tonight, own))
         found[label] = past
     return found
 
@@ -65,7 +65,8 @@ def _last_passed(own: list[Manifest], tonight: Manifest, label: str) -> Manifest
     passed = []
     for manifest in own:
         standing = _standing(manifest, label) or Standing()
-        passed += [manifest] * standing.sound
+        if standing.sound:
+            passed.append(manifest)
         if standing.accepted:
             break
     shared = [len(one["contexts"].keys() & tonight["contexts"]) for one in passed]
@@ -87,7 +88,7 @@ def _earlier(workspace: Workspace, theirs: Manifest, tonight: Manifest, label: s
     )
 
 
-def _why_ended(workspace: Workspace, tonight: Manifest, label: str, own: list[Manifest]) -> str:
+def _why_ended(workspace: Workspace, tonight: Manifest, own: list[Manifest]) -> str:
     """Empty for a new log. Trying the same night again does not start a history."""
     for _, theirs in manifests(workspace, before=own[-1]["id"] if own else tonight["id"]):
         same_log = theirs["log"]["name"] == tonight["log"]["name"]

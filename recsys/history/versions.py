@@ -34,14 +34,16 @@ def version_changes(old: Manifest, new: Manifest, label: str) -> list[str]:
     options = [name for name in before | after if before.get(name) != after.get(name)]
     changes = [f"its option {name} changed" for name in options]
     changes += code_changes(old, new, label)
-    more = len(changes) - _MOST_NAMED
-    return changes[:_MOST_NAMED] + [f"{more:,} more"] * (more > 0)
+    if (more := len(changes) - _MOST_NAMED) > 0:
+        return [*changes[:_MOST_NAMED], f"{more:,} more"]
+    return changes
 
 
 def code_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
     yield from loaded_changes(old, new, label)
     if models_of(new)[label]["name"] in _NOT_BUILT_IN:
-        yield from ["its files were not recorded then"] * ("loaded" not in old)
+        if "loaded" not in old:
+            yield "its files were not recorded then"
     elif (old["code"], old["versions"]) != (new["code"], new["versions"]):
         yield "recsys or its libraries changed"
 
@@ -51,13 +53,11 @@ def loaded_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
     before, after = (one.get("loaded", {}).get(label) for one in (old, new))
     if before is None or after is None:
         return
-    gone, come = (
-        _only_in(before["files"], after["files"]),
-        _only_in(after["files"], before["files"]),
-    )
-    for name in gone | come:
+    gone = _only_in(before["files"], after["files"])
+    come = _only_in(after["files"], before["files"])
+    for name, path in (gone | come).items():
         how = "is gone" if name not in come else "changed" if name in gone else "is new"
-        yield f"{(gone | come)[name]} {how}"
+        yield f"{path} {how}"
     for name, version in after["packages"].items():
         if (was := before["packages"].get(name, version)) != version:
             yield f"{name} went from {was} to {version}"

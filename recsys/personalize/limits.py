@@ -41,14 +41,12 @@ def check_text(column: pd.Series) -> None:
     if len(long := column[column.str.len() > longest]):
         raise InputError(
             f'{column.name} "{example(long.iloc[0][:40], noun)}…" has {len(long.iloc[0]):,} '
-            "characters, and "
-            f"Amazon Personalize takes {longest:,}. Shorten it in the source."
+            f"characters, and Amazon Personalize takes {longest:,}. Shorten it in the source."
         )
     if len(broken := column[column.str.contains("[\r\n]", na=False)]):
         raise InputError(
             f"{column.name} {example(broken.iloc[0], noun)!r} holds a line break, which "
-            "would split its row in "
-            "the upload. Remove it in the source."
+            "would split its row in the upload. Remove it in the source."
         )
 
 

@@ -44,24 +44,25 @@ def explain(
     both = [_measured(record, label, metric) for label in pair]
     for name, build in record.contexts.items():
         values = _values([one[name] for one in both], user)
-        if len(values):
-            context = build()
-            lists = [_top(record, context, label) for label in pair]
-            sums += [] if user else _sums(record, context, lists, values, metric)
-            chosen = _extremes(
-                values.assign(gain=sign * (values.ours - values.theirs)), examples, user
-            )
-            shown += [_request(context, row, pair, lists) for row in chosen.itertuples()]
+        if values.empty:
+            continue
+        context = build()
+        lists = [_top(record, context, label) for label in pair]
+        if not user:
+            sums += _sums(record, context, lists, values, metric)
+        gains = values.assign(gain=sign * (values.ours - values.theirs))
+        chosen = _extremes(gains, examples, user)
+        shown += [_request(context, row, pair, lists) for row in chosen.itertuples()]
     if not (shown or sums):
         raise InputError(
             f"{'That user is in no request that' if user else 'No request'} has {metric}."
         )
-    requests = _most_telling(shown, examples, user), study.surface not in (None, HOME)
+    requests, by_request = _most_telling(shown, examples, user), study.surface not in (None, HOME)
     if user:
-        return Explanation(*pair, metric, None, pd.DataFrame(), *requests)
+        return Explanation(*pair, metric, None, pd.DataFrame(), requests, by_request)
     dated = study.split.kind == "temporal"
     overall = paired_verdicts({model: both}, metric, dated, study.own_metrics).iloc[0]
-    return Explanation(*pair, metric, overall, shares.shares(pd.concat(sums)), *requests)
+    return Explanation(*pair, metric, overall, shares.shares(pd.concat(sums)), requests, by_request)
 
 
 def _check(record: Record, pair: tuple[str, str], metric: str) -> None:
@@ -113,10 +114,8 @@ def _sums(
 def _extremes(rows: pd.DataFrame, count: int, user: str | None) -> pd.DataFrame:
     """Those that lost most, then those that won most. One person's ties are of interest too."""
     ordered = rows.sort_values("gain", kind="stable")
-    lost, won = (
-        ordered[ordered.gain < 0],
-        ordered[(ordered.gain > 0) | (ordered.gain == 0) & bool(user)],
-    )
+    lost = ordered[ordered.gain < 0]
+    won = ordered[ordered.gain >= 0 if user else ordered.gain > 0]
     return pd.concat([lost[:count], won[::-1][:count]])
 
 

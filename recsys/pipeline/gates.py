@@ -107,10 +107,8 @@ def _evidence(planned: Planned, now: int) -> Evidence | None:
     if not isinstance(split := planned.study.split, Temporal):
         return None
     log = planned.log.load()
-    count, tested = (
-        counter_for(log, planned.plan.surface),
-        [context.name for context in planned.contexts],
-    )
+    count = counter_for(log, planned.plan.surface)
+    tested = [context.name for context in planned.contexts]
 
     @cache
     def test_users(start: int, end: int) -> int:

@@ -41,6 +41,7 @@ def _read(job: Job, study: Study) -> tuple[Reading, Study]:
 
 def scoped(job: Job, reading: Reading, study: Study) -> tuple[Reading, Study]:
     """The log as the study asks for it, and the study with what the scores decided."""
-    job.say(*([] if study.target else reading.ingestion.advice))
+    if not study.target:
+        job.say(*reading.ingestion.advice)
     reading = replace(reading, log=reading.log.within(study.scope))
     return reading, study.with_scale(reading.ingestion.scale, reading.likes.like_above)

@@ -40,11 +40,10 @@ def judge_production(job: Job, planned: Planned, evaluated: Evaluated) -> tuple[
     # A study's own metrics are written for a window's truth, which a served list does not have.
     metric = study.metric if is_built_in(study.metric) else "ndcg"
     asked = [*filter(is_built_in, study.extra_metrics)]
-    how = study.layouts.top, within, planned.plan.repeats, metric, asked
-    compared = planned.contexts, evaluated.lists, study.layouts, metric
+    production, layouts, repeats = study.production, study.layouts, planned.plan.repeats
     return (
-        job.run(online, log, study.production, *how),
-        job.run(imitation, log, study.production, *compared),
+        job.run(online, log, production, layouts.top, within, repeats, metric, asked),
+        job.run(imitation, log, production, planned.contexts, evaluated.lists, layouts, metric),
     )
 
 

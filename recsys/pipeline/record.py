@@ -48,10 +48,8 @@ class Record:
         """Contexts are made again from the stored log. Nothing is fitted."""
         manifest = run.manifest()
         tables, study = Tables(workspace, run), study_of(manifest)
-        plan, log = (
-            Plan.model_validate(tables.stage("plan").facts["plan"]),
-            cache(partial(_log, tables)),
-        )
+        plan = Plan.model_validate(tables.stage("plan").facts["plan"])
+        log = cache(partial(_log, tables))
 
         def context(name: str) -> Context:
             (cut,) = (one for one in plan.cuts if one.name == name)

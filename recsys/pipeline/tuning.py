@@ -51,7 +51,7 @@ def tune_models(job: Job, planned: Planned) -> tuple[Planned, Tuning]:
 
 def _tuned(job: Job, planned: Planned, model: Model, tuning: Tuning) -> Model:
     if not open_fields(model):
-        cure = " Name its ranges in tune.params." * (model.name == "python")
+        cure = " Name its ranges in tune.params." if model.name == "python" else ""
         job.say(f'Model "{model.title}" has no option left to tune.{cure}')
         return with_values(model, {})
     if planned.dated or len(planned.contexts) == 1:
@@ -70,12 +70,7 @@ def _search(
     study, pivot = planned.study, context.cut.pivot
     window = getattr(study.split, "window", None)
     objective = Objective(study.metric, study.layouts, window, study.deciding_own)
-    subject = planned.log_id, study.like_above, study.repeats, objective.identity(), model
-    source, scope = study.source, study.scope
-    place: list[object] = [] if study.surface == HOME else [study.surface, source.session_gap]
-    place += filter(None, [source.value, source.weights, bool(source.availability)])
-    place += {scope} - {Scope()}
-    memory = Kept(job.memory("tune", *subject, [*open_fields(model)], *place))
+    memory = Kept(job.memory("tune", *_subject(planned, model, objective)))
 
     def judge(candidate: Model) -> tuple[float, list[str]]:
         tried = job.run(trial, context, candidate, [*open_fields(model)], objective, fold)
@@ -89,6 +84,19 @@ def _search(
     if kept:
         job.say(f'"{model.title}" keeps the values of an earlier run. --retune searches again.')
     return with_values(model, tuned.best.values)
+
+
+def _subject(planned: Planned, model: Model, objective: Objective) -> list[object]:
+    """What a search is kept under. An option at its default is left out, so that names last."""
+    study, source = planned.study, planned.study.source
+    subject: list[object] = [planned.log_id, study.like_above, study.repeats]
+    subject += [objective.identity(), model, [*open_fields(model)]]
+    if study.surface != HOME:
+        subject += [study.surface, source.session_gap]
+    subject += [one for one in (source.value, source.weights, bool(source.availability)) if one]
+    if study.scope != Scope():
+        subject.append(study.scope)
+    return subject
 
 
 def trial(

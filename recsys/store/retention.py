@@ -51,8 +51,9 @@ def clean(
             return None
         files = list(_unneeded(workspace, retention, for_gates))
         freed = Freed(len(files), sum(file.stat().st_size for file in files))
-        for file in [] if dry_run else files:
-            remove(file, workspace)
+        if not dry_run:
+            for file in files:
+                remove(file, workspace)
         return freed
 
 
@@ -65,7 +66,8 @@ def _unneeded(workspace: Workspace, retention: Retention, for_gates: bool) -> It
     runs = list_runs(workspace)[::-1]
     manifests = [manifest for run in runs if (manifest := run.readable_manifest())]
     needed = {path for one in manifests[: retention.runs] for path in _used(workspace, one)}
-    needed |= {*_for_gates(workspace, manifests)} if for_gates else set()
+    if for_gates:
+        needed.update(_for_gates(workspace, manifests))
     finished = {path for one in manifests for path in _used(workspace, one)}
     since = time.time() - retention.hours * 3600
     for folder, files in written(workspace):

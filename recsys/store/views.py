@@ -80,21 +80,8 @@ class Tables:
         if (stage.name, table) in (("ingest", "events"), ("likes", "likes")):
             return self._events()
         frame = stage.tables[table].frame()
-        if (stage.name, table) == ("ingest", "links"):
-            ids = stage.tables["users"].frame().user_id.array
-            since = pd.to_datetime(frame.time, unit="ns", utc=True).mask(frame.time == ALWAYS)
-            links = {"user_id": ids.take(frame.user), "scout_id": ids.take(frame.scout)}
-            return pd.DataFrame(links).assign(since=since)
-        if (stage.name, table) == ("ingest", "availability"):
-            item_ids = stage.tables["items"].frame().item_id.array.take(frame.item)
-            dates = {
-                "available_from": instants(frame.start),
-                "available_until": instants(frame.end),
-            }
-            return pd.DataFrame({"item_id": item_ids, **dates}).join(frame.iloc[:, 3:])
-        if (stage.name, table) == ("ingest", "releases"):
-            item_ids = stage.tables["items"].frame().item_id.array.take(frame.item)
-            return pd.DataFrame({"item_id": item_ids, "released_by": instants(frame.time)})
+        if stage.name == "ingest":
+            return _with_ids(stage, table, frame)
         if (stage.name, table) == ("recommend", "lists"):
             frame = with_hits(frame, self.stage("split", context).tables["truth"].frame())
         if table == "lists" and "request" in frame:
@@ -106,9 +93,8 @@ class Tables:
         return frame
 
     def _events(self) -> pd.DataFrame:
-        stored = (
-            self._log.tables["events"].frame().join(self.stage("likes").tables["likes"].frame())
-        )
+        likes = self.stage("likes").tables["likes"].frame()
+        stored = self._log.tables["events"].frame().join(likes)
         events = Events.of(**{str(name): np.asarray(column) for name, column in stored.items()})
         users, items = self._log.tables["users"].frame(), self._log.tables["items"].frame()
         facts = self._log.facts
@@ -117,6 +103,22 @@ class Tables:
     @cached_property
     def _titles(self) -> pd.Series:
         return self._log.tables["items"].frame().set_index("item_id").title
+
+
+def _with_ids(log: Stage, table: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """A table of the stored log, with ids for its row numbers and dates for its times."""
+    if table == "links":
+        ids = log.tables["users"].frame().user_id.array
+        since = pd.to_datetime(frame.time, unit="ns", utc=True).mask(frame.time == ALWAYS)
+        links = {"user_id": ids.take(frame.user), "scout_id": ids.take(frame.scout)}
+        return pd.DataFrame(links).assign(since=since)
+    if table not in ("availability", "releases"):
+        return frame
+    items = pd.DataFrame({"item_id": log.tables["items"].frame().item_id.array.take(frame.item)})
+    if table == "releases":
+        return items.assign(released_by=instants(frame.time))
+    dated = items.assign(available_from=instants(frame.start), available_until=instants(frame.end))
+    return dated.join(frame.iloc[:, 3:])
 
 
 def with_titles(frame: pd.DataFrame, titles: pd.Series) -> pd.DataFrame:

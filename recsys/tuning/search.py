@@ -64,9 +64,8 @@ def _state(trial: Trial) -> Any:
 def _holding(declared: Search, default: Any) -> Search:
     """The declared range, widened to hold the default."""
     if declared.choices:
-        return replace(
-            declared, choices=declared.choices + (default,) * (not _fits(declared, default))
-        )
+        missing = () if default in declared.choices else (default,)
+        return replace(declared, choices=declared.choices + missing)
     if type(default) not in (int, float) or (declared.log and default <= 0):
         return declared
     ends: tuple[Any, ...] = declared.low, declared.high, default
@@ -95,8 +94,10 @@ def _asked(search: Search, value: Any) -> Any:
 
 def _value(search: Search, asked: Any) -> Any:
     """Three digits are all that a search can tell apart, and people can type them."""
-    if search.choices or search.whole:
-        return search.choices[asked] if search.choices else asked
+    if search.choices:
+        return search.choices[asked]
+    if search.whole:
+        return asked
     tidy = float(f"{asked:.3g}")
     return tidy if _fits(search, tidy) else asked
 

@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from flows.commands.main import app
-from flows.commands.summary import summary_of
+from flows.server.verdict import summary_of
 from recsys.store.runs import Run
 from recsys.verdicts.sentences import number
 

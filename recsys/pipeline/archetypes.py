@@ -1,0 +1,94 @@
+"""Groups of test users with like tastes, each with its metrics and a typical member's pages."""
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from recsys.analysis.archetypes import Archetypes, Membership, find_archetypes
+from recsys.analysis.personas import (
+    as_pages,
+)
+from recsys.log import Events, Log
+from recsys.metrics.measure import SET_COLUMNS, Measures
+from recsys.metrics.own import OwnMetric
+from recsys.pipeline.evaluation import Evaluated, Measurements
+from recsys.pipeline.planning import ContextRef
+from recsys.pipeline.result import Result
+from recsys.pipeline.shared import CORES
+from recsys.serving.layouts import TOP
+from recsys.store.tables import Table
+from recsys.store.views import with_hits
+
+_METRICS = ("ndcg", "hit_ratio", "recall")
+
+
+class Clusters(Result):
+    archetypes: Table
+    archetype_likes: Table | None = None
+    archetype_metrics: Table | None = None
+    archetype_pages: Table | None = None
+
+
+def archetypes(
+    contexts: list[ContextRef],
+    evaluated: Evaluated,
+    options: Archetypes,
+    metric: str,
+    own: list[OwnMetric],
+) -> Clusters:
+    with CORES:
+        log, training = _training(contexts)
+        tested = (one for one in evaluated.truths if one.context in training)
+        users = {str(one.context): one.users.frame().user_id for one in tested}
+        found = None if log.anonymous else find_archetypes(log, training, users, options)
+    if found is None or found.sizes().empty:
+        nobody = pd.DataFrame(columns=["archetype", "users", "name", "share"])
+        return Clusters(archetypes=Table(nobody))
+    names = list(dict.fromkeys([metric, *_METRICS]))
+    return Clusters(
+        archetypes=Table(found.sizes()),
+        archetype_likes=Table(found.likes),
+        archetype_metrics=Table(_metrics(found, evaluated.measurements, names, own)),
+        archetype_pages=Table(_pages(found.typical(), evaluated, log.items)),
+    )
+
+
+def _training(contexts: list[ContextRef]) -> tuple[Log, dict[str, Events]]:
+    """One fold's training events are another's truth, so of folds only the last is used."""
+    last = contexts[-1]
+    if last.cut.pivot is None:
+        past = last.load().past
+        return past, {last.name: past.events}
+    log = last.log.load()
+    ends = {one.name: log.events.count_before(one.cut.pivot or 0) for one in contexts}
+    return log, {name: log.events[:end] for name, end in ends.items()}
+
+
+def _metrics(
+    found: Membership, measurements: list[Measurements], names: list[str], own: list[OwnMetric]
+) -> pd.DataFrame:
+    tables = {(one.context, one.model): one.top for one in measurements}
+
+    def read(context: str, model: str) -> Measures:
+        table = tables[context, model]
+        values = table.frame([name for name in names if name in table.columns])
+        return Measures({TOP: values}, pd.DataFrame(columns=SET_COLUMNS), {})
+
+    return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read, own)
+
+
+def _pages(typical: pd.DataFrame, evaluated: Evaluated, items: pd.DataFrame) -> pd.DataFrame:
+    pages, truths = [], {one.context: one.truth for one in evaluated.truths}
+    for one in evaluated.lists:
+        if len(members := typical[typical.context == one.context]):
+            theirs = pc.field("user_id").isin(list(members.user_id))
+            shown = one.lists.arrow().filter(theirs).to_pandas()
+            truth = truths[one.context].arrow().filter(theirs).to_pandas()
+            shown = with_hits(shown, truth)
+            if "request" in shown:
+                latest = shown.groupby("user_id", observed=True).request.transform("max")
+                shown = shown[shown.request == latest].drop(columns="request")
+            names = members.set_index("user_id").archetype
+            shown["user_id"] = shown.user_id.astype("str").map(names)
+            page = as_pages(shown, str(one.model), items, "archetype")
+            pages.append(page.assign(hit=shown.hit.to_numpy()))
+    return pd.concat(pages)

@@ -26,12 +26,13 @@ from recsys.splits.calendar import instant, name_of
 from recsys.splits.context import context_between
 from recsys.splits.window_counts import counter_for
 from recsys.store.tables import Table
-from recsys.verdicts.evidence import evidence, last_activity
-from recsys.verdicts.gates import Age, Gates, Night, check_gates
+from recsys.verdicts.gates.check import Age, Night, check_gates
+from recsys.verdicts.gates.evidence import evidence, last_activity
+from recsys.verdicts.gates.no_drop import Past
+from recsys.verdicts.gates.options import Gates
+from recsys.verdicts.gates.outcomes import FAILED, SKIPPED
 from recsys.verdicts.judge import Question, judge
 from recsys.verdicts.losses import Earlier, user_values
-from recsys.verdicts.no_drop import Past
-from recsys.verdicts.outcomes import FAILED, SKIPPED
 from recsys.verdicts.panel import Panel
 from recsys.verdicts.segments import segments_of
 

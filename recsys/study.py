@@ -53,7 +53,7 @@ from recsys.splits.temporal import Temporal
 from recsys.splits.truth import BY_GAIN
 from recsys.store.retention import Retention
 from recsys.store.workspace import Workspace
-from recsys.verdicts.gates import Gates
+from recsys.verdicts.gates.options import Gates
 from recsys.verdicts.judge import Question
 from recsys.verdicts.segments import Segments
 

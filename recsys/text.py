@@ -39,3 +39,12 @@ def size(count: int | None) -> str:
     if count is None:
         return MISSING
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tallied(counts: dict[str, int]) -> str:
+    """Those that are not 0, as in `repeats: 2; unknown items: 1,200`."""
+    return "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)

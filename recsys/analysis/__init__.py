@@ -1,1 +1,1 @@
-"""What helps people understand a result: archetypes, personas, the long tail and production."""
+"""What helps people understand a result: who gets what, and why models differ."""

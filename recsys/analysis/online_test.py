@@ -29,9 +29,9 @@ def smallest_changes(events: Events, end: int) -> pd.DataFrame:
 def totals_of_users(events: Events) -> dict[str, np.ndarray]:
     """A test takes in everyone who comes, whether or not they like anything."""
     user, counted = pd.factorize(events.user)[0], events.like & events.target
-    outcomes = {"likes": counted} | (
-        {"value": counted * events.value} if events.has("value") else {}
-    )
+    outcomes = {"likes": counted}
+    if events.has("value"):
+        outcomes["value"] = counted * events.value
     return {name: np.bincount(user, values) for name, values in outcomes.items()}
 
 

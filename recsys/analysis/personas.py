@@ -57,22 +57,13 @@ def joined(log: Log, likes: pd.DataFrame, repeats: bool, surface: Surface = HOME
     best, now = np.fmax.reduce(log.events.score), int(log.events.time[-1])
     kind = Kind.INTERACTION if np.isnan(best) else Kind.REVIEW
     added = {"user": len(log.users) + persona, "item": likes.index, "time": now, "kind": kind}
-    added |= {"score": best, "like": True, "undated": False, "held_out": False}
-    added |= {
-        "session": NO_SESSION,
-        "type": NO_TYPE,
-        "value": 0,
-        "weight": 1,
-        "target": True,
-        "extra": -1,
+    added |= {"score": best, "like": True, "target": True, "undated": False, "held_out": False}
+    added |= {"session": NO_SESSION, "type": NO_TYPE, "value": 0, "weight": 1, "extra": -1}
+    columns = {
+        name: np.r_[column, np.full(len(likes), added[name], column.dtype)]
+        for name, column in log.events.columns().items()
     }
-    events = Events.of(
-        **{
-            name: np.r_[column, np.full(len(likes), added[name], column.dtype)]
-            for name, column in log.events.columns().items()
-        }
-    )
-    return all_known(replace(log, events=events, users=users), repeats, now, surface)
+    return all_known(replace(log, events=Events.of(**columns), users=users), repeats, now, surface)
 
 
 def persona_pages(model: Model, past: Training, names: list[str], layouts: Layouts) -> pd.DataFrame:

@@ -18,9 +18,9 @@ _CREDIT: dict[str, Callable[[Shown], np.ndarray]] = {
     **dict.fromkeys(["precision", "recall"], lambda shown: np.ones(len(shown.hits.rank))),
     **dict.fromkeys(["hit_ratio", "mrr"], lambda shown: 1.0 * (shown.hits.nth == 1)),
     **dict.fromkeys(["map", "map_trec"], lambda shown: shown.hits.nth / shown.hits.rank),
-    **dict.fromkeys(["value", "value_recall"], lambda shown: _gains(shown)),
+    **dict.fromkeys(["value", "value_recall"], lambda shown: shown.hit_gains),
     "ndcg": lambda shown: 1 / np.log2(shown.hits.rank + 1),
-    "ndcg_graded": lambda shown: _gains(shown) / np.log2(shown.hits.rank + 1),
+    "ndcg_graded": lambda shown: shown.hit_gains / np.log2(shown.hits.rank + 1),
     "mar": lambda shown: shown.k + 1.0 - shown.hits.rank,
 }
 """For the metrics that are sums over hits: each hit's term, but for its request's factor."""
@@ -56,28 +56,20 @@ def shares(sums: pd.DataFrame) -> pd.DataFrame:
     sums = sums.astype(dict.fromkeys(COLUMNS[2:], float))
     whole = sums[sums.by == DATE][COLUMNS[2:]].sum()
     table = sums.groupby(["by", "group"], sort=False, as_index=False).sum()
-    place = (
-        (table.ours - table.theirs).abs().groupby(table.by).rank(method="first", ascending=False)
-    )
+    sizes = (table.ours - table.theirs).abs()
+    place = sizes.groupby(table.by).rank(method="first", ascending=False)
     crowded = table.groupby("by").group.transform("size") > MOST_GROUPS + 1
     table = table.assign(group=table.group.mask(crowded & (place > MOST_GROUPS), REST))
     order = np.lexsort((place, pd.factorize(table.by)[0]))
     table = table.iloc[order].groupby(["by", "group"], sort=False, as_index=False).sum()
     table = table[table.groupby("by").group.transform("size") > 1]
-    gap = whole.ours - whole.theirs
-    return (
-        table[["by", "group"]]
-        .assign(
-            weight=table["size"] / whole["size"],
-            part=(table.ours - table.theirs) / whole["size"],
-            share=(table.ours - table.theirs) / gap if gap else np.nan,
-        )
-        .reset_index(drop=True)
+    table = table.reset_index(drop=True)
+    parts, gap = table.ours - table.theirs, whole.ours - whole.theirs
+    return table[["by", "group"]].assign(
+        weight=table["size"] / whole["size"],
+        part=parts / whole["size"],
+        share=parts / gap if gap else np.nan,
     )
-
-
-def _gains(shown: Shown) -> np.ndarray:
-    return shown.reference.gains[shown.hit_entries]
 
 
 def _groups(shown: Shown) -> Iterator[tuple[str, np.ndarray]]:

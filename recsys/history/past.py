@@ -11,8 +11,8 @@ from recsys.metrics.measure import EVERYONE
 from recsys.serving.layouts import TOP
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
+from recsys.verdicts.gates.no_drop import Past, Standing
 from recsys.verdicts.losses import Earlier
-from recsys.verdicts.no_drop import Past, Standing
 
 _PASSED_RUNS, _MOST_RUNS = 120, 1000
 

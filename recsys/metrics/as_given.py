@@ -1,6 +1,5 @@
 """Lists that no selector touches: they are judged exactly as given."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,13 +7,12 @@ import pandas as pd
 
 from recsys.compute.heap import EMPTY
 from recsys.compute.sparse import entries_of, tally
-from recsys.config.mentions import example
-from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.log import Log
 from recsys.metrics.reference import Background, Reference
 from recsys.sources.catalogue import complete
 from recsys.sources.lists import Rankings
+from recsys.sources.matching import among
 from recsys.splits.catalogue import present
 from recsys.splits.context import context_between
 from recsys.splits.requests import Requests
@@ -80,18 +78,3 @@ def reference_for(
     background = Background.of(Requests(past, rows_of(users, everyone)), len(items))
     reference = replace(reference, catalogue_size=past.catalogue_size, background=background)
     return replace(reference, background=replace(background, repeats=reference.repeated.nnz > 0))
-
-
-def among(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray:
-    """`ids.isin(known)`, for which pandas would convert the known ids one by one."""
-    return rows_of(ids, pd.Index(known).unique()) >= 0
-
-
-def expect_a_match(name: str, noun: str, given: Iterable, known: Iterable, where: str) -> None:
-    theirs, ours = pd.Series(given, dtype="str"), pd.Series(known, dtype="str")
-    if not among(theirs, ours).any():
-        raise InputError(
-            f'{name}: none of its {noun} ids, such as "{example(theirs.max(), noun)}", is in '
-            f'{where}, whose ids look like "{example(ours.max(), noun)}". '
-            f"Write ids in the same way in both."
-        )

@@ -1,86 +1,36 @@
 """The metrics of lists made elsewhere, against a truth made elsewhere."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, field_validator, model_validator
 from scipy.sparse import csr_array
 
 from recsys.compute.grouping import ranges
 from recsys.compute.heap import EMPTY
-from recsys.compute.sparse import entries_of, tally
-from recsys.config.options import Options, nearest, validated
+from recsys.compute.sparse import tally
+from recsys.config.options import nearest, validated
 from recsys.errors import InputError
 from recsys.ids import rows_of
-from recsys.metrics.as_given import among, as_given, expect_a_match, known_at, reference_for
+from recsys.metrics.as_given import as_given, reference_for
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
-from recsys.metrics.own import OwnMetrics
 from recsys.metrics.registry import at_cutoffs
+from recsys.metrics.score_inputs import Scoring, read_background, read_truth
 from recsys.metrics.shown import Shown
-from recsys.quality.account import what_a_like_is
-from recsys.quality.ingest import Ingested, ingest_tables
-from recsys.quality.likes import like_index, threshold
-from recsys.quality.rejects import refuse_if_too_many
 from recsys.serving.layouts import TOP
-from recsys.sources.catalogue import complete, expect_named, read_items
 from recsys.sources.lists import (
-    ListFormat,
     Rankings,
-    read_judgements,
     read_lists,
     read_product_truth,
 )
 from recsys.sources.locate import find_files, place_for_downloads
-from recsys.sources.source import BY_SCORE, ItemColumns, Source
+from recsys.sources.matching import among, expect_a_match
 from recsys.sources.table import Origin
-from recsys.splits.catalogue import present
-from recsys.splits.pairs import standing_dislikes, standing_likes
-from recsys.splits.training import Training
-from recsys.splits.truth import Likes
 
 Given: TypeAlias = pd.DataFrame | Path | str
-
-
-class Scoring(Options):
-    """How lists are scored."""
-
-    k: int = Field(25, ge=1, le=1000)
-    """How many places of each list count."""
-    cutoffs: list[Annotated[int, Field(ge=1)]] = Field([], max_length=10)
-    """Also measure the first places: 10 gives ndcg@10, recall@10 and so on."""
-    own_metrics: OwnMetrics = Field([], max_length=20)
-    """Metrics of your own, each a function in a file."""
-    like_above: float | None = None
-    """A score above this is a like. Empty: it follows the scale of the scores."""
-    context: str | None = None
-    """Which context's lists to score, if the file holds several."""
-    lists: ListFormat = Field(default_factory=ListFormat)
-    """How the lists are written."""
-    source: Source = Field(default_factory=lambda: Source(events="truth"))
-    """How the truth, the training events and the items are written."""
-
-    @field_validator("source", mode="before")
-    @classmethod
-    def _needs_no_location(cls, given: Any) -> Any:
-        return {"events": "truth"} | given if isinstance(given, dict) else given
-
-    @field_validator("source")
-    @classmethod
-    def _whole(cls, source: Source) -> Source:
-        if source.sample < 1:
-            raise ValueError("lists are scored on all the truth that is given. Remove its sample.")
-        return source
-
-    @model_validator(mode="after")
-    def _cutoffs_within_k(self) -> Self:
-        if max(self.cutoffs, default=0) > self.k:
-            raise ValueError(f"the cut-off {max(self.cutoffs)} is past k, {self.k}. Raise k.")
-        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,12 +66,12 @@ def score(
         tables = {name: _origins(one, downloads) for name, one in inputs.items() if one is not None}
         listed = _one_context(read_lists(tables.pop("lists"), how.lists, "lists."), how.context)
         notes, truths = list(listed.notes), tables.pop("truth")
-        known, past, scale = _read_background(tables, how, notes)
+        known, past, scale = read_background(tables, how, notes)
         if listed.by_item:
             listed, judged = _by_request(listed, read_product_truth(truths, how.source))
             notes.append("The lists are by product, so each request of the truth is a test user.")
         else:
-            judged = _read_truth(truths, how, scale, notes)
+            judged = read_truth(truths, how, scale, notes)
     likes = judged[judged.like]
     if likes.empty:
         raise InputError("The truth holds no like, so there is no test user. Set like_above.")
@@ -169,71 +119,6 @@ def _by_request(listed: Rankings, truth: pd.DataFrame) -> tuple[Rankings, pd.Dat
     return replace(listed, lists=asked[["user_id"]].reset_index(drop=True), places=places), truth
 
 
-def _read_log(
-    tables: dict[str, Sequence[Origin]], source: Source, like_above: float | None, notes: list[str]
-) -> Ingested:
-    ingested = ingest_tables(tables, source, like_above is not None, time.time_ns())
-    above, why = threshold(ingested.scale, like_above)
-    events = ingested.log.events
-    events.like[:] = like_index(events.kind, events.score, above)
-    notes += [f"{ingested.balance}.", *ingested.notes, what_a_like_is(events.like, above, why)]
-    return ingested
-
-
-def _read_background(
-    tables: dict[str, Sequence[Origin]], how: Scoring, notes: list[str]
-) -> tuple[pd.DataFrame | None, Training | None, str | None]:
-    """All that is known of items, the training events, and the scale of their scores."""
-    if "events" in tables:
-        ingested = _read_log(
-            tables, how.source.model_copy(update={"value": []}), how.like_above, notes
-        )
-        log = ingested.log
-        return log.items, known_at(log, int(log.events.time[-1]) + 1), ingested.scale
-    if "items" not in tables:
-        return None, None, None
-    table = read_items(tables["items"], how.source)
-    refuse_if_too_many(table.rows, how.source.max_rejected)
-    expect_named(how.source, [table.rows.table])
-    notes += table.notes
-    return complete(table.frame, table.frame.item_id, None), None, None
-
-
-def _read_truth(
-    origins: Sequence[Origin], how: Scoring, scale: str | None, notes: list[str]
-) -> pd.DataFrame:
-    """`user_id`, `item_id`, `like`, and any `dislike` and `gain`. Training's scale holds here."""
-    valued = how.source.value not in ([], BY_SCORE)
-    if not valued and (judged := read_judgements(origins, how.source, notes)) is not None:
-        return _judged(judged, how.like_above or 0, notes)
-    of_items = dict.fromkeys(ItemColumns.model_fields.keys() - {"item_id"})
-    columns = how.source.columns.model_copy(update=of_items)
-    source = how.source.model_copy(update={"scale": how.source.scale or scale, "columns": columns})
-    log = _read_log({"events": origins}, source, how.like_above, notes).log
-    events, shape = log.events, (len(log.users), len(log.items))
-    standing = standing_likes(events, *shape)
-    truth = tally(events.user[standing], events.item[standing], shape)
-    like = entries_of(truth, events.user, events.item)[1] & events.like
-    judged = log.frame(events).assign(like=like)
-    if not np.isnan(events.score).all():
-        judged["dislike"] = present(standing_dislikes(events, *shape), len(events))
-    if not source.value:
-        return judged
-    gain = np.zeros(len(events))
-    gain[standing] = Likes.behind(truth, events).gains(log.graded)
-    return judged.assign(gain=gain)
-
-
-def _judged(judged: pd.DataFrame, above: float, notes: list[str]) -> pd.DataFrame:
-    like, pair = judged.relevance > above, ["user_id", "item_id"]
-    notes.append(f"A relevance above {above:g} is a like: {like.sum():,} of {len(like):,} rows.")
-    if (judged.relevance == 1).all():
-        return judged.assign(like=like)
-    again = judged.sort_values("relevance").duplicated(pair, keep="last")
-    judged = judged.assign(like=like, gain=judged.relevance.clip(lower=0).mask(again, 0))
-    return judged if like.all() else judged.assign(dislike=~like & ~again)
-
-
 def _disliked(judged: pd.DataFrame, users: pd.Index, items: pd.Series) -> csr_array | None:
     if "dislike" not in judged:
         return None
@@ -252,7 +137,8 @@ def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:
         "empty slots": (shown.k - shown.length[served]).sum() - repeats,
         "repeats": repeats,
     }
-    counts |= {"unknown items": np.count_nonzero(shown.items >= size)} if size else {}
+    if size:
+        counts["unknown items"] = np.count_nonzero(shown.items >= size)
     return {name: int(count) for name, count in counts.items()}
 
 

@@ -85,6 +85,10 @@ class Shown:
         return entries_of(self.reference.truth, self.hits.user, self.hits.item)[0]
 
     @property
+    def hit_gains(self) -> np.ndarray:
+        return self.reference.gains[self.hit_entries]
+
+    @property
     def truth_shelves(self) -> np.ndarray:
         """The shelf of each entry of the truth, or -1."""
         items = self.reference.truth.indices

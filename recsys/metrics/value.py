@@ -13,7 +13,7 @@ def value(shown: Shown) -> PerUser:
 
     It is not what the list caused, since the user found those items without it.
     """
-    return shown.hits.total(shown.reference.gains[shown.hit_entries])
+    return shown.hits.total(shown.hit_gains)
 
 
 @metric(better="higher")
@@ -29,12 +29,12 @@ def ndcg_graded(shown: Shown) -> PerUser:
 
     A hit weighs its gain / log2(rank + 1). On a page, rank is the position on the shelf.
     """
+    found = shown.hits.total(shown.hit_gains / np.log2(shown.hits.rank + 1))
+    return ratio(found, _best_possible(shown), np.nan)
+
+
+def _best_possible(shown: Shown) -> np.ndarray:
     gains = shown.reference.gains
-    found = shown.hits.total(gains[shown.hit_entries] / np.log2(shown.hits.rank + 1))
-    return ratio(found, _best_possible(shown, gains), np.nan)
-
-
-def _best_possible(shown: Shown, gains: np.ndarray) -> np.ndarray:
     order = np.lexsort((-gains, shown.truth_shelves, shown.reference.truth_users))
     user, shelf = shown.reference.truth_users[order], shown.truth_shelves[order]
     begins = changes(user, shelf)

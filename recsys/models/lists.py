@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from recsys.errors import InputError, ModelError
-from recsys.models.external import ExternalModel, ListScorer
-from recsys.models.product_lists import ProductLists
+from recsys.models.external import ExternalModel
+from recsys.models.list_scorers import ListScorer, ProductLists
 from recsys.serving.scorer import Scorer
 from recsys.sources.lists import ListFile, Rankings, read_lists
 from recsys.splits.calendar import instant, name_of

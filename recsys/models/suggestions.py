@@ -71,10 +71,8 @@ def suggest_with(
     items = _numbers("item", item_ids, past.items.item_id)
     if not user_ids:
         nobody = pd.DataFrame({"user_id": [""]})
-        past, user_ids = (
-            replace(past, users=pd.concat([past.users, nobody], ignore_index=True)),
-            [""],
-        )
+        past = replace(past, users=pd.concat([past.users, nobody], ignore_index=True))
+        user_ids = [""]
     users = _numbers("user", user_ids, past.users.user_id)
     table, notes = _table(model, basket_now(past, users, items), layouts, page)
     if past.surface == "similar_items":  # Nobody is looking.

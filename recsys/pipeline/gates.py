@@ -15,11 +15,12 @@ from recsys.splits.calendar import Span
 from recsys.splits.temporal import Temporal
 from recsys.splits.window_counts import counter_for
 from recsys.store.tables import Table
-from recsys.verdicts.evidence import Evidence, evidence, last_activity
-from recsys.verdicts.gates import Age, Gates, Night, caveats, check_gates
+from recsys.verdicts.gates.check import Age, Night, caveats, check_gates
+from recsys.verdicts.gates.evidence import Evidence, evidence, last_activity
+from recsys.verdicts.gates.no_drop import Standing
+from recsys.verdicts.gates.options import Gates
+from recsys.verdicts.gates.outcomes import FAILED
 from recsys.verdicts.losses import UserValues, user_values
-from recsys.verdicts.no_drop import Standing
-from recsys.verdicts.outcomes import FAILED
 
 
 class GateChecks(Result):

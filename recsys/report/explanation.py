@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 
 from recsys.analysis.shares import REST
 from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
-from recsys.report.text import fit
+from recsys.report.text import fit, titles_of
 from recsys.text import printable
 from recsys.verdicts.sentences import interval_text, number
 
@@ -74,7 +74,7 @@ class Explanation:
                 yield f"  {_cell(str(row.group))}{row.weight:>8.0%}{row.part:>+12.5f}{share:>8}"
 
     def _request(self, rows: pd.DataFrame) -> Iterator[str]:
-        first, names = rows.iloc[0], rows.title.mask(rows.title == "", rows.item_id)
+        first, names = rows.iloc[0], titles_of(rows)
         outcome = "lost" if first.gain < 0 else "won" if first.gain > 0 else "tied"
         asked = f", request {first.request}" if self.by_request else ""
         yield ""

@@ -44,10 +44,10 @@ def figures(found: Findings) -> dict[str, list[Figure]]:
         "long_tail": _long_tail,
         "production": _imitation,
     }
+    if not found.shown:
+        return {section: [] for section in makers}
     return {
         section: [Figure(title, caption, svg(spec)) for title, caption, spec in make(found)]
-        if found.shown
-        else []
         for section, make in makers.items()
     }
 

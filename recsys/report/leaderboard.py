@@ -10,7 +10,7 @@ from recsys.report.text import fit
 from recsys.serving.layouts import TOP
 from recsys.text import MISSING, percent, printable
 from recsys.verdicts.comparisons import sign_of
-from recsys.verdicts.summary import POOLED
+from recsys.verdicts.summary import POOLED, rows_with
 
 COLUMNS = ["ndcg", "hit_ratio", "recall", "coverage", "fit_seconds"]
 _GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12
@@ -18,13 +18,12 @@ _GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12
 
 def leaderboard(metrics: pd.DataFrame, metric: str, own: Own = ()) -> pd.DataFrame:
     """A metric that no model has gets no column."""
-    pooled = (metrics.context == POOLED) & (metrics.segment == EVERYONE) & (metrics.layout == TOP)
-    board = metrics[pooled].pivot(index="model", columns="metric", values="value")
+    pooled = rows_with(metrics, context=POOLED, segment=EVERYONE, layout=TOP)
+    board = pooled.pivot(index="model", columns="metric", values="value")
     others = [name for name in COLUMNS if name in board and name != metric]
     board = board.reindex(metrics.model.unique()).reindex(columns=[metric, *others])
-    return board.sort_values(
-        metric, ascending=sign_of(metric, own) < 0, kind="stable"
-    ).reset_index()
+    lowest_first = sign_of(metric, own) < 0
+    return board.sort_values(metric, ascending=lowest_first, kind="stable").reset_index()
 
 
 def with_verdicts(
@@ -36,9 +35,7 @@ def with_verdicts(
 ) -> pd.DataFrame:
     """The leaderboard, with the deciding metric's interval and each model's verdict."""
     board = leaderboard(metrics, metric, own)
-    scores = Scores(
-        metrics[metrics.metric == metric], comparisons[comparisons.metric == metric], ""
-    )
+    scores = Scores(rows_with(metrics, metric=metric), rows_with(comparisons, metric=metric), "")
     verdicts = [
         "baseline" if one == baseline else _verdict(scores, one, metric) for one in board.model
     ]

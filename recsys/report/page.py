@@ -65,8 +65,8 @@ def draw(found: Findings) -> Drawn:
         "production": production,
         "said": sentences,
         "wording": wording,
+        "words": found.headline.words,
     }
-    views |= {"words": found.headline.words}
     rows = [
         (name, str(render(f"sections/{name}", found=found, figures=drawn.get(name), **views)))
         for name in SECTIONS

@@ -6,8 +6,8 @@ from markupsafe import Markup
 from recsys.quality.profile import Profile
 from recsys.report import vega
 from recsys.report.templating import render
-from recsys.report.text import counted, figure
-from recsys.text import percent
+from recsys.report.text import figure
+from recsys.text import counted, percent
 
 
 def summary(profile: Profile) -> dict[str, str]:

@@ -7,7 +7,8 @@ import pandas as pd
 from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
-from recsys.report.shelves import MOST_TITLES, titles_of
+from recsys.report.shelves import MOST_TITLES
+from recsys.report.text import titles_of
 
 
 @dataclass(frozen=True)

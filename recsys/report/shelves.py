@@ -6,6 +6,7 @@ import pandas as pd
 
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
+from recsys.report.text import titles_of
 from recsys.serving.layouts import TOP
 
 MOST_SHELVES, MOST_TITLES, MOST_LIKES, MOST_PAGES = 8, 5, 10, 120
@@ -74,7 +75,3 @@ def _pages(shown: pd.DataFrame, who: str) -> dict[tuple[str, str], Page]:
 
 def untitled(found: Findings) -> bool:
     return bool((found.ingestion.items.frame(["title"]).title.fillna("") == "").all())
-
-
-def titles_of(rows: pd.DataFrame) -> pd.Series:
-    return rows.title.mask(rows.title.fillna("") == "", rows.item_id)

@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from recsys.report.text import cell, counted, figure, p_value, shorten
-from recsys.text import duration, percent, printable, size
+from recsys.report.text import cell, figure, p_value, shorten
+from recsys.text import counted, duration, percent, printable, size
 
 _FILTERS = (cell, counted, duration, figure, p_value, percent, shorten, size)
 

@@ -66,5 +66,5 @@ def cell(value: Any) -> str:
     return str(value) if isinstance(value, str | bool | np.bool_ | pd.Timestamp) else figure(value)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def titles_of(rows: pd.DataFrame) -> pd.Series:
+    return rows.title.mask(rows.title.fillna("") == "", rows.item_id)

@@ -14,6 +14,7 @@ from recsys.errors import InputError
 from recsys.log import ALWAYS, DAY, NEVER, WHOSE
 from recsys.sources.cells import as_text, is_number, is_text
 from recsys.sources.columns import Wanted, by_names
+from recsys.sources.matching import expect_a_match
 from recsys.sources.names import ITEM, names, plain
 from recsys.sources.rows import Rows
 from recsys.sources.side_tables import SideTable, as_compared, own_id, side_table
@@ -77,11 +78,8 @@ def matched(given: SideTable, log_items: pd.Series, users: pd.DataFrame) -> pd.D
     A table that fits nobody, or no item, would silently empty every list or change none.
     """
     rows, place = given.frame, given.rows.table.name
-    if len(rows) and not rows.item_id.drop_duplicates().isin(log_items).any():
-        raise InputError(
-            f'{place}: none of its item ids, such as "{rows.item_id.iloc[0]}", is in the log, '
-            f'whose ids look like "{log_items.iloc[0]}". Write ids in the same way in both.'
-        )
+    if len(rows):
+        expect_a_match(place, "item", rows.item_id.drop_duplicates(), log_items, "the log")
     theirs = {plain(name): name for name in users}
     for column in [name for name in rows if name.startswith(WHOSE)]:
         header = column.removeprefix(WHOSE)

@@ -23,8 +23,8 @@ class Known:
 _CIRCUMSTANCES = {
     *names(
         "price prix preis precio cost amount revenue sales spend total subtotal profit margin "
-        "tax vat fee discount "
-        "disc discounted coupon promo promotion sale currency payment shipping quantity qty size "
+        "tax vat fee discount disc discounted coupon promo promotion sale currency payment "
+        "shipping quantity qty size "
         "country region state city zip postcode locale language lang lat lon latitude longitude "
         "device platform os browser agent mobile desktop app version channel source medium "
         "campaign referrer utm page screen tab surface placement url query store shop site online "
@@ -135,9 +135,8 @@ def may_be_types(column: Sample, known: Known) -> bool:
     actions = [value for value in column.values if USUAL.keys() & {*words(value), value.lower()}]
     named = any(map(_TYPE_WORDS.fullmatch, column.words)) and column.words[-1] not in _IDS
     repeats = len(column.values) < len(column.filled) and not column.times
-    return (named and repeats and not names_a_time(column.header)) or 2 * len(actions) >= len(
-        column.values
-    )
+    mostly_actions = 2 * len(actions) >= len(column.values)
+    return mostly_actions or (named and repeats and not names_a_time(column.header))
 
 
 def may_be_the_outcome(column: Sample, known: Known) -> bool:
@@ -156,11 +155,8 @@ def may_be_the_outcome(column: Sample, known: Known) -> bool:
         return few or (len(column.values) > 1 and len(column.numbers) > 0)
     if _marks_some_rows(column) or _holds_refunds(column, known):
         return True
-    if _is_circumstance(column) and not _SUCCESSES.fullmatch(
-        column.words[-1].replace("purchase", "")
-    ):
-        return False
-    if names_a_time(column.header):
+    ends_in_success = _SUCCESSES.fullmatch(column.words[-1].replace("purchase", ""))
+    if (_is_circumstance(column) and not ends_in_success) or names_a_time(column.header):
         return False
     if not len(numbers := column.numbers):
         repeats = len(column.values) < len(column.filled)
@@ -173,9 +169,8 @@ def may_be_the_outcome(column: Sample, known: Known) -> bool:
     if len(numbers) < 2 or says(_OUTCOME_WORDS):
         return len(numbers) > 1
     few_steps = np.abs(numbers).max() <= 10 and not (numbers % 0.5).any()
-    return "kind" not in known.roles and bool(
-        few_steps or (known.unused == 1 and np.abs(numbers).max() <= 100)
-    )
+    lone_mark = known.unused == 1 and np.abs(numbers).max() <= 100
+    return "kind" not in known.roles and bool(few_steps or lone_mark)
 
 
 def _marks_some_rows(column: Sample) -> bool:
@@ -194,19 +189,15 @@ def _holds_refunds(column: Sample, known: Known) -> bool:
     money = (TAKINGS.search(name) or PRICE.search(name)) and not ADJUSTMENT.search(name)
     if not money or known.roles.keys() & {"quantity", "kind"}:
         return False
-    return any(re.search(NEGATIVE, value) for value in column.values) and not column.mostly(
-        NEGATIVE
-    )
+    some = any(re.search(NEGATIVE, value) for value in column.values)
+    return some and not column.mostly(NEGATIVE)
 
 
 def _is_circumstance(column: Sample) -> bool:
     """Also where the words are run together, as in `unitprice` and `storeid`."""
     last = column.words[-1]
-    ending = (
-        last.endswith(("price", "cost", "amount", "week"))
-        or last.removesuffix("id") in _CIRCUMSTANCES
-    )
-    return ending or not _CIRCUMSTANCES.isdisjoint(column.words)
+    ending = last.endswith(("price", "cost", "amount", "week"))
+    return ending or not _CIRCUMSTANCES.isdisjoint([*column.words, last.removesuffix("id")])
 
 
 def _fails(column: Sample) -> bool:

@@ -64,8 +64,13 @@ def plain(header: str) -> str:
     return "".join(_split(header))
 
 
+def without_type(header: str) -> str:
+    """RecBole writes `age:token`."""
+    return re.sub(r":(token|float)(_seq)?$", "", header)
+
+
 def _split(header: str) -> list[str]:
-    bare = re.sub(r":(token|float)(_seq)?$", "", header.strip())
+    bare = without_type(header.strip())
     bare = "".join(c for c in unicodedata.normalize("NFKD", bare) if not unicodedata.combining(c))
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare).casefold())
 

@@ -128,9 +128,9 @@ def _open_roles(found: Mapping[str, int], columns: Sequence[Sample]) -> list[str
 
 
 def _has_times(found: Mapping[str, int], columns: Sequence[Sample]) -> bool:
-    return "timestamp" in found and bool(
-        columns[found["timestamp"]].times or "collected_at" in found
-    )
+    if "timestamp" not in found:
+        return False
+    return bool(columns[found["timestamp"]].times) or "collected_at" in found
 
 
 def _unused(found: Mapping[str, int], columns: Sequence[Sample]) -> list[int]:
@@ -153,9 +153,8 @@ def _suspects(role: str, found: Mapping[str, int], columns: Sequence[Sample]) ->
 def _is_the_items(found: Mapping[str, int], columns: Sequence[Sample]) -> bool:
     """A review has a title too."""
     title = columns[found["title"]]
-    return title.follows(columns[found["item_id"]]) and (
-        "text" not in found or len(title.words) > 1
-    )
+    may_be_a_reviews = "text" in found and len(title.words) <= 1
+    return title.follows(columns[found["item_id"]]) and not may_be_a_reviews
 
 
 def _is_a_session(column: Sample) -> bool:
@@ -183,7 +182,9 @@ def _finer_time(
 
 def _is_within(column: Sample, day: Sample) -> bool:
     """Whether it holds instants of the same days, give or take a time zone."""
-    for days in day.times if not column.is_days else ():
+    if column.is_days:
+        return False
+    for days in day.times:
         for times in column.times:
             count = min(len(days), len(times))
             after = (times[:count] // HOUR - days[:count] // HOUR)[days[:count] > BAD_TIME]

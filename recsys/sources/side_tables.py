@@ -1,6 +1,5 @@
 """The tables beside the events: users, links, and what they have in common with the catalogue."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +11,7 @@ from recsys.log import ALWAYS
 from recsys.sources.cells import ABSENT, Coded, as_text
 from recsys.sources.columns import UNUSED, Wanted, by_names
 from recsys.sources.files import read_table
-from recsys.sources.names import TIME, USER, Names, plain
+from recsys.sources.names import TIME, USER, Names, plain, without_type
 from recsys.sources.rows import Rows
 from recsys.sources.sampling import rows_in_sample
 from recsys.sources.source import Source
@@ -64,18 +63,15 @@ def side_table(
 
 def _keep_sampled(rows: Rows, people: list[Coded], source: Source) -> None:
     """Someone outside the sample would pass for a user with no events."""
-    for ids in people if source.sample < 1 else ():
-        rows.sample(rows_in_sample(ids, source.sample))
+    if source.sample < 1:
+        for ids in people:
+            rows.sample(rows_in_sample(ids, source.sample))
 
 
 def own_id(events: Table | None, role: str, usual: Names) -> Names:
     """The names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
-    return (
-        plain(role if events is None else events.headers.get(role, role)),
-        plain(role),
-        "id",
-        *usual,
-    )
+    in_the_log = role if events is None else events.headers.get(role, role)
+    return plain(in_the_log), plain(role), "id", *usual
 
 
 def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFrame:
@@ -85,9 +81,8 @@ def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFra
         return frame
     frame = frame.drop_duplicates()
     gaps = (frame.isna() | frame.isin([""])).sum(axis=1)
-    frame = frame.loc[
-        gaps[frame.sort_values(list(frame.columns)).index].sort_values(kind="stable").index
-    ]
+    by_content = frame.sort_values(list(frame.columns)).index
+    frame = frame.loc[gaps[by_content].sort_values(kind="stable").index]
     if len(clashes := frame[key][frame[key].duplicated()].unique()):
         example = f', such as "{clashes[0]}",' if key == "item_id" else ""
         notes.append(
@@ -104,10 +99,8 @@ def read_users(origins: Sequence[Origin], source: Source, events: Table) -> Side
     table, notes = rows.table, list(rows.table.notes)
     users = pd.DataFrame({"user_id": ids.text().to_pandas()})[rows.kept]
     for name in [name for name in table.headers if name != "user_id"]:
-        label = re.sub(r":(token|float)(_seq)?$", "", name)
-        users[name if label in users else label] = typed_attribute(
-            table.text(name).to_pandas()[rows.kept]
-        )
+        label, text = without_type(name), table.text(name).to_pandas()[rows.kept]
+        users[name if label in users else label] = typed_attribute(text)
     return SideTable(one_row_each(users, table.name, notes), rows, notes)
 
 

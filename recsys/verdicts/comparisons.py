@@ -107,12 +107,16 @@ def with_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.DataFrame:
     table["p_value"], table["family_size"] = holm(table.p_uncorrected, table.family)
     _settle_for_these_dates(table)
     sign = table.metric.map({name: sign_of(name, own) for name in table.metric.unique()})
-    gain = (sign * table.difference).where(table.p_value < ALPHA, 0)
-    table["verdict"] = np.select([gain > 0, gain < 0], [BETTER, WORSE], UNCLEAR)
+    table["verdict"] = verdict_of(sign * table.difference, table.p_value)
     table["wins"] = table.above.where(sign >= 0, table.below)
     table["losses"] = table.below.where(sign >= 0, table.above)
     table["ties"] = table.users - table.wins - table.losses
     return table[list(COLUMNS)].astype(COLUMNS)
+
+
+def verdict_of(gain: pd.Series, p_value: pd.Series) -> np.ndarray:
+    clear = p_value < ALPHA
+    return np.select([clear & (gain > 0), clear & (gain < 0)], [BETTER, WORSE], UNCLEAR)
 
 
 def _settle_for_these_dates(table: pd.DataFrame) -> None:

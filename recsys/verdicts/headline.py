@@ -114,6 +114,7 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
     gaps = _Gaps(verdicts, metric, question.own)
     plain = question.best_unpersonalised(board.index)
     tied = [rival for rival in others if not gaps.beats(leader, rival)]
+    seconds = _seconds(metrics)
     found = {
         "outcome": "tie" if tied else "winner" if others else "alone",
         "leader": leader,
@@ -134,13 +135,13 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
         "losses": gaps.losses({baseline, plain, *others[:1]}),
         "these_dates_only": [one for one in board.index if gaps.dates_only(one, baseline)],
         "wins_these_dates_only": any(gaps.dates_only(leader, rival) for rival in others),
-        "seconds": _seconds(metrics),
+        "seconds": seconds,
         "request_seconds": standings(metrics, "request_p50_seconds").value.get(leader),
         "concentrated": verdicts.concentrated,
         "new_to_session": standings(metrics, "recall_new_to_session").value.to_dict(),
     }
     if tied:
-        found["meanwhile"] = _meanwhile(leader, tied, baseline, gaps, _seconds(metrics))
+        found["meanwhile"] = _meanwhile(leader, tied, baseline, gaps, seconds)
         needed = [_dates_for(gaps.find(leader, one), contexts, len(others)) for one in tied]
         found["more_dates"] = None if None in needed else max(filter(None, needed))
     return Headline.model_validate(asked | found)

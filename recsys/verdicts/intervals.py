@@ -89,6 +89,11 @@ def interval_of(
     return interval(mean, least, most, costs, *np.array(bounds).T[..., None])
 
 
+def share_interval(mean: Mean) -> tuple[np.ndarray, np.ndarray]:
+    """Of values from 0 to 1."""
+    return interval(mean, np.zeros(1), np.ones(1), np.zeros(1, bool))
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def interval(
     mean: Mean,

@@ -13,7 +13,7 @@ from recsys.splits.surfaces import HOME, Surface
 from recsys.verdicts.comparisons import differences, ratio_differences, sign_of, with_verdicts
 from recsys.verdicts.panel import Panel
 from recsys.verdicts.segments import Segments
-from recsys.verdicts.summary import COLUMNS, POOLED, Values, summarise
+from recsys.verdicts.summary import COLUMNS, POOLED, Values, rows_with, summarise
 from recsys.verdicts.tails import Concentration, concentration
 from recsys.verdicts.weak_points import other_tests, places
 
@@ -70,17 +70,17 @@ def judge(panel: Panel, read: Callable[[str, str], Measures], question: Question
     metrics = pd.concat(tables, ignore_index=True)
     best_first = standings(metrics, question.metric, own=question.own).index
     rivals, others = _rivals(values_of, [*best_first], question)
-    tables = [with_verdicts(one, question.own) for one in (tests, rivals)]
-    return Verdicts(metrics, tables[0], tables[1], concentrated, places(rivals, others))
+    of_baseline, of_leader = (with_verdicts(one, question.own) for one in (tests, rivals))
+    return Verdicts(metrics, of_baseline, of_leader, concentrated, places(rivals, others))
 
 
 def standings(
     metrics: pd.DataFrame, metric: str, segment: str = EVERYONE, own: Own = ()
 ) -> pd.DataFrame:
     """Each model's pooled row for a metric of the top list, best first."""
-    pooled = (metrics.context == POOLED) & (metrics.layout == TOP) & (metrics.segment == segment)
-    rows = metrics[pooled & (metrics.metric == metric)].set_index("model")
-    return rows.sort_values("value", ascending=sign_of(metric, own) < 0, kind="stable")
+    rows = rows_with(metrics, context=POOLED, layout=TOP, segment=segment, metric=metric)
+    lowest_first = sign_of(metric, own) < 0
+    return rows.set_index("model").sort_values("value", ascending=lowest_first, kind="stable")
 
 
 def _against(values: Values, baseline: Values, dated: bool) -> pd.DataFrame:
@@ -101,7 +101,8 @@ def _concentrated(values: Values, question: Question) -> Iterator[Concentration]
         wanted = layout == TOP and metric.heavy_tailed
         if wanted and (name == question.metric or not metric.cutoff):
             found = concentration(values.panel, values[layout, name], values.model, name)
-            yield from [found] if found else []
+            if found:
+                yield found
 
 
 def _rivals(

@@ -109,12 +109,11 @@ def paired_verdicts(
         _paired(new, old, metric, dated, own).assign(model=label, baseline="before")
         for label, (new, old) in pairs.items()
     ]
-    verdicts = with_verdicts(tests := [*filter(len, tests)], own)
-    return (
-        verdicts.join(pd.concat(tests, ignore_index=True)[["before", "after"]])
-        if tests
-        else verdicts
-    )
+    tests = [one for one in tests if len(one)]
+    verdicts = with_verdicts(tests, own)
+    if not tests:
+        return verdicts
+    return verdicts.join(pd.concat(tests, ignore_index=True)[["before", "after"]])
 
 
 def _paired(new: UserValues, old: UserValues, metric: str, dated: bool, own: Own) -> pd.DataFrame:
@@ -123,12 +122,13 @@ def _paired(new: UserValues, old: UserValues, metric: str, dated: bool, own: Own
         for name in new
         if name in old
     }
-    if not (both := {name: rows for name, rows in both.items() if len(rows)}):
+    both = {name: rows for name, rows in both.items() if len(rows)}
+    if not both:
         return pd.DataFrame()
     users = {
         name: rows.index.get_level_values("user_id").to_series() for name, rows in both.items()
     }
-    panel = Panel(users, {name: pd.DataFrame(index=range(len(ids))) for name, ids in users.items()})
+    panel = Panel.without_segments(users)
     after, before = pd.concat(both.values()).to_numpy().T
     test = differences(panel, [((TOP, metric), after, before)], dated, own)
     return test.assign(before=before.mean(), after=after.mean())

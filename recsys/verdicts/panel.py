@@ -52,6 +52,12 @@ class Panel:
         parts = np.split(self.user, self._starts[1:])
         self._several = any(np.bincount(one).max(initial=0) > 1 for one in parts)
 
+    @classmethod
+    def without_segments(cls, users: dict[str, pd.Series]) -> "Panel":
+        return cls(
+            users, {name: pd.DataFrame(index=range(len(ids))) for name, ids in users.items()}
+        )
+
     @cached_property
     def visits(self) -> Clusters:
         """Each user's rows in one context. Its segments are those of each context in turn."""
@@ -63,8 +69,7 @@ class Panel:
     def undivided(self) -> "Panel":
         """The same rows with no segments, which is quicker to sum over."""
         parts = map(pd.Series, np.split(self.user, self._starts[1:]))
-        users = dict(zip(self.contexts, parts, strict=True))
-        return Panel(users, {name: pd.DataFrame(index=ids.index) for name, ids in users.items()})
+        return Panel.without_segments(dict(zip(self.contexts, parts, strict=True)))
 
     def rows_of(self, segment: int) -> np.ndarray:
         return np.flatnonzero(np.any([code == segment for code in self._codes], axis=0))

@@ -84,12 +84,13 @@ def ratio_test(panel: Panel, ours: Ratio, theirs: Ratio, dated: bool) -> dict[st
     imagined = sum(1 / (one.mean.users * one.mean.effective) for one in (a, b))
     freedom = np.minimum(a.mean.freedom, b.mean.freedom)
     weight, deviation, visits = _by_context(panel, (ours, theirs), (a, b))
+    contexts = np.count_nonzero(weight, axis=0)
     tested = among_users_and_dates(
         value,
         (among_users + imagined, freedom),
         over_dates(weight, deviation, visits, among_users, freedom),
         np.minimum(a.mean.users, b.mean.users),
-        contexts := np.count_nonzero(weight, axis=0),
+        contexts,
         dated,
     )
     gap = ours.part / ours.whole - theirs.part / theirs.whole

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recsys.splits.surfaces import HOME
-from recsys.text import duration, percent
+from recsys.text import counted, duration, percent
 from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE
 from recsys.verdicts.headline import Gap, Headline
 from recsys.verdicts.paired import FEWEST_DATES, FEWEST_USERS
@@ -17,7 +17,7 @@ from recsys.verdicts.wording import SHORTFALLS, item_group, who
 
 MOST_WEAK_POINTS = 4
 _LOWER = " (lower is better)"
-_RELATIONS = {
+RELATIONS = {
     BETTER: "is better than",
     WORSE: "is worse than",
     UNCLEAR: "is not clearly different from",
@@ -53,10 +53,8 @@ def by_question(headline: Headline) -> dict[str, list[str]]:
 
 
 def weakness(headline: Headline, point: WeakPoint) -> str:
-    values, than = (
-        f"{number(point.value)} against {number(point.rival_value)}",
-        f"than {point.rival}",
-    )
+    values = f"{number(point.value)} against {number(point.rival_value)}"
+    than = f"than {point.rival}"
     lower = point.value > point.rival_value
     if point.kind == "segment":
         what = f"is worse {than} among {who(point.segment, headline.surface, headline.segments)}"
@@ -128,7 +126,7 @@ def _more_dates(headline: Headline) -> Iterator[str]:
         return
     if count:
         yield (
-            f"If the lead keeps its size, about {count} more date{'s' * (count != 1)} would settle "
+            f"If the lead keeps its size, about {counted(count, 'more date')} would settle "
             f"the tie: {headline.contexts + count} contexts in all."
         )
     else:
@@ -149,7 +147,7 @@ def _rivals(headline: Headline) -> Iterator[str]:
         lead_in = ["", "which is both ", "which is "][len(names) - 1]
         rival = f"{gap.baseline}, {lead_in}{listed(names, 'and')}"
         subject = headline.leader if headline.tied else "It"
-        yield f"{subject} {_RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
+        yield f"{subject} {RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
     if headline.baseline_failed:
         yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."
     if headline.best_unpersonalised is None:
@@ -188,7 +186,7 @@ def _warm(headline: Headline) -> Iterator[str]:
         return
     start = f"Among {warm}, {headline.leader} has {number(headline.warm_value)}"
     gap = headline.warm
-    yield start + (f" and {_RELATIONS[gap.verdict]} {gap.baseline}: {_size(gap)}." if gap else ".")
+    yield start + (f" and {RELATIONS[gap.verdict]} {gap.baseline}: {_size(gap)}." if gap else ".")
 
 
 def _weak_points(headline: Headline) -> Iterator[str]:
@@ -212,7 +210,7 @@ def _cold(headline: Headline) -> Iterator[str]:
 
 def _surface(headline: Headline) -> Iterator[str]:
     if headline.surface != HOME:
-        requests = f"{headline.requests:,} request{'s' * (headline.requests != 1)}"
+        requests = counted(headline.requests, "request")
         yield f"This tests {headline.words.place}: {headline.metric} is a mean over {requests}."
 
 
@@ -224,7 +222,7 @@ def _chance(headline: Headline) -> Iterator[str]:
 def _scope(headline: Headline) -> Iterator[str]:
     if (gap := headline.runner_up) is None:
         return
-    users = f"{gap.distinct_users:,} test user{'s' * (gap.distinct_users != 1)}"
+    users = counted(gap.distinct_users, "test user")
     if gap.distinct_users < FEWEST_USERS:
         yield f"With {users}, no difference can be clear: a verdict needs {FEWEST_USERS}."
     elif not headline.dated:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from recsys.metrics.measure import Measures
 from recsys.metrics.registry import Metric, Own, metric_named
-from recsys.verdicts.intervals import Mean, interval, interval_of
+from recsys.verdicts.intervals import Mean, interval_of, share_interval
 from recsys.verdicts.panel import Panel, Sums
 from recsys.verdicts.ratios import Ratio, ratio_mean
 from recsys.verdicts.segments import too_few
@@ -43,13 +43,11 @@ class Values:
     def _joined(self, contexts: list[Layouts], column: Column, otherwise: float) -> np.ndarray:
         layout, metric = column
         parts = zip((one.get(layout, {}) for one in contexts), self.panel.sizes, strict=True)
-        return np.concatenate(
-            [
-                table[metric].array if metric in table else np.full(size, otherwise)
-                for table, size in parts
-            ],
-            dtype=np.float64,
-        )
+        arrays = [
+            table[metric].array if metric in table else np.full(size, otherwise)
+            for table, size in parts
+        ]
+        return np.concatenate(arrays, dtype=np.float64)
 
 
 def _named(contexts: Iterable[Layouts]) -> list[Column]:
@@ -62,6 +60,10 @@ def summarise(values: Values, attributes: bool = True) -> pd.DataFrame:
     tables = [*_means(values, attributes), *_counts(values), _sets(values)]
     table = pd.concat(tables, ignore_index=True)
     return table[table.users > 0].assign(model=values.model).reindex(columns=COLUMNS)
+
+
+def rows_with(table: pd.DataFrame, **equal: str) -> pd.DataFrame:
+    return table[np.logical_and.reduce([table[name] == value for name, value in equal.items()])]
 
 
 def sums_for_mean(panel: Panel, values: np.ndarray, metric: Metric) -> Sums:
@@ -107,7 +109,7 @@ def _counts(values: Values) -> Iterator[pd.DataFrame]:
         for column in values.counts:
             if column in values.ratios:
                 mean = ratio_mean(clusters, values.ratio(column))
-                low, high = interval(mean, np.zeros(1), np.ones(1), np.zeros(1, bool))
+                low, high = share_interval(mean)
                 people, found = mean.users, {"value": mean.value, "low": low, "high": high}
             else:
                 people, found = clusters.users, {"value": clusters.total(values.count(column))}

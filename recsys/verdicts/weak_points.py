@@ -43,17 +43,17 @@ def other_tests(
 
     Any useless model is more varied than a good one, which is no fault of the good one.
     """
-    own, pairs = leader.own, []
+    own, columns = leader.own, []
     beyond = {*SHORTFALLS, *(one.metric.name for one in own)} if main else set()
     for column in leader.columns:
         layout, metric = column[0], metric_named(column[1], own)
         wanted = metric.name in beyond or (metric.partial and not metric.cutoff)
         judges = layout == TOP and metric.name != deciding and metric.better != "neither"
         if wanted and judges and column in rival.columns:
-            pairs.append(column)
-    if not pairs:
+            columns.append(column)
+    if not columns:
         return []
-    table = differences(panel, ((one, leader[one], rival[one]) for one in pairs), dated, own)
+    table = differences(panel, ((one, leader[one], rival[one]) for one in columns), dated, own)
     kinds = ["items" if metric_named(name, own).partial else "beyond" for name in table.metric]
     return [table.assign(kind=kinds, model=leader.model, baseline=rival.model)]
 

@@ -161,6 +161,6 @@ def who(segment: str, surface: Surface, options: Segments) -> str:
             return f"users with {items} in their history"
         case "given_item", _:
             return f"the pages of {_GIVEN_ITEMS[label]}"
-    return (
-        f"baskets of {items}" if surface == "basket" else f"requests at step {amount} of a session"
-    )
+    if surface == "basket":
+        return f"baskets of {items}"
+    return f"requests at step {amount} of a session"

@@ -12,8 +12,8 @@ from recsys.store.retention import Retention, clean
 from recsys.store.runs import new_run_id, publish, stage_entry
 from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
+from recsys.verdicts.gates.no_drop import NoDrop
 from recsys.verdicts.losses import gap_between, user_values
-from recsys.verdicts.no_drop import NoDrop
 from tests.logs import day
 
 USERS = 400

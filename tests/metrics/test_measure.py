@@ -13,8 +13,8 @@ from recsys.metrics.measure import measure, measure_shown
 from recsys.metrics.reference import Reference
 from recsys.metrics.registry import at_cutoffs, check_cutoffs, metric_named
 from recsys.metrics.shown import Shown
-from recsys.models.external import ListScorer
 from recsys.models.item_knn import ItemKnn
+from recsys.models.list_scorers import ListScorer
 from recsys.models.popular import Popular
 from recsys.models.run import recommend
 from recsys.serving.layouts import Layouts

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from recsys.report.text import counted, figure, shorten, told_apart
-from recsys.text import duration, percent, printable
+from recsys.report.text import figure, shorten, told_apart
+from recsys.text import counted, duration, percent, printable
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.verdicts.intervals import interval
+from recsys.verdicts.intervals import share_interval
 from recsys.verdicts.ratios import Ratio, ratio_mean, ratio_test
 from tests.verdicts.studies import panel_of
 
@@ -51,7 +51,7 @@ def raters(request):
 @pytest.mark.parametrize("share", [0.6, 0.95])
 def test_the_interval_covers_and_is_not_needlessly_wide(raters, share):
     mean = ratio_mean(raters.panel.users, raters.model(share))
-    low, high = interval(mean, np.zeros(1), np.ones(1), np.zeros(1, bool))
+    low, high = share_interval(mean)
     some = np.flatnonzero(mean.count >= 100)[1:]
     covered = np.mean((low[some] <= share) & (share <= high[some]))
     width = np.mean((high - low)[some]) / 3.92 / mean.value[some].std()

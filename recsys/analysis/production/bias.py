@@ -17,7 +17,7 @@ from recsys.metrics.shown import Shown, ratio
 from recsys.sources.lists import Rankings
 from recsys.splits.context import Context
 from recsys.splits.split import Cut
-from recsys.verdicts.intervals import ALPHA, Mean, interval
+from recsys.verdicts.intervals import ALPHA, Mean, share_interval
 from recsys.verdicts.paired import paired_test
 from recsys.verdicts.panel import Panel, Sums
 
@@ -91,15 +91,14 @@ def _shown_to(context: Context, listed: Rankings) -> csr_array:
 
 
 def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias:
-    keys = [key for one in list(contexts.values())[:1] for key in one.values]
+    keys = list(dict.fromkeys(key for one in contexts.values() for key in one.values))
     if not keys:
         nothing = "Production served no list in any test window, so no model is compared with it."
         return Bias(pd.DataFrame(columns=COLUMNS), [nothing], [], [nothing])
-    users = {name: one.users for name, one in contexts.items()}
-    panel = Panel(users, {name: pd.DataFrame(index=ids.index) for name, ids in users.items()})
+    panel = Panel.without_segments({name: one.users for name, one in contexts.items()})
     values = {key: np.concatenate([one.values[key] for one in contexts.values()]) for key in keys}
     mean = Mean.pooled(Sums.stack([panel.sums(column) for column in values.values()]))
-    low, high = interval(mean, np.zeros(1), np.ones(1), np.zeros(1, bool))
+    low, high = share_interval(mean)
     table = pd.DataFrame(keys, columns=["model", "measure"]).assign(
         value=mean.value[:, 0], low=low[:, 0], high=high[:, 0], users=mean.count[:, 0].astype(int)
     )

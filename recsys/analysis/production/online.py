@@ -8,16 +8,19 @@ from scipy.special import ndtr, ndtri
 
 from recsys.analysis.production.served import following_likes, nanoseconds
 from recsys.log import DAY, HOUR, Log
-from recsys.metrics.as_given import among, as_given, known_at, reference_for
+from recsys.metrics.as_given import as_given, known_at, reference_for
 from recsys.metrics.measure import measure_shown
 from recsys.metrics.registry import metric_named
 from recsys.metrics.shown import Shown
 from recsys.serving.layouts import TOP
 from recsys.sources.lists import Rankings
-from recsys.verdicts.comparisons import BETTER, UNCLEAR, WORSE, holm, sign_of
+from recsys.sources.matching import among
+from recsys.text import tallied
+from recsys.verdicts.comparisons import holm, sign_of, verdict_of
 from recsys.verdicts.intervals import ALPHA, Mean, interval_of
 from recsys.verdicts.paired import FEWEST_USERS
 from recsys.verdicts.panel import Panel, Sums
+from recsys.verdicts.sentences import RELATIONS
 from recsys.verdicts.summary import sums_for_mean
 
 STRETCHES = 8
@@ -79,7 +82,7 @@ def _amiss(listed: Rankings, log: Log, repeats: int) -> list[str]:
         "unknown items": (~among(items.categories, log.items.item_id))[items.codes].sum(),
         "repeats": repeats,
     }
-    found = "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+    found = tallied(counts)
     return [f"{listed.name}: {found}."] if found else []
 
 
@@ -112,13 +115,8 @@ def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     sums = Sums.stack([sums_for_mean(panel, values[one.name].to_numpy(), one) for one in metrics])
     mean = Mean.pooled(sums)
     low, high = interval_of(metrics, mean, sums.least[0], sums.most[0])
-    columns = {
-        "value": mean.value,
-        "low": low,
-        "high": high,
-        "lists": mean.count,
-        "users": mean.users,
-    }
+    columns = {"value": mean.value, "low": low, "high": high}
+    columns |= {"lists": mean.count, "users": mean.users}
     variants = [segment.removeprefix("variant=") for segment in panel.segments[1:]]
     table = pd.DataFrame(
         {name: column[:, 1:].ravel() for name, column in columns.items()},
@@ -141,10 +139,8 @@ def _tests(lists: pd.DataFrame, values: pd.DataFrame, control: str) -> pd.DataFr
         return pd.DataFrame(columns=TEST_COLUMNS)
     table = pd.concat(tables, ignore_index=True).assign(control=control)
     table["p_value"], _ = holm(table.p_value, table.metric)
-    gain = (table.metric.map(sign_of) * table.difference).where(table.p_value < ALPHA, 0)
-    return table.assign(verdict=np.select([gain > 0, gain < 0], [BETTER, WORSE], UNCLEAR))[
-        TEST_COLUMNS
-    ]
+    table["verdict"] = verdict_of(table.metric.map(sign_of) * table.difference, table.p_value)
+    return table[TEST_COLUMNS]
 
 
 def _difference(pair: pd.DataFrame) -> pd.DataFrame:
@@ -160,6 +156,8 @@ def _difference(pair: pd.DataFrame) -> pd.DataFrame:
 
 def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, trial: Trial) -> list[str]:
     means = metrics[(metrics.metric == trial.metric) & (metrics.scope == EVERY_LIST)]
+    if means.empty:
+        return []
     results = tests[tests.metric == trial.metric].set_index("variant")
     each = [
         f'{one.value:.4f} for "{one.variant}" over {one.lists:,} lists'
@@ -170,19 +168,14 @@ def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, trial: Trial) -> list
     said = [
         f'A variant is a recommender that production ran. Its log has "{trial.control}", which is '
         f"taken for what is live{beside}. Online, {trial.metric} is {'; '.join(each)}."
-    ] * bool(each)
+    ]
     for variant in means.variant[means.variant != trial.control]:
         if variant not in results.index:
             said.append(f'"{variant}" and "{trial.control}" never ran together, so are not tested.')
             continue
         test = results.loc[variant]
-        words = (
-            "is not clearly different from"
-            if test.verdict == UNCLEAR
-            else f"is {test.verdict} than"
-        )
         said.append(
-            f'"{variant}" {words} "{trial.control}": {test.difference:+.4f} '
+            f'"{variant}" {RELATIONS[test.verdict]} "{trial.control}": {test.difference:+.4f} '
             f"(95% interval {test.low:+.4f} to {test.high:+.4f})."
         )
     return said

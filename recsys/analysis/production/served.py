@@ -9,9 +9,9 @@ from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.log import HOUR, Log
-from recsys.metrics.as_given import expect_a_match
 from recsys.sources.cells import as_text
 from recsys.sources.lists import ListFile, Rankings, read_lists
+from recsys.sources.matching import expect_a_match
 from recsys.sources.sampling import in_sample
 from recsys.splits.calendar import Length, Span, name_of
 
@@ -45,9 +45,8 @@ class Production(ListFile):
         return _during(listed, log)
 
     def control_of(self, variants: pd.Series) -> str:
-        served = list(
-            variants.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
-        )
+        counts = variants.value_counts().sort_index()
+        served = list(counts.sort_values(ascending=False, kind="stable").index)
         if self.control is not None and self.control not in served:
             cure = nearest(self.control, served)
             raise InputError(f'production.control: no list is of "{self.control}". {cure}')

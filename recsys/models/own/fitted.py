@@ -12,31 +12,11 @@ import pandas as pd
 from recsys.errors import ModelError
 from recsys.models.own.child.host import Host
 from recsys.models.own.child.wire import Message
-from recsys.models.own.masking import Secrets, without_users
+from recsys.models.own.masking import Voice
 from recsys.models.own.process import Process
 from recsys.serving.scorer import Scorer
 from recsys.splits.known import Known
 from recsys.splits.training import Training
-
-
-class Voice:
-    """A model's failure and its notes reach the report, which people share."""
-
-    def __init__(self, secrets: Secrets, past: Training) -> None:
-        self.secrets, self._past, self._said = secrets, past, dict[str, str]()
-
-    def masked(self, text: str) -> str:
-        if text not in self._said:
-            self._said[text] = without_users(self.secrets.mask(text), self._past.users.user_id)
-        return self._said[text]
-
-    @contextmanager
-    def masking(self) -> Iterator[None]:
-        try:
-            yield
-        except ModelError as error:
-            error.args = (self.masked(str(error)),)
-            raise
 
 
 class InThisProcess:

@@ -61,6 +61,14 @@ class Guard(threading.Thread):
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 
+    def end_within(self, seconds: float) -> None:
+        """Give the processes that long to exit, then end them and wait until they are gone."""
+        try:
+            self.join(seconds)
+        finally:
+            self.end()
+        self.join()
+
     def cause(self) -> str:
         """Why the process is gone."""
         status = self.report.get("status", -signal.SIGKILL)

@@ -48,9 +48,8 @@ def handed_path(interpreter: str | None) -> list[str]:
     """Where a model looks for modules first. Only our own interpreter is told of `sys.path`."""
     named = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     ours = [] if interpreter else [*map(states.absolute, sys.path)]
-    return [
-        *dict.fromkeys([*(one for one in map(states.absolute, named) if one not in ours), *ours])
-    ]
+    others = [one for one in map(states.absolute, named) if one not in ours]
+    return list(dict.fromkeys([*others, *ours]))
 
 
 def from_notes(notes: Iterable[list[Any]], interpreter: str | None, handed: list[str]) -> Loaded:

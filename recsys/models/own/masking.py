@@ -4,6 +4,7 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from recsys.config.mentions import is_distinctive, without_mentions
 from recsys.config.params import filled_in, is_harmless, is_secret_name
+from recsys.errors import ModelError
 
 _SHORT = 5
 """Shorter text also occurs by chance, so it is masked only where it stands alone."""
@@ -31,13 +33,33 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         present = sorted((one for one in self._names if one in text), key=len, reverse=True)
+        if not present:
+            return text
         patterns = [
             re.escape(one) if len(one) >= _SHORT else rf"(?<!\w){re.escape(one)}(?!\w)"
             for one in present
         ]
-        return (
-            re.sub("|".join(patterns), lambda one: self._names[one[0]], text) if present else text
-        )
+        return re.sub("|".join(patterns), lambda one: self._names[one[0]], text)
+
+
+class Voice:
+    """A model's failure and its notes reach the report, which people share."""
+
+    def __init__(self, secrets: Secrets, user_ids: pd.Series) -> None:
+        self.secrets, self._user_ids, self._said = secrets, user_ids, dict[str, str]()
+
+    def masked(self, text: str) -> str:
+        if text not in self._said:
+            self._said[text] = without_users(self.secrets.mask(text), self._user_ids)
+        return self._said[text]
+
+    @contextmanager
+    def masking(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            error.args = (self.masked(str(error)),)
+            raise
 
 
 def without_users(text: str, ids: pd.Series) -> str:
@@ -54,7 +76,8 @@ def _withheld(value: Any, name: str) -> Iterator[str]:
     """Each text and number in it that is not plainly harmless."""
     if isinstance(value, dict):
         for inner, one in value.items():
-            yield from [] if is_harmless({inner: None}) else [inner]
+            if not is_harmless({inner: None}):
+                yield inner
             yield from _withheld(one, name if is_secret_name(name) else inner)
     elif isinstance(value, list):
         flagged = any(isinstance(one, str) and is_secret_name(one) for one in value)
@@ -67,7 +90,8 @@ def _withheld(value: Any, name: str) -> Iterator[str]:
 def _parts(text: str) -> Iterator[str]:
     yield text
     for name, *values in _SETTING.findall(text):
-        yield from values if is_secret_name(name) else ()
+        if is_secret_name(name):
+            yield from values
     for login in _LOGIN.findall(text):
         yield from login
     pieces = _BETWEEN_PIECES.split(text)

@@ -1,3 +1,5 @@
+"""The model `python`: its options, and how a fit of the user's class is started."""
+
 import os
 import time
 from functools import partial
@@ -15,8 +17,8 @@ from recsys.models.external import ExternalModel
 from recsys.models.own import launchers
 from recsys.models.own.child.code import anchored
 from recsys.models.own.child.host import Host
-from recsys.models.own.fitted import ByUser, Fitted, InThisProcess, Voice
-from recsys.models.own.masking import Secrets
+from recsys.models.own.fitted import ByUser, Fitted, InThisProcess
+from recsys.models.own.masking import Secrets, Voice
 from recsys.models.own.memory import MemoryLimit
 from recsys.models.own.process import Process, loaded_process
 from recsys.models.own.questions import Questions
@@ -115,7 +117,7 @@ class Python(ExternalModel):
             )
 
     def _fitted(self, past: Training) -> Fitted:
-        voice = Voice(Secrets(self.params, self._variables), past)
+        voice = Voice(Secrets(self.params, self._variables), past.users.user_id)
         start, fetch = time.perf_counter(), partial(table_of, past.within(self.period))
         pivot = int(past.pivot) if past.timed else None
         setting = {"pivot": pivot, "repeats": bool(past.repeats), "surface": past.surface}

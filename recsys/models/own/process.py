@@ -96,11 +96,7 @@ class Process:
         self._closed = True
         self._calls.close()
         self._tables.close()
-        try:
-            self._guard.join(_SECONDS_TO_EXIT if self._idle else 0)
-        finally:
-            self._guard.end()
-        self._guard.join()
+        self._guard.end_within(_SECONDS_TO_EXIT if self._idle else 0)
         self._lifeline.close()
         self._relay.join(10 * _SECONDS_TO_EXIT)
 
@@ -112,9 +108,7 @@ class Process:
                 self._send_a_table()
             reply = wire.receive(self._calls)
         except (EOFError, ConnectionError):
-            self._guard.join(_SECONDS_TO_EXIT)
-            self._guard.end()
-            self._guard.join()
+            self._guard.end_within(_SECONDS_TO_EXIT)
             raise ModelError(self._guard.cause()) from None
         self._idle = True
         return reply

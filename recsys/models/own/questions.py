@@ -9,6 +9,7 @@ import pandas as pd
 
 from recsys.compute.grouping import group, ranges
 from recsys.log import Events, Kind
+from recsys.models.own.child.matrices import packed
 from recsys.models.own.child.wire import Message
 from recsys.splits.known import Known
 from recsys.splits.requests import KnownToRequests
@@ -43,24 +44,24 @@ class Questions:
         codes, new_items = pd.factorize(events.item[new])
         events.item[new] = past.item_count + codes
         users = past.users.user_id.array.take(self.known.askers[rows])
-        return (
-            _matrices(known)
-            | _details(events, past)
-            | {
-                "users": users.tolist() if known.personal else None,
-                "asked_at": asked_at,
-                "timed": bool(past.timed),
-                "request": events.user,
-                "item": events.item,
-                "new_items": item_ids.array.take(new_items).tolist(),
-                "time": events.time + (asked_at - past.pivot)[events.user],
-                "kind": events.kind,
-                "kinds": _KINDS,
-                "rating": events.score,
-                "like": events.like,
-                "in_session": in_session,
-            }
-        )
+        return {
+            "users": users.tolist() if known.personal else None,
+            "asked_at": asked_at,
+            "timed": bool(past.timed),
+            "request": events.user,
+            "item": events.item,
+            "new_items": item_ids.array.take(new_items).tolist(),
+            "time": events.time + (asked_at - past.pivot)[events.user],
+            "kind": events.kind,
+            "kinds": _KINDS,
+            "rating": events.score,
+            "like": events.like,
+            "in_session": in_session,
+            **_details(events, past),
+            **packed("likes", known.liked.matrix),
+            **packed("history", known.history.matrix),
+            **packed("last", known.last_step().sign()),
+        }
 
     def owners(self, rows: np.ndarray) -> dict[str, object]:
         """Whose lists these are, as `Scorer.unknown_items` names them."""
@@ -100,10 +101,3 @@ def _details(events: Events, past: Training) -> Message:
     }
     extras = {"extras": past.extras_of(events)} if len(past.extras) else {}
     return details | extras | {"types": [*past.event_types]}
-
-
-def _matrices(known: Known) -> Message:
-    last = known.last_step().sign()
-    matrices = {"likes": known.liked.matrix, "history": known.history.matrix, "last": last}
-    parts = "data", "indices", "indptr"
-    return {f"{name}_{at}": getattr(one, at) for name, one in matrices.items() for at in parts}

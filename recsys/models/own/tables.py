@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.log import with_extras
+from recsys.models.own.child.matrices import packed
 from recsys.models.own.child.wire import Message
 from recsys.splits.training import Training
 
@@ -12,7 +13,7 @@ def table_of(past: Training, name: str) -> Message:
     if name not in ("likes", "history"):
         return {"frame": _FRAMES[name](past)}
     matrix = (past.liked if name == "likes" else past.history).matrix[: past.known_users]
-    return {part: getattr(matrix, part) for part in ("data", "indices", "indptr", "shape")}
+    return packed(name, matrix)
 
 
 def _users(past: Training) -> pd.DataFrame:

@@ -150,14 +150,8 @@ class Entries:
     def _add_event(
         self, entry: int | None, date: float | None, rating: float | None, text: str | None
     ) -> None:
-        self.state.run(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)",
-            entry,
-            date,
-            time.time(),
-            rating,
-            text,
-        )
+        query = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)"
+        self.state.run(query, entry, date, time.time(), rating, text)
 
 
 def _text(opinion: Opinion) -> str | None:

@@ -40,11 +40,10 @@ class Answers:
             answer = answer.rename_axis(["user_id", "item_id"]).reset_index(name="score")
         if isinstance(answer, pd.Series):
             return self._from_wide(answer.to_frame().T.set_axis(users[:1]), users[:1])
+        if isinstance(answer, pd.DataFrame) and "item_id" in answer:
+            return self._from_long(_scored(answer), users)
         if isinstance(answer, pd.DataFrame):
-            long = "item_id" in answer
-            return (
-                self._from_long(_scored(answer), users) if long else self._from_wide(answer, users)
-            )
+            return self._from_wide(answer, users)
         scores, width = _numbers(answer.toarray() if issparse(answer) else answer), len(self._items)
         if scores.shape not in ((len(users), width), (1, width), (width,)):
             raise ModelError(
@@ -202,7 +201,10 @@ def _scored(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _ids_of(answer: Any) -> np.ndarray:
     """One user's list: ids, (id, score) pairs, scores by id, or None."""
-    answer = pd.Series(answer) if isinstance(answer, Mapping) else [] if answer is None else answer
+    if answer is None:
+        return np.empty(0, object)
+    if isinstance(answer, Mapping):
+        answer = pd.Series(answer)
     if isinstance(answer, pd.Series) and answer.dtype.kind in "iuf" and answer.name != "item_id":
         by_id = answer.dtype.kind == "f" or answer.index.dtype.kind not in "iu"
         if by_id or answer.index.name == "item_id":

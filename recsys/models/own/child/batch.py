@@ -8,6 +8,8 @@ from typing import Any
 import pandas as pd
 from scipy.sparse import csr_matrix
 
+from recsys.models.own.child.matrices import unpacked
+
 REQUEST = "request"
 
 
@@ -60,18 +62,14 @@ class Batch:
     @cached_property
     def likes(self) -> csr_matrix:
         """Requests × `data.item_ids`, with 1 for each liked item."""
-        return self._matrix("likes")
+        return unpacked("likes", self._parts)
 
     @cached_property
     def history(self) -> csr_matrix:
         """The same for each item that was had, liked or not."""
-        return self._matrix("history")
+        return unpacked("history", self._parts)
 
     @cached_property
     def last(self) -> csr_matrix:
         """The same for the last step: the latest items, the given one, or the basket's rest."""
-        return self._matrix("last")
-
-    def _matrix(self, name: str) -> csr_matrix:
-        arrays = tuple(self._parts[f"{name}_{part}"] for part in ("data", "indices", "indptr"))
-        return csr_matrix(arrays, (len(self), len(self._item_ids)), copy=True)
+        return unpacked("last", self._parts)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.sparse import csr_matrix
 
 from recsys.ids import rows_of
+from recsys.models.own.child.matrices import unpacked
 
 
 class Data:
@@ -61,12 +62,12 @@ class Data:
     @cached_property
     def likes(self) -> csr_matrix:
         """Users × items, with 1 for each liked pair."""
-        return self._matrix("likes")
+        return unpacked("likes", self._fetch("likes"))
 
     @cached_property
     def history(self) -> csr_matrix:
         """Users × items, with 1 for each item that the user has had, liked or not."""
-        return self._matrix("history")
+        return unpacked("history", self._fetch("history"))
 
     def likes_of(self, user_ids: Iterable[str]) -> csr_matrix:
         """These users' rows of `likes`. A user with no event has an empty row."""
@@ -82,8 +83,3 @@ class Data:
 
     def _frame(self, name: str) -> pd.DataFrame:
         return self._fetch(name)["frame"].copy()
-
-    def _matrix(self, name: str) -> csr_matrix:
-        parts = self._fetch(name)
-        arrays = parts["data"], parts["indices"], parts["indptr"]
-        return csr_matrix(arrays, tuple(parts["shape"]), copy=True)

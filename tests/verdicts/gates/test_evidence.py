@@ -6,8 +6,9 @@ from recsys.log import DAY, HOUR
 from recsys.quality.frames import log_from_frames
 from recsys.splits.temporal import Temporal
 from recsys.splits.window_counts import counter_for
-from recsys.verdicts.evidence import evidence, last_activity
-from recsys.verdicts.gates import Gates, Night, check_gates
+from recsys.verdicts.gates.check import Night, check_gates
+from recsys.verdicts.gates.evidence import evidence, last_activity
+from recsys.verdicts.gates.options import Gates
 from tests.logs import day
 from tests.verdicts.studies import judged
 

@@ -4,8 +4,9 @@ import pytest
 
 from recsys.log import HOUR
 from recsys.models.registry import default_models
-from recsys.verdicts.drops import drops
-from recsys.verdicts.gates import Age, Gates, Night, caveats, check_gates
+from recsys.verdicts.gates.check import Age, Night, caveats, check_gates
+from recsys.verdicts.gates.drops import drops
+from recsys.verdicts.gates.options import Gates
 from tests.verdicts.studies import judged
 
 DATES = [f"{day:%F}" for day in pd.date_range("2021-01-01", periods=1500)]

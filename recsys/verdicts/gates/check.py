@@ -1,127 +1,33 @@
-"""Gates: what must hold for a run to pass."""
+"""Every gate's checks on the results of one run."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, field_validator, model_validator
 
-from recsys.config.options import Options, nearest
 from recsys.log import DAY
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import Own, metric_named
-from recsys.models.model import Model
 from recsys.serving.layouts import TOP
-from recsys.splits.calendar import Length, Span
+from recsys.splits.calendar import Span
 from recsys.verdicts.comparisons import WORSE, sign_of
-from recsys.verdicts.evidence import Evidence
-from recsys.verdicts.judge import Question
-from recsys.verdicts.judge import standings as ranked
-from recsys.verdicts.losses import UserValues
-from recsys.verdicts.no_drop import NoDrop, Past, Standing
-from recsys.verdicts.outcomes import (
+from recsys.verdicts.gates.evidence import Evidence
+from recsys.verdicts.gates.no_drop import NoDrop, Past, Standing
+from recsys.verdicts.gates.options import Floor, Gates
+from recsys.verdicts.gates.outcomes import (
     ACCEPTED,
     FAILED,
     PASSED,
     SKIPPED,
     Outcome,
-    rows_with,
     status_of,
 )
+from recsys.verdicts.judge import Question, standings
+from recsys.verdicts.losses import UserValues
 from recsys.verdicts.paired import FEWEST_USERS
 from recsys.verdicts.sentences import interval_text, number
-from recsys.verdicts.summary import POOLED
-
-
-class Floor(Options):
-    """A limit on a metric, pooled over the run's contexts."""
-
-    metric: str | None = None
-    """Empty: the study's metric."""
-    at_least: float | None = None
-    """The gate fails below this."""
-    at_most: float | None = None
-    """The gate fails above this: for metrics such as `refresh_clicks` or `fit_seconds`."""
-    segment: str = EVERYONE
-    """The users that count, such as `history=warm`."""
-    layout: Literal["top", "per_category", "rating"] | None = None
-    """Empty: the top list, or else the layout that has the metric."""
-
-    @model_validator(mode="after")
-    def _has_limit(self) -> Self:
-        if self.at_least is None and self.at_most is None:
-            raise ValueError("a floor needs at_least or at_most.")
-        return self
-
-
-class Gates(Options):
-    """What must hold for a run to pass. A failed gate exits with 3, after the report is written."""
-
-    models: list[str] = Field([], max_length=100)
-    """The labels of the models to watch. Empty: all but the baseline and `random`."""
-    floors: list[Floor] = Field([], max_length=100)
-    """Limits on metrics."""
-    not_worse: Literal["overall", "segments"] | None = None
-    """Fail if clearly worse than the baseline: `overall`, or also in any of the `segments`."""
-    margin: (
-        Annotated[float, Field(ge=0)] | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?%$")] | None
-    ) = None
-    """For `not_worse`: pass only if the interval rules out a greater loss, as 0.002 or 2%."""
-    no_drop: bool = False
-    """Fail if the study's metric drops at a new date, or after a change to the model."""
-    false_alarms: float = Field(0.005, gt=0, le=0.2)
-    """The share of ordinary dates at which `no_drop` may fail."""
-    max_age: Length | None = None
-    """Fail if the log, a few stray rows aside, is older than this, such as 36h or 2d."""
-    notify: str | None = None
-    """The Prefect notification block to tell of a failure, such as `slack-webhook/team`."""
-
-    @field_validator("notify")
-    @classmethod
-    def _block_name(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch("[a-z0-9-]+/[a-z0-9-]+", name):
-            # What was given may be a webhook's secret address, so it is not repeated.
-            raise ValueError("name a saved Prefect block as type/name, such as slack-webhook/team.")
-        return name
-
-    @model_validator(mode="after")
-    def _margin_needs_its_gate(self) -> Self:
-        if self.margin is not None and not self.not_worse:
-            raise ValueError("margin is for the gate not_worse. Set not_worse: overall too.")
-        return self
-
-    @property
-    def in_use(self) -> bool:
-        return self.judge_models or bool(self.max_age)
-
-    @property
-    def judge_models(self) -> bool:
-        return bool(self.floors or self.not_worse or self.no_drop)
-
-    @property
-    def metrics(self) -> list[str]:
-        """Those that the floors name."""
-        return [floor.metric for floor in self.floors if floor.metric]
-
-    def watched(self, models: list[Model], baseline: str) -> list[str]:
-        others = [one.title for one in models if one.title != baseline and one.name != "random"]
-        return list(dict.fromkeys(self.models)) or others or [baseline]
-
-    def check_metrics(self, own: Own) -> None:
-        for at, floor in enumerate(self.floors):
-            try:
-                metric_named(floor.metric or "ndcg", own)
-            except ValueError as error:
-                raise ValueError(f"gates.floors.{at}.metric: {error}") from None
-
-    def check_models(self, labels: list[str]) -> None:
-        for label in self.models:
-            if label not in labels:
-                cure = nearest(label, labels)
-                raise ValueError(f'gates.models: "{label}" is not among the models. {cure}')
+from recsys.verdicts.summary import POOLED, rows_with
 
 
 @dataclass(frozen=True)
@@ -153,16 +59,18 @@ class Night:
 
 def check_gates(gates: Gates, night: Night) -> tuple[pd.DataFrame, dict[str, Standing]]:
     """A row for each check, and what the next run needs. A check that lacks results fails."""
-    outcomes, standings = list[Outcome](), {}
+    outcomes, handed_on = list[Outcome](), {}
     shortfall = night.evidence and night.evidence.shortfall()
     for model in night.watched:
         outcomes += [one for floor in gates.floors for one in _floor(floor, model, night)]
         if gates.not_worse:
             outcomes += _not_worse(model, gates.not_worse == "segments", gates.margin, night)
-        if gates.no_drop and (gate := _no_drop(model, gates, night)):
-            found, standings[model] = gate.check(night.accept and not shortfall)
+        if not gates.no_drop:
+            continue
+        if gate := _no_drop(model, gates, night):
+            found, handed_on[model] = gate.check(night.accept and not shortfall)
             outcomes += found
-        elif gates.no_drop:
+        else:
             reason = f"{model} has no value for {night.question.metric}."
             outcomes.append(Outcome("no_drop", FAILED, reason, model, night.question.metric))
     if shortfall:
@@ -171,11 +79,11 @@ def check_gates(gates: Gates, night: Night) -> tuple[pd.DataFrame, dict[str, Sta
             one if one.status == FAILED else replace(one, status=status, reason=reason)
             for one in outcomes
         ]
-        standings = {
-            model: one.model_copy(update={"sound": False}) for model, one in standings.items()
+        handed_on = {
+            model: one.model_copy(update={"sound": False}) for model, one in handed_on.items()
         }
     fresh = [_fresh(gates.max_age, night.age)] if gates.max_age else []
-    return pd.DataFrame([*fresh, *outcomes]), standings
+    return pd.DataFrame([*fresh, *outcomes]), handed_on
 
 
 def caveats(table: pd.DataFrame) -> list[str]:
@@ -251,10 +159,11 @@ def _not_worse(
 
 def _within_margin(row: Any, given: float | str, night: Night) -> Outcome:
     """A percentage is of the baseline's value. With no interval, nothing is ruled out."""
-    theirs = ranked(night.metrics, row.metric, row.segment, night.question.own).value
-    margin = (
-        float(given[:-1]) / 100 * abs(theirs[row.baseline]) if isinstance(given, str) else given
-    )
+    theirs = standings(night.metrics, row.metric, row.segment, night.question.own).value
+    if isinstance(given, str):
+        margin = float(given[:-1]) / 100 * abs(theirs[row.baseline])
+    else:
+        margin = given
     worst = -row.low if sign_of(row.metric, night.question.own) > 0 else row.high
     holds = worst <= margin and row.distinct_users >= FEWEST_USERS
     reason = (
@@ -277,10 +186,8 @@ def _no_drop(model: str, gates: Gates, night: Night) -> NoDrop | None:
     rows = rows_with(night.metrics, model=model, metric=metric, layout=TOP, segment=EVERYONE)
     if rows.empty:
         return None
-    values, past = (
-        night.values.get(model, {}),
-        night.pasts.get(model, Past(rows[:0].assign(run=""))),
-    )
+    values = night.values.get(model, {})
+    past = night.pasts.get(model, Past(rows[:0].assign(run="")))
     quiet = night.evidence.quiet if night.evidence else []
     dated, own = night.question.dated, night.question.own
     return NoDrop(model, metric, rows, values, past, dated, alarms, quiet, own)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from recsys.metrics.measure import EVERYONE
 from recsys.verdicts.summary import POOLED
@@ -26,7 +25,3 @@ class Outcome:
 
 def status_of(holds: bool) -> str:
     return PASSED if holds else FAILED
-
-
-def rows_with(table: pd.DataFrame, **equal: str) -> pd.DataFrame:
-    return table[np.logical_and.reduce([table[name] == value for name, value in equal.items()])]

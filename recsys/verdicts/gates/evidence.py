@@ -7,7 +7,8 @@ from itertools import islice
 import numpy as np
 
 from recsys.log import DAY, Events
-from recsys.verdicts.outcomes import FAILED, SKIPPED
+from recsys.text import counted
+from recsys.verdicts.gates.outcomes import FAILED, SKIPPED
 from recsys.verdicts.paired import FEWEST_USERS
 from recsys.verdicts.sentences import number
 
@@ -59,8 +60,8 @@ class Evidence:
         windows = self.open
         lacking, newest = [one.name for one in windows if one.lacking], windows[-1]
         has = (
-            f"the newest context, {newest.name}, has {newest.users:,} test "
-            f"user{'s' * (newest.users != 1)}, where {number(newest.low)} or more are usual."
+            f"the newest context, {newest.name}, has {counted(newest.users, 'test user')}, "
+            f"where {number(newest.low)} or more are usual."
         )
         if len(lacking) > max(len(windows) / 2, 1):
             found = (

@@ -7,11 +7,12 @@ import pandas as pd
 from pydantic import BaseModel
 
 from recsys.metrics.registry import Own
+from recsys.text import counted
 from recsys.verdicts.comparisons import sign_of
-from recsys.verdicts.drops import FEWEST_EARLIER, Drop, drops
+from recsys.verdicts.gates.drops import FEWEST_EARLIER, Drop, drops
+from recsys.verdicts.gates.outcomes import ACCEPTED, FAILED, PASSED, SKIPPED, Outcome, status_of
 from recsys.verdicts.intervals import ALPHA
 from recsys.verdicts.losses import Earlier, Gap, Loss, UserValues
-from recsys.verdicts.outcomes import ACCEPTED, FAILED, PASSED, SKIPPED, Outcome, status_of
 from recsys.verdicts.paired import FEWEST_USERS
 from recsys.verdicts.sentences import number
 from recsys.verdicts.summary import POOLED
@@ -75,9 +76,8 @@ class NoDrop:
         untried = any(one.status == SKIPPED for one in versions)
         sound = not loss and not (untried and failed)
         against = self.past.passed and self.past.passed.run
-        return outcomes, Standing(
-            sound=sound, against=against, loss=loss, failed=failed, since=since
-        )
+        standing = Standing(sound=sound, against=against, loss=loss, failed=failed, since=since)
+        return outcomes, standing
 
     def _against_the_passed_run(self) -> tuple[list[Outcome], Loss | None]:
         passed, latest, loss = self.past.passed, self.past.latest, self.past.standing.loss
@@ -121,8 +121,8 @@ class NoDrop:
         changes = ", ".join(passed.changes) or "something that no run records changed"
         return (
             f"{self.model} went from {self.metric} {number(gap.before)} in run {passed.run} to "
-            f"{number(gap.after)}, for the same {gap.users:,} users in {gap.contexts} "
-            f"context{'s' * (gap.contexts > 1)}. Since that run {changes}."
+            f"{number(gap.after)}, for the same {gap.users:,} users in "
+            f"{counted(gap.contexts, 'context')}. Since that run {changes}."
         )
 
     def _against_earlier_dates(self, since: str) -> list[Outcome]:

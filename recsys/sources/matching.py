@@ -1,0 +1,29 @@
+"""Whether the ids of one table are written like those of another."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from recsys.config.mentions import example
+from recsys.errors import InputError
+from recsys.ids import rows_of
+
+
+def among(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray:
+    """`ids.isin(known)`, for which pandas would convert the known ids one by one."""
+    return rows_of(ids, pd.Index(known).unique()) >= 0
+
+
+def expect_a_match(name: str, noun: str, given: Iterable, known: Iterable, where: str) -> None:
+    theirs, ours = pd.Series(given, dtype="str"), pd.Series(known, dtype="str")
+    if not among(theirs, ours).any():
+        raise InputError(f"{name}: {no_match(noun, theirs.max(), ours.max(), where)}")
+
+
+def no_match(noun: str, given: object, known: object, where: str) -> str:
+    """With one id of each side as an example."""
+    return (
+        f'none of its {noun} ids, such as "{example(given, noun)}", is in {where}, whose ids look '
+        f'like "{example(known, noun)}". Write ids in the same way in both.'
+    )

@@ -1,0 +1,1 @@
+"""Gates: what must hold for a run to pass."""

@@ -67,5 +67,6 @@ def test_the_dependencies_are_what_the_source_imports():
     assert required - imported == set()
 
 
-def test_one_file_knows_numba():
-    assert importers()["numba"] == importers()["llvmlite"] == {"recsys/compute/kernel.py"}
+def test_two_files_know_numba():
+    knowing = importers()["numba"] | importers()["llvmlite"]
+    assert knowing == {"recsys/compute/kernel.py", "recsys/compute/lanes.py"}

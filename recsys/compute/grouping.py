@@ -3,12 +3,20 @@
 import numpy as np
 
 from recsys.compute.kernel import kernel
+from recsys.compute.threads import in_blocks, take, thread_count
+
+_WORTH_A_THREAD = 2**18
 
 
 def group(keys: np.ndarray, count: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort `rows` by `keys[rows]`, keeping ties in order; return each key's start, and the rows."""
-    starts, grouped = np.zeros(count + 1, np.int64), np.empty_like(rows)
-    _counting_sort(keys[rows], rows, starts, np.empty(count, np.int64), grouped)
+    own, grouped = take(keys, rows), np.empty_like(rows)
+    # Each thread sorts a stretch of the rows, and needs a counter for every key.
+    size = max(-(-len(rows) // thread_count()), 4 * count, _WORTH_A_THREAD)
+    sizes = np.stack(in_blocks(lambda a, b: _sizes(own[a:b], count), len(rows), size))
+    starts = np.concatenate([[0], sizes.sum(axis=0).cumsum()])
+    free = sizes.cumsum(axis=0) - sizes + starts[:-1]
+    in_blocks(lambda a, b: _place(own[a:b], rows[a:b], free[a // size], grouped), len(rows), size)
     return starts, grouped
 
 
@@ -28,6 +36,13 @@ def sums(keys: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """As `np.bincount` with weights, which would first copy both arrays into wider types."""
     totals = np.zeros(count)
     _add_up(keys, values, totals)
+    return totals
+
+
+def counts(keys: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
+    """`np.bincount(keys[chosen], minlength=count)`, without its copies."""
+    totals = np.zeros(count, np.int64)
+    _add_up(keys, chosen, totals)
     return totals
 
 
@@ -51,14 +66,15 @@ def _add_up(keys: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
 
 
 @kernel
-def _counting_sort(
-    keys: np.ndarray, rows: np.ndarray, starts: np.ndarray, free: np.ndarray, grouped: np.ndarray
-) -> None:
+def _sizes(keys: np.ndarray, count: int) -> np.ndarray:
+    sizes = np.zeros(count, np.int64)
     for key in keys:
-        starts[key + 1] += 1
-    for key in range(len(free)):
-        free[key] = starts[key]
-        starts[key + 1] += starts[key]
+        sizes[key] += 1
+    return sizes
+
+
+@kernel
+def _place(keys: np.ndarray, rows: np.ndarray, free: np.ndarray, grouped: np.ndarray) -> None:
     for at in range(len(keys)):
         grouped[free[keys[at]]] = rows[at]
         free[keys[at]] += 1

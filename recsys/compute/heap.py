@@ -6,9 +6,11 @@ A heap is a pair of arrays, scores and items, with its worst entry first.
 import numpy as np
 
 from recsys.compute.kernel import vector_kernel
+from recsys.compute.lanes import highest, lanes_for, load
 
 EMPTY = -1
 CHUNK = 64
+_CHUNK_LANES = lanes_for(CHUNK)
 
 
 @vector_kernel
@@ -21,15 +23,6 @@ def clear(scores: np.ndarray, items: np.ndarray) -> None:
 def offer(scores: np.ndarray, items: np.ndarray, score: float, item: int) -> None:
     if _worse(scores[0], items[0], score, item):
         _sink(scores, items, len(items), score, item)
-
-
-@vector_kernel
-def sort(scores: np.ndarray, items: np.ndarray) -> None:
-    """Put the best first and the empty places last."""
-    for last in range(len(items) - 1, 0, -1):
-        score, item = scores[last], items[last]
-        scores[last], items[last] = scores[0], items[0]
-        _sink(scores, items, last, score, item)
 
 
 @vector_kernel
@@ -52,14 +45,29 @@ def best_first(scores: np.ndarray, items: np.ndarray, count: int) -> None:
         high = better - 1 if better >= count - 1 else high
 
 
+def room_for_peaks(length: int, dtype: type) -> np.ndarray:
+    return np.empty(-(-length // CHUNK), dtype)
+
+
 @vector_kernel
-def any_above(chunk: np.ndarray, bar: float) -> bool:
-    """Test `CHUNK` scores at once. A short chunk or a NaN also deserves a closer look."""
-    if len(chunk) < CHUNK:
-        return True
-    found = False
-    for at in range(CHUNK):
-        found |= not chunk[at] <= bar
+def find_peaks(scores: np.ndarray, peaks: np.ndarray) -> bool:
+    """The highest score of each chunk, by which most can be passed over unread.
+
+    A chunk with a NaN has that for its peak, and the result is then false.
+    """
+    sound = True
+    for number in range(len(peaks)):
+        chunk = scores[number * CHUNK : (number + 1) * CHUNK]
+        peak = highest(load(chunk, _CHUNK_LANES)) if len(chunk) == CHUNK else _highest(chunk)
+        peaks[number], sound = peak, sound & (peak == peak)
+    return sound
+
+
+@vector_kernel
+def _highest(scores: np.ndarray) -> float:
+    found = scores[0]
+    for score in scores:
+        found = np.maximum(found, score)
     return found
 
 

@@ -5,7 +5,8 @@ from scipy.sparse import csr_array
 
 from recsys.compute import heap
 from recsys.compute.grouping import owners
-from recsys.compute.kernel import prefetch, vector_kernel
+from recsys.compute.kernel import vector_kernel
+from recsys.compute.lanes import prefetch
 from recsys.compute.threads import in_blocks
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -13,7 +14,7 @@ Entries = tuple[np.ndarray, np.ndarray]
 """Some values of one row, and their columns."""
 AHEAD = 4
 """How many rows ahead one starts to load."""
-_ONE_LANE, _TWO_LANES = (0,), (0, 0)
+_ONE_LANE, _THREE_LANES = (0,), (0, 0, 0)
 
 
 def from_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int) -> csr_array:
@@ -25,7 +26,7 @@ def from_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, width
 def from_lists(items: np.ndarray, width: int, values: np.ndarray | None = None) -> csr_array:
     """A matrix with one row for each list; a negative item is an empty place."""
     filled = items >= 0
-    starts = np.concatenate([[0], np.cumsum(filled.sum(axis=1))])
+    starts = np.r_[0, np.cumsum(np.count_nonzero(filled, axis=1))]
     data = np.ones(starts[-1], np.float32) if values is None else values[filled]
     return from_rows(starts, items[filled], data, width)
 
@@ -58,7 +59,7 @@ def parts(matrix: csr_array, dtype: type = np.float32) -> Parts:
 def dense_product(left: Parts, rows: np.ndarray, right: Parts, width: int) -> np.ndarray:
     """`left[rows] @ right`."""
     product = np.empty((len(rows), width), np.float32)
-    _fill_rows(left, rows.astype(np.int32, copy=False), right, product)
+    add_product(left, rows.astype(np.int32, copy=False), right, product, True)
     return product
 
 
@@ -106,9 +107,9 @@ def strongest_products(
     operands = parts(left), _compact(right), weights.astype(np.float32), sizes.astype(np.float32)
 
     def work(start: int, stop: int) -> None:
-        total = np.zeros(width, np.float32)
+        total, peaks = np.zeros(width, np.float32), heap.room_for_peaks(width, np.float32)
         found = np.empty(width, np.float32), np.empty(width, np.int32)
-        _keep_strongest(*operands, diagonal, start, stop, total, found, values, columns)
+        _keep_strongest(*operands, diagonal, start, stop, total, peaks, found, values, columns)
 
     in_blocks(work, count, 128)
     return from_lists(columns, width, values)
@@ -128,7 +129,9 @@ def add_row(left: Parts, row: int, right: Parts, total: np.ndarray) -> int:
     for at in range(left[0][row], last + 1):
         prefetch(right[0][left[1][min(at + 2 * AHEAD, last)] :], _ONE_LANE)
         coming = right[0][left[1][min(at + AHEAD, last)]]
-        prefetch(right[1][coming:], _TWO_LANES)
+        prefetch(right[1][coming:], _THREE_LANES)
+        if len(right[2]):
+            prefetch(right[2][coming:], _THREE_LANES)
         middle, weight = left[1][at], left[2][at]
         start, stop = right[0][middle], right[0][middle + 1]
         columns, values = right[1][start:stop], right[2][start:stop]
@@ -143,10 +146,11 @@ def add_row(left: Parts, row: int, right: Parts, total: np.ndarray) -> int:
 
 
 @vector_kernel
-def _fill_rows(left: Parts, rows: np.ndarray, right: Parts, product: np.ndarray) -> None:
+def add_product(left: Parts, rows: np.ndarray, right: Parts, onto: np.ndarray, clear: bool) -> None:
+    """Clearing a row just before its sums leaves it in the cache for them."""
     for at in range(len(rows)):
-        total = product[at]
-        for column in range(len(total)):
+        total = onto[at]
+        for column in range(len(total) if clear else 0):
             total[column] = 0
         add_row(left, np.int64(rows[at]), right, total)  # type: ignore[arg-type]
 
@@ -188,6 +192,7 @@ def _keep_strongest(
     start: int,
     stop: int,
     total: np.ndarray,
+    peaks: np.ndarray,
     found: Entries,
     values: np.ndarray,
     columns: np.ndarray,
@@ -197,14 +202,14 @@ def _keep_strongest(
         terms = add_row(left, row, right, total)
         if not diagonal:
             total[row] = 0
-        if terms * 16 < len(total):
+        if terms * 32 < len(total):
             count = _gather(left, row, right, total, weights, found)
             for at in range(count if len(sizes) else 0):
                 found[0][at] /= sizes[row] + sizes[found[1][at]] - found[0][at]
         else:
             for column in range(len(sizes)):
                 total[column] /= sizes[row] + sizes[column] - total[column]
-            count = _drain(total, weights, keep, found)
+            count = _drain(total, weights, keep, peaks, found)
         if count > keep:
             heap.best_first(found[0][:count], found[1][:count], keep)
         heap.clear(values[row], columns[row])
@@ -227,16 +232,20 @@ def _gather(
 
 
 @vector_kernel
-def _drain(total: np.ndarray, weights: np.ndarray, keep: int, found: Entries) -> int:
+def _drain(
+    total: np.ndarray, weights: np.ndarray, keep: int, peaks: np.ndarray, found: Entries
+) -> int:
     """Move to `found` the positive totals that may be among the `keep` largest, and count them."""
-    count, bar = 0, np.float32(0)
     for column in range(len(total)):
         total[column] *= weights[column]
-    for start in range(0, len(total), heap.CHUNK):
-        chunk = total[start : start + heap.CHUNK]
-        if heap.any_above(chunk, bar):  # type: ignore[arg-type]
+    heap.find_peaks(total, peaks)
+    count, bar = 0, _below_peaks(peaks, keep, found)
+    for number in range(len(peaks)):
+        if not peaks[number] <= bar:
+            chunk = total[number * heap.CHUNK : (number + 1) * heap.CHUNK]
             for at in range(len(chunk)):
-                found[0][np.uint64(count)], found[1][np.uint64(count)] = chunk[at], start + at
+                found[0][np.uint64(count)] = chunk[at]
+                found[1][np.uint64(count)] = number * heap.CHUNK + at
                 count += chunk[at] > bar
             if count >= 2 * keep:
                 heap.best_first(found[0][:count], found[1][:count], keep)
@@ -244,3 +253,16 @@ def _drain(total: np.ndarray, weights: np.ndarray, keep: int, found: Entries) ->
     for column in range(len(total)):
         total[column] = 0
     return count
+
+
+@vector_kernel
+def _below_peaks(peaks: np.ndarray, keep: int, room: Entries) -> np.float32:
+    """A value that at least `keep` entries exceed, or 0: just under the last of so many peaks."""
+    count = 0
+    for number in range(len(peaks)):
+        room[0][count], room[1][count] = peaks[number], number
+        count += peaks[number] > 0
+    if count < keep:
+        return np.float32(0)
+    heap.best_first(room[0][:count], room[1][:count], keep)
+    return np.nextafter(room[0][keep - 1], np.float32(0))

@@ -6,19 +6,21 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array
 
+from recsys.compute.dense import Dense
 from recsys.compute.hashing import uniform
-from recsys.compute.kernel import (
+from recsys.compute.kernel import vector_kernel
+from recsys.compute.lanes import (
+    Lanes,
     Row,
     dot,
-    lanes_of,
+    lanes_for,
     load,
     padded_rows,
     plus_times,
     prefetch,
     store,
-    vector_kernel,
 )
-from recsys.compute.sparse import Parts, parts
+from recsys.compute.sparse import Parts, from_rows, parts
 from recsys.compute.threads import in_blocks, one_blas_thread
 from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import Factors
@@ -53,7 +55,9 @@ class Als(Collaborative):
     """The seed of the starting vectors."""
 
     def fit(self, past: Training) -> Scorer:
-        by_user = self.likes(past)[: past.known_users]
+        likes = self.likes(past)
+        starts = likes.indptr[: past.known_users + 1]
+        by_user = from_rows(starts, likes.indices, likes.data, past.item_count)
         by_item = by_user.T.tocsr()
         users, items = (
             padded_rows(count, self.factors) for count in (past.user_count, past.item_count)
@@ -78,18 +82,17 @@ class Als(Collaborative):
         """It finds each request's vector, against the fitted items."""
 
         @cache
-        def turned() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def turned() -> tuple[np.ndarray, np.ndarray, Dense]:
             diagonal, turn = self._axes(items)
-            return items @ turn, diagonal, turn
+            return Dense(turn).after(items), diagonal, Dense(turn[: self.factors].T)
 
         def solve(known: Known) -> np.ndarray:
-            (fixed, diagonal, turn), likes = turned(), self.likes(known)
+            (fixed, diagonal, back), likes = turned(), self.likes(known)
             vectors = padded_rows(known.user_count, self.factors)
             system = fixed, parts(likes), self._penalty(likes, liked_items), diagonal
-            room = padded_rows(4, self.factors), lanes_of(fixed)
+            room = padded_rows(4, self.factors), lanes_for(self.factors)
             _solve(vectors, *system, 0, len(vectors), STEPS_FROM_ZERO, *room)
-            # Unlike a BLAS product, this rounds a row in the same way whatever the other rows.
-            return np.einsum("ua,fa->uf", vectors, turn[: self.factors])
+            return back.after(vectors)
 
         return solve
 
@@ -111,18 +114,19 @@ class Als(Collaborative):
         self, vectors: np.ndarray, fixed: np.ndarray, likes: Parts, penalty: np.ndarray
     ) -> None:
         """Turn both sides to those axes, and solve."""
-        diagonal, turn = self._axes(fixed)
+        diagonal, axes = self._axes(fixed)
+        turn = Dense(axes)
 
         def turn_fixed(start: int, stop: int) -> None:
-            fixed[start:stop] = fixed[start:stop] @ turn
+            fixed[start:stop] = turn.after(fixed[start:stop])
 
         def solve(start: int, stop: int) -> None:
-            vectors[start:stop] = vectors[start:stop] @ turn
-            room = padded_rows(4, self.factors), lanes_of(fixed)
+            vectors[start:stop] = turn.after(vectors[start:stop])
+            room = padded_rows(4, self.factors), lanes_for(self.factors)
             _solve(vectors, fixed, likes, penalty, diagonal, start, stop, STEPS, *room)
 
-        in_blocks(turn_fixed, len(fixed), 8192)
-        in_blocks(solve, len(vectors), 512)
+        in_blocks(turn_fixed, len(fixed), 2048)
+        in_blocks(solve, len(vectors), 1024)
 
 
 @vector_kernel
@@ -136,7 +140,7 @@ def _solve(
     stop: int,
     steps: int,
     scratch: np.ndarray,
-    lanes: tuple[int, ...],
+    lanes: Lanes,
 ) -> None:
     """A few steps of conjugate gradients for each vector, preconditioned by the diagonal."""
     residual, direction, image, scale = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -173,7 +177,7 @@ def _apply(
     weights: np.ndarray,
     scale: np.ndarray,
     result: np.ndarray,
-    lanes: tuple[int, ...],
+    lanes: Lanes,
 ) -> None:
     """The loss's gradient at `vector`; with a target of 0, its Hessian times `vector`."""
     for at in range(len(vector)):

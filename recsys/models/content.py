@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
@@ -5,16 +6,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, eye_array, hstack
 
+from recsys.compute.dense import Dense
 from recsys.compute.grouping import owners
-from recsys.compute.sparse import reciprocal, scaled, strongest_products, tally
+from recsys.compute.sparse import (
+    add_product,
+    dense_product,
+    parts,
+    reciprocal,
+    scaled,
+    strongest_products,
+    tally,
+)
 from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import SumOfRows
 from recsys.serving.scorer import Scorer
 from recsys.splits.contents import contents_of
 from recsys.splits.known import Known
 from recsys.splits.training import Training
+
+COMMON_SHARE = 0.04
 
 
 class Content(Collaborative):
@@ -41,12 +53,34 @@ class Content(Collaborative):
 
         names = [f"the genre {genre}" for genre in genre_names]
         names += [f'the word "{word}"' for word in vocabulary]
-        reason = "similar to what you liked, through "
-        scorer = SumOfRows(
-            profile, profile(past), vectors.T.tocsr(), reason, np.array(names, object)
-        )
+        scorer = _ByTerms(profile, past, vectors.T.tocsr(), np.array(names, object))
         note = "No genres or words tell the items apart, so it gives the fallback order."
         return scorer.noting(note, not vectors.count_nonzero())
+
+
+class _ByTerms(SumOfRows):
+    """Common terms, such as genres, are summed several times as fast from a dense table."""
+
+    def __init__(
+        self,
+        profile: Callable[[Known], csr_array],
+        past: Training,
+        table: csr_array,
+        names: np.ndarray,
+    ) -> None:
+        super().__init__(
+            profile, profile(past), table, "similar to what you liked, through ", names
+        )
+        common = np.diff(table.indptr) > COMMON_SHARE * past.item_count
+        self._common = Dense(table[common].toarray())
+        terms = eye_array(len(common), format="csr")
+        self._place, self._rare = parts(terms[:, common]), parts(scaled(terms, ~common) @ table)
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        weights = dense_product(self.profiles, users, self._place, self._common.height)
+        scores = self._common.after(weights)
+        add_product(self.profiles, users.astype(np.int32), self._rare, scores, False)
+        return scores
 
 
 def _words(items: pd.DataFrame) -> tuple[csr_array, list[str]]:

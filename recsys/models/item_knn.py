@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from recsys.compute.grouping import sums
 from recsys.compute.sparse import reciprocal, scaled, strongest_products
 from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import SumOfRows
@@ -19,7 +20,7 @@ class ItemKnn(Collaborative):
 
     def fit(self, past: Training) -> Scorer:
         likes = self.likes(past)
-        norms = np.sqrt(np.bincount(likes.indices, np.square(likes.data), past.item_count))
+        norms = np.sqrt(sums(likes.indices, np.square(likes.data), past.item_count))
         inverse = reciprocal(norms)
         table = strongest_products(likes.T.tocsr(), likes, self.neighbours, inverse)
         return SumOfRows(self.likes, likes, scaled(table, inverse))

@@ -1,7 +1,6 @@
 from typing import ClassVar, Literal
 
-import numpy as np
-
+from recsys.compute.grouping import counts
 from recsys.models.model import Model, RecentPeriod
 from recsys.models.scorers import SameForEveryone, during
 from recsys.serving.scorer import Scorer
@@ -19,5 +18,5 @@ class MostLiked(Model):
 
     def fit(self, past: Training) -> Scorer:
         recent = past.within(self.period).events
-        likes = np.bincount(recent.item[recent.like], minlength=past.item_count)
+        likes = counts(recent.item, recent.like, past.item_count)
         return SameForEveryone(likes, f"likes {during(past, self.period)}: {{:,.0f}}")

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
+from recsys.compute.dense import Dense
 from recsys.compute.sparse import dense_product, largest_terms, parts
 from recsys.serving.scorer import Scorer
 from recsys.splits.known import Known
@@ -93,16 +94,6 @@ class OwnItems(SumOfRows):
         )
 
 
-def snapped(vectors: np.ndarray) -> np.ndarray:
-    """Each vector rounded to a 4,096th of its length or so, which makes dot products exact.
-
-    BLAS adds in an order that depends on the block, so rounding errors would let a user's list
-    depend on who else is tested. On these grids every partial sum fits float32's 24 bits.
-    """
-    _, exponent = np.frexp(1.02 * np.linalg.norm(vectors, axis=1, keepdims=True))
-    return np.ldexp(np.rint(np.ldexp(vectors, 12 - exponent)), exponent - 12)
-
-
 class Factors(FromProfiles):
     """The dot product of an asker's vector and an item's."""
 
@@ -114,8 +105,8 @@ class Factors(FromProfiles):
         user_vectors: np.ndarray,
         item_vectors: np.ndarray,
     ) -> None:
-        super().__init__(lambda known: snapped(solve(known)), snapped(user_vectors))
-        self.item_vectors = snapped(item_vectors)
+        super().__init__(solve, user_vectors)
+        self._items = Dense(item_vectors.T)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return self.profiles[users] @ self.item_vectors.T
+        return self._items.after(self.profiles[users])

@@ -5,7 +5,8 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csr_array, vstack
 
-from recsys.compute.sparse import from_rows, strongest_products
+from recsys.compute.kernel import vector_kernel
+from recsys.compute.sparse import from_rows, parts, strongest_products
 from recsys.models.model import Search
 from recsys.models.scorers import SumOfRows
 from recsys.models.steps import NO_ORDER, Sequential, Steps
@@ -45,7 +46,16 @@ class SequentialRules(Sequential):
         """Move each weight from its step to the user's next steps, divided by their distance."""
         reach = np.minimum(later[leading.indices], self.steps)
         starts = np.r_[0, np.cumsum(reach)].astype(np.int32)
-        distance = np.arange(1, starts[-1] + 1, dtype=np.int32) - np.repeat(starts[:-1], reach)
-        steps = np.repeat(leading.indices, reach) + distance
-        weights = np.repeat(leading.data, reach) / distance.astype(np.float32)
+        steps, weights = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+        _spread(*parts(leading)[1:], starts, steps, weights)
         return from_rows(starts[leading.indptr], steps, weights, leading.shape[1])
+
+
+@vector_kernel
+def _spread(
+    step: np.ndarray, weight: np.ndarray, starts: np.ndarray, steps: np.ndarray, weights: np.ndarray
+) -> None:
+    for entry in range(len(step)):
+        for at in range(starts[entry], starts[entry + 1]):
+            distance = at - starts[entry] + 1
+            steps[at], weights[at] = step[entry] + distance, weight[entry] / distance

@@ -53,15 +53,14 @@ class Steps:
     def _of_rows(cls, past: Training, user_starts: np.ndarray, rows: np.ndarray) -> Self:
         events = past.events
         begins = np.ones(len(rows) + 1, np.bool_)
-        time = events.time[rows]
+        time = events.time.take(rows)
         np.not_equal(time[1:], time[:-1], out=begins[1:-1])
         begins[user_starts] = True
         starts = np.flatnonzero(begins)
         ones = np.ones(len(rows), np.float32)
-        items = from_rows(starts, events.item[rows], ones, past.item_count)
-        return cls(
-            np.searchsorted(starts, user_starts), items, events.like[rows], time[starts[:-1]]
-        )
+        items = from_rows(starts, events.item.take(rows), ones, past.item_count)
+        like, times = events.like.take(rows), time.take(starts[:-1])
+        return cls(np.searchsorted(starts, user_starts), items, like, times)
 
     @property
     def sizes(self) -> np.ndarray:

@@ -1,8 +1,8 @@
+from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
-import numpy as np
-
 from recsys.compute.grouping import sums
+from recsys.log import ALWAYS
 from recsys.models.model import Decaying, Search
 from recsys.models.scorers import SameForEveryone
 from recsys.serving.scorer import Scorer
@@ -23,10 +23,10 @@ class Trending(Decaying):
 
     def fit(self, past: Training) -> Scorer:
         events = past.within(self.period).events
-        likes = np.flatnonzero(events.like)
-        times = events.time[likes]
         # Ages count from the latest like, so a pause before the pivot cannot flatten the weights.
-        weights = self.weights(past, times + (past.pivot - times[-1:]))
-        scores = sums(events.item[likes], weights, past.item_count)
+        latest = int(events.time.max(where=events.like, initial=ALWAYS))
+        events = events[: events.count_before(latest + 1)]
+        weights = self.weights(replace(past, pivot=latest), events.time) * events.like
+        scores = sums(events.item, weights, past.item_count)
         scorer = SameForEveryone(scores, "trending" if past.timed else "often liked")
         return scorer.noting("The log has no times, so all likes count the same.", not past.timed)

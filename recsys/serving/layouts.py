@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 
 from recsys.config.options import Options, nearest
@@ -34,7 +36,8 @@ class Layouts(Options):
                 raise InputError(f'layouts.shelves: no item has the category "{shelf}". {cure}')
 
     def page(self, past: Training) -> "Page":
-        shelves = list(dict.fromkeys(self.shelves)) or _busiest_categories(past)
+        busiest = past.busiest_categories[:DEFAULT_SHELVES]
+        shelves = list(dict.fromkeys(self.shelves)) or (busiest if len(busiest) > 1 else [])
         return Page(shelves, self.per_category, self.max_clicks)
 
 
@@ -47,11 +50,5 @@ class Page:
 
     def shelf_of(self, items: pd.DataFrame) -> np.ndarray:
         """Each item's shelf, or -1 if it is on none."""
-        return pd.Index(self.shelves, dtype="str").get_indexer(items.category).astype(np.int16)
-
-
-def _busiest_categories(past: Training) -> list[str]:
-    real = (past.event_counts > 0) | (np.arange(past.item_count) < past.catalogue_size)
-    events = pd.Series(past.event_counts)[real].groupby(past.items.category[real]).sum()
-    busiest = events.sort_values(ascending=False, kind="stable").index[:DEFAULT_SHELVES]
-    return list(busiest) if len(busiest) > 1 else []
+        texts = (pa.array(names, pa.large_string()) for names in (items.category, self.shelves))
+        return np.array(pc.index_in(*texts).fill_null(-1), np.int16)

@@ -1,13 +1,14 @@
 """One model's lists for one context, and the tables that store them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.compute.heap import EMPTY
-from recsys.ids import rows_of
 from recsys.serving.layouts import PAGE, TOP, Page
 
 
@@ -65,14 +66,14 @@ class Lists:
     def from_tables(
         cls, shown: pa.Table, served: pa.Table, items: pd.Series, k: int, page: Page
     ) -> "Lists":
-        rows = shown.to_pandas()
         users = served["user_id"].to_pandas()
-        request = rows.request if "request" in rows else rows_of(rows.user_id, users)
-        shelf = rows_of(rows.shelf, ["", *page.shelves])
+        numbered = "request" in shown.column_names
+        request = shown["request"].to_numpy() if numbered else _rows(shown["user_id"], users)
+        shelf = _rows(shown["shelf"], ["", *page.shelves])
         starts = np.r_[0, k + page.width * np.arange(len(page.shelves))]
         places = np.full((len(served), k + page.width * len(page.shelves)), EMPTY, np.int32)
         column = starts[shelf] + shown["rank"].to_numpy() - 1
-        places[request, column] = rows_of(rows.item_id, items)
+        places[request, column] = _rows(shown["item_id"], items)
         shelves = places[:, k:].reshape(len(served), len(page.shelves), page.width)
         clicks, fallback = served["refresh_clicks"].to_numpy(), served["fallback"].to_numpy()
         return cls(places[:, :k].copy(), shelves.copy(), clicks, fallback)
@@ -81,3 +82,10 @@ class Lists:
 def _coded(codes: np.ndarray, names: pa.Array) -> pa.DictionaryArray:
     whole = names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
     return pa.DictionaryArray.from_arrays(codes, whole, safe=False)
+
+
+def _rows(column: pa.ChunkedArray, known: Iterable[str]) -> np.ndarray:
+    """Each id's place among the `known`, for a column that `_coded` made."""
+    whole = column.combine_chunks()
+    places = pc.index_in(whole.dictionary, pa.array(known, whole.dictionary.type))
+    return places.fill_null(EMPTY).to_numpy().take(whole.indices.to_numpy())

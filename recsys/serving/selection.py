@@ -3,6 +3,7 @@
 import numpy as np
 
 from recsys.compute import heap
+from recsys.compute.heap import CHUNK
 from recsys.compute.kernel import vector_kernel
 
 Arrays = tuple[np.ndarray, ...]
@@ -23,16 +24,18 @@ def select(
 ) -> bool:
     """Fill `results` for a block of users; false if a score is NaN."""
     top_scores, top, page, clicks, fallback = results
-    page_scores, copies = scratch
+    page_scores, copies, peaks = scratch
     for at in range(len(users)):
         offered, allowed = offers[0][offers[1][at]], copies[offers[1][at]]
         row = scores[min(at, len(scores) - 1)][: len(allowed)]
+        if at < len(scores) and not heap.find_peaks(row, peaks):
+            return False
         history = hidden[1][hidden[0][users[at]] : hidden[0][users[at] + 1]]
         _mark(allowed, history, offered, False)
-        if not _fill(row, allowed, shelf_of, top_scores[at], top[at], page_scores, page[at]):
-            return False
+        ranked = row, peaks, allowed, shelf_of
+        _fill(ranked, top_scores[at], top[at], page_scores, page[at])
         wanted = truth[1][truth[0][at] : truth[0][at + 1]]
-        clicks[at] = _clicks(row, allowed, shelf_of, wanted, page.shape[2], max_clicks)
+        clicks[at] = _clicks(ranked, wanted, page.shape[2], max_clicks)
         fallback[at] = _all_tied(row, allowed, top_scores[at, 0])
         _mark(allowed, history, offered, True)
     return True
@@ -42,76 +45,76 @@ def select(
 def _mark(allowed: np.ndarray, items: np.ndarray, offered: np.ndarray, value: bool) -> None:
     for item in items:
         if item < len(allowed):
-            allowed[item] = value & offered[item]
+            allowed[np.uint32(item)] = value & offered[np.uint32(item)]
 
 
 @vector_kernel
 def _fill(
-    row: np.ndarray,
-    allowed: np.ndarray,
-    shelf_of: np.ndarray,
+    ranked: Arrays,
     top_scores: np.ndarray,
     top: np.ndarray,
     page_scores: np.ndarray,
     page: np.ndarray,
-) -> bool:
+) -> None:
+    row, peaks, allowed, shelf_of = ranked
     heap.clear(top_scores, top)
     for shelf in range(len(page)):
         heap.clear(page_scores[shelf], page[shelf])
     bar, full = top_scores[0], False
-    for start in range(0, len(row), heap.CHUNK):
-        chunk = row[start : start + heap.CHUNK]
-        if full and not heap.any_above(chunk, bar):
+    for number in range(len(peaks)):
+        if full and peaks[number] <= bar:
             continue
+        chunk = row[number * CHUNK : (number + 1) * CHUNK]
         for at in range(len(chunk)):
-            score, item = chunk[at], start + at
-            if full and score <= bar:
-                continue
-            if np.isnan(score):
-                return False
-            if allowed[item]:
-                heap.offer(top_scores, top, score, item)
+            score, item = chunk[at], number * CHUNK + at
+            if (score > bar or not full) and allowed[item]:
+                _insert(top_scores, top, score, item)
                 if shelf_of[item] >= 0:
-                    heap.offer(page_scores[shelf_of[item]], page[shelf_of[item]], score, item)
-        bar, full = top_scores[0], top[0] != heap.EMPTY
+                    _insert(page_scores[shelf_of[item]], page[shelf_of[item]], score, item)
+        bar, full = top_scores[-1], top[-1] != heap.EMPTY
         for shelf in range(len(page)):
-            bar, full = min(bar, page_scores[shelf, 0]), full and page[shelf, 0] != heap.EMPTY
-    heap.sort(top_scores, top)
-    for shelf in range(len(page)):
-        heap.sort(page_scores[shelf], page[shelf])
-    return True
+            bar, full = min(bar, page_scores[shelf, -1]), full and page[shelf, -1] != heap.EMPTY
 
 
 @vector_kernel
-def _clicks(
-    row: np.ndarray,
-    allowed: np.ndarray,
-    shelf_of: np.ndarray,
-    wanted: np.ndarray,
-    width: int,
-    most: int,
-) -> int:
+def _insert(scores: np.ndarray, items: np.ndarray, score: float, item: int) -> None:
+    """Into a list with the best first. Items come in order, so a later one loses a tie."""
+    at = len(items) - 1
+    if score <= scores[at] and items[at] != heap.EMPTY:
+        return
+    while at > 0:
+        before, own = np.uint64(at - 1), np.uint64(at)  # Unsigned, they need no test for a sign.
+        if score <= scores[before] and items[before] != heap.EMPTY:
+            break
+        scores[own], items[own] = scores[before], items[before]
+        at -= 1
+    scores[at], items[at] = score, item
+
+
+@vector_kernel
+def _clicks(ranked: Arrays, wanted: np.ndarray, width: int, most: int) -> int:
+    row, _, allowed, shelf_of = ranked
     for item in wanted:
         if item < len(row) and shelf_of[item] >= 0 and allowed[item]:
-            most = min(most, _ahead(row, allowed, shelf_of, item, most * width) // width)
+            most = min(most, _ahead(ranked, item, most * width) // width)
     return most
 
 
 @vector_kernel
-def _ahead(
-    row: np.ndarray, allowed: np.ndarray, shelf_of: np.ndarray, item: int, enough: int
-) -> int:
+def _ahead(ranked: Arrays, item: int, enough: int) -> int:
     """How many items rank above this one on its shelf; counting stops at `enough`."""
+    row, peaks, allowed, shelf_of = ranked
     count, score, shelf = 0, row[item], shelf_of[item]
-    start = 0
-    while start < len(row) and count < enough:
-        earlier = start < item
-        stop = min(start + _STRIDE, item if earlier else len(row))
-        scores, shelves, free = row[start:stop], shelf_of[start:stop], allowed[start:stop]
-        for at in range(len(scores)):
-            above = (scores[at] > score) | (earlier & (scores[at] == score))
-            count += above & (shelves[at] == shelf) & free[at]
-        start = stop
+    for number in range(len(peaks)):
+        if count >= enough:
+            break
+        if peaks[number] >= score:
+            part = slice(number * CHUNK, (number + 1) * CHUNK)
+            scores, shelves, free = row[part], shelf_of[part], allowed[part]
+            earlier = np.int32(item - number * CHUNK)
+            for at in range(len(scores)):
+                above = (scores[at] > score) | ((np.int32(at) < earlier) & (scores[at] == score))
+                count += above & (shelves[at] == shelf) & free[at]
     return count
 
 

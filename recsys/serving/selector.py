@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from recsys.compute.heap import room_for_peaks
 from recsys.compute.sparse import parts
 from recsys.compute.threads import on_threads, one_blas_thread
 from recsys.errors import ModelError
@@ -108,7 +109,7 @@ class Selector:
             self._shelf_of,
             self.page.max_clicks,
             (top_scores, top, page, lists.clicks, lists.fallback),
-            (np.empty(page.shape[1:], precision), offered.copy()),
+            (np.empty(page.shape[1:], precision), offered.copy(), room_for_peaks(size, precision)),
         )
         if not sound:
             raise ModelError("it gave a score that is not a number (NaN).")

@@ -26,18 +26,19 @@ def basket_now(past: Training, users: np.ndarray, items: np.ndarray) -> WindowRe
         for name, column in (theirs.columns() | {"session": theirs.session}).items()
     }
     line = Timeline.of(Events.of(**columns), past.user_count, past.item_count, past.session_gap)
-    first, ends = line.starts[users + 1] - len(items), np.arange(len(users) + 1) * len(items)
+    row, ends = line.starts[users + 1] - len(items), np.arange(len(users) + 1) * len(items)
     step, none = np.c_[ends[:-1], ends[1:]], np.zeros(len(users), int)
     moments = Moments(
-        row=first,
-        stop=first,
+        row=row,
+        first=line.starts[users],
+        stop=row,
         step=step,
         truth=np.zeros_like(step),
         item=none + (items[0] if past.surface == "similar_items" else -1),
         size=none,
         place=none + len(items),
     )
-    rows = (first[:, None] + np.arange(len(items))).ravel()
+    rows = (row[:, None] + np.arange(len(items))).ravel()
     return WindowRequests(
         past, users, past.surface, line, Found(moments, rows, rows[:0]), past.items
     )

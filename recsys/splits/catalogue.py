@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from recsys.compute.grouping import counts
 from recsys.log import ALWAYS, NEVER, WHOSE, Events, Log
 
 
@@ -12,7 +13,7 @@ def catalogue_at(log: Log, train: Events, pivot: int) -> np.ndarray:
     current = open_at(rows, pivot)
     allowed = present(current.item, count) | ~present(rows.item, count)
     announced = present(current.item[current.start > ALWAYS], count)
-    known = present(train.item[train.consumed], count)
+    known = counts(train.item, train.consumed, count) > 0
     known[released_by(log, pivot).item] = True
     return announced | (allowed & known)
 

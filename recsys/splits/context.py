@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from recsys.compute.grouping import owners
+from recsys.compute.grouping import counts, owners
 from recsys.compute.sparse import from_rows, tally
+from recsys.compute.threads import take
 from recsys.log import NEVER, NO_TYPE, Events, Log
 from recsys.splits import surfaces
 from recsys.splits.attributes import typed_by_first
@@ -120,6 +121,12 @@ class Context:
                 f"At {self.name}, {large:,} sessions of over {surfaces.LARGEST_SESSION:,} distinct "
                 "items make no request."
             )
+        if isinstance(self.requests, WindowRequests) and (short := self.requests.shortened):
+            notes.append(
+                f"At {self.name}, {short:,} requests come after {surfaces.LONGEST_RUN:,} of their "
+                f"user's, and know only the latest {surfaces.LONGEST_RUN:,} events. "
+                "source.where can leave out a robot."
+            )
         return notes
 
     @property
@@ -162,9 +169,9 @@ class Context:
 
 def _drawn(past: Training, asking: np.ndarray, most: float) -> np.ndarray:
     """Which users are kept, in an order that follows from their ids. At least one is."""
-    counts = np.bincount(asking, minlength=past.user_count)
-    order = np.lexsort((past.user_hashes, counts > most, counts == 0))
-    kept = max(np.searchsorted(np.cumsum(counts[order]), most, "right"), 1)
+    asked = np.bincount(asking, minlength=past.user_count)
+    order = np.lexsort((past.user_hashes, asked > most, asked == 0))
+    kept = max(np.searchsorted(np.cumsum(asked[order]), most, "right"), 1)
     return present(order[:kept], past.user_count)
 
 
@@ -193,7 +200,7 @@ def build_context(
     )
 
     def renumber(events: Events) -> Events:
-        return replace(events, user=user_code.take(events.user), item=item_code.take(events.item))
+        return replace(events, user=take(user_code, events.user), item=take(item_code, events.item))
 
     links = log.links[(log.links.time < pivot) & known[log.links.scout]]
     links = links.assign(user=user_code[links.user], scout=user_code[links.scout])
@@ -240,9 +247,9 @@ def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.nd
     count = len(log.items)
     touched, on_offer = present(train.item, count), catalogue_at(log, train, pivot)
     lately = recent(train, FALLBACK_PERIOD, pivot, log.timezone)
-    likes = [np.bincount(events.item[events.like], minlength=count) for events in (train, lately)]
+    likes = [counts(events.item, events.like, count) for events in (train, lately)]
     by_id = log.items.item_id.argsort().to_numpy()
-    order = by_id[np.lexsort([-counts[by_id] for counts in likes])]
+    order = by_id[np.lexsort([-one[by_id] for one in likes])]
     groups = (on_offer, touched & ~on_offer, present(test.item, count) & ~touched & ~on_offer)
     return [order[members[order]] for members in groups]
 

@@ -8,7 +8,7 @@ import xxhash
 
 from recsys.compute.hashing import hash_ids, mix
 from recsys.compute.kernel import kernel
-from recsys.compute.threads import in_blocks
+from recsys.compute.threads import in_blocks, take
 from recsys.log import Events, Log
 from recsys.splits.catalogue import (
     catalogue_at,
@@ -78,9 +78,10 @@ def landmarks(log: Log) -> list[int]:
     Users are drawn by their ids' hashes, and then their events by theirs.
     """
     events, users = log.events, hash_ids(log.users.user_id)
-    active = np.zeros(len(users), np.bool_)
-    active[events.user] = True
-    drawn = events[(users <= np.sort(users[active])[:LANDMARKS][-1])[events.user]]
+    active = present(events.user, len(users))
+    drawn = events[
+        np.flatnonzero(take(users <= np.sort(users[active])[:LANDMARKS][-1], events.user))
+    ]
     hashes = hash_events(drawn, users, hash_ids(log.items.item_id), judged=False)
     return list(map(int, np.unique(hashes)[:LANDMARKS]))
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.compute.sparse import entries_of, tally
-from recsys.compute.threads import in_pieces
+from recsys.compute.threads import in_pieces, take
 from recsys.log import DAY, Events
 from recsys.splits.calendar import Span
 from recsys.splits.pairs import Pairs, history_of
@@ -69,7 +69,7 @@ class Known(ABC):
 
     @cached_property
     def liked(self) -> Pairs:
-        return self.history.where(self.events.like[self.history.event])
+        return self.history.where(take(self.events.like, self.history.event))
 
     @cached_property
     def liked_weights(self) -> np.ndarray:
@@ -108,7 +108,7 @@ class Known(ABC):
     def last_step(self) -> csr_array:
         """Askers × items: the events, other than bookmarks, at each asker's last time."""
         events = self.events
-        return self.tally(events.consumed & (events.time == self.last_time[events.user]))
+        return self.tally(events.consumed & (events.time == take(self.last_time, events.user)))
 
     def tally(self, chosen: np.ndarray) -> csr_array:
         """Askers × items: how many of the chosen events there are."""

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from recsys.compute.grouping import group
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import from_rows
-from recsys.compute.threads import in_blocks
+from recsys.compute.threads import in_blocks, take
 from recsys.log import Events
 
 
@@ -34,11 +34,12 @@ class Pairs:
     def where(self, keep: np.ndarray) -> "Pairs":
         kept = np.flatnonzero(keep)
         starts = np.searchsorted(kept, self.starts)
-        return Pairs(starts, self.item[kept], self.event[kept], self.item_count)
+        return Pairs(starts, take(self.item, kept), take(self.event, kept), self.item_count)
 
 
 def consumed_rows(events: Events) -> np.ndarray:
-    return np.arange(len(events), dtype=np.int32)[events.consumed]
+    rows, consumed = np.arange(len(events), dtype=np.int32), events.consumed
+    return rows if consumed.all() else rows[consumed]
 
 
 def rows_by_pair(events: Events, users: int, items: int) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +50,7 @@ def rows_by_pair(events: Events, users: int, items: int) -> tuple[np.ndarray, np
 
 def history_of(events: Events, users: int, items: int) -> Pairs:
     starts, rows = rows_by_pair(events, users, items)
-    item, decides = events.item[rows], np.zeros(len(rows), np.bool_)
+    item, decides = take(events.item, rows), np.zeros(len(rows), np.bool_)
     columns = (starts, item, rows, events.time, events.score, events.like, decides)
     in_blocks(lambda start, stop: _mark_deciding(start, stop, *columns), users, 8192)
     every_event = Pairs(starts, item, rows, items)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from recsys.compute.grouping import group, ranges
+from recsys.compute.grouping import ranges
 from recsys.compute.hashing import hash_ids
+from recsys.compute.kernel import kernel
 from recsys.compute.sparse import from_rows
 from recsys.log import ALWAYS, Events
 from recsys.splits.calendar import Span
@@ -21,6 +22,8 @@ from recsys.splits.training import Training
 KEYS = ("request", "user_id", "timestamp", "given_item_id")
 """The columns that tell requests apart. The home page needs only the user."""
 BATCH_REQUESTS, BATCH_EVENTS = 2048, 500_000
+HIDDEN_PER_EVENT = 16
+"""So many hidden items take the memory of one known event."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +102,11 @@ class WindowRequests(Requests):
         return is_warm(self.line, self.moments)
 
     @property
+    def shortened(self) -> int:
+        """How many know only the latest of their user's events."""
+        return int(np.count_nonzero(self.moments.first > self.line.starts[self.user]))
+
+    @property
     def given_ids(self) -> pd.api.extensions.ExtensionArray:
         """On `similar_items`, each request's product."""
         return self.items.item_id.array.take(self.moments.item)
@@ -137,7 +145,8 @@ class WindowRequests(Requests):
             turn = order - order[firsts][np.cumsum(firsts) - 1]
             order = np.lexsort((self.time, turn))
         moments = self.moments
-        sizes = moments.stop - self.line.starts[self.user] + np.diff(moments.step)[:, 0]
+        only_hidden = (moments.first - self.line.starts[self.user]) // HIDDEN_PER_EVENT
+        sizes = moments.stop - moments.first + np.diff(moments.step)[:, 0] + only_hidden
         cost = np.maximum(sizes[order], -(-BATCH_EVENTS // (apart or BATCH_REQUESTS)))
         begins = changes((np.cumsum(cost) - cost) // BATCH_EVENTS, turn[order])
         return np.split(order, np.flatnonzero(begins)[1:])
@@ -202,11 +211,10 @@ class KnownToRequests(Known):
     @property
     def _first_rows(self) -> np.ndarray:
         line, moments = self.requests.line, self.requests.moments
-        firsts = line.starts[self.requests.user]
         if not self.only_latest:
-            return firsts
+            return moments.first
         needed = np.minimum(line.session[moments.row], line.last_step_before[moments.stop])
-        return np.maximum(firsts, needed)
+        return np.maximum(moments.first, needed)
 
     @cached_property
     def every_event(self) -> tuple[Events, np.ndarray]:
@@ -247,11 +255,35 @@ class KnownToRequests(Known):
         """Made without the events, which a model such as `popular` never needs."""
         requests, line = self.requests, self.requests.line
         asker, step = requests.step_rows()
-        items = line.events.item[step]
-        if not self.repeats:
-            ends = line.starts[requests.user], requests.moments.stop
-            owner, at = ranges(*(np.searchsorted(line.had_rows, end) for end in ends))
-            asker, items = np.r_[owner, asker], np.r_[line.events.item[line.had_rows[at]], items]
-        seen = np.flatnonzero(items < self.item_count)
-        starts, order = group(asker, self.user_count, seen)
-        return from_rows(starts, items[order], np.ones(len(order), np.float32), self.item_count)
+        steps = line.events.item[step], np.searchsorted(asker, np.arange(self.user_count + 1))
+        first = np.searchsorted(line.had_rows, line.starts[requests.user])
+        stop = first if self.repeats else np.searchsorted(line.had_rows, requests.moments.stop)
+        items = np.empty((stop - first).sum() + len(step), np.int32)
+        starts = _list_hidden(line.had_items, first, stop, *steps, self.item_count, items)
+        return from_rows(
+            starts, items[: starts[-1]], np.ones(starts[-1], np.float32), self.item_count
+        )
+
+
+@kernel
+def _list_hidden(
+    had: np.ndarray,
+    first: np.ndarray,
+    stop: np.ndarray,
+    step: np.ndarray,
+    step_starts: np.ndarray,
+    item_count: int,
+    items: np.ndarray,
+) -> np.ndarray:
+    """Each asker's range of `had` and of `step`, less what training never saw. Gives the starts."""
+    starts, count = np.zeros(len(first) + 1, np.int64), 0
+    for asker in range(len(first)):
+        for some in (
+            had[first[asker] : stop[asker]],
+            step[step_starts[asker] : step_starts[asker + 1]],
+        ):
+            for item in some:
+                items[np.uint64(count)] = item
+                count += item < item_count
+        starts[asker + 1] = count
+    return starts

@@ -24,6 +24,9 @@ HOME: Surface = "home"
 USUAL_MOST_REQUESTS = 100_000
 LARGEST_SESSION = 1000
 """A session with more distinct items is a bulk import or a robot, and its pairs would be many."""
+LONGEST_RUN = 1000
+"""After so many requests for the next item in one window, a user's know only so many events.
+Each would otherwise read all those before it, and a robot would take hours."""
 
 
 class Asking(BaseModel, frozen=True):
@@ -47,8 +50,9 @@ class Moments:
 
     row: np.ndarray
     """It is made at this event's time, by its user and in its session."""
+    first: np.ndarray
     stop: np.ndarray
-    """It knows its user's rows before this one."""
+    """It knows this range of its user's rows."""
     step: np.ndarray
     """It also knows, as one last step, this range of the step rows, less any that is its truth."""
     truth: np.ndarray
@@ -87,9 +91,12 @@ def _next_item(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
         likes = likes[line.first_had[likes] >= line.step_start[likes]]
     firsts = np.flatnonzero(changes(line.step_start[likes]))
     truth, row = np.c_[firsts, np.r_[firsts, len(likes)][1:]], likes[firsts]
+    user, stop = line.events.user[row], line.step_start[row]
+    late = np.arange(len(row)) - np.searchsorted(user, user) >= LONGEST_RUN
     moments = Moments(
         row=row,
-        stop=line.step_start[row],
+        first=np.where(late, stop - LONGEST_RUN, line.starts[user]),
+        stop=stop,
         step=np.zeros_like(truth),
         truth=truth,
         item=np.full(len(row), -1),
@@ -108,9 +115,11 @@ def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
     likes = had.session[liked] * len(line.events) + had.last_like[liked]
     ends = np.searchsorted(had.session[liked], had.session, "right")
     truth, pairs = np.c_[np.searchsorted(likes, moment), ends], np.arange(len(had.first))
+    nothing = line.starts[line.events.user[had.first]]
     moments = Moments(
         row=had.first,
-        stop=line.starts[line.events.user[had.first]],
+        first=nothing,
+        stop=nothing,
         step=np.c_[pairs, pairs + 1],
         truth=truth,
         item=line.events.item[had.first],
@@ -129,6 +138,7 @@ def _basket(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
     new = repeats | (line.first_had[rows] >= line.step_start[row])
     moments = Moments(
         row=row,
+        first=line.starts[line.events.user[row]],
         stop=line.step_start[row],
         step=step,
         truth=np.c_[pairs, pairs + 1],

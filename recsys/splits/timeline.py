@@ -65,6 +65,10 @@ class Timeline:
         return np.flatnonzero(self.first_had == np.arange(len(self.events)))
 
     @cached_property
+    def had_items(self) -> np.ndarray:
+        return self.events.item[self.had_rows]
+
+    @cached_property
     def first_had_of_user(self) -> np.ndarray:
         first, rows = np.full(len(self.starts) - 1, NO_ROW), np.flatnonzero(self.events.consumed)
         np.minimum.at(first, self.events.user[rows], rows)

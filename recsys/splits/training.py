@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
+from recsys.compute.grouping import counts
 from recsys.compute.hashing import hash_ids
 from recsys.log import Events, Log
 from recsys.splits.calendar import Span
@@ -65,7 +67,14 @@ class Training(Log, Known):
     @cached_property
     def event_counts(self) -> np.ndarray:
         """Each item's non-bookmark events."""
-        return np.bincount(self.events.item[self.events.consumed], minlength=self.item_count)
+        return counts(self.events.item, self.events.consumed, self.item_count)
+
+    @cached_property
+    def busiest_categories(self) -> list[str]:
+        """Those of the catalogue and of the items that were had, by their events."""
+        real = (self.event_counts > 0) | (np.arange(self.item_count) < self.catalogue_size)
+        events = pd.Series(self.event_counts)[real].groupby(self.items.category[real]).sum()
+        return list(events.sort_values(ascending=False, kind="stable").index)
 
     @cached_property
     def user_hashes(self) -> np.ndarray:

@@ -19,7 +19,7 @@ class Table:
 
     def __init__(self, content: pd.DataFrame | pa.Table | Arrays | Path, digest: str = "") -> None:
         if isinstance(content, pd.DataFrame):
-            content = pa.Table.from_pandas(content, preserve_index=False)
+            content = pa.Table.from_pandas(content, preserve_index=False, nthreads=1)
         self._content = content
         self._arrays = content if isinstance(content, dict) else None
         self.digest = digest or uuid.uuid4().hex

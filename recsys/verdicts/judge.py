@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from recsys.compute.threads import as_they_come
 from recsys.metrics.measure import EVERYONE, Measures
 from recsys.metrics.own import OwnMetric
 from recsys.metrics.registry import Own, metric_named
@@ -56,17 +57,19 @@ def judge(panel: Panel, read: Callable[[str, str], Measures], question: Question
     def values_of(model: str) -> Values:
         return Values(panel, model, [read(at, model) for at in panel.contexts], question.own)
 
-    means, tests, baseline = {}, [], None
-    concentrated = list[Concentration]()
-    for model in sorted(question.models, key=lambda model: model != question.baseline):
+    baseline = values_of(question.baseline) if question.baseline in question.models else None
+
+    def judge_one(model: str) -> tuple[pd.DataFrame, list[pd.DataFrame], list[Concentration]]:
+        if baseline and model == baseline.model:
+            return summarise(baseline), [], [*_concentrated(baseline, question)]
         values = values_of(model)
-        concentrated += _concentrated(values, question)
-        means[model] = summarise(values)
-        if model == question.baseline:
-            baseline = values
-        elif baseline is not None:
-            tests.append(_against(values, baseline, question.dated))
-    tables = [means[model] for model in question.models] or [pd.DataFrame(columns=COLUMNS)]
+        tests = [_against(values, baseline, question.dated)] if baseline else []
+        return summarise(values), tests, [*_concentrated(values, question)]
+
+    judged = [*as_they_come(judge_one, question.models)]
+    tables = [means for means, _, _ in judged] or [pd.DataFrame(columns=COLUMNS)]
+    tests = [test for _, some, _ in judged for test in some]
+    concentrated = [one for _, _, some in judged for one in some]
     metrics = pd.concat(tables, ignore_index=True)
     best_first = standings(metrics, question.metric, own=question.own).index
     rivals, others = _rivals(values_of, [*best_first], question)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
+from recsys.compute import grouping
 from recsys.metrics.measure import EVERYONE
 from recsys.verdicts.clusters import Clusters, Spread
 
@@ -98,7 +99,9 @@ class Panel:
         return Sums(count, total, squares, above, below, least, most, each, pooled)
 
     def _by_cell(self, values: np.ndarray) -> np.ndarray:
-        return (self._cells @ np.bincount(self._kind, values)).reshape(len(self.contexts), -1)
+        return (self._cells @ grouping.sums(self._kind, values, self._cells.shape[1])).reshape(
+            len(self.contexts), -1
+        )
 
 
 def _stack(columns: tuple[np.ndarray, ...]) -> np.ndarray:

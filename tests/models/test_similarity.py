@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from recsys.compute.kernel import lanes_of, padded_rows
-from recsys.models import als, sar
+from recsys.compute.lanes import lanes_for, padded_rows
+from recsys.models import als, content, sar
 from recsys.models.als import Als
 from recsys.models.content import Content
 from recsys.models.ease import Ease
@@ -124,16 +124,19 @@ def test_als_finds_the_users_group():
 
 
 @pytest.mark.parametrize("factors", [1, 64, 2048])
-def test_factor_scores_are_exact_whatever_the_block(factors):
+def test_factor_scores_are_the_same_whatever_the_block(factors):
     rng = np.random.default_rng(0)
-    users, items = (rng.random((2, 50, factors)) * rng.lognormal(0, 3, (2, 50, 1))).astype("f")
+    users, items = (rng.random((2, 200, factors)) * rng.lognormal(0, 3, (2, 200, 1))).astype("f")
     scorer = Factors(None, users, items)
-    exact = scorer.profiles.astype(float) @ scorer.item_vectors.T.astype(float)
-    np.testing.assert_array_equal(scorer.scores(np.arange(50)), exact)
-    np.testing.assert_allclose(exact, users @ items.T, 2e-3)
+    together = scorer.scores(np.arange(200))
+    alone = [scorer.scores(np.array([user]))[0] for user in range(200)]
+    np.testing.assert_array_equal(together, alone)
+    np.testing.assert_allclose(together, users.astype(float) @ items.T, 1e-5)
 
 
-def test_content_reaches_items_that_nobody_has_had():
+@pytest.mark.parametrize("common_share", [0, 0.3, 1])
+def test_content_reaches_items_that_nobody_has_had(common_share, monkeypatch):
+    monkeypatch.setattr(content, "COMMON_SHARE", common_share)
     items = pd.DataFrame(
         {
             "item_id": list("abcd"),
@@ -153,13 +156,13 @@ def test_content_says_when_items_are_not_described(small):
     assert "No genres or words" in Content().fit(small.past).notes[0]
 
 
-@pytest.mark.parametrize("length", [1, 33, 64])
+@pytest.mark.parametrize("length", [1, 33, 96])
 def test_a_row_held_as_one_value_gives_numpys_sums(length):
     rng, rows = np.random.default_rng(0), padded_rows(9, length)
     rows[:, :length] = rng.normal(size=(9, length))
     vector, scale, result, fixed = *rows[:3], rows[3:]
     others, weights = np.array([5, 0, 3], np.int32), np.array([1, 0.5, 4], np.float32)
-    als._apply(vector, np.float32(1), fixed, others, weights, scale, result, lanes_of(rows))
+    als._apply(vector, np.float32(1), fixed, others, weights, scale, result, lanes_for(length))
     expected = scale * vector + weights * (fixed[others] @ vector - 1) @ fixed[others]
     np.testing.assert_allclose(result, expected, atol=1e-3)
     assert rows.ctypes.data % 64 == 0

@@ -153,6 +153,17 @@ def test_a_very_large_session_makes_no_request(surface, monkeypatch):
     assert set(context.user_ids) == {"u"} and "1 sessions of over 3" in context.notes[0]
 
 
+def test_late_requests_of_a_long_run_know_the_latest_events_and_hide_all(monkeypatch):
+    monkeypatch.setattr(surfaces, "LONGEST_RUN", 2)
+    rows = [("old", item, 0) for item in "abcdef"] + [("u", "a", 1), ("u", "b", 2)]
+    rows += [("u", item, 4.1 + at / 100) for at, item in enumerate("cdef")] + [("v", "a", 4.5)]
+    context = context_of(rows, 4, surface="next_item")
+    hidden, liked = (["".join(one[at]) for one in as_found(context)] for at in (3, 4))
+    assert hidden == ["ab", "abc", "abcd", "abcde", ""]
+    assert liked == ["ab", "abc", "cd", "de", ""]
+    assert "2 requests come after 2 of their user's" in context.notes[0]
+
+
 def test_repeats_are_decided_from_what_each_request_knows():
     rows = [(f"u{n}", "a", 35 + n / 100 + later) for n in range(30) for later in (0, 0.001)]
     log = log_from_frames(events_of(("old", "a", 0), *rows))

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from recsys.compute.grouping import owners
+from recsys.compute import sparse
+from recsys.compute.heap import find_peaks, room_for_peaks
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.threads import on_threads
 from recsys.models.ranker.facts import Columns
@@ -82,10 +83,7 @@ class Blend(Scorer):
 
     def candidates(self, users: np.ndarray) -> Candidates:
         """The best of the blend, overall and on each shelf, and the best of some signals."""
-        parts = self._parts(users)
-        blend = np.zeros((len(users), self._size), np.float32)
-        for part in parts.values():
-            _add_shares(part.scores, part.factor, blend)
+        blend, parts = self._blended(users)
         lists = self._selector.lists_of(blend, users)
         own = [one.lists_of(parts[name].scores, users).top for name, one in self._proposers.items()]
         own += [self._selector.lists_of(self._valued(blend), users).top] if self.worth else []
@@ -102,7 +100,7 @@ class Blend(Scorer):
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Those of the signal that adds most to the item."""
         reasons, most = np.full(items.shape, "", object), np.zeros(items.shape, np.float32)
-        for name, part in self._parts(users).items():
+        for name, part in self._blended(users)[1].items():
             added = part.at(np.arange(len(users))[:, None], items)
             theirs = self._scorers[name].reasons(past, users, items)
             reasons, most = np.where(added > most, theirs, reasons), np.maximum(added, most)
@@ -111,21 +109,40 @@ class Blend(Scorer):
     def _valued(self, blend: np.ndarray) -> np.ndarray:
         return blend * self.worth.of_items[: self._size].astype(np.float32) if self.worth else blend
 
-    def _parts(self, users: np.ndarray) -> dict[str, _Part]:
-        hidden, parts = self.known.hidden[users], {}
+    def _blended(self, users: np.ndarray) -> tuple[np.ndarray, dict[str, _Part]]:
+        hidden, parts = sparse.parts(self.known.hidden)[:2], {}
+        blend = np.zeros((len(users), self._size), np.float32)
+        peaks = room_for_peaks(self._size, np.float32)
         for name, scorer in self._scorers.items():
             signal, scores = self._signals[name], scorer.scores(users)
             if signal.model.personalised:
-                scores[owners(hidden.indptr), hidden.indices] = 0
-            best = scores[:, : self._size].max(axis=1, initial=_FAINTEST)
-            parts[name] = _Part(scores, np.float32(signal.weight) / best)
-        return parts
+                _hide(scores, users.astype(np.int32), *hidden)
+            parts[name] = _Part(scores, np.empty(len(scores), np.float32))
+            _add_shares(scores, np.float32(signal.weight), peaks, parts[name].factor, blend)
+        return blend, parts
 
 
 @vector_kernel
-def _add_shares(scores: np.ndarray, factor: np.ndarray, blend: np.ndarray) -> None:
+def _hide(scores: np.ndarray, users: np.ndarray, starts: np.ndarray, items: np.ndarray) -> None:
+    for line in range(len(users)):
+        for item in items[starts[users[line]] : starts[users[line] + 1]]:
+            scores[line, np.uint32(item)] = 0
+
+
+@vector_kernel
+def _add_shares(
+    scores: np.ndarray, weight: np.float32, peaks: np.ndarray, factor: np.ndarray, blend: np.ndarray
+) -> None:
+    """Find each row's `factor`, and add the row while it is in the cache."""
     for user in range(len(blend)):
         row, total = min(user, len(scores) - 1), blend[user]
-        theirs, weight = scores[row], factor[row]
+        theirs = scores[row][: len(total)]
+        if row == user:
+            find_peaks(theirs, peaks)
+            best = np.float32(_FAINTEST)
+            for peak in peaks:
+                best = max(best, peak)
+            factor[row] = weight / best
+        share = factor[row]
         for item in range(len(total)):
-            total[item] += max(theirs[item], np.float32(0)) * weight
+            total[item] += max(theirs[item], np.float32(0)) * share

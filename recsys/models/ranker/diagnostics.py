@@ -16,14 +16,14 @@ def diagnose(classifier: Classifier, held_out: Examples, seed: int) -> dict[str,
     if liked.all() or not liked.any():
         return {}
     values = classifier.standardise(dict(held_out.features.items()))
-    order = np.random.default_rng(seed).permutation(len(values))
+    order = np.random.default_rng(seed).permutation(len(liked))
 
     def log_loss(chance: np.ndarray) -> float:
         return float(-np.average(np.log(np.where(liked, chance, 1 - chance)), weights=weights))
 
     def shuffled(feature: int) -> np.ndarray:
         changed = values.copy()
-        changed[:, feature] = values[order, feature]
+        changed[feature] = values[feature, order]
         return classifier.chance(changed)
 
     chance = classifier.chance(values)

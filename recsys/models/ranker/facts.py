@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from recsys.compute.grouping import means, sums
-from recsys.compute.threads import in_blocks
+from recsys.compute.threads import in_blocks, in_pieces, take
 from recsys.log import DAY
 from recsys.splits.contents import release_years
 from recsys.splits.known import Known
@@ -18,6 +18,8 @@ HALF_LIVES = {"now": 1 / 8, "lately": 1 / 2, "this_season": 3.0}
 NEWCOMER = 0.25
 """For this long after their first event, a user is a newcomer."""
 USERS_AT_ONCE = 4096
+_FORGOTTEN = 100
+"""Half-lives. Older weights would count for nothing either, and take long to compute."""
 LARGEST_SCORE = 1e12
 """Any number can be a score, and the squares of the features must fit float32."""
 
@@ -28,6 +30,14 @@ def item_facts(past: Training, age: np.ndarray) -> Columns:
 
     def total(weights: np.ndarray) -> np.ndarray:
         return sums(events.item, weights, count)
+
+    def recent(chosen: np.ndarray, half_life: float) -> np.ndarray:
+        return _share(
+            total(
+                chosen
+                * in_pieces(lambda ages: np.exp2(-(ages / half_life).clip(max=_FORGOTTEN)), age)
+            )
+        )
 
     likes, seen = total(events.like), past.event_counts
     facts = {"likes": _share(likes), "like_rate": _smoothed(likes, seen)}
@@ -44,12 +54,12 @@ def item_facts(past: Training, age: np.ndarray) -> Columns:
         facts["release_age"] = np.log1p((now - years).clip(0))
     if past.timed:
         for name, half_life in HALF_LIVES.items():
-            facts[f"likes_{name}"] = _share(total(events.like * np.exp2(-age / half_life)))
+            facts[f"likes_{name}"] = recent(events.like, half_life)
         facts["momentum"] = facts["likes_now"] - facts["likes_lately"]
         facts["growth"] = facts["likes_lately"] - facts["likes_this_season"]
         facts["item_age"] = np.log1p(_oldest(events.item, age, count))
-        new = _oldest(events.user, age, past.user_count)[events.user] - age < NEWCOMER
-        facts["likes_of_newcomers"] = _share(total((events.like & new) * np.exp2(-age / 3)))
+        new = take(_oldest(events.user, age, past.user_count), events.user) - age < NEWCOMER
+        facts["likes_of_newcomers"] = recent(events.like & new, 3)
     return facts
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from recsys.compute.grouping import sums
 from recsys.compute.sparse import tally
-from recsys.compute.threads import in_pieces
+from recsys.compute.threads import in_pieces, take
 from recsys.models.ranker.facts import Columns, OfPairs, item_facts, user_facts
 from recsys.models.ranker.session import session_facts
 from recsys.models.user_features import UserFeatures, user_features
@@ -48,7 +48,7 @@ class Features:
         codes, names = pd.factorize(past.items.category)
         self._category = codes.astype(np.int32)
         self._category_shares = {
-            name: _shares(self._category.take(past.events.item), in_pieces(weigh, age), len(names))
+            name: _shares(take(self._category, past.events.item), in_pieces(weigh, age), len(names))
             for name, (weigh, _) in TASTES.items()
             if len(names) > 1
         }
@@ -92,7 +92,7 @@ class Features:
     def _taste(self, name: str, known: Known, age: np.ndarray) -> OfPairs:
         """How much more than others the asker turns to the item's category."""
         (weigh, prior), events, category = TASTES[name], known.events, self._category
-        entries = events.user, category.take(events.item), in_pieces(weigh, age)
+        entries = events.user, take(category, events.item), in_pieces(weigh, age)
         lift = _lift(*entries, known.user_count, self._category_shares[name], prior)
         return lambda users, items: lift(users, category[items])
 
@@ -125,8 +125,14 @@ def _lift(
     prior: float,
 ) -> OfPairs:
     """The logarithm of a cell's count over what its row and its column's share would give."""
-    counts = tally(rows, columns, (height, len(shares)), weights.astype(np.float32, copy=False))
-    sizes = sums(rows, weights, height)
+    shape = height, len(shares)
+    if height * len(shares) <= len(rows):
+        counts = sums(
+            rows * np.int32(len(shares)) + columns, weights, height * len(shares)
+        ).reshape(shape)
+    else:
+        counts = tally(rows, columns, shape, weights.astype(np.float32, copy=False))
+    sizes = counts.sum(axis=1)
 
     def lift(row: np.ndarray, column: np.ndarray) -> np.ndarray:
         return np.log((counts[row, column] + prior) / (sizes[row] * shares[column] + prior))

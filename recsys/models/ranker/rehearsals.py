@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from recsys.compute.hashing import uniform
+from recsys.compute.threads import take
 from recsys.errors import InputError
 from recsys.log import DAY, HOUR
 from recsys.splits.context import Context, context_between
@@ -16,16 +18,29 @@ from recsys.splits.training import Training
 
 ENOUGH_USERS = 1000
 LEAST_SHARE, MOST_SHARE = 0.01, 0.08
+EVENTS_TO_REHEARSE, LEAST_USERS = 4_000_000, 0.25
+"""All the rehearsals together hold about so many events, and at least this share of the users."""
+_SALT = 2
+"""Unlike those by which requests are drawn and held out."""
 
 
 def rehearsals(past: Training, count: int) -> Iterator[Context]:
     """Up to `count` contexts that are cut like the real one. Each is made when it is asked for."""
+    past = _sampled(past)
     pivots = _pivots(past, count) if past.split == "temporal" else []
     asking = Asking(surface=past.surface)
     for end, pivot in zip([past.pivot, *pivots], pivots, strict=False):
         yield context_between(past, "rehearsal", pivot, end, past.repeats, asking)
     if not pivots:
         yield from held_out(past, count)
+
+
+def _sampled(past: Training) -> Training:
+    """The classifier learns from a few thousand requests, so some of a long log's users do."""
+    if (share := max(EVENTS_TO_REHEARSE / len(past.events), LEAST_USERS)) >= 1:
+        return past
+    chosen = uniform(past.user_hashes, np.array([_SALT], np.uint64), 0)[:, 0] <= share
+    return replace(past, events=past.events[np.flatnonzero(take(chosen, past.events.user))])
 
 
 def time_scale(past: Training) -> float:

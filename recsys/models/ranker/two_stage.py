@@ -3,19 +3,21 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from recsys.compute.threads import side_by_side
 from recsys.models.model import Model, Search
 from recsys.models.ranker.candidates import Blend
 from recsys.models.ranker.classifier import Classifier
 from recsys.models.ranker.diagnostics import diagnose
 from recsys.models.ranker.examples import Examples, examples_of
 from recsys.models.ranker.features import Features
-from recsys.models.ranker.rehearsals import rehearsals, time_scale
+from recsys.models.ranker.rehearsals import EVENTS_TO_REHEARSE, rehearsals, time_scale
 from recsys.models.ranker.signals import Signal, signals_for
 from recsys.models.ranker.worth import Worth
 from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.serving.scorer import Scorer
 from recsys.splits.calendar import Period
+from recsys.splits.context import Context
 from recsys.splits.known import Known
 from recsys.splits.surfaces import HOME
 from recsys.splits.training import Training
@@ -26,7 +28,7 @@ MORE_OFF_HOME = 2
 """A request has fewer hits to learn from than a user's whole window."""
 HITS_FOR_A_SAY = 5_000
 """Off the home page the trees pull ahead of the regression as the hits grow past this."""
-MOST_WINDOWS, EVENTS_TO_REFIT = 4, 4_000_000
+MOST_WINDOWS = 4
 _LEAST_CHANCE = 1e-9
 Aim = Literal["ndcg", "value", "value_recall", "ndcg_graded"]
 
@@ -59,9 +61,6 @@ class TwoStage(Model):
         follows = self.aim is None and whole in BY_GAIN
         return self.model_copy(update={"aim": whole}) if follows else self
 
-    def _worth(self, past: Training) -> Worth | None:
-        return Worth(past) if self.aim in BY_GAIN else None
-
     def fit(self, past: Training) -> Scorer:
         past = past.within(self.period)
         if not past.events.like.any():
@@ -71,35 +70,49 @@ class TwoStage(Model):
         scale = time_scale(past)
         signals = signals_for(past, scale)
         examples = self._examples(past, signals, scale)
-        blend = Blend(past, signals, self.candidates, self._worth(past), self.period)
         if examples is None:
-            return blend.noting(
+            return self._blend(past, signals).noting(
                 "There is too little to train its classifier on, so it blends the cheap models."
             )
-        held_out = examples.labels.held_out
-        settings = self.trees, self.leaves, self.learning_rate, self.seed
-        say = 1 if past.surface == HOME else max(examples.labels.liked.sum() / HITS_FOR_A_SAY, 1)
-        classifier = Classifier(examples.where(~held_out), *settings, float(say))
-        features = Features(past, scale, self.user_features).knowing(past)
-        diagnostics = diagnose(classifier, examples.where(held_out), self.seed)
+        (classifier, diagnostics), blend, features = side_by_side(
+            lambda: self._classifier(past, examples),
+            lambda: self._blend(past, signals),
+            lambda: Features(past, scale, self.user_features).knowing(past),
+        )
         return _Reranked(blend, features, classifier, diagnostics).noting(
             "The users have no attributes, so user_features adds nothing.",
             self.user_features != "none" and user_features(past, self.user_features).empty,
         )
 
+    def _blend(self, past: Training, signals: dict[str, Signal]) -> Blend:
+        worth = Worth(past) if self.aim in BY_GAIN else None
+        return Blend(past, signals, self.candidates, worth, self.period)
+
+    def _classifier(self, past: Training, examples: Examples) -> tuple[Classifier, dict[str, Any]]:
+        held_out = examples.labels.held_out
+        settings = self.trees, self.leaves, self.learning_rate, self.seed
+        say = 1 if past.surface == HOME else max(examples.labels.liked.sum() / HITS_FOR_A_SAY, 1)
+        classifier = Classifier(examples.where(~held_out), *settings, float(say))
+        return classifier, diagnose(classifier, examples.where(held_out), self.seed)
+
     def _examples(
         self, past: Training, signals: dict[str, Signal], scale: float
     ) -> Examples | None:
         """None if there are too few hits or misses to learn from."""
-        count = self.windows or np.clip(EVENTS_TO_REFIT // len(past.events), 1, MOST_WINDOWS)
+        count = self.windows or np.clip(EVENTS_TO_REHEARSE // len(past.events), 1, MOST_WINDOWS)
         more = 1 if past.surface == HOME else MORE_OFF_HOME
         limits = more * MOST_REQUESTS // count, more * MOST_MISSES // count
-        parts = []
-        for context in rehearsals(past, count):
-            if len(context.users) and context.past.catalogue_size:
-                blend = Blend(context.past, signals, self.candidates, self._worth(context.past))
-                features = Features(context.past, scale, self.user_features)
-                parts.append(examples_of(context, blend, features, *limits, self.seed))
+
+        def learn(context: Context) -> Examples | None:
+            if not (len(context.users) and context.past.catalogue_size):
+                return None
+            blend, features = side_by_side(
+                lambda: self._blend(context.past, signals),
+                lambda: Features(context.past, scale, self.user_features),
+            )
+            return examples_of(context, blend, features, *limits, self.seed)
+
+        parts = map(learn, rehearsals(past, count))
         if not (found := [part for part in parts if part]):
             return None
         examples = Examples.join(found)

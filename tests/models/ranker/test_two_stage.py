@@ -8,6 +8,7 @@ import pytest
 from recsys.metrics.accuracy import ndcg
 from recsys.metrics.reference import Reference
 from recsys.metrics.shown import Shown
+from recsys.models.ranker import rehearsals as rehearsing
 from recsys.models.ranker.rehearsals import rehearsals
 from recsys.models.ranker.two_stage import TwoStage
 from recsys.models.run import recommend
@@ -176,3 +177,14 @@ def test_an_attribute_that_only_later_turns_out_to_name_people_is_dropped():
 def test_a_long_pause_before_the_pivot_still_leaves_windows_to_learn_from(context):
     paused = replace(context.past, pivot=day(900).value)
     assert TwoStage().fit(paused).diagnostics["roc_auc"] > 0.6
+
+
+def test_a_long_log_is_rehearsed_on_all_the_events_of_some_users(context, monkeypatch):
+    past = context.past
+    monkeypatch.setattr(rehearsing, "EVENTS_TO_REHEARSE", len(past.events) // 2)
+    (rehearsal,) = rehearsals(past, 1)
+    theirs = rehearsal.past.frame(rehearsal.past.events).user_id.value_counts()
+    before = past.events[: past.events.count_before(rehearsal.past.pivot)]
+    everyones = past.frame(before).user_id.value_counts()
+    assert 0.35 < len(theirs) / len(everyones) < 0.65
+    assert theirs.tolist() == everyones[theirs.index].tolist()

@@ -1,0 +1,51 @@
+"""Products with a dense matrix, in which a row's result never depends on the other rows.
+
+BLAS adds in an order that follows the block, so a user's list would depend on who else is tested.
+"""
+
+import numpy as np
+
+from recsys.compute.kernel import vector_kernel
+from recsys.compute.lanes import LANE, Lanes, Row, aligned, lanes_for, load, plus_times, store
+
+TILE = 3 * LANE
+"""The columns that are summed at once. With AVX2 they fill 12 of its 16 registers."""
+
+
+class Dense:
+    """A matrix in tiles of a few columns. One stays in the cache while a block of rows uses it."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.height, self.width = matrix.shape
+        self._lanes = lanes_for(min(max(self.width, 1), TILE))
+        across = LANE * len(self._lanes)
+        count = -(-self.width // across)
+        padded = np.pad(matrix, ((0, 0), (0, count * across - self.width)))
+        self._tiles = aligned(count, self.height, across)
+        self._tiles[:] = padded.reshape(self.height, count, across).transpose(1, 0, 2)
+
+    def after(self, left: np.ndarray) -> np.ndarray:
+        """`left @ matrix`."""
+        product, spare = aligned(len(left), self.width), np.zeros((2, TILE), np.float32)
+        _multiply(np.ascontiguousarray(left, np.float32), self._tiles, self._lanes, spare, product)
+        return product
+
+
+@vector_kernel
+def _multiply(
+    left: np.ndarray, tiles: np.ndarray, lanes: Lanes, spare: np.ndarray, product: np.ndarray
+) -> None:
+    zeros, last, across = spare[0], spare[1], tiles.shape[2]
+    for number in range(len(tiles)):
+        tile = tiles[number]
+        for line in range(len(left)):
+            total: Row = load(zeros, lanes)
+            weights, rest = left[line], product[line, number * across :]
+            for middle in range(len(tile)):
+                total = plus_times(total, weights[middle], load(tile[middle], lanes))
+            if len(rest) >= across:
+                store(total, rest)
+            else:
+                store(total, last)
+                for column in range(len(rest)):
+                    rest[column] = last[column]

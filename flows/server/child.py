@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from flows.server import internals
-from recsys.errors import RecsysError
+from recsys.errors import InputError, RecsysError
 
 _SECONDS_TO_SEND_LOGS = 30
 
@@ -69,6 +69,8 @@ def _stop(child: subprocess.Popen[bytes], grace: float) -> None:
 def _end_of(status: int) -> str:
     if status == -signal.SIGKILL:
         return "was killed, perhaps for lack of memory"
+    if status == InputError.exit_status:  # Any other such error comes through the channel.
+        return "ran out of memory. Lower source.sample, or give it more"
     if status < 0:
         return f"died ({signal.strsignal(-status)})"
     return f"exited with status {status} before it had finished"

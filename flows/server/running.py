@@ -8,6 +8,7 @@ from pathlib import Path
 
 from prefect.runtime import deployment, flow_run
 
+from flows.server.last_resort import watching_memory
 from flows.server.notify import NIGHT
 from recsys.config.withheld import HIDDEN
 from recsys.errors import InputError
@@ -33,7 +34,11 @@ def running(study: Study, out: str) -> Iterator[FlowJob]:
     for model in study.models:
         model.warm()
     try:
-        with FlowJob(workspace) as job, in_use(workspace, job.run_id):
+        with (
+            FlowJob(workspace) as job,
+            in_use(workspace, job.run_id),
+            watching_memory(study.source.sample),
+        ):
             yield job
     except Exception:
         _retain(workspace, study)

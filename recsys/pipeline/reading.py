@@ -28,6 +28,7 @@ from recsys.sources.locate import Located, locate, place_for_downloads
 from recsys.sources.origin import origin
 from recsys.sources.room import tight_fit
 from recsys.sources.source import Source
+from recsys.splits.catalogue import present
 from recsys.splits.fingerprint import landmarks, plain_hashes
 from recsys.splits.scope import Scope
 from recsys.store.files import stamps
@@ -254,7 +255,7 @@ def ingest(
         rejected=Table(ingested.rejected),
         counts={"events": len(events)} | {name: len(frame) for name, frame in frames.items()},
         active={
-            name: int(np.count_nonzero(np.bincount(rows)))
+            name: int(np.count_nonzero(present(rows, len(frames[name]))))
             for name, rows in (("users", events.user), ("items", events.item))
         },
         balance=ingested.balance,

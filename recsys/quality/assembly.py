@@ -5,7 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.compute.threads import on_threads
+from recsys.compute.grouping import counts
+from recsys.compute.threads import take
 from recsys.ids import rows_of
 from recsys.log import NO_SESSION, NO_TYPE, Events, Log, no_availability, no_releases
 from recsys.sources.catalogue import complete
@@ -49,12 +50,9 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
     columns |= {"user": user, "item": item} | details | extra
     del user, item, details, raw.user, raw.item, raw.value
 
-    def reorder(name: str) -> None:
-        column = columns[name]
+    for name, column in columns.items():
         same = column.itemsize == 1 and column.min() == column.max()
-        columns[name] = column[: len(order)] if same else column[order]
-
-    on_threads(reorder, list(columns))
+        columns[name] = column[: len(order)] if same else take(column, order)
     if raw.session and (ranks := _session_ranks(raw.session, order)).max() != NO_SESSION:
         columns["session"] = ranks
     events = Events.of(**columns, like=np.zeros(len(order), bool))
@@ -76,11 +74,10 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
 
 def _number(ids: Coded, kept: np.ndarray, others: list[pd.Series]) -> pd.Series:
     """Every id in use, sorted as text. The codes become positions among them, in place."""
-    used = np.zeros(len(ids.values), bool)
-    used[ids.codes if kept.all() else ids.codes[kept]] = True
+    used = counts(ids.codes, kept, len(ids.values)) > 0
     chunks = [ids.values.filter(used), *map(_texts, others)]
     everyone = pc.unique(pa.chunked_array(chunks, TEXT)).sort()
-    ids.codes[:] = pc.index_in(ids.values, everyone).fill_null(0).to_numpy()[ids.codes]
+    ids.codes[:] = take(pc.index_in(ids.values, everyone).fill_null(0).to_numpy(), ids.codes)
     return everyone.to_pandas()
 
 

@@ -39,7 +39,8 @@ SCALES = {
 
 def infer_scale(scores: np.ndarray, place: str) -> Scale:
     """The smallest scale that holds nearly all the scores. Zeros fit any, so they have no say."""
-    values, counts = _tally(scores[scores != 0])
+    values, counts = _tally(scores)
+    values, counts = values[values != 0], counts[values != 0]
     if _are_counts(scores, values, counts):
         raise _no_scale(scores, place)
     if counts[values <= 10].sum() > counts.sum() / 2:

@@ -9,9 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.compute.threads import take
 from recsys.errors import InputError
 
 TEXT = pa.large_string()
+PACKED = pa.dictionary(pa.uint32(), TEXT)
+"""Text from `pack`: each chunk holds each of its texts once, and no other."""
 ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>")
 """How people and programs write a missing number or date. An id is never read this way."""
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
@@ -54,8 +57,12 @@ class Coded:
         return self.values.take(self.codes)
 
 
-def writable(column: Column) -> np.ndarray:
-    return np.require(column.to_numpy(zero_copy_only=False), requirements="W")
+def writable(column: Column, dtype: type) -> np.ndarray:
+    """One copy, where Arrow's own join of the chunks would be read-only and need another."""
+    chunks = (column.chunks if isinstance(column, pa.ChunkedArray) else [column]) or [
+        pa.array([], column.type)
+    ]
+    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks], dtype=dtype)
 
 
 def is_number(column: Column) -> bool:
@@ -109,6 +116,8 @@ def _floats_as_text(column: pa.Array) -> pa.Array:
 
 def encode(column: Column) -> Coded:
     column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
+    if column.type == PACKED:
+        return _encode_packed(column)
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if not (is_number(column) or is_text(column)):
@@ -124,6 +133,28 @@ def encode(column: Column) -> Coded:
     return Coded(codes, as_text(chunks[-1].dictionary))
 
 
+def pack(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    coded = text.cast(TEXT).combine_chunks().dictionary_encode("encode")
+    return pa.chunked_array(
+        [
+            pa.DictionaryArray.from_arrays(
+                coded.indices.view(pa.uint32()), coded.dictionary, safe=False
+            )
+        ]
+    )
+
+
+def _encode_packed(column: pa.ChunkedArray) -> Coded:
+    values = encode(
+        pa.chunked_array([one.dictionary for one in column.chunks], column.type.value_type)
+    )
+    codes, start, first = np.empty(len(column), np.int32), 0, 0
+    for chunk in column.chunks:
+        codes[start : start + len(chunk)] = values.codes[first:].take(chunk.indices.to_numpy())
+        start, first = start + len(chunk), first + len(chunk.dictionary)
+    return Coded(codes, values.values)
+
+
 def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> Coded:
     """Integers in a narrow range need no hash table, which makes them several times as fast."""
     used, codes, start = np.zeros(high - low + 1, bool), np.empty(len(column), np.int32), 0
@@ -133,7 +164,7 @@ def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> Coded:
         codes[start : start + len(chunk)] = offsets
         start += len(chunk)
     if not used.all():
-        codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
+        codes = take(np.cumsum(used, dtype=np.int32) - 1, codes)
     return Coded(codes, as_text(pa.array(np.flatnonzero(used) + low)))
 
 
@@ -200,13 +231,17 @@ def read_numbers(
     Where numbers may be `large`, as prices may and scores may not, 1.200 is as unclear as 1,200.
     """
     if column.type == pa.float64() or pa.types.is_integer(column.type):
-        return writable(column.cast(pa.float64(), safe=False))
+        return writable(column, np.float64)
     cells = encode(column)
     text = pc.utf8_normalize(cells.values, "NFKC")
     text = pc.replace_substring_regex(text, r"[ '’€$£]|^\+", "")
     for pattern, meaning in _NUMBER_WORDS.items():
         text = pc.replace_substring_regex(text, pattern, meaning)
-    mark = (decimal or _decimal_mark(text, place, large)) if is_text(column) else "."
+    mark = (
+        (decimal or _decimal_mark(text, place, large))
+        if is_text(column) or column.type == PACKED
+        else "."
+    )
     group = "," if mark == "." else "."
     if not decimal:
         # Drops may come from several locales, and 4,5 is not thousands in any.
@@ -216,7 +251,7 @@ def read_numbers(
     readable = pc.if_else(pc.match_substring_regex(text, number), text, "inf")
     readable = pc.replace_substring(pc.replace_substring(readable, group, ""), mark, ".")
     values = pc.if_else(is_absent(text), np.nan, readable.cast(pa.float64()))
-    return values.to_numpy()[cells.codes]
+    return take(values.to_numpy(), cells.codes)
 
 
 def _decimal_mark(text: pa.Array, place: str, large: bool) -> str:

@@ -14,9 +14,10 @@ from recsys.log import DAY, Kind
 from recsys.sources import checks, kinds
 from recsys.sources.cells import NEGATIVE, ROUNDED, TEXT, Coded, as_text, encode, is_absent
 from recsys.sources.columns import extra_columns
-from recsys.sources.files import read_table
+from recsys.sources.files import Keeping, read_table
 from recsys.sources.filters import meets
 from recsys.sources.names import plain
+from recsys.sources.packing import packed
 from recsys.sources.roles import SHARED, log_columns
 from recsys.sources.room import Room
 from recsys.sources.rows import Rows
@@ -64,8 +65,8 @@ def read_events(
     """With `any_score`, a Personalize event value is the score of whatever event carries it."""
     files = [*origins, *held_out]
     sieve = partial(rows_to_hold, source) if source.sample < 1 else None
-    room = Room(files, source.sample)
-    table = read_table(files, log_columns(source), source, "events", sieve, room)
+    keeping = Keeping(sieve, partial(packed, source.date_format), Room(files, source.sample))
+    table = read_table(files, log_columns(source), source, "events", keeping)
     rows, notes = Rows(table, "events"), list(table.notes)
     session = read_sessions(table, notes)
     if session and "user_id" not in table:

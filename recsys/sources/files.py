@@ -10,20 +10,21 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from recsys.compute.threads import as_they_come
 from recsys.errors import InputError
-from recsys.sources.cells import TEXT, as_text
+from recsys.sources.cells import PACKED, TEXT, as_text, pack
 from recsys.sources.columns import Wanted
 from recsys.sources.formats.delimited import read_delimited
 from recsys.sources.formats.frame import read_frame
 from recsys.sources.formats.json_lines import read_json
 from recsys.sources.formats.parquet import read_parquet
-from recsys.sources.formats.part import MALFORMED, Part
+from recsys.sources.formats.part import MALFORMED, Batch, Part
 from recsys.sources.formats.partitions import partition_of, with_partition
 from recsys.sources.formats.unpacking import unpack
 from recsys.sources.formats.workbook import read_workbook
@@ -41,8 +42,28 @@ READERS = {
 }
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
-Sieve: TypeAlias = Callable[[Mapping[str, pa.ChunkedArray], Sequence[str], int], np.ndarray]
-"""Which rows of a batch to hold, from its cells by role, the header, and where it starts."""
+Cells: TypeAlias = Mapping[str, pa.ChunkedArray]
+"""Of a batch, by role."""
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """How a table that may be large is held while it is read."""
+
+    sieve: Callable[[Cells, Sequence[str], int], np.ndarray] | None = None
+    """Which rows of a batch to hold, from its cells, the header, and where it starts."""
+    pack: Callable[[Cells], Cells] = dict
+    room: Room | None = None
+
+
+class _Held(NamedTuple):
+    """What is kept of a `Batch`."""
+
+    cells: Cells
+    positions: np.ndarray | None
+    start: int
+    end: int
+    progress: float
 
 
 @dataclass(frozen=True)
@@ -68,13 +89,12 @@ def read_table(
     wanted: Wanted,
     dialect: Dialect | None = None,
     name: str = "table",
-    sieve: Sieve | None = None,
-    room: Room | None = None,
+    keeping: Keeping = Keeping(),
 ) -> Table:
     """Read files or data frames as one table. `name` is what messages call a data frame."""
     dialect = dialect or Dialect()
     labels = _labels(origins, name)
-    read = _read_each(origins, labels, wanted, dialect, sieve, room)
+    read = _read_each(origins, labels, wanted, dialect, keeping)
     parts = [part for some in read for part in some]
     if not parts:
         raise InputError(f"{labels[0]}: the file is empty. Export it again.")
@@ -95,7 +115,7 @@ def read_table(
         dialect=dialect,
         notes=[*dict.fromkeys(note for part in parts for note in part.notes), *_unlike(parts)],
         positions=np.concatenate([one for part in parts for one in part.positions])
-        if sieve
+        if keeping.sieve
         else None,
         passed_over=sum(part.passed_over for part in parts),
     )
@@ -106,8 +126,7 @@ def _read_each(
     labels: list[str],
     wanted: Wanted,
     dialect: Dialect,
-    sieve: Sieve | None,
-    room: Room | None,
+    keeping: Keeping,
 ) -> list[list[_Taken]]:
     """Of the files with one header, the largest decides the roles, so that all are read alike."""
     chosen: dict[tuple[str, ...], dict[str, int]] = {}
@@ -124,8 +143,8 @@ def _read_each(
         return chosen[header]
 
     def watch(rows: int, progress: float) -> None:
-        if room:
-            room.check(labels[at], held + rows, (done + progress * sizes[at]) / total)
+        if keeping.room:
+            keeping.room.check(labels[at], held + rows, (done + progress * sizes[at]) / total)
 
     sizes = [_size(origin) + 1 for origin in origins]
     held, done, total = 0, 0, sum(sizes)
@@ -136,44 +155,52 @@ def _read_each(
             closing(_parts(origins[at], labels[at], wanted, dialect)) as parts,
         ):
             for part in (with_partition(one, keys[at], seen) for one in parts):
-                read[at].append(_take(part, roles(part), sieve, watch))
+                read[at].append(_take(part, roles(part), keeping, watch))
                 held += len(read[at][-1])
         done += sizes[at]
     return read
 
 
 def _take(
-    part: Part, roles: dict[str, int], sieve: Sieve | None, watch: Callable[[int, float], None]
+    part: Part, roles: dict[str, int], keeping: Keeping, watch: Callable[[int, float], None]
 ) -> _Taken:
     places = roles | {MALFORMED_ROWS: MALFORMED}
-    batches: list[dict[str, pa.ChunkedArray]] = []
-    positions: list[np.ndarray] = []
-    held = end = 0
-    for batch in part.read(sorted(set(roles.values()))):
-        if batch.start == 0:
-            batches, positions, held = [], [], 0
-        cells = {role: batch.columns[at] for role, at in places.items() if at in batch.columns}
-        end = batch.start + len(batch)
-        if sieve:
-            chosen = sieve(cells, part.header, batch.start)
-            cells = {role: _only(column, chosen) for role, column in cells.items()}
-            positions.append((np.flatnonzero(chosen) + batch.start).astype(np.min_scalar_type(end)))
-        batches.append(cells)
-        held += len(positions[-1] if sieve else batch)
-        watch(held, batch.progress)
-    columns = {
-        role: pa.chunked_array([chunk for one in batches for chunk in one[role].chunks], first.type)
-        for role, first in batches[0].items()
-    }
-    headers = {role: part.header[at] for role, at in roles.items()}
+
+    def hold(batch: Batch) -> _Held:
+        cells = {
+            role: _plain(batch.columns[at]) for role, at in places.items() if at in batch.columns
+        }
+        end, positions = batch.start + len(batch), None
+        if keeping.sieve:
+            chosen = keeping.sieve(cells, part.header, batch.start)
+            cells = {role: column.filter(chosen) for role, column in cells.items()}
+            positions = (np.flatnonzero(chosen) + batch.start).astype(np.min_scalar_type(end))
+        return _Held(keeping.pack(cells), positions, batch.start, end, batch.progress)
+
+    batches: list[_Held] = []
+    rows = 0
+    for held in as_they_come(hold, part.read(sorted(set(roles.values())))):
+        if held.start == 0:
+            batches, rows = [], 0
+        batches.append(held)
+        rows += len(next(iter(held.cells.values())))
+        watch(rows, held.progress)
     return _Taken(
-        part.name, part.header, headers, columns, part.first_row, part.notes, positions, end - held
+        name=part.name,
+        header=part.header,
+        headers={role: part.header[at] for role, at in roles.items()},
+        columns={
+            role: _one_type([one.cells[role] for one in batches]) for role in batches[0].cells
+        },
+        first_row=part.first_row,
+        notes=part.notes,
+        positions=[one.positions for one in batches if one.positions is not None],
+        passed_over=batches[-1].end - rows,
     )
 
 
-def _only(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
-    """A dictionary would keep the values of the other rows too."""
-    column = column.filter(rows)
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A file's own dictionary may hold values that no kept row has."""
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
@@ -225,13 +252,26 @@ def _explained(name: str) -> Iterator[None]:
 
 
 def _joined(parts: list[_Taken], role: str) -> pa.ChunkedArray:
-    """One column from every part, as text if the parts give it different types."""
-    given = [part.columns[role] for part in parts if role in part.columns]
-    types = {column.type for column in given if len(column)} or {given[0].type}
+    return _one_type(
+        [part.columns.get(role, pa.chunked_array([pa.nulls(len(part))])) for part in parts]
+    )
+
+
+def _one_type(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """One column from several, as text if they differ in type. Empty cells fit any."""
+    typed = [piece for piece in pieces if piece.type != pa.null()] or pieces
+    types = {piece.type for piece in typed if len(piece)} or {typed[0].type}
     common = next(iter(types)) if len(types) == 1 else TEXT
     chunks: list[pa.Array] = []
-    for part in filter(len, parts):
-        column = part.columns[role] if role in part.columns else pa.nulls(len(part), common)
-        column = column if column.type == common else as_text(column)
-        chunks += column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    for piece in filter(len, pieces):
+        if piece.type == common:
+            chunks += piece.chunks
+        elif piece.type == pa.null() and common != PACKED:
+            chunks.append(pa.nulls(len(piece), common))
+        else:
+            chunks += (
+                pack(pa.chunked_array([as_text(piece)])).chunks
+                if common == PACKED
+                else [as_text(piece)]
+            )
     return pa.chunked_array(chunks, common)

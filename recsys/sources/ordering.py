@@ -49,8 +49,8 @@ def _roughly_by_time(time: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np
 
     Sorting numbers that end in their row is several times as fast as an argsort.
     """
-    rows = np.flatnonzero(kept)
-    values = time if len(rows) == len(time) else time[rows]
+    rows = np.arange(len(time), dtype=np.int32)
+    rows, values = (rows, time) if kept.all() else (rows[kept], time[kept])
     if not (values[1:] < values[:-1]).any():
         return rows, _repeats(values)
     row_bits, low = len(time).bit_length(), int(values.min())
@@ -60,7 +60,7 @@ def _roughly_by_time(time: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np
     values <<= row_bits
     values |= rows
     values.sort()
-    np.bitwise_and(values, (1 << row_bits) - 1, out=rows)
+    np.bitwise_and(values, (1 << row_bits) - 1, out=rows, casting="unsafe")
     values >>= row_bits
     return rows, _repeats(values)
 

@@ -15,8 +15,8 @@ from recsys.sources.table import Origin
 
 LEAST_ROW_BYTES = 40
 """Less than the leanest log takes to ingest, so that none is refused that would fit."""
-USUAL_ROW_BYTES = 150
-"""What an evaluation with the cheap models takes, with a margin."""
+USUAL_ROW_BYTES = 200
+"""What an evaluation with the default models takes. The cheap ones take about half."""
 _CODE_BYTES = 8
 """A row's ids are coded while all its cells are still held."""
 _CGROUPS = {
@@ -86,12 +86,17 @@ def tight_fit(events: int, sample: float) -> list[str]:
         return []
     return [
         f"{events:,} events may not fit in the {free / 2**30:,.1f} GiB of memory that are free. "
-        f"If the run is killed, set source.sample to {_share(sample, free, needed):g}."
+        f"If the run stops for that, set source.sample to {_share(sample, free, needed):g}."
     ]
+
+
+def surely_smaller(sample: float) -> float:
+    """A sample for a log that was not refused, and so has at least the least room for each row."""
+    return _share(sample, LEAST_ROW_BYTES, USUAL_ROW_BYTES)
 
 
 def _share(sample: float, free: float, needed: float) -> float:
     """The sample that would fit, rounded down to one digit."""
     share = sample * max(free, 1) / needed
     step = 10.0 ** math.floor(math.log10(share))
-    return share // step * step
+    return math.floor(share / step + 1e-9) * step

@@ -1,18 +1,17 @@
 """Which rows of a sampled log are held in memory, decided a batch at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from recsys.sources import checks
 from recsys.sources.cells import ROUNDED, SWALLOWED, Coded, as_text, encode, read_ids
+from recsys.sources.files import Cells
 from recsys.sources.sampling import events_in_sample
 from recsys.sources.sessions import usable_sessions
 from recsys.sources.source import Source
 from recsys.sources.table import MALFORMED_ROWS
-
-Cells = Mapping[str, pa.ChunkedArray]
 
 
 def rows_to_hold(source: Source, cells: Cells, header: Sequence[str], start: int) -> np.ndarray:

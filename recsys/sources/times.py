@@ -35,21 +35,31 @@ _ORDER_ONLY = re.compile(r"%[dm]\W%[dm]\W%[yY]|%y\W%m\W%d")
 
 def read_times(column: Column, place: str, zone: str, date_format: str | None = None) -> np.ndarray:
     """Times that name no zone are in `zone`. `place` names the column in messages."""
+    if is_text(column) and not has_pattern(date_format):
+        column = plain_times(column)
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
         return _from_timestamps(column, zone)
-    if date_format and "%" in date_format and not _ORDER_ONLY.match(date_format):
-        return _from_pattern(column, place, zone, date_format)
+    if has_pattern(date_format):
+        return _from_pattern(column, place, zone, str(date_format))
     if is_number(column):
         return _from_numbers(column, place, zone, date_format)
-    if is_text(column):
-        for plain in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-            with suppress(pa.ArrowInvalid):
-                _cast(column[:100], plain)  # A failing cast is slow, so try a few rows first.
-                return read_times(_cast(column, plain), place, zone, date_format)
     cells = encode(column)
     return _from_text(cells.values, place, zone, date_format)[cells.codes]
+
+
+def has_pattern(date_format: str | None) -> bool:
+    return bool(date_format and "%" in date_format and not _ORDER_ONLY.match(date_format))
+
+
+def plain_times(text: Column) -> Column:
+    """As whole numbers or as ISO times, if every cell is one. Other text is given back."""
+    for plain in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            _cast(text[:100], plain)  # A failing cast is slow, so try a few rows first.
+            return _cast(text, plain)
+    return text
 
 
 def _cast(text: Column, kind: pa.DataType) -> Column:
@@ -61,7 +71,7 @@ def _cast(text: Column, kind: pa.DataType) -> Column:
 def _from_timestamps(column: Column, zone: str) -> np.ndarray:
     step = _NANOSECONDS[column.type.unit]
     times = column.cast(pa.int64())
-    times = writable(times.fill_null(0) if column.null_count else times)
+    times = writable(times.fill_null(0) if column.null_count else times, np.int64)
     np.clip(times, EARLIEST // step, LATEST // step, out=times)
     times *= step
     if column.type.tz is None:

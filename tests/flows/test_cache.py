@@ -64,6 +64,14 @@ def test_a_second_run_computes_nothing_and_a_new_day_only_its_context(run):
     pd.testing.assert_frame_equal(numbers(third), numbers(run(grown, out="empty", **daily)))
 
 
+def test_another_sample_is_computed_afresh_and_has_a_history_of_its_own(run):
+    half = {"source": STUDY["source"] | {"sample": 0.5}}
+    whole, warm, cold = run(), run(**half), run(out="empty", **half)
+    pd.testing.assert_frame_equal(numbers(warm), numbers(cold))
+    assert not numbers(warm).equals(numbers(whole))
+    assert warm.manifest()["protocol"] != whole.manifest()["protocol"]
+
+
 def test_the_window_that_a_workspace_chose_is_kept_for_that_log(run):
     def window(events):
         ran = run(events, split={"contexts": 1}, models=["popular"])

@@ -59,7 +59,7 @@ def test_a_log_that_cannot_fit_is_refused_with_a_sample_that_does(writer, tmp_pa
     monkeypatch.setattr(room, "free_memory", lambda: 50 * ROWS)
     whole = read_source(path)
     assert whole.balance.kept == ROWS
-    assert "If the run is killed, set source.sample to 0.3." in " ".join(whole.log.notes)
+    assert "If the run stops for that, set source.sample to 0.2." in " ".join(whole.log.notes)
 
 
 def test_parquet_is_refused_at_its_first_file(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 START, SECONDS, TASTES = np.datetime64("2019-01-07T00:00:00"), 156 * 7 * 86_400, 32
+BASKET, COUNTRIES = 1000, 200
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,14 @@ class Shape:
     """Events of one more user."""
     bulk_import: int = 0
     """Events that all get the same instant."""
+    long_session: int = 0
+    """Events of one more user, a second apart, in the last week."""
+    baskets: int = 0
+    """Of `BASKET` events at one instant each, in the last two weeks."""
+    visit: int = 1
+    """Events that a user makes in a row, a minute apart."""
+    availability: int = 0
+    """Rows that each open an item to one of `COUNTRIES`."""
     distinct: bool = False
     """No user has an item twice, as the peers assume."""
     uuids: bool = False
@@ -33,12 +42,20 @@ def write_log(folder, shape):
     rng, count = np.random.default_rng(shape.seed), shape.events
     activity = np.minimum(rng.lognormal(0, 1.2, shape.users), 40)
     user = rng.choice(shape.users, count, p=activity / activity.sum())
-    item = _items_of(user, shape, rng)
-    user[: shape.heaviest_user] = shape.users
-    item[: shape.heaviest_user] = rng.integers(shape.items, size=shape.heaviest_user)
+    user = user[:: shape.visit].repeat(shape.visit)[:count]
+    item, heavy = _items_of(user, shape, rng), max(shape.heaviest_user, shape.long_session)
+    user[:heavy], item[:heavy] = shape.users, rng.integers(shape.items, size=heavy)
     if shape.distinct:
         _redraw_repeats(user, item, shape, rng)
-    second = rng.integers(SECONDS, size=count)
+    second = rng.integers(SECONDS - 60 * (shape.visit - 1), size=count)
+    second = (
+        second[:: shape.visit].repeat(shape.visit)[:count] + np.arange(count) % shape.visit * 60
+    )
+    second[: shape.long_session] = SECONDS - 3 * 86_400 + np.arange(shape.long_session)
+    for start in range(heavy, heavy + shape.baskets * BASKET, BASKET):
+        rows = slice(start, start + BASKET)
+        user[rows], second[rows] = user[start], SECONDS - rng.integers(1, 14 * 86_400)
+        item[rows] = rng.permutation(shape.items)[:BASKET]
     second[count - shape.bulk_import :] = SECONDS - 40 * 86_400
     user_ids, item_ids = (_ids(size, shape.uuids, rng) for size in (shape.users + 1, shape.items))
     events = {
@@ -55,12 +72,23 @@ def write_log(folder, shape):
         "release_date": rng.integers(1960, 2022, shape.items),
     }
     folder.mkdir(parents=True, exist_ok=True)
-    for name, table in {"interactions": events, "items": items}.items():
+    tables = {"interactions": events, "items": items}
+    if rows := shape.availability:
+        tables["users"] = {"user_id": user_ids, "country": _countries(len(user_ids), rng)}
+        offered = item_ids.take(rng.integers(shape.items, size=rows))
+        tables["availability"] = {"item_id": offered, "country": _countries(rows, rng)}
+    for name, table in tables.items():
         if shape.csv:
             pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
         else:
             pd.DataFrame(table).to_parquet(folder / f"{name}.parquet", index=False)
     return folder
+
+
+def _countries(count, rng):
+    return pd.array([f"country {n}" for n in range(COUNTRIES)], "str").take(
+        rng.integers(COUNTRIES, size=count)
+    )
 
 
 def _items_of(user, shape, rng):

@@ -8,7 +8,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _MIB = 2**20
 
 
-def share_one_pool() -> None:
+def reuse_memory() -> None:
     """Memory that one task frees must serve the next, which runs on another thread.
 
     glibc keeps a pool for each thread, and Arrow one more, which adds a third to the peak. It also

@@ -21,7 +21,7 @@ from flows.commands import (
     show,
     split,
 )
-from flows.commands.allocator import share_one_pool
+from flows.commands.allocator import reuse_memory
 from recsys.errors import RecsysError
 
 app = typer.Typer(
@@ -48,7 +48,7 @@ app.add_typer(personalize.app, name="personalize")
 
 
 def main() -> None:
-    share_one_pool()
+    reuse_memory()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale has no accents.
     try:

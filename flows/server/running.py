@@ -4,9 +4,12 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 
+from prefect.client.orchestration import get_client
 from prefect.runtime import deployment, flow_run
+from prefect.states import Failed
 
 from flows.server.last_resort import watching_memory
 from flows.server.notify import NIGHT
@@ -20,6 +23,7 @@ from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import Study, build_study, load_study
 from tasks.job import FlowJob
+from tasks.task import UNWATCHED
 
 SERVED_STUDY = "RECSYS_SERVED_STUDY"
 """In the environment of the runs that `recsys serve` starts: the path of its study."""
@@ -33,12 +37,10 @@ def running(study: Study, out: str) -> Iterator[FlowJob]:
         runs[-1].readable_manifest()  # Refuse a newer format before any work is done.
     for model in study.models:
         model.warm()
+    context = copy_context()
+    memory = watching_memory(study.source.sample, lambda why: context.run(_fail_run, why))
     try:
-        with (
-            FlowJob(workspace) as job,
-            in_use(workspace, job.run_id),
-            watching_memory(study.source.sample),
-        ):
+        with FlowJob(workspace) as job, in_use(workspace, job.run_id), memory:
             yield job
     except Exception:
         _retain(workspace, study)
@@ -50,6 +52,12 @@ def running(study: Study, out: str) -> Iterator[FlowJob]:
     finally:
         stop_launchers()
     _retain(workspace, study)
+
+
+def _fail_run(message: str) -> None:
+    if UNWATCHED not in os.environ:
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_state(flow_run.id, Failed(message=message), force=True)
 
 
 def _exit_soon() -> None:

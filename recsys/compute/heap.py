@@ -1,6 +1,6 @@
 """The best k of many scores, with ties going to the lower item number.
 
-A heap is a pair of arrays, scores and items, with its worst entry first.
+Entries are a pair of arrays, scores and items. `offer` keeps them as a heap, the worst first.
 """
 
 import numpy as np

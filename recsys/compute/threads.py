@@ -71,7 +71,8 @@ def as_they_come(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator
 
 def side_by_side(*works: Callable[[], Any]) -> list[Any]:
     """The result of each, so that one's serial steps leave no core idle."""
-    return on_threads(lambda work: work(), works)
+    with one_blas_thread():  # Set in each thread, the first to finish would lift it for all.
+        return on_threads(lambda work: work(), works)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

@@ -154,7 +154,7 @@ class Reference:
         """Test users × genres: each genre's share of their liked items. Rows add up to 1."""
         shares = self.genre_shares
         weights = self._of_each(
-            lambda known: known.liked.matrix, lambda liked, _: liked @ shares
+            self.past.requests, lambda known: known.liked.matrix, lambda liked, _: liked @ shares
         ).sorted_indices()
         weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         return weights
@@ -162,25 +162,25 @@ class Reference:
     @cached_property
     def repeated(self) -> csr_array:
         """The part of the truth that is in its request's history."""
-        return self._of_each(
-            lambda known: known.had, lambda had, rows: had.multiply(self.truth[rows])
-        )
+        return self._truth_among(lambda known: known.had)
 
     @cached_property
     def seen_in_session(self) -> csr_array:
         """The part of the truth that its request's session has had already."""
-        return self._of_each(
-            lambda known: known.tally(known.in_session),
-            lambda had, rows: had.multiply(self.truth[rows]),
-        )
+        return self._truth_among(lambda known: known.tally(known.in_session))
+
+    def _truth_among(self, pairs: Callable[[Known], csr_array]) -> csr_array:
+        requests = self.past.requests.unshortened
+        return self._of_each(requests, pairs, lambda had, rows: had.multiply(self.truth[rows]))
 
     def _of_each(
         self,
+        requests: Requests,
         pairs: Callable[[Known], csr_array],
         reduce: Callable[[csr_array, np.ndarray], csr_array],
     ) -> csr_array:
         """Reduce each batch's pairs, since all the requests' together may not fit in memory."""
-        requests, parts = self.past.requests, []
+        parts = []
         for numbers in requests.batches():
             batch = requests[numbers]
             own = pairs(batch.known)[batch.rows]

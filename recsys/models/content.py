@@ -26,7 +26,7 @@ from recsys.splits.contents import contents_of
 from recsys.splits.known import Known
 from recsys.splits.training import Training
 
-COMMON_SHARE = 0.04
+COMMON_SHARE, MOST_COMMON = 0.04, 64
 
 
 class Content(Collaborative):
@@ -71,7 +71,9 @@ class _ByTerms(SumOfRows):
         super().__init__(
             profile, profile(past), table, "similar to what you liked, through ", names
         )
-        common = np.diff(table.indptr) > COMMON_SHARE * past.item_count
+        sizes = np.diff(table.indptr)
+        next_commonest = np.sort(sizes)[::-1][MOST_COMMON:].max(initial=0)
+        common = sizes > max(COMMON_SHARE * past.item_count, next_commonest)
         self._common = Dense(table[common].toarray())
         terms = eye_array(len(common), format="csr")
         self._place, self._rare = parts(terms[:, common]), parts(scaled(terms, ~common) @ table)

@@ -79,16 +79,25 @@ def _fill(
 @vector_kernel
 def _insert(scores: np.ndarray, items: np.ndarray, score: float, item: int) -> None:
     """Into a list with the best first. Items come in order, so a later one loses a tie."""
-    at = len(items) - 1
-    if score <= scores[at] and items[at] != heap.EMPTY:
+    last = len(items) - 1
+    if score <= scores[last] and items[last] != heap.EMPTY:
         return
-    while at > 0:
-        before, own = np.uint64(at - 1), np.uint64(at)  # Unsigned, they need no test for a sign.
-        if score <= scores[before] and items[before] != heap.EMPTY:
-            break
-        scores[own], items[own] = scores[before], items[before]
-        at -= 1
-    scores[at], items[at] = score, item
+    at, left = 0, len(items)
+    while left > 1:
+        half = left // 2
+        before = np.uint64(at + half - 1)  # Unsigned, it needs no test for a sign.
+        at += half * ((score <= scores[before]) & (items[before] != heap.EMPTY))
+        left -= half
+    _put(scores[at:], score)
+    _put(items[at:], item)
+
+
+@vector_kernel
+def _put(values: np.ndarray, first: float) -> None:
+    """The others move down a place, and the last drops out."""
+    for at in range(len(values) - 1, 0, -1):
+        values[np.uint64(at)] = values[np.uint64(at - 1)]
+    values[0] = first
 
 
 @vector_kernel

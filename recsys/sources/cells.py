@@ -134,7 +134,7 @@ def encode(column: Column) -> Coded:
 
 
 def pack(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    coded = text.cast(TEXT).combine_chunks().dictionary_encode("encode")
+    coded = text.cast(TEXT).combine_chunks().fill_null("").dictionary_encode()
     return pa.chunked_array(
         [
             pa.DictionaryArray.from_arrays(
@@ -237,11 +237,8 @@ def read_numbers(
     text = pc.replace_substring_regex(text, r"[ '’€$£]|^\+", "")
     for pattern, meaning in _NUMBER_WORDS.items():
         text = pc.replace_substring_regex(text, pattern, meaning)
-    mark = (
-        (decimal or _decimal_mark(text, place, large))
-        if is_text(column) or column.type == PACKED
-        else "."
-    )
+    spelt = is_text(column) or column.type == PACKED
+    mark = (decimal or _decimal_mark(text, place, large)) if spelt else "."
     group = "," if mark == "." else "."
     if not decimal:
         # Drops may come from several locales, and 4,5 is not thousands in any.

@@ -259,19 +259,19 @@ def _joined(parts: list[_Taken], role: str) -> pa.ChunkedArray:
 
 def _one_type(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     """One column from several, as text if they differ in type. Empty cells fit any."""
-    typed = [piece for piece in pieces if piece.type != pa.null()] or pieces
-    types = {piece.type for piece in typed if len(piece)} or {typed[0].type}
-    common = next(iter(types)) if len(types) == 1 else TEXT
-    chunks: list[pa.Array] = []
-    for piece in filter(len, pieces):
-        if piece.type == common:
-            chunks += piece.chunks
-        elif piece.type == pa.null() and common != PACKED:
-            chunks.append(pa.nulls(len(piece), common))
-        else:
-            chunks += (
-                pack(pa.chunked_array([as_text(piece)])).chunks
-                if common == PACKED
-                else [as_text(piece)]
-            )
-    return pa.chunked_array(chunks, common)
+    filled = [piece.type for piece in pieces if piece.null_count < len(piece)]
+    types = set(filled or [piece.type for piece in pieces if piece.type != pa.null()][:1])
+    if len(types) > 1:
+        types = {PACKED if PACKED in types else TEXT}
+    common = types.pop() if types else pa.null()
+    converted = (_as_type(piece, common) for piece in pieces if len(piece))
+    return pa.chunked_array([chunk for piece in converted for chunk in piece.chunks], common)
+
+
+def _as_type(piece: pa.ChunkedArray, common: pa.DataType) -> pa.ChunkedArray:
+    if piece.type == common:
+        return piece
+    if common not in (TEXT, PACKED):
+        return pa.chunked_array([pa.nulls(len(piece), common)])
+    text = pa.chunked_array([as_text(piece)])
+    return pack(text) if common == PACKED else text

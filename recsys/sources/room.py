@@ -51,8 +51,14 @@ def _left_in(folder: Path, controller: str, swap: int) -> int:
     counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
     with suppress(OSError, ValueError):
         # Version 1 limits the sum of memory and swap.
-        swap = min(swap, int((folder / swap_file).read_text()) - (limit if controller else 0))
+        allowed = int((folder / swap_file).read_text()) - (limit if controller else 0)
+        swap = min(swap, allowed - _swapped(folder, counts))
     return limit + swap - int(counts[used])
+
+
+def _swapped(folder: Path, counts: dict[str, str]) -> int:
+    current = folder / "memory.swap.current"
+    return int(current.read_text() if current.exists() else counts.get("total_swap", 0))
 
 
 class Room:

@@ -53,6 +53,11 @@ class Requests:
         """Which requests know at least one item."""
         return np.diff(self.past.history.starts)[self.user] > 0
 
+    @property
+    def unshortened(self) -> Self:
+        """The same requests, each knowing all its user's earlier events, however many."""
+        return self
+
     def batches(self, apart: int | None = None) -> list[np.ndarray]:
         """The numbers of the requests, in groups for which `known` is of a bounded size.
 
@@ -105,6 +110,11 @@ class WindowRequests(Requests):
     def shortened(self) -> int:
         """How many know only the latest of their user's events."""
         return int(np.count_nonzero(self.moments.first > self.line.starts[self.user]))
+
+    @property
+    def unshortened(self) -> Self:
+        moments = replace(self.moments, first=self.line.starts[self.user])
+        return replace(self, found=replace(self.found, moments=moments))
 
     @property
     def given_ids(self) -> pd.api.extensions.ExtensionArray:

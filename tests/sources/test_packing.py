@@ -8,7 +8,7 @@ import pytest
 
 from recsys.quality.frames import read_source
 from recsys.sources.cells import PACKED
-from recsys.sources.formats import delimited
+from recsys.sources.formats import delimited, parquet
 from recsys.sources.packing import packed
 
 ROWS = 600
@@ -60,3 +60,15 @@ def test_ids_and_times_take_the_room_of_numbers():
     texts = {"user_id": [f"a long name, number {n % 9}" for n in NUMBERS], "timestamp": ISO}
     small = packed(None, {role: pa.chunked_array([cells]) for role, cells in texts.items()})
     assert sum(column.nbytes for column in small.values()) < 13 * ROWS
+
+
+@pytest.mark.parametrize("other", [[7, 8], [np.nan, np.nan]])
+def test_packed_text_with_gaps_joins_a_file_that_has_numbers(other, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 1000)
+    (folder := tmp_path / "events").mkdir()
+    sessions = [None, *(f"s{n % 9}" for n in NUMBERS[1:])]
+    events(session_id=sessions).to_parquet(folder / "a.parquet")
+    events()[:2].assign(session_id=other, item_id=99).to_parquet(folder / "b.parquet")
+    found = read_source(str(folder / "*.parquet")).log.events
+    assert len(found) == ROWS + 2
+    assert np.count_nonzero(found.session < 0) == 1 + np.isnan(other).sum()

@@ -33,6 +33,7 @@ OLD = {
         ("0::/", {"": group("max", GIB)}, 16 + 2),
         ("0::/", {"": group(4 * GIB, GIB, 0)}, 4 - 1),
         ("0::/", {"": group(4 * GIB, GIB)}, 4 - 1 + 2),
+        ("0::/", {"": group(4 * GIB, GIB, GIB) | {"memory.swap.current": GIB}}, 4 - 1),
         ("0::/pod/run", {"pod/run": group("max", GIB), "pod": group(8 * GIB, 2 * GIB, 0)}, 8 - 2),
         ("3:cpu:/\n4:memory:/docker/hidden", {"memory": OLD}, 5 - 1),
     ],

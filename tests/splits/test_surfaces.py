@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import recsys
 from recsys.errors import InputError
+from recsys.metrics.reference import Reference
 from recsys.quality.frames import log_from_frames
 from recsys.splits import requests as requests_module
 from recsys.splits import surfaces
@@ -162,6 +163,15 @@ def test_late_requests_of_a_long_run_know_the_latest_events_and_hide_all(monkeyp
     assert hidden == ["ab", "abc", "abcd", "abcde", ""]
     assert liked == ["ab", "abc", "cd", "de", ""]
     assert "2 requests come after 2 of their user's" in context.notes[0]
+
+
+def test_a_repeat_is_one_however_long_the_run(monkeypatch):
+    monkeypatch.setattr(surfaces, "LONGEST_RUN", 2)
+    rows = [("old", item, 0) for item in "abcd"]
+    rows += [("u", item, 4.1 + at / 1000) for at, item in enumerate("abcdab")]
+    reference = Reference.of(context_of(rows, 4, surface="next_item", repeats=True))
+    for found in (reference.repeated, reference.seen_in_session):
+        assert found.sum(axis=1).tolist() == [0, 0, 0, 0, 1, 1]
 
 
 def test_repeats_are_decided_from_what_each_request_knows():

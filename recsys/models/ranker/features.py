@@ -125,14 +125,11 @@ def _lift(
     prior: float,
 ) -> OfPairs:
     """The logarithm of a cell's count over what its row and its column's share would give."""
-    shape = height, len(shares)
-    if height * len(shares) <= len(rows):
-        counts = sums(
-            rows * np.int32(len(shares)) + columns, weights, height * len(shares)
-        ).reshape(shape)
+    width, sizes = len(shares), sums(rows, weights, height)
+    if height * width <= len(rows):  # Dense, it is far quicker to add up, and no larger.
+        counts = sums(rows * np.int32(width) + columns, weights, height * width).reshape(-1, width)
     else:
-        counts = tally(rows, columns, shape, weights.astype(np.float32, copy=False))
-    sizes = counts.sum(axis=1)
+        counts = tally(rows, columns, (height, width), weights.astype(np.float64))
 
     def lift(row: np.ndarray, column: np.ndarray) -> np.ndarray:
         return np.log((counts[row, column] + prior) / (sizes[row] * shares[column] + prior))
@@ -159,5 +156,5 @@ def _peers(past: Training, column: pd.Series) -> OfPairs:
         group = np.where(column.isna(), 0, np.searchsorted(edges, column) + 1)
     likes = past.events[past.liked.event]
     shares = _shares(likes.item, likes.like, past.item_count)
-    lift = _lift(group[likes.user], likes.item, likes.like, group.max() + 1, shares, prior=5)
+    lift = _lift(group[likes.user], likes.item, likes.like, int(group.max()) + 1, shares, prior=5)
     return lambda users, items: lift(group[users], items)

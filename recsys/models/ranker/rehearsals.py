@@ -19,7 +19,7 @@ from recsys.splits.training import Training
 ENOUGH_USERS = 1000
 LEAST_SHARE, MOST_SHARE = 0.01, 0.08
 EVENTS_TO_REHEARSE, LEAST_USERS = 4_000_000, 0.25
-"""All the rehearsals together hold about so many events, and at least this share of the users."""
+"""A rehearsal holds at most so many events, or this share of the users if that is more."""
 _SALT = 2
 """Unlike those by which requests are drawn and held out."""
 

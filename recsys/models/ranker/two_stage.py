@@ -54,7 +54,7 @@ class TwoStage(Model):
     learning_rate: Annotated[float, Search(0.02, 0.3, log=True)] = Field(0.1, gt=0, le=1)
     """How much each tree adds."""
     seed: int = Field(0, ge=0, lt=2**32)
-    """The seed of the samples of users, rows and features."""
+    """The seed of the samples of requests, rows and features."""
 
     def judged_by(self, metric: str) -> Self:
         whole = metric.partition("@")[0]

@@ -60,7 +60,7 @@ class Days:
         for model in MODELS:
             lists = recommend(model, context, layouts).lists
             whole = measure(lists, reference, page, ungrouped, {})
-            kept = {TOP: whole.per_user[TOP][["ndcg"]]}
+            kept = {TOP: {"ndcg": whole.per_user[TOP]["ndcg"]}}
             self.measures[name, model.title] = Measures(kept, whole.sets[:0], {})
 
     def nights(self, count, contexts):

@@ -102,7 +102,8 @@ def _durations(seconds: dict[str, float]) -> dict[str, str]:
 
 
 def measure(result: Measurements) -> str:
-    means = pd.DataFrame({name: one.mean() for name, one in result.measures().per_user.items()})
+    layouts = result.measures().per_user.items()
+    means = pd.DataFrame({name: pd.DataFrame(one, dtype=float).mean() for name, one in layouts})
     shown = table(means.reset_index(names="metric"), _MOST_ROWS)
     return page(f"The metrics of {result.model} at {result.context}", shown, notes=result.notes)
 

@@ -18,22 +18,24 @@ from recsys.serving.lists import Lists
 
 EVERYONE = "all"
 SET_COLUMNS = ["layout", "segment", "metric", "value", "users"]
+ByLayout = dict[str, dict[str, np.ndarray]]
+"""Then by metric. Data frames would take longer to make and read than the values to compute."""
 
 
 @dataclass(frozen=True, eq=False)
 class Measures:
-    per_user: dict[str, pd.DataFrame]
-    """For each layout, a row for each test user and a column for each metric. NaN: no value."""
+    per_user: ByLayout
+    """A value for each test user. NaN: no value."""
     sets: pd.DataFrame
     """Metrics of whole groups of lists, in `SET_COLUMNS`."""
     left_out: dict[str, str]
     """The reason for each metric that could not be computed."""
-    counts: dict[str, pd.DataFrame] = field(default_factory=dict)
+    counts: ByLayout = field(default_factory=dict)
     """As `per_user`, for the metrics that are added up. A ratio's column is its numerator."""
 
     def totals(self, layout: str) -> dict[str, float]:
         """The value of each count and each ratio of counts, over all the users."""
-        sums = self.counts.get(layout, pd.DataFrame()).sum().to_dict()
+        sums = pd.DataFrame(self.counts.get(layout)).sum().to_dict()
         wholes = {name: sums.get(metric_named(name).per) for name in sums}
         return {
             name: sums[name] / (whole or 1)
@@ -82,9 +84,9 @@ def measure_shown(
             [one for one in metrics if one.over == over and layout in one.layouts]
             for over in ("user", "count", "set")
         )
-        per_user[layout] = pd.DataFrame(_values(of_users, shown, left_out), copy=False)
+        per_user[layout] = _values(of_users, shown, left_out)
         if found := _values(counted, shown, left_out):
-            counts[layout] = pd.DataFrame(found, copy=False)
+            counts[layout] = found
         for segment, users in groups.items():
             values = _values(of_sets, Exposure(shown, users), left_out).items()
             sets += [(layout, segment, *one, len(users)) for one in values if not np.isnan(one[1])]

@@ -147,7 +147,7 @@ def _scored(
 ) -> Scored:
     everyone, own = {EVERYONE: np.arange(len(users))}, how.own_metrics
     measures = measure_shown({TOP: shown}, everyone, at_cutoffs(how.cutoffs, own), own)
-    per_user = measures.per_user[TOP]
+    per_user = pd.DataFrame(measures.per_user[TOP])
     metrics = per_user.mean().dropna().to_dict() | measures.sets.set_index("metric").value.to_dict()
     metrics |= measures.totals(TOP)
     notes = [*dict.fromkeys(notes), *left_out_notes(measures.left_out)]

@@ -71,7 +71,7 @@ class Served:
             raise InputError(
                 f'There is no layout "{layout}" here. {nearest(layout, [*measured.per_user])}'
             )
-        return measured.per_user[layout].join(keys).set_index([*keys])
+        return pd.DataFrame(measured.per_user[layout]).join(keys).set_index([*keys])
 
 
 def contexts(

@@ -4,9 +4,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from recsys.analysis.archetypes import Archetypes, Membership, find_archetypes
-from recsys.analysis.personas import (
-    as_pages,
-)
+from recsys.analysis.personas import as_pages
 from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.metrics.own import OwnMetric
@@ -70,7 +68,7 @@ def _metrics(
 
     def read(context: str, model: str) -> Measures:
         table = tables[context, model]
-        values = table.frame([name for name in names if name in table.columns])
+        values = table.numbers([name for name in names if name in table.columns])
         return Measures({TOP: values}, pd.DataFrame(columns=SET_COLUMNS), {})
 
     return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read, own)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import pandas as pd
+import pyarrow as pa
 
 from recsys.errors import ModelError
 from recsys.metrics import measure as metrics
@@ -21,7 +21,7 @@ from recsys.serving.layouts import PAGE, TOP, Layouts
 from recsys.serving.lists import Lists
 from recsys.splits.context import Context
 from recsys.splits.requests import KEYS
-from recsys.store.tables import Table
+from recsys.store.tables import Arrays, Table
 from recsys.text import size
 from recsys.verdicts.segments import Segments, segments_of
 
@@ -216,19 +216,22 @@ def measure(
         result = metrics.measure(
             shown, reference, page, segments.frame(), lists.seconds, asked, ratings, own
         )
-    users = made.requests.keys()
+    keys = Table(made.requests.keys()).arrow()
     tables = result.per_user | {layout + _COUNTS: one for layout, one in result.counts.items()}
     return Measurements(
         context=made.name,
         model=lists.model,
-        **{name: Table(users.join(values)) for name, values in tables.items()},
+        **{name: _keyed(keys, values) for name, values in tables.items()},
         sets=Table(result.sets),
         left_out=result.left_out,
         notes=metrics.left_out_notes(result.left_out),
     )
 
 
-def _values(table: Table) -> pd.DataFrame:
-    """Without the ids, and without copying the columns into one block."""
-    names = [name for name in table.columns if name not in KEYS]
-    return table.arrow(names).to_pandas(split_blocks=True)
+def _keyed(keys: pa.Table, values: Arrays) -> Table:
+    columns = (pa.array(one, from_pandas=True) for one in values.values())
+    return Table(pa.table([*keys.columns, *columns], [*keys.column_names, *values]))
+
+
+def _values(table: Table) -> Arrays:
+    return table.numbers([name for name in table.columns if name not in KEYS])

@@ -1,6 +1,7 @@
 """The tables that stages hand to each other, and how they are written."""
 
 import uuid
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ class Table:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_arrays": None}
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         stored = isinstance(self._content, Path)
         return list((pq.read_schema(self._content) if stored else self.arrow().schema).names)
@@ -46,6 +47,10 @@ class Table:
 
     def frame(self, columns: list[str] | None = None) -> pd.DataFrame:
         return self.arrow(columns).to_pandas()
+
+    def numbers(self, columns: list[str]) -> Arrays:
+        """A gap is NaN."""
+        return dict(zip(columns, map(np.asarray, self.arrow(columns).columns), strict=True))
 
     def arrays(self, columns: list[str] | None = None) -> Arrays:
         """Of a table that was made of arrays."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from recsys.metrics.measure import Measures
+from recsys.metrics.measure import ByLayout, Measures
 from recsys.metrics.registry import Metric, Own, metric_named
 from recsys.verdicts.intervals import Mean, interval_of, share_interval
 from recsys.verdicts.panel import Panel, Sums
@@ -17,7 +17,6 @@ POOLED = "all"
 COLUMNS = ["context", "model", "layout", "segment", "metric", "value", "low", "high", "users"]
 Column = tuple[str, str]
 """A layout and a metric."""
-Layouts = dict[str, pd.DataFrame]
 
 
 class Values:
@@ -40,17 +39,16 @@ class Values:
         whole = column[0], str(metric_named(column[1]).per)
         return Ratio(self.count(column), self.count(whole))
 
-    def _joined(self, contexts: list[Layouts], column: Column, otherwise: float) -> np.ndarray:
+    def _joined(self, contexts: list[ByLayout], column: Column, otherwise: float) -> np.ndarray:
         layout, metric = column
         parts = zip((one.get(layout, {}) for one in contexts), self.panel.sizes, strict=True)
         arrays = [
-            table[metric].array if metric in table else np.full(size, otherwise)
-            for table, size in parts
+            table[metric] if metric in table else np.full(size, otherwise) for table, size in parts
         ]
         return np.concatenate(arrays, dtype=np.float64)
 
 
-def _named(contexts: Iterable[Layouts]) -> list[Column]:
+def _named(contexts: Iterable[ByLayout]) -> list[Column]:
     tables = (pair for layouts in contexts for pair in layouts.items())
     return list(dict.fromkeys((layout, metric) for layout, table in tables for metric in table))
 

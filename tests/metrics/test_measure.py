@@ -85,7 +85,7 @@ def test_each_users_value(result, name, ann, new):
 
 def test_the_page(result):
     """Ann sees b and d, and the new user a and c."""
-    page = result.per_user["per_category"]
+    page = pd.DataFrame(result.per_user["per_category"])
     assert (list(page.ndcg), list(page.precision)) == ([1 / 2, 1], [1 / 2, 1 / 2])
     assert list(page.pairwise_distance) == [3, 2]
     assert not {"mrr", "r_precision", "ndcg@2", "recall_head"} & {*page}
@@ -101,8 +101,8 @@ def test_sets_for_each_segment(result):
 
 def test_with_repeats_recall_is_split(result):
     values = measured({"ann": "abd", "new": "bcd"}, repeats=True).per_user["top"]
-    assert list(values.recall_repeat) == approx([1, nan], nan_ok=True)
-    assert list(values.recall_explore) == [1 / 2, 0]
+    assert list(values["recall_repeat"]) == approx([1, nan], nan_ok=True)
+    assert list(values["recall_explore"]) == [1 / 2, 0]
     assert "recall_repeat" not in result.per_user["top"] and not result.left_out
 
 
@@ -111,7 +111,7 @@ def test_many_categories_are_capped_and_any_can_be_asked_for():
     events = [("bob", item, 1) for item in ids] + [("ann", "i299", 60)]
     items = pd.DataFrame({"item_id": ids, "category": ids})
     values = measured({"ann": ["i299"]}, False, ["recall[i299]"], events, items).per_user["top"]
-    assert len(values.filter(like="recall[").columns) == 12 + 1
+    assert sum(name.startswith("recall[") for name in values) == 12 + 1
     assert list(values["recall[i299]"]) == [1]
 
 
@@ -126,17 +126,19 @@ def test_the_kernels_agree_with_the_formulas():
     shares = flags / flags.sum(axis=1, keepdims=True)
     for row, top in enumerate(lists.top):
         distances = [abs(flags[a] - flags[b]).sum() for a, b in combinations(top, 2)]
-        assert found.pairwise_distance[row] == approx(np.mean(distances))
+        assert found["pairwise_distance"][row] == approx(np.mean(distances))
         liked = context.past.liked.matrix[[context.users[row]]].indices
         hits, profile = (
             flags[np.intersect1d(top, context.truth[[row]].indices)],
             flags[liked].any(0),
         )
-        assert found.serendipity[row] == approx(abs(hits - profile).sum() / 7)
-        assert found.discovery[row] == approx((hits > profile).any(axis=1).sum() / 7)
+        assert found["serendipity"][row] == approx(abs(hits - profile).sum() / 7)
+        assert found["discovery"][row] == approx((hits > profile).any(axis=1).sum() / 7)
         if len(liked):
             p, q = shares[liked].mean(0)[profile], shares[top].mean(0)[profile]
-            assert found.calibration[row] == approx(np.sum(p * np.log2(p / (0.99 * q + 0.01 * p))))
+            assert found["calibration"][row] == approx(
+                np.sum(p * np.log2(p / (0.99 * q + 0.01 * p)))
+            )
 
 
 def test_names():
@@ -165,7 +167,7 @@ def test_k_above_the_catalogue():
 
 def test_a_pair_on_both_sides_leaves_the_truth(result):
     """Ann likes a again, with b and c, and is shown b."""
-    assert result.per_user["top"].recall[0] == 1 / 2
+    assert result.per_user["top"]["recall"][0] == 1 / 2
 
 
 def test_blocks_and_threads_change_nothing():
@@ -178,4 +180,4 @@ def test_blocks_and_threads_change_nothing():
     crowd = replace(reference, truth=reference.truth[rows], background=background)
     crowd = replace(crowd, disliked=reference.disliked[rows])
     together = measure_shown({"top": Shown(crowd, top[rows], 25)}, {}).per_user["top"]
-    assert together.equals(alone.iloc[rows].reset_index(drop=True))
+    assert pd.DataFrame(together).equals(pd.DataFrame(alone).iloc[rows].reset_index(drop=True))

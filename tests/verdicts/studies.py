@@ -27,7 +27,8 @@ def judged(models, users=None, segments=None, sets=(), **asked):
     def read(context, model):
         values = models[model][int(context[1:])]
         table = pd.DataFrame(values if isinstance(values, dict) else {"ndcg": values})
-        return Measures({"top": table}, pd.DataFrame(list(sets), columns=SET_COLUMNS), {})
+        top = {name: column.to_numpy() for name, column in table.items()}
+        return Measures({"top": top}, pd.DataFrame(list(sets), columns=SET_COLUMNS), {})
 
     first = next(iter(models), "")
     users = users or [np.arange(len(values)) for values in models[first]]

@@ -101,7 +101,7 @@ def _measure(
         given = as_given(part, reference.items.item_id, trial.k)
         layouts = {TOP: Shown(reference, given.items, trial.k)}
         measures = measure_shown(layouts, part.lists.groupby("variant").indices, trial.asked)
-        values.append(measures.per_user[TOP].set_axis(np.flatnonzero(chosen)))
+        values.append(pd.DataFrame(measures.per_user[TOP], np.flatnonzero(chosen)))
         sets.append(measures.sets.rename(columns={"segment": "variant"}))
         repeats += given.repeats
     pooled = pd.concat(sets).groupby(["variant", "metric"], sort=False, as_index=False).value.mean()

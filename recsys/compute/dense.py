@@ -6,10 +6,20 @@ BLAS adds in an order that follows the block, so a user's list would depend on w
 import numpy as np
 
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.lanes import LANE, Lanes, Row, aligned, lanes_for, load, plus_times, store
+from recsys.compute.lanes import (
+    AT_ONCE,
+    LANE,
+    Lanes,
+    Row,
+    aligned,
+    lanes_for,
+    load,
+    plus_times,
+    store,
+)
 
-TILE = 3 * LANE
-"""The columns that are summed at once. With AVX2 they fill 12 of its 16 registers."""
+TILE = AT_ONCE * LANE
+"""The columns that are summed at once."""
 
 
 class Dense:
@@ -35,17 +45,29 @@ class Dense:
 def _multiply(
     left: np.ndarray, tiles: np.ndarray, lanes: Lanes, spare: np.ndarray, product: np.ndarray
 ) -> None:
-    zeros, last, across = spare[0], spare[1], tiles.shape[2]
+    """Two rows share each load of the tile. An odd last row is paired with itself."""
+    zeros, across = spare[0], tiles.shape[2]
     for number in range(len(tiles)):
         tile = tiles[number]
-        for line in range(len(left)):
-            total: Row = load(zeros, lanes)
-            weights, rest = left[line], product[line, number * across :]
+        for line in range(0, len(left), 2):
+            below = min(line + 1, len(left) - 1)
+            first, second = left[line], left[below]
+            upper: Row = load(zeros, lanes)
+            lower = upper
             for middle in range(len(tile)):
-                total = plus_times(total, weights[middle], load(tile[middle], lanes))
-            if len(rest) >= across:
-                store(total, rest)
-            else:
-                store(total, last)
-                for column in range(len(rest)):
-                    rest[column] = last[column]
+                terms = load(tile[middle], lanes)
+                upper = plus_times(upper, first[middle], terms)
+                lower = plus_times(lower, second[middle], terms)
+            _put(upper, product[line, number * across :], across, spare[1])
+            _put(lower, product[below, number * across :], across, spare[1])
+
+
+@vector_kernel
+def _put(total: Row, rest: np.ndarray, across: int, room: np.ndarray) -> None:
+    """The last tile may reach past the end of the row."""
+    if len(rest) >= across:
+        store(total, rest)
+    else:
+        store(total, room)
+        for column in range(len(rest)):
+            rest[column] = room[column]

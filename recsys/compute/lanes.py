@@ -6,7 +6,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core.cgutils import get_or_insert_function, pack_array, unpack_tuple
 from numba.extending import intrinsic, models, register_model
 
@@ -14,6 +14,8 @@ from recsys.compute.kernel import REORDER
 
 LANE = 32
 """A row is a whole number of lanes. LLVM splits a lane into any processor's registers."""
+AT_ONCE = 3 if binding.get_host_cpu_features().get("avx512f") else 1
+"""How many lanes each of two rows can have, and stay in the registers. It changes no result."""
 _LINE_BYTES = 64
 _INDEX = ir.IntType(32)
 

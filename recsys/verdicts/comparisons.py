@@ -92,7 +92,7 @@ def ratio_differences(
     return _rows([column], panel, ratio_test(panel, ours, theirs, dated))
 
 
-def with_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.DataFrame:
+def with_corrected_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.DataFrame:
     """Correct and judge `differences` that have been given their `model` and `baseline`.
 
     For one layout and metric, the comparisons over all users are one family, those over warm

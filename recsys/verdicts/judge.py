@@ -11,7 +11,12 @@ from recsys.metrics.own import OwnMetric
 from recsys.metrics.registry import Own, metric_named
 from recsys.serving.layouts import TOP
 from recsys.splits.surfaces import HOME, Surface
-from recsys.verdicts.comparisons import differences, ratio_differences, sign_of, with_verdicts
+from recsys.verdicts.comparisons import (
+    differences,
+    ratio_differences,
+    sign_of,
+    with_corrected_verdicts,
+)
 from recsys.verdicts.panel import Panel
 from recsys.verdicts.segments import Segments
 from recsys.verdicts.summary import COLUMNS, POOLED, Values, rows_with, summarise
@@ -73,7 +78,7 @@ def judge(panel: Panel, read: Callable[[str, str], Measures], question: Question
     metrics = pd.concat(tables, ignore_index=True)
     best_first = standings(metrics, question.metric, own=question.own).index
     rivals, others = _rivals(values_of, [*best_first], question)
-    of_baseline, of_leader = (with_verdicts(one, question.own) for one in (tests, rivals))
+    of_baseline, of_leader = (with_corrected_verdicts(one, question.own) for one in (tests, rivals))
     return Verdicts(metrics, of_baseline, of_leader, concentrated, places(rivals, others))
 
 

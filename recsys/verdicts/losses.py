@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from recsys.metrics.registry import Own
 from recsys.serving.layouts import TOP
 from recsys.store.tables import Table
-from recsys.verdicts.comparisons import differences, sign_of, with_verdicts
+from recsys.verdicts.comparisons import differences, sign_of, with_corrected_verdicts
 from recsys.verdicts.panel import Panel
 
 _PAIRED_BY = ("user_id", "timestamp", "given_item_id")
@@ -110,7 +110,7 @@ def paired_verdicts(
         for label, (new, old) in pairs.items()
     ]
     tests = [one for one in tests if len(one)]
-    verdicts = with_verdicts(tests, own)
+    verdicts = with_corrected_verdicts(tests, own)
     if not tests:
         return verdicts
     return verdicts.join(pd.concat(tests, ignore_index=True)[["before", "after"]])

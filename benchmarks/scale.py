@@ -1,25 +1,42 @@
-"""One context of a log, and of one with ten times the events."""
+"""One context of a log, and of many copies of it with other users, as partitioned Parquet.
+
+LOG is a folder with interactions.parquet, whose user ids are numbers, and items.parquet.
+"""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-from reference import last_weeks, write_study
+import pandas as pd
+from reference import last_weeks
 from timing import RECSYS, timed
 
-MODELS = ["popular", "previous_content", "item_knn"]
+MODELS = "popular,previous_content,item_knn"
+
+
+def write_copies(log, folder, copies):
+    events = pd.read_parquet(log / "interactions.parquet")
+    for copy in range(copies):
+        (part := folder / f"part={copy}").mkdir(parents=True)
+        others = events.assign(user_id=events.user_id * copies + copy)
+        others.to_parquet(part / "events.parquet", index=False)
+    return folder
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("logs", type=Path, nargs="+")
-    first = None
-    for log in parser.parse_args().logs:
-        with tempfile.TemporaryDirectory() as scratch:
-            study = write_study(Path(scratch, "study.yaml"), log, last_weeks(log, 1), MODELS)
-            run = timed(RECSYS, "evaluate", study, "--out", Path(scratch, "out"))
-        first = first or run.seconds
-        print(f"{log.name:20} {run} {run.seconds / first:5.1f} times the first", flush=True)
+    parser.add_argument("log", type=Path)
+    parser.add_argument("--copies", type=int, default=10)
+    parser.add_argument("--sample", default="1", help="of the copies' users")
+    given = parser.parse_args()
+    options = ["--items", given.log / "items.parquet", "--models", MODELS]
+    options += ["--window", "7d", "--pivot", last_weeks(given.log)[-1]]
+    with tempfile.TemporaryDirectory() as scratch:
+        options += ["--out", Path(scratch, "out")]
+        one = timed(RECSYS, "evaluate", given.log / "interactions.parquet", *options)
+        copies = write_copies(given.log, Path(scratch, "events"), given.copies)
+        many = timed(RECSYS, "evaluate", copies, *options, "--set", f"source.sample={given.sample}")
+    print(f"the log {one}\n{given.copies} copies {many}: {many.seconds / one.seconds:.1f} times")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import argparse
 from collections import Counter
 from functools import cache
 
+import numpy as np
 import pandas as pd
 from scipy.stats import ttest_1samp
 
@@ -79,7 +80,7 @@ class Days:
 
     def values(self, names, model):
         tops = {name: self.measures[name, model].per_user[TOP] for name in names}
-        rows = {name: top.assign(user_id=self.users[name].to_numpy()) for name, top in tops.items()}
+        rows = {name: top | {"user_id": self.users[name].to_numpy()} for name, top in tops.items()}
         return {name: user_values(Table(one), "ndcg") for name, one in rows.items()}
 
     def at_three(self, names):
@@ -94,7 +95,7 @@ class Days:
     def over_users_alone(self, names):
         """The usual paired t-test, on all (user, day) pairs."""
         ours, theirs = (
-            pd.concat(self.measures[name, model].per_user[TOP].ndcg for name in names).to_numpy()
+            np.concatenate([self.measures[name, model].per_user[TOP]["ndcg"] for name in names])
             for model in ("most_liked", "popular")
         )
         test = ttest_1samp(ours - theirs, 0)

@@ -32,10 +32,11 @@ def main():
     options = ["--items", given.log / "items.parquet", "--models", MODELS]
     options += ["--window", "7d", "--pivot", last_weeks(given.log)[-1]]
     with tempfile.TemporaryDirectory() as scratch:
-        options += ["--out", Path(scratch, "out")]
-        one = timed(RECSYS, "evaluate", given.log / "interactions.parquet", *options)
+        events = given.log / "interactions.parquet"
+        one = timed(RECSYS, "evaluate", events, *options, "--out", Path(scratch, "one"))
         copies = write_copies(given.log, Path(scratch, "events"), given.copies)
-        many = timed(RECSYS, "evaluate", copies, *options, "--set", f"source.sample={given.sample}")
+        options += ["--set", f"source.sample={given.sample}"]
+        many = timed(RECSYS, "evaluate", copies, *options, "--out", Path(scratch, "many"))
     print(f"the log {one}\n{given.copies} copies {many}: {many.seconds / one.seconds:.1f} times")
 
 

@@ -26,9 +26,9 @@ def last_weeks(log, count=4):
     return [f"{end - pd.Timedelta(weeks=weeks):%F}" for weeks in range(count, 0, -1)]
 
 
-def write_study(path, log, pivots, models=MODELS):
+def write_study(path, log, pivots):
     split = {"pivots": pivots, "window": "7d"}
-    path.write_text(json.dumps({"source": str(log.resolve()), "split": split, "models": models}))
+    path.write_text(json.dumps({"source": str(log.resolve()), "split": split, "models": MODELS}))
     return path
 
 

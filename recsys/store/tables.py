@@ -49,7 +49,7 @@ class Table:
         return self.arrow(columns).to_pandas()
 
     def numbers(self, columns: list[str]) -> Arrays:
-        """A gap is NaN."""
+        """A gap is NaN. It reads many short columns at once, where `arrays` spares memory."""
         return dict(zip(columns, map(np.asarray, self.arrow(columns).columns), strict=True))
 
     def arrays(self, columns: list[str] | None = None) -> Arrays:

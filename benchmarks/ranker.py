@@ -22,11 +22,11 @@ from recsys.models.ranker.two_stage import TwoStage
 from recsys.models.rating import RatingModel
 from recsys.models.registry import MODELS
 from recsys.models.run import recommend
-from recsys.quality.frames import read_log
-from recsys.serving.layouts import Layouts
-from recsys.sources.simulator import simulate
-from recsys.splits.surfaces import Asking
+from recsys.pipeline.library.logs import read_log
+from recsys.ranking.layouts import Layouts
+from recsys.simulator import simulate
 from recsys.splits.temporal import Temporal
+from recsys.surfaces.surface import Asking
 
 AUGUST = ["2013-08-05", "2013-08-12", "2013-08-19", "2013-08-26"]
 SPLITS = {

@@ -13,29 +13,29 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ttest_1samp
 
+from recsys.gates.check import Age, Night, check_gates
+from recsys.gates.evidence import evidence, last_activity
+from recsys.gates.no_drop import Past
+from recsys.gates.options import Gates
+from recsys.gates.outcomes import FAILED, SKIPPED
 from recsys.log import DAY, HOUR
 from recsys.metrics.measure import Measures, measure
 from recsys.metrics.reference import Reference
-from recsys.models.item_knn import ItemKnn
-from recsys.models.most_liked import MostLiked
-from recsys.models.popular import Popular
-from recsys.models.random import Random
+from recsys.models.builtin.item_knn import ItemKnn
+from recsys.models.builtin.most_liked import MostLiked
+from recsys.models.builtin.popular import Popular
+from recsys.models.builtin.random import Random
 from recsys.models.run import recommend
-from recsys.quality.frames import read_log
-from recsys.serving.layouts import TOP, Layouts
-from recsys.splits.calendar import instant, name_of
+from recsys.periods import instant, name_of
+from recsys.pipeline.library.logs import read_log
+from recsys.ranking.layouts import TOP, Layouts
 from recsys.splits.context import context_between
 from recsys.splits.window_counts import counter_for
+from recsys.statistics.judge import Question, judge
+from recsys.statistics.losses import Earlier, user_values
+from recsys.statistics.panel import Panel
+from recsys.statistics.segments import segments_of
 from recsys.store.tables import Table
-from recsys.verdicts.gates.check import Age, Night, check_gates
-from recsys.verdicts.gates.evidence import evidence, last_activity
-from recsys.verdicts.gates.no_drop import Past
-from recsys.verdicts.gates.options import Gates
-from recsys.verdicts.gates.outcomes import FAILED, SKIPPED
-from recsys.verdicts.judge import Question, judge
-from recsys.verdicts.losses import Earlier, user_values
-from recsys.verdicts.panel import Panel
-from recsys.verdicts.segments import segments_of
 
 MODELS = [Popular(), MostLiked(), ItemKnn(), Random()]
 WATCHED = ["popular", "most_liked", "item_knn"]

@@ -2,8 +2,8 @@
 
 from prefect import flow
 
-from recsys.sources.senscritique import Scrape
-from recsys.sources.senscritique.crawl import Scraped
+from recsys.senscritique import Scrape
+from recsys.senscritique.crawl import Scraped
 from tasks.scrape import collect
 
 

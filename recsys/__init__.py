@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # For editors and type checkers.
     from recsys.errors import InputError, ModelError
     from recsys.metrics.own import OwnMetric
-    from recsys.metrics.score import score
     from recsys.models.model import Model
-    from recsys.models.own.model import Python
+    from recsys.models.python.model import Python
     from recsys.models.scorers import SameForEveryone
-    from recsys.notebook.calls import contexts, evaluate, recommend
-    from recsys.notebook.evaluation import Evaluation
-    from recsys.quality.frames import log_from_frames, read_log, read_source
-    from recsys.sources.simulator import simulate
+    from recsys.pipeline.library.calls import contexts, evaluate, recommend
+    from recsys.pipeline.library.evaluation import Evaluation
+    from recsys.pipeline.library.logs import log_from_frames, read_log, read_source
+    from recsys.pipeline.library.score import score
+    from recsys.simulator import simulate
 
 __all__ = [
     "Evaluation",
@@ -38,12 +38,12 @@ __all__ = [
 ]
 _HOMES = (
     "errors",
-    "quality.frames",
-    "sources.simulator",
-    "metrics.own",
-    "metrics.score",
+    "simulator",
     "models.scorers",
-    "notebook.calls",
+    "metrics.own",
+    "pipeline.library.logs",
+    "pipeline.library.score",
+    "pipeline.library.calls",
 )
 """The lightest first."""
 

@@ -22,7 +22,6 @@ from pydantic import (
 
 from recsys.analysis.archetypes import Archetypes
 from recsys.analysis.personas import Persona
-from recsys.analysis.production.served import Production
 from recsys.config.form import checking, suggesting, usual_first
 from recsys.config.options import Options, nearest, validated
 from recsys.config.redaction import with_secrets, without_secrets
@@ -30,32 +29,33 @@ from recsys.config.time_limit import TimeLimit
 from recsys.config.withheld import keyed, withheld
 from recsys.config.yaml_text import read_options
 from recsys.errors import InputError
+from recsys.gates.options import Gates
+from recsys.ingest.origin import origin
+from recsys.ingest.places import PLACES
+from recsys.ingest.source import Source
+from recsys.ingest.validation.expectations import Expectation
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, USUAL_NAMES, default_models
+from recsys.online.served import Production
+from recsys.periods import LENGTHS
 from recsys.personalize.account import Account
 from recsys.personalize.model import Personalize
-from recsys.quality.expectations import Expectation
-from recsys.serving.layouts import Layouts
-from recsys.sources.origin import origin
-from recsys.sources.places import PLACES
-from recsys.sources.senscritique import Scrape
-from recsys.sources.source import Source
-from recsys.splits.calendar import LENGTHS
+from recsys.ranking.layouts import Layouts
+from recsys.senscritique import Scrape
 from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random, Stratified
 from recsys.splits.scope import Catalogue, Scope
 from recsys.splits.split import ONE_OR_MANY, Plan, Split
-from recsys.splits.surfaces import HOME, Surface
 from recsys.splits.temporal import Temporal
 from recsys.splits.truth import BY_GAIN
+from recsys.statistics.judge import Question
+from recsys.statistics.segments import Segments
 from recsys.store.retention import Retention
 from recsys.store.workspace import Workspace
-from recsys.verdicts.gates.options import Gates
-from recsys.verdicts.judge import Question
-from recsys.verdicts.segments import Segments
+from recsys.surfaces.surface import HOME, Surface
 
 MOST_MODELS = 100
 _DECIDING = [name for name, one in METRICS.items() if one.can_decide]

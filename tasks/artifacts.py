@@ -17,12 +17,12 @@ from recsys.pipeline.production import Imitation, Online
 from recsys.pipeline.publishing import Report, board
 from recsys.pipeline.reading import Ingestion, LikeIndex, Validation
 from recsys.pipeline.tuning import BestValues, TrialScore
+from recsys.ranking.layouts import TOP
 from recsys.report.details import sized_tests
 from recsys.report.findings import Findings
 from recsys.report.leaderboard import leaderboard
-from recsys.serving.layouts import TOP
+from recsys.report.markdown import PREVIEW_ROWS, facts, page, table, text
 from recsys.text import duration, percent
-from tasks.markdown import PREVIEW_ROWS, facts, page, table, text
 
 _MOST_ROWS = 200
 _UNSHOWN = ["user_id", "session_id", "like"]

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from recsys.config.withheld import keyed
 from recsys.errors import InputError
-from recsys.models.own import loaded
+from recsys.models.python import loaded
 from recsys.pipeline import progress
 from recsys.pipeline.result import Result
 from recsys.store import stages

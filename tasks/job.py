@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from recsys.pipeline.job import Job
+from recsys.report import markdown
 from recsys.store.workspace import Workspace
-from tasks import markdown
 from tasks.cache import Cache
 from tasks.stages import TASKS
 from tasks.task import attempt, leave_artifact

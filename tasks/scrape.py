@@ -3,9 +3,9 @@
 from dataclasses import asdict
 
 from recsys.pipeline import progress
-from recsys.sources.senscritique import Scrape
-from recsys.sources.senscritique.crawl import Scraped, scrape
-from tasks import markdown
+from recsys.report import markdown
+from recsys.senscritique import Scrape
+from recsys.senscritique.crawl import Scraped, scrape
 from tasks.task import attempt, leave_artifact
 
 

@@ -1,5 +1,6 @@
 """The task of each stage, in the order of the pipeline."""
 
+from recsys.ingest.validation import suite
 from recsys.pipeline.analysis import long_tail, online_test, personas, typical_requests
 from recsys.pipeline.archetypes import archetypes
 from recsys.pipeline.comparison import compare
@@ -11,15 +12,14 @@ from recsys.pipeline.production import imitation, online
 from recsys.pipeline.publishing import draw_report
 from recsys.pipeline.reading import index_likes, ingest, validate
 from recsys.pipeline.tuning import choose_values, trial
-from recsys.quality import suite
 from tasks import artifacts as show
 from tasks.task import StageTask
 
 # fmt: off
 _TASKS = [
     StageTask(ingest, "ingest", "splits", "read the log", show.ingest, meanwhile=suite.load),
-    StageTask(index_likes, "likes", "quality", "index the likes", show.likes),
-    StageTask(validate, "validate", "quality", "validate the log", show.validate),
+    StageTask(index_likes, "likes", "ingest", "index the likes", show.likes),
+    StageTask(validate, "validate", "ingest", "validate the log", show.validate),
     StageTask(plan, "plan", "analysis", "choose the contexts", show.plan),
     StageTask(trial, "trial", "tuning", "try {model.title}", show.trial),
     StageTask(choose_values, "tune", "tuning", "choose the values of {label}", show.tune),
@@ -27,7 +27,7 @@ _TASKS = [
               "export for {model.title} at {context.name}", show.export),
     StageTask(deliver, "personalize", "personalize",
               "fetch the lists of {order.model.title} at {order.context}", show.deliver),
-    StageTask(split, "split", "verdicts", "split at {context.name}", show.split),
+    StageTask(split, "split", "statistics", "split at {context.name}", show.split),
     StageTask(recommend, "recommend", "models",
               "recommend with {model.title} at {context.name}", show.recommend),
     StageTask(measure, "measure", "metrics",
@@ -40,7 +40,7 @@ _TASKS = [
     StageTask(typical_requests, "requests", "analysis", "pick typical requests", show.requests),
     StageTask(archetypes, "archetypes", "analysis", "find the archetypes", show.archetypes),
     StageTask(personas, "personas", "analysis", "recommend to the personas", show.personas),
-    StageTask(gates, "gates", "verdicts", "check the gates", show.gates, reusable=False),
+    StageTask(gates, "gates", "gates", "check the gates", show.gates, reusable=False),
     StageTask(draw_report, "report", "report", "draw the report", show.report),
 ]
 # fmt: on

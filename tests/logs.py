@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from recsys.models.run import recommend
-from recsys.quality.frames import log_from_frames
-from recsys.serving.layouts import Layouts
+from recsys.pipeline.library.logs import log_from_frames
+from recsys.ranking.layouts import Layouts
 from recsys.splits.context import context_between
-from recsys.splits.surfaces import Asking
+from recsys.surfaces.surface import Asking
 
 START = pd.Timestamp("2021-07-01", tz="UTC")
 

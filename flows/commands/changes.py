@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from flows.commands import terminal
 from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.history.changes import changes, metric_changes
 from recsys.history.earlier import models_of, protocol_changes
 from recsys.history.following import verdicts_between
 from recsys.history.logs import Manifest, with_log
+from recsys.report import terminal
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
 

@@ -16,7 +16,7 @@ def clean(
     """Remove stages and downloads that the latest runs do not need. Metrics always stay."""
     from rich.filesize import decimal
 
-    from flows.commands import terminal
+    from recsys.report import terminal
     from recsys.store import retention
     from recsys.store.workspace import Workspace
 

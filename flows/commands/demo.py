@@ -16,7 +16,7 @@ def demo(
     settings: flags.Settings = None,
 ) -> None:
     """Evaluate a simulated community of five media, offline."""
-    from flows.commands import terminal
+    from recsys.report import terminal
 
     terminal.say("This community is simulated: its numbers say nothing about real people.", "bold")
     settings = flags.with_surface(settings, surface)
@@ -27,7 +27,7 @@ def demo(
 
 def demo_study(out: Path) -> Path:
     """Simulate the community into the workspace, and return its study file."""
-    from recsys.sources.simulator import simulate
+    from recsys.simulator import simulate
     from recsys.store.files import write_text
     from recsys.store.workspace import Workspace, claim
 

@@ -8,7 +8,7 @@ from flows.commands import flags
 from recsys.errors import InputError, RecsysError
 
 if TYPE_CHECKING:
-    from recsys.erasure.person import Person
+    from recsys.pipeline.erasure.person import Person
     from recsys.store.workspace import Workspace
 
 
@@ -21,10 +21,10 @@ def erase(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Erase a person from a workspace, and name what is out of reach. Metrics stay."""
-    from flows.commands import terminal
-    from recsys.erasure.person import Person
-    from recsys.erasure.scraped import erase_member
-    from recsys.erasure.workspace import out_of_reach
+    from recsys.pipeline.erasure.person import Person
+    from recsys.pipeline.erasure.scraped import erase_member
+    from recsys.pipeline.erasure.workspace import out_of_reach
+    from recsys.report import terminal
     from recsys.store.workspace import Workspace
 
     if not user.strip():
@@ -48,7 +48,7 @@ def erase(
 
 def _from_workspace(workspace: "Workspace", person: "Person", dry_run: bool) -> list[str]:
     from flows.server.records import erase_records
-    from recsys.erasure.workspace import changes
+    from recsys.pipeline.erasure.workspace import changes
     from recsys.store.locks import if_unused
     from recsys.store.served import served_at
 

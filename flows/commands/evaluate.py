@@ -60,7 +60,7 @@ def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any)
     connection.open()
 
     from flows.evaluate import evaluate
-    from recsys.quality import suite
+    from recsys.ingest.validation import suite
 
     if not (out / "stages/validate").exists():
         suite.load()  # It will be needed, and the server is still starting.

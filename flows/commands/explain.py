@@ -19,9 +19,9 @@ def explain(
     out: flags.Out = flags.DEFAULT_OUT,
 ) -> None:
     """Say where two models of a run differ, and show the requests that lost and won most."""
-    from flows.commands import terminal
     from recsys.pipeline import explaining
     from recsys.pipeline.record import Record
+    from recsys.report import terminal
     from recsys.store.runs import find_run
     from recsys.store.workspace import Workspace
 

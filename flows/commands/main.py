@@ -62,7 +62,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from flows.commands import terminal
+    from recsys.report import terminal
 
     terminal.err.print(terminal.plain(message), style="red")
     sys.exit(status)

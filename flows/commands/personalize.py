@@ -37,12 +37,12 @@ def export(
     workspace: flags.Consulted = flags.DEFAULT_OUT,
 ) -> None:
     """Write the training events, items, users, schemas and batch input. Nothing is uploaded."""
-    from flows.commands import terminal
     from recsys.personalize.export import datasets_of, newcomers, write_datasets
     from recsys.personalize.model import MOST_RESULTS
     from recsys.personalize.questions import batches, questions_for, write_questions
     from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare
+    from recsys.report import terminal
     from recsys.store.workspace import Workspace
 
     pivots = [pivot] if pivot else None
@@ -84,8 +84,8 @@ def policies(
     role_arn: Annotated[str | None, Option(metavar="ARN", help="The service's role.")] = None,
 ) -> None:
     """Print the IAM and bucket policies that are needed, as JSON."""
-    from flows.commands import terminal
     from recsys.personalize.policies import policies
+    from recsys.report import terminal
     from recsys.study import build_study, load_study
 
     given = {"bucket": bucket, "role_arn": role_arn}
@@ -103,11 +103,11 @@ def cleanup(
     ] = 5,
 ) -> None:
     """Delete what this workspace's crashed runs left at AWS, and nothing else."""
-    from flows.commands import terminal
     from recsys.personalize.account import Account
     from recsys.personalize.ledger import Ledger
     from recsys.personalize.polling import Polling
     from recsys.personalize.teardown import clean_up
+    from recsys.report import terminal
 
     ledger, failed = Ledger(out.expanduser().resolve()), False
     if not ledger.open_keys():

@@ -10,7 +10,7 @@ from recsys.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsys.sources.locate import Located
+    from recsys.ingest.files.locate import Located
     from recsys.study import Study
 
 Source = Annotated[
@@ -50,14 +50,14 @@ def recommend(
     if file and file.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
 
-    from flows.commands import terminal
+    from recsys.ingest.tables.sampling import expect_in_sample
     from recsys.log import local_time
     from recsys.models.suggestions import CannotReactError, all_known, suggest, suggest_with
     from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare_whole_log
     from recsys.pipeline.recalling import recall
     from recsys.pipeline.suggesting import choose_for_items, choose_model
-    from recsys.sources.sampling import expect_in_sample
+    from recsys.report import terminal
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
 
@@ -121,7 +121,7 @@ def _refuse_an_input(file: Path, study: "Study", located: "Located") -> None:
 
 
 def _show(heading: str, table: "pd.DataFrame", page: bool) -> None:
-    from flows.commands import terminal
+    from recsys.report import terminal
 
     if table.empty:
         terminal.say(f"\n{heading} has had every item that could be shown.")

@@ -23,7 +23,7 @@ def runs(
     ] = None,
 ) -> None:
     """List the runs, follow one model through them, or judge what changed between two."""
-    from flows.commands import terminal
+    from recsys.report import terminal
     from recsys.store.runs import find_run, list_runs
     from recsys.store.workspace import Workspace
 
@@ -44,7 +44,7 @@ def runs(
 
 
 def _list(found: list["Run"], last: int) -> None:
-    from flows.commands import terminal
+    from recsys.report import terminal
 
     rows = [_HEADER, *(_summary(run) for run in found[-last:])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

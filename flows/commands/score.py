@@ -33,8 +33,8 @@ def score(
     """Measure lists made elsewhere, exactly as they are given."""
     import pandas as pd
 
-    from flows.commands import terminal
-    from recsys.metrics import score as scoring
+    from recsys.pipeline.library import score as scoring
+    from recsys.report import terminal
 
     options: dict[str, Any] = {
         "k": k,

@@ -8,7 +8,7 @@ from flows.commands.flags import is_study
 from recsys.errors import InputError
 
 if TYPE_CHECKING:
-    from recsys.sources.senscritique import Scrape
+    from recsys.senscritique import Scrape
 
 
 def scrape(
@@ -40,8 +40,8 @@ def scrape(
     ] = None,
 ) -> None:
     """Collect public profiles from SensCritique. Its API is unofficial: check the site's terms."""
-    from flows.commands import terminal
     from flows.server.connection import Connection
+    from recsys.report import terminal
 
     connection = Connection()
     options = options_from(
@@ -66,7 +66,7 @@ def options_from(usernames: list[str], **flags: Any) -> "Scrape":
     """The `scrape` section of a study file, or else of the usernames, with the flags over it."""
     from recsys.config.options import validated
     from recsys.config.yaml_text import read_options
-    from recsys.sources.senscritique import Scrape
+    from recsys.senscritique import Scrape
 
     section, base, origin = {"usernames": usernames}, Path.cwd(), "options"
     if any(map(is_study, usernames)):

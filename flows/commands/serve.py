@@ -47,9 +47,9 @@ def serve(
 def _serve(file: Path, workspace: "Workspace", server: "OwnServer", dask: str | None) -> None:
     import asyncio
 
-    from flows.commands import terminal
     from flows.server import deployments
     from flows.server.connection import greet
+    from recsys.report import terminal
     from recsys.store.served import password_file
     from recsys.study import load_study
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from recsys.errors import InputError
-from recsys.sources.datasets import DATA_SETS
-from recsys.sources.places import PLACES
+from recsys.ingest.datasets import DATA_SETS
+from recsys.ingest.places import PLACES
 
 _BARE_WORDS = {"source": "events", "split": "kind"}
 """The key that a section stands for when it is one word, as in `split: random`."""

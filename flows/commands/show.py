@@ -31,8 +31,8 @@ def show(
     """Print or export any table of a run, with your own ids and titles."""
     import pandas as pd
 
-    from flows.commands import terminal
     from recsys.errors import InputError
+    from recsys.report import terminal
     from recsys.store.export import export_table, refuse_overwriting
     from recsys.store.runs import find_run
     from recsys.store.views import Tables

@@ -26,9 +26,9 @@ def split(
     """Export each context's training events and whom to serve, to train a model elsewhere."""
     import pandas as pd
 
-    from flows.commands import terminal
     from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare
+    from recsys.report import terminal
     from recsys.splits.export import export_context
     from recsys.store.tables import write_table
     from recsys.store.workspace import Workspace

@@ -12,7 +12,7 @@ from prefect.settings import get_current_settings
 from flows.server import internals
 from recsys.compute.threads import thread_count
 from recsys.errors import InputError, RecsysError, needs_extra
-from recsys.models.own.launchers import stop_launchers
+from recsys.models.python.launchers import stop_launchers
 from recsys.pipeline import progress, shared
 from tasks.cache import refuse_other_code, running_code
 from tasks.job import FlowJob

@@ -72,7 +72,7 @@ class Connection:
 
     def run(self, flow: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
         """Run a flow, with its progress in the terminal. Ctrl-C ends the process at once."""
-        from flows.commands import terminal
+        from recsys.report import terminal
 
         gc.freeze()
         gc.set_threshold(*self._threshold)

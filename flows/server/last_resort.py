@@ -11,7 +11,7 @@ import psutil
 import pyarrow as pa
 
 from recsys.errors import InputError
-from recsys.sources.room import free_memory, surely_smaller
+from recsys.ingest.files.memory import free_memory, surely_smaller
 
 RESERVE_SHARE, LEAST_RESERVE, MOST_RESERVE = 0.02, 2**27, 2**30
 FASTEST_GROWTH = 2**33

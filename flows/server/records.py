@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from flows.server.internals import ARTIFACTS, TEXTS
-from recsys.erasure.person import Person
 from recsys.errors import RecsysError
+from recsys.pipeline.erasure.person import Person
 
 
 def erase_records(file: Path, person: Person, dry_run: bool) -> int:

@@ -15,7 +15,7 @@ from flows.server.last_resort import watching_memory
 from flows.server.notify import NIGHT
 from recsys.config.withheld import HIDDEN
 from recsys.errors import InputError
-from recsys.models.own.launchers import stop_launchers
+from recsys.models.python.launchers import stop_launchers
 from recsys.pipeline import progress
 from recsys.store.locks import in_use
 from recsys.store.retention import clean

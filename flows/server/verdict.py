@@ -12,12 +12,12 @@ from prefect.states import Completed
 
 from recsys.history.earlier import study_of
 from recsys.pipeline import progress
+from recsys.report import markdown
 from recsys.report.leaderboard import with_verdicts
 from recsys.store.runs import REPORT, Run
 from recsys.store.served import served_at
 from recsys.store.workspace import Workspace
 from recsys.study import Study
-from tasks import markdown
 from tasks.task import leave_artifact
 
 MOST_CHECKS = 20

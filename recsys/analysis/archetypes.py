@@ -13,9 +13,9 @@ from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.metrics.measure import Measures
 from recsys.metrics.registry import Own
-from recsys.splits.contents import contents_of
-from recsys.verdicts.panel import Panel
-from recsys.verdicts.summary import POOLED, Values, summarise
+from recsys.statistics.panel import Panel
+from recsys.statistics.summary import POOLED, Values, summarise
+from recsys.training.contents import contents_of
 
 TYPICAL_LIKES = 8
 FEWEST_FANS = 3

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recsys.splits.training import Training
+from recsys.training.data import Training
 
 BINS = 20
 

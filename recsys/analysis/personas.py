@@ -13,11 +13,11 @@ from recsys.log import NO_SESSION, NO_TYPE, Events, Kind, Log
 from recsys.models.model import Model
 from recsys.models.run import ranking
 from recsys.models.suggestions import all_known
-from recsys.serving.layouts import Layouts
-from recsys.serving.selector import Selector
-from recsys.splits.requests import Requests
-from recsys.splits.surfaces import HOME, Surface
-from recsys.splits.training import Training
+from recsys.ranking.layouts import Layouts
+from recsys.ranking.selector import Selector
+from recsys.surfaces.requests import Requests
+from recsys.surfaces.surface import HOME, Surface
+from recsys.training.data import Training
 
 _PREFIX = "persona: "
 PAGE_COLUMNS = ["model", "layout", "shelf", "rank", "item_id", "title"]

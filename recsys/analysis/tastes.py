@@ -10,7 +10,7 @@ from scipy.sparse import coo_array, csr_array
 
 from recsys.compute.hashing import hash_ids
 from recsys.log import Events, Log
-from recsys.splits.contents import contents_of
+from recsys.training.contents import contents_of
 
 FEWEST_LIKES = 3
 FEWEST_MEMBERS = 10

@@ -5,7 +5,7 @@ import pandas as pd
 
 from recsys.log import Events
 from recsys.splits.context import Context
-from recsys.splits.requests import WindowRequests
+from recsys.surfaces.requests import WindowRequests
 
 COUNT = 6
 EARLIER, SESSION, TRUTH, LIST = "earlier", "session", "truth", "list"

@@ -11,12 +11,12 @@ from recsys.history.changes import model_changes
 from recsys.history.earlier import metrics_of, models_of, protocol_changes, study_of
 from recsys.history.logs import Manifest, manifests
 from recsys.metrics.measure import EVERYONE
-from recsys.serving.layouts import TOP
+from recsys.ranking.layouts import TOP
+from recsys.statistics.losses import UserValues, paired_verdicts, user_values
+from recsys.statistics.summary import POOLED
 from recsys.store.runs import Run, stage_folder
 from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
-from recsys.verdicts.losses import UserValues, paired_verdicts, user_values
-from recsys.verdicts.summary import POOLED
 
 
 def stored_values(

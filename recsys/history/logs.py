@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from recsys.sources.places import PLACES
-from recsys.sources.source import Source
+from recsys.ingest.places import PLACES
+from recsys.ingest.source import Source
 from recsys.store.keys import digest
 from recsys.store.memory import Memory
 from recsys.store.runs import Run, list_runs

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from recsys.gates.no_drop import Past, Standing
 from recsys.history.earlier import comparable_runs, metrics_of, protocol_changes
 from recsys.history.following import stored_values
 from recsys.history.logs import Manifest, manifests
 from recsys.history.versions import version_changes
 from recsys.metrics.measure import EVERYONE
-from recsys.serving.layouts import TOP
+from recsys.ranking.layouts import TOP
+from recsys.statistics.losses import Earlier
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
-from recsys.verdicts.gates.no_drop import Past, Standing
-from recsys.verdicts.losses import Earlier
 
 _PASSED_RUNS, _MOST_RUNS = 120, 1000
 

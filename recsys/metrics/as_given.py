@@ -8,15 +8,15 @@ import pandas as pd
 from recsys.compute.heap import EMPTY
 from recsys.compute.sparse import entries_of, tally
 from recsys.ids import rows_of
+from recsys.ingest.columns.matching import among
+from recsys.ingest.lists import Rankings
+from recsys.ingest.tables.catalogue import complete
 from recsys.log import Log
 from recsys.metrics.reference import Background, Reference
-from recsys.sources.catalogue import complete
-from recsys.sources.lists import Rankings
-from recsys.sources.matching import among
-from recsys.splits.catalogue import present
 from recsys.splits.context import context_between
-from recsys.splits.requests import Requests
-from recsys.splits.training import Training
+from recsys.surfaces.requests import Requests
+from recsys.training.catalogue import present
+from recsys.training.data import Training
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import BY_GROUP, Metric, PerUser, metric
 from recsys.metrics.shown import Shown, holds, ratio
-from recsys.serving.layouts import TOP
+from recsys.ranking.layouts import TOP
 
 MOST_GROUPS = 12
 

@@ -13,8 +13,8 @@ from recsys.metrics.rating import RATING, rating_errors
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import FEWEST_COUNTED, Metric, Own, declared, metric_named
 from recsys.metrics.shown import Shown
-from recsys.serving.layouts import PAGE, TOP, Page
-from recsys.serving.lists import Lists
+from recsys.ranking.layouts import PAGE, TOP, Page
+from recsys.ranking.lists import Lists
 
 EVERYONE = "all"
 SET_COLUMNS = ["layout", "segment", "metric", "value", "users"]

@@ -24,12 +24,12 @@ from recsys.errors import InputError, ModelError
 from recsys.metrics.own_data import MetricData
 from recsys.metrics.registry import METRICS, Better, Metric, PerUser
 from recsys.metrics.shown import Shown
-from recsys.models.own.child.code import running
-from recsys.models.own.masking import without_users
-from recsys.serving.layouts import TOP
-from recsys.splits.requests import KEYS
+from recsys.models.python.child.code import running
+from recsys.models.python.masking import without_users
+from recsys.ranking.layouts import TOP
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
+from recsys.surfaces.requests import KEYS
 
 _ROUNDING = 1e-9
 

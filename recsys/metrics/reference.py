@@ -11,10 +11,10 @@ from scipy.sparse import csr_array, vstack
 
 from recsys.compute.grouping import owners
 from recsys.compute.sparse import from_rows
-from recsys.splits.contents import contents_of, release_years
 from recsys.splits.context import Context
-from recsys.splits.known import Known
-from recsys.splits.requests import Requests
+from recsys.surfaces.requests import Requests
+from recsys.training.contents import contents_of, release_years
+from recsys.training.user_history import Known
 
 HEAD_SHARE = 0.2
 NEW_PERIOD = "30d"

@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys.metrics.registry import AMOUNT, PerUser, metric
 from recsys.metrics.shown import Shown, ratio, row_sums
-from recsys.splits.timeline import changes
+from recsys.training.timeline import changes
 
 
 @metric(better="higher", bounds=AMOUNT)

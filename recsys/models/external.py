@@ -8,11 +8,11 @@ from pydantic import ConfigDict, Field
 from recsys.errors import InputError, ModelError
 from recsys.models.list_scorers import ListScorer
 from recsys.models.model import Model
-from recsys.serving.scorer import Scorer
-from recsys.splits.calendar import Moment, instant
+from recsys.periods import Moment, instant
+from recsys.ranking.scorer import Scorer
 from recsys.splits.split import Cut
-from recsys.splits.training import Training
 from recsys.store.tables import Table
+from recsys.training.data import Training
 
 
 class ExternalModel(Model):

@@ -10,12 +10,12 @@ import pandas as pd
 from recsys.compute.sparse import from_rows, tally
 from recsys.errors import ModelError
 from recsys.ids import rows_of
-from recsys.serving.scorer import Scorer
-from recsys.sources.matching import no_match
-from recsys.splits.known import Known
-from recsys.splits.requests import KnownToRequests
-from recsys.splits.training import Training
+from recsys.ingest.columns.matching import no_match
+from recsys.ranking.scorer import Scorer
+from recsys.surfaces.requests import KnownToRequests
 from recsys.text import tallied
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 
 class ListScorer(Scorer):

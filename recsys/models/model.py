@@ -10,11 +10,11 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys.config.options import Options
-from recsys.serving.rerank import Rerank
-from recsys.serving.scorer import Scorer
-from recsys.splits.calendar import Length, Period
-from recsys.splits.known import Known
-from recsys.splits.training import Training
+from recsys.periods import Length, Period
+from recsys.ranking.rerank import Rerank
+from recsys.ranking.scorer import Scorer
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 FAINTEST = np.float32(2.0**-40)
 """No event weighs less than this: products of smaller weights would round to 0."""

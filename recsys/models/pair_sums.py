@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, add_row, parts
 from recsys.models.scorers import FromProfiles, SumOfRows
-from recsys.splits.known import Known
-from recsys.splits.training import Training
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 BULK_PAIRS = 10_000
 

@@ -13,11 +13,11 @@ from scipy.sparse import csr_array
 from recsys.errors import ModelError
 from recsys.models.model import Model
 from recsys.models.scorers import Factors
-from recsys.serving.scorer import Scorer
-from recsys.splits.calendar import Period
+from recsys.periods import Period
+from recsys.ranking.scorer import Scorer
 from recsys.splits.context import Context
-from recsys.splits.known import Known
-from recsys.splits.training import Training
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 
 @dataclass(eq=False)

@@ -2,31 +2,31 @@
 
 from typing import Any
 
-from recsys.models.again import Again
-from recsys.models.als import Als
-from recsys.models.biases import Biases
-from recsys.models.content import Content
-from recsys.models.ease import Ease
-from recsys.models.item_knn import ItemKnn
-from recsys.models.lists import ListsModel
+from recsys.models.builtin.again import Again
+from recsys.models.builtin.als import Als
+from recsys.models.builtin.biases import Biases
+from recsys.models.builtin.content import Content
+from recsys.models.builtin.ease import Ease
+from recsys.models.builtin.item_knn import ItemKnn
+from recsys.models.builtin.lists import ListsModel
+from recsys.models.builtin.most_liked import MostLiked
+from recsys.models.builtin.popular import Popular
+from recsys.models.builtin.previous_content import PreviousContent
+from recsys.models.builtin.random import Random
+from recsys.models.builtin.rp3beta import Rp3Beta
+from recsys.models.builtin.sar import Sar
+from recsys.models.builtin.scouts import Scouts
+from recsys.models.builtin.sequential_rules import SequentialRules
+from recsys.models.builtin.session_knn import SessionKnn
+from recsys.models.builtin.svd import Svd
+from recsys.models.builtin.together import Together
+from recsys.models.builtin.trending import Trending
+from recsys.models.builtin.user_mean import UserMean
+from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.model import Model
-from recsys.models.most_liked import MostLiked
-from recsys.models.own.model import Python
-from recsys.models.popular import Popular
-from recsys.models.previous_content import PreviousContent
-from recsys.models.random import Random
+from recsys.models.python.model import Python
 from recsys.models.ranker.two_stage import TwoStage
-from recsys.models.rp3beta import Rp3Beta
-from recsys.models.sar import Sar
-from recsys.models.scouts import Scouts
-from recsys.models.sequential_rules import SequentialRules
-from recsys.models.session_knn import SessionKnn
-from recsys.models.svd import Svd
-from recsys.models.together import Together
-from recsys.models.trending import Trending
-from recsys.models.user_mean import UserMean
-from recsys.models.watchlist import Watchlist
-from recsys.splits.surfaces import HOME, Surface
+from recsys.surfaces.surface import HOME, Surface
 
 MODELS: list[type[Model]] = [
     Random,

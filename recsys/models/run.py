@@ -13,17 +13,17 @@ from scipy.sparse import csr_array
 from recsys.compute.kernel import timed
 from recsys.compute.threads import one_blas_thread
 from recsys.errors import InputError, ModelError
-from recsys.models.foresight import refuse_foresight
+from recsys.models.leakage import refuse_foresight
 from recsys.models.model import Model
 from recsys.models.rating import Predictor, predictions
-from recsys.serving.layouts import Layouts
-from recsys.serving.lists import Lists
-from recsys.serving.scorer import AskAgainError, Scorer
-from recsys.serving.selector import Selector
+from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Lists
+from recsys.ranking.scorer import AskAgainError, Scorer
+from recsys.ranking.selector import Selector
 from recsys.splits.context import Context
-from recsys.splits.requests import Requests
-from recsys.splits.surfaces import HOME
-from recsys.splits.timeline import changes
+from recsys.surfaces.requests import Requests
+from recsys.surfaces.surface import HOME
+from recsys.training.timeline import changes
 
 FEWEST_REQUESTS, MOST_REQUESTS, REQUEST_BUDGET_SECONDS = 20, 100, 0.05
 

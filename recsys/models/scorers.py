@@ -9,9 +9,9 @@ from scipy.sparse import csr_array, eye_array
 
 from recsys.compute.dense import Dense
 from recsys.compute.sparse import dense_product, largest_terms, parts
-from recsys.serving.scorer import Scorer
-from recsys.splits.known import Known
-from recsys.splits.training import Training
+from recsys.ranking.scorer import Scorer
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 
 def titles(past: Training) -> np.ndarray:

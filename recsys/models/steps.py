@@ -11,10 +11,10 @@ from recsys.compute.grouping import group
 from recsys.compute.sparse import from_rows
 from recsys.compute.threads import in_blocks
 from recsys.models.model import FAINTEST, Decaying
-from recsys.splits.known import Known
-from recsys.splits.pairs import consumed_rows
-from recsys.splits.timeline import changes
-from recsys.splits.training import Training
+from recsys.training.data import Training
+from recsys.training.pairs import consumed_rows
+from recsys.training.timeline import changes
+from recsys.training.user_history import Known
 
 Result = TypeVar("Result")
 EVENTS_AT_ONCE = 1_000_000

@@ -10,15 +10,15 @@ from recsys.ids import rows_of
 from recsys.log import ALWAYS, NEVER, Log
 from recsys.models.model import Model
 from recsys.models.run import ranking
-from recsys.serving.layouts import Layouts
-from recsys.serving.scorer import Scorer
-from recsys.serving.selector import NO_PAGE, Selector
-from recsys.splits.basket_now import basket_now
-from recsys.splits.catalogue import catalogue_at, released_by
+from recsys.ranking.layouts import Layouts
+from recsys.ranking.scorer import Scorer
+from recsys.ranking.selector import NO_PAGE, Selector
 from recsys.splits.context import build_context
-from recsys.splits.requests import Requests
-from recsys.splits.surfaces import HOME, Surface
-from recsys.splits.training import Training
+from recsys.surfaces.basket_now import basket_now
+from recsys.surfaces.requests import Requests
+from recsys.surfaces.surface import HOME, Surface
+from recsys.training.catalogue import catalogue_at, released_by
+from recsys.training.data import Training
 
 FALLBACK = "fallback: the model has no opinion, so by recent likes"
 SCORES_AT_ONCE = 32_000_000

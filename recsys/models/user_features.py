@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from recsys.compute.threads import one_blas_thread
-from recsys.splits.contents import contents_of
-from recsys.splits.training import Training
+from recsys.training.contents import contents_of
+from recsys.training.data import Training
 
 UserFeatures = Literal["none", "metadata", "pca"]
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from recsys.config.mentions import without_mentions
 from recsys.errors import InputError, ModelError
+from recsys.ingest.files.locate import find_files
 from recsys.personalize import own_metrics
 from recsys.personalize.answers import Answer, read_line, table_of
 from recsys.personalize.inference import ask
@@ -19,7 +20,6 @@ from recsys.personalize.ledger import Ledger
 from recsys.personalize.orders import Order
 from recsys.personalize.polling import Polling
 from recsys.personalize.service import Service
-from recsys.sources.locate import find_files
 
 _NOT_OUTPUT = (
     "this is not a batch job's output for a user, such as "

@@ -22,10 +22,10 @@ from recsys.log import Kind
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.personalize import limits
 from recsys.personalize.model import LearnFrom
-from recsys.splits.contents import release_years
 from recsys.splits.context import Context
-from recsys.splits.training import Training
 from recsys.store.files import replacing, write_text
+from recsys.training.contents import release_years
+from recsys.training.data import Training
 
 Datasets = dict[str, pd.DataFrame]
 """`interactions`, `items`, and `users` if there are user features."""

@@ -9,8 +9,8 @@ from recsys.errors import InputError, ModelError
 from recsys.models.external import ExternalModel
 from recsys.models.model import Model
 from recsys.models.user_features import UserFeatures
-from recsys.serving.scorer import Scorer
-from recsys.splits.training import Training
+from recsys.ranking.scorer import Scorer
+from recsys.training.data import Training
 
 MOST_RESULTS = 500
 Recipe = Literal[

@@ -10,11 +10,11 @@ import pandas as pd
 from recsys.models.model import Model
 from recsys.models.run import ranking
 from recsys.personalize import limits
-from recsys.serving.selector import Selector
+from recsys.ranking.selector import Selector
 from recsys.splits.context import Context
-from recsys.splits.requests import Requests
-from recsys.splits.training import Training
 from recsys.store.files import write_text
+from recsys.surfaces.requests import Requests
+from recsys.training.data import Training
 
 STRANGER = "recsys-stranger"
 

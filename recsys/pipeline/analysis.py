@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from recsys.analysis.long_tail import long_tail as spread
-from recsys.analysis.online_test import smallest_changes
 from recsys.analysis.personas import (
     PAGE_COLUMNS,
     Persona,
@@ -18,6 +17,7 @@ from recsys.analysis.personas import (
 from recsys.analysis.typical_requests import choose_typical, describe
 from recsys.errors import InputError, ModelError
 from recsys.models.model import Model
+from recsys.online.power import smallest_changes
 from recsys.pipeline.archetypes import Clusters, archetypes
 from recsys.pipeline.evaluation import Evaluated, Measurements, Recommendations
 from recsys.pipeline.job import Job
@@ -26,11 +26,11 @@ from recsys.pipeline.production import Imitation, Online, judge_production
 from recsys.pipeline.reading import LogRef
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
-from recsys.serving.layouts import TOP, Layouts
+from recsys.ranking.layouts import TOP, Layouts
 from recsys.splits.split import Plan
-from recsys.splits.surfaces import HOME
+from recsys.statistics.wording import WORDING
 from recsys.store.tables import Table
-from recsys.verdicts.wording import WORDING
+from recsys.surfaces.surface import HOME
 
 
 class LongTail(Result):

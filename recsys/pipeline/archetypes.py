@@ -12,7 +12,7 @@ from recsys.pipeline.evaluation import Evaluated, Measurements
 from recsys.pipeline.planning import ContextRef
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
-from recsys.serving.layouts import TOP
+from recsys.ranking.layouts import TOP
 from recsys.store.tables import Table
 from recsys.store.views import with_hits
 

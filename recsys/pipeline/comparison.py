@@ -5,11 +5,11 @@ import pandas as pd
 from recsys.pipeline.evaluation import Measurements, Truth
 from recsys.pipeline.result import Result
 from recsys.report.leaderboard import with_verdicts
+from recsys.report.sentences import sentences, truth_notes
+from recsys.statistics.headline import Headline, headline
+from recsys.statistics.judge import Question, judge
+from recsys.statistics.panel import Panel
 from recsys.store.tables import Table
-from recsys.verdicts.headline import Headline, headline
-from recsys.verdicts.judge import Question, judge
-from recsys.verdicts.panel import Panel
-from recsys.verdicts.sentences import sentences, truth_notes
 
 MUCH_OUT_OF_REACH = 0.1
 """A smaller share of the truth is told in the report alone."""

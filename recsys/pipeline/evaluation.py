@@ -17,13 +17,13 @@ from recsys.pipeline.job import Job
 from recsys.pipeline.planning import ContextRef, Planned
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
-from recsys.serving.layouts import PAGE, TOP, Layouts
-from recsys.serving.lists import Lists
+from recsys.ranking.layouts import PAGE, TOP, Layouts
+from recsys.ranking.lists import Lists
 from recsys.splits.context import Context
-from recsys.splits.requests import KEYS
+from recsys.statistics.segments import Segments, segments_of
 from recsys.store.tables import Arrays, Table
+from recsys.surfaces.requests import KEYS
 from recsys.text import size
-from recsys.verdicts.segments import Segments, segments_of
 
 StandIns = dict[tuple[str, str], Model]
 """By context and label: a model as it was tuned for one fold, or with lists fetched elsewhere."""

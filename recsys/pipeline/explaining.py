@@ -13,14 +13,14 @@ from recsys.metrics.reference import Reference
 from recsys.metrics.registry import metric_named
 from recsys.metrics.shown import Shown
 from recsys.pipeline.record import Record
+from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import Lists
 from recsys.report.explanation import Explanation
-from recsys.serving.layouts import TOP
-from recsys.serving.lists import Lists
 from recsys.splits.context import Context
-from recsys.splits.requests import KEYS
-from recsys.splits.surfaces import HOME
-from recsys.verdicts.comparisons import sign_of
-from recsys.verdicts.losses import UserValues, paired_verdicts, user_values
+from recsys.statistics.comparisons import sign_of
+from recsys.statistics.losses import UserValues, paired_verdicts, user_values
+from recsys.surfaces.requests import KEYS
+from recsys.surfaces.surface import HOME
 
 SIDES = ["ours", "theirs"]
 

@@ -3,24 +3,24 @@
 from functools import cache
 
 from recsys.errors import GateError
+from recsys.gates.check import Age, Night, caveats, check_gates
+from recsys.gates.evidence import Evidence, evidence, last_activity
+from recsys.gates.no_drop import Standing
+from recsys.gates.options import Gates
+from recsys.gates.outcomes import FAILED
 from recsys.history.logs import Manifest
 from recsys.history.past import pasts
 from recsys.log import DAY
+from recsys.periods import Span
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.evaluation import Evaluated
 from recsys.pipeline.job import Job
 from recsys.pipeline.planning import Planned
 from recsys.pipeline.result import Result
-from recsys.splits.calendar import Span
 from recsys.splits.temporal import Temporal
 from recsys.splits.window_counts import counter_for
+from recsys.statistics.losses import UserValues, user_values
 from recsys.store.tables import Table
-from recsys.verdicts.gates.check import Age, Night, caveats, check_gates
-from recsys.verdicts.gates.evidence import Evidence, evidence, last_activity
-from recsys.verdicts.gates.no_drop import Standing
-from recsys.verdicts.gates.options import Gates
-from recsys.verdicts.gates.outcomes import FAILED
-from recsys.verdicts.losses import UserValues, user_values
 
 
 class GateChecks(Result):

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from recsys.errors import InputError
 from recsys.history.logs import KnownLog, how_read, manifests
+from recsys.ingest.source import Source
 from recsys.log import Log
-from recsys.sources.source import Source
 from recsys.splits.fingerprint import shared_past
 from recsys.store.keys import digest
 from recsys.store.workspace import Workspace

@@ -11,17 +11,17 @@ from recsys.pipeline import shared
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import LogRef
 from recsys.pipeline.result import Result
-from recsys.serving.layouts import Layouts
+from recsys.ranking.layouts import Layouts
 from recsys.splits.context import Context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.split import Choice, Cut, Plan, Split
 from recsys.splits.surface_choice import choose_surface, suggest_surface
-from recsys.splits.surfaces import HOME, Asking, Surface
 from recsys.splits.temporal import Temporal
+from recsys.statistics.segments import Segments, attribute_groups
 from recsys.store.keys import digest
 from recsys.store.tables import Table
 from recsys.study import Study
-from recsys.verdicts.segments import Segments, attribute_groups
+from recsys.surfaces.surface import HOME, Asking, Surface
 
 
 class NoContextError(InputError):

@@ -5,8 +5,8 @@ from dataclasses import replace
 from recsys.pipeline.job import Job
 from recsys.pipeline.planning import NoContextError, Planned, choose_contexts
 from recsys.pipeline.reading import Reading, read
-from recsys.splits.surfaces import HOME
 from recsys.study import Study
+from recsys.surfaces.surface import HOME
 
 
 def prepare(job: Job, study: Study) -> tuple[Reading, Planned]:

@@ -1,9 +1,10 @@
 """Judging what production served, and how much each model owes to imitating it."""
 
-from recsys.analysis.production import bias
-from recsys.analysis.production.online import Trial, judge_online
-from recsys.analysis.production.served import Production
+from recsys.ingest.lists import Rankings
 from recsys.metrics.registry import is_built_in
+from recsys.online import bias
+from recsys.online.served import Production
+from recsys.online.variants import Trial, judge_online
 from recsys.pipeline import shared
 from recsys.pipeline.evaluation import Evaluated, Recommendations
 from recsys.pipeline.job import Job
@@ -11,8 +12,7 @@ from recsys.pipeline.planning import ContextRef, Planned
 from recsys.pipeline.reading import LogRef
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
-from recsys.serving.layouts import Layouts
-from recsys.sources.lists import Rankings
+from recsys.ranking.layouts import Layouts
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
 from recsys.store.tables import Table

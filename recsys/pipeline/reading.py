@@ -13,27 +13,27 @@ import pandas as pd
 from recsys.config.time_limit import seconds_in
 from recsys.errors import InputError, TransientError
 from recsys.history.logs import KnownLog, known_logs, place_of
+from recsys.ingest.files.locate import Located, locate, place_for_downloads
+from recsys.ingest.files.memory import tight_fit
+from recsys.ingest.load import Balance, ingest_tables
+from recsys.ingest.origin import origin
+from recsys.ingest.source import Source
+from recsys.ingest.tables.account import what_a_like_is
+from recsys.ingest.tables.likes import SCALES, like_index, threshold
+from recsys.ingest.validation import validation
+from recsys.ingest.validation.anomalies import anomalies, staleness
+from recsys.ingest.validation.expectations import Expectation
 from recsys.log import Events, Log
 from recsys.pipeline import shared
 from recsys.pipeline.identity import recognise
 from recsys.pipeline.job import Job
 from recsys.pipeline.result import Result
-from recsys.quality import validation
-from recsys.quality.account import what_a_like_is
-from recsys.quality.anomalies import anomalies, staleness
-from recsys.quality.expectations import Expectation
-from recsys.quality.ingest import Balance, ingest_tables
-from recsys.quality.likes import SCALES, like_index, threshold
-from recsys.sources.locate import Located, locate, place_for_downloads
-from recsys.sources.origin import origin
-from recsys.sources.room import tight_fit
-from recsys.sources.source import Source
-from recsys.splits.catalogue import present
 from recsys.splits.fingerprint import landmarks, plain_hashes
 from recsys.splits.scope import Scope
 from recsys.store.files import stamps
 from recsys.store.keys import digest
 from recsys.store.tables import Table
+from recsys.training.catalogue import present
 
 
 class Ingestion(Result):

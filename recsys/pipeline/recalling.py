@@ -8,11 +8,11 @@ from recsys.config.redaction import redacted
 from recsys.config.withheld import MARK, keyed, withheld
 from recsys.errors import InputError
 from recsys.history.logs import manifests
-from recsys.models.own.model import Python
+from recsys.ingest.origin import origin
+from recsys.ingest.tables.likes import threshold
+from recsys.models.python.model import Python
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import read
-from recsys.quality.likes import threshold
-from recsys.sources.origin import origin
 from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import Study, build_study, load_study

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.models.again import Again
-from recsys.models.item_knn import ItemKnn
+from recsys.models.builtin.again import Again
+from recsys.models.builtin.item_knn import ItemKnn
+from recsys.models.builtin.rp3beta import Rp3Beta
 from recsys.models.model import Model
 from recsys.models.registry import MODELS
-from recsys.models.rp3beta import Rp3Beta
+from recsys.statistics.judge import standings
 from recsys.store.runs import Run
 from recsys.study import Study, build_study
-from recsys.verdicts.judge import standings
 
 _CURE = "--model chooses another"
 

@@ -12,8 +12,8 @@ from recsys.pipeline.planning import ContextRef, Planned
 from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
 from recsys.splits.scope import Scope
-from recsys.splits.surfaces import HOME
 from recsys.store.tables import Table
+from recsys.surfaces.surface import HOME
 from recsys.tuning.kept import Kept
 from recsys.tuning.objective import Objective
 from recsys.tuning.space import open_fields, values_of, with_values

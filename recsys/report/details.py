@@ -6,10 +6,10 @@ from recsys.metrics.measure import left_out_notes
 from recsys.metrics.rating import RATING
 from recsys.metrics.registry import Metric, declared
 from recsys.personalize.own_metrics import caption
+from recsys.ranking.layouts import PAGE, TOP
 from recsys.report.findings import Findings
 from recsys.report.scores import Score, score_of
 from recsys.report.text import figure
-from recsys.serving.layouts import PAGE, TOP
 from recsys.text import percent
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.analysis.production.bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Metric
+from recsys.online.bias import ALL_LIKES, UNSHOWN, accuracy_metric
+from recsys.ranking.layouts import TOP
 from recsys.report import charts
 from recsys.report.findings import Findings
 from recsys.report.vega import Spec, svg
-from recsys.serving.layouts import TOP
-from recsys.verdicts.summary import POOLED
+from recsys.statistics.summary import POOLED
 
 _TRADE_OFFS = {
     "pairwise_distance": "Accuracy and diversity",

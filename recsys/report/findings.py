@@ -11,9 +11,9 @@ from recsys.report.marks import Entrant, entrant
 from recsys.report.scores import Scores
 from recsys.report.text import shorten, told_apart
 from recsys.splits.split import Plan
+from recsys.statistics.headline import Headline
+from recsys.statistics.judge import standings
 from recsys.study import Study
-from recsys.verdicts.headline import Headline
-from recsys.verdicts.judge import standings
 
 if TYPE_CHECKING:
     from recsys.pipeline.analysis import Analysis

@@ -5,12 +5,12 @@ from rich.cells import cell_len
 
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Own
+from recsys.ranking.layouts import TOP
 from recsys.report.scores import Scores
 from recsys.report.text import fit
-from recsys.serving.layouts import TOP
+from recsys.statistics.comparisons import sign_of
+from recsys.statistics.summary import POOLED, rows_with
 from recsys.text import MISSING, percent, printable
-from recsys.verdicts.comparisons import sign_of
-from recsys.verdicts.summary import POOLED, rows_with
 
 COLUMNS = ["ndcg", "hit_ratio", "recall", "coverage", "fit_seconds"]
 _GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12

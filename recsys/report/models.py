@@ -12,7 +12,7 @@ from recsys.log import ALWAYS
 from recsys.models.model import Model
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
-from recsys.verdicts.segments import OWN_WAYS
+from recsys.statistics.segments import OWN_WAYS
 
 MOST_FEATURES = 10
 

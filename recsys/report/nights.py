@@ -7,11 +7,11 @@ import pandas as pd
 from recsys.history.earlier import comparable_runs, metrics_of
 from recsys.history.logs import Manifest
 from recsys.metrics.measure import EVERYONE
+from recsys.ranking.layouts import TOP
 from recsys.report.figures import followed
-from recsys.serving.layouts import TOP
+from recsys.statistics.summary import POOLED
 from recsys.store.workspace import Workspace
 from recsys.study import Study
-from recsys.verdicts.summary import POOLED
 
 MOST_RUNS, MOST_CONTEXTS = 120, 90
 

@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.report import details, models, production, requests, shelves, tables
+from recsys.report import details, models, production, requests, sentences, shelves, tables
 from recsys.report.figures import Figure, figures
 from recsys.report.findings import Findings
 from recsys.report.templating import render
-from recsys.verdicts import sentences, wording
+from recsys.statistics import wording
 
 SECTIONS = {
     "answer": "The answer",

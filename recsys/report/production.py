@@ -1,10 +1,10 @@
 """What production's log says of the leader."""
 
-from recsys.analysis.production.bias import ALL_LIKES, UNSHOWN
-from recsys.analysis.production.online import LIKED
+from recsys.online.bias import ALL_LIKES, UNSHOWN
+from recsys.online.variants import LIKED
 from recsys.report.findings import Findings
-from recsys.splits.surfaces import HOME
-from recsys.verdicts.sentences import listed, number
+from recsys.report.sentences import listed, number
+from recsys.surfaces.surface import HOME
 
 
 def flattery(found: Findings) -> list[str]:

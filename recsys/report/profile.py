@@ -3,7 +3,7 @@
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.quality.profile import Profile
+from recsys.ingest.validation.profile import Profile
 from recsys.report import vega
 from recsys.report.templating import render
 from recsys.report.text import figure

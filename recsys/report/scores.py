@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from recsys.metrics.measure import EVERYONE
-from recsys.serving.layouts import TOP
-from recsys.verdicts.summary import POOLED
+from recsys.ranking.layouts import TOP
+from recsys.statistics.summary import POOLED
 
 _KEY = ["model", "metric", "layout", "segment"]
 

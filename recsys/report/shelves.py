@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from recsys.ranking.layouts import TOP
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
 from recsys.report.text import titles_of
-from recsys.serving.layouts import TOP
 
 MOST_SHELVES, MOST_TITLES, MOST_LIKES, MOST_PAGES = 8, 5, 10, 120
 Page = dict[str, list[tuple[str, bool]]]

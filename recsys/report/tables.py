@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from math import isfinite
 
 from recsys.metrics.measure import EVERYONE
+from recsys.ranking.layouts import TOP
 from recsys.report.findings import Findings
 from recsys.report.marks import Entrant
 from recsys.report.scores import Score, score_of
-from recsys.serving.layouts import TOP
-from recsys.verdicts.comparisons import WORSE, sign_of
-from recsys.verdicts.headline import Gap
-from recsys.verdicts.weak_points import WeakPoint
+from recsys.statistics.comparisons import WORSE, sign_of
+from recsys.statistics.headline import Gap
+from recsys.statistics.weak_points import WeakPoint
 
 MOST_ROWS = 120
 _BESIDE = ("hit_ratio", "recall", "coverage")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsys.report.sentences import number
 from recsys.text import MISSING, printable
-from recsys.verdicts.sentences import number
 
 
 def shorten(text: str, most: int) -> str:

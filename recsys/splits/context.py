@@ -11,21 +11,21 @@ from recsys.compute.grouping import counts, owners
 from recsys.compute.sparse import from_rows, tally
 from recsys.compute.threads import take
 from recsys.log import NEVER, NO_TYPE, Events, Log
-from recsys.splits import surfaces
-from recsys.splits.attributes import typed_by_first
-from recsys.splits.catalogue import (
+from recsys.splits.truth import Likes
+from recsys.surfaces import surface as surfaces
+from recsys.surfaces.requests import Requests, WindowRequests
+from recsys.surfaces.surface import AT_HOME, HOME, Asking, find_requests
+from recsys.training.attributes import typed_by_first
+from recsys.training.catalogue import (
     catalogue_at,
     known_availability,
     known_items,
     present,
     released_by,
 )
-from recsys.splits.pairs import standing_dislikes, standing_likes
-from recsys.splits.requests import Requests, WindowRequests
-from recsys.splits.surfaces import AT_HOME, HOME, Asking, find_requests
-from recsys.splits.timeline import Timeline
-from recsys.splits.training import Training, recent
-from recsys.splits.truth import Likes
+from recsys.training.data import Training, recent
+from recsys.training.pairs import standing_dislikes, standing_likes
+from recsys.training.timeline import Timeline
 
 FALLBACK_PERIOD = "30d"
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from recsys.log import WHOSE, instants, with_extras
-from recsys.splits.catalogue import open_at
 from recsys.splits.context import Context
-from recsys.splits.requests import WindowRequests
-from recsys.splits.training import Training
 from recsys.store.tables import write_table
+from recsys.surfaces.requests import WindowRequests
+from recsys.training.catalogue import open_at
+from recsys.training.data import Training
 
 
 def export_context(context: Context, out: Path, truth: Path | None = None) -> dict[str, object]:

@@ -10,14 +10,14 @@ from recsys.compute.hashing import hash_ids, mix
 from recsys.compute.kernel import kernel
 from recsys.compute.threads import in_blocks, take
 from recsys.log import Events, Log
-from recsys.splits.catalogue import (
+from recsys.splits.split import Cut
+from recsys.training.catalogue import (
     catalogue_at,
     known_availability,
     known_items,
     present,
     released_by,
 )
-from recsys.splits.split import Cut
 
 LANDMARKS = 256
 

@@ -7,7 +7,7 @@ from recsys.errors import InputError
 from recsys.log import Log
 from recsys.splits.holdout import Holdout
 from recsys.splits.split import Plan
-from recsys.splits.surfaces import AT_HOME, Asking
+from recsys.surfaces.surface import AT_HOME, Asking
 
 
 class Given(Holdout):

@@ -8,11 +8,11 @@ import numpy as np
 from recsys.compute.sparse import tally
 from recsys.errors import InputError
 from recsys.log import Events, Log, no_availability
-from recsys.splits.catalogue import catalogue_at
 from recsys.splits.context import Context, build_context
-from recsys.splits.pairs import standing_likes
 from recsys.splits.split import Cut, Plan, Split, check_likes, choose_repeats
-from recsys.splits.surfaces import AT_HOME, HOME, Asking
+from recsys.surfaces.surface import AT_HOME, HOME, Asking
+from recsys.training.catalogue import catalogue_at
+from recsys.training.pairs import standing_likes
 
 
 class Holdout(Split):

@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from recsys.errors import InputError
+from recsys.ingest.columns.values import by_type
 from recsys.log import Log
-from recsys.sources.worth import by_type
 
 Catalogue = Literal["seen", "released"]
 

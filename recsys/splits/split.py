@@ -11,7 +11,7 @@ from recsys.config.options import Options
 from recsys.errors import InputError
 from recsys.log import Log
 from recsys.splits.context import Context
-from recsys.splits.surfaces import AT_HOME, Asking, Surface
+from recsys.surfaces.surface import AT_HOME, Asking, Surface
 
 ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | date) else given)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys.log import Log
 from recsys.splits.split import Choice, Plan
-from recsys.splits.timeline import sessions_of
+from recsys.training.timeline import sessions_of
 
 MANY = 0.5
 

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
-from recsys.splits.calendar import NAMED, Length, Moment, Span, instant, name_of
-from recsys.splits.catalogue import catalogue_at
+from recsys.periods import NAMED, Length, Moment, Span, instant, name_of
 from recsys.splits.context import Context, context_between
 from recsys.splits.split import (
     ONE_OR_MANY,
@@ -21,8 +20,9 @@ from recsys.splits.split import (
     choose_repeats,
     dated_times,
 )
-from recsys.splits.surfaces import AT_HOME, HOME, Asking
 from recsys.splits.window_counts import WindowCount, counter_for
+from recsys.surfaces.surface import AT_HOME, HOME, Asking
+from recsys.training.catalogue import catalogue_at
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from recsys.log import Log
-from recsys.splits.pairs import standing_likes
-from recsys.splits.requests import is_warm
-from recsys.splits.surfaces import HOME, Moments, Surface, find_requests
-from recsys.splits.timeline import Timeline, firsts_of_pairs
+from recsys.surfaces.requests import is_warm
+from recsys.surfaces.surface import HOME, Moments, Surface, find_requests
+from recsys.training.pairs import standing_likes
+from recsys.training.timeline import Timeline, firsts_of_pairs
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,14 @@ from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import Metric, metric_named
 from recsys.metrics.shown import Shown
 from recsys.models.model import Model
-from recsys.models.ranker.rehearsals import held_out
+from recsys.models.ranker.validation_windows import held_out
 from recsys.models.rating import RatingModel
 from recsys.models.run import recommend
-from recsys.serving.layouts import Layouts
-from recsys.splits.calendar import Span, name_of
+from recsys.periods import Span, name_of
+from recsys.ranking.layouts import Layouts
 from recsys.splits.context import Context, context_between
-from recsys.splits.surfaces import Asking
-from recsys.splits.training import Training
+from recsys.surfaces.surface import Asking
+from recsys.training.data import Training
 
 WINDOWS, WINDOWS_SEARCHED = 3, 30
 

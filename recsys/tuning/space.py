@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from recsys.models.model import Model, Search
-from recsys.models.own.model import Python
+from recsys.models.python.model import Python
 
 Values = dict[str, Any]
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from recsys.errors import ModelError
 from recsys.models.model import Model
-from recsys.splits.training import Training
+from recsys.training.data import Training
 from recsys.tuning.objective import Objective
 from recsys.tuning.search import Trial, search
 from recsys.tuning.space import Values, with_values

@@ -6,11 +6,11 @@ from recsys.analysis.archetypes import Archetypes, find_archetypes
 from recsys.analysis.long_tail import long_tail
 from recsys.analysis.personas import Persona, joined, persona_likes, persona_pages
 from recsys.errors import InputError
-from recsys.models.item_knn import ItemKnn
-from recsys.quality.frames import log_from_frames
-from recsys.serving.layouts import Layouts
+from recsys.models.builtin.item_knn import ItemKnn
+from recsys.pipeline.library.logs import log_from_frames
+from recsys.ranking.layouts import Layouts
 from tests.logs import context_of, day, events_of
-from tests.verdicts.studies import GENRES, three_tastes
+from tests.statistics.studies import GENRES, three_tastes
 
 
 def archetypes_of(events, items, pivots=(10, 20), count=3):

@@ -7,7 +7,7 @@ from recsys.config.redaction import redacted, without_secrets
 from recsys.config.withheld import HIDDEN
 from recsys.errors import InputError
 from recsys.history.earlier import models_of
-from recsys.sources.locate import locate
+from recsys.ingest.files.locate import locate
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study, load_study

@@ -202,9 +202,9 @@ def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypa
         return values.value, {stage["name"] for stage in computed(run)}
 
     before, _ = evaluate()
-    with (tmp_path / "recsys/models/popular.py").open("a") as source:
+    with (tmp_path / "recsys/models/builtin/popular.py").open("a") as source:
         source.write(
-            "\nfrom recsys.models.most_liked import MostLiked\nPopular.fit = MostLiked.fit\n"
+            "\nfrom recsys.models.builtin.most_liked import MostLiked\nPopular.fit = MostLiked.fit\n"
         )
     after, recomputed = evaluate()
     assert not before.popular.equals(before.most_liked)

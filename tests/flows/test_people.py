@@ -118,7 +118,7 @@ def test_a_person_is_erased_from_prefects_database(prefect_server, tmp_path):
     from prefect.settings import get_current_settings
 
     from flows.server.internals import send_logs, wait_for
-    from tasks import markdown
+    from recsys.report import markdown
 
     @flow
     def telling(usernames):

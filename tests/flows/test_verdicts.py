@@ -14,7 +14,7 @@ from recsys.errors import GateError
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import build_study
-from tests.verdicts.studies import GENRES, three_tastes
+from tests.statistics.studies import GENRES, three_tastes
 
 DOCS = Path(__file__).parents[2] / "docs"
 

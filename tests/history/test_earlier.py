@@ -1,8 +1,8 @@
 import pandas as pd
 
 from recsys.history.earlier import comparable_runs, metrics_of, protocol, protocol_changes
-from recsys.sources.origin import origin
-from recsys.sources.source import Source
+from recsys.ingest.origin import origin
+from recsys.ingest.source import Source
 from recsys.store.runs import publish
 from recsys.store.workspace import Workspace
 

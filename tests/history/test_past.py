@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.gates.no_drop import NoDrop
 from recsys.history.past import pasts
 from recsys.history.versions import loaded_by, version_changes
+from recsys.statistics.losses import gap_between, user_values
 from recsys.store import stages
 from recsys.store.keys import digest
 from recsys.store.retention import Retention, clean
 from recsys.store.runs import new_run_id, publish, stage_entry
 from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
-from recsys.verdicts.gates.no_drop import NoDrop
-from recsys.verdicts.losses import gap_between, user_values
 from tests.logs import day
 
 USERS = 400

@@ -13,12 +13,12 @@ from recsys.metrics.measure import measure, measure_shown
 from recsys.metrics.reference import Reference
 from recsys.metrics.registry import at_cutoffs, check_cutoffs, metric_named
 from recsys.metrics.shown import Shown
-from recsys.models.item_knn import ItemKnn
+from recsys.models.builtin.item_knn import ItemKnn
+from recsys.models.builtin.popular import Popular
 from recsys.models.list_scorers import ListScorer
-from recsys.models.popular import Popular
 from recsys.models.run import recommend
-from recsys.serving.layouts import Layouts
-from recsys.serving.selector import Selector
+from recsys.ranking.layouts import Layouts
+from recsys.ranking.selector import Selector
 from tests.logs import context_of, random_log
 
 ITEMS = pd.DataFrame(

@@ -5,7 +5,7 @@ from sklearn.metrics import ndcg_score
 
 import recsys
 from recsys.errors import InputError
-from recsys.models.item_knn import ItemKnn
+from recsys.models.builtin.item_knn import ItemKnn
 from tests.logs import day, random_log
 
 SPLIT = {"pivots": "2021-07-11", "window": "5d"}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys.models.run import recommend
-from recsys.serving.layouts import Layouts
+from recsys.ranking.layouts import Layouts
 from tests.logs import shown_ids
 
 

@@ -4,13 +4,13 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from recsys.models.again import Again
-from recsys.models.most_liked import MostLiked
-from recsys.models.popular import Popular
-from recsys.models.random import Random
-from recsys.models.scouts import Scouts
-from recsys.models.trending import Trending
-from recsys.models.watchlist import Watchlist
+from recsys.models.builtin.again import Again
+from recsys.models.builtin.most_liked import MostLiked
+from recsys.models.builtin.popular import Popular
+from recsys.models.builtin.random import Random
+from recsys.models.builtin.scouts import Scouts
+from recsys.models.builtin.trending import Trending
+from recsys.models.builtin.watchlist import Watchlist
 from tests.logs import context_of
 from tests.models.fitted import scores_of, tops_of
 

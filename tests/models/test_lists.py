@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.models.lists import ListsModel
+from recsys.models.builtin.lists import ListsModel
 from recsys.models.run import recommend
-from recsys.serving.layouts import Layouts
+from recsys.ranking.layouts import Layouts
 from recsys.splits.split import Cut
 from tests.logs import context_of, day, shown_ids
 

@@ -3,11 +3,11 @@ import pytest
 
 from recsys.errors import ModelError
 from recsys.metrics.rating import rating_errors
-from recsys.models.biases import Biases
+from recsys.models.builtin.biases import Biases
+from recsys.models.builtin.svd import Svd
+from recsys.models.builtin.user_mean import UserMean
 from recsys.models.run import recommend
-from recsys.models.svd import Svd
-from recsys.models.user_mean import UserMean
-from recsys.serving.layouts import Layouts
+from recsys.ranking.layouts import Layouts
 from tests.logs import context_of, events_of
 
 ROWS = [

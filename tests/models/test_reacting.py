@@ -8,14 +8,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from recsys.models.als import Als
+from recsys.models.builtin.als import Als
+from recsys.models.builtin.item_knn import ItemKnn
+from recsys.models.builtin.together import Together
 from recsys.models.external import ExternalModel
-from recsys.models.item_knn import ItemKnn
 from recsys.models.registry import MODELS
 from recsys.models.run import recommend
-from recsys.models.together import Together
-from recsys.serving.layouts import Layouts
-from recsys.splits import requests
+from recsys.ranking.layouts import Layouts
+from recsys.surfaces import requests
 from tests.logs import context_of, day, lists_by_request, visits_log
 from tests.models.fitted import scores_of
 

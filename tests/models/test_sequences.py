@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from recsys.models import sequential_rules
-from recsys.models.previous_content import PreviousContent
-from recsys.models.sequential_rules import SequentialRules
+from recsys.models.builtin import sequential_rules
+from recsys.models.builtin.previous_content import PreviousContent
+from recsys.models.builtin.sequential_rules import SequentialRules
 from tests.logs import context_of, random_log
 from tests.models.fitted import scores_of, tops_of
 
@@ -34,7 +34,7 @@ def test_it_says_when_there_are_no_times(model):
     assert "no times" in model.fit(replace(context_of(ROWS, 5).past, timed=False)).notes[0]
 
 
-@pytest.mark.parametrize("limit", ["pair_sums.BULK_PAIRS", "previous_content.TABLE_PAIRS"])
+@pytest.mark.parametrize("limit", ["pair_sums.BULK_PAIRS", "builtin.previous_content.TABLE_PAIRS"])
 @pytest.mark.parametrize("pairs", [0, 1, 10_000])
 def test_previous_content_shares_a_step_among_its_items(limit, pairs, monkeypatch):
     monkeypatch.setattr(f"recsys.models.{limit}", pairs)

@@ -2,7 +2,7 @@ from math import exp, sqrt
 
 import pytest
 
-from recsys.models.session_knn import SessionKnn
+from recsys.models.builtin.session_knn import SessionKnn
 from tests.logs import context_of
 from tests.models.fitted import scores_of
 

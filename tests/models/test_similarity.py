@@ -8,13 +8,13 @@ import pytest
 from pytest import approx
 
 from recsys.compute.lanes import lanes_for, padded_rows
-from recsys.models import als, content, sar
-from recsys.models.als import Als
-from recsys.models.content import Content
-from recsys.models.ease import Ease
-from recsys.models.item_knn import ItemKnn
-from recsys.models.rp3beta import Rp3Beta
-from recsys.models.sar import Sar
+from recsys.models.builtin import als, content, sar
+from recsys.models.builtin.als import Als
+from recsys.models.builtin.content import Content
+from recsys.models.builtin.ease import Ease
+from recsys.models.builtin.item_knn import ItemKnn
+from recsys.models.builtin.rp3beta import Rp3Beta
+from recsys.models.builtin.sar import Sar
 from recsys.models.scorers import Factors
 from tests.logs import context_of, day, random_log
 from tests.models.fitted import scores_of, tops_of

@@ -2,18 +2,18 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.models.content import Content
-from recsys.models.ease import Ease
-from recsys.models.item_knn import ItemKnn
-from recsys.models.most_liked import MostLiked
-from recsys.models.own.model import Python
-from recsys.models.previous_content import PreviousContent
+from recsys.models.builtin.content import Content
+from recsys.models.builtin.ease import Ease
+from recsys.models.builtin.item_knn import ItemKnn
+from recsys.models.builtin.most_liked import MostLiked
+from recsys.models.builtin.previous_content import PreviousContent
+from recsys.models.builtin.scouts import Scouts
+from recsys.models.builtin.watchlist import Watchlist
+from recsys.models.python.model import Python
 from recsys.models.registry import MODELS
-from recsys.models.scouts import Scouts
 from recsys.models.suggestions import FALLBACK, all_known, suggest, suggest_with
-from recsys.models.watchlist import Watchlist
-from recsys.quality.frames import log_from_frames
-from recsys.serving.layouts import Layouts
+from recsys.pipeline.library.logs import log_from_frames
+from recsys.ranking.layouts import Layouts
 from tests.logs import day, events_of, visits_log
 
 LIKES = {"u": "xa", "v": "ab", "w": "xab", "y": "c", "z": "x"}

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from recsys.models.user_features import user_features
-from recsys.quality.frames import read_log
-from recsys.splits.calendar import instant
+from recsys.periods import instant
+from recsys.pipeline.library.logs import read_log
 from recsys.splits.context import context_between
 from tests.logs import context_of
 

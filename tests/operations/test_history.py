@@ -16,8 +16,8 @@ from flows.commands.demo import demo_study
 from flows.commands.main import app
 from recsys.config.withheld import keyed
 from recsys.errors import GateError, InputError
-from recsys.sources.origin import origin
-from recsys.sources.source import Source
+from recsys.ingest.origin import origin
+from recsys.ingest.source import Source
 from recsys.store.workspace import Workspace
 from tests.logs import random_log
 from tests.operations.helpers import runs_in, write_study

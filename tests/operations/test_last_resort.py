@@ -40,7 +40,7 @@ FULL = """
 import time, numpy
 from flows.commands.main import main
 from flows.server import last_resort
-from recsys.models.popular import Popular
+from recsys.models.builtin.popular import Popular
 
 def fit(*_, held=[]):
     held.append(numpy.ones(2**28, numpy.uint8))

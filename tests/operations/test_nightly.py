@@ -12,7 +12,7 @@ from recsys.store.locks import if_free
 from recsys.study import load_study
 from tests.operations.helpers import runs_in, warmed, write_study
 from tests.operations.nights import GATES, inbox, states_of, verdict_of
-from tests.sources.senscritique.standin import Site
+from tests.senscritique.standin import Site
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ import pytest
 from recsys.pipeline.recalling import recall
 from recsys.store.workspace import Workspace
 from recsys.study import load_study
-from tests.models.own.files import GUARDED
+from tests.models.python.files import GUARDED
 from tests.operations.helpers import (
     alive,
     family,

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from recsys.models.popular import Popular
+from recsys.models.builtin.popular import Popular
 from recsys.personalize.account import Account
 from recsys.personalize.export import datasets_of, training_key
 from recsys.personalize.ledger import Ledger

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from recsys.history.logs import how_read
+from recsys.ingest.source import Source
 from recsys.pipeline.identity import reading_of
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import read
-from recsys.sources.source import Source
 from recsys.store.memory import Memory
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace

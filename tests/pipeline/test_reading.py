@@ -6,13 +6,13 @@ import pytest
 from prefect import flow
 
 from recsys.log import DAY
+from recsys.pipeline.library.logs import read_log
 from recsys.pipeline.reading import read
-from recsys.quality.frames import read_log
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 from tasks.job import FlowJob
+from tests.ingest.files import refused, write
 from tests.logs import day, random_log
-from tests.sources.files import refused, write
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 from tests.logs import day, random_log
-from tests.sources.senscritique.standin import Reply, Site
+from tests.senscritique.standin import Reply, Site
 
 # A source is known by its absolute path. A relative database and a module let the folder move.
 ENVIRONMENT = {"RECSYS_DATABASE_URL": "sqlite:///shop.db"}
@@ -96,15 +96,15 @@ def make_scraped():
     from unittest.mock import patch
 
     from recsys.errors import RecsysError
-    from recsys.sources.senscritique import Scrape, crawl
-    from tests.sources.senscritique.conftest import Clock
+    from recsys.senscritique import Scrape, crawl
+    from tests.senscritique.conftest import Clock
 
     def outage(request, reply):
         return Reply(503) if request.get("username") == "cy" and request.get("offset") else None
 
     clock = Clock()
     for module in ("collection", "connection", "crawl", "entries", "links", "state"):
-        patch(f"recsys.sources.senscritique.{module}.time", clock).start()
+        patch(f"recsys.senscritique.{module}.time", clock).start()
     with closing(Site()) as site:
         add_members(site)
         options = {"usernames": list(site.members), "pause": 0, "endpoint": site.url}

@@ -16,12 +16,12 @@ from recsys import InputError
 from recsys.history.logs import manifests
 from recsys.pipeline.job import Job
 from recsys.pipeline.prepare import prepare
-from recsys.sources.senscritique import Scrape
-from recsys.sources.senscritique.crawl import scrape
+from recsys.senscritique import Scrape
+from recsys.senscritique.crawl import scrape
 from recsys.store.workspace import Workspace
 from recsys.study import load_study
 from tests.released.make import ENVIRONMENT, SCRAPED_STUDY, add_events, add_members
-from tests.sources.senscritique.standin import LARGEST_PAGE, SERIES, Site
+from tests.senscritique.standin import LARGEST_PAGE, SERIES, Site
 
 
 @pytest.fixture

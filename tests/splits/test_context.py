@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.quality.frames import log_from_frames
+from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.given import Given
 from recsys.splits.window_counts import counter_for

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.models.own.tables import table_of
+from recsys.models.python.tables import table_of
 from recsys.personalize.export import datasets_of
-from recsys.quality.frames import log_from_frames
+from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.export import export_context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.given import Given
 from recsys.splits.scope import Scope
 from recsys.splits.split import Cut
-from recsys.splits.surfaces import Asking
+from recsys.surfaces.surface import Asking
 from tests.logs import day, random_log
 
 PIVOT = 30

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.quality.frames import log_from_frames
+from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random, Stratified

@@ -6,14 +6,14 @@ import pytest
 
 import recsys
 from recsys.errors import ModelError
-from recsys.models.als import Als
-from recsys.models.biases import Biases
+from recsys.models.builtin.als import Als
+from recsys.models.builtin.biases import Biases
+from recsys.models.builtin.rp3beta import Rp3Beta
+from recsys.models.builtin.trending import Trending
 from recsys.models.model import Tune
-from recsys.models.own.model import Python
-from recsys.models.rp3beta import Rp3Beta
-from recsys.models.trending import Trending
-from recsys.quality.frames import log_from_frames
-from recsys.serving.layouts import Layouts
+from recsys.models.python.model import Python
+from recsys.pipeline.library.logs import log_from_frames
+from recsys.ranking.layouts import Layouts
 from recsys.splits.given import Given
 from recsys.splits.split import Cut
 from recsys.store.memory import Memory

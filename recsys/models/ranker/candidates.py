@@ -13,11 +13,11 @@ from recsys.compute.threads import on_threads
 from recsys.models.ranker.facts import Columns
 from recsys.models.ranker.signals import Signal
 from recsys.models.ranker.worth import Worth
-from recsys.serving.layouts import Layouts
-from recsys.serving.scorer import Scorer
-from recsys.serving.selector import Selector
-from recsys.splits.known import Known
-from recsys.splits.training import Training
+from recsys.ranking.layouts import Layouts
+from recsys.ranking.scorer import Scorer
+from recsys.ranking.selector import Selector
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 SHELF_DEPTH = 6
 _FAINTEST, _FAINT_SHARE = 1e-30, 0.002

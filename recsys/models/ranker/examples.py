@@ -11,7 +11,7 @@ from recsys.compute.threads import in_blocks
 from recsys.models.ranker.candidates import Blend
 from recsys.models.ranker.features import Features
 from recsys.splits.context import Context
-from recsys.splits.requests import Requests
+from recsys.surfaces.requests import Requests
 
 HELD_OUT_SHARE = 0.1
 LONGEST_TRUTH = 25

@@ -7,9 +7,9 @@ import numpy as np
 from recsys.compute.grouping import means, sums
 from recsys.compute.threads import in_blocks, in_pieces, take
 from recsys.log import DAY
-from recsys.splits.contents import release_years
-from recsys.splits.known import Known
-from recsys.splits.training import Training
+from recsys.training.contents import release_years
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 Columns = dict[str, np.ndarray]
 OfPairs = Callable[[np.ndarray, np.ndarray], np.ndarray]

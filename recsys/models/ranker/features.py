@@ -13,9 +13,9 @@ from recsys.compute.threads import in_pieces, take
 from recsys.models.ranker.facts import Columns, OfPairs, item_facts, user_facts
 from recsys.models.ranker.session import session_facts
 from recsys.models.user_features import UserFeatures, user_features
-from recsys.splits.known import Known
-from recsys.splits.surfaces import HOME
-from recsys.splits.training import Training
+from recsys.surfaces.surface import HOME
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 OWN_HALF_LIVES = {"own_likes": np.inf, "own_likes_lately": 2, "own_likes_this_season": 8}
 TASTES: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {

@@ -6,7 +6,7 @@ from recsys.compute.grouping import owners
 from recsys.compute.sparse import reciprocal, scaled, tally
 from recsys.models.ranker.facts import Columns, OfPairs
 from recsys.models.steps import session_weights
-from recsys.splits.known import Known
+from recsys.training.user_history import Known
 
 DECAY = 4
 SECOND = 10**9

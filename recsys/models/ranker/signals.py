@@ -3,20 +3,20 @@
 from dataclasses import dataclass, replace
 
 from recsys.log import HOUR
-from recsys.models.again import Again
-from recsys.models.als import Als
-from recsys.models.content import Content
+from recsys.models.builtin.again import Again
+from recsys.models.builtin.als import Als
+from recsys.models.builtin.content import Content
+from recsys.models.builtin.rp3beta import Rp3Beta
+from recsys.models.builtin.scouts import Scouts
+from recsys.models.builtin.sequential_rules import SequentialRules
+from recsys.models.builtin.session_knn import SessionKnn
+from recsys.models.builtin.together import Together
+from recsys.models.builtin.trending import Trending
+from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.model import Model
-from recsys.models.rp3beta import Rp3Beta
-from recsys.models.scouts import Scouts
-from recsys.models.sequential_rules import SequentialRules
-from recsys.models.session_knn import SessionKnn
-from recsys.models.together import Together
-from recsys.models.trending import Trending
-from recsys.models.watchlist import Watchlist
-from recsys.serving.scorer import Scorer
-from recsys.splits.surfaces import HOME
-from recsys.splits.training import Training
+from recsys.ranking.scorer import Scorer
+from recsys.surfaces.surface import HOME
+from recsys.training.data import Training
 
 _MOST_HOURS = 800_000
 ENOUGH_EVENTS, LEAST_SHARE = 2_000_000, 0.2

@@ -10,18 +10,18 @@ from recsys.models.ranker.classifier import Classifier
 from recsys.models.ranker.diagnostics import diagnose
 from recsys.models.ranker.examples import Examples, examples_of
 from recsys.models.ranker.features import Features
-from recsys.models.ranker.rehearsals import EVENTS_TO_REHEARSE, rehearsals, time_scale
 from recsys.models.ranker.signals import Signal, signals_for
+from recsys.models.ranker.validation_windows import EVENTS_TO_REHEARSE, rehearsals, time_scale
 from recsys.models.ranker.worth import Worth
 from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
-from recsys.serving.scorer import Scorer
-from recsys.splits.calendar import Period
+from recsys.periods import Period
+from recsys.ranking.scorer import Scorer
 from recsys.splits.context import Context
-from recsys.splits.known import Known
-from recsys.splits.surfaces import HOME
-from recsys.splits.training import Training
 from recsys.splits.truth import BY_GAIN
+from recsys.surfaces.surface import HOME
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 MOST_REQUESTS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
 MORE_OFF_HOME = 2

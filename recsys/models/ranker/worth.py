@@ -8,8 +8,8 @@ import numpy as np
 from recsys.compute.sparse import tally
 from recsys.errors import ModelError
 from recsys.log import Events
-from recsys.splits.known import Known
-from recsys.splits.training import Training
+from recsys.training.data import Training
+from recsys.training.user_history import Known
 
 USUAL_LIKES = 3
 """An item's mean starts from this many usual likes, so that one odd order does not decide it."""

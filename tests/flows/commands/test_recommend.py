@@ -16,7 +16,7 @@ from recsys.store.workspace import Workspace
 from recsys.study import Study
 from recsys.tuning.space import with_values
 from tests.logs import events_of, random_log
-from tests.models.own.files import GUARDED
+from tests.models.python.files import GUARDED
 
 SAME_LIST = """
 class Mine:

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 import recsys
-from recsys.models.again import Again
+from recsys.models.builtin.again import Again
 from recsys.models.ranker.features import Features
-from recsys.models.ranker.rehearsals import rehearsals
 from recsys.models.ranker.two_stage import TwoStage
-from recsys.serving.selector import Selector
-from recsys.splits import requests
+from recsys.models.ranker.validation_windows import rehearsals
+from recsys.ranking.selector import Selector
+from recsys.surfaces import requests
 from tests.logs import context_of, visits_log
 
 EVENTS, ITEMS = visits_log(events=6000)

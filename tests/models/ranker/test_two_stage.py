@@ -8,14 +8,14 @@ import pytest
 from recsys.metrics.accuracy import ndcg
 from recsys.metrics.reference import Reference
 from recsys.metrics.shown import Shown
-from recsys.models.ranker import rehearsals as rehearsing
-from recsys.models.ranker.rehearsals import rehearsals
+from recsys.models.builtin.trending import Trending
+from recsys.models.ranker import validation_windows as rehearsing
 from recsys.models.ranker.two_stage import TwoStage
+from recsys.models.ranker.validation_windows import rehearsals
 from recsys.models.run import recommend
-from recsys.models.trending import Trending
-from recsys.quality.frames import log_from_frames, read_log
-from recsys.serving.layouts import Layouts
-from recsys.serving.selector import Selector
+from recsys.pipeline.library.logs import log_from_frames, read_log
+from recsys.ranking.layouts import Layouts
+from recsys.ranking.selector import Selector
 from recsys.splits.leave_last_out import LeaveLastOut
 from recsys.splits.sampled import Random
 from recsys.splits.split import Cut
@@ -93,7 +93,7 @@ def test_scores_depend_on_neither_the_block_nor_the_threads(context, scorer, mon
     together = scorer.scores(users)
     assert np.array_equal(together, np.vstack([scorer.scores(user) for user in users[:, None]]))
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
-    monkeypatch.setattr("recsys.serving.selector.BLOCK_SCORES", 1)
+    monkeypatch.setattr("recsys.ranking.selector.BLOCK_SCORES", 1)
     assert np.array_equal(together, TwoStage().fit(context.past).scores(users))
 
 

@@ -1,0 +1,171 @@
+"""The gate `no_drop`: a model against its own earlier dates, and against its last good version."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+from pydantic import BaseModel
+
+from recsys.gates.drops import FEWEST_EARLIER, Drop, drops
+from recsys.gates.outcomes import ACCEPTED, FAILED, PASSED, SKIPPED, Outcome, status_of
+from recsys.metrics.registry import Own
+from recsys.report.sentences import number
+from recsys.statistics.comparisons import sign_of
+from recsys.statistics.intervals import ALPHA
+from recsys.statistics.losses import Earlier, Gap, Loss, UserValues
+from recsys.statistics.paired import FEWEST_USERS
+from recsys.statistics.summary import POOLED
+from recsys.text import counted
+
+
+class Standing(BaseModel, frozen=True):
+    """What a run's manifest hands on to the next about one model."""
+
+    sound: bool = True
+    """Later versions of the model may be set against this run's."""
+    against: str | None = None
+    """The run that this one was set against."""
+    loss: Loss | None = None
+    failed: bool = False
+    accepted: bool = False
+    since: str = ""
+    """Earlier contexts no longer count as usual, as a drop was accepted."""
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    metrics: pd.DataFrame
+    """The model's rows for the study's metric, oldest first, with the `run` of each."""
+    standing: Standing = field(default_factory=Standing)
+    passed: Earlier | None = None
+    """The last run in which the model passed."""
+    latest: Earlier | None = None
+    """The run before this one, if it left a loss."""
+    ended: str = ""
+    """Why earlier runs of the source cannot be compared with this one."""
+
+
+@dataclass(frozen=True, eq=False)
+class NoDrop:
+    """The gate for one model on one night."""
+
+    model: str
+    metric: str
+    rows: pd.DataFrame
+    """Tonight's, as in `Past.metrics`."""
+    values: UserValues
+    past: Past
+    dated: bool
+    alarms: float
+    quiet: Collection[str] = ()
+    """Contexts with too few users to be judged."""
+    own: Own = ()
+
+    def check(self, accept: bool = False) -> tuple[list[Outcome], Standing]:
+        versions, loss = self._against_the_passed_run()
+        since = self.past.standing.since
+        outcomes = [*versions, *self._against_earlier_dates(since)]
+        if self.past.ended:
+            unjudged = f"{self.model} cannot be set against earlier runs. {self.past.ended}"
+            kept = [one for one in outcomes if one in versions or one.status == FAILED]
+            outcomes = [self._outcome(SKIPPED, unjudged), *kept]
+        failed = any(one.status == FAILED for one in outcomes)
+        if failed and accept:
+            outcomes = [replace(o, status=ACCEPTED) if o.status == FAILED else o for o in outcomes]
+            return outcomes, Standing(accepted=True, since=self._new_start(bool(loss)))
+        untried = any(one.status == SKIPPED for one in versions)
+        sound = not loss and not (untried and failed)
+        against = self.past.passed and self.past.passed.run
+        standing = Standing(sound=sound, against=against, loss=loss, failed=failed, since=since)
+        return outcomes, standing
+
+    def _against_the_passed_run(self) -> tuple[list[Outcome], Loss | None]:
+        passed, latest, loss = self.past.passed, self.past.latest, self.past.standing.loss
+        gap = self._gap(passed, bool(passed.changes)) if passed else None
+        found = self._loss(passed, gap) if passed and gap else None
+        if loss:
+            reverted = loss.explained and passed and not passed.changes
+            regained = self._gap(latest, changed=True) if latest else None
+            left = None if reverted else loss.after(regained)
+            if left := left or found:
+                return [self._outcome(FAILED, f"{left.reason} That has not been mended.")], left
+            return [self._outcome(PASSED, f"{self.model} has made up for its loss.")], None
+        if found:
+            return [self._outcome(FAILED, found.reason, value=-found.left)], found
+        if not passed or not passed.changes:
+            return [], None
+        if gap:
+            reason = f"{self._compared(passed, gap)} That is no clear loss."
+            return [self._outcome(PASSED, reason, value=gap.gain)], None
+        why = "its values are no longer stored" if passed.shared else "they share no context"
+        reason = (
+            f"{self.model} cannot be set against the last run that passed, as {why}. "
+            f"Since then {', '.join(passed.changes)}."
+        )
+        return [self._outcome(SKIPPED, reason)], None
+
+    def _gap(self, earlier: Earlier, changed: bool) -> Gap | None:
+        return earlier.gap(self.values, self.metric, changed, self.own)
+
+    def _loss(self, passed: Earlier, gap: Gap) -> Loss | None:
+        """A model with no known change is tested every night, so it gets the stricter level."""
+        clear = gap.p_value < (ALPHA if passed.changes else min(ALPHA, 2 * self.alarms))
+        unproven = bool(passed.changes) and gap.users < FEWEST_USERS
+        if gap.gain >= 0 or not (clear or unproven):
+            return None
+        reason = self._compared(passed, gap) + " So few cannot show that to be chance." * unproven
+        size, explained = -gap.gain, bool(passed.changes)
+        return Loss(reason=reason, explained=explained, first=size, left=size, margin=gap.margin)
+
+    def _compared(self, passed: Earlier, gap: Gap) -> str:
+        changes = ", ".join(passed.changes) or "something that no run records changed"
+        return (
+            f"{self.model} went from {self.metric} {number(gap.before)} in run {passed.run} to "
+            f"{number(gap.after)}, for the same {gap.users:,} users in "
+            f"{counted(gap.contexts, 'context')}. Since that run {changes}."
+        )
+
+    def _against_earlier_dates(self, since: str) -> list[Outcome]:
+        if not self.dated:
+            return [self._outcome(SKIPPED, "This split has no dates to compare.")]
+        if not (judged := self._drops(since)):
+            reason = f"{self.model} has no new date with enough users to judge."
+            return [self._outcome(SKIPPED, reason)]
+        enough = [one for one in judged if one.earlier >= FEWEST_EARLIER]
+        return [*map(self._of_date, enough or judged[-1:])]
+
+    def _drops(self, since: str) -> list[Drop]:
+        dates = self.rows[self.rows.context != POOLED]
+        start = since if since <= dates.context.max() else ""
+        tonight, history = (
+            rows[(rows.context >= start) & ~rows.context.isin(self.quiet)]
+            for rows in (dates, self.past.metrics)
+        )
+        sign = sign_of(self.metric, self.own)
+        return drops(tonight, history, sign, self.alarms) if len(tonight) else []
+
+    def _of_date(self, drop: Drop) -> Outcome:
+        reason = f"{self.model} has {self.metric} {number(drop.value)} at {drop.context}"
+        if drop.earlier < FEWEST_EARLIER:
+            status = SKIPPED
+            reason += f". It takes {FEWEST_EARLIER} earlier dates to judge that."
+        else:
+            status = status_of(not drop.failed)
+            reason += (
+                f", against {number(drop.usual)} at {drop.earlier} earlier dates. "
+                f"The usual variation reaches {number(drop.limit)}."
+            )
+        outcome = self._outcome(status, reason, drop.value)
+        return replace(outcome, context=drop.context, limit=drop.limit)
+
+    def _new_start(self, new_version: bool) -> str:
+        """Where the accepted level begins: with this version's contexts, or where it fell."""
+        since = self.past.standing.since
+        if new_version:
+            since = max(since, self.rows.context[self.rows.context != POOLED].min())
+        while self.dated and (failed := [one for one in self._drops(since) if one.failed]):
+            since = failed[-1].since
+        return since
+
+    def _outcome(self, status: str, reason: str, value: float = float("nan")) -> Outcome:
+        return Outcome("no_drop", status, reason, self.model, self.metric, value=value)

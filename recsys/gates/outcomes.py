@@ -1,0 +1,27 @@
+"""What one check of a gate found."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys.metrics.measure import EVERYONE
+from recsys.statistics.summary import POOLED
+
+PASSED, FAILED, SKIPPED, ACCEPTED = "passed", "failed", "skipped", "accepted"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    gate: str
+    status: str
+    reason: str
+    model: str = ""
+    metric: str = ""
+    context: str = POOLED
+    segment: str = EVERYONE
+    value: float = np.nan
+    limit: float = np.nan
+
+
+def status_of(holds: bool) -> str:
+    return PASSED if holds else FAILED

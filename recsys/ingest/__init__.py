@@ -1,0 +1,1 @@
+"""A source's files, data sets or database become a checked `Log`."""

@@ -1,0 +1,197 @@
+"""Times, however they are stored, as nanoseconds since 1970 in UTC."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.errors import InputError
+from recsys.ingest.columns.cells import (
+    Column,
+    as_text,
+    encode,
+    is_absent,
+    is_number,
+    is_text,
+    writable,
+)
+from recsys.ingest.columns.spelt_times import read_spelt
+from recsys.log import DAY
+
+NO_TIME = np.iinfo(np.int64).min
+"""An empty cell. As a datetime64 it is NaT."""
+BAD_TIME = NO_TIME + 1
+"""A cell that is not a time."""
+EARLIEST, LATEST = -9 * 10**18, 9 * 10**18
+"""Times beyond these (the years 1684 and 2255) are moved to them."""
+
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_YEAR, _MONTH, _DAY = r"(19\d|20[0-4])\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_DIGITS_OF_DATES = {
+    "%Y": _YEAR,
+    "%Y%m": _YEAR + _MONTH,
+    "%y%m%d": rf"\d\d{_MONTH}{_DAY}",
+    "%d%m%Y": rf"[1-3]?\d{_DAY}{_YEAR}",
+}
+_EXCEL_1970 = 25_569
+_ORDER_ONLY = re.compile(r"%[dm]\W%[dm]\W%[yY]|%y\W%m\W%d")
+
+
+def read_times(column: Column, place: str, zone: str, date_format: str | None = None) -> np.ndarray:
+    """Times that name no zone are in `zone`. `place` names the column in messages."""
+    if is_text(column) and not has_pattern(date_format):
+        column = plain_times(column)
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    if pa.types.is_timestamp(column.type):
+        return _from_timestamps(column, zone)
+    if has_pattern(date_format):
+        return _from_pattern(column, place, zone, str(date_format))
+    if is_number(column):
+        return _from_numbers(column, place, zone, date_format)
+    cells = encode(column)
+    return _from_text(cells.values, place, zone, date_format)[cells.codes]
+
+
+def has_pattern(date_format: str | None) -> bool:
+    return bool(date_format and "%" in date_format and not _ORDER_ONLY.match(date_format))
+
+
+def plain_times(text: Column) -> Column:
+    """As whole numbers or as ISO times, if every cell is one. Other text is given back."""
+    for plain in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            _cast(text[:100], plain)  # A failing cast is slow, so try a few rows first.
+            return _cast(text, plain)
+    return text
+
+
+def _cast(text: Column, kind: pa.DataType) -> Column:
+    """Empty lines are common, and must not send a whole column down the slow path."""
+    empty = pc.equal(pc.binary_length(text), 0)
+    return (pc.if_else(empty, None, text) if pc.any(empty).as_py() else text).cast(kind)
+
+
+def _from_timestamps(column: Column, zone: str) -> np.ndarray:
+    step = _NANOSECONDS[column.type.unit]
+    times = column.cast(pa.int64())
+    times = writable(times.fill_null(0) if column.null_count else times, np.int64)
+    np.clip(times, EARLIEST // step, LATEST // step, out=times)
+    times *= step
+    if column.type.tz is None:
+        times = _localised(times, zone)
+    if column.null_count:
+        times[np.array(column.is_null())] = NO_TIME
+    return times
+
+
+def _localised(clock: np.ndarray, zone: str) -> np.ndarray:
+    """An hour that the clocks repeat is its first pass, and one that they skip is the next time."""
+    if zone == "UTC":
+        return clock
+    local = pd.DatetimeIndex(clock.view("M8[ns]"))
+    first_pass = np.ones(len(local), bool)
+    return np.array(local.tz_localize(zone, ambiguous=first_pass, nonexistent="shift_forward").asi8)
+
+
+def _from_numbers(column: Column, place: str, zone: str, date_format: str | None) -> np.ndarray:
+    if column.type == pa.float32() and (pc.max(column).as_py() or 0) > 2**24:
+        raise InputError(
+            f"{place}: the times are 32-bit floats, which are up to a minute off and so put events "
+            "in the wrong order. Export them as integers or as 64-bit floats."
+        )
+    column = column.cast(pa.int64() if pa.types.is_integer(column.type) else "f8", safe=False)
+    absent = np.array(column.is_null(nan_is_null=True))
+    numbers = np.array(pc.if_else(absent, 0, column) if absent.any() else column)
+    known = numbers[~absent] if absent.any() else numbers
+    typical = np.median(known[:: len(known) // 10_000 + 1]) if len(known) else 0
+    if date_format == "excel" and typical < 10**6:  # It may be meant for another table.
+        seconds = np.round((numbers - _EXCEL_1970) * (DAY / 10**9)).clip(-9e9, 9e9)
+        times = _localised(seconds.astype(np.int64) * 10**9, zone)
+    elif date_format == "epoch":
+        times = _from_epoch(numbers)
+    elif pattern := next((p for n, p in _COMPACT.items() if 19 <= typical / 10 ** (n - 2) < 21), 0):
+        times = _with_pattern(as_text(column), place, zone, str(pattern))
+    elif len(known) and 25_000 < typical < 60_000 and known.min() > 20_000 and known.max() < 80_000:
+        raise InputError(
+            f"{place}: {typical:g} could be a spreadsheet's day number or seconds since 1970. "
+            'Set source.date_format to "excel" or "epoch".'
+        )
+    else:
+        if 1900 <= typical < 10**8:
+            _refuse_digits_of_dates(known, place)
+        times = _from_epoch(numbers)
+    times[absent] = NO_TIME
+    return times
+
+
+def _refuse_digits_of_dates(numbers: np.ndarray, place: str) -> None:
+    """As seconds, they would all be in the early 1970s, and some in the wrong order."""
+    text = as_text(pa.array(numbers[:: len(numbers) // 1000 + 1]))
+    for pattern, shape in _DIGITS_OF_DATES.items():
+        if pc.all(pc.match_substring_regex(text, f"^{shape}$")).as_py():
+            raise InputError(
+                f"{place}: {text[0]} could be a date or seconds since 1970. Set "
+                f'source.date_format to a pattern such as "{pattern}", or to "epoch".'
+            )
+
+
+def _from_epoch(numbers: np.ndarray) -> np.ndarray:
+    """Each number's size tells its unit: seconds would pass the year 5000 at 10^11."""
+    numbers = numbers.clip(EARLIEST, LATEST)
+    step = np.full(len(numbers), 10**9, np.int32)
+    for bound in (10**11, 10**14, 10**17):
+        step[(numbers >= bound) | (numbers <= -bound)] //= 1000
+    limit = LATEST // step.astype(np.int64)
+    times = np.minimum(numbers.astype(np.int64), limit)
+    np.maximum(times, np.negative(limit, out=limit), out=times)
+    times *= step
+    if numbers.dtype.kind == "f":
+        # A float64 of seconds is exact only to the microsecond.
+        times += np.round(np.modf(numbers)[0] * step, -3).astype(np.int64)
+    return times
+
+
+def _from_pattern(column: Column, place: str, zone: str, pattern: str) -> np.ndarray:
+    cells = encode(column)
+    text = cells.values
+    if re.fullmatch("(%[dmy]){2}%[yY]", pattern):
+        # A number has lost its leading zero, and 1112021 must not become the 11th.
+        width = len(pattern) + 2 * ("Y" in pattern)
+        text = pc.replace_substring_regex(text, rf"^(\d{{{width - 1}}})$", r"0\1")
+    times = _with_pattern(text, place, zone, pattern)
+    others = (times == BAD_TIME) & ~np.array(pc.utf8_is_digit(cells.values))
+    times[others] = _from_text(cells.values.filter(others), place, zone, pattern)
+    return times[cells.codes]
+
+
+def _with_pattern(text: pa.Array, place: str, zone: str, pattern: str) -> np.ndarray:
+    zoned = "%z" in pattern.lower()
+    try:
+        parsed = pd.to_datetime(text.to_pandas(), format=pattern, errors="coerce", utc=zoned)
+    except (ValueError, re.error) as error:
+        raise InputError(f'{place}: source.date_format "{pattern}" is unusable: {error}.') from None
+    times = _from_timestamps(pa.array(parsed), zone)
+    times[(times == NO_TIME) & ~np.array(is_absent(text))] = BAD_TIME
+    return times
+
+
+def _from_text(text: pa.Array, place: str, zone: str, date_format: str | None) -> np.ndarray:
+    times = np.full(len(text), NO_TIME)
+    whole = np.array(pc.match_substring_regex(text, r"^-?(\d{1,18}|[1-8]\d{18})$"))
+    fraction = np.array(pc.match_substring_regex(text, r"^\d+([.,]\d+|\.\d{8,}[eE]\+?\d\d?)$"))
+    for rows, number in ((whole, pa.int64()), (fraction, pa.float64())):
+        numbers = pc.replace_substring(text.filter(rows), ",", ".").cast(number)
+        times[rows] = _from_numbers(numbers, place, zone, date_format)
+    spelt = ~(whole | fraction | np.array(is_absent(text)))
+    if spelt.any():
+        days, clock, offset = read_spelt(text.filter(spelt), place, date_format)
+        local = days.astype(np.int64).clip(EARLIEST // DAY, LATEST // DAY) * DAY + clock
+        stated = local - np.nan_to_num(offset).astype(np.int64) * 60 * 10**9
+        instants = np.where(np.isnan(offset), _localised(local, zone), stated)
+        times[spelt] = np.where(np.isnat(days), BAD_TIME, instants)
+    return times

@@ -1,0 +1,190 @@
+"""Local copies of what a URL or a data set's name stands for."""
+
+import hashlib
+import os
+import re
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from recsys.config.redaction import redacted
+from recsys.config.withheld import keyed
+from recsys.errors import NO_AWS_CREDENTIALS, InputError, RecsysError, TransientError
+from recsys.ingest.datasets import DATA_SETS
+from recsys.ingest.files.folders import is_hidden, is_table
+from recsys.ingest.files.formats.unpacking import members, refuse_bomb
+from recsys.store.files import file_digest, replacing, write_text
+from recsys.store.keys import digest
+from recsys.store.secret import make_secret
+
+MIRROR = "RECSYS_DATA_MIRROR"
+"""An environment variable: the URL of a folder that stands in for the data sets' publishers."""
+_TRANSIENT_STATUSES = {408, 425, 429, *range(500, 600)}
+_CREDENTIAL_ERRORS = {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"}
+"""By name, since botocore comes with an extra."""
+
+
+def download(url: str, downloads: Path) -> Path | list[Path]:
+    """The files that a URL names, or the copy of the folder that it names."""
+    if not re.match(r"(?i)https?://", url):
+        return _mirror(url, _folder(url, downloads))
+    name = PurePosixPath(unquote(urlsplit(url).path)).name.strip(".\0") or "download"
+    return [_fetch(url, _folder(url, downloads) / name)]
+
+
+def _folder(url: str, downloads: Path) -> Path:
+    """Reports name it, so a password must not be open to guesses from its name."""
+    return downloads / (digest(url) if redacted(url) == url else keyed(url, make_secret(downloads)))
+
+
+def _fetch(url: str, target: Path) -> Path:
+    """Download over HTTP, unless the server's ETag shows that the copy is current."""
+    from recsys.ingest.files import web  # Only a download pays for importing httpx.
+
+    held = _version(target)
+    with _explained(url):
+        if held and held == web.etag(url):
+            return target
+        with web.answer("GET", url) as response:
+            version = response.headers.get("ETag", "")
+            if held and held == version:
+                return target
+            blocks = response.iter_raw() if target.suffix == ".gz" else web.decoded(response)
+            with replacing(target) as temporary, temporary.open("wb") as copy:
+                for block in blocks:
+                    copy.write(block)
+                    refuse_bomb(redacted(url), response.num_bytes_downloaded, copy.tell())
+        _keep_version(target, version)
+    return target
+
+
+def _copy(system: Any, path: str, version: str, target: Path) -> None:
+    if not version or version != _version(target):
+        with replacing(target) as temporary:
+            system.get_file(path, str(temporary))
+        _keep_version(target, version)
+
+
+def _version(target: Path) -> str:
+    """The remote version that a copy is of, or "" if the copy is missing or damaged."""
+    try:
+        sealed, _, version = _seal(target).read_text(encoding="utf-8").partition(" ")
+        return version if sealed == file_digest(target) else ""
+    except FileNotFoundError:
+        return ""
+
+
+def _keep_version(target: Path, version: str) -> None:
+    write_text(_seal(target), f"{file_digest(target)} {version}")
+
+
+def _seal(target: Path) -> Path:
+    return target.with_name(f".{target.name}.version")
+
+
+def _mirror(url: str, folder: Path) -> Path | list[Path]:
+    import fsspec
+
+    with _explained(url):
+        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
+        whole_folder = system.isdir(path)
+        found = system.find(path, detail=True) if whole_folder else system.glob(path, detail=True)
+        root = re.sub(r"[^/]*([*?\[].*)?$", "", path.rstrip("/") + "/" * whole_folder, count=1)
+        copies = []
+        for name, about in sorted(found.items()):
+            target = folder / name.removeprefix(root).lstrip("/")
+            # A folder keeps its _delta_log, by which a Delta table is known.
+            unwanted = is_hidden(target, None if whole_folder else folder)
+            unwanted |= whole_folder and not is_table(target)
+            if about["type"] != "file" or unwanted or ".." in target.parts:
+                continue
+            _copy(system, name, str(about.get("ETag") or about.get("etag") or ""), target)
+            copies.append(target)
+    if not copies:
+        raise InputError(f"{redacted(url)}: there is no such file. Check the address.")
+    for gone in {file for file in folder.rglob("[!.]*") if file.is_file()} - {*copies}:
+        gone.unlink(missing_ok=True)
+    return folder if whole_folder else copies
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ImportError, ValueError) as error:
+        cure = error if isinstance(error, ImportError) else "Check the address"
+        raise InputError(f"{redacted(url)}: this kind of URL cannot be read. {cure}.") from None
+    except (FileNotFoundError, PermissionError):
+        raise InputError(
+            f"{redacted(url)}: it is missing, or access is denied. Check it."
+        ) from None
+    except Exception as error:  # Each file system has errors of its own.
+        raise _failed(url, error) from None
+
+
+def _failed(url: str, error: Exception) -> RecsysError:
+    """The library's own message may repeat the address, with its secrets."""
+    if type(error).__name__ in _CREDENTIAL_ERRORS:
+        return InputError(f"{redacted(url)}: {NO_AWS_CREDENTIALS}")
+    status = getattr(error, "status", None)
+    cause = f"the server answers {status}" if status else f"it failed ({type(error).__name__})"
+    if status and status not in _TRANSIENT_STATUSES:
+        return InputError(f"{redacted(url)}: {cause}. Check the address and its access.")
+    return TransientError(f"{redacted(url)}: {cause}. Check the connection, or try again later.")
+
+
+def unzipped(archive: Path, downloads: Path) -> Path | None:
+    """The folder of tables that an archive of several files holds; None for any other file."""
+    if archive.suffix.lower() != ".zip" or not zipfile.is_zipfile(archive):
+        return None
+    folder = downloads / digest(file_digest(archive))
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            files = members(packed, archive.name)
+            for file in files if len(files) > 1 else ():
+                parts = [part for part in PurePosixPath(file.filename).parts if part != "/"]
+                target = folder.joinpath(*parts)
+                if is_table(target) and not _version(target):
+                    with replacing(target) as temporary, temporary.open("wb") as copy:
+                        shutil.copyfileobj(packed.open(file), copy)
+                    _keep_version(target, "unpacked")
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise InputError(f"{archive.name}: it cannot be unpacked ({error}).") from None
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder if len(files) > 1 else None
+
+
+def data_set(name: str, downloads: Path) -> Path:
+    """The folder of a named data set. Files count as downloaded only once they are verified."""
+    known, folder = DATA_SETS[name], downloads / name
+    address = os.environ.get(MIRROR, known.address).rstrip("/")
+    fresh = [file for file in known.files if _version(folder / file) != "verified"]
+    for file in fresh:
+        _seal(folder / file).unlink(missing_ok=True)
+        _fetch(f"{address}/{file}", folder / file)
+        if not known.md5:
+            published = _fetch(f"{address}/{file}.md5", folder / f".{file}.md5").read_bytes()
+            _verify(name, folder / file, published.decode("latin-1"))
+    tables = unzipped(folder / known.files[0], folder) or folder
+    for file, md5 in known.md5.items() if fresh else ():
+        _verify(name, next(tables.rglob(file), folder / known.files[0]), md5)
+    for file in fresh:
+        _keep_version(folder / file, "verified")
+    return tables
+
+
+def _verify(name: str, file: Path, published: str) -> None:
+    with file.open("rb") as content:
+        md5 = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    if md5 not in published.lower():
+        raise InputError(
+            f"{name}: the download of {file.name} does not have its published MD5, so it is not "
+            "used. Try again, or download the data set yourself and give its folder."
+        )

@@ -1,0 +1,132 @@
+"""Which of a folder's files are the events, the items, the users and the links."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from recsys.errors import InputError
+from recsys.ingest.files.formats.unpacking import COMPRESSED
+from recsys.ingest.files.reader import READERS
+
+TABLES = ("events", "items", "users", "links")
+_EXACT = {
+    "events": r"u\.data|.+\.inter",
+    "items": r".+\.item",
+    "users": r".+\.user",
+    "links": r".+\.net",
+}
+# In this order, so that user_ratings.csv is events and user_links.csv is links.
+_WORDS = {
+    "events": "events|interactions|ratings|transactions|reviews|purchases|order.?(items|lines)",
+    "links": "links|scouts|follows",
+    "items": "items?|movies|products|meta|catalog|catalogue|books|articles",
+    "users": "users?|demographics|customers",
+}
+_NOT_TABLES = re.compile(r"(?i)readme|licen[cs]e|production|truth|lists?\b|manifest|state\b")
+_DATED = re.compile(r"\d{4}[-_./]?\d\d|part[-_.]?\d|=")
+_VERSIONED = {
+    "_delta_log": "a Delta",
+    "metadata/*.metadata.json": "an Iceberg",
+    ".hoodie": "a Hudi",
+}
+_WORKSPACE = ("runs", "stages", "downloads", "workspace")
+
+
+def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Path]]:
+    """The files of each table, besides those `given` by the study.
+
+    With no file named as events, the files with no known name are daily drops of them.
+    """
+    taken = {file for files in given.values() for file in files}
+    found: dict[str | None, list[Path]] = {table: [] for table in (*TABLES, None)}
+    for path in (path for path in _visible(folder) if path not in taken):
+        partition = path.is_dir() and "=" in path.name
+        table = _named(path.name) if (path.is_dir() or is_table(path)) and not partition else None
+        if path.is_dir() and (table or _DATED.search(path.name) or path.name.isdigit()):
+            found[table] += [file for file in files_below(path) if file not in taken]
+        elif path.is_file() and is_table(path) and (table or not _NOT_TABLES.match(path.name)):
+            found[table].append(path)
+    # MovieLens's links.csv holds the ids that other sites give its films.
+    if any(path.name.startswith("movies.") for path in found["items"]):
+        found["links"] = [path for path in found["links"] if not path.name.startswith("links.csv")]
+    if not found["events"]:
+        found["events"] = found[None]
+    else:
+        # Drops beside an events.csv may carry it on, and must not be left out in silence.
+        found["events"] += [path for path in found[None] if re.match(r"[\d_-]{8,}\.", path.name)]
+    if not found["events"]:
+        inner = [path for path in _visible(folder) if path.is_dir() and path.name not in _WORKSPACE]
+        if len(inner) == 1 and not any(found.values()):
+            return table_files(inner[0], given)
+        raise InputError(
+            f"{folder}: it holds no file of events. Name one events, interactions, ratings or "
+            f"transactions, with one of the endings {' '.join(READERS)}, or give the file itself."
+        )
+    for table in (table for table in TABLES if table not in given):
+        _refuse_unlike(found[table], table, folder)
+    return {table: found[table] for table in TABLES} | given
+
+
+def is_table(path: Path) -> bool:
+    name = _uncompressed(path.name)
+    exact = any(re.fullmatch(pattern, name) for pattern in _EXACT.values())
+    is_part = re.fullmatch(r"(part-|\d{6})[\w-]*", name)  # Hive gives its parts no ending.
+    return exact or bool(is_part) or Path(name).suffix in READERS
+
+
+def is_hidden(path: Path, below: Path | None = None) -> bool:
+    """Also Spark's _SUCCESS and _temporary, and the lock file of an open workbook.
+
+    The folders between `below` and the file count too. `_day=1` is a partition.
+    """
+    names = path.relative_to(below).parts if below else [path.name]
+    return any(re.match(r"\.(?!\.$)|_[^=]*$|~\$", name) for name in names)
+
+
+def refuse_versioned(files: Iterable[Path]) -> None:
+    """Such a table keeps the files of rows that were changed or removed."""
+    for folder in {folder for file in files for folder in file.parents}:
+        for mark, kind in _VERSIONED.items():
+            if any(folder.glob(mark)):
+                raise InputError(
+                    f"{folder}: it is {kind} table, whose files also hold rows that were removed. "
+                    "Export its live rows as plain Parquet, for example in Spark with "
+                    "table.write.parquet(...), and give that."
+                )
+
+
+def _uncompressed(name: str) -> str:
+    path = Path(name.lower())
+    return path.stem if path.suffix in COMPRESSED else path.name
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not is_hidden(path))
+
+
+def files_below(folder: Path) -> list[Path]:
+    return [
+        file
+        for path in _visible(folder)
+        for file in (files_below(path) if path.is_dir() else filter(is_table, [path]))
+    ]
+
+
+def _named(name: str) -> str | None:
+    name = _uncompressed(name)
+    exact = (table for table, pattern in _EXACT.items() if re.fullmatch(pattern, name))
+    worded = (t for t, words in _WORDS.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", name))
+    # Amazon's Books_5.json.gz holds reviews.
+    reviews = "events" if re.search(r"_5\.json$", name) else None
+    return reviews or next(exact, None) or next(worded, None)
+
+
+def _refuse_unlike(files: list[Path], table: str, folder: Path) -> None:
+    """Drops differ only in their dates. ratings.csv and ratings_old.csv are not one table."""
+    named = [file.name for file in files if file.parent == folder]
+    stems = {re.sub(r"[0-9a-f-]{32,}|[\W\d_]+", "", name.lower().split(".")[0]) for name in named}
+    if len(stems) > 1:
+        raise InputError(
+            f"{folder}: any of {', '.join(named[:8])} could be the {table}. Name the file in "
+            f'source.{table}, or several with a glob such as "*.csv".'
+        )

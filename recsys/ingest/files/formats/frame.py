@@ -1,0 +1,31 @@
+"""Data frames."""
+
+import pandas as pd
+import pyarrow as pa
+
+from recsys.ingest.columns.cells import TEXT
+from recsys.ingest.columns.samples import drawn
+from recsys.ingest.files.formats.part import Batch, Part
+
+
+def read_frame(frame: pd.DataFrame, name: str) -> Part:
+    if any(level is not None and level not in frame for level in frame.index.names):
+        frame = frame.reset_index()
+    rows = drawn(len(frame))
+    return Part(
+        name,
+        header=[str(label) for label in frame.columns],
+        sample=lambda at: to_arrow(frame.iloc[rows, at]),
+        read=lambda places: [Batch({at: to_arrow(frame.iloc[:, at]) for at in places})],
+    )
+
+
+def to_arrow(cells: pd.Series) -> pa.ChunkedArray:
+    """A column with its type or, if its cells are of several types, as text."""
+    try:
+        # Arrow would give every datetime object the zone of the first.
+        mixed = cells.dtype == object and pd.api.types.infer_dtype(cells).startswith("date")
+        column = pa.array(cells.astype("str") if mixed else cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        column = pa.array(cells.astype("str"), TEXT, from_pandas=True)
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])

@@ -1,0 +1,129 @@
+"""Parquet files, as pandas, Spark and Hive write them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from recsys.ingest.columns.cells import Column
+from recsys.ingest.columns.names import INSIDE
+from recsys.ingest.columns.samples import SAMPLE_ROWS, drawn
+from recsys.ingest.columns.spec import Wanted
+from recsys.ingest.files.formats.part import Batch, Part
+from recsys.ingest.files.formats.records import with_records
+from recsys.ingest.files.formats.unpacking import ANY_RATIO_BYTES, refuse_bomb
+from recsys.ingest.source import Dialect
+
+BATCH_ROWS = 2**18
+BATCH_BYTES = 2**24
+_SAMPLED_GROUPS = 4
+
+
+def read_parquet(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterator[Part]:
+    # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
+    options = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
+    with pq.ParquetFile(path, **options) as file:
+        header = file.schema_arrow.names
+        lists = {
+            field.name: field.type.value_type.names
+            for field in file.schema_arrow
+            if pa.types.is_struct(getattr(field.type, "value_type", field.type))
+            and not pa.types.is_struct(field.type)
+        }
+        key, header = with_records(header, {} if wanted.fits(header) else lists, wanted, name)
+        columns = _Columns(file, name, path.stat().st_size, header, key)
+        yield Part(name, header, columns.sample, columns.read)
+
+
+def stated_zone(path: Path) -> str | None:
+    """The zone that a Parquet file's writer, such as the scraper, gave for the whole log."""
+    try:
+        zone = (pq.read_schema(path).metadata or {})[b"recsys.timezone"].decode()
+        return ZoneInfo(zone).key
+    except (KeyError, ValueError, OSError):
+        return None
+
+
+def stated_rows(path: Path) -> int:
+    """How many rows a Parquet file surely holds; 0 for any other. Lists may give fewer."""
+    try:
+        about = pq.read_metadata(path)
+        return 0 if any(leaf.max_repetition_level for leaf in about.schema) else about.num_rows
+    except (ValueError, OSError, pa.ArrowException):
+        return 0
+
+
+@dataclass(frozen=True)
+class _Columns:
+    file: pq.ParquetFile
+    name: str
+    size: int
+    header: list[str]
+    opened: str | None
+    """The list whose records are the rows."""
+
+    def read(self, places: list[int]) -> Iterator[Batch]:
+        total, start = self.file.metadata.num_rows, 0
+        refuse_bomb(self.name, self.size, total * 8 * len(places))
+        for pieces in self._gathered(places):
+            columns = map(pa.chunked_array, zip(*pieces, strict=True))
+            end = start + sum(len(piece[0]) for piece in pieces)
+            progress = end / total if 0 < end < total else 1
+            yield Batch(dict(zip(places, columns, strict=True)), start, progress)
+            start = end
+
+    def _gathered(self, places: list[int]) -> Iterator[list[list[pa.Array]]]:
+        """Text is decoded in pieces that are too small to be worth handing on one by one."""
+        pieces, decoded, given = [], 0, 0
+        for piece in self._batches(places, [*range(self.file.num_row_groups)]):
+            decoded += sum(column.nbytes for column in piece)
+            refuse_bomb(self.name, self.size, decoded)
+            pieces.append(piece)
+            if decoded - given >= BATCH_BYTES:
+                yield pieces
+                pieces, given = [], decoded
+        if pieces:
+            yield pieces
+
+    def sample(self, place: int) -> Column:
+        groups = drawn(self.file.num_row_groups, _SAMPLED_GROUPS).tolist()
+        chunks, decoded = [], 0
+        for (chunk,) in self._batches([place], groups):
+            chunks.append(chunk)
+            if (decoded := decoded + chunk.nbytes) > ANY_RATIO_BYTES // 4:
+                break
+        column = pa.chunked_array(chunks)
+        return column.take(drawn(len(column), SAMPLE_ROWS))
+
+    def _batches(self, places: list[int], groups: list[int]) -> Iterator[list[pa.Array]]:
+        """In batches, since whole columns take twice their size to decode."""
+        names = [self.header[at] for at in places]
+        inside = f"{self.opened}{INSIDE}"
+        stored = [name for name in names if not name.startswith(inside)]
+        stored += [self.opened] if self.opened else []
+        empty = pa.RecordBatch.from_pylist([], self.file.schema_arrow)
+        batches = self.file.iter_batches(self._batch_rows(stored), groups, stored)
+        in_utc = {leaf.path for leaf in self.file.schema if leaf.physical_type == "INT96"}
+        for batch in batches if self.file.metadata.num_rows else [empty]:
+            columns = {name: batch[name] for name in stored}
+            if self.opened:
+                records = columns.pop(self.opened)
+                rows, fields = pc.list_parent_indices(records), pc.list_flatten(records)
+                columns = {name: column.take(rows) for name, column in columns.items()}
+                columns |= {
+                    inside + one: pc.struct_field(fields, [one]) for one in fields.type.names
+                }
+            for name in in_utc & columns.keys():
+                columns[name] = columns[name].cast(pa.timestamp("us", "UTC"))
+            yield [columns[name] for name in names]
+
+    def _batch_rows(self, stored: list[str]) -> int:
+        """A long text may be stored once for every row, so text is decoded a little at a time."""
+        texts = [leaf.path for leaf in self.file.schema if leaf.physical_type == "BYTE_ARRAY"]
+        if any(path == name or path.startswith(f"{name}.") for path in texts for name in stored):
+            return max(self.file.metadata.num_rows // 500, 256)
+        return BATCH_ROWS

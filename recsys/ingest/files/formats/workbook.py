@@ -1,0 +1,121 @@
+"""Excel and OpenDocument workbooks. Every cell is read as text."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from datetime import date, time
+from functools import reduce
+from pathlib import Path
+
+import pyarrow as pa
+
+from recsys.config.options import nearest
+from recsys.errors import InputError
+from recsys.ingest.columns.samples import drawn
+from recsys.ingest.columns.spec import Wanted
+from recsys.ingest.files.formats.header import HEADER_LINES, header_fit
+from recsys.ingest.files.formats.part import Batch, Part
+from recsys.ingest.files.formats.unpacking import members
+from recsys.ingest.source import Dialect
+
+MAX_CELLS = 50_000_000
+_EXACT = 1e15
+"""A spreadsheet keeps 15 digits of a number."""
+
+
+def read_workbook(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterator[Part]:
+    """The sheets that the study lists, or else those that have most of the wanted columns."""
+    sheets = {title: rows for title, rows in _sheets(path, name, dialect.sheets).items() if rows}
+    headers = {title: _header(rows, wanted, dialect) for title, rows in sheets.items()}
+    fit = {title: header_fit([header], 0, wanted) for title, (header, _) in headers.items()}
+    titles = [title for title in sheets if dialect.sheets or fit[title] == max(fit.values())]
+    note = f"{name}: read the sheets {', '.join(titles)}. source.sheets chooses others."
+    notes = (note,) if len(sheets) > 1 and not dialect.sheets else ()
+    for title in titles:
+        header, skipped = headers[title]
+        label = name if len(sheets) == 1 else f"{name}, sheet {title}"
+        yield _part(label, header, sheets[title][skipped:], skipped + 1, notes)
+
+
+def _part(
+    name: str, header: list[str], rows: list[list], first: int, notes: tuple[str, ...]
+) -> Part:
+    def sample(at: int) -> pa.Array:
+        return pa.array([_text(rows[row][at]) for row in drawn(len(rows))], pa.string())
+
+    def column(at: int) -> pa.ChunkedArray:
+        _refuse_swapped([row[at] for row in rows], f'{name}, column "{header[at]}"')
+        return pa.chunked_array([[_text(row[at]) for row in rows]], pa.string())
+
+    return Part(
+        name,
+        header,
+        sample,
+        lambda places: [Batch({at: column(at) for at in places})],
+        first,
+        notes,
+    )
+
+
+def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            for member in members(archive, name):
+                if member.filename.startswith("xl/worksheets/"):
+                    _refuse_vast(archive.read(member), name)
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            for title in listed:
+                if title not in book.sheet_names:
+                    cure = nearest(title, book.sheet_names)
+                    raise InputError(f'{name}: there is no sheet "{title}". {cure}')
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            return {
+                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
+                for title in listed or shown
+            }
+    except CalamineError as error:
+        raise InputError(f"{name}: it is not a workbook ({error}). Save it again.") from None
+
+
+def _refuse_vast(sheet: bytes, name: str) -> None:
+    """The reader holds every cell up to the furthest one, however empty the rest is."""
+    filled = re.findall(rb'c r="([A-Z]+)(\d+)"[^>/]*>', sheet)
+    rows = max((int(row) for _, row in filled), default=0)
+    last = max({letters for letters, _ in filled}, key=lambda one: (len(one), one), default=b"")
+    if rows * reduce(lambda count, letter: count * 26 + letter - 64, last, 0) > MAX_CELLS:
+        raise InputError(
+            f"{name}: a sheet reaches column {last.decode()} and row {rows:,}, over the limit of "
+            f"{MAX_CELLS:,} cells. Delete any stray cell far from the table, or save it as CSV."
+        )
+
+
+def _refuse_swapped(cells: list, place: str) -> None:
+    """A spreadsheet that expects the month first turns 03/04 into 4 March, and leaves 13/04."""
+    dates = [cell for cell in cells if isinstance(cell, date)]
+    if any(day.day != day.month for day in dates) and all(day.day <= 12 for day in dates):
+        for cell in cells:
+            if isinstance(cell, str) and re.match(r"\d\d?[/.-]\d\d?[/.-]\d\d", cell):
+                raise InputError(
+                    f'{place}: "{cell[:40]}" is text, and only days up to the 12th are dates, as '
+                    "when a spreadsheet has swapped day and month. Give the file that it was "
+                    "made from, or import that again with the right order."
+                )
+
+
+def _header(rows: list[list], wanted: Wanted, dialect: Dialect) -> tuple[list[str], int]:
+    if dialect.header:
+        return dialect.header[: len(rows[0])], 0
+    top = [[_text(cell) for cell in row] for row in rows[:HEADER_LINES]]
+    at = max(range(len(top)), key=lambda at: (header_fit(top, at, wanted), any(top[at])))
+    return top[at], at + 1
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell)) if abs(cell) < _EXACT else f"{cell:.14E}"
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)

@@ -1,0 +1,113 @@
+"""From what a study names to the local files that will be read."""
+
+import glob
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import unquote
+
+import platformdirs
+
+from recsys.config.redaction import redacted
+from recsys.errors import InputError
+from recsys.ingest.columns.table import Origin
+from recsys.ingest.datasets import DATA_SETS
+from recsys.ingest.files.downloads import data_set, download, unzipped
+from recsys.ingest.files.folders import files_below, is_hidden, refuse_versioned, table_files
+from recsys.ingest.files.sql import snapshot
+from recsys.ingest.places import PLACES
+from recsys.ingest.source import Source
+from recsys.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Located:
+    tables: Mapping[str, Sequence[Origin]]
+    """The parts of `events` and, if there are any, `held_out` and the tables beside it."""
+    notes: tuple[str, ...] = ()
+    """To show on every run, such as a data set's terms."""
+
+    def depends_on(self) -> list[Path]:
+        return [part for parts in self.tables.values() for part in parts if isinstance(part, Path)]
+
+
+@contextmanager
+def place_for_downloads(workspace: Workspace | None) -> Iterator[tuple[Path, Path]]:
+    """Where copies go, and where named data sets are kept.
+
+    Only a workspace is ever cleaned, so without one the copies last no longer than the block.
+    """
+    if workspace:
+        yield workspace.downloads, workspace.downloads
+    else:
+        with TemporaryDirectory(prefix="recsys-") as scratch:
+            yield Path(scratch), platformdirs.user_cache_path("recsys") / "downloads"
+
+
+def locate(
+    source: Source, downloads: Path, held_out: str | None = None, data_sets: Path | None = None
+) -> Located:
+    """Find, download or snapshot every table of a source.
+
+    Copies go under `downloads`, as does a named data set unless `data_sets` is a place for those.
+    """
+    named = DATA_SETS.get(source.events or "")
+    queries = {"events": source.query, "items": source.items_query, "users": source.users_query}
+    files = {table: getattr(source, table) for table in PLACES if table != "events"}
+    found = {
+        table: find_files(where, downloads)
+        for table, where in (files | {"held_out": held_out}).items()
+        if where
+    }
+    for table, query in queries.items():
+        if query:
+            found[table] = [snapshot(query, table, source.database_env, downloads)]
+    if source.events:
+        kept = data_sets or downloads
+        place = data_set(source.events, kept) if named else _resolve(source.events, downloads)
+        if isinstance(place, list) and len(place) == 1:
+            place = unzipped(place[0], downloads) or place
+        if isinstance(place, Path):
+            found = table_files(place, found)
+        else:
+            # A glob may also catch the file that the study names for another table.
+            others = {file for chosen in found.values() for file in chosen}
+            found["events"] = [file for file in place if file not in others] or place
+    refuse_versioned(file for files in found.values() for file in files)
+    return Located(found, (named.terms,) if named else ())
+
+
+def find_files(where: str, downloads: Path) -> list[Path]:
+    """The files of one table, from a path, a glob, a folder of parts or a URL."""
+    place = _resolve(where, downloads)
+    if not (files := files_below(place) if isinstance(place, Path) else place):
+        raise InputError(f"{redacted(where)}: the folder holds no table file.")
+    refuse_versioned(files)
+    return files
+
+
+def _resolve(where: str, downloads: Path) -> Path | list[Path]:
+    """A folder, or files."""
+    where = unquote(where.removeprefix("file://")) if where.startswith("file://") else where
+    if "://" in where:
+        return download(where, downloads)
+    path = Path(where)
+    if path.is_dir():
+        return path
+    if path.is_file():
+        return [path]
+    # A folder that exists is meant as it is written, even with brackets in its name.
+    written = next(folder for folder in path.parents if folder.is_dir())
+    pattern = str(glob.escape(str(written)) / path.relative_to(written))
+    matches = [Path(name) for name in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
+    shown = [match for match in matches if not is_hidden(match, written)]
+    files = [file for one in shown for file in (files_below(one) if one.is_dir() else [one])]
+    if not files:
+        siblings = [other.name for other in path.parent.glob("*")]
+        close = get_close_matches(path.name, [*siblings, *DATA_SETS], n=1)
+        cure = f'Did you mean "{close[0]}"?' if close else "Check the path."
+        raise InputError(f"{where}: there is no such file. {cure}")
+    return list(dict.fromkeys(files))

@@ -1,0 +1,108 @@
+"""How much memory is left, and the refusal of a log that cannot fit in it."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+
+from recsys.errors import InputError
+from recsys.ingest.columns.table import Origin
+from recsys.ingest.files.formats.parquet import stated_rows
+
+LEAST_ROW_BYTES = 40
+"""Less than the leanest log takes to ingest, so that none is refused that would fit."""
+USUAL_ROW_BYTES = 200
+"""What an evaluation with the default models takes. The cheap ones take about half."""
+_CODE_BYTES = 8
+"""A row's ids are coded while all its cells are still held."""
+_CGROUPS = {
+    "": ("memory.max", "anon", "memory.swap.max"),
+    "memory": ("memory.limit_in_bytes", "total_rss", "memory.memsw.limit_in_bytes"),
+}
+"""By the controller's name in versions 2 and 1: the limit, what counts for good, and swap's."""
+
+
+def free_memory(root: Path = Path("/")) -> float:
+    """The bytes that this process can still take. Other systems than Linux add swap at need."""
+    if sys.platform != "linux":
+        return math.inf
+    swap = psutil.swap_memory().free
+    return min([psutil.virtual_memory().available + swap, *_left_in_cgroups(root, swap)])
+
+
+def _left_in_cgroups(root: Path, swap: int) -> Iterator[int]:
+    """A limit may be on our group or on any above it. Cached files give way, and do not count."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controller, own = line.split(":", 2)
+            group = Path(own.lstrip("/"))
+            for one in (group, *group.parents) if controller in _CGROUPS else ():
+                with suppress(OSError, ValueError, KeyError):  # It is hidden, or has no limit.
+                    yield _left_in(root / "sys/fs/cgroup" / controller / one, controller, swap)
+
+
+def _left_in(folder: Path, controller: str, swap: int) -> int:
+    limit_file, used, swap_file = _CGROUPS[controller]
+    limit = int((folder / limit_file).read_text())
+    counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+    with suppress(OSError, ValueError):
+        # Version 1 limits the sum of memory and swap.
+        allowed = int((folder / swap_file).read_text()) - (limit if controller else 0)
+        swap = min(swap, allowed - _swapped(folder, counts))
+    return limit + swap - int(counts[used])
+
+
+def _swapped(folder: Path, counts: dict[str, str]) -> int:
+    current = folder / "memory.swap.current"
+    return int(current.read_text() if current.exists() else counts.get("total_swap", 0))
+
+
+class Room:
+    """Watches a log being read. It refuses on what is certain, and estimates only the cure."""
+
+    def __init__(self, origins: Sequence[Origin], sample: float) -> None:
+        self._sample, self._free, self._before = sample, free_memory(), pa.total_allocated_bytes()
+        files = [one for one in origins if isinstance(one, Path)] if sample == 1 else []
+        self._stated = sum(map(stated_rows, files))
+
+    def check(self, name: str, rows: int, progress: float) -> None:
+        """So many `rows` are held, from a share `progress` of the log."""
+        held = pa.total_allocated_bytes() - self._before
+        least = max(LEAST_ROW_BYTES * max(rows, self._stated), held + _CODE_BYTES * rows)
+        if least <= self._free:
+            return
+        count = max(rows / progress, self._stated)
+        needed = max(USUAL_ROW_BYTES * count, (held + LEAST_ROW_BYTES * rows) / progress)
+        share = _share(self._sample, self._free, needed)
+        raise InputError(
+            f"{name}: the log does not fit in memory. About {count:,.0f} rows would take about "
+            f"{needed / 2**30:,.1f} GiB to evaluate, and {self._free / 2**30:,.1f} GiB are free. "
+            f"Set source.sample to {share:g} to keep that share of the users, or give the run "
+            "more memory."
+        )
+
+
+def tight_fit(events: int, sample: float) -> list[str]:
+    """What the models will take is not certain, so a log that has been read is only warned of."""
+    if (needed := USUAL_ROW_BYTES * events) <= (free := free_memory()):
+        return []
+    return [
+        f"{events:,} events may not fit in the {free / 2**30:,.1f} GiB of memory that are free. "
+        f"If the run stops for that, set source.sample to {_share(sample, free, needed):g}."
+    ]
+
+
+def surely_smaller(sample: float) -> float:
+    """A sample for a log that was not refused, and so has at least the least room for each row."""
+    return _share(sample, LEAST_ROW_BYTES, USUAL_ROW_BYTES)
+
+
+def _share(sample: float, free: float, needed: float) -> float:
+    """The sample that would fit, rounded down to one digit."""
+    share = sample * max(free, 1) / needed
+    step = 10.0 ** math.floor(math.log10(share))
+    return math.floor(share / step + 1e-9) * step

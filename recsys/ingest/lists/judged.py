@@ -1,0 +1,90 @@
+"""Truth files that are not logs: TREC's qrels, a column of relevance, or a list for each user."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from recsys.errors import InputError
+from recsys.ingest.columns.names import ITEM, USER, names
+from recsys.ingest.columns.roles import SCORE, ask_about
+from recsys.ingest.columns.samples import Sample
+from recsys.ingest.columns.spec import Wanted, by_names
+from recsys.ingest.columns.table import Origin
+from recsys.ingest.files.reader import read_table
+from recsys.ingest.lists.cells import ITEMS, read_entries, real_rows, refuse
+from recsys.ingest.lists.reading import GIVEN, USERS
+from recsys.ingest.lists.trec import QRELS, read_by_query
+from recsys.ingest.source import Source
+
+_RELEVANCE = names("relevance relevant isrelevant rel label target like clicked click")
+
+
+def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFrame:
+    """`request`, `given_item_id` and `item_id`. With no such column, each product is a request."""
+    wanted = Wanted(by_names(given_item_id=GIVEN, item_id=ITEMS), by_names(request=("request",)))
+    try:
+        table = read_table(origins, wanted, source, "truth")
+    except InputError as error:
+        raise InputError(
+            f"{str(error).partition(' Name it in')[0]} Lists by product need a truth of "
+            "given_item_id and item_id, as `recsys split --surface similar_items --truth` writes."
+        ) from None
+    cells = [table.ids("given_item_id"), table.ids("item_id")]
+    cells.insert(0, table.ids("request") if "request" in table else cells[0])
+    empty = np.logical_or.reduce([one.among([""]) for one in cells])
+    refuse(table, table.malformed() | empty, "is malformed, or lacks an id")
+    return pa.table([one.text() for one in cells], ["request", *wanted.required]).to_pandas()
+
+
+class _TruthColumns(Wanted):
+    def choose(self, columns: Sequence[Sample], file: str) -> dict[str, int]:
+        found = super().choose(columns, file)
+        if "rating" in self.hints:
+            return found
+        if {"rating", "relevance"} <= found.keys() and "score" in columns[found["rating"]].words:
+            score, relevance = (columns[found[role]].header for role in ("rating", "relevance"))
+            raise InputError(
+                f'{file}: "{score}" may be what a model predicted, and "{relevance}" the truth. '
+                "Name the truth in source.columns.rating."
+            )
+        ids = [columns[found[role]].header for role in self.required]
+        if not {"rating", "relevance"} & found.keys() and not _are_a_logs(ids, self.hints):
+            ask_about("rating", found, columns, file)
+        return found
+
+
+def _are_a_logs(ids: list[str], named: Mapping[str, str]) -> bool:
+    return Wanted(by_names(user_id=USER, item_id=ITEM), hints=named).fits(ids)
+
+
+def read_judgements(
+    origins: Sequence[Origin], source: Source, notes: list[str]
+) -> pd.DataFrame | None:
+    """`user_id`, `item_id` and `relevance`; None if the files are a log like any other."""
+    named = source.columns.model_dump(exclude_none=True)
+    required = by_names(user_id=USERS, item_id=(*ITEMS, "truth", "relevantitems", "likeditems"))
+    optional = {"rating": SCORE, **by_names(relevance=_RELEVANCE)}
+    wanted = _TruthColumns(required, optional, hints=named)
+    table = read_by_query(origins, QRELS, wanted, source, "truth")
+    user, (item, owners) = table.ids("user_id"), read_entries(table)
+    role = "rating" if "rating" in table else "relevance"
+    is_log = _are_a_logs([table.headers["user_id"], table.headers["item_id"]], named)
+    if is_log and owners is None and (role == "rating" or role not in table):
+        return None
+    if source.where or source.exclude_items:
+        raise InputError(
+            f"{table.name}: source.where and source.exclude_items apply to logs, and these are "
+            "judgements. Remove the rows from the file."
+        )
+    notes += [*table.notes, table.account()]
+    rows = np.arange(len(table)) if owners is None else owners
+    kept = real_rows(table, user, item, rows)[rows] & ~item.among([""])
+    relevance = np.ones(len(rows))
+    if owners is None and role in table:
+        relevance = table.numbers(role)
+        cause = f'has no number in "{table.headers[role]}", which is read as the relevance'
+        refuse(table, kept & ~np.isfinite(relevance), cause)
+    columns = {"user_id": user.text().take(rows), "item_id": item.text(), "relevance": relevance}
+    return pa.table(columns).filter(kept).to_pandas()

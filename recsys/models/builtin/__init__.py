@@ -1,0 +1,1 @@
+"""Each file here is one built-in model. `recsys.models.registry` lists them."""

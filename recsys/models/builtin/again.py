@@ -1,0 +1,30 @@
+from typing import Literal
+
+from scipy.sparse import csr_array
+
+from recsys.compute.sparse import tally
+from recsys.models.model import Decaying, HalfLife
+from recsys.models.scorers import OwnItems
+from recsys.ranking.scorer import Scorer
+from recsys.training.data import Training
+from recsys.training.user_history import Known
+
+
+class Again(Decaying):
+    """Recommend the user's own most frequent recent items, unless they have gone off them."""
+
+    name: Literal["again"] = "again"
+    half_life: HalfLife = "90d"
+    """The age at which a like counts half. Empty: all likes count the same."""
+
+    def fit(self, past: Training) -> Scorer:
+        scorer = OwnItems(self._counts, past, "you have had it before")
+        note = "Without `repeats` no item may be shown again, so it gives the fallback order."
+        return scorer.noting(note, not past.shows_again)
+
+    def _counts(self, known: Known) -> csr_array:
+        recent = known.within(self.period)
+        events, likes = recent.events, recent.events.like
+        users, shape = events.user[likes], (known.user_count, known.item_count)
+        weights = self.own_weights(known, users, events.time[likes])
+        return tally(users, events.item[likes], shape, weights).multiply(recent.liked.matrix)

@@ -1,0 +1,109 @@
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+from scipy.sparse import csr_array, eye_array, hstack
+
+from recsys.compute.dense import Dense
+from recsys.compute.grouping import owners
+from recsys.compute.sparse import (
+    add_product,
+    dense_product,
+    parts,
+    reciprocal,
+    scaled,
+    strongest_products,
+    tally,
+)
+from recsys.models.model import Collaborative, Search
+from recsys.models.scorers import SumOfRows
+from recsys.ranking.scorer import Scorer
+from recsys.training.contents import contents_of
+from recsys.training.data import Training
+from recsys.training.user_history import Known
+
+COMMON_SHARE, MOST_COMMON = 0.04, 64
+
+
+class Content(Collaborative):
+    """Recommend items whose genres and words resemble what the user liked, by TF-IDF.
+
+    An item is a vector of length 1. A user is the sum of their liked items, cut to its strongest
+    terms, and the score is the dot product. So an item needs no event to be recommended.
+    """
+
+    name: Literal["content"] = "content"
+    text_share: Annotated[float, Search(0, 1)] = Field(0.5, ge=0, le=1)
+    """How much of the similarity comes from the words of titles and texts, and not from genres."""
+    terms: Annotated[int, Search(10, 500, log=True)] = Field(100, ge=1, le=1000)
+    """How many genres and words describe a user."""
+
+    def fit(self, past: Training) -> Scorer:
+        (genres, genre_names), (words, vocabulary) = contents_of(past.items), _words(past.items)
+        shares = ((genres, 1 - self.text_share), (words, self.text_share))
+        halves = [_tf_idf(counts) * share**0.5 for counts, share in shares]
+        vectors = _unit_rows(hstack(halves, format="csr"))
+
+        def profile(known: Known) -> csr_array:
+            return strongest_products(self.likes(known), vectors, self.terms, diagonal=True)
+
+        names = [f"the genre {genre}" for genre in genre_names]
+        names += [f'the word "{word}"' for word in vocabulary]
+        scorer = _ByTerms(profile, past, vectors.T.tocsr(), np.array(names, object))
+        note = "No genres or words tell the items apart, so it gives the fallback order."
+        return scorer.noting(note, not vectors.count_nonzero())
+
+
+class _ByTerms(SumOfRows):
+    """Common terms, such as genres, are summed several times as fast from a dense table."""
+
+    def __init__(
+        self,
+        profile: Callable[[Known], csr_array],
+        past: Training,
+        table: csr_array,
+        names: np.ndarray,
+    ) -> None:
+        super().__init__(
+            profile, profile(past), table, "similar to what you liked, through ", names
+        )
+        sizes = np.diff(table.indptr)
+        next_commonest = np.sort(sizes)[::-1][MOST_COMMON:].max(initial=0)
+        common = sizes > max(COMMON_SHARE * past.item_count, next_commonest)
+        self._common = Dense(table[common].toarray())
+        terms = eye_array(len(common), format="csr")
+        self._place, self._rare = parts(terms[:, common]), parts(scaled(terms, ~common) @ table)
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        weights = dense_product(self.profiles, users, self._place, self._common.height)
+        scores = self._common.after(weights)
+        add_product(self.profiles, users.astype(np.int32), self._rare, scores, False)
+        return scores
+
+
+def _words(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
+    """Items × words, for the words that at least two items share."""
+    text = pc.utf8_normalize(pa.array(items.title + " " + items.text), "NFKD")
+    unaccented = pc.replace_substring_regex(pc.utf8_lower(text), "[\u0300-\u036f]", "")
+    lists = pc.split_pattern_regex(unaccented, r"[^\pL\pM\pN]+")
+    codes, words = pd.factorize(pc.list_flatten(lists).to_pandas(), sort=True)
+    counts = tally(np.asarray(pc.list_parent_indices(lists)), codes, (len(items), len(words)))
+    kept = (np.bincount(counts.indices, minlength=len(words)) > 1) & (words.str.len() > 1)
+    return counts[:, kept], list(words[kept])
+
+
+def _tf_idf(counts: csr_array) -> csr_array:
+    """(1 + ln count) × ln(items / items with the term), in rows of length 1."""
+    items_with = np.bincount(counts.indices)[counts.indices]
+    weighted = counts.copy()
+    weighted.data = (1 + np.log(counts.data)) * np.log(counts.shape[0] / items_with)
+    return _unit_rows(weighted)
+
+
+def _unit_rows(matrix: csr_array) -> csr_array:
+    squares = np.bincount(owners(matrix.indptr), np.square(matrix.data), matrix.shape[0])
+    return scaled(matrix, reciprocal(np.sqrt(squares)))

@@ -1,0 +1,40 @@
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from recsys.compute.hashing import uniform
+from recsys.models.model import Model
+from recsys.models.scorers import FromProfiles
+from recsys.periods import Period
+from recsys.ranking.scorer import Scorer
+from recsys.training.data import Training
+
+
+class Random(Model):
+    """Recommend at random, differently for each user: the floor for accuracy."""
+
+    name: Literal["random"] = "random"
+    period: Period = "30d"
+    """Draw among the items with an event this long before the pivot, or among `all`."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Another seed gives other lists."""
+
+    personalised: ClassVar[bool] = False
+
+    def fit(self, past: Training) -> Scorer:
+        active = np.zeros(past.item_count, np.float32)
+        active[past.within(self.period).events.item] = 1
+        return _Draws(past.user_hashes, past.item_hashes, active, (self.seed + past.pivot) % 2**64)
+
+
+class _Draws(FromProfiles):
+    reason = "drawn at random"
+
+    def __init__(self, users: np.ndarray, items: np.ndarray, active: np.ndarray, seed: int) -> None:
+        super().__init__(lambda known: known.user_hashes, users)
+        self._items, self._active, self._seed = items, active, seed
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        draws = uniform(self.profiles[users], self._items, self._seed)
+        return np.multiply(draws, self._active, out=draws)

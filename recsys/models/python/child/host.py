@@ -1,0 +1,97 @@
+"""Holds one instance of the user's class. Each method is a call that the pipeline can make."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from recsys.errors import ModelError
+from recsys.models.python.child.code import import_from, running
+from recsys.models.python.child.wire import Message
+
+_METHODS = ("score_requests", "recommend_requests", "score", "recommend")
+"""The first that the class has is used."""
+
+
+class Host:
+    def __init__(self, fetch: Callable[[str], Message], given: Any = None) -> None:
+        """`given` is a class or an object that is at hand, and needs no `load`."""
+        self._source, self._given, self.loaded = fetch, given, False
+        self._waited = 0.0
+
+    def load(self, path: str) -> Message:
+        place, _, name = path.rpartition(":")
+        if place.endswith(".py") and not Path(place).is_file():
+            raise ModelError(f"there is no file {place}.")
+        with running("loading it"):
+            module = import_from(place)
+            self._given, self.loaded = getattr(module, name, None), True
+        classes = [name for name, value in vars(module).items() if isinstance(value, type)]
+        return {"found": callable(self._given), "classes": classes}
+
+    def fit(self, params: dict[str, Any], **setting: Any) -> Message:
+        # Only now, so that the model's module can set up these libraries before they are imported.
+        from recsys.models.python.child.answers import Answers
+        from recsys.models.python.child.data import Data
+
+        self._item_ids = Data(self._fetch, **setting).item_ids
+        self._answers = Answers(self._item_ids)
+        start, given = self._clock(), self._given
+        makes = self.loaded or isinstance(given, type)
+        with running("making it"):
+            self._own = given(**deepcopy(params)) if makes else deepcopy(given)
+            has = [name for name in ("fit", *_METHODS) if hasattr(self._own, name)]
+        if "fit" not in has or len(has) < 2:
+            raise ModelError(
+                "its class needs fit(data), and score(user_ids) or recommend(user_ids, k), or else "
+                "score_requests(requests) or recommend_requests(requests, k)."
+            )
+        with running("`fit`"):
+            self._own.fit(Data(self._fetch, **setting))
+        self._method, self._scoring = has[1], has[1].startswith("score")
+        reacts = self._method.endswith("requests")
+        return {"scoring": self._scoring, "reacts": reacts, "seconds": self._clock() - start}
+
+    def users(self, ids: list[str], depth: int) -> Message:
+        import pandas as pd
+
+        return self._reply(list(ids), pd.Index(ids), depth)
+
+    def requests(self, depth: int, **parts: Any) -> Message:
+        from recsys.models.python.child.batch import Batch
+
+        batch, width = Batch(parts, self._item_ids), len(self._item_ids)
+        new = parts["item"] >= width
+        ids = [parts["new_items"][number - width] for number in parts["item"][new].tolist()]
+        known = set(zip(parts["request"][new].tolist(), ids))
+        self._answers.known_new = set(ids)
+        reply = self._reply(batch, batch.ids.copy(), depth)
+        # To repeat a new item that the request knows is not to know the future.
+        others = [one for one in zip(*reply["unknown"]) if one not in known]
+        return reply | {"unknown": ([row for row, _ in others], [item for _, item in others])}
+
+    def close(self) -> None:
+        self._own = None
+
+    def _reply(self, asked: Any, ids: Any, depth: int) -> Message:
+        start = self._clock()
+        with running(f"`{self._method}`"):
+            method = getattr(self._own, self._method)
+            answer = method(asked) if self._scoring else method(asked, depth)
+        read = self._answers.from_scores if self._scoring else self._answers.from_lists
+        scores, notes = read(answer, ids), [*self._answers.notes.values()]
+        reply = {"scores": scores, "notes": notes, "unknown": self._answers.take_unknown()}
+        return reply | {"seconds": self._clock() - start}
+
+    def _fetch(self, name: str) -> Message:
+        start = self._clock()
+        table = self._source(name)
+        self._waited += self._clock() - start
+        return table
+
+    def _clock(self) -> float:
+        """It stands still while a table is on its way."""
+        return time.perf_counter() - self._waited

@@ -1,0 +1,133 @@
+"""A fitted instance of the user's class, as a scorer."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recsys.errors import ModelError
+from recsys.models.python.child.host import Host
+from recsys.models.python.child.wire import Message
+from recsys.models.python.masking import Voice
+from recsys.models.python.process import Process
+from recsys.ranking.scorer import Scorer
+from recsys.training.data import Training
+from recsys.training.user_history import Known
+
+
+class InThisProcess:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def call(self, name: str, **arguments: Any) -> Message:
+        return getattr(self._host, name)(**arguments)
+
+    def close(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Fitted:
+    host: Process | InThisProcess
+    voice: Voice
+    scoring: bool
+    """It gives scores, and not lists."""
+    reacts: bool
+    overhead: float
+
+
+class OwnScorer(Scorer):
+    concurrent = False
+
+    def __init__(self, fitted: Fitted, past: Training) -> None:
+        self._fitted, self._past, self._depth = fitted, past, past.item_count
+        self._unknown: list[pd.DataFrame] = []
+        self.overhead = fitted.overhead
+
+    def close(self) -> None:
+        self.peak_memory = self._fitted.host.close()
+
+    def expect(self, depth: int) -> None:
+        self._depth = depth
+
+    def unknown_items(self) -> pd.DataFrame | None:
+        return pd.concat(self._unknown) if self._unknown else None
+
+    def _depths(self, known: Known, rows: np.ndarray) -> np.ndarray:
+        """How long a list to ask for.
+
+        It must last when the history and the unavailable items are removed. Histories are rounded
+        up to a power of 4, so that a block needs few calls and no one's `k` depends on another's.
+        """
+        if self._fitted.scoring:
+            return np.ones(len(rows), int)
+        past, starts = self._past, known.hidden.indptr
+        had = 4 ** np.ceil(np.log2(np.maximum(starts[rows + 1] - starts[rows], 16)) / 2)
+        depths = self._depth + had.astype(int) + past.item_count - past.catalogue_size
+        return np.minimum(depths, past.item_count)
+
+    def _by_depth(
+        self,
+        ask: Callable[[np.ndarray, int], np.ndarray],
+        rows: np.ndarray,
+        depths: np.ndarray,
+        size: int,
+    ) -> np.ndarray:
+        """At most `size` rows at a time. One with a depth of 0 is not asked about."""
+        if depths.min() == depths.max() > 0 and len(rows) <= size:
+            return ask(rows, int(depths[0]))
+        scores = np.full((len(rows), self._past.item_count), -np.inf)
+        for depth in np.unique(depths[depths > 0]):
+            alike = np.flatnonzero(depths == depth)
+            for some in np.split(alike, np.arange(size, len(alike), size)):
+                scores[some] = ask(rows[some], int(depth))
+        return scores
+
+    def _call(self, name: str, **arguments: Any) -> Message:
+        voice = self._fitted.voice
+        with self._untimed(), voice.masking():
+            reply = self._fitted.host.call(name, **arguments)
+        self.overhead -= reply["seconds"]
+        self.notes = [*dict.fromkeys([*self.notes, *map(voice.masked, reply["notes"])])]
+        return reply
+
+    @contextmanager
+    def _untimed(self) -> Iterator[None]:
+        before, start = self.overhead, time.perf_counter()
+        try:
+            yield
+        finally:
+            self.overhead = before + time.perf_counter() - start
+
+
+class ByUser(OwnScorer):
+    """For a class that is asked about users, of whom the first `asked` are put to it."""
+
+    def __init__(self, fitted: Fitted, past: Training, asked: int, size: int) -> None:
+        super().__init__(fitted, past)
+        self._asked, self._size = asked, size
+
+    def scores(self, users: np.ndarray) -> np.ndarray:
+        depths = self._depths(self._past, users) * (users < self._asked)
+        return self._by_depth(self._ask, users, depths, self._size)
+
+    def _ask(self, users: np.ndarray, depth: int) -> np.ndarray:
+        ids = self._past.users.user_id.array.take(users)
+        try:
+            reply = self._call("users", ids=ids.tolist(), depth=depth)
+        except ModelError as error:
+            new = ids[users >= self._past.known_users]
+            if not len(new) or not isinstance(error.__cause__, LookupError):
+                raise
+            raise ModelError(
+                f"{error} It was also asked about users with no event. If it cannot serve them, "
+                "set `new_users: fallback`."
+            ) from error
+        rows, unknown = reply["unknown"]
+        if unknown:
+            self._unknown.append(pd.DataFrame({"user": users[rows], "item_id": unknown}))
+        return reply["scores"]

@@ -1,0 +1,141 @@
+"""The model `python`: its options, and how a fit of the user's class is started."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr
+
+from recsys.config.options import Location, base_folder
+from recsys.config.params import filled_in, variables_in
+from recsys.config.time_limit import TimeLimit
+from recsys.config.withheld import MARK
+from recsys.errors import InputError, ModelError
+from recsys.models.external import ExternalModel
+from recsys.models.python import launchers
+from recsys.models.python.child.code import anchored
+from recsys.models.python.child.host import Host
+from recsys.models.python.fitted import ByUser, Fitted, InThisProcess
+from recsys.models.python.masking import Secrets, Voice
+from recsys.models.python.memory import MemoryLimit
+from recsys.models.python.process import Process, loaded_process
+from recsys.models.python.questions import Questions
+from recsys.models.python.ranges import OwnTune
+from recsys.models.python.reacting import Reacting
+from recsys.models.python.tables import table_of
+from recsys.periods import Period
+from recsys.ranking.scorer import Scorer
+from recsys.training.data import Training
+
+ClassPath = Annotated[str, AfterValidator(lambda path, info: anchored(path, base_folder(info)))]
+
+
+class Python(ExternalModel):
+    """Your own class, with `fit(data)`, and a method that scores or lists items."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    name: Literal["python"] = "python"
+    path: ClassPath
+    """`my_model.py:MyModel`, or `package.module:MyModel`."""
+    params: dict[str, JsonValue] = Field({}, repr=False)
+    """The keyword arguments of the class. Write a secret as ${NAME}, an environment variable."""
+    tune: OwnTune | None = None
+    """Search for the best `params`. Empty: use them as they are."""
+    files: list[Location] | None = Field(None, alias="depends_on", max_length=1000)
+    """The files and folders that it reads, besides its code. Unset: it is never cached."""
+    period: Period = "all"
+    """Give it the events of this long before the pivot, such as 90d, or `all`."""
+    new_users: Literal["ask", "fallback"] = "ask"
+    """Whether users who are not in `data.user_ids` are put to it, or get the fallback order."""
+    batch_size: int = Field(256, ge=1, le=256)
+    """The most users or requests that it is asked about at once."""
+    time_limit: TimeLimit | None = None
+    """For one context's fit and lists, such as 20s or 2h. Empty: no limit."""
+    memory_limit: MemoryLimit | None = None
+    """Resident memory, its own workers included, such as 8GiB. Empty: no limit."""
+    interpreter: Location | None = None
+    """The `python` of another environment, with NumPy, SciPy, pandas and PyArrow."""
+
+    fits_here: ClassVar[bool] = True
+    _instance: Any = PrivateAttr(None)
+    _variables: dict[str, str] = PrivateAttr({})
+
+    def model_post_init(self, context: Any) -> None:
+        """The variables are read here, so a cluster's workers need not have them."""
+        named = variables_in(self.params)
+        self._variables = {name: os.environ[name] for name in named if name in os.environ}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self._variables
+
+    @classmethod
+    def of(cls, instance: Any, **options: Any) -> Self:
+        """A class or an object, as in a notebook. Each fit gets its own deep copy of an object."""
+        name = (instance if isinstance(instance, type) else type(instance)).__name__
+        model = cls(path=f"an_instance_of:{name}", **{"label": name, **options})
+        if model.time_limit or model.memory_limit or model.interpreter:
+            raise InputError(
+                f'Model "{model.title}" runs in this process, so it takes no time_limit, '
+                "memory_limit or interpreter. Put its class in a file, and give its `path`."
+            )
+        model._instance = instance
+        return model
+
+    def depends_on(self) -> list[Path] | None:
+        if self.files is None or self._instance is not None or self._missing():
+            return None
+        declared = [one for file in map(Path, self.files) for one in (file, *file.rglob("*"))]
+        return sorted(file for file in declared if file.is_file())
+
+    def warm(self) -> None:
+        if self._instance is None:
+            launchers.warm(self.interpreter)
+
+    def fit(self, past: Training) -> Scorer:
+        self._check()
+        fitted, everyone = self._fitted(past), self.new_users == "ask"
+        if fitted.reacts:
+            home, again = Questions(past, past, self.period), partial(self._fitted, past)
+            return Reacting(again, fitted, home, self.batch_size, everyone)
+        asked = past.user_count if everyone else past.known_users
+        return ByUser(fitted, past, asked, self.batch_size)
+
+    def _check(self) -> None:
+        if missing := self._missing():
+            raise ModelError(f"it depends on {missing[0]}, which does not exist.")
+        if unset := [name for name in variables_in(self.params) if name not in self._variables]:
+            raise ModelError(f"its params need the environment variable {unset[0]}. Set it.")
+        if lost := [name for name, value in self.params.items() if MARK.search(str(value))]:
+            raise ModelError(
+                f"params.{lost[0]} was not recorded, and the study's file does not give it: the "
+                "file has changed or moved, or the value came from --set or the form. Name the "
+                "study.yaml, or give the value again."
+            )
+
+    def _fitted(self, past: Training) -> Fitted:
+        voice = Voice(Secrets(self.params, self._variables), past.users.user_id)
+        start, fetch = time.perf_counter(), partial(table_of, past.within(self.period))
+        pivot = int(past.pivot) if past.timed else None
+        setting = {"pivot": pivot, "repeats": bool(past.repeats), "surface": past.surface}
+        host: Process | InThisProcess
+        with voice.masking():
+            params = filled_in(self.params, self._variables)
+            if self._instance is None:
+                speaker = f"{self.title} at {past.name}"
+                host = loaded_process(self, speaker, fetch, voice.secrets.mask)
+            else:
+                host = InThisProcess(Host(fetch, self._instance))
+            try:
+                reply = host.call("fit", params=params, **setting)
+            except BaseException:
+                host.close()
+                raise
+        overhead = time.perf_counter() - start - reply["seconds"]
+        return Fitted(host, voice, reply["scoring"], reply["reacts"], overhead)
+
+    def _missing(self) -> list[str]:
+        return [file for file in self.files or () if not Path(file).exists()]

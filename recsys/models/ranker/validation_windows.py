@@ -1,0 +1,84 @@
+"""Contexts inside the training events, whose truth is known, to learn from."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from recsys.compute.hashing import uniform
+from recsys.compute.threads import take
+from recsys.errors import InputError
+from recsys.log import DAY, HOUR
+from recsys.splits.context import Context, context_between
+from recsys.splits.leave_last_out import LeaveLastOut
+from recsys.splits.sampled import Random
+from recsys.splits.split import Cut, Split
+from recsys.surfaces.surface import Asking
+from recsys.training.data import Training
+
+ENOUGH_USERS = 1000
+LEAST_SHARE, MOST_SHARE = 0.01, 0.08
+EVENTS_TO_REHEARSE, LEAST_USERS = 4_000_000, 0.25
+"""A rehearsal holds at most so many events, or this share of the users if that is more."""
+_SALT = 2
+"""Unlike those by which requests are drawn and held out."""
+
+
+def rehearsals(past: Training, count: int) -> Iterator[Context]:
+    """Up to `count` contexts that are cut like the real one. Each is made when it is asked for."""
+    past = _sampled(past)
+    pivots = _pivots(past, count) if past.split == "temporal" else []
+    asking = Asking(surface=past.surface)
+    for end, pivot in zip([past.pivot, *pivots], pivots, strict=False):
+        yield context_between(past, "rehearsal", pivot, end, past.repeats, asking)
+    if not pivots:
+        yield from held_out(past, count)
+
+
+def _sampled(past: Training) -> Training:
+    """The classifier learns from a few thousand requests, so some of a long log's users do."""
+    if (share := max(EVENTS_TO_REHEARSE / len(past.events), LEAST_USERS)) >= 1:
+        return past
+    chosen = uniform(past.user_hashes, np.array([_SALT], np.uint64), 0)[:, 0] <= share
+    return replace(past, events=past.events[np.flatnonzero(take(chosen, past.events.user))])
+
+
+def time_scale(past: Training) -> float:
+    """How long a window lasts, in nanoseconds. Ages and half-lives are multiples of it."""
+    times = past.events.time
+    return max(float(times[-1] - times[-_window_events(past)]), HOUR)
+
+
+def _window_events(past: Training) -> int:
+    """As many of the latest events as it takes to find enough users who like something."""
+    total = len(past.events)
+    latest = past.events[total - max(int(total * MOST_SHARE), 1) :][::-1]
+    rows = np.flatnonzero(latest.like)
+    firsts = np.sort(rows[np.unique(latest.user[rows], return_index=True)[1]])
+    needed = firsts[ENOUGH_USERS] if len(firsts) > ENOUGH_USERS else len(latest)
+    return int(max(needed, total * LEAST_SHARE))
+
+
+def _pivots(past: Training, count: int) -> list[int]:
+    """Latest first. Where days are short enough, they keep the real pivot's time of day."""
+    times, size = past.events.time, _window_events(past)
+    pivots = [past.pivot]
+    while len(pivots) <= count and (end := past.events.count_before(pivots[-1])) > size:
+        pivot = int(times[end - size])
+        day = pivot - (pivot - past.pivot) % DAY
+        pivot = day if end - past.events.count_before(day) <= 2 * MOST_SHARE * len(times) else pivot
+        if 3 * past.events.count_before(pivot) < len(times):
+            break
+        pivots.append(pivot)
+    return pivots[1:]
+
+
+def held_out(past: Training, count: int) -> Iterator[Context]:
+    """Contexts that ignore the timeline, as the real one does."""
+    splits: list[Split] = [Random(share=0.15, seed=seed) for seed in range(min(count, 2))]
+    for split in [LeaveLastOut()] if past.split == "leave_last_out" else splits:
+        try:
+            context = split.context(past, Cut(name="held-out training events"), past.repeats)
+        except InputError:
+            return
+        yield replace(context, past=replace(context.past, pivot=past.pivot))

@@ -1,0 +1,162 @@
+"""People like what they were shown, so offline tests flatter a model that imitates production."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from recsys.compute.sparse import from_lists, tally
+from recsys.ids import rows_of
+from recsys.ingest.lists import Rankings
+from recsys.metrics import accuracy
+from recsys.metrics.reference import Reference
+from recsys.metrics.registry import Metric, is_built_in, metric_named
+from recsys.metrics.shown import Shown, ratio
+from recsys.splits.context import Context
+from recsys.splits.split import Cut
+from recsys.statistics.intervals import ALPHA, Mean, share_interval
+from recsys.statistics.paired import paired_test
+from recsys.statistics.panel import Panel, Sums
+
+MOST_REVERSALS = 3
+OVERLAP, ALL_LIKES, UNSHOWN = "overlap", "all likes", "likes never shown"
+COLUMNS = ["model", "measure", "metric", "value", "low", "high", "users"]
+
+
+@dataclass(frozen=True, eq=False)
+class Imitation:
+    """One context's values."""
+
+    users: pd.Series
+    values: dict[tuple[str, str], np.ndarray]
+    """By model and measure, for each test user."""
+    likes: int
+    unshown_likes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Bias:
+    table: pd.DataFrame
+    """In `COLUMNS`."""
+    sentences: list[str]
+    flattered: list[str]
+    """The models that fall behind another on the likes never shown, best first."""
+    notes: list[str]
+    """The one sentence, if any, that should not wait for the report."""
+
+
+def accuracy_metric(name: str) -> Metric:
+    """The study's metric if it measures accuracy on plain likes, and else NDCG."""
+    name = name if is_built_in(name) and not name.startswith("recall_type") else "ndcg"
+    whole = metric_named(name.partition("@")[0] if "[" not in name else name)
+    return metric_named(name if whole.partial or whole.name in vars(accuracy) else "ndcg")
+
+
+def served_in(listed: Rankings, cut: Cut) -> np.ndarray:
+    """Which lists were served in the context's window. With no window, all."""
+    time = listed.lists.time.to_numpy()
+    return np.ones(len(time), bool) if cut.pivot is None else (time >= cut.pivot) & (time < cut.end)
+
+
+def imitation(
+    context: Context, cut: Cut, listed: Rankings, tops: dict[str, np.ndarray], metric: Metric
+) -> Imitation:
+    """`tops` are each model's top lists."""
+    now = served_in(listed, cut)
+    so_far = now | (listed.lists.time.to_numpy() < (cut.pivot or 0))
+    showing, showed = (_shown_to(context, listed.where(lists)) for lists in (now, so_far))
+    whole = Reference.of(context)
+    unshown = replace(whole, truth=whole.truth - whole.truth.multiply(showed))
+    values = {}
+    for model, top in tops.items():
+        items, k = from_lists(top, len(context.items)), top.shape[1]
+        shared = ratio(items.multiply(showing).sum(axis=1), np.diff(items.indptr))
+        values[model, OVERLAP] = np.where(np.diff(showing.indptr), shared, np.nan)
+        for measure, reference in ((ALL_LIKES, whole), (UNSHOWN, unshown)):
+            found = metric(Shown(reference, top, k))
+            values[model, measure] = np.where(reference.truth_size, found, np.nan)
+    return Imitation(context.user_ids, values, whole.truth.nnz, unshown.truth.nnz)
+
+
+def _shown_to(context: Context, listed: Rankings) -> csr_array:
+    """Requests × items, with 1 for each item that one of the lists showed."""
+    askers, people = pd.factorize(context.user_ids)
+    user = rows_of(listed.lists.user_id, people)[listed.places.list]
+    item = rows_of(listed.places.item_id, context.items.item_id)
+    known = (user >= 0) & (item >= 0)
+    return tally(user[known], item[known], (len(people), len(context.items))).sign()[askers]
+
+
+def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias:
+    keys = list(dict.fromkeys(key for one in contexts.values() for key in one.values))
+    if not keys:
+        nothing = "Production served no list in any test window, so no model is compared with it."
+        return Bias(pd.DataFrame(columns=COLUMNS), [nothing], [], [nothing])
+    panel = Panel.without_segments({name: one.users for name, one in contexts.items()})
+    values = {key: np.concatenate([one.values[key] for one in contexts.values()]) for key in keys}
+    mean = Mean.pooled(Sums.stack([panel.sums(column) for column in values.values()]))
+    low, high = share_interval(mean)
+    table = pd.DataFrame(keys, columns=["model", "measure"]).assign(
+        value=mean.value[:, 0], low=low[:, 0], high=high[:, 0], users=mean.count[:, 0].astype(int)
+    )
+    table["metric"] = table.measure.where(table.measure == OVERLAP, metric)
+    wide = table.pivot(index="model", columns="measure", values="value")
+    pairs = _reversed(wide)
+    flattered = list(dict.fromkeys(model for model, _ in pairs))
+    reversals = [
+        _reversal(pair, wide, _is_clear(pair, panel, values, dated))
+        for pair in pairs[:MOST_REVERSALS]
+    ]
+    order = _order(wide, metric, reversals)
+    said, notes = [*_extent([*contexts.values()], wide), *order], order[:1] if reversals else []
+    return Bias(table.loc[table.users > 0, COLUMNS], said, flattered, notes)
+
+
+def _extent(contexts: list[Imitation], wide: pd.DataFrame) -> Iterator[str]:
+    unshown, likes = np.sum([(one.unshown_likes, one.likes) for one in contexts], axis=0)
+    yield f"{1 - unshown / likes:.0%} of the test likes are of items that production had shown."
+    if (most := wide[OVERLAP].max()) > 0:
+        yield f'"{wide[OVERLAP].idxmax()}" overlaps most with production: {most:.0%} of its items.'
+
+
+def _order(wide: pd.DataFrame, metric: str, reversals: list[str]) -> list[str]:
+    if len(wide) < 2 or wide[UNSHOWN].isna().any():
+        return []
+    start = f"On the likes that production never showed, the order by {metric}"
+    if not reversals:
+        return [f"{start} holds."]
+    best = wide[UNSHOWN].idxmax()
+    same = best == wide[ALL_LIKES].idxmax()
+    leads = f', though "{best}" still leads' if same else f': "{best}" takes the lead'
+    return [f"{start} changes{leads}.", *reversals]
+
+
+def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:
+    """Pairs whose first is ahead on all likes and behind on the unshown; the best models first."""
+    before, after = wide[ALL_LIKES], wide[UNSHOWN]
+    pairs = [
+        (one, other)
+        for one, other in permutations(wide.index, 2)
+        if before[one] > before[other] and after[one] < after[other]
+    ]
+    return sorted(pairs, key=lambda pair: (-before[pair[0]], -after[pair[1]]))
+
+
+def _is_clear(
+    pair: tuple[str, str], panel: Panel, values: dict[tuple[str, str], np.ndarray], dated: bool
+) -> bool:
+    gap = values[pair[1], UNSHOWN] - values[pair[0], UNSHOWN]
+    test = paired_test(Sums.stack([panel.sums(gap, signs=True)]), np.ones(1), dated)
+    return bool(test["p_uncorrected"][0, 0] < ALPHA / MOST_REVERSALS)
+
+
+def _reversal(pair: tuple[str, str], wide: pd.DataFrame, clear: bool) -> str:
+    one, other = (wide.loc[model] for model in pair)
+    return (
+        f'"{pair[0]}" leads "{pair[1]}" on all likes, {one[ALL_LIKES]:.4f} against '
+        f"{other[ALL_LIKES]:.4f}, but trails it on those never shown, {one[UNSHOWN]:.4f} "
+        f"against {other[UNSHOWN]:.4f}{'' if clear else ': a gap that could be chance'}."
+    )

@@ -1,0 +1,173 @@
+"""They call the stages that the tasks call, so the numbers, notes and refusals are the same."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from recsys.config.options import nearest, validated
+from recsys.errors import InputError
+from recsys.ingest.source import Source
+from recsys.log import Log
+from recsys.metrics.measure import measure
+from recsys.metrics.own import OwnMetric, check_functions
+from recsys.metrics.reference import Reference
+from recsys.models import run
+from recsys.models.builtin.random import Random
+from recsys.models.external import check_contexts
+from recsys.models.model import Model
+from recsys.models.python.model import Python
+from recsys.pipeline.comparison import compare
+from recsys.pipeline.evaluation import evaluate_models
+from recsys.pipeline.gates import judge_gates
+from recsys.pipeline.job import Job
+from recsys.pipeline.library.evaluation import Evaluation
+from recsys.pipeline.library.logs import ReadLog
+from recsys.pipeline.planning import Planned, choose_contexts
+from recsys.pipeline.prepare import scoped
+from recsys.pipeline.publishing import Judged
+from recsys.pipeline.reading import Reading
+from recsys.pipeline.tuning import tune_models
+from recsys.splits.context import Context
+from recsys.splits.split import Cut
+from recsys.statistics.segments import segments_of
+from recsys.store.keys import versions
+from recsys.study import Study
+from recsys.surfaces.surface import HOME
+
+Section = dict[str, Any] | str | None
+"""A section of a study, as it would be written in YAML."""
+GivenModel = str | dict[str, Any] | Model | object
+"""A name, a model's options, or a class or object of your own."""
+OwnMetrics = Sequence[OwnMetric | dict[str, Any]]
+_NEED_A_COMMAND = ("personalize", "scrape", "schedule", "retention")
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    """One model's lists in one context."""
+
+    context: Context
+    _result: run.Recommended
+    _study: Study
+
+    @property
+    def lists(self) -> pd.DataFrame:
+        """`user_id`, `layout`, `shelf`, `rank` and `item_id`."""
+        context, page = self.context, self._study.layouts.page(self.context.past)
+        tables = self._result.lists.to_tables(context.requests.keys(), context.items.item_id, page)
+        texts = dict.fromkeys(["user_id", "layout", "shelf", "item_id"], "str")
+        return tables["lists"].to_pandas().astype(texts)
+
+    def metrics(self, layout: str = "top", own_metrics: OwnMetrics = ()) -> pd.DataFrame:
+        """A row for each request, and a column for each metric."""
+        context, result = self.context, self._result
+        page, segments = self._study.layouts.page(context.past), segments_of(context)
+        reference, own = Reference.of(context), _study(own_metrics=own_metrics).own_metrics
+        measured = measure(result.lists, reference, page, segments, result.seconds, own=own)
+        keys = context.requests.keys()
+        if layout not in measured.per_user:
+            raise InputError(
+                f'There is no layout "{layout}" here. {nearest(layout, [*measured.per_user])}'
+            )
+        return pd.DataFrame(measured.per_user[layout]).join(keys).set_index([*keys])
+
+
+def contexts(
+    log: Log, split: Section = None, repeats: bool | None = None, **options: Any
+) -> Iterator[Context]:
+    """Each context of a split, made when it is needed. `options` are a study's, as `surface`."""
+    _, planned = _prepare(Job(), log, _study(split=split, repeats=repeats, **options))
+    return (context.build() for context in planned.contexts)
+
+
+def recommend(model: GivenModel, context: Context, layouts: Section = None) -> Served:
+    """Fit a model on a context's training events, and rank for its test users."""
+    study = _study([model], layouts=layouts)
+    if study.models[0].tune:
+        raise InputError("A model is tuned before the first context: use recsys.evaluate.")
+    study.layouts.check_shelves(context.all_items)
+    past = context.past
+    dated = past.split == "temporal"
+    cut = Cut(name=context.name, pivot=past.pivot if dated else None)
+    check_contexts(study.models, [cut], past.timezone)
+    return Served(context, run.recommend(study.models[0], context, study.layouts), study)
+
+
+def evaluate(
+    log: Log, models: Sequence[GivenModel] | GivenModel = (), **options: Any
+) -> Evaluation:
+    """Every model in every context, with intervals and verdicts.
+
+    `options` are the keys of a study: `surface`, `split`, `like_above`, `target`, `repeats`,
+    `metric`, `baseline`, `layouts`, `segments`, `gates`, `production`, `personas` and the rest.
+    """
+    study = _study(models, **options)
+    check_functions(study.own_metrics)
+    with Job() as job:
+        reading, planned = _prepare(job, log, study)
+        check_contexts(study.models, planned.plan.cuts, log.timezone)
+        planned, tuning = tune_models(job, planned)
+        evaluated = evaluate_models(job, planned, tuning.stand_ins)
+        question = planned.study.question(evaluated.models, planned.dated)
+        found = job.run(compare, evaluated.truths, evaluated.measurements, question)
+        heading = {"id": job.run_id, "versions": versions()}
+        gates = judge_gates(job, planned, evaluated, found, heading)
+    return Evaluation(Judged(job, reading, planned, tuning, evaluated, found, gates, heading))
+
+
+def _prepare(job: Job, log: Log, study: Study) -> tuple[Reading, Planned]:
+    if not isinstance(log, ReadLog):
+        raise InputError(
+            f"This needs a log, not a {type(log).__name__}. Make one with "
+            "recsys.log_from_frames(events) or recsys.read_log(path)."
+        )
+    if bool(study.split.held_out) != log.events.held_out.any():
+        raise InputError(
+            'Test events and the split "given" go together: pass held_out= when you make the log, '
+            'and split="given" here.'
+        )
+    if study.surface not in (None, HOME):
+        log = log.with_guests or log
+    reading = log.reading(job, study.like_above, study.expectations)
+    study = study.model_copy(update={"source": log.source})
+    study.check_value()
+    reading, study = scoped(job, reading, study)
+    return reading, choose_contexts(job, study, reading.log)
+
+
+def _study(models: Sequence[GivenModel] | GivenModel = (), **options: Any) -> Study:
+    """The log is already read, so the study's files are never looked at."""
+    options = {key: one for key, one in options.items() if one is not None}
+    _refuse_what_needs_files(options)
+    if options.get("split") in ("given", {"kind": "given"}):
+        options["split"] = {"kind": "given", "test": "frames"}
+    several = isinstance(models, Iterable) and not isinstance(models, str | dict | Model)
+    given = [*models] if several else [models]  # type: ignore[misc]
+    named = [*map(_model, given)]
+    # A study knows only the built-in classes, so it checks the labels of the others on stand-ins.
+    listed = [Random(label=one.title) if isinstance(one, Model) else one for one in named]
+    study = validated(Study, {"source": "frames", "models": listed, **options}, "options")
+    if study.gates.no_drop or study.gates.notify:
+        raise InputError(
+            "gates.no_drop and gates.notify need earlier runs and Prefect: use `recsys evaluate`."
+        )
+    chosen = [a if isinstance(a, Model) else b for a, b in zip(named, study.models, strict=True)]
+    return study.model_copy(update={"models": chosen})
+
+
+def _refuse_what_needs_files(options: dict[str, Any]) -> None:
+    for key in options:
+        if key in _NEED_A_COMMAND:
+            raise InputError(f"{key} needs a workspace: use `recsys evaluate` with a study.")
+        if key == "source" or key in Source.model_fields:
+            raise InputError(
+                f"{key} says how a log is read: give it to read_log or log_from_frames."
+            )
+
+
+def _model(given: GivenModel) -> str | dict[str, Any] | Model:
+    if isinstance(given, type) and issubclass(given, Model):
+        return validated(given, {}, given.__name__)
+    return given if isinstance(given, str | dict | Model) else Python.of(given)

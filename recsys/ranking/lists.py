@@ -1,0 +1,91 @@
+"""One model's lists for one context, and the tables that store them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.compute.heap import EMPTY
+from recsys.ranking.layouts import PAGE, TOP, Page
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """Each array has one row for each request. Places that no item fills hold `EMPTY`."""
+
+    top: np.ndarray
+    """Users × k."""
+    page: np.ndarray
+    """Users × shelves × width."""
+    clicks: np.ndarray
+    """Clicks on "refresh" until a truth item is on the page."""
+    fallback: np.ndarray
+    """The model had nothing to say, so the lists are the fallback order."""
+
+    def __getitem__(self, rows: np.ndarray) -> "Lists":
+        return Lists(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def join(cls, parts: list["Lists"]) -> "Lists":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def to_tables(self, keys: pd.DataFrame, items: pd.Series, page: Page) -> dict[str, pa.Table]:
+        """`lists` has a row for each item shown, and `users` one for each request."""
+        user, names = pd.factorize(keys.user_id)
+        user_ids, item_ids = pa.array(names, pa.string()), pa.array(items, pa.string())
+        layouts = [(TOP, "", self.top)]
+        layouts += [(PAGE, shelf, self.page[:, at]) for at, shelf in enumerate(page.shelves)]
+        places = np.concatenate([shown for *_, shown in layouts], axis=1)
+        widths = [shown.shape[1] for *_, shown in layouts]
+        filled = places != EMPTY
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(values, places.shape)[filled]
+
+        shelf = spread(np.repeat(np.arange(len(widths), dtype=np.int16), widths))
+        shown = {
+            "user_id": _coded(spread(user.astype(np.int32)[:, None]), user_ids),
+            "layout": _coded((shelf > 0).view(np.int8), pa.array([TOP, PAGE])),
+            "shelf": _coded(shelf, pa.array(["", *page.shelves])),
+            "rank": spread(np.concatenate([np.arange(1, n + 1, dtype=np.int16) for n in widths])),
+            "item_id": _coded(places[filled], item_ids),
+        }
+        if "request" in keys:
+            shown = {"request": spread(keys.request.to_numpy()[:, None])} | shown
+        served = keys.assign(refresh_clicks=self.clicks, fallback=self.fallback)
+        return {
+            "lists": pa.table(shown),
+            "users": pa.Table.from_pandas(served, preserve_index=False),
+        }
+
+    @classmethod
+    def from_tables(
+        cls, shown: pa.Table, served: pa.Table, items: pd.Series, k: int, page: Page
+    ) -> "Lists":
+        users = served["user_id"].to_pandas()
+        numbered = "request" in shown.column_names
+        request = shown["request"].to_numpy() if numbered else _rows(shown["user_id"], users)
+        shelf = _rows(shown["shelf"], ["", *page.shelves])
+        starts = np.r_[0, k + page.width * np.arange(len(page.shelves))]
+        places = np.full((len(served), k + page.width * len(page.shelves)), EMPTY, np.int32)
+        column = starts[shelf] + shown["rank"].to_numpy() - 1
+        places[request, column] = _rows(shown["item_id"], items)
+        shelves = places[:, k:].reshape(len(served), len(page.shelves), page.width)
+        clicks, fallback = served["refresh_clicks"].to_numpy(), served["fallback"].to_numpy()
+        return cls(places[:, :k].copy(), shelves.copy(), clicks, fallback)
+
+
+def _coded(codes: np.ndarray, names: pa.Array) -> pa.DictionaryArray:
+    whole = names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
+    return pa.DictionaryArray.from_arrays(codes, whole, safe=False)
+
+
+def _rows(column: pa.ChunkedArray, known: Iterable[str]) -> np.ndarray:
+    """Each id's place among the `known`, for a column that `_coded` made."""
+    whole = column.combine_chunks()
+    places = pc.index_in(whole.dictionary, pa.array(known, whole.dictionary.type))
+    return places.fill_null(EMPTY).to_numpy().take(whole.indices.to_numpy())

@@ -1,0 +1,271 @@
+"""The headline in plain sentences. They hold the user's labels, so they are text, not markup."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recsys.statistics.comparisons import BETTER, UNCLEAR, WORSE
+from recsys.statistics.headline import Gap, Headline
+from recsys.statistics.paired import FEWEST_DATES, FEWEST_USERS
+from recsys.statistics.segments import COLD
+from recsys.statistics.ties import MOST_DATES
+from recsys.statistics.weak_points import WeakPoint
+from recsys.statistics.wording import SHORTFALLS, item_group, who
+from recsys.surfaces.surface import HOME
+from recsys.text import counted, duration, percent
+
+MOST_WEAK_POINTS = 4
+_LOWER = " (lower is better)"
+RELATIONS = {
+    BETTER: "is better than",
+    WORSE: "is worse than",
+    UNCLEAR: "is not clearly different from",
+}
+_OUT_OF_REACH = {
+    "truth_outside_catalogue": "outside the catalogue, which no list can show",
+    "truth_on_no_shelf": "on no shelf, which no page can show",
+}
+
+
+def sentences(headline: Headline) -> list[str]:
+    """The answer first, then its grounds, its limits and its cost."""
+    return [sentence for said in by_question(headline).values() for sentence in said]
+
+
+def by_question(headline: Headline) -> dict[str, list[str]]:
+    """The same sentences, under the question that each answers."""
+    if headline.outcome == "none":
+        return {
+            "What to ship": [f"There is no verdict: no model has a value for {headline.metric}."]
+        }
+    questions = {
+        "What to ship": [_answer, _meanwhile],
+        "By how much": [_rivals, _warm],
+        "Where it loses": [_weak_points, _cold, _new_to_session],
+        "How sure": [_chance, _the_few, _scope, _more_dates, _surface],
+        "What it costs": [_cost],
+    }
+    return {
+        question: [sentence for part in parts for sentence in part(headline)]
+        for question, parts in questions.items()
+    }
+
+
+def weakness(headline: Headline, point: WeakPoint) -> str:
+    values = f"{number(point.value)} against {number(point.rival_value)}"
+    than = f"than {point.rival}"
+    lower = point.value > point.rival_value
+    if point.kind == "segment":
+        what = f"is worse {than} among {who(point.segment, headline.surface, headline.segments)}"
+        values = f"{point.metric} {values}{_LOWER * lower}"
+    elif point.kind == "items":
+        what, values = f"is worse {than} on {item_group(point.metric)}", f"recall {values}"
+    else:
+        what = f"{SHORTFALLS.get(point.metric, f'has a worse {point.metric}')} {than}"
+        values += f" ({point.metric}; {'lower' if lower else 'higher'} is better)"
+    when = ", on these dates" if headline.dated and point.these_dates_only else ""
+    return f"{headline.leader} {what}{when}: {values}."
+
+
+def all_told(headline: Headline) -> str:
+    return f"{headline.leader} has {len(headline.weak_points)} weak points in all: see the report."
+
+
+def truth_notes(contexts: list[dict[str, Any]], above: float = 0) -> list[str]:
+    """The share of the truth that no model could show, from the facts of each context."""
+    notes = []
+    for fact, where in _OUT_OF_REACH.items():
+        known = [(one[fact], one["truth_pairs"]) for one in contexts if one[fact] is not None]
+        missed = sum(share * n for share, n in known) / max(sum(n for _, n in known), 1)
+        if missed > above:
+            share = percent(missed).replace("<", "Under").replace(">", "Over")
+            notes.append(f"{share} of the test likes are of items {where}. They count as misses.")
+    return notes
+
+
+def interval_text(low: float, high: float) -> str:
+    """Of a difference."""
+    return f"95% interval {number(low, True)} to {number(high, True)}"
+
+
+def number(value: float, sign: bool = False) -> str:
+    """Three significant digits, never in scientific notation."""
+    digits = max(3, len(f"{abs(value):.0f}") + 1)
+    return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-", sign=sign)
+
+
+def _answer(headline: Headline) -> Iterator[str]:
+    score = f"{headline.metric} {number(headline.value or 0)}{_LOWER * headline.lower_is_better}"
+    only = headline.dated and headline.wins_these_dates_only
+    if headline.outcome == "alone":
+        yield f"{headline.leader} has {score}. There is no other model to compare it with."
+    elif headline.outcome == "winner":
+        when = " on these dates" if only else ""
+        yield f"{headline.leader} is the best model{when}, with {score}."
+    else:
+        yield (
+            f"There is no clear winner. {headline.leader} leads with {score}, but is not clearly "
+            f"better than {listed(headline.tied, 'or')}."
+        )
+
+
+def _meanwhile(headline: Headline) -> Iterator[str]:
+    model, baseline = headline.meanwhile, headline.baseline
+    if model == baseline:
+        yield f"Meanwhile keep {baseline}, the baseline: no model is clearly the one to replace it."
+    elif model:
+        why = "it leads" if model == headline.leader else "it takes under half the leader's time"
+        beats = "" if headline.baseline_failed else f", and clearly beats {baseline}"
+        yield f"Meanwhile use {model}: {why}{beats}."
+
+
+def _more_dates(headline: Headline) -> Iterator[str]:
+    gap, count = headline.runner_up, headline.more_dates
+    if not (headline.tied and headline.dated and gap and gap.distinct_users >= FEWEST_USERS):
+        return
+    if count:
+        yield (
+            f"If the lead keeps its size, about {counted(count, 'more date')} would settle "
+            f"the tie: {headline.contexts + count} contexts in all."
+        )
+    else:
+        yield f"The lead is so small that even {MOST_DATES} more dates would hardly settle the tie."
+
+
+def _rivals(headline: Headline) -> Iterator[str]:
+    roles: dict[Gap, list[str]] = {}
+    plain, personalising = headline.words.unpersonalised, headline.words.personalising
+    for gap, role in [
+        (headline.runner_up, "the runner-up"),
+        (headline.against_baseline, "the baseline"),
+        (headline.against_unpersonalised, f"the best {plain}"),
+    ]:
+        if gap:
+            roles.setdefault(gap, []).append(role)
+    for gap, names in roles.items():
+        lead_in = ["", "which is both ", "which is "][len(names) - 1]
+        rival = f"{gap.baseline}, {lead_in}{listed(names, 'and')}"
+        subject = headline.leader if headline.tied else "It"
+        yield f"{subject} {RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
+    if headline.baseline_failed:
+        yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."
+    if headline.best_unpersonalised is None:
+        yield f"No {plain} has results. Add popular to see what {personalising} gains."
+    elif headline.best_unpersonalised == headline.leader and headline.runner_up:
+        blind = f"{headline.leader} {headline.words.is_blind}"
+        yield f"{blind}: nothing here shows that {personalising} pays."
+
+
+def _new_to_session(headline: Headline) -> Iterator[str]:
+    recalls, leader = headline.new_to_session, headline.leader
+    if recalls and headline.metric != "recall_new_to_session":
+        best = max(recalls, key=lambda model: (recalls[model], model == leader))
+        other = f", against {number(recalls[leader])} for {leader}" if leader in recalls else ""
+        yield (
+            "Repeating what the session has had counts as a hit. On items that are new to it, "
+            f"{best} has the best recall_new_to_session: {number(recalls[best])}"
+            f"{other * (best != leader)}."
+        )
+
+
+def _the_few(headline: Headline) -> Iterator[str]:
+    """The leader's sums, and on the deciding metric those of the models that it is set against."""
+    rivals = {headline.baseline, headline.runner_up and headline.runner_up.baseline}
+    told = [
+        str(one)
+        for one in headline.concentrated
+        if one.model == headline.leader or (one.model in rivals and one.metric == headline.metric)
+    ]
+    if told:
+        yield " ".join([*told, "A verdict on such a sum must also hold without its largest users."])
+
+
+def _warm(headline: Headline) -> Iterator[str]:
+    if headline.warm_value is None or not (warm := headline.words.warm):
+        return
+    start = f"Among {warm}, {headline.leader} has {number(headline.warm_value)}"
+    gap = headline.warm
+    yield start + (f" and {RELATIONS[gap.verdict]} {gap.baseline}: {_size(gap)}." if gap else ".")
+
+
+def _weak_points(headline: Headline) -> Iterator[str]:
+    points = headline.weak_points
+    yield from (weakness(headline, point) for point in points[:MOST_WEAK_POINTS])
+    if len(points) > MOST_WEAK_POINTS:
+        yield all_told(headline)
+    if headline.places and not points:
+        yield (
+            f"No weak point of {headline.leader} was found in segments, in groups of items or "
+            "beyond accuracy. A small one can go unseen."
+        )
+
+
+def _cold(headline: Headline) -> Iterator[str]:
+    gap, told = headline.cold, headline.weak_points[:MOST_WEAK_POINTS]
+    if gap and gap.verdict != BETTER and all(point.segment != COLD for point in told):
+        start = f"Among {headline.words.cold}, {headline.leader}"
+        yield f"{start} is not clearly better than {gap.baseline}: {_size(gap)}."
+
+
+def _surface(headline: Headline) -> Iterator[str]:
+    if headline.surface != HOME:
+        requests = counted(headline.requests, "request")
+        yield f"This tests {headline.words.place}: {headline.metric} is a mean over {requests}."
+
+
+def _chance(headline: Headline) -> Iterator[str]:
+    if headline.winner:
+        yield f"The lead of {headline.winner} over every other model is unlikely to be chance."
+
+
+def _scope(headline: Headline) -> Iterator[str]:
+    if (gap := headline.runner_up) is None:
+        return
+    users = counted(gap.distinct_users, "test user")
+    if gap.distinct_users < FEWEST_USERS:
+        yield f"With {users}, no difference can be clear: a verdict needs {FEWEST_USERS}."
+    elif not headline.dated:
+        yield f"The intervals cover the variation among {users}. This split does not test dates."
+    elif headline.contexts < FEWEST_DATES:
+        yield (
+            f"This holds for these dates only: the intervals cover the variation among {users}, "
+            f"and that among dates takes at least {FEWEST_DATES} contexts."
+        )
+    else:
+        yield f"The intervals cover the variation among {users} and {headline.contexts} dates."
+        yield from _few_dates(headline)
+
+
+def _few_dates(headline: Headline) -> Iterator[str]:
+    only = dict.fromkeys(headline.these_dates_only)
+    if headline.winner and headline.wins_these_dates_only:
+        only[headline.winner] = None
+    if only:
+        yield (
+            f"What is said of {listed([*only], 'and')} holds for these dates only. "
+            "Add contexts to tell whether it lasts."
+        )
+
+
+def _cost(headline: Headline) -> Iterator[str]:
+    seconds, leader, baseline = headline.seconds, headline.leader, headline.baseline
+    if leader in seconds:
+        compared = baseline != leader and baseline in seconds
+        other = f", against {duration(seconds[baseline])} for {baseline}" if compared else ""
+        once = f"for one {'date' if headline.dated else 'split'}"
+        yield f"{leader} takes {duration(seconds[leader])} to fit and recommend {once}{other}."
+    if headline.surface != HOME and headline.request_seconds is not None:
+        yield f"One request alone takes it {duration(headline.request_seconds)}, at the median."
+
+
+def _size(gap: Gap) -> str:
+    details = [] if gap.relative is None else [percent(gap.relative, sign=True)]
+    if gap.low is not None and gap.high is not None:
+        details.append(interval_text(gap.low, gap.high))
+    details.append("corrected p " + ("< 0.001" if gap.p_value < 0.001 else f"= {gap.p_value:.3f}"))
+    return f"{number(gap.difference, True)} ({'; '.join(details)})"
+
+
+def listed(names: list[str], word: str) -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

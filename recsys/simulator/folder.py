@@ -1,0 +1,122 @@
+"""Run the simulation, and write it as a folder that `evaluate` reads."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys.simulator import words
+from recsys.simulator.community import WEEK_SECONDS, Community, Events, Served
+from recsys.simulator.production import LIST_LENGTH, VARIANTS, assign_variants
+from recsys.simulator.world import START, WEEKS, People, Works, make_people, make_works
+from recsys.store.files import replacing, write_text
+
+_USERS, _ITEMS = 4_000, 3_000
+_USER_IDS = "u" + np.strings.zfill(np.arange(1, _USERS + 1).astype(str), 4)
+_ITEM_IDS = "i" + np.strings.zfill(np.arange(1, _ITEMS + 1).astype(str), 4)
+_README = """# A simulated community
+
+Everything in this folder is simulated (seed {seed}). No person, work, score or critic is real,
+and results on it say nothing about which model suits a real audience.
+
+- events.parquet: reviews from 1 to 10, critics and bookmarks, in visits
+- items.parquet: films, series, games, books and music
+- users.parquet: members' attributes
+- links.parquet: who follows which scout, and since when
+- production.parquet: the lists that a simulated production recommender served
+"""
+
+
+def simulate(folder: Path, seed: int = 0) -> None:
+    """Write two years of a simulated community into `folder`. A seed gives the same bytes."""
+    rng = np.random.default_rng(seed)
+    works, people = make_works(_ITEMS, rng), make_people(_USERS, rng)
+    community = Community(works, people, assign_variants(_USER_IDS), rng)
+    for week in range(WEEKS):
+        community.live(week)
+    tables = {
+        "events": _events(community, rng),
+        "items": _items(works, rng),
+        "users": _users(people, rng),
+        "links": _links(people),
+        "production": _production(community),
+    }
+    write_text(folder / "README.md", _README.format(seed=seed))
+    for name, table in tables.items():
+        with replacing(folder / f"{name}.parquet") as draft:
+            pq.write_table(table, draft)
+
+
+def _times(second: np.ndarray) -> pa.Array:
+    instants = (START + second.astype("timedelta64[s]")).astype("datetime64[us]")
+    return pa.array(instants, pa.timestamp("us", "UTC"))
+
+
+def _events(community: Community, rng: np.random.Generator) -> pa.Table:
+    user, item, second, rating = Events(*map(np.concatenate, zip(*community.events, strict=True)))
+    writes = rng.random(len(user)) < np.where(community.people.is_scout[user], 0.3, 0.03)
+    is_critic = writes & (rating > 0)
+    table = {
+        "user_id": pa.array(_USER_IDS).take(user),
+        "item_id": pa.array(_ITEM_IDS).take(item),
+        "session_id": second // WEEK_SECONDS * _USERS + user,
+        "timestamp": _times(second),
+        "collected_at": _times(second),
+        "kind": pa.array(["bookmark", "review", "critic"]).take(np.sign(rating) + is_critic),
+        "rating": pa.array(rating.astype(float), mask=rating == 0),
+        "text": pa.array(words.critics(rating, rng), mask=~is_critic),
+    }
+    return pa.table(table).take(np.argsort(second, kind="stable"))
+
+
+def _items(works: Works, rng: np.random.Generator) -> pa.Table:
+    first, second = np.array(words.GENRES)[works.genres].T
+    return pa.table(
+        {
+            "item_id": _ITEM_IDS,
+            "title": words.titles(works.saga, works.episode, rng),
+            "category": np.array(list(words.MEDIA))[works.medium],
+            "genres": np.where(first == second, first, first + "|" + second),
+            "release_date": START + 7 * works.released,
+            "description": words.descriptions(works.medium, works.genres[:, 0], works.style, rng),
+        }
+    )
+
+
+def _users(people: People, rng: np.random.Generator) -> pa.Table:
+    bands = np.array(["under 25", "25 to 34", "35 to 49", "50 and over"])
+    return pa.table(
+        {
+            "user_id": _USER_IDS,
+            "age_band": bands[np.digitize(people.age, [25, 35, 50])],
+            "subscriber": people.subscriber,
+            "is_scout": people.is_scout,
+            "device": rng.choice(["phone", "computer", "tablet"], _USERS, p=[0.55, 0.35, 0.1]),
+        }
+    )
+
+
+def _links(people: People) -> pa.Table:
+    user, link = np.nonzero(people.followed_from < WEEKS)
+    return pa.table(
+        {
+            "user_id": _USER_IDS[user],
+            "scout_id": _USER_IDS[people.scouts[user, link]],
+            "first_seen": _times(people.followed_from[user, link] * WEEK_SECONDS),
+        }
+    )
+
+
+def _production(community: Community) -> pa.Table:
+    visitor, items, second = Served(*map(np.concatenate, zip(*community.served, strict=True)))
+    user = np.repeat(visitor, LIST_LENGTH)
+    return pa.table(
+        {
+            "user_id": pa.array(_USER_IDS).take(user),
+            "item_id": pa.array(_ITEM_IDS).take(items.ravel()),
+            "rank": np.tile(np.arange(1, LIST_LENGTH + 1), len(visitor)),
+            "timestamp": _times(np.repeat(second, LIST_LENGTH)),
+            "variant": pa.array(VARIANTS).take(community.variant[user]),
+        }
+    )

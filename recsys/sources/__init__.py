@@ -1,1 +1,0 @@
-"""Files, data sets and databases, read into events, items, users and links."""

@@ -1,5 +1,0 @@
-"""Collect public profiles from SensCritique into a folder that `evaluate` reads."""
-
-from recsys.sources.senscritique.options import Scrape
-
-__all__ = ["Scrape"]

@@ -1,5 +1,0 @@
-"""A simulated community of five media, with a production recommender, for the demo."""
-
-from recsys.sources.simulator.folder import simulate
-
-__all__ = ["simulate"]

@@ -1,0 +1,142 @@
+"""One model against another, request by request, corrected for the number of questions."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from recsys.metrics.measure import EVERYONE
+from recsys.metrics.registry import Own, metric_named
+from recsys.statistics.intervals import ALPHA
+from recsys.statistics.paired import paired_test
+from recsys.statistics.panel import Panel, Sums
+from recsys.statistics.ratios import Ratio, ratio_test
+from recsys.statistics.segments import WARM, too_few
+from recsys.statistics.summary import Column, grid
+from recsys.statistics.tails import largest_few, make_most, with_unseen_gaps
+
+BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+ENOUGH_DATES = 5
+COLUMNS = {
+    **dict.fromkeys(["model", "baseline", "layout", "segment", "metric"], "str"),
+    **dict.fromkeys(["difference", "low", "high", "p_value"], "float64"),
+    "verdict": "str",
+    **dict.fromkeys(["p_uncorrected", "effect_size"], "float64"),
+    **dict.fromkeys(["wins", "ties", "losses", "users", "distinct_users", "contexts"], "int64"),
+    "family": "str",
+    "family_size": "int64",
+    "these_dates_only": "bool",
+}
+_HEADLINE_FAMILIES = {EVERYONE: "the models, over all users", WARM: "the models, over warm users"}
+_SAME = 1e-12
+"""Two sums of the same terms in another order differ by less than this share."""
+
+
+def sign_of(metric: str, own: Own = ()) -> int:
+    """1 if more is better, -1 if less is, else 0."""
+    return {"higher": 1, "lower": -1, "neither": 0}[metric_named(metric, own).better]
+
+
+def differences(
+    panel: Panel,
+    pairs: Iterable[tuple[Column, np.ndarray, np.ndarray]],
+    dated: bool,
+    own: Own = (),
+) -> pd.DataFrame:
+    """Test each column's first values less its second, in every segment, without correction."""
+    columns, sums, spans, heavy = list[Column](), [], [], {}
+    for column, ours, theirs in pairs:
+        gap, top = ours - theirs, np.fmax.reduce(theirs)
+        gap *= ~(np.abs(gap) <= _SAME * abs(top))
+        if (metric := metric_named(column[1], own)).heavy_tailed:
+            heavy[len(columns)] = gap, np.abs(ours) + np.abs(theirs)
+            sums.append(with_unseen_gaps(panel, gap))
+            spans.append([np.fmax.reduce(np.abs([ours, theirs]), None) or metric.width])
+        else:
+            sums.append(panel.sums(gap, signs=True))
+            spans.append([1 if top <= 1 else top - np.fmin.reduce(theirs)])
+        columns.append(column)
+    tested = paired_test(Sums.stack(sums), np.array(spans), dated)
+    for at, (gap, sizes) in heavy.items():
+        for segment in np.flatnonzero(tested["p_uncorrected"][at] < ALPHA):
+            for name, p in _without_the_few(panel, gap, sizes, int(segment), dated).items():
+                tested[name][at, segment] = np.fmax(tested[name][at, segment], p)
+    return _rows(columns, panel, tested)
+
+
+def _rows(columns: list[Column], panel: Panel, tested: dict[str, np.ndarray]) -> pd.DataFrame:
+    table = grid(columns, panel.segments, **tested)
+    return table[(table.users > 0) & ~too_few(table.segment, table.distinct_users)]
+
+
+def _without_the_few(
+    panel: Panel, gap: np.ndarray, sizes: np.ndarray, segment: int, dated: bool
+) -> dict[str, float]:
+    """The p-values of a segment's other users, if a few make most of its sum or its difference."""
+    rows = panel.rows_of(segment)
+    rows = rows[~np.isnan(gap[rows])]
+    few = largest_few(panel.user[rows], sizes[rows])
+    if not (make_most(few, sizes[rows]) or make_most(few, gap[rows])):
+        return {}
+    rest = np.full(len(gap), np.nan)
+    rest[rows[~few]] = gap[rows[~few]]
+    tested = paired_test(panel.sums(rest, signs=True), np.ones(1), dated)
+    agree = tested["difference"][segment] * gap[rows].sum() > 0
+    names = "p_uncorrected", "p_among_users"
+    return {name: tested[name][segment] if agree else 1.0 for name in names}
+
+
+def ratio_differences(
+    panel: Panel, column: Column, ours: Ratio, theirs: Ratio, dated: bool
+) -> pd.DataFrame:
+    return _rows([column], panel, ratio_test(panel, ours, theirs, dated))
+
+
+def with_corrected_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.DataFrame:
+    """Correct and judge `differences` that have been given their `model` and `baseline`.
+
+    For one layout and metric, the comparisons over all users are one family, those over warm
+    users a second, and the other segments of each pair of models a third.
+    """
+    if not any(map(len, tables)):
+        return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    table = pd.concat(tables, ignore_index=True)
+    pair = "the other segments of " + table.model + " against " + table.baseline
+    scope = table.segment.map(_HEADLINE_FAMILIES).astype("str").fillna(pair)
+    table["family"] = table.metric + " on " + table.layout + ": " + scope
+    table["p_value"], table["family_size"] = holm(table.p_uncorrected, table.family)
+    _settle_for_these_dates(table)
+    sign = table.metric.map({name: sign_of(name, own) for name in table.metric.unique()})
+    table["verdict"] = verdict_of(sign * table.difference, table.p_value)
+    table["wins"] = table.above.where(sign >= 0, table.below)
+    table["losses"] = table.below.where(sign >= 0, table.above)
+    table["ties"] = table.users - table.wins - table.losses
+    return table[list(COLUMNS)].astype(COLUMNS)
+
+
+def verdict_of(gain: pd.Series, p_value: pd.Series) -> np.ndarray:
+    clear = p_value < ALPHA
+    return np.select([clear & (gain > 0), clear & (gain < 0)], [BETTER, WORSE], UNCLEAR)
+
+
+def _settle_for_these_dates(table: pd.DataFrame) -> None:
+    """Give a weaker verdict where a few dates show a difference but cannot bear its correction.
+
+    Three dates and eight models would take a t of 12. The test among users is still corrected, so
+    the family's verdicts hold together on these dates. The test among dates must still pass by
+    itself, which is all that a winner needs, as it has to beat every other model.
+    """
+    weaker = np.maximum(holm(table.p_among_users, table.family)[0], table.p_uncorrected)
+    few = table.segment.isin(_HEADLINE_FAMILIES) & (table.contexts < ENOUGH_DATES)
+    settled = few & (weaker < ALPHA) & (table.p_value >= ALPHA)
+    table["p_value"] = table.p_value.mask(settled, weaker)
+    table["these_dates_only"] |= settled
+
+
+def holm(p_values: pd.Series, family: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Holm's step-down correction within each family, and the size of each row's family."""
+    rising = p_values.sort_values(kind="stable")
+    families = rising.groupby(family)
+    size = families.transform("size")
+    corrected = (rising * (size - families.cumcount())).groupby(family).cummax().clip(upper=1)
+    return corrected.reindex(p_values.index), size.reindex(p_values.index)

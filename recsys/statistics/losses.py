@@ -1,0 +1,134 @@
+"""Does a model do worse than an earlier run's, user by user, on the contexts that they share?"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from recsys.metrics.registry import Own
+from recsys.ranking.layouts import TOP
+from recsys.statistics.comparisons import differences, sign_of, with_corrected_verdicts
+from recsys.statistics.panel import Panel
+from recsys.store.tables import Table
+
+_PAIRED_BY = ("user_id", "timestamp", "given_item_id")
+"""Not by a request's number, which a late row would shift."""
+
+UserValues = dict[str, pd.Series]
+"""For each context, what `user_values` gives."""
+
+
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """The model of the same label in an earlier run."""
+
+    run: str
+    changes: list[str]
+    """What is known to have changed in the model since."""
+    shared: list[str]
+    """The contexts that both runs have."""
+    values: UserValues
+    """Of those shared contexts that are still stored."""
+    same_truth: list[str]
+    """The shared contexts whose truth has the same size."""
+    same_data: list[str]
+    """The shared contexts in which nothing at all differs."""
+
+    def gap(self, tonight: UserValues, metric: str, changed: bool, own: Own = ()) -> "Gap | None":
+        """Late rows alone move every model a little, so contexts that got some are avoided."""
+        contexts = (self.same_truth or self.shared) if changed else self.same_data
+        return gap_between(tonight, self.values, contexts, metric, own)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Tonight's values less the earlier ones. `gain` is positive if that is for the better."""
+
+    before: float
+    after: float
+    gain: float
+    margin: float
+    """Half of the 95% interval."""
+    p_value: float
+    users: int
+    contexts: int
+
+
+class Loss(BaseModel, frozen=True):
+    """One that has not been mended. It is carried from night to night, as contexts slide away."""
+
+    reason: str
+    explained: bool
+    """The model was known to have changed."""
+    first: float
+    left: float
+    """The first loss, less what later versions regained."""
+    margin: float
+
+    def after(self, gap: Gap | None) -> "Loss | None":
+        """What is left after a version that differs by that much from the one before it."""
+        if gap is None:
+            return self
+        left = self.left - gap.gain
+        mended = left <= min(np.hypot(self.margin, gap.margin), self.first / 2)
+        return None if mended else self.model_copy(update={"left": left})
+
+
+def user_values(measured: Table, metric: str) -> pd.Series:
+    """A context's values, indexed by what pairs a row with the same row of another run."""
+    keys = [name for name in _PAIRED_BY if name in measured.columns]
+    rows = measured.frame([*keys, metric])
+    turn = rows.groupby(keys, dropna=False).cumcount().rename("turn")
+    return rows.set_index([*keys, turn])[metric].astype(float)
+
+
+def gap_between(
+    tonight: UserValues, earlier: UserValues, contexts: Collection[str], metric: str, own: Own = ()
+) -> Gap | None:
+    """None if no user has both values. The test is among users: the dates are the same ones."""
+    shared = {name: tonight[name] for name in contexts}
+    if (tested := _paired(shared, earlier, metric, False, own)).empty:
+        return None
+    test = tested.iloc[0]
+    gain = sign_of(metric, own) * test.difference
+    margin = np.nan_to_num(test.high - test.difference)
+    p_value, people = float(test.p_uncorrected), int(test.distinct_users)
+    return Gap(
+        test.before, test.after, float(gain), float(margin), p_value, people, int(test.contexts)
+    )
+
+
+def paired_verdicts(
+    pairs: dict[str, list[UserValues]], metric: str, dated: bool, own: Own = ()
+) -> pd.DataFrame:
+    """For each label, its first values against its second: a row of `comparisons`, with the means
+    `after` and `before`. A label with no request in both has none."""
+    tests = [
+        _paired(new, old, metric, dated, own).assign(model=label, baseline="before")
+        for label, (new, old) in pairs.items()
+    ]
+    tests = [one for one in tests if len(one)]
+    verdicts = with_corrected_verdicts(tests, own)
+    if not tests:
+        return verdicts
+    return verdicts.join(pd.concat(tests, ignore_index=True)[["before", "after"]])
+
+
+def _paired(new: UserValues, old: UserValues, metric: str, dated: bool, own: Own) -> pd.DataFrame:
+    both = {
+        name: pd.concat({"new": new[name], "old": old[name]}, axis=1, join="inner").dropna()
+        for name in new
+        if name in old
+    }
+    both = {name: rows for name, rows in both.items() if len(rows)}
+    if not both:
+        return pd.DataFrame()
+    users = {
+        name: rows.index.get_level_values("user_id").to_series() for name, rows in both.items()
+    }
+    panel = Panel.without_segments(users)
+    after, before = pd.concat(both.values()).to_numpy().T
+    test = differences(panel, [((TOP, metric), after, before)], dated, own)
+    return test.assign(before=before.mean(), after=after.mean())

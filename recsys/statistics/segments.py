@@ -1,0 +1,173 @@
+"""Groups of test users, told apart by training data alone."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from recsys.config.options import Options, nearest
+from recsys.errors import InputError
+from recsys.log import DAY
+from recsys.metrics.reference import head_of
+from recsys.splits.context import Context
+from recsys.surfaces.requests import WindowRequests
+from recsys.training.data import Training
+
+WARM, COLD = "history=warm", "history=cold"
+OTHER, UNKNOWN = "(other)", "(unknown)"
+MOST_ATTRIBUTES = 8
+OWN_WAYS = ("history", "tenure", "activity", "place_in_session", "given_item")
+PLACES = [1, 2, 3, 6, 11]
+
+FEWEST_PEOPLE = 10
+"""The results of fewer people who share an attribute could point to one of them."""
+
+
+class Segments(Options):
+    """The groups of users for which every metric is also given."""
+
+    attributes: list[str] | None = Field(None, max_length=50)
+    """Columns of the users table to group by. Empty: the first 8 that are not like ids."""
+    most_values: int = Field(6, ge=2, le=50)
+    """The most groups for one column. Numbers are cut into ranges, and rare values are joined."""
+    regular_days: int = Field(30, ge=1)
+    """Days after their first event at which a newcomer becomes a regular."""
+    veteran_days: int = Field(180, ge=1)
+    """Days after their first event at which a user becomes a veteran."""
+    activity: list[int] = Field([5, 20, 100], max_length=20)
+    """The sizes of history at which each next level of activity starts."""
+
+
+def attribute_groups(
+    users: pd.DataFrame, options: Segments, actors: np.ndarray | None = None
+) -> dict[str, list]:
+    """For each column to group by, its commonest values or the numbers at which ranges start.
+
+    A column of few values needs neither. `actors` is the user of each event, in order of time.
+    The groups come from the earliest events' users, and that span moves only when the log
+    doubles, so a label means the same in every context and from one night to the next.
+    """
+    columns = [name for name in users if name != "user_id"]
+    for name in options.attributes or ():
+        if name not in columns:
+            cure = nearest(name, columns) if columns else "Name a table in source.users."
+            raise InputError(f'segments.attributes: the users have no column "{name}". {cure}')
+    chosen = options.attributes
+    if chosen is None:
+        chosen = [name for name in columns if _tells_groups(users[name])][:MOST_ATTRIBUTES]
+    early = users
+    if chosen and actors is not None:
+        span = 1 << max(len(actors) // 3, 1).bit_length() - 1
+        early = users.iloc[np.flatnonzero(np.bincount(actors[:span]))]
+    return {name: _groups(users[name], early[name], options.most_values) for name in chosen}
+
+
+def segments_of(
+    context: Context,
+    options: Segments | None = None,
+    attributes: dict[str, list] | None = None,
+    dated: bool = True,
+) -> pd.DataFrame:
+    """A row for each test user, and a column for each way of grouping them."""
+    past, users, options = context.past, context.users, options or Segments()
+    ways = {"history": pd.Categorical.from_codes(context.warm.astype(int), ["cold", "warm"])}
+    if dated and past.timed:
+        ways["tenure"] = _tenure(past, users, options)
+    ways["activity"] = _activity(np.diff(past.history.starts)[users], options)
+    if isinstance(context.requests, WindowRequests):
+        ways |= _of_requests(context.requests)
+    for name, groups in (attributes or {}).items():
+        way = f"users.{name}" if name in OWN_WAYS else name
+        ways[way] = _crowds(_grouped(context.attributes[name].iloc[users], groups), users)
+    return pd.DataFrame(ways)
+
+
+def _of_requests(requests: WindowRequests) -> dict[str, pd.Categorical]:
+    moments, past = requests.moments, requests.past
+    ways = {"place_in_session": _levels(moments.place, PLACES)}
+    if requests.surface == "similar_items":
+        counts = np.pad(past.event_counts, (0, len(requests.items) - past.item_count))
+        kind = np.where(counts == 0, 2, ~head_of(counts, past.catalogue_size))[moments.item]
+        ways["given_item"] = pd.Categorical.from_codes(kind, ["head", "tail", "unseen"])
+    return ways
+
+
+def too_few(segments: pd.Series, people: np.ndarray) -> np.ndarray:
+    """Which rows to leave out. Some metrics have a value for only a part of a segment."""
+    own = segments.str.startswith(tuple(f"{way}=" for way in OWN_WAYS))
+    of_attribute = segments.str.contains("=", regex=False) & ~own
+    return np.asarray(of_attribute) & (np.ravel(people) < FEWEST_PEOPLE)
+
+
+def _crowds(grouped: pd.Categorical, users: np.ndarray) -> pd.Categorical:
+    """Those with a rare value are in no segment, and its label is gone."""
+    people = pd.Series(users).groupby(grouped, observed=False).nunique()
+    return grouped.remove_categories(people.index[people < FEWEST_PEOPLE])
+
+
+def _tenure(past: Training, users: np.ndarray, options: Segments) -> pd.Categorical:
+    first = np.full(past.user_count, past.pivot)
+    np.minimum.at(first, past.events.user, past.events.time)
+    days = (past.pivot - first[users]) // DAY
+    level = np.where(days >= options.veteran_days, 2, days >= options.regular_days)
+    return pd.Categorical.from_codes(level, ["newcomer", "regular", "veteran"])
+
+
+def _activity(sizes: np.ndarray, options: Segments) -> pd.Categorical:
+    """Users with no history are the segment `history=cold`, and have no level."""
+    return _levels(sizes, sorted({1, *(max(start, 1) for start in options.activity)}))
+
+
+def _levels(sizes: np.ndarray, starts: list[int]) -> pd.Categorical:
+    labels = [f"{a}-{b - 1}" if b > a + 1 else f"{a}" for a, b in pairwise(starts)]
+    level = np.searchsorted(starts, sizes, side="right") - 1
+    return pd.Categorical.from_codes(level, [*labels, f"{starts[-1]}+"])
+
+
+def _tells_groups(column: pd.Series) -> bool:
+    """Not a constant, and not an id, name or postcode, whose commonest values cover few users."""
+    counts = column.value_counts()
+    if len(counts) < 2:
+        return len(counts) == 1 and 1 < counts.iloc[0] < len(column)
+    if pd.api.types.is_numeric_dtype(column):
+        words = pd.Series([column.name]).str.findall("[A-Z]?[a-z]+|[A-Z]+").explode().str.lower()
+        coded = words.isin(["id", "zip", "zipcode", "postcode", "postal", "phone"]).any()
+        return not coded and (len(counts) < 0.9 * counts.sum() or bool((counts.index % 1).any()))
+    return bool(counts.iloc[:20].sum() > counts.sum() / 2 and len(counts) <= counts.sum() / 2)
+
+
+def _groups(column: pd.Series, early: pd.Series, most: int) -> list:
+    if column.nunique() <= most:
+        return []
+    known = (early if early.nunique() >= most else column).dropna()
+    counts = known.value_counts().sort_index()
+    if not pd.api.types.is_numeric_dtype(known):
+        commonest = counts.sort_values(ascending=False, kind="stable").index[: most - 1]
+        return [_label(value) for value in commonest.sort_values()]
+    ranges, values = min(most, 4), known.to_numpy(float)
+    quantiles = np.quantile(values, np.arange(1, ranges) / ranges, method="higher")
+    edges = np.unique([float(f"{edge:.2g}") for edge in quantiles])
+    if len(edges) < len(np.unique(quantiles)):
+        edges = np.unique(quantiles)
+    return edges[edges > values.min()].tolist() or [float(counts.index[1])]
+
+
+def _grouped(column: pd.Series, groups: list) -> pd.Categorical:
+    if groups and isinstance(groups[0], float):
+        edges = [_label(edge) for edge in groups]
+        between = [f"{low} to under {high}" for low, high in pairwise(edges)]
+        labels = [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
+        codes = np.searchsorted(groups, column.to_numpy(float, na_value=np.nan), side="right")
+    else:
+        own = map(_label, column.dropna().drop_duplicates().sort_values())
+        labels = list(dict.fromkeys([*(groups or own), OTHER]))
+        rows, values = pd.factorize(column, use_na_sentinel=False)
+        found = pd.Index(labels).get_indexer([_label(value) for value in values])
+        codes = np.where(found < 0, labels.index(OTHER), found)[rows]
+    labels = list(dict.fromkeys([*labels, UNKNOWN]))
+    return pd.Categorical.from_codes(np.where(column.isna(), labels.index(UNKNOWN), codes), labels)
+
+
+def _label(value: object) -> str:
+    return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)

@@ -1,0 +1,96 @@
+"""All that a model may know."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from recsys.compute.grouping import counts
+from recsys.compute.hashing import hash_ids
+from recsys.log import Events, Log
+from recsys.periods import Span
+from recsys.surfaces.surface import HOME, Surface
+from recsys.training.offer import Offer
+from recsys.training.timeline import sessions_of
+from recsys.training.user_history import Known
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Training(Log, Known):
+    """The log as it stood at the pivot, with users and items numbered afresh.
+
+    The catalogue's items come first, in fallback order, so a tie goes to the lower number. After
+    them come items that have events and cannot be shown. Users with events come first, and after
+    them those who will only be served: nothing may be learnt from the number or rows of those.
+    """
+
+    name: str
+    """The context's."""
+    pivot: int
+    catalogue_size: int
+    known_users: int
+    repeats: bool
+    split: str = "temporal"
+    """The kind of split that made it, for models that rehearse the test on their own events."""
+    surface: Surface = HOME
+    """Where its lists will be shown, for the same models."""
+
+    @property
+    def user_count(self) -> int:
+        return len(self.users)
+
+    @property
+    def item_count(self) -> int:
+        return len(self.items)
+
+    @property
+    def askers(self) -> np.ndarray:
+        return np.arange(self.user_count)
+
+    @cached_property
+    def offer(self) -> Offer:
+        return Offer.of(self.availability, self.users, self.pivot, self.catalogue_size)
+
+    @cached_property
+    def sessions(self) -> np.ndarray:
+        """For each event, the row of its session's first."""
+        return sessions_of(self.events, self.user_count, self.session_gap)
+
+    @cached_property
+    def in_session(self) -> np.ndarray:
+        events, last = self.events, np.zeros(self.user_count, np.int64)
+        np.maximum.at(last, events.user[events.consumed], np.flatnonzero(events.consumed))
+        return self.sessions == self.sessions[last[events.user]]
+
+    @cached_property
+    def event_counts(self) -> np.ndarray:
+        """Each item's non-bookmark events."""
+        return counts(self.events.item, self.events.consumed, self.item_count)
+
+    @cached_property
+    def busiest_categories(self) -> list[str]:
+        """Those of the catalogue and of the items that were had, by their events."""
+        real = (self.event_counts > 0) | (np.arange(self.item_count) < self.catalogue_size)
+        events = pd.Series(self.event_counts)[real].groupby(self.items.category[real]).sum()
+        return list(events.sort_values(ascending=False, kind="stable").index)
+
+    @cached_property
+    def user_hashes(self) -> np.ndarray:
+        return hash_ids(self.users.user_id)
+
+    @cached_property
+    def item_hashes(self) -> np.ndarray:
+        return hash_ids(self.items.item_id)
+
+    def within(self, period: str) -> Self:
+        """The same users and items, with only the events of the period before the pivot."""
+        events = recent(self.events, period, self.pivot, self.timezone)
+        return self if len(events) == len(self.events) else replace(self, events=events)
+
+
+def recent(events: Events, period: str, pivot: int, zone: str) -> Events:
+    if period == "all":
+        return events
+    return events[events.count_before(Span.parse(period).shift(pivot, zone, -1)) :]

@@ -1,0 +1,129 @@
+"""What is known of each of some askers: of the users at a pivot, or of a batch of requests."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recsys.compute.sparse import entries_of, tally
+from recsys.compute.threads import in_pieces, take
+from recsys.log import DAY, Events
+from recsys.periods import Span
+from recsys.training.pairs import Pairs, history_of
+
+
+class Known(ABC):
+    """A model reads a person's side from here, so the same code serves users and requests.
+
+    The `user` of an event is its asker's row, and each asker's events are in order of time. Every
+    asker asks at the `pivot`, so periods and ages count back from there.
+    """
+
+    events: Events
+    pivot: int
+    timed: bool
+    repeats: bool
+
+    @property
+    @abstractmethod
+    def user_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def item_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def askers(self) -> np.ndarray:
+        """Each row's user in the training data."""
+
+    @property
+    def personal(self) -> bool:
+        """False on a product page, where nothing may depend on who is looking."""
+        return True
+
+    @property
+    @abstractmethod
+    def user_hashes(self) -> np.ndarray:
+        """Seeds that follow from ids."""
+
+    @property
+    @abstractmethod
+    def in_session(self) -> np.ndarray:
+        """Which events are of their asker's own session: the request's, or the user's last."""
+
+    @abstractmethod
+    def within(self, period: str) -> Self:
+        """The same askers and items, with only the events of the period before the pivot."""
+
+    @property
+    def latest(self) -> Self:
+        """The same askers, with at least their own session and last step. It can be far smaller."""
+        return self
+
+    @cached_property
+    def history(self) -> Pairs:
+        return history_of(self.events, self.user_count, self.item_count)
+
+    @cached_property
+    def liked(self) -> Pairs:
+        return self.history.where(take(self.events.like, self.history.event))
+
+    @cached_property
+    def liked_weights(self) -> np.ndarray:
+        """For each liked pair, the weight of the heaviest type among its likes."""
+        events, liked = self.events, self.liked
+        weights = events.weight[liked.event]
+        if events.has("weight"):
+            likes = events[events.like]
+            entry, found = entries_of(liked.matrix, likes.user, likes.item)
+            np.maximum.at(weights, entry[found], likes.weight[found])
+        return weights
+
+    @cached_property
+    def had(self) -> csr_array:
+        """Askers × items: the history, as far as it is of the types that can be truth."""
+        if not self.events.has("target"):
+            return self.history.matrix
+        return self.tally(self.events.consumed & self.events.target).sign()
+
+    @property
+    def shows_again(self) -> bool:
+        """Whether an item of the history may be listed: a type that is no target hides nothing."""
+        return self.repeats or self.events.has("target")
+
+    @cached_property
+    def hidden(self) -> csr_array:
+        """Askers × items: what may not be shown."""
+        shape = (self.user_count, self.item_count)
+        return csr_array(shape, dtype=np.float32) if self.repeats else self.had
+
+    @cached_property
+    def last_time(self) -> np.ndarray:
+        """Of each asker's last step."""
+        return latest_times(self.events, self.user_count)
+
+    def last_step(self) -> csr_array:
+        """Askers × items: the events, other than bookmarks, at each asker's last time."""
+        events = self.events
+        return self.tally(events.consumed & (events.time == take(self.last_time, events.user)))
+
+    def tally(self, chosen: np.ndarray) -> csr_array:
+        """Askers × items: how many of the chosen events there are."""
+        user, item = self.events.user[chosen], self.events.item[chosen]
+        return tally(user, item, (self.user_count, self.item_count))
+
+    def decay(self, times: np.ndarray, half_life: str) -> np.ndarray:
+        """The weight of each time: 1 at the pivot, and half as much for each half-life before."""
+        length = Span.parse(half_life).days * DAY
+        return in_pieces(lambda some: np.exp2((some - self.pivot) / length), times)
+
+
+def latest_times(events: Events, users: int) -> np.ndarray:
+    """Of each user's events other than bookmarks."""
+    latest, consumed = np.full(users, np.iinfo(np.int64).min), events.consumed
+    rows = slice(None) if consumed.all() else consumed
+    np.maximum.at(latest, events.user[rows], events.time[rows])
+    return latest

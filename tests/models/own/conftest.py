@@ -1,9 +1,0 @@
-import pytest
-
-from tests.logs import context_of
-from tests.models.own.files import ROWS, WINDOW
-
-
-@pytest.fixture(scope="session")
-def context():
-    return context_of(ROWS + WINDOW, 5)

@@ -1,0 +1,137 @@
+"""Seeded simulations of revenue: mostly 0, and heavy-tailed where it is not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recsys.metrics.registry import metric_named
+from recsys.report.sentences import sentences
+from recsys.statistics.headline import headline
+from recsys.statistics.intervals import Mean, interval_of
+from recsys.statistics.paired import paired_test
+from recsys.statistics.panel import Panel, Sums
+from recsys.statistics.tails import with_unseen_gaps, with_unseen_users
+from tests.statistics.studies import judged
+
+VALUE = metric_named("value")
+LAWS = {
+    "log-normal 1": lambda rng, size: rng.lognormal(-0.5, 1, size),
+    "log-normal 1.5": lambda rng, size: rng.lognormal(-1.125, 1.5, size),
+    "Pareto 2.5": lambda rng, size: 0.6 * (1 + rng.pareto(2.5, size)),
+    "Pareto 2.5 from 0": lambda rng, size: 1.5 * rng.pareto(2.5, size),
+}
+"""Each has a mean of 1."""
+SAMPLES = {
+    "3 hits": (np.ones(40, int), 0.075, 1000),
+    "12 hits": (np.ones(150, int), 0.08, 1000),
+    "300 hits": (np.ones(1000, int), 0.3, 400),
+    "many rows": (np.ceil(40 / np.arange(1, 121)).astype(int), 0.1, 500),
+}
+"""Each user's rows, the chance of a hit, and the number of studies."""
+
+
+class Shops:
+    """Each study is a segment of one panel. A user's rows share the size of their spending."""
+
+    def __init__(self, counts, chance, studies):
+        self.rng, self.chance = np.random.default_rng(0), chance
+        self.user = np.repeat(np.arange(studies * len(counts)), np.tile(counts, studies))
+        study = pd.DataFrame({"study": self.user // len(counts)})
+        self.panel = Panel({"": pd.Series(self.user)}, {"": study})
+
+    def spending(self, law):
+        return LAWS[law](self.rng, self.user[-1] + 1)[self.user]
+
+    def hits(self, share=1.0):
+        return self.rng.random(len(self.user)) < share * self.chance
+
+    def test(self, gaps):
+        tested = paired_test(with_unseen_gaps(self.panel, gaps), np.array(1), dated=False)
+        return {name: column[1:] for name, column in tested.items()}
+
+
+@pytest.fixture(scope="module", params=SAMPLES)
+def shops(request):
+    return Shops(*SAMPLES[request.param])
+
+
+def covered(low, high, truth):
+    return np.mean((low <= truth) & (truth <= high))
+
+
+@pytest.mark.parametrize("law", LAWS)
+class TestRevenue:
+    def test_the_interval_of_a_mean_covers(self, shops, law):
+        values = shops.spending(law) * shops.hits()
+        sums = Sums.stack([with_unseen_users(shops.panel, values, np.inf)])
+        mean = Mean.pooled(sums)
+        most = np.r_[values.max(), values.reshape(mean.value.size - 1, -1).max(1)]
+        low, high = (end[0, 1:] for end in interval_of([VALUE], mean, 0, most))
+        some = mean.value[0, 1:] > 0  # The others borrow from the other studies.
+        share = covered(low[some], high[some], shops.chance)
+        width = np.median(high - low) / 3.92 / mean.value[0, 1:].std()
+        print(law, "mean", share, width)
+        assert share >= 0.93
+        assert width <= 1.3 or len(values) / len(low) < 1000
+
+    def test_the_interval_of_a_difference_covers(self, shops, law):
+        tested = shops.test(shops.spending(law) * (1.0 * shops.hits() - shops.hits(0.6)))
+        share = covered(tested["low"], tested["high"], 0.4 * shops.chance)
+        print(law, "difference", share, "found", np.mean(tested["p_uncorrected"] < 0.05))
+        assert share >= 0.93
+        assert ((tested["p_uncorrected"] < 0.05) == (tested["low"] * tested["high"] > 0)).all()
+
+    @pytest.mark.parametrize("rival", ["alike", "of one price"])
+    def test_equal_models_seldom_get_a_winner(self, shops, law, rival):
+        theirs = shops.spending(law) if rival == "alike" else 1
+        tested = shops.test(shops.spending(law) * shops.hits() - theirs * shops.hits())
+        print(law, "winners", rival, winners := np.mean(tested["p_uncorrected"] < 0.05))
+        assert winners <= 0.05
+
+
+def study(ours, theirs):
+    models = {"theirs": [{"value": theirs}], "ours": [{"value": ours}]}
+    verdicts, question = judged(models, [np.arange(len(ours))], metric="value")
+    return verdicts, headline(verdicts, question)
+
+
+def ordinary(gain=1.0):
+    rng = np.random.default_rng(1)
+    return [rng.lognormal(0, 1, 2000) * (rng.random(2000) < 0.3 * one) for one in (gain, 1)]
+
+
+@pytest.mark.parametrize("whales", [1, 5, 10, 12])
+def test_no_verdict_rests_on_a_few_users_and_their_share_is_told(whales):
+    ours, theirs = ordinary(0.9)
+    ours[:whales] = 5000
+    verdicts, answer = study(ours, theirs)
+    assert set(verdicts.comparisons.verdict) == {"unclear"}
+    assert (answer.outcome, answer.leader) == ("tie", "ours")
+    share = np.sort(ours)[-10:].sum() / ours.sum()
+    assert [(one.model, one.few, one.share) for one in answer.concentrated] == [
+        ("ours", 10, pytest.approx(share))
+    ]
+    assert any(one.startswith("Just 10 of the 2,000 users make") for one in sentences(answer))
+
+
+def test_a_gain_among_the_many_is_found_though_a_few_make_most_of_the_sum():
+    ours, theirs = ordinary(1.6)
+    assert study(ours, theirs)[1].concentrated == []
+    ours[:5] = theirs[:5] = 5000
+    answer = study(ours, theirs)[1]
+    assert (answer.winner, len(answer.concentrated)) == ("ours", 2)
+
+
+def test_the_interval_does_not_depend_on_the_currency():
+    ours, theirs = ordinary()
+    euros, millions = (study(ours / unit, theirs / unit)[0] for unit in (1, 1e6))
+    for table in ("metrics", "comparisons"):
+        ends = (getattr(one, table)[["low", "high"]].to_numpy() for one in (euros, millions))
+        assert next(ends) == pytest.approx(1e6 * next(ends))
+
+
+def test_with_no_revenue_at_all_nothing_limits_the_interval():
+    verdicts, answer = study(np.zeros(50), np.zeros(50))
+    assert {*zip(verdicts.metrics.low, verdicts.metrics.high, strict=True)} == {(0, np.inf)}
+    assert (answer.outcome, answer.runner_up.high, answer.runner_up.p_value) == ("tie", None, 1)
+    assert "There is no clear winner" in sentences(answer)[0]

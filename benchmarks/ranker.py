@@ -26,7 +26,7 @@ from recsys.pipeline.library.logs import read_log
 from recsys.ranking.layouts import Layouts
 from recsys.simulator import simulate
 from recsys.splits.temporal import Temporal
-from recsys.surfaces.surface import Asking
+from recsys.surfaces.surface import RequestOptions
 
 AUGUST = ["2013-08-05", "2013-08-12", "2013-08-19", "2013-08-26"]
 SPLITS = {
@@ -87,7 +87,7 @@ def main():
     parser.add_argument("--surface", default="home")
     parser.add_argument("--max-requests", type=int, help="in each context")
     options = parser.parse_args()
-    asking = Asking(surface=options.surface, max_requests=options.max_requests)
+    asking = RequestOptions(surface=options.surface, max_requests=options.max_requests)
     models = [TwoStage(), *(model for model in rivals() if model.name not in options.skip)]
     print("| Log | Requests | `popular` | Best other model | `ranker` | Lead |")
     print("|---" * 6 + "|")

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ttest_1samp
 
-from recsys.gates.check import Age, Night, check_gates
+from recsys.gates.check import Age, GateInputs, check_gates
 from recsys.gates.evidence import evidence, last_activity
-from recsys.gates.no_drop import Past
+from recsys.gates.no_drop import ModelHistory
 from recsys.gates.options import Gates
 from recsys.gates.outcomes import FAILED, SKIPPED
 from recsys.log import DAY, HOUR
@@ -32,7 +32,7 @@ from recsys.ranking.layouts import TOP, Layouts
 from recsys.splits.context import context_between
 from recsys.splits.window_counts import counter_for
 from recsys.statistics.judge import Question, judge
-from recsys.statistics.losses import Earlier, user_values
+from recsys.statistics.losses import EarlierModel, user_values
 from recsys.statistics.panel import Panel
 from recsys.statistics.segments import segments_of
 from recsys.store.tables import Table
@@ -123,12 +123,12 @@ def replay_gates(days, count):
         pasts, values = {}, {}
         for model in WATCHED if runs else ():
             own = changes if model == "most_liked" else []
-            passed = Earlier("before", own, shared, days.values(shared, model), shared, shared)
+            passed = EarlierModel("before", own, shared, days.values(shared, model), shared, shared)
             history = pd.concat(runs).query("model == @model")
-            pasts[model] = Past(history, standings[model], passed)
+            pasts[model] = ModelHistory(history, standings[model], passed)
             values[model] = days.values(names, gives if own else model)
         tables = verdicts.metrics, verdicts.comparisons
-        night = Night(question, WATCHED, *tables, pasts, values, **days.at_three(names))
+        night = GateInputs(question, WATCHED, *tables, pasts, values, **days.at_three(names))
         return *check_gates(gates, night), verdicts.metrics.query("segment == 'all'")
 
     for number, names in enumerate(days.nights(count, 7)):

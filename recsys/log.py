@@ -5,7 +5,7 @@ number in that table, and a time is an int64 of nanoseconds since 1970 in UTC.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Self
 
@@ -24,15 +24,8 @@ WHOSE = "user:"
 EXTRA = "extra:"
 """Begins the name of a column of the items that is kept only for the user's own models."""
 NO_SESSION = NO_TYPE = -1
-_ABSENT: dict[str, np.generic] = {
-    "session": np.int32(NO_SESSION),
-    "type": np.int16(NO_TYPE),
-    "value": np.float64(np.nan),
-    "weight": np.float32(1),
-    "target": np.True_,
-    "extra": np.int32(-1),
-}
-"""What every event has in a column that its log lacks: a read-only view that takes no memory."""
+_OPTIONAL = ("session", "type", "value", "weight", "target", "extra")
+"""These are the columns of the events that a log may lack."""
 
 
 def local_time(time: int, zone: str) -> pd.Timestamp:
@@ -53,47 +46,40 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    """One array for each column, sorted by time, then user id, item id, kind and score."""
+    """Events are one array for each column, sorted by time, user id, item id, kind and score.
+
+    An optional column that the log lacks reads as its default, and takes no memory.
+    """
 
     user: np.ndarray
-    """int32."""
+    """This is each event's row in the table of users, as int32."""
     item: np.ndarray
-    """int32."""
+    """This is each event's row in the table of items, as int32."""
     time: np.ndarray
-    """int64. An undated event has the time when it was first collected; in a log with no times,
-    every event has 0."""
+    """This is each event's time, as int64. An undated event has the time when it was first
+    collected. In a log with no times, every event has 0."""
     kind: np.ndarray
-    """int8, a `Kind`."""
+    """This is each event's `Kind`, as int8."""
     score: np.ndarray
-    """float64; NaN for bookmarks and interactions."""
+    """This is each event's score, as float64. Bookmarks and interactions have NaN."""
     like: np.ndarray
-    """bool, the like index; false for bookmarks."""
+    """This is the like index: true for each event that is a like, and false for a bookmark."""
     undated: np.ndarray
-    """bool. In a log with times, such an event is history and never truth."""
+    """This is true for each event with no date in a log with times. It is never truth."""
     held_out: np.ndarray
-    """bool: the event comes from the test file of a `given` split."""
-    session: np.ndarray
-    """int32: the rank of the session's id as text among the log's, or `NO_SESSION`."""
-    type: np.ndarray
-    """int16: the place of its type in `Log.event_types`, or `NO_TYPE`."""
-    value: np.ndarray
-    """float64: what it is worth, 0 or more."""
-    weight: np.ndarray
-    """float32: what a like of its type weighs for collaborative models."""
-    target: np.ndarray
-    """bool: its type can be truth, and hides its item from later lists."""
-    extra: np.ndarray
-    """int32: its row of `Log.extras`, or -1."""
+    """This is true for each event that comes from the test file of a `given` split."""
+    optional: dict[str, np.ndarray]
+    """These are the optional columns that the log has, by name."""
 
     @classmethod
     def of(cls, **columns: np.ndarray) -> Self:
-        """The columns from `session` on may be left out."""
-        count = len(columns["user"])
-        return cls(**{name: np.broadcast_to(one, count) for name, one in _ABSENT.items()} | columns)
+        """Make events from their columns, of which the optional ones may be left out."""
+        optional = {name: columns.pop(name) for name in _OPTIONAL if name in columns}
+        return cls(**columns, optional=optional)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        """Of one log, one part after the other."""
+        """Put several parts of one log one after the other."""
         names = parts[0].columns()
         return cls.of(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
@@ -104,13 +90,50 @@ class Events:
         return self.of(**{name: column[rows] for name, column in self.columns().items()})
 
     def columns(self) -> dict[str, np.ndarray]:
-        """What `of` takes: only those that the log has."""
-        return {one.name: getattr(self, one.name) for one in fields(self) if self.has(one.name)}
+        """Give the columns that the log has, by name, as `of` takes them."""
+        required = {name: column for name, column in vars(self).items() if name != "optional"}
+        return required | self.optional
+
+    def assign(self, **columns: np.ndarray) -> Self:
+        """Give the same events with these columns added or replaced."""
+        return self.of(**self.columns() | columns)
 
     def has(self, name: str) -> bool:
-        """Whether the log that these events are from has the column."""
-        column = getattr(self, name)
-        return name not in _ABSENT or column.flags.writeable or column.strides != (0,)
+        """Tell whether the log has this optional column."""
+        return name in self.optional
+
+    @property
+    def session(self) -> np.ndarray:
+        """This is the rank of each session's id as text among the log's, or `NO_SESSION`."""
+        return self._column("session", np.int32(NO_SESSION))
+
+    @property
+    def type(self) -> np.ndarray:
+        """This is the place of each event's type in `Log.event_types`, or `NO_TYPE`."""
+        return self._column("type", np.int16(NO_TYPE))
+
+    @property
+    def value(self) -> np.ndarray:
+        """This is what each event is worth, 0 or more. It is NaN in a log with no values."""
+        return self._column("value", np.float64(np.nan))
+
+    @property
+    def weight(self) -> np.ndarray:
+        """This is what a like of each event's type weighs for collaborative models."""
+        return self._column("weight", np.float32(1))
+
+    @property
+    def target(self) -> np.ndarray:
+        """This is true where an event's type can be truth, and hides its item from later lists."""
+        return self._column("target", np.True_)
+
+    @property
+    def extra(self) -> np.ndarray:
+        """This is each event's row of `Log.extras`, or -1."""
+        return self._column("extra", np.int32(-1))
+
+    def _column(self, name: str, default: np.generic) -> np.ndarray:
+        return self.optional[name] if self.has(name) else np.broadcast_to(default, len(self))
 
     def count_before(self, time: int) -> int:
         return int(np.searchsorted(self.time, time))
@@ -133,8 +156,7 @@ class Events:
         """With only who, what and when left."""
         count = len(self)
         kind, score = np.full(count, Kind.INTERACTION, np.int8), np.full(count, np.nan)
-        usual = {name: column for name, column in self.columns().items() if name not in _ABSENT}
-        return self.of(**usual | {"kind": kind, "score": score, "like": np.ones(count, np.bool_)})
+        return replace(self, kind=kind, score=score, like=np.ones(count, np.bool_), optional={})
 
 
 def no_availability() -> pd.DataFrame:

@@ -46,7 +46,7 @@ from recsys.ranking.layouts import Layouts
 from recsys.senscritique import Scrape
 from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut
-from recsys.splits.sampled import Random, Stratified
+from recsys.splits.sampled import RandomSplit, Stratified
 from recsys.splits.scope import Catalogue, Scope
 from recsys.splits.split import ONE_OR_MANY, Plan, Split
 from recsys.splits.temporal import Temporal
@@ -85,7 +85,7 @@ if TYPE_CHECKING:
 else:
     AnyModel = _one_of([*MODELS, Personalize], "name", "model")
     AnySplit = _one_of(
-        [Temporal, Random, Stratified, LeaveLastOut, Given], "kind", "split", "temporal"
+        [Temporal, RandomSplit, Stratified, LeaveLastOut, Given], "kind", "split", "temporal"
     )
 
 

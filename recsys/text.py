@@ -48,3 +48,16 @@ def counted(count: int, noun: str) -> str:
 def tallied(counts: dict[str, int]) -> str:
     """Those that are not 0, as in `repeats: 2; unknown items: 1,200`."""
     return "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+
+
+def interval_text(low: float, high: float) -> str:
+    """Of a difference."""
+    return f"95% interval {number(low, True)} to {number(high, True)}"
+
+
+def number(value: float, sign: bool = False) -> str:
+    """Three significant digits, never in scientific notation."""
+    import numpy as np  # `recsys --help` loads this file, and need not wait for NumPy.
+
+    digits = max(3, len(f"{abs(value):.0f}") + 1)
+    return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-", sign=sign)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from recsys.personalize import own_metrics
 from recsys.pipeline.analysis import LongTail, OnlineTest, PersonaPages, TypicalRequests
-from recsys.pipeline.archetypes import Clusters
+from recsys.pipeline.archetypes import ArchetypeTables
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.evaluation import Measurements, Recommendations, Truth
 from recsys.pipeline.gates import GateChecks
@@ -148,7 +148,7 @@ def requests(result: TypicalRequests) -> str:
     return page("Hits in typical requests", table(hits.reset_index(names="")), notes=[note])
 
 
-def archetypes(result: Clusters) -> str:
+def archetypes(result: ArchetypeTables) -> str:
     if (sizes := result.archetypes.frame()).empty:
         none = (
             "There are no archetypes: too few test users had differing likes before the contexts."

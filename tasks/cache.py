@@ -20,8 +20,8 @@ from recsys.pipeline.result import Result
 from recsys.store import stages
 from recsys.store.files import file_digest, stamps
 from recsys.store.keys import code_digest, digest, source_digests, versions
-from recsys.store.memory import Memory
-from recsys.store.stages import Stage
+from recsys.store.saved_choices import SavedChoices
+from recsys.store.stages import StageRecord
 from recsys.store.workspace import Workspace
 
 
@@ -40,7 +40,7 @@ class Cache:
         kind: type[Result],
         compute: Callable[[], tuple[Result, str]],
         title: str,
-    ) -> tuple[Result, Stage]:
+    ) -> tuple[Result, StageRecord]:
         """The key holds the arguments, the files that they name, and the code that runs.
 
         What a user's model loads is known only once it has run. So its stage is stored under what
@@ -53,7 +53,7 @@ class Cache:
         before, digests = stamps(files), {str(file): file_digest(file) for file in files}
         only_in = self.run_id if arguments is None or None in declared else None
         variables = [getattr(reader, "variables", {}) for reader in readers]
-        memory = Memory(self.workspace, "loaded", name, self._key(readers))
+        memory = SavedChoices(self.workspace, "loaded", name, self._key(readers))
 
         def folder_for(reads: dict[str, str], run_id: str | None) -> Path:
             code = code_digest(layer), source_digests(Path(__file__).parent), versions()
@@ -68,7 +68,7 @@ class Cache:
             os.utime(folder)
             stage = stages.find(folder)
             result = stage and kind.stored_as(stage, stage.tables)
-            if not (stage and result and result.holds(self.now)):
+            if not (stage and result and result.is_fresh(self.now)):
                 with loaded.recording() as modules:
                     result, artifact = compute()
                 if modules:

@@ -46,7 +46,7 @@ class StageTask:
     """What a spare core can get ready for later stages, while this one is computed."""
 
     def submit(self, store: Cache, arguments: tuple, clock: dict[str, Any]) -> PrefectFuture:
-        """The key holds the `arguments`. The `clock` is left to the result's `holds`."""
+        """The key holds the `arguments`. The `clock` is left to the result's `is_fresh`."""
         given = inspect.signature(self.function).bind(*arguments, **clock).arguments
         title = self.title.format_map(given)
         return _task(self.name, _run_stage).submit(title, self, store, arguments, clock)

@@ -7,7 +7,7 @@ from recsys.models.run import recommend
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.ranking.layouts import Layouts
 from recsys.splits.context import context_between
-from recsys.surfaces.surface import Asking
+from recsys.surfaces.surface import RequestOptions
 
 START = pd.Timestamp("2021-07-01", tz="UTC")
 
@@ -36,7 +36,7 @@ def context_of(
     frame = events if isinstance(events, pd.DataFrame) else events_of(*events)
     log = log_from_frames(frame, items, users, links, like_above=5)
     window = day(pivot).value, day(pivot + days).value
-    return context_between(log, f"day {pivot}", *window, repeats, Asking(surface=surface))
+    return context_between(log, f"day {pivot}", *window, repeats, RequestOptions(surface=surface))
 
 
 def random_log(seed=0, events=3000, users=120, items=90, days=40):

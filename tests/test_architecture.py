@@ -68,5 +68,5 @@ def test_the_dependencies_are_what_the_source_imports():
 
 
 def test_two_files_know_numba():
-    knowing = importers()["numba"] | importers()["llvmlite"]
-    assert knowing == {"recsys/compute/kernel.py", "recsys/compute/lanes.py"}
+    for_requests = importers()["numba"] | importers()["llvmlite"]
+    assert for_requests == {"recsys/compute/kernel.py", "recsys/compute/lanes.py"}

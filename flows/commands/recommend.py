@@ -10,7 +10,7 @@ from recsys.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsys.ingest.files.locate import Located
+    from recsys.ingest.files.locate import SourceFiles
     from recsys.study import Study
 
 Source = Annotated[
@@ -107,7 +107,7 @@ def recommend(
         _show(f"Basket of {basket}" if len(item_ids) > 1 else f"Item {basket}", table, page)
 
 
-def _refuse_an_input(file: Path, study: "Study", located: "Located") -> None:
+def _refuse_an_input(file: Path, study: "Study", located: "SourceFiles") -> None:
     if not file.exists():
         return
     inputs: list[Path] = []

@@ -35,12 +35,12 @@ def show(
     from recsys.report import terminal
     from recsys.store.export import export_table, refuse_overwriting
     from recsys.store.runs import find_run
-    from recsys.store.views import Tables
+    from recsys.store.views import RunTables
     from recsys.store.workspace import Workspace
 
     workspace = Workspace.open(out)
     chosen = find_run(workspace, run)
-    tables = Tables(workspace, chosen)
+    tables = RunTables(workspace, chosen)
     if export:
         refuse_overwriting(export, workspace, chosen)
     if table is None:

@@ -14,7 +14,7 @@ from recsys.log import Events, Log
 from recsys.metrics.measure import Measures
 from recsys.metrics.registry import Own
 from recsys.statistics.panel import Panel
-from recsys.statistics.summary import POOLED, Values, summarise
+from recsys.statistics.summary import POOLED, ModelValues, summarise
 from recsys.training.contents import contents_of
 
 TYPICAL_LIKES = 8
@@ -63,7 +63,7 @@ class Membership:
         )
         table = pd.concat(
             summarise(
-                Values(panel, model, [read(at, model) for at in self.members], own),
+                ModelValues(panel, model, [read(at, model) for at in self.members], own),
                 attributes=False,
             )
             for model in models

@@ -8,26 +8,26 @@ import numpy as np
 import pandas as pd
 
 from recsys.gates.evidence import Evidence
-from recsys.gates.no_drop import NoDrop, Past, Standing
+from recsys.gates.no_drop import GateState, ModelHistory, NoDrop
 from recsys.gates.options import Floor, Gates
 from recsys.gates.outcomes import (
     ACCEPTED,
     FAILED,
     PASSED,
     SKIPPED,
-    Outcome,
+    CheckResult,
     status_of,
 )
 from recsys.log import DAY
 from recsys.metrics.measure import EVERYONE
 from recsys.periods import Span
 from recsys.ranking.layouts import TOP
-from recsys.report.sentences import interval_text, number
 from recsys.statistics.comparisons import WORSE, sign_of
 from recsys.statistics.judge import Question, standings
 from recsys.statistics.losses import UserValues
 from recsys.statistics.paired import FEWEST_USERS
 from recsys.statistics.summary import POOLED, rows_with
+from recsys.text import interval_text, number
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Age:
 
 
 @dataclass(frozen=True, eq=False)
-class Night:
+class GateInputs:
     """What the gates look at."""
 
     question: Question
     watched: list[str]
     metrics: pd.DataFrame
     comparisons: pd.DataFrame
-    pasts: dict[str, Past] = field(default_factory=dict)
+    pasts: dict[str, ModelHistory] = field(default_factory=dict)
     values: dict[str, UserValues] = field(default_factory=dict)
     """Both by label, for `no_drop`."""
     age: Age | None = None
@@ -57,9 +57,9 @@ class Night:
     """Take what `no_drop` finds as the new standard."""
 
 
-def check_gates(gates: Gates, night: Night) -> tuple[pd.DataFrame, dict[str, Standing]]:
+def check_gates(gates: Gates, night: GateInputs) -> tuple[pd.DataFrame, dict[str, GateState]]:
     """A row for each check, and what the next run needs. A check that lacks results fails."""
-    outcomes, handed_on = list[Outcome](), {}
+    outcomes, handed_on = list[CheckResult](), {}
     shortfall = night.evidence and night.evidence.shortfall()
     for model in night.watched:
         outcomes += [one for floor in gates.floors for one in _floor(floor, model, night)]
@@ -72,7 +72,7 @@ def check_gates(gates: Gates, night: Night) -> tuple[pd.DataFrame, dict[str, Sta
             outcomes += found
         else:
             reason = f"{model} has no value for {night.question.metric}."
-            outcomes.append(Outcome("no_drop", FAILED, reason, model, night.question.metric))
+            outcomes.append(CheckResult("no_drop", FAILED, reason, model, night.question.metric))
     if shortfall:
         status, reason = shortfall
         outcomes = [
@@ -99,24 +99,24 @@ def caveats(table: pd.DataFrame) -> list[str]:
     return said
 
 
-def _fresh(max_age: str, age: Age | None) -> Outcome:
+def _fresh(max_age: str, age: Age | None) -> CheckResult:
     limit = Span.parse(max_age).days
     if age is None:
-        return Outcome("max_age", FAILED, "The log has no times, so its age is unknown.")
+        return CheckResult("max_age", FAILED, "The log has no times, so its age is unknown.")
     days, last = age.last_activity / DAY, age.last_event / DAY
     reason = f"The last event is {_spelt(last)} old, and the limit is {max_age}."
     if last <= limit < days:
         reason = (
             f"The log has had only a few stray rows for {_spelt(days)}, and the limit is {max_age}."
         )
-    return Outcome("max_age", status_of(days <= limit), reason, value=days, limit=limit)
+    return CheckResult("max_age", status_of(days <= limit), reason, value=days, limit=limit)
 
 
 def _spelt(days: float) -> str:
     return f"{number(days)} days" if days >= 2 else f"{number(24 * days)} hours"
 
 
-def _floor(floor: Floor, model: str, night: Night) -> Iterator[Outcome]:
+def _floor(floor: Floor, model: str, night: GateInputs) -> Iterator[CheckResult]:
     metric, segment = floor.metric or night.question.metric, floor.segment
     rows = rows_with(night.metrics, model=model, metric=metric, segment=segment, context=POOLED)
     layouts: list[str] = [*rows.layout]
@@ -128,36 +128,36 @@ def _floor(floor: Floor, model: str, night: Night) -> Iterator[Outcome]:
             has = f"no value for {what}" if np.isnan(value) else f"{value:.4g} for {what}"
             reason = f"{model} has {has}, and must have at {word} {limit:g}."
             status = status_of(sign * (value - limit) >= 0)
-            yield Outcome("floor", status, reason, model, metric, POOLED, segment, value, limit)
+            yield CheckResult("floor", status, reason, model, metric, POOLED, segment, value, limit)
 
 
 def _not_worse(
-    model: str, in_segments: bool, margin: float | str | None, night: Night
-) -> Iterator[Outcome]:
+    model: str, in_segments: bool, margin: float | str | None, night: GateInputs
+) -> Iterator[CheckResult]:
     """A small segment can rule out nothing, so there a loss must also be clear."""
     metric, baseline = night.question.metric, night.question.baseline
     rows = rows_with(night.comparisons, model=model, metric=metric, layout=TOP)
     rows = rows if in_segments else rows_with(rows, segment=EVERYONE)
     if model == baseline:
-        yield Outcome("not_worse", SKIPPED, f"{model} is the baseline.", model, metric)
+        yield CheckResult("not_worse", SKIPPED, f"{model} is the baseline.", model, metric)
     elif rows.empty:
         reason = f"{model} could not be compared with {baseline}: one of them has no results."
-        yield Outcome("not_worse", FAILED, reason, model, metric)
+        yield CheckResult("not_worse", FAILED, reason, model, metric)
     elif margin is not None:
         judged = rows[(rows.segment == EVERYONE) | (rows.verdict == WORSE)]
         yield from (_within_margin(row, margin, night) for row in judged.itertuples())
     elif (rows.verdict != WORSE).all():
         scope = ", overall or in any segment" * in_segments
         reason = f"{model} is not clearly worse than {baseline} on {metric}{scope}."
-        yield Outcome("not_worse", PASSED, reason, model, metric, value=rows.difference.iloc[0])
+        yield CheckResult("not_worse", PASSED, reason, model, metric, value=rows.difference.iloc[0])
     else:
         for row in rows_with(rows, verdict=WORSE).itertuples():
             reason = f"{model} is worse than {baseline} on {_difference(row)}."
             facts = model, metric, POOLED, row.segment, row.difference
-            yield Outcome("not_worse", FAILED, reason, *facts)
+            yield CheckResult("not_worse", FAILED, reason, *facts)
 
 
-def _within_margin(row: Any, given: float | str, night: Night) -> Outcome:
+def _within_margin(row: Any, given: float | str, night: GateInputs) -> CheckResult:
     """A percentage is of the baseline's value. With no interval, nothing is ruled out."""
     theirs = standings(night.metrics, row.metric, row.segment, night.question.own).value
     if isinstance(given, str):
@@ -171,7 +171,7 @@ def _within_margin(row: Any, given: float | str, night: Night) -> Outcome:
         f"for {row.model} on {_difference(row)}, with {row.distinct_users:,} users."
     )
     facts = row.model, row.metric, POOLED, row.segment, row.difference, margin
-    return Outcome("not_worse", status_of(holds), reason, *facts)
+    return CheckResult("not_worse", status_of(holds), reason, *facts)
 
 
 def _difference(row: Any) -> str:
@@ -180,14 +180,14 @@ def _difference(row: Any) -> str:
     return f"{row.metric}{_where(row.segment)}: {size}"
 
 
-def _no_drop(model: str, gates: Gates, night: Night) -> NoDrop | None:
+def _no_drop(model: str, gates: Gates, night: GateInputs) -> NoDrop | None:
     """None if the model has no value."""
     metric, alarms = night.question.metric, gates.false_alarms / len(night.watched)
     rows = rows_with(night.metrics, model=model, metric=metric, layout=TOP, segment=EVERYONE)
     if rows.empty:
         return None
     values = night.values.get(model, {})
-    past = night.pasts.get(model, Past(rows[:0].assign(run="")))
+    past = night.pasts.get(model, ModelHistory(rows[:0].assign(run="")))
     quiet = night.evidence.quiet if night.evidence else []
     dated, own = night.question.dated, night.question.own
     return NoDrop(model, metric, rows, values, past, dated, alarms, quiet, own)

@@ -56,8 +56,8 @@ def _in_turn(series: pd.DataFrame, sign: int, alarms: float) -> Iterator[Drop]:
         if len(usual) < FEWEST_EARLIER:
             yield Drop(context, values[at], len(usual))
             continue
-        scatter = max(level[usual].var(ddof=1), noise[usual].mean())
-        variance = scatter * (1 + 1 / len(usual)) + max(noise[at] - noise[usual].mean(), 0)
+        between_dates = max(level[usual].var(ddof=1), noise[usual].mean())
+        variance = between_dates * (1 + 1 / len(usual)) + max(noise[at] - noise[usual].mean(), 0)
         edge = level[usual].mean() - sign * stdtrit(len(usual) - 1, 1 - alarms) * variance**0.5
         sound[at] = sign * (level[at] - edge) >= -1e-9
         limit = max(edge * abs(edge), min(values.min(), 0))

@@ -8,9 +8,8 @@ import numpy as np
 
 from recsys.gates.outcomes import FAILED, SKIPPED
 from recsys.log import DAY, Events
-from recsys.report.sentences import number
 from recsys.statistics.paired import FEWEST_USERS
-from recsys.text import counted
+from recsys.text import counted, number
 
 WEEK = 7 * DAY
 FAR_FEWER = 0.1
@@ -23,7 +22,7 @@ Count = Callable[[int, int], int]
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowTraffic:
     """A context that the split asked for, whether or not it could be tested."""
 
     name: str
@@ -39,12 +38,12 @@ class Window:
 
 @dataclass(frozen=True)
 class Evidence:
-    windows: list[Window]
+    windows: list[WindowTraffic]
     resumed: bool
     """The log goes on after the newest window, so a lull in that window was a holiday."""
 
     @property
-    def open(self) -> list[Window]:
+    def open(self) -> list[WindowTraffic]:
         """Without those that are always next to empty, such as the Sundays of a shop."""
         usual = np.median([one.high for one in self.windows if one.high] or [0])
         return [one for one in self.windows if max(one.high, one.users) >= FAR_FEWER * usual]
@@ -93,7 +92,7 @@ def evidence(
         usual = [count(*one) for one in islice(earlier, _MOST_EARLIER)]
         usual = usual or [count(*one) for one in bounds.values()]
         users = count(start, end) if name in tested else 0
-        windows.append(Window(name, users, *np.quantile(usual, [0.25, 0.75])))
+        windows.append(WindowTraffic(name, users, *np.quantile(usual, [0.25, 0.75])))
     since = count(end, int(events.time[-1]) + 1) if events.time[-1] >= end else 0
     return Evidence(windows, resumed=since >= _more_than_strays(max(w.low for w in windows)))
 

@@ -7,18 +7,17 @@ import pandas as pd
 from pydantic import BaseModel
 
 from recsys.gates.drops import FEWEST_EARLIER, Drop, drops
-from recsys.gates.outcomes import ACCEPTED, FAILED, PASSED, SKIPPED, Outcome, status_of
+from recsys.gates.outcomes import ACCEPTED, FAILED, PASSED, SKIPPED, CheckResult, status_of
 from recsys.metrics.registry import Own
-from recsys.report.sentences import number
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.intervals import ALPHA
-from recsys.statistics.losses import Earlier, Gap, Loss, UserValues
+from recsys.statistics.losses import EarlierModel, Loss, PairedChange, UserValues
 from recsys.statistics.paired import FEWEST_USERS
 from recsys.statistics.summary import POOLED
-from recsys.text import counted
+from recsys.text import counted, number
 
 
-class Standing(BaseModel, frozen=True):
+class GateState(BaseModel, frozen=True):
     """What a run's manifest hands on to the next about one model."""
 
     sound: bool = True
@@ -33,13 +32,13 @@ class Standing(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Past:
+class ModelHistory:
     metrics: pd.DataFrame
     """The model's rows for the study's metric, oldest first, with the `run` of each."""
-    standing: Standing = field(default_factory=Standing)
-    passed: Earlier | None = None
+    standing: GateState = field(default_factory=GateState)
+    passed: EarlierModel | None = None
     """The last run in which the model passed."""
-    latest: Earlier | None = None
+    latest: EarlierModel | None = None
     """The run before this one, if it left a loss."""
     ended: str = ""
     """Why earlier runs of the source cannot be compared with this one."""
@@ -52,16 +51,16 @@ class NoDrop:
     model: str
     metric: str
     rows: pd.DataFrame
-    """Tonight's, as in `Past.metrics`."""
+    """Tonight's, as in `ModelHistory.metrics`."""
     values: UserValues
-    past: Past
+    past: ModelHistory
     dated: bool
     alarms: float
     quiet: Collection[str] = ()
     """Contexts with too few users to be judged."""
     own: Own = ()
 
-    def check(self, accept: bool = False) -> tuple[list[Outcome], Standing]:
+    def check(self, accept: bool = False) -> tuple[list[CheckResult], GateState]:
         versions, loss = self._against_the_passed_run()
         since = self.past.standing.since
         outcomes = [*versions, *self._against_earlier_dates(since)]
@@ -72,14 +71,14 @@ class NoDrop:
         failed = any(one.status == FAILED for one in outcomes)
         if failed and accept:
             outcomes = [replace(o, status=ACCEPTED) if o.status == FAILED else o for o in outcomes]
-            return outcomes, Standing(accepted=True, since=self._new_start(bool(loss)))
+            return outcomes, GateState(accepted=True, since=self._new_start(bool(loss)))
         untried = any(one.status == SKIPPED for one in versions)
         sound = not loss and not (untried and failed)
         against = self.past.passed and self.past.passed.run
-        standing = Standing(sound=sound, against=against, loss=loss, failed=failed, since=since)
+        standing = GateState(sound=sound, against=against, loss=loss, failed=failed, since=since)
         return outcomes, standing
 
-    def _against_the_passed_run(self) -> tuple[list[Outcome], Loss | None]:
+    def _against_the_passed_run(self) -> tuple[list[CheckResult], Loss | None]:
         passed, latest, loss = self.past.passed, self.past.latest, self.past.standing.loss
         gap = self._gap(passed, bool(passed.changes)) if passed else None
         found = self._loss(passed, gap) if passed and gap else None
@@ -104,10 +103,10 @@ class NoDrop:
         )
         return [self._outcome(SKIPPED, reason)], None
 
-    def _gap(self, earlier: Earlier, changed: bool) -> Gap | None:
+    def _gap(self, earlier: EarlierModel, changed: bool) -> PairedChange | None:
         return earlier.gap(self.values, self.metric, changed, self.own)
 
-    def _loss(self, passed: Earlier, gap: Gap) -> Loss | None:
+    def _loss(self, passed: EarlierModel, gap: PairedChange) -> Loss | None:
         """A model with no known change is tested every night, so it gets the stricter level."""
         clear = gap.p_value < (ALPHA if passed.changes else min(ALPHA, 2 * self.alarms))
         unproven = bool(passed.changes) and gap.users < FEWEST_USERS
@@ -117,7 +116,7 @@ class NoDrop:
         size, explained = -gap.gain, bool(passed.changes)
         return Loss(reason=reason, explained=explained, first=size, left=size, margin=gap.margin)
 
-    def _compared(self, passed: Earlier, gap: Gap) -> str:
+    def _compared(self, passed: EarlierModel, gap: PairedChange) -> str:
         changes = ", ".join(passed.changes) or "something that no run records changed"
         return (
             f"{self.model} went from {self.metric} {number(gap.before)} in run {passed.run} to "
@@ -125,7 +124,7 @@ class NoDrop:
             f"{counted(gap.contexts, 'context')}. Since that run {changes}."
         )
 
-    def _against_earlier_dates(self, since: str) -> list[Outcome]:
+    def _against_earlier_dates(self, since: str) -> list[CheckResult]:
         if not self.dated:
             return [self._outcome(SKIPPED, "This split has no dates to compare.")]
         if not (judged := self._drops(since)):
@@ -144,7 +143,7 @@ class NoDrop:
         sign = sign_of(self.metric, self.own)
         return drops(tonight, history, sign, self.alarms) if len(tonight) else []
 
-    def _of_date(self, drop: Drop) -> Outcome:
+    def _of_date(self, drop: Drop) -> CheckResult:
         reason = f"{self.model} has {self.metric} {number(drop.value)} at {drop.context}"
         if drop.earlier < FEWEST_EARLIER:
             status = SKIPPED
@@ -167,5 +166,5 @@ class NoDrop:
             since = failed[-1].since
         return since
 
-    def _outcome(self, status: str, reason: str, value: float = float("nan")) -> Outcome:
-        return Outcome("no_drop", status, reason, self.model, self.metric, value=value)
+    def _outcome(self, status: str, reason: str, value: float = float("nan")) -> CheckResult:
+        return CheckResult("no_drop", status, reason, self.model, self.metric, value=value)

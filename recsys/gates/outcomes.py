@@ -11,7 +11,7 @@ PASSED, FAILED, SKIPPED, ACCEPTED = "passed", "failed", "skipped", "accepted"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckResult:
     gate: str
     status: str
     reason: str

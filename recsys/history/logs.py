@@ -7,8 +7,8 @@ from typing import Any
 from recsys.ingest.places import PLACES
 from recsys.ingest.source import Source
 from recsys.store.keys import digest
-from recsys.store.memory import Memory
 from recsys.store.runs import Run, list_runs
+from recsys.store.saved_choices import SavedChoices
 from recsys.store.workspace import Workspace
 
 Manifest = dict[str, Any]
@@ -26,11 +26,11 @@ class KnownLog:
     places: list[str] = field(default_factory=list)
     scale: str | None = None
 
-    def keep(self, memory: Memory) -> None:
+    def keep(self, memory: SavedChoices) -> None:
         memory.keep({self.name: asdict(self)})
 
 
-def known_logs(workspace: Workspace | None, memory: Memory) -> list[KnownLog]:
+def known_logs(workspace: Workspace | None, memory: SavedChoices) -> list[KnownLog]:
     """Those in the memory, which starts with the logs that version 0.1.0 evaluated."""
     logs = [KnownLog(**one) for one in memory.recall().values()]
     if logs or not workspace:
@@ -87,6 +87,8 @@ def _released_log(workspace: Workspace, run_id: str) -> KnownLog:
     manifest = Run(workspace.runs / run_id).as_written()
     origin, source = manifest.get("origin"), manifest["study"]["source"]
     which = {key: one for key, one in source.items() if key in _WHICH_EVENTS}
-    kept, place = Memory(workspace, "log", (origin, which)).recall(), place_of(origin, source)
-    scale = Memory(workspace, "scale", origin, source.get("columns", {}).get("rating")).recall()
+    kept, place = SavedChoices(workspace, "log", (origin, which)).recall(), place_of(origin, source)
+    scale = SavedChoices(
+        workspace, "scale", origin, source.get("columns", {}).get("rating")
+    ).recall()
     return KnownLog(kept.get("name", place), kept.get("landmarks", []), [place], scale.get("scale"))

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from recsys.gates.no_drop import Past, Standing
+from recsys.gates.no_drop import GateState, ModelHistory
 from recsys.history.earlier import comparable_runs, metrics_of, protocol_changes
 from recsys.history.following import stored_values
 from recsys.history.logs import Manifest, manifests
 from recsys.history.versions import version_changes
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.layouts import TOP
-from recsys.statistics.losses import Earlier
+from recsys.statistics.losses import EarlierModel
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
 
 _PASSED_RUNS, _MOST_RUNS = 120, 1000
 
 
-def pasts(workspace: Workspace, tonight: Manifest, labels: list[str]) -> dict[str, Past]:
+def pasts(workspace: Workspace, tonight: Manifest, labels: list[str]) -> dict[str, ModelHistory]:
     runs, metric = dict(_recent(workspace, tonight)), tonight["study"]["metric"]
     metrics = metrics_of(runs, model=labels, metric=metric, layout=TOP, segment=EVERYONE)
     found = {}
@@ -25,9 +25,9 @@ def pasts(workspace: Workspace, tonight: Manifest, labels: list[str]) -> dict[st
         rows = metrics[metrics.model == label]
         measured = {*rows.run}
         own = _counted([one for one in runs.values() if one["id"] in measured], label)
-        standings = {one["id"]: _standing(one, label) or Standing() for one in own}
+        standings = {one["id"]: _standing(one, label) or GateState() for one in own}
         usual = [run for run, standing in standings.items() if not standing.loss]
-        past = Past(rows[rows.run.isin(usual)], next(iter(standings.values()), Standing()))
+        past = ModelHistory(rows[rows.run.isin(usual)], next(iter(standings.values()), GateState()))
         if passed := _last_passed(own, tonight, label):
             past = replace(past, passed=_earlier(workspace, passed, tonight, label))
         if past.standing.loss:
@@ -48,10 +48,10 @@ def _recent(workspace: Workspace, tonight: Manifest) -> Iterator[tuple[Run, Mani
             return
 
 
-def _standing(manifest: Manifest, label: str) -> Standing | None:
+def _standing(manifest: Manifest, label: str) -> GateState | None:
     """None if `no_drop` did not watch the model."""
     recorded = manifest.get("standings", {}).get(label)
-    return Standing.model_validate(recorded) if recorded else None
+    return GateState.model_validate(recorded) if recorded else None
 
 
 def _counted(own: list[Manifest], label: str) -> list[Manifest]:
@@ -64,7 +64,7 @@ def _last_passed(own: list[Manifest], tonight: Manifest, label: str) -> Manifest
     """The newest, unless an older one shares over twice as many contexts with tonight."""
     passed = []
     for manifest in own:
-        standing = _standing(manifest, label) or Standing()
+        standing = _standing(manifest, label) or GateState()
         if standing.sound:
             passed.append(manifest)
         if standing.accepted:
@@ -73,12 +73,12 @@ def _last_passed(own: list[Manifest], tonight: Manifest, label: str) -> Manifest
     return next((one for one, n in zip(passed, shared, strict=True) if 2 * n >= max(shared)), None)
 
 
-def _earlier(workspace: Workspace, theirs: Manifest, tonight: Manifest, label: str) -> Earlier:
+def _earlier(workspace: Workspace, theirs: Manifest, tonight: Manifest, label: str) -> EarlierModel:
     shared = [name for name in tonight["contexts"] if name in theirs["contexts"]]
     values = stored_values(workspace, theirs, label, tonight["study"]["metric"], shared)
     sizes, seen = theirs["contexts"], theirs.get("fingerprints", {})
     pairs = {name: one["truth_pairs"] for name, one in tonight["contexts"].items()}
-    return Earlier(
+    return EarlierModel(
         run=theirs["id"],
         changes=version_changes(theirs, tonight, label),
         shared=shared,

@@ -10,7 +10,7 @@ import pandas as pd
 from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.ingest.columns.clues import is_of_something_else, names_a_time
-from recsys.ingest.columns.table import Origin, Table
+from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.values import with_worth
 from recsys.ingest.files.formats.parquet import stated_zone
 from recsys.ingest.source import Source
@@ -37,7 +37,7 @@ _SIDE_TABLES = {
 
 
 @dataclass(frozen=True)
-class Balance:
+class RowBalance:
     """Rows in = rows kept + duplicates + rows rejected + rows outside the sample."""
 
     rows_in: int
@@ -59,7 +59,7 @@ class Ingested:
     """From `ingest_tables`, its like index is not set yet."""
     rejected: pd.DataFrame
     """`table`, `file`, `row`, `reason`, and `fault`: false for guests and filtered rows."""
-    balance: Balance
+    balance: RowBalance
     """Of the events."""
     scale: str | None
     """The name of the scores' scale; None if there are none, or if any number is a score."""
@@ -115,7 +115,7 @@ def ingest_tables(
     account += category_from_genres(side["items"].frame, raw) if "items" in side else []
     log = with_worth(assemble(raw, _frames(side, raw), source.zone), source, raw.notes)
     kept = len(log.events)
-    balance = Balance(raw.rows.count, kept, usable - kept, len(rejected), raw.rows.unsampled)
+    balance = RowBalance(raw.rows.count, kept, usable - kept, len(rejected), raw.rows.unsampled)
     rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
     notes = [*account, *raw.notes, *(note for table in side.values() for note in table.notes)]
     headers = {role: name for role, name in raw.rows.table.headers.items() if role.isidentifier()}
@@ -176,7 +176,9 @@ def _together(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return joined.astype(dict.fromkeys(("table", "file", "reason"), "category"))
 
 
-def _doubt_duplicates(log: Log, balance: Balance, table: Table, source: Source) -> list[str]:
+def _doubt_duplicates(
+    log: Log, balance: RowBalance, table: SourceTable, source: Source
+) -> list[str]:
     """Where times are whole days, many equal rows suggest that another column has the rest."""
     count = balance.rows_in - balance.unsampled
     if not log.timed or balance.duplicates < max(FEW, MANY_DUPLICATES * count):

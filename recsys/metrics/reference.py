@@ -14,7 +14,7 @@ from recsys.compute.sparse import from_rows
 from recsys.splits.context import Context
 from recsys.surfaces.requests import Requests
 from recsys.training.contents import contents_of, release_years
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 HEAD_SHARE = 0.2
 NEW_PERIOD = "30d"
@@ -169,14 +169,14 @@ class Reference:
         """The part of the truth that its request's session has had already."""
         return self._truth_among(lambda known: known.tally(known.in_session))
 
-    def _truth_among(self, pairs: Callable[[Known], csr_array]) -> csr_array:
+    def _truth_among(self, pairs: Callable[[UserHistory], csr_array]) -> csr_array:
         requests = self.past.requests.unshortened
         return self._of_each(requests, pairs, lambda had, rows: had.multiply(self.truth[rows]))
 
     def _of_each(
         self,
         requests: Requests,
-        pairs: Callable[[Known], csr_array],
+        pairs: Callable[[UserHistory], csr_array],
         reduce: Callable[[csr_array, np.ndarray], csr_array],
     ) -> csr_array:
         """Reduce each batch's pairs, since all the requests' together may not fit in memory."""

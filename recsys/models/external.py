@@ -10,7 +10,7 @@ from recsys.models.list_scorers import ListScorer
 from recsys.models.model import Model
 from recsys.periods import Moment, instant
 from recsys.ranking.scorer import Scorer
-from recsys.splits.split import Cut
+from recsys.splits.split import SplitPoint
 from recsys.store.tables import Table
 from recsys.training.data import Training
 
@@ -23,7 +23,7 @@ class ExternalModel(Model):
 
     fits_here: ClassVar[bool] = False
 
-    def check_contexts(self, cuts: list[Cut], zone: str) -> None:
+    def check_contexts(self, cuts: list[SplitPoint], zone: str) -> None:
         """Refuse contexts whose test events the model may have learnt from."""
         if self.trained_until is None:
             return
@@ -36,7 +36,7 @@ class ExternalModel(Model):
             )
 
 
-class Fetched(Model):
+class FetchedLists(Model):
     """Takes the place of a service's model in one context, once its lists are here."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -55,7 +55,7 @@ class Fetched(Model):
         return scorer
 
 
-def check_contexts(models: Iterable[Model], cuts: list[Cut], zone: str) -> None:
+def check_contexts(models: Iterable[Model], cuts: list[SplitPoint], zone: str) -> None:
     """To be called before any model is fitted."""
     for model in models:
         if isinstance(model, ExternalModel):

@@ -23,7 +23,7 @@ ODDS_RATIO = 5
 LUCK = 1e-6
 
 
-def refuse_foresight(context: Context, unknown: pd.DataFrame) -> None:
+def refuse_leakage(context: Context, unknown: pd.DataFrame) -> None:
     """`unknown` is as `Scorer.unknown_items` gives it. Each user, or product, counts once."""
     listed, by_product = unknown.drop_duplicates(), "given_item_id" in unknown
     if by_product:

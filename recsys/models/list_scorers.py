@@ -12,10 +12,10 @@ from recsys.errors import ModelError
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import no_match
 from recsys.ranking.scorer import Scorer
-from recsys.surfaces.requests import KnownToRequests
+from recsys.surfaces.requests import RequestHistory
 from recsys.text import tallied
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 class ListScorer(Scorer):
@@ -91,8 +91,8 @@ class ProductLists(Scorer):
         self._rows = np.full(past.user_count, -1)
         self._unlisted: set[str] = set()
 
-    def knowing(self, known: Known) -> Self:
-        assert isinstance(known, KnownToRequests)
+    def for_requests(self, known: UserHistory) -> Self:
+        assert isinstance(known, RequestHistory)
         other, ids = copy(self), known.requests.given_ids
         other._rows = rows_of(ids, self._products)
         self._unlisted.update(ids[other._rows < 0])

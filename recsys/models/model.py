@@ -14,7 +14,7 @@ from recsys.periods import Length, Period
 from recsys.ranking.rerank import Rerank
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 FAINTEST = np.float32(2.0**-40)
 """No event weighs less than this: products of smaller weights would round to 0."""
@@ -96,13 +96,13 @@ class Decaying(Model):
     half_life: HalfLife = None
     """The age at which an event counts half. Empty: all events count the same."""
 
-    def weights(self, past: Known, times: np.ndarray) -> np.ndarray:
+    def weights(self, past: UserHistory, times: np.ndarray) -> np.ndarray:
         """What an event at each time counts for."""
         if self.half_life is None:
             return np.ones(len(times), np.float32)
         return np.maximum(past.decay(times, self.half_life), FAINTEST)
 
-    def own_weights(self, past: Known, users: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def own_weights(self, past: UserHistory, users: np.ndarray, times: np.ndarray) -> np.ndarray:
         """`weights`, with ages counted from each user's latest event, however long ago that was."""
         latest = np.full(past.user_count, np.iinfo(np.int64).min)
         np.maximum.at(latest, users, times)
@@ -112,7 +112,7 @@ class Decaying(Model):
 class Collaborative(Decaying):
     """A model that learns from liked pairs."""
 
-    def likes(self, past: Known) -> csr_array:
+    def likes(self, past: UserHistory) -> csr_array:
         """Askers × items, with each liked pair's weight."""
         recent = past.within(self.period)
         liked, events = recent.liked, recent.events

@@ -9,7 +9,7 @@ from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, add_row, parts
 from recsys.models.scorers import FromProfiles, SumOfRows
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 BULK_PAIRS = 10_000
 
@@ -30,7 +30,7 @@ class PairSums(FromProfiles):
 
     def __init__(
         self,
-        profile: Callable[[Known], csr_array],
+        profile: Callable[[UserHistory], csr_array],
         past: Training,
         table: csr_array,
         before: csr_array,

@@ -17,7 +17,7 @@ from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
 from recsys.splits.context import Context
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 @dataclass(eq=False)
@@ -29,7 +29,7 @@ class Predictor(Scorer):
     item_bias: np.ndarray
     user_vectors: np.ndarray
     item_vectors: np.ndarray
-    solve: Callable[[Known], np.ndarray] = field(default=lambda known: np.empty(0))
+    solve: Callable[[UserHistory], np.ndarray] = field(default=lambda known: np.empty(0))
     """The vectors of requests."""
 
     reason = "its predicted score is high"
@@ -39,10 +39,10 @@ class Predictor(Scorer):
         users, items = (np.zeros((len(bias), 0), np.float32) for bias in (user_bias, item_bias))
         return cls(mean, user_bias, item_bias, users, items)
 
-    def knowing(self, known: Known) -> Scorer:
+    def for_requests(self, known: UserHistory) -> Scorer:
         other = copy(self)
         if self.item_vectors.size:
-            other._factors = self._factors.knowing(known)
+            other._factors = self._factors.for_requests(known)
         return other
 
     def scores(self, users: np.ndarray) -> np.ndarray:

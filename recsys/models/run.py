@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from recsys.compute.kernel import timed
 from recsys.compute.threads import one_blas_thread
 from recsys.errors import InputError, ModelError
-from recsys.models.leakage import refuse_foresight
+from recsys.models.leakage import refuse_leakage
 from recsys.models.model import Model
 from recsys.models.rating import Predictor, predictions
 from recsys.ranking.layouts import Layouts
@@ -82,7 +82,7 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
     with ranking(model, selector, context.requests, context.truth) as ranked:
         if (unknown := ranked.scorer.unknown_items()) is not None:
-            refuse_foresight(context, unknown)
+            refuse_leakage(context, unknown)
         requests = _request_seconds(selector, ranked, context.requests)
     scorer, lists = ranked.scorer, ranked.lists
     ratings = predictions(scorer, context) if isinstance(scorer, Predictor) else None

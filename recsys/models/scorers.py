@@ -11,7 +11,7 @@ from recsys.compute.dense import Dense
 from recsys.compute.sparse import dense_product, largest_terms, parts
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 def titles(past: Training) -> np.ndarray:
@@ -35,7 +35,7 @@ class SameForEveryone(Scorer):
     def __init__(self, values: np.ndarray, reason: str = Scorer.reason) -> None:
         self.values, self.reason = values.astype(np.float32), reason
 
-    def knowing(self, known: Known) -> Self:
+    def for_requests(self, known: UserHistory) -> Self:
         return self
 
     def scores(self, users: np.ndarray) -> np.ndarray:
@@ -48,11 +48,11 @@ class SameForEveryone(Scorer):
 class FromProfiles(Scorer):
     """What it has learnt of items stays, and each asker has a `profile` from what they know."""
 
-    def __init__(self, profile: Callable[[Known], Any], profiles: Any) -> None:
+    def __init__(self, profile: Callable[[UserHistory], Any], profiles: Any) -> None:
         """`profiles` are those of the training data's users."""
         self._profile, self.profiles = profile, profiles
 
-    def knowing(self, known: Known) -> Self:
+    def for_requests(self, known: UserHistory) -> Self:
         other = copy(self)
         other.profiles = self._profile(known)
         return other
@@ -66,7 +66,7 @@ class SumOfRows(FromProfiles):
 
     def __init__(
         self,
-        profile: Callable[[Known], csr_array],
+        profile: Callable[[UserHistory], csr_array],
         profiles: csr_array,
         table: csr_array,
         reason: str = "because you liked ",
@@ -87,7 +87,9 @@ class SumOfRows(FromProfiles):
 class OwnItems(SumOfRows):
     """Scores that are already a sparse matrix of askers × items."""
 
-    def __init__(self, scores: Callable[[Known], csr_array], past: Training, reason: str) -> None:
+    def __init__(
+        self, scores: Callable[[UserHistory], csr_array], past: Training, reason: str
+    ) -> None:
         identity = eye_array(past.item_count, dtype=np.float32, format="csr")
         super().__init__(
             scores, scores(past), identity, reason, np.full(past.item_count, "", object)
@@ -101,7 +103,7 @@ class Factors(FromProfiles):
 
     def __init__(
         self,
-        solve: Callable[[Known], np.ndarray],
+        solve: Callable[[UserHistory], np.ndarray],
         user_vectors: np.ndarray,
         item_vectors: np.ndarray,
     ) -> None:

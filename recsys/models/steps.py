@@ -14,7 +14,7 @@ from recsys.models.model import FAINTEST, Decaying
 from recsys.training.data import Training
 from recsys.training.pairs import consumed_rows
 from recsys.training.timeline import changes
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 Result = TypeVar("Result")
 EVENTS_AT_ONCE = 1_000_000
@@ -89,7 +89,7 @@ class Steps:
 class Sequential(Decaying):
     """A model that goes by the asker's last step."""
 
-    def last_step(self, known: Known) -> csr_array:
+    def last_step(self, known: UserHistory) -> csr_array:
         return known.within(self.period).latest.last_step()
 
 
@@ -109,7 +109,7 @@ def steps_back(
     return from_rows(np.searchsorted(latest, starts), item[rows], back[rows], shape[1])
 
 
-def session_weights(known: Known, decay: float) -> csr_array:
+def session_weights(known: UserHistory, decay: float) -> csr_array:
     """Askers × the items of their session: exp(-d / `decay`), d steps before its last."""
     events, own = known.events, np.flatnonzero(known.in_session & known.events.consumed)
     shape = known.user_count, known.item_count

@@ -92,7 +92,7 @@ def _table(
         lists, scorer = ranked.lists, ranked.scorer
         if requests.known is not past:
             _expect_a_reaction(model, scorer)
-            scorer = scorer.knowing(requests.known)
+            scorer = scorer.for_requests(requests.known)
         shown = lists.page if page else lists.top[:, None]
         reasons = _reasons(scorer, selector, requests.rows, shown)
     reasons[(reasons == "") | lists.fallback[:, None, None]] = FALLBACK

@@ -16,7 +16,7 @@ from recsys.metrics.reference import Reference
 from recsys.metrics.registry import Metric, is_built_in, metric_named
 from recsys.metrics.shown import Shown, ratio
 from recsys.splits.context import Context
-from recsys.splits.split import Cut
+from recsys.splits.split import SplitPoint
 from recsys.statistics.intervals import ALPHA, Mean, share_interval
 from recsys.statistics.paired import paired_test
 from recsys.statistics.panel import Panel, Sums
@@ -27,7 +27,7 @@ COLUMNS = ["model", "measure", "metric", "value", "low", "high", "users"]
 
 
 @dataclass(frozen=True, eq=False)
-class Imitation:
+class ImitationValues:
     """One context's values."""
 
     users: pd.Series
@@ -55,15 +55,15 @@ def accuracy_metric(name: str) -> Metric:
     return metric_named(name if whole.partial or whole.name in vars(accuracy) else "ndcg")
 
 
-def served_in(listed: Rankings, cut: Cut) -> np.ndarray:
+def served_in(listed: Rankings, cut: SplitPoint) -> np.ndarray:
     """Which lists were served in the context's window. With no window, all."""
     time = listed.lists.time.to_numpy()
     return np.ones(len(time), bool) if cut.pivot is None else (time >= cut.pivot) & (time < cut.end)
 
 
 def imitation(
-    context: Context, cut: Cut, listed: Rankings, tops: dict[str, np.ndarray], metric: Metric
-) -> Imitation:
+    context: Context, cut: SplitPoint, listed: Rankings, tops: dict[str, np.ndarray], metric: Metric
+) -> ImitationValues:
     """`tops` are each model's top lists."""
     now = served_in(listed, cut)
     so_far = now | (listed.lists.time.to_numpy() < (cut.pivot or 0))
@@ -78,19 +78,19 @@ def imitation(
         for measure, reference in ((ALL_LIKES, whole), (UNSHOWN, unshown)):
             found = metric(Shown(reference, top, k))
             values[model, measure] = np.where(reference.truth_size, found, np.nan)
-    return Imitation(context.user_ids, values, whole.truth.nnz, unshown.truth.nnz)
+    return ImitationValues(context.user_ids, values, whole.truth.nnz, unshown.truth.nnz)
 
 
 def _shown_to(context: Context, listed: Rankings) -> csr_array:
     """Requests × items, with 1 for each item that one of the lists showed."""
-    askers, people = pd.factorize(context.user_ids)
+    request_users, people = pd.factorize(context.user_ids)
     user = rows_of(listed.lists.user_id, people)[listed.places.list]
     item = rows_of(listed.places.item_id, context.items.item_id)
     known = (user >= 0) & (item >= 0)
-    return tally(user[known], item[known], (len(people), len(context.items))).sign()[askers]
+    return tally(user[known], item[known], (len(people), len(context.items))).sign()[request_users]
 
 
-def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias:
+def judge_bias(contexts: dict[str, ImitationValues], metric: str, dated: bool) -> Bias:
     keys = list(dict.fromkeys(key for one in contexts.values() for key in one.values))
     if not keys:
         nothing = "Production served no list in any test window, so no model is compared with it."
@@ -115,7 +115,7 @@ def judge_bias(contexts: dict[str, Imitation], metric: str, dated: bool) -> Bias
     return Bias(table.loc[table.users > 0, COLUMNS], said, flattered, notes)
 
 
-def _extent(contexts: list[Imitation], wide: pd.DataFrame) -> Iterator[str]:
+def _extent(contexts: list[ImitationValues], wide: pd.DataFrame) -> Iterator[str]:
     unshown, likes = np.sum([(one.unshown_likes, one.likes) for one in contexts], axis=0)
     yield f"{1 - unshown / likes:.0%} of the test likes are of items that production had shown."
     if (most := wide[OVERLAP].max()) > 0:

@@ -15,8 +15,7 @@ from recsys.metrics.registry import metric_named
 from recsys.metrics.shown import Shown
 from recsys.online.served import following_likes, nanoseconds
 from recsys.ranking.layouts import TOP
-from recsys.report.sentences import RELATIONS
-from recsys.statistics.comparisons import holm, sign_of, verdict_of
+from recsys.statistics.comparisons import RELATIONS, holm, sign_of, verdict_of
 from recsys.statistics.intervals import ALPHA, Mean, interval_of
 from recsys.statistics.paired import FEWEST_USERS
 from recsys.statistics.panel import Panel, Sums
@@ -31,7 +30,7 @@ TEST_COLUMNS = ["variant", "control", "metric", "difference", "low", "high", "p_
 
 
 @dataclass(frozen=True, eq=False)
-class Online:
+class VariantResults:
     metrics: pd.DataFrame
     """In `COLUMNS`. The scope is `EVERY_LIST` or `LIKED`."""
     tests: pd.DataFrame
@@ -43,7 +42,7 @@ class Online:
 
 
 @dataclass(frozen=True)
-class Trial:
+class VariantOptions:
     k: int
     within: str
     repeats: bool
@@ -52,7 +51,7 @@ class Trial:
     asked: list[str]
 
 
-def judge_online(listed: Rankings, log: Log, trial: Trial) -> Online:
+def judge_online(listed: Rankings, log: Log, trial: VariantOptions) -> VariantResults:
     lists = listed.lists
     likes = following_likes(lists, log, trial.within, trial.repeats)
     values, sets, repeats = _measure(listed, likes, log, trial)
@@ -67,7 +66,7 @@ def judge_online(listed: Rankings, log: Log, trial: Trial) -> Online:
     metrics = pd.concat(tables, ignore_index=True)[COLUMNS]
     tests, notes = _tests(lists, values, trial.control), _amiss(listed, log, repeats)
     said = _sentences(metrics, tests, trial) + _cut_short(lists, log, trial.within)
-    return Online(metrics, tests, trial.metric, said, [*listed.notes, *notes])
+    return VariantResults(metrics, tests, trial.metric, said, [*listed.notes, *notes])
 
 
 def _cut_short(lists: pd.DataFrame, log: Log, within: str) -> list[str]:
@@ -87,7 +86,7 @@ def _amiss(listed: Rankings, log: Log, repeats: int) -> list[str]:
 
 
 def _measure(
-    listed: Rankings, likes: pd.DataFrame, log: Log, trial: Trial
+    listed: Rankings, likes: pd.DataFrame, log: Log, trial: VariantOptions
 ) -> tuple[pd.DataFrame, pd.DataFrame, int]:
     """Each list's values, each variant's set metrics, and the number of repeats."""
     time, items = listed.lists.time.to_numpy(), listed.places.item_id.cat.categories
@@ -154,7 +153,7 @@ def _difference(pair: pd.DataFrame) -> pd.DataFrame:
     return pair.assign(difference=gap, low=gap - down, high=gap + up, p_value=p)
 
 
-def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, trial: Trial) -> list[str]:
+def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, trial: VariantOptions) -> list[str]:
     means = metrics[(metrics.metric == trial.metric) & (metrics.scope == EVERY_LIST)]
     if means.empty:
         return []

@@ -56,7 +56,7 @@ def table_of(answers: Iterable[Answer]) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class Answers:
+class AnswerStore:
     """A folder with one file for each batch job, or for each chunk of a campaign's answers."""
 
     folder: Path

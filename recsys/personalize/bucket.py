@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from recsys.errors import ModelError
-from recsys.personalize.ledger import Entry
+from recsys.personalize.ledger import LedgerEntry
 from recsys.personalize.polling import Polling
 from recsys.personalize.service import Refusal, Service, call, explained, listing
 
 
 class Bucket:
-    def __init__(self, service: Service, entry: Entry, polling: Polling) -> None:
+    def __init__(self, service: Service, entry: LedgerEntry, polling: Polling) -> None:
         self._s3, self._entry, self._retry = service.s3, entry, polling.retry
 
     def check(self) -> None:

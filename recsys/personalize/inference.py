@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from recsys.personalize.answers import CHUNK, Answer, Answers, answer, read_line
+from recsys.personalize.answers import CHUNK, Answer, AnswerStore, answer, read_line
 from recsys.personalize.bucket import Bucket
 from recsys.personalize.export import lasting_digest
 from recsys.personalize.ledger import Resource
@@ -25,7 +25,7 @@ _ABSENT = "no readable line in the output"
 
 
 class Inference:
-    def __init__(self, resources: Resources, model: Personalize, answers: Answers) -> None:
+    def __init__(self, resources: Resources, model: Personalize, answers: AnswerStore) -> None:
         self._resources, self._model, self._answers = resources, model, answers
         self._tag = answers.folder.name[:8]
         self._to_the_end = resources.polling.to_the_end()

@@ -27,7 +27,7 @@ class Resource(BaseModel):
     """Empty until the service has confirmed it. It may exist even so."""
 
 
-class Entry(BaseModel):
+class LedgerEntry(BaseModel):
     key: str
     region: str
     bucket: str
@@ -68,9 +68,9 @@ class Ledger:
         """The keys of what no run is looking after."""
         return {key for key in self.open_keys() if not self.is_live(key)}
 
-    def read(self, key: str) -> Entry | None:
+    def read(self, key: str) -> LedgerEntry | None:
         try:
-            return Entry.model_validate_json(self._file(key).read_bytes())
+            return LedgerEntry.model_validate_json(self._file(key).read_bytes())
         except FileNotFoundError:
             return None
         except ValidationError:
@@ -79,13 +79,13 @@ class Ledger:
                 "start with recsys-, delete those that no run uses, then delete this file."
             ) from None
 
-    def write(self, entry: Entry) -> None:
+    def write(self, entry: LedgerEntry) -> None:
         with replacing(self._file(entry.key)) as temporary, temporary.open("wb") as file:
             file.write(entry.model_dump_json(indent=2).encode())
             file.flush()
             os.fsync(file.fileno())
 
-    def close(self, entry: Entry) -> None:
+    def close(self, entry: LedgerEntry) -> None:
         self._file(entry.key).unlink()
 
     def try_lock(self, key: str) -> BaseFileLock | None:

@@ -9,7 +9,7 @@ from recsys.personalize.account import Account
 from recsys.personalize.bucket import Bucket
 from recsys.personalize.export import schema_of, write_csv
 from recsys.personalize.inference import Inference
-from recsys.personalize.ledger import Entry, Ledger, Resource
+from recsys.personalize.ledger import Ledger, LedgerEntry, Resource
 from recsys.personalize.orders import Order, Purchase
 from recsys.personalize.polling import Polling
 from recsys.personalize.quota import claim_group, start_job
@@ -41,21 +41,21 @@ def fulfil(
 def _buy(
     due: list[Order],
     ledger: Ledger,
-    entry: Entry | None,
+    entry: LedgerEntry | None,
     account: Account,
     polling: Polling,
     run_step: RunStep,
 ) -> None:
     polling.pause()
     service = Service(entry.region if entry else account.region)
-    entry = entry or Entry(
+    entry = entry or LedgerEntry(
         key=due[0].key, region=service.region, bucket=str(account.bucket), prefix=account.prefix
     )
     Bucket(service, entry, polling).check()
     ledger.write(entry)
     failure = ""
     try:
-        for name, step in Steps(Resources(service, ledger, entry, polling), account, due).all():
+        for name, step in LifeCycle(Resources(service, ledger, entry, polling), account, due).all():
             polling.pause()
             run_step(name, step)
     except (ModelError, TransientError) as error:
@@ -67,7 +67,7 @@ def _buy(
 
 def _delete(
     ledger: Ledger,
-    entry: Entry,
+    entry: LedgerEntry,
     polling: Polling,
     run_step: RunStep,
     failure: str = "",
@@ -88,7 +88,7 @@ def _delete(
         ) from error
 
 
-class Steps:
+class LifeCycle:
     def __init__(self, resources: Resources, account: Account, orders: list[Order]) -> None:
         self._resources, self._account, self._orders = resources, account, orders
         self._bucket = Bucket(resources.service, resources.entry, resources.polling)

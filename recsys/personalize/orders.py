@@ -6,7 +6,7 @@ import pandas as pd
 
 from recsys.errors import InputError
 from recsys.personalize.account import Account
-from recsys.personalize.answers import Answers
+from recsys.personalize.answers import AnswerStore
 from recsys.personalize.export import lasting_digest
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.model import Personalize
@@ -37,9 +37,9 @@ class Order:
         likes_only = name == "interactions" and self.model.learn_from == "likes"
         return table[table.EVENT_TYPE == "like"] if likes_only else table
 
-    def answers(self, ledger: Ledger) -> Answers:
+    def answers(self, ledger: Ledger) -> AnswerStore:
         """A batch job and a campaign that are set up alike give the same lists."""
-        return Answers(ledger.results(self.key) / lasting_digest(self.model.inference_config))
+        return AnswerStore(ledger.results(self.key) / lasting_digest(self.model.inference_config))
 
     def is_filled(self, ledger: Ledger) -> bool:
         questions = self.table("questions")

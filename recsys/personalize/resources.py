@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from recsys.errors import ModelError, TransientError
-from recsys.personalize.ledger import Entry, Ledger, Resource
+from recsys.personalize.ledger import Ledger, LedgerEntry, Resource
 from recsys.personalize.polling import Polling
 from recsys.personalize.service import Refusal, Service, call, listing
 
 Description = dict[str, Any]
 
 
-class Kind(NamedTuple):
+class ResourceKind(NamedTuple):
     """The words that the API uses for a kind of resource."""
 
     field: str
@@ -23,14 +23,14 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "dataset_group": Kind("datasetGroup"),
-    "schema": Kind("schema"),
-    "dataset": Kind("dataset", "datasetGroupArn"),
-    "dataset_import_job": Kind("datasetImportJob", "datasetArn", "jobName"),
-    "solution": Kind("solution", "datasetGroupArn"),
-    "solution_version": Kind("solutionVersion", "solutionArn"),
-    "batch_inference_job": Kind("batchInferenceJob", "solutionVersionArn", "jobName"),
-    "campaign": Kind("campaign"),
+    "dataset_group": ResourceKind("datasetGroup"),
+    "schema": ResourceKind("schema"),
+    "dataset": ResourceKind("dataset", "datasetGroupArn"),
+    "dataset_import_job": ResourceKind("datasetImportJob", "datasetArn", "jobName"),
+    "solution": ResourceKind("solution", "datasetGroupArn"),
+    "solution_version": ResourceKind("solutionVersion", "solutionArn"),
+    "batch_inference_job": ResourceKind("batchInferenceJob", "solutionVersionArn", "jobName"),
+    "campaign": ResourceKind("campaign"),
 }
 
 
@@ -48,7 +48,9 @@ def seconds_taken(description: Description) -> float | None:
 class Resources:
     """Those of one entry of the ledger."""
 
-    def __init__(self, service: Service, ledger: Ledger, entry: Entry, polling: Polling) -> None:
+    def __init__(
+        self, service: Service, ledger: Ledger, entry: LedgerEntry, polling: Polling
+    ) -> None:
         self.service, self.ledger, self.entry, self.polling = service, ledger, entry, polling
 
     def ensure(self, kind: str, suffix: str = "", **request: Any) -> Resource:

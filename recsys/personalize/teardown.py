@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from recsys.errors import ModelError, TransientError
 from recsys.personalize.bucket import Bucket
-from recsys.personalize.ledger import Entry, Ledger, Resource
+from recsys.personalize.ledger import Ledger, LedgerEntry, Resource
 from recsys.personalize.polling import Polling
 from recsys.personalize.resources import Resources, is_busy
 from recsys.personalize.service import Refusal, Service, call
@@ -14,7 +14,7 @@ _JOBS = ("batch_inference_job", "solution_version", "dataset_import_job")
 """These go with their parents, which cannot be deleted while they run."""
 
 
-def tear_down(service: Service, ledger: Ledger, entry: Entry, polling: Polling) -> None:
+def tear_down(service: Service, ledger: Ledger, entry: LedgerEntry, polling: Polling) -> None:
     """What bills by the hour goes first. The entry is closed only when everything is gone."""
     resources = Resources(service, ledger, entry, polling.to_the_end())
     # If AWS cannot be reached at all, the entry stays fit to resume, and its training is not lost.

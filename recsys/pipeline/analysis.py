@@ -18,7 +18,7 @@ from recsys.analysis.typical_requests import choose_typical, describe
 from recsys.errors import InputError, ModelError
 from recsys.models.model import Model
 from recsys.online.power import smallest_changes
-from recsys.pipeline.archetypes import Clusters, archetypes
+from recsys.pipeline.archetypes import ArchetypeTables, archetypes
 from recsys.pipeline.evaluation import Evaluated, Measurements, Recommendations
 from recsys.pipeline.job import Job
 from recsys.pipeline.planning import ContextRef, Planned
@@ -56,7 +56,7 @@ class Analysis:
     imitation: Imitation | None = None
     long_tail: LongTail | None = None
     requests: TypicalRequests | None = None
-    clusters: Clusters | None = None
+    clusters: ArchetypeTables | None = None
     personas: PersonaPages | None = None
     online_test: OnlineTest | None = None
 

@@ -19,7 +19,7 @@ from recsys.store.views import with_hits
 _METRICS = ("ndcg", "hit_ratio", "recall")
 
 
-class Clusters(Result):
+class ArchetypeTables(Result):
     archetypes: Table
     archetype_likes: Table | None = None
     archetype_metrics: Table | None = None
@@ -32,7 +32,7 @@ def archetypes(
     options: Archetypes,
     metric: str,
     own: list[OwnMetric],
-) -> Clusters:
+) -> ArchetypeTables:
     with CORES:
         log, training = _training(contexts)
         tested = (one for one in evaluated.truths if one.context in training)
@@ -40,9 +40,9 @@ def archetypes(
         found = None if log.anonymous else find_archetypes(log, training, users, options)
     if found is None or found.sizes().empty:
         nobody = pd.DataFrame(columns=["archetype", "users", "name", "share"])
-        return Clusters(archetypes=Table(nobody))
+        return ArchetypeTables(archetypes=Table(nobody))
     names = list(dict.fromkeys([metric, *_METRICS]))
-    return Clusters(
+    return ArchetypeTables(
         archetypes=Table(found.sizes()),
         archetype_likes=Table(found.likes),
         archetype_metrics=Table(_metrics(found, evaluated.measurements, names, own)),

@@ -3,9 +3,9 @@
 from functools import cache
 
 from recsys.errors import GateError
-from recsys.gates.check import Age, Night, caveats, check_gates
+from recsys.gates.check import Age, GateInputs, caveats, check_gates
 from recsys.gates.evidence import Evidence, evidence, last_activity
-from recsys.gates.no_drop import Standing
+from recsys.gates.no_drop import GateState
 from recsys.gates.options import Gates
 from recsys.gates.outcomes import FAILED
 from recsys.history.logs import Manifest
@@ -29,7 +29,7 @@ class GateChecks(Result):
     """The reason of each check that failed."""
     caveats: list[str]
     """What was skipped or accepted, to be said beside the verdict."""
-    standings: dict[str, Standing]
+    standings: dict[str, GateState]
 
     @property
     def acceptable(self) -> bool:
@@ -65,7 +65,7 @@ def judge_gates(
         return None
     watched = options.watched(study.models, str(study.baseline))
     followed = [one for one in watched if one in evaluated.models] if options.no_drop else []
-    night = Night(
+    night = GateInputs(
         comparison.question,
         watched,
         comparison.metrics.frame(),
@@ -82,7 +82,7 @@ def judge_gates(
         return job.add(error.checks)
 
 
-def gates(options: Gates, night: Night) -> GateChecks:
+def gates(options: Gates, night: GateInputs) -> GateChecks:
     table, standings = check_gates(options, night)
     failed = list(table.reason[table.status == FAILED].unique())
     return GateChecks(

@@ -9,9 +9,9 @@ import pandas as pd
 from recsys.errors import ModelError
 from recsys.pipeline import progress, shared
 from recsys.pipeline.result import Result
-from recsys.store.memory import Memory
 from recsys.store.runs import new_run_id
-from recsys.store.stages import Stage
+from recsys.store.saved_choices import SavedChoices
+from recsys.store.stages import StageRecord
 from recsys.store.workspace import Workspace
 
 Arguments = ParamSpec("Arguments")
@@ -30,7 +30,7 @@ class Job:
 
     def __init__(self, workspace: Workspace | None = None) -> None:
         self.workspace, self.run_id, self.now = workspace, new_run_id(), time.time_ns()
-        self.stages: list[Stage] = []
+        self.stages: list[StageRecord] = []
         self.notes: list[str] = []
         """All that the job has said, each sentence once."""
 
@@ -71,7 +71,7 @@ class Job:
         """In a run a model fails alone. Elsewhere the caller gets the error."""
         if not self.records_a_run:
             raise error
-        self.stages.append(Stage(stage, "failed", context, model, notes=[str(error)]))
+        self.stages.append(StageRecord(stage, "failed", context, model, notes=[str(error)]))
         self.say(str(error))
 
     @property
@@ -80,8 +80,8 @@ class Job:
         failed = [stage for stage in self.stages if stage.status == "failed"]
         return {str(stage.model): stage.notes[0] for stage in reversed(failed)}
 
-    def memory(self, *subject: Any) -> Memory:
-        return Memory(self.workspace, *subject, read_only=not self.records_a_run)
+    def memory(self, *subject: Any) -> SavedChoices:
+        return SavedChoices(self.workspace, *subject, read_only=not self.records_a_run)
 
     def say(self, *notes: str) -> None:
         for note in notes:

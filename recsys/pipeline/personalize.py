@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from recsys.errors import InputError, ModelError, TransientError
-from recsys.models.external import Fetched
+from recsys.models.external import FetchedLists
 from recsys.models.model import Model
 from recsys.personalize import delivery, own_metrics
 from recsys.personalize.account import Account
@@ -43,7 +43,7 @@ class Delivered(Result):
 
 
 @dataclass(frozen=True)
-class Answers:
+class AnswerFiles:
     """Where an order's lists are."""
 
     ledger: Ledger
@@ -123,14 +123,14 @@ def _fulfil(
     return from_files + deliver_all([order for order in orders if not order.model.batch_output])
 
 
-def _answers(job: Job, order: Order, ledger: Ledger) -> Answers:
+def _answers(job: Job, order: Order, ledger: Ledger) -> AnswerFiles:
     if (location := order.model.batch_output) and job.workspace:
         find = partial(delivery.output_files, location, job.workspace.downloads)
-        return Answers(ledger, job.attempt(f"find the lists of {order.model.title}", find))
+        return AnswerFiles(ledger, job.attempt(f"find the lists of {order.model.title}", find))
     if order.model.campaign_arn:
-        return Answers(ledger, None)
+        return AnswerFiles(ledger, None)
     bought = [*order.answers(ledger).parts(), *ledger.results(order.key).glob("*.json")]
-    return Answers(ledger, bought)
+    return AnswerFiles(ledger, bought)
 
 
 def _warn_of(job: Job, leftovers: set[str], ledger: Ledger) -> None:
@@ -139,11 +139,11 @@ def _warn_of(job: Job, leftovers: set[str], ledger: Ledger) -> None:
         job.say(f"Some resources are left at AWS, and may still bill. `{command}` deletes them.")
 
 
-def _fetched(model: Personalize, delivered: Delivered | None, failures: Failures) -> Fetched:
+def _fetched(model: Personalize, delivered: Delivered | None, failures: Failures) -> FetchedLists:
     if delivered is None or model.title in failures:
-        return Fetched(label=model.title, failure=failures[model.title])
+        return FetchedLists(label=model.title, failure=failures[model.title])
     lists, seconds = delivered.lists, delivered.seconds
-    return Fetched(label=model.title, rerank=model.rerank, lists=lists, seconds=seconds)
+    return FetchedLists(label=model.title, rerank=model.rerank, lists=lists, seconds=seconds)
 
 
 def export(
@@ -164,7 +164,7 @@ def export(
     )
 
 
-def deliver(order: Order, answers: Answers, account: Account) -> Delivered:
+def deliver(order: Order, answers: AnswerFiles, account: Account) -> Delivered:
     title = order.model.title
     if answers.files is None:
         got = delivery.from_campaign(order, Polling(account.poll_seconds, account.timeout_hours))

@@ -14,14 +14,14 @@ from recsys.pipeline.result import Result
 from recsys.ranking.layouts import Layouts
 from recsys.splits.context import Context
 from recsys.splits.fingerprint import fingerprints
-from recsys.splits.split import Choice, Cut, Plan, Split
+from recsys.splits.split import Choice, Plan, Split, SplitPoint
 from recsys.splits.surface_choice import choose_surface, suggest_surface
 from recsys.splits.temporal import Temporal
 from recsys.statistics.segments import Segments, attribute_groups
 from recsys.store.keys import digest
 from recsys.store.tables import Table
 from recsys.study import Study
-from recsys.surfaces.surface import HOME, Asking, Surface
+from recsys.surfaces.surface import HOME, RequestOptions, Surface
 
 
 class NoContextError(InputError):
@@ -37,14 +37,16 @@ class Planning(Result):
     settled: bool
     """Until an hour after the last event, its window may not have ended yet."""
 
-    def holds(self, now: int) -> bool:
+    def is_fresh(self, now: int) -> bool:
         return self.settled
 
 
 class ContextRef:
     """A context is rebuilt from tonight's log, and keyed by only what it can see of it."""
 
-    def __init__(self, log: LogRef, split: Split, cut: Cut, repeats: bool, seen: str) -> None:
+    def __init__(
+        self, log: LogRef, split: Split, cut: SplitPoint, repeats: bool, seen: str
+    ) -> None:
         self.log, self.split, self.cut, self.repeats = log, split, cut, repeats
         self.name = cut.name
         self.digest = digest(seen, cut, repeats, split.model_dump(exclude=set(split.choosing)))
@@ -154,7 +156,7 @@ def _plan(
         "surface": choices["surface"].value if choices else surface or HOME,
         "max_requests": most,
     }
-    made = split.plan(log, repeats, now, Asking.model_validate(asked))
+    made = split.plan(log, repeats, now, RequestOptions.model_validate(asked))
     advice = suggest_surface(log, made) if is_open and not choices else []
     return made.model_copy(update={"choices": choices | made.choices, "notes": made.notes + advice})
 

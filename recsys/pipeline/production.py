@@ -4,7 +4,7 @@ from recsys.ingest.lists import Rankings
 from recsys.metrics.registry import is_built_in
 from recsys.online import bias
 from recsys.online.served import Production
-from recsys.online.variants import Trial, judge_online
+from recsys.online.variants import VariantOptions, judge_online
 from recsys.pipeline import shared
 from recsys.pipeline.evaluation import Evaluated, Recommendations
 from recsys.pipeline.job import Job
@@ -59,7 +59,9 @@ def online(
     with CORES:
         served = _served(log, production)
         control = production.control_of(served.lists.variant)
-        result = judge_online(served, log.load(), Trial(k, within, repeats, control, metric, asked))
+        result = judge_online(
+            served, log.load(), VariantOptions(k, within, repeats, control, metric, asked)
+        )
     return Online(
         online=Table(result.metrics),
         online_tests=Table(result.tests),

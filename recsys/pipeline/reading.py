@@ -13,9 +13,9 @@ import pandas as pd
 from recsys.config.time_limit import seconds_in
 from recsys.errors import InputError, TransientError
 from recsys.history.logs import KnownLog, known_logs, place_of
-from recsys.ingest.files.locate import Located, locate, place_for_downloads
+from recsys.ingest.files.locate import SourceFiles, locate, place_for_downloads
 from recsys.ingest.files.memory import tight_fit
-from recsys.ingest.load import Balance, ingest_tables
+from recsys.ingest.load import RowBalance, ingest_tables
 from recsys.ingest.origin import origin
 from recsys.ingest.source import Source
 from recsys.ingest.tables.account import what_a_like_is
@@ -49,7 +49,7 @@ class Ingestion(Result):
     counts: dict[str, int]
     active: dict[str, int]
     """The users and the items that have an event."""
-    balance: Balance
+    balance: RowBalance
     columns: dict[str, str]
     """The header that each role of the events was read from."""
     scale: str | None
@@ -67,7 +67,7 @@ class Ingestion(Result):
     valid: tuple[int, int]
     """The clock times [from, until) at which the same rows are in the future."""
 
-    def holds(self, now: int) -> bool:
+    def is_fresh(self, now: int) -> bool:
         return self.valid[0] <= now < self.valid[1]
 
     def log(self, like: np.ndarray | None = None) -> Log:
@@ -137,7 +137,7 @@ def _decode(ingestion: Ingestion, likes: LikeIndex) -> Log:
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    located: Located
+    located: SourceFiles
     ingestion: Ingestion
     likes: LikeIndex
     validation: Validation
@@ -156,7 +156,7 @@ def read(
     like_above: float | None,
     expectations: Sequence[Expectation] = (),
     held_out: str | None = None,
-    located: Located | None = None,
+    located: SourceFiles | None = None,
     guest_sessions: bool = False,
 ) -> Reading:
     """`located` gives tables that are at hand, such as data frames, in place of the source's.
@@ -193,7 +193,7 @@ def _contents(ingestion: Ingestion) -> tuple[str, bool, list[bytes]]:
 
 
 def _ingest_and_recognise(
-    job: Job, located: Located, source: Source, any_score: bool, guest_sessions: bool
+    job: Job, located: SourceFiles, source: Source, any_score: bool, guest_sessions: bool
 ) -> tuple[Ingestion, str, list[str]]:
     """Also gives the log's name. Its scale of earlier nights is kept for as long as it fits."""
     memory, place = job.memory("logs"), place_of(origin(source), source.model_dump(mode="json"))
@@ -236,7 +236,7 @@ def _on_a_known_scale(
 
 
 def ingest(
-    located: Located, source: Source, any_score: bool, guest_sessions: bool = False, *, now: int
+    located: SourceFiles, source: Source, any_score: bool, guest_sessions: bool = False, *, now: int
 ) -> Ingestion:
     before = stamps(located.depends_on())
     ingested = ingest_tables(located.tables, source, any_score, now, guest_sessions)

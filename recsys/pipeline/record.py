@@ -16,7 +16,7 @@ from recsys.splits.context import Context
 from recsys.splits.split import Plan
 from recsys.store.runs import Run
 from recsys.store.tables import Table
-from recsys.store.views import Tables
+from recsys.store.views import RunTables
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 
@@ -47,7 +47,7 @@ class Record:
     def stored(cls, workspace: Workspace, run: Run) -> Self:
         """Contexts are made again from the stored log. Nothing is fitted."""
         manifest = run.manifest()
-        tables, study = Tables(workspace, run), study_of(manifest)
+        tables, study = RunTables(workspace, run), study_of(manifest)
         plan = Plan.model_validate(tables.stage("plan").facts["plan"])
         log = cache(partial(_log, tables))
 
@@ -65,7 +65,7 @@ class Record:
         return cls(study, models, contexts, lambda *key: tables.stage(*key).tables)
 
 
-def _log(tables: Tables) -> Log:
+def _log(tables: RunTables) -> Log:
     """Version 0.1.0 stored less of a log."""
     lacking = {"availability": Table(no_availability()), "releases": Table(no_releases())}
     usual = {"catalogued": None, "extras": None, "anonymous": False, "session_gap": HOUR // 2}

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from recsys.store.stages import Stage
+from recsys.store.stages import StageRecord
 from recsys.store.tables import Table
 
 
@@ -17,16 +17,16 @@ class Result(BaseModel):
     model: str | None = None
     notes: list[str] = []
     """Sentences for the terminal and the report."""
-    _stage: Stage | None = PrivateAttr(None)
+    _stage: StageRecord | None = PrivateAttr(None)
 
     @classmethod
-    def stored_as(cls, stage: Stage, tables: dict[str, Table]) -> Self:
+    def stored_as(cls, stage: StageRecord, tables: dict[str, Table]) -> Self:
         result = cls.model_validate(stage.facts | tables | {"notes": stage.notes})
         result._stage = stage
         return result
 
     @property
-    def stage(self) -> Stage | None:
+    def stage(self) -> StageRecord | None:
         """Where it is stored, if it is."""
         return self._stage
 
@@ -38,7 +38,7 @@ class Result(BaseModel):
     def facts(self) -> dict[str, Any]:
         return {name: value for name, value in self if name not in (*self.tables, "notes")}
 
-    def holds(self, now: int) -> bool:
+    def is_fresh(self, now: int) -> bool:
         """Whether the same arguments would still give this result at that time of the clock."""
         return True
 

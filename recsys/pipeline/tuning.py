@@ -14,7 +14,7 @@ from recsys.pipeline.shared import CORES
 from recsys.splits.scope import Scope
 from recsys.store.tables import Table
 from recsys.surfaces.surface import HOME
-from recsys.tuning.kept import Kept
+from recsys.tuning.kept import SavedTuning
 from recsys.tuning.objective import Objective
 from recsys.tuning.space import open_fields, values_of, with_values
 from recsys.tuning.tuned import Tuned, as_cells, tune_with
@@ -70,7 +70,7 @@ def _search(
     study, pivot = planned.study, context.cut.pivot
     window = getattr(study.split, "window", None)
     objective = Objective(study.metric, study.layouts, window, study.deciding_own)
-    memory = Kept(job.memory("tune", *_subject(planned, model, objective)))
+    memory = SavedTuning(job.memory("tune", *_subject(planned, model, objective)))
 
     def judge(candidate: Model) -> tuple[float, list[str]]:
         tried = job.run(trial, context, candidate, [*open_fields(model)], objective, fold)

@@ -14,7 +14,7 @@ from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import Selector
 from recsys.training.contents import contents_of
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 _LARGEST = 1e300
 
@@ -53,9 +53,12 @@ class _Reranked(Scorer):
         self._genres, self._genre_count = parts(genres), len(names)
         self._popularity = np.log1p(past.event_counts)
 
-    def knowing(self, known: Known) -> Self:
+    def for_requests(self, known: UserHistory) -> Self:
         other = copy(self)
-        other._scorer, other._pools = self._scorer.knowing(known), self._pools.knowing(known)
+        other._scorer, other._pools = (
+            self._scorer.for_requests(known),
+            self._pools.for_requests(known),
+        )
         return other
 
     def expect(self, depth: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 class AskAgainError(Exception):
@@ -34,16 +34,16 @@ class Scorer(ABC):
     apart: int | None = None
     """For code that is not ours: the most requests that it is shown at once, one of each user."""
 
-    def knowing(self, known: Known) -> "Scorer":
+    def for_requests(self, known: UserHistory) -> "Scorer":
         """The scorer whose `users` are the rows of a batch of requests.
 
         This one cannot react to what they know, and gives each its user's scores at the pivot.
         """
-        return AtThePivot(self, known.askers)
+        return AtThePivot(self, known.request_users)
 
     @property
     def reacts(self) -> bool:
-        return type(self).knowing is not Scorer.knowing
+        return type(self).for_requests is not Scorer.for_requests
 
     def close(self) -> None:  # noqa: B027
         """Called when no more scores are needed, whatever has happened."""
@@ -87,8 +87,8 @@ class Scorer(ABC):
 
 
 class AtThePivot(Scorer):
-    def __init__(self, scorer: Scorer, askers: np.ndarray) -> None:
-        self._scorer, self._askers, self.concurrent = scorer, askers, scorer.concurrent
+    def __init__(self, scorer: Scorer, request_users: np.ndarray) -> None:
+        self._scorer, self._askers, self.concurrent = scorer, request_users, scorer.concurrent
 
     def expect(self, depth: int) -> None:
         """The room for what is hidden since is fixed, so it says nothing about the window."""

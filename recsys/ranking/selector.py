@@ -18,7 +18,7 @@ from recsys.ranking.scorer import Scorer
 from recsys.ranking.selection import select
 from recsys.surfaces.requests import Requests
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 BLOCK_SCORES = 3_000_000
 MOST_DEPTHS = 20
@@ -33,12 +33,16 @@ class Selector:
         self.depth = max(k, len(page.shelves) * page.width * page.max_clicks)
         self.block = int(np.clip(BLOCK_SCORES // max(past.item_count, 1), 16, 256))
         self._shelf_of = page.shelf_of(past.items)[: past.catalogue_size]
-        self._hidden, self._askers, self._offer = parts(past.hidden)[:2], past.askers, past.offer
+        self._hidden, self._askers, self._offer = (
+            parts(past.hidden)[:2],
+            past.request_users,
+            past.offer,
+        )
 
-    def knowing(self, known: Known) -> Self:
+    def for_requests(self, known: UserHistory) -> Self:
         """The selector whose `users` are the rows of a batch of requests."""
         other = copy(self)
-        other._hidden, other._askers = parts(known.hidden)[:2], known.askers
+        other._hidden, other._askers = parts(known.hidden)[:2], known.request_users
         return other
 
     def lists(self, scorer: Scorer, requests: Requests, truth: csr_array | None = None) -> Lists:
@@ -65,7 +69,7 @@ class Selector:
     def _for(self, batch: Requests, scorer: Scorer) -> tuple[Self, Scorer]:
         if batch.known is self.past:
             return self, scorer
-        return self.knowing(batch.known), scorer.knowing(batch.known)
+        return self.for_requests(batch.known), scorer.for_requests(batch.known)
 
     def lists_of(self, scores: np.ndarray, users: np.ndarray) -> Lists:
         """`lists` for a block that is already scored, in the caller's thread."""

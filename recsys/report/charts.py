@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recsys.report.marks import Entrant
+from recsys.report.marks import ModelStyle
 from recsys.report.text import fit, shorten, told_apart
 from recsys.report.vega import GREY, INK, WIDTH, Spec, data
 from recsys.text import printable
@@ -19,7 +19,7 @@ _POINT = {"type": "point", "filled": True, "opacity": 1, "size": 70}
 _LABEL = {"type": "text", "align": "left", "color": INK, "fontSize": 12, "dx": 9}
 
 
-def lines(points: pd.DataFrame, models: list[Entrant], steps: list[str], y_title: str) -> Spec:
+def lines(points: pd.DataFrame, models: list[ModelStyle], steps: list[str], y_title: str) -> Spec:
     """`points` has `model`, `y`, and `x`, which is one of the `steps`."""
     rows = _marked(points, models).assign(step=lambda rows: rows.x.map(steps.index))
     ticks = steps if len(steps) < 3 else [steps[0], steps[len(steps) // 2], steps[-1]]
@@ -37,7 +37,7 @@ def lines(points: pd.DataFrame, models: list[Entrant], steps: list[str], y_title
     return _labelled(rows, ends, [line, point], x, y_title)
 
 
-def scatter(points: pd.DataFrame, models: list[Entrant], x_title: str, y_title: str) -> Spec:
+def scatter(points: pd.DataFrame, models: list[ModelStyle], x_title: str, y_title: str) -> Spec:
     """`points` has `model`, `x` and `y`: a row for each model."""
     rows = _marked(points, models)
     low, high = _domain(rows.x)
@@ -61,7 +61,7 @@ def histogram(bins: pd.DataFrame, x_title: str, y_title: str) -> Spec:
     return {"data": data(bins), "mark": {"type": "bar", "color": _SHADES[1]}, "encoding": encoding}
 
 
-def stacks(shares: pd.DataFrame, models: list[Entrant]) -> Spec:
+def stacks(shares: pd.DataFrame, models: list[ModelStyle]) -> Spec:
     """A bar for each row of `shares`, divided among its columns. A model's row has its mark."""
     ends, height, rows = shares.cumsum(axis=1), 24 * len(shares), np.arange(len(shares))
     y = (rows + 0.5) * 24
@@ -134,7 +134,7 @@ def _frame(layers: list[Spec], height: float, **padding: float) -> Spec:
     return size | {"layer": layers}
 
 
-def _marked(points: pd.DataFrame, models: list[Entrant]) -> pd.DataFrame:
+def _marked(points: pd.DataFrame, models: list[ModelStyle]) -> pd.DataFrame:
     """A series is a number: Vega would take a label such as `constructor` for its own."""
     names = told_apart([one.label for one in models], _short)
     marks = pd.DataFrame(

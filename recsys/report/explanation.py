@@ -8,9 +8,8 @@ from rich.cells import cell_len, set_cell_size
 
 from recsys.analysis.shares import REST
 from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
-from recsys.report.sentences import interval_text, number
 from recsys.report.text import fit, titles_of
-from recsys.text import printable
+from recsys.text import interval_text, number, printable
 
 MOST_CAUSES, MOST_TITLES, FIRST_PLACES, TITLE_WIDTH = 3, 10, 10, 40
 NOTABLE = 0.1

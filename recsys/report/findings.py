@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from recsys.metrics.registry import Metric, metric_named
-from recsys.report.marks import Entrant, entrant
+from recsys.report.marks import ModelStyle, entrant
 from recsys.report.scores import Scores
 from recsys.report.text import shorten, told_apart
 from recsys.splits.split import Plan
@@ -71,7 +71,7 @@ class Findings:
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     @cached_property
-    def ranked(self) -> list[Entrant]:
+    def ranked(self) -> list[ModelStyle]:
         """The models that have results, best first."""
         labels = [model.title for model in self.study.models]
         best = standings(self.metrics, self.study.metric, own=self.study.own_metrics)
@@ -84,7 +84,7 @@ class Findings:
         return told_apart([one.label for one in self.ranked], lambda label: shorten(label, 40))
 
     @cached_property
-    def shown(self) -> list[Entrant]:
+    def shown(self) -> list[ModelStyle]:
         """As many of them as a chart can hold: the baseline and the best of the others."""
         kept = sorted(self.ranked, key=lambda model: not model.is_baseline)[:MOST_MODELS]
         return [model for model in self.ranked if model in kept]

@@ -17,13 +17,13 @@ SHAPES = (
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ModelStyle:
     label: str
     colour: str
     shape: str
     is_baseline: bool
 
 
-def entrant(label: str, place: int, baseline: str | None) -> Entrant:
+def entrant(label: str, place: int, baseline: str | None) -> ModelStyle:
     colour, shape = COLOURS[place % len(COLOURS)], SHAPES[place % len(SHAPES)]
-    return Entrant(label, colour, shape, label == baseline)
+    return ModelStyle(label, colour, shape, label == baseline)

@@ -11,14 +11,14 @@ from recsys.config.redaction import without_secrets
 from recsys.log import ALWAYS
 from recsys.models.model import Model
 from recsys.report.findings import Findings
-from recsys.report.marks import Entrant
+from recsys.report.marks import ModelStyle
 from recsys.statistics.segments import OWN_WAYS
 
 MOST_FEATURES = 10
 
 
 @dataclass(frozen=True)
-class Classifier:
+class ClassifierSummary:
     """Means over the contexts."""
 
     roc_auc: float
@@ -27,16 +27,16 @@ class Classifier:
 
 
 @dataclass(frozen=True)
-class Card:
-    model: Entrant
+class ModelCard:
+    model: ModelStyle
     idea: str
     options: str
     fallback_share: float
     tuned: list[str]
-    classifier: Classifier | None
+    classifier: ClassifierSummary | None
 
 
-def cards(found: Findings) -> list[Card]:
+def cards(found: Findings) -> list[ModelCard]:
     models = {model.title: model for model in found.study.models}
     return [_card(found, entrant, models[entrant.label]) for entrant in found.ranked]
 
@@ -73,10 +73,10 @@ _UNDATED = {
 }
 
 
-def _card(found: Findings, entrant: Entrant, model: Model) -> Card:
+def _card(found: Findings, entrant: ModelStyle, model: Model) -> ModelCard:
     lists = [one for one in found.evaluated.lists if one.model == entrant.label]
     users = [found.contexts[str(one.context)]["test_users"] for one in lists]
-    return Card(
+    return ModelCard(
         entrant,
         idea=(inspect.getdoc(type(model)) or "").split("\n\n")[0].replace("`", ""),
         options=_options(model),
@@ -97,10 +97,10 @@ def _is_set(value: Any) -> bool:
     return value is not None and not (isinstance(value, dict | list) and not value)
 
 
-def _classifier(found: list[dict[str, Any]]) -> Classifier | None:
+def _classifier(found: list[dict[str, Any]]) -> ClassifierSummary | None:
     if not found:
         return None
     means = pd.DataFrame(found)[["roc_auc", "log_loss"]].mean()
     rises = pd.DataFrame([one["importances"] for one in found]).mean().nlargest(MOST_FEATURES)
     features = rises.rename_axis("feature").reset_index(name="rise in log loss when shuffled")
-    return Classifier(means.roc_auc, means.log_loss, features)
+    return ClassifierSummary(means.roc_auc, means.log_loss, features)

@@ -3,8 +3,9 @@
 from recsys.online.bias import ALL_LIKES, UNSHOWN
 from recsys.online.variants import LIKED
 from recsys.report.findings import Findings
-from recsys.report.sentences import listed, number
+from recsys.report.sentences import listed
 from recsys.surfaces.surface import HOME
+from recsys.text import number
 
 
 def flattery(found: Findings) -> list[str]:

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from recsys.statistics.comparisons import BETTER, UNCLEAR, WORSE
+from recsys.statistics.comparisons import BETTER, RELATIONS
 from recsys.statistics.headline import Gap, Headline
 from recsys.statistics.paired import FEWEST_DATES, FEWEST_USERS
 from recsys.statistics.segments import COLD
@@ -13,15 +11,10 @@ from recsys.statistics.ties import MOST_DATES
 from recsys.statistics.weak_points import WeakPoint
 from recsys.statistics.wording import SHORTFALLS, item_group, who
 from recsys.surfaces.surface import HOME
-from recsys.text import counted, duration, percent
+from recsys.text import counted, duration, interval_text, number, percent
 
 MOST_WEAK_POINTS = 4
 _LOWER = " (lower is better)"
-RELATIONS = {
-    BETTER: "is better than",
-    WORSE: "is worse than",
-    UNCLEAR: "is not clearly different from",
-}
 _OUT_OF_REACH = {
     "truth_outside_catalogue": "outside the catalogue, which no list can show",
     "truth_on_no_shelf": "on no shelf, which no page can show",
@@ -82,17 +75,6 @@ def truth_notes(contexts: list[dict[str, Any]], above: float = 0) -> list[str]:
             share = percent(missed).replace("<", "Under").replace(">", "Over")
             notes.append(f"{share} of the test likes are of items {where}. They count as misses.")
     return notes
-
-
-def interval_text(low: float, high: float) -> str:
-    """Of a difference."""
-    return f"95% interval {number(low, True)} to {number(high, True)}"
-
-
-def number(value: float, sign: bool = False) -> str:
-    """Three significant digits, never in scientific notation."""
-    digits = max(3, len(f"{abs(value):.0f}") + 1)
-    return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-", sign=sign)
 
 
 def _answer(headline: Headline) -> Iterator[str]:

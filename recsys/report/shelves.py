@@ -6,7 +6,7 @@ import pandas as pd
 
 from recsys.ranking.layouts import TOP
 from recsys.report.findings import Findings
-from recsys.report.marks import Entrant
+from recsys.report.marks import ModelStyle
 from recsys.report.text import titles_of
 
 MOST_SHELVES, MOST_TITLES, MOST_LIKES, MOST_PAGES = 8, 5, 10, 120
@@ -19,7 +19,7 @@ class Viewer:
     name: str
     size: str
     likes: list[str]
-    pages: dict[Entrant, Page]
+    pages: dict[ModelStyle, Page]
 
 
 def archetypes(found: Findings) -> list[Viewer]:

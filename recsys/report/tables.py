@@ -6,7 +6,7 @@ from math import isfinite
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.layouts import TOP
 from recsys.report.findings import Findings
-from recsys.report.marks import Entrant
+from recsys.report.marks import ModelStyle
 from recsys.report.scores import Score, score_of
 from recsys.statistics.comparisons import WORSE, sign_of
 from recsys.statistics.headline import Gap
@@ -20,7 +20,7 @@ _BESIDE = ("hit_ratio", "recall", "coverage")
 class Board:
     metric: str
     layout: str
-    scores: dict[Entrant, Score]
+    scores: dict[ModelStyle, Score]
     """Best first."""
     beside: list[str]
     """The metrics of the other columns."""

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys.report.sentences import number
-from recsys.text import MISSING, printable
+from recsys.text import MISSING, number, printable
 
 
 def shorten(text: str, most: int) -> str:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from recsys.senscritique.connection import Connection, Unavailable
+from recsys.senscritique.connection import SiteConnection, Unavailable
 from recsys.senscritique.mending import mend_products
 from recsys.senscritique.replies import (
     ChangedApi,
     Contacts,
-    Page,
+    ProductPage,
     Profile,
     ProfilePage,
     read_user,
@@ -42,7 +42,7 @@ class Withdrawn(Exception):
 
 
 class Client:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: SiteConnection) -> None:
         self.connection = connection
 
     def profile(self, username: str) -> Profile | None:
@@ -56,7 +56,7 @@ class Client:
         data = self._data(f"query Profiles({variables}) {{ {fields} }}", **keys)
         return {name: read_user(Profile, data, key) for key, name in keys.items()}
 
-    def page(self, username: str, action: str, offset: int) -> Page:
+    def page(self, username: str, action: str, offset: int) -> ProductPage:
         """Part of a collection, the latest action first."""
         page = self._page(username, action, offset)
         if not page.products and offset < page.total:
@@ -73,7 +73,7 @@ class Client:
             return None
         return [member.username if member else None for member in user.members]
 
-    def _page(self, username: str, action: str, offset: int) -> Page:
+    def _page(self, username: str, action: str, offset: int) -> ProductPage:
         where = {"username": username, "action": action, "limit": PAGE_SIZE, "offset": offset}
         data = self._data(_COLLECTION, **where)
         mended = mend_products(data)

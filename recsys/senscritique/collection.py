@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from recsys.senscritique.client import Client
 from recsys.senscritique.connection import Say
 from recsys.senscritique.entries import Entries
-from recsys.senscritique.replies import ChangedApi, Page
+from recsys.senscritique.replies import ChangedApi, ProductPage
 from recsys.senscritique.state import DAY
 
 _TOO_MANY_BLANKS = 10
@@ -75,7 +75,7 @@ class Collection:
                 raise ChangedApi("paging a collection brings nothing new")
         return None
 
-    def _stall(self, page: Page) -> None:
+    def _stall(self, page: ProductPage) -> None:
         """Keep the place: the list is believed to end early only if the next crawl agrees."""
         self.cursor.has_stalled, self.cursor.total = True, max(self.cursor.total, page.total)
         self._save()
@@ -84,7 +84,7 @@ class Collection:
             "The next scrape asks for the rest."
         )
 
-    def _take(self, page: Page) -> None:
+    def _take(self, page: ProductPage) -> None:
         cursor, products = self.cursor, page.products or []
         usable = [p for p in products if p and p.opinion and self.entries.admits(p.opinion)]
         if not usable and len(products) >= _TOO_MANY_BLANKS:

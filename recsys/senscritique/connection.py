@@ -31,7 +31,7 @@ class Unavailable(TransientError):
         self.cause = cause
 
 
-class Connection:
+class SiteConnection:
     """Sends queries. The time before which none may be sent is stored, so it outlives a kill."""
 
     def __init__(self, http: httpx.Client, options: Scrape, state: State, say: Say) -> None:

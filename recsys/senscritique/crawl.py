@@ -10,7 +10,7 @@ import httpx
 from recsys.errors import InputError
 from recsys.senscritique.client import Client, Withdrawn
 from recsys.senscritique.collection import Collection
-from recsys.senscritique.connection import Connection, Say, Unavailable
+from recsys.senscritique.connection import Say, SiteConnection, Unavailable
 from recsys.senscritique.entries import DONE, RATING, WISH, Entries
 from recsys.senscritique.export import export
 from recsys.senscritique.links import Links
@@ -47,7 +47,7 @@ def scrape(options: Scrape, say: Say = lambda line: None) -> Scraped:
     """Bring the folder `options.out` up to date. `say` gets a line for each step and each wait."""
     folder, started = Path(options.out), time.time()
     with open_state(folder) as state, httpx.Client(timeout=60) as http:
-        connection = Connection(http, options, state, say)
+        connection = SiteConnection(http, options, state, say)
         crawl = Crawl(Client(connection), state, options, say)
         try:
             crawl.run()

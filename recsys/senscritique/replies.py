@@ -94,7 +94,7 @@ class Product(Shape):
         return None
 
 
-class Page(Shape):
+class ProductPage(Shape):
     total: int = Field(ge=0)
     products: list[Product | None] | None
 
@@ -118,7 +118,7 @@ class Profile(Shape):
 
 
 class ProfilePage(Profile):
-    collection: Page
+    collection: ProductPage
 
 
 class Member(Shape):

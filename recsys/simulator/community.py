@@ -21,7 +21,7 @@ _GLANCES = 6
 """Items that a member looks at before choosing one."""
 
 
-class Events(NamedTuple):
+class SimulatedEvents(NamedTuple):
     """`second` counts from the first week's start. A bookmark's rating is 0."""
 
     user: np.ndarray
@@ -30,7 +30,7 @@ class Events(NamedTuple):
     rating: np.ndarray
 
 
-class Served(NamedTuple):
+class ServedLists(NamedTuple):
     """The production lists: `items` has a row for each visit."""
 
     user: np.ndarray
@@ -70,8 +70,8 @@ class Community:
         self.wished = np.zeros((users, items), dtype=bool)
         self.trend = np.zeros(items)
         self.likes, self.wishes, self.sequels = Recent(users, 6), Recent(users, 5), Recent(users, 2)
-        self.events: list[Events] = []
-        self.served: list[Served] = []
+        self.events: list[SimulatedEvents] = []
+        self.served: list[ServedLists] = []
 
     def live(self, week: int) -> None:
         visitor, arrival = self._visits(week)
@@ -82,7 +82,7 @@ class Community:
         item = browsed = self._browse(user, week)
         if week >= WEEKS - WEEKS_LIVE:
             lists = serve(self.trend, self.works.flags(), self.seen[visitor], self.variant[visitor])
-            self.served.append(Served(visitor, lists, arrival))
+            self.served.append(ServedLists(visitor, lists, arrival))
             item = self._divert(user, item, self._click(user, lists[visit]), 0.22, week)
         item = self._divert(user, item, self._scouts_like(user, week), 0.2, week)
         item = self._divert(user, item, self.sequels.draw(user, self.rng), 0.25, week)
@@ -158,9 +158,9 @@ class Community:
         score = 4.7 + opinion + self.people.generosity[user] + self.rng.normal(size=len(user))
         bookmarks = ~self.wished[user, item] & (self.rng.random(len(user)) < 0.17)
         rating = np.where(bookmarks, 0, np.clip(np.rint(score), 1, 10)).astype(int)
-        self._remember(Events(user, item, second[first], rating))
+        self._remember(SimulatedEvents(user, item, second[first], rating))
 
-    def _remember(self, events: Events) -> None:
+    def _remember(self, events: SimulatedEvents) -> None:
         user, item, _, rating = events
         scored, liked = rating > 0, rating > 5
         self.events.append(events)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys.simulator import words
-from recsys.simulator.community import WEEK_SECONDS, Community, Events, Served
+from recsys.simulator.community import WEEK_SECONDS, Community, ServedLists, SimulatedEvents
 from recsys.simulator.production import LIST_LENGTH, VARIANTS, assign_variants
 from recsys.simulator.world import START, WEEKS, People, Works, make_people, make_works
 from recsys.store.files import replacing, write_text
@@ -54,7 +54,9 @@ def _times(second: np.ndarray) -> pa.Array:
 
 
 def _events(community: Community, rng: np.random.Generator) -> pa.Table:
-    user, item, second, rating = Events(*map(np.concatenate, zip(*community.events, strict=True)))
+    user, item, second, rating = SimulatedEvents(
+        *map(np.concatenate, zip(*community.events, strict=True))
+    )
     writes = rng.random(len(user)) < np.where(community.people.is_scout[user], 0.3, 0.03)
     is_critic = writes & (rating > 0)
     table = {
@@ -109,7 +111,7 @@ def _links(people: People) -> pa.Table:
 
 
 def _production(community: Community) -> pa.Table:
-    visitor, items, second = Served(*map(np.concatenate, zip(*community.served, strict=True)))
+    visitor, items, second = ServedLists(*map(np.concatenate, zip(*community.served, strict=True)))
     user = np.repeat(visitor, LIST_LENGTH)
     return pa.table(
         {

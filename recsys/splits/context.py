@@ -11,10 +11,10 @@ from recsys.compute.grouping import counts, owners
 from recsys.compute.sparse import from_rows, tally
 from recsys.compute.threads import take
 from recsys.log import NEVER, NO_TYPE, Events, Log
-from recsys.splits.truth import Likes
+from recsys.splits.truth import TruthEvents
 from recsys.surfaces import surface as surfaces
 from recsys.surfaces.requests import Requests, WindowRequests
-from recsys.surfaces.surface import AT_HOME, HOME, Asking, find_requests
+from recsys.surfaces.surface import AT_HOME, HOME, RequestOptions, find_requests
 from recsys.training.attributes import typed_by_first
 from recsys.training.catalogue import (
     catalogue_at,
@@ -41,7 +41,7 @@ class Context:
     """The whole log's, against which a study's names are checked."""
     attributes: pd.DataFrame
     """`past.users` in the whole log's types, which are the same in every context."""
-    asking: Asking = AT_HOME
+    asking: RequestOptions = AT_HOME
 
     @property
     def name(self) -> str:
@@ -88,11 +88,11 @@ class Context:
         return tally(events.user, events.item, shape)[self.users]
 
     @cached_property
-    def _likes(self) -> Likes:
+    def _likes(self) -> TruthEvents:
         if isinstance(self.requests, WindowRequests):
-            return Likes.behind(self.truth, self.requests.truth_events())
+            return TruthEvents.behind(self.truth, self.requests.truth_events())
         request = _codes(self.users, self.past.user_count)[self.test.user]
-        return Likes.behind(self.truth, replace(self.test, user=request))
+        return TruthEvents.behind(self.truth, replace(self.test, user=request))
 
     @property
     def users(self) -> np.ndarray:
@@ -183,7 +183,7 @@ def build_context(
     pivot: int,
     repeats: bool,
     also_serve: np.ndarray | None = None,
-    asking: Asking = AT_HOME,
+    asking: RequestOptions = AT_HOME,
 ) -> Context:
     """Number users and items as `Training` describes; `also_serve` adds users with no event."""
     train, test = _past_sessions_first(train, test[~test.undated])
@@ -234,7 +234,7 @@ def build_context(
 
 
 def context_between(
-    log: Log, name: str, pivot: int, end: int, repeats: bool, asking: Asking = AT_HOME
+    log: Log, name: str, pivot: int, end: int, repeats: bool, asking: RequestOptions = AT_HOME
 ) -> Context:
     train = log.events[: log.events.count_before(pivot)]
     return build_context(
@@ -262,7 +262,7 @@ def _past_sessions_first(train: Events, test: Events) -> tuple[Events, Events]:
     count = max(train.session.max(initial=0), test.session.max(initial=0)) + 2
     past = present(train.session, count)[:-1]
     code = _codes(np.argsort(~past, kind="stable"), count)
-    return replace(train, session=code[train.session]), replace(test, session=code[test.session])
+    return train.assign(session=code[train.session]), test.assign(session=code[test.session])
 
 
 def _codes(order: np.ndarray, count: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from recsys.compute.hashing import hash_ids, mix
 from recsys.compute.kernel import kernel
 from recsys.compute.threads import in_blocks, take
 from recsys.log import Events, Log
-from recsys.splits.split import Cut
+from recsys.splits.split import SplitPoint
 from recsys.training.catalogue import (
     catalogue_at,
     known_availability,
@@ -22,7 +22,7 @@ from recsys.training.catalogue import (
 LANDMARKS = 256
 
 
-def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
+def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
     """For each cut: its events, and the rows of their users, items and links."""
     events = log.events
     user_ids = hash_ids(log.users.user_id)
@@ -45,7 +45,7 @@ def fingerprints(log: Log, cuts: list[Cut]) -> list[str]:
     columns = [[*table] for table in (log.users, log.items, log.availability, log.extras)]
     settings = log.timezone, log.timed, log.session_gap, log.graded, log.lists_released, columns
 
-    def digest(cut: Cut) -> str:
+    def digest(cut: SplitPoint) -> str:
         state = xxhash.xxh3_128(repr(settings).encode())
         end = len(events) if cut.end is None else events.count_before(cut.end)
         seen = [hashes[:end], sessions[:end], *(column[:end] for column in details)]

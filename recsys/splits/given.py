@@ -7,7 +7,7 @@ from recsys.errors import InputError
 from recsys.log import Log
 from recsys.splits.holdout import Holdout
 from recsys.splits.split import Plan
-from recsys.surfaces.surface import AT_HOME, Asking
+from recsys.surfaces.surface import AT_HOME, RequestOptions
 
 
 class Given(Holdout):
@@ -24,7 +24,9 @@ class Given(Holdout):
     def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
         return ~log.events.held_out, log.events.held_out & ~_also_in_training(log)
 
-    def plan(self, log: Log, repeats: bool | None, now: int, asking: Asking = AT_HOME) -> Plan:
+    def plan(
+        self, log: Log, repeats: bool | None, now: int, asking: RequestOptions = AT_HOME
+    ) -> Plan:
         both = int(_also_in_training(log).sum())
         if both and both == log.events.held_out.sum():
             raise InputError(

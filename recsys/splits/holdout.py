@@ -9,8 +9,8 @@ from recsys.compute.sparse import tally
 from recsys.errors import InputError
 from recsys.log import Events, Log, no_availability
 from recsys.splits.context import Context, build_context
-from recsys.splits.split import Cut, Plan, Split, check_likes, choose_repeats
-from recsys.surfaces.surface import AT_HOME, HOME, Asking
+from recsys.splits.split import Plan, Split, SplitPoint, check_likes, choose_repeats
+from recsys.surfaces.surface import AT_HOME, HOME, RequestOptions
 from recsys.training.catalogue import catalogue_at
 from recsys.training.pairs import standing_likes
 
@@ -24,14 +24,18 @@ class Holdout(Split):
     def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Which events train, and which test."""
 
-    def plan(self, log: Log, repeats: bool | None, now: int, asking: Asking = AT_HOME) -> Plan:
+    def plan(
+        self, log: Log, repeats: bool | None, now: int, asking: RequestOptions = AT_HOME
+    ) -> Plan:
         if asking.surface != HOME:
             raise InputError(
                 f"The {self.kind} split ignores the timeline, so it works on the home surface "
                 f"only. To test {asking.surface}, use the temporal split."
             )
         check_likes(log)
-        cuts = [Cut(name=name, fold=fold, asking=asking) for fold, name in enumerate(self.names)]
+        cuts = [
+            SplitPoint(name=name, fold=fold, asking=asking) for fold, name in enumerate(self.names)
+        ]
         liked, repeated, later = np.array([self._count(log, cut) for cut in cuts]).T
         choice = choose_repeats(int(repeated.sum()), int(liked.sum()))
         choices = {"repeats": choice} if repeats is None else {}
@@ -44,13 +48,13 @@ class Holdout(Split):
             notes.append("The log has no times, so the items' dates of availability are not used.")
         return Plan(cuts=cuts, repeats=repeats, choices=choices, notes=notes)
 
-    def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
+    def context(self, log: Log, cut: SplitPoint, repeats: bool) -> Context:
         train, test = self._parts(log, cut)
         log = log if log.timed else replace(log, availability=no_availability())
         made = build_context(log, cut.name, train, test, _pivot(train), repeats, None, cut.asking)
         return replace(made, past=replace(made.past, split=self.kind))
 
-    def _parts(self, log: Log, cut: Cut) -> tuple[Events, Events]:
+    def _parts(self, log: Log, cut: SplitPoint) -> tuple[Events, Events]:
         train, test = (log.events[rows] for rows in self.divide(log, cut.fold))
         if not train.consumed.any() or not len(test):
             raise InputError(f"The {self.kind} split leaves no training events or no test events.")
@@ -61,7 +65,7 @@ class Holdout(Split):
             )
         return train, test
 
-    def _count(self, log: Log, cut: Cut) -> tuple[int, int, float]:
+    def _count(self, log: Log, cut: SplitPoint) -> tuple[int, int, float]:
         """Liked test pairs, those of them in the history, and the share of training that leaks."""
         train, test = self._parts(log, cut)
         shape, consumed = (len(log.users), len(log.items)), train.consumed & train.target

@@ -49,7 +49,7 @@ class Sampled(Holdout):
         return ~test, test
 
 
-class Random(Sampled):
+class RandomSplit(Sampled):
     """Test on events drawn at random. This ignores the timeline."""
 
     kind: Literal["random"] = "random"

@@ -31,7 +31,7 @@ def _aimed_at(log: Log, target: Sequence[str]) -> Log:
             f"target: no event of the type {' or '.join(target)} is a like, so there is nothing "
             "to predict. See source.event_types and like_above."
         )
-    return replace(log, events=replace(events, target=wanted))
+    return replace(log, events=events.assign(target=wanted))
 
 
 def _with_released(log: Log) -> Log:

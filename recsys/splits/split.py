@@ -11,12 +11,12 @@ from recsys.config.options import Options
 from recsys.errors import InputError
 from recsys.log import Log
 from recsys.splits.context import Context
-from recsys.surfaces.surface import AT_HOME, Asking, Surface
+from recsys.surfaces.surface import AT_HOME, RequestOptions, Surface
 
 ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | date) else given)
 
 
-class Cut(BaseModel, frozen=True):
+class SplitPoint(BaseModel, frozen=True):
     """Which context to make. It is small, so tasks pass it in place of the context."""
 
     name: str
@@ -24,7 +24,7 @@ class Cut(BaseModel, frozen=True):
     end: int | None = None
     """The window's end; None if the context can see the whole log."""
     fold: int = 0
-    asking: Asking = AT_HOME
+    asking: RequestOptions = AT_HOME
 
 
 class Choice(BaseModel, frozen=True):
@@ -38,7 +38,7 @@ class Choice(BaseModel, frozen=True):
 
 
 class Plan(BaseModel, frozen=True):
-    cuts: list[Cut]
+    cuts: list[SplitPoint]
     repeats: bool
     window: str | None = None
     choices: dict[str, Choice] = {}
@@ -63,11 +63,13 @@ class Split(Options):
         return None
 
     @abstractmethod
-    def plan(self, log: Log, repeats: bool | None, now: int, asking: Asking = AT_HOME) -> Plan:
+    def plan(
+        self, log: Log, repeats: bool | None, now: int, asking: RequestOptions = AT_HOME
+    ) -> Plan:
         """Choose the contexts, and whatever the study leaves open."""
 
     @abstractmethod
-    def context(self, log: Log, cut: Cut, repeats: bool) -> Context: ...
+    def context(self, log: Log, cut: SplitPoint, repeats: bool) -> Context: ...
 
 
 REPEAT_SHARE = 0.2

@@ -13,15 +13,15 @@ from recsys.splits.context import Context, context_between
 from recsys.splits.split import (
     ONE_OR_MANY,
     Choice,
-    Cut,
     Plan,
     Split,
+    SplitPoint,
     check_likes,
     choose_repeats,
     dated_times,
 )
 from recsys.splits.window_counts import WindowCount, counter_for
-from recsys.surfaces.surface import AT_HOME, HOME, Asking
+from recsys.surfaces.surface import AT_HOME, HOME, RequestOptions
 from recsys.training.catalogue import catalogue_at
 
 ENOUGH_USERS = 200
@@ -46,7 +46,9 @@ class Temporal(Split):
 
     choosing: ClassVar[tuple[str, ...]] = ("window", "contexts", "pivots")
 
-    def plan(self, log: Log, repeats: bool | None, now: int, asking: Asking = AT_HOME) -> Plan:
+    def plan(
+        self, log: Log, repeats: bool | None, now: int, asking: RequestOptions = AT_HOME
+    ) -> Plan:
         times = dated_times(log)
         check_likes(log)
         count = counter_for(log, asking.surface)
@@ -70,7 +72,7 @@ class Temporal(Split):
             warm_share=best.warm_users / best.users,
         )
 
-    def context(self, log: Log, cut: Cut, repeats: bool) -> Context:
+    def context(self, log: Log, cut: SplitPoint, repeats: bool) -> Context:
         assert cut.pivot is not None and cut.end is not None
         return context_between(log, cut.name, cut.pivot, cut.end, repeats, cut.asking)
 
@@ -89,8 +91,8 @@ class Temporal(Split):
         return [pair for pair in periods if 3 * np.searchsorted(times, pair[0]) >= len(times)]
 
     def _cuts(
-        self, windows: "_Windows", log: Log, times: np.ndarray, asking: Asking
-    ) -> tuple[list[Cut], list[str]]:
+        self, windows: "_Windows", log: Log, times: np.ndarray, asking: RequestOptions
+    ) -> tuple[list[SplitPoint], list[str]]:
         cuts, notes = [], []
         for (pivot, end), count in windows.counts.items():
             name = name_of(pivot, log.timezone)
@@ -102,7 +104,7 @@ class Temporal(Split):
             elif len(log.availability) and not catalogue_at(log, train, pivot).any():
                 notes.append(f"{name} is skipped: no item of the catalogue is available then.")
             else:
-                cuts.append(Cut(name=name, pivot=pivot, end=end, asking=asking))
+                cuts.append(SplitPoint(name=name, pivot=pivot, end=end, asking=asking))
                 if times[-1] + HOUR < end:
                     notes.append(f"The log ends before the window of {name} does.")
         if not cuts:
@@ -146,7 +148,7 @@ class _Windows:
     def enough(self) -> bool:
         return self.warm_users >= ENOUGH_USERS * max(len(self.counts), 1)
 
-    def choice(self, asking: Asking) -> Choice:
+    def choice(self, asking: RequestOptions) -> Choice:
         warm = "a history" if asking.surface == HOME else "a request that knows an item"
         goal = f"averages {ENOUGH_USERS} test users with {warm}"
         most = f"no period {goal}, and this one holds the most ({self.warm_users:,})"

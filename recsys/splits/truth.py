@@ -14,7 +14,7 @@ BY_GAIN = ("value", "value_recall", "ndcg_graded")
 
 
 @dataclass(frozen=True, eq=False)
-class Likes:
+class TruthEvents:
     events: Events
     """Those of one entry are in order of time."""
     entry: np.ndarray

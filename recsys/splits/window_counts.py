@@ -8,7 +8,7 @@ import numpy as np
 
 from recsys.log import Log
 from recsys.surfaces.requests import is_warm
-from recsys.surfaces.surface import HOME, Moments, Surface, find_requests
+from recsys.surfaces.surface import HOME, RequestIndex, Surface, find_requests
 from recsys.training.pairs import standing_likes
 from recsys.training.timeline import Timeline, firsts_of_pairs
 
@@ -48,7 +48,7 @@ def counter_for(log: Log, surface: Surface) -> Callable[[int, int], WindowCount]
 def _count_requests(surface: Surface, line: Timeline, pivot: int, end: int) -> WindowCount:
     """A user is warm if any of their requests is."""
 
-    def people(moments: Moments) -> int:
+    def people(moments: RequestIndex) -> int:
         return len(np.unique(line.events.user[moments.row]))
 
     strict, lenient = (

@@ -17,7 +17,7 @@ class Spread(NamedTuple):
     """Distinct users who have a value."""
     effective: np.ndarray
     """As many users of equal weight would give as sure a mean (Kish's count)."""
-    scatter: np.ndarray
+    sum_of_squares: np.ndarray
     """The sum over users of the squared sum of their deviations from the segment's mean, or what
     stands for it where some weigh more than others."""
     skew: np.ndarray
@@ -26,7 +26,7 @@ class Spread(NamedTuple):
     """Those that are not 0. A draw is the sum of a user's requests, or a row of a home page."""
     squares: np.ndarray
     """Of the draws."""
-    reach: np.ndarray
+    squared_draw_size: np.ndarray
     """The mean square of the number of rows in a draw."""
     unseen_down: np.ndarray
     unseen_up: np.ndarray
@@ -34,14 +34,14 @@ class Spread(NamedTuple):
 
     @classmethod
     def even(
-        cls, users: np.ndarray, scatter: np.ndarray, draws: np.ndarray, squares: np.ndarray
+        cls, users: np.ndarray, sum_of_squares: np.ndarray, draws: np.ndarray, squares: np.ndarray
     ) -> "Spread":
         """Where nobody has two rows in a context, the calendar keeps users' weights close."""
         zero = np.zeros(users.shape)
-        return cls(users, users, scatter, zero, draws, squares, zero + 1, zero, zero)
+        return cls(users, users, sum_of_squares, zero, draws, squares, zero + 1, zero, zero)
 
 
-class Clusters:
+class UserClusters:
     """The users of each segment, weighed by their numbers of rows."""
 
     def __init__(self, rows: csr_array, members: csr_array, present: np.ndarray) -> None:
@@ -51,8 +51,8 @@ class Clusters:
         self.users = members @ np.sign(self._size)
         self._count, self._squares = members @ self._size, members @ self._size**2
 
-    def among(self, present: np.ndarray) -> "Clusters":
-        return Clusters(self._rows, self._members, present)
+    def among(self, present: np.ndarray) -> "UserClusters":
+        return UserClusters(self._rows, self._members, present)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         return self._members @ (self._rows @ values)
@@ -63,7 +63,7 @@ class Clusters:
         pairs = self._members[:, kept].tocoo()
         return pairs.row, [(self._rows @ column)[kept[pairs.col]] for column in columns]
 
-    def scatter(self, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    def sum_of_squares(self, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """The sum over users of the squared sum of their deviations from the segment's mean."""
         return self._scatter(self._members, self._squares, self._rows @ values, mean)
 
@@ -78,12 +78,14 @@ class Clusters:
         mean = members @ own / count
         jackknife = self._scatter(*self._leveraged, own, mean) * ((users - 1) / users) ** 2
         alike = self._if_alike(own, squares, mean) * (users - 1) / users
-        scatter = np.where(alike, np.maximum(jackknife, alike), 0)
+        sum_of_squares = np.where(alike, np.maximum(jackknife, alike), 0)
         effective = count**2 / self._squares
-        skew = self._skew(raw, own, mean, scatter) * (1 - effective / users)
+        skew = self._skew(raw, own, mean, sum_of_squares) * (1 - effective / users)
         draws = members @ (raw != 0), members @ (raw * raw)
         zero = np.zeros(len(users))
-        return Spread(users, effective, scatter, skew, *draws, self._squares / users, zero, zero)
+        return Spread(
+            users, effective, sum_of_squares, skew, *draws, self._squares / users, zero, zero
+        )
 
     def _scatter(
         self, weights: csr_array, squares: np.ndarray, own: np.ndarray, mean: np.ndarray
@@ -107,8 +109,8 @@ class Clusters:
         """
         members, count, size = self._members, self._count, self._size
         total = members @ squares
-        scatter = total - count * mean**2
-        variance = np.where(scatter > ROUNDING * total, scatter / (count - 1), 0)
+        sum_of_squares = total - count * mean**2
+        variance = np.where(sum_of_squares > ROUNDING * total, sum_of_squares / (count - 1), 0)
         several = size > 1
         rows = members @ (size * several)
         products = members @ ((own * own - squares) / np.maximum(size - 1, 1))
@@ -117,7 +119,7 @@ class Clusters:
         return count * variance + (self._squares - count) * covariance
 
     def _skew(
-        self, raw: np.ndarray, own: np.ndarray, mean: np.ndarray, scatter: np.ndarray
+        self, raw: np.ndarray, own: np.ndarray, mean: np.ndarray, sum_of_squares: np.ndarray
     ) -> np.ndarray:
         """That seen or, if more, a gamma distribution's, as far as users' sums share one sign.
 
@@ -126,6 +128,6 @@ class Clusters:
         members, size, square = self._members, self._size, own * own
         cubes = members @ (square * own) - 3 * mean * (members @ (square * size))
         cubes += 3 * mean**2 * (members @ (own * size**2)) - mean**3 * (members @ (size**2 * size))
-        seen = cubes / scatter**1.5
-        gamma = 2 * np.sqrt(scatter) * (members @ raw) / (members @ np.abs(raw)) ** 2
+        seen = cubes / sum_of_squares**1.5
+        gamma = 2 * np.sqrt(sum_of_squares) * (members @ raw) / (members @ np.abs(raw)) ** 2
         return np.nan_to_num(np.where(abs(seen) > abs(gamma), seen, gamma), posinf=0, neginf=0)

@@ -16,6 +16,11 @@ from recsys.statistics.summary import Column, grid
 from recsys.statistics.tails import largest_few, make_most, with_unseen_gaps
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+RELATIONS = {
+    BETTER: "is better than",
+    WORSE: "is worse than",
+    UNCLEAR: "is not clearly different from",
+}
 ENOUGH_DATES = 5
 COLUMNS = {
     **dict.fromkeys(["model", "baseline", "layout", "segment", "metric"], "str"),

@@ -24,7 +24,7 @@ class Mean:
     """Distinct ones."""
     effective: np.ndarray
     """As many users of equal weight would give as sure a mean."""
-    scatter: np.ndarray
+    sum_of_squares: np.ndarray
     """The sum of squared deviations."""
     variance: np.ndarray
     """Of the mean, with each user's values as one cluster."""
@@ -47,16 +47,18 @@ class Mean:
         cls, count: np.ndarray, total: np.ndarray, squares: np.ndarray, spread: Spread
     ) -> "Mean":
         value, users = total / count, spread.users
-        scatter, clustered = (
+        sum_of_squares, clustered = (
             np.where(one > ROUNDING * squares, one, 0)
-            for one in (squares - total * value, spread.scatter)
+            for one in (squares - total * value, spread.sum_of_squares)
         )
         variance = clustered / count**2 * users / (users - 1)
         unseen = spread.unseen_down / count, spread.unseen_up / count
-        return cls(value, count, users, spread.effective, scatter, variance, spread.skew, unseen)
+        return cls(
+            value, count, users, spread.effective, sum_of_squares, variance, spread.skew, unseen
+        )
 
     @property
-    def freedom(self) -> np.ndarray:
+    def degrees_of_freedom(self) -> np.ndarray:
         return np.minimum(np.maximum(self.effective - 1, _LEAST_FREEDOM), self.users - 1)
 
     def stretches(self) -> tuple[np.ndarray, np.ndarray]:
@@ -70,12 +72,12 @@ class Mean:
         return down, up
 
 
-def critical(freedom: np.ndarray) -> np.ndarray:
+def critical(degrees_of_freedom: np.ndarray) -> np.ndarray:
     """Student's t for a two-sided 95% interval; NaN with no degrees of freedom."""
-    return stdtrit(freedom, 1 - ALPHA / 2)
+    return stdtrit(degrees_of_freedom, 1 - ALPHA / 2)
 
 
-def reach(error: np.ndarray, t: np.ndarray, unseen: np.ndarray | float) -> np.ndarray:
+def half_width(error: np.ndarray, t: np.ndarray, unseen: np.ndarray | float) -> np.ndarray:
     """How far Student's interval goes on one side. An unseen user adds to mean and variance."""
     return unseen + t * np.hypot(error, unseen)
 
@@ -108,12 +110,15 @@ def interval(
     Without bounds, values within [0, 1] are taken for shares. Others may lie beyond the range seen,
     so they get at least Student's interval. `from_zero` marks costs, which can be 0 if none was.
     """
-    share, t = (least >= 0) & (most <= 1) & np.isnan(lower), critical(mean.freedom)
+    share, t = (least >= 0) & (most <= 1) & np.isnan(lower), critical(mean.degrees_of_freedom)
     floor = np.where(share | from_zero, np.minimum(least, 0), least)
     span = np.where(share, 1, most - floor)
     low, high = (floor + span * end for end in _of_share(mean, floor, np.where(span, span, 1), t))
     error, (down, up) = np.sqrt(mean.variance), mean.stretches()
-    below, above = reach(error * down, t, mean.unseen[0]), reach(error * up, t, mean.unseen[1])
+    below, above = (
+        half_width(error * down, t, mean.unseen[0]),
+        half_width(error * up, t, mean.unseen[1]),
+    )
     low = np.where(share & (down == 1), low, np.minimum(low, mean.value - below))
     high = np.where(share & (up == 1), high, np.maximum(high, mean.value + above))
     high = np.minimum(high, np.fmin(upper, np.where(share, 1, np.inf)))
@@ -132,7 +137,7 @@ def _of_share(
     tosses = share * (1 - share) * (ndtri(1 - ALPHA / 2) * span / half) ** 2
     # No values in a range vary more than those at its two ends, whatever the estimate says.
     uneven = (critical(mean.users - 1) / t) ** 2
-    tosses = np.maximum(tosses, mean.scatter / mean.count / mean.variance * uneven)
+    tosses = np.maximum(tosses, mean.sum_of_squares / mean.count / mean.variance * uneven)
     tosses = np.where(np.isfinite(tosses), tosses, 0)
     heads, tails = share * tosses, (1 - share) * tosses
     low = betaincinv(heads, tails + 1, ALPHA / 2)

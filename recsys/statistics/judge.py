@@ -18,7 +18,7 @@ from recsys.statistics.comparisons import (
 )
 from recsys.statistics.panel import Panel
 from recsys.statistics.segments import Segments
-from recsys.statistics.summary import COLUMNS, POOLED, Values, rows_with, summarise
+from recsys.statistics.summary import COLUMNS, POOLED, ModelValues, rows_with, summarise
 from recsys.statistics.tails import Concentration, concentration
 from recsys.statistics.weak_points import other_tests, places
 from recsys.surfaces.surface import HOME, Surface
@@ -59,8 +59,8 @@ class Verdicts:
 def judge(panel: Panel, read: Callable[[str, str], Measures], question: Question) -> Verdicts:
     """`read` gives the measures of a context and a model."""
 
-    def values_of(model: str) -> Values:
-        return Values(panel, model, [read(at, model) for at in panel.contexts], question.own)
+    def values_of(model: str) -> ModelValues:
+        return ModelValues(panel, model, [read(at, model) for at in panel.contexts], question.own)
 
     baseline = values_of(question.baseline) if question.baseline in question.models else None
 
@@ -91,7 +91,7 @@ def standings(
     return rows.set_index("model").sort_values("value", ascending=lowest_first, kind="stable")
 
 
-def _against(values: Values, baseline: Values, dated: bool) -> pd.DataFrame:
+def _against(values: ModelValues, baseline: ModelValues, dated: bool) -> pd.DataFrame:
     shared = (column for column in values.columns if column in baseline.columns)
     pairs = ((column, values[column], baseline[column]) for column in shared)
     tables = [differences(values.panel, pairs, dated, values.own)]
@@ -102,7 +102,7 @@ def _against(values: Values, baseline: Values, dated: bool) -> pd.DataFrame:
     return pd.concat(tables).assign(model=values.model, baseline=baseline.model)
 
 
-def _concentrated(values: Values, question: Question) -> Iterator[Concentration]:
+def _concentrated(values: ModelValues, question: Question) -> Iterator[Concentration]:
     """Of cut-offs, only one that decides."""
     for layout, name in values.columns:
         metric = metric_named(name, question.own)
@@ -114,7 +114,7 @@ def _concentrated(values: Values, question: Question) -> Iterator[Concentration]
 
 
 def _rivals(
-    values_of: Callable[[str], Values], best_first: list[str], question: Question
+    values_of: Callable[[str], ModelValues], best_first: list[str], question: Question
 ) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
     """The leader against each other model: on the deciding metric, and where it may be weak."""
     if len(best_first) < 2:

@@ -21,7 +21,7 @@ UserValues = dict[str, pd.Series]
 
 
 @dataclass(frozen=True, eq=False)
-class Earlier:
+class EarlierModel:
     """The model of the same label in an earlier run."""
 
     run: str
@@ -36,14 +36,16 @@ class Earlier:
     same_data: list[str]
     """The shared contexts in which nothing at all differs."""
 
-    def gap(self, tonight: UserValues, metric: str, changed: bool, own: Own = ()) -> "Gap | None":
+    def gap(
+        self, tonight: UserValues, metric: str, changed: bool, own: Own = ()
+    ) -> "PairedChange | None":
         """Late rows alone move every model a little, so contexts that got some are avoided."""
         contexts = (self.same_truth or self.shared) if changed else self.same_data
         return gap_between(tonight, self.values, contexts, metric, own)
 
 
 @dataclass(frozen=True)
-class Gap:
+class PairedChange:
     """Tonight's values less the earlier ones. `gain` is positive if that is for the better."""
 
     before: float
@@ -67,7 +69,7 @@ class Loss(BaseModel, frozen=True):
     """The first loss, less what later versions regained."""
     margin: float
 
-    def after(self, gap: Gap | None) -> "Loss | None":
+    def after(self, gap: PairedChange | None) -> "Loss | None":
         """What is left after a version that differs by that much from the one before it."""
         if gap is None:
             return self
@@ -86,7 +88,7 @@ def user_values(measured: Table, metric: str) -> pd.Series:
 
 def gap_between(
     tonight: UserValues, earlier: UserValues, contexts: Collection[str], metric: str, own: Own = ()
-) -> Gap | None:
+) -> PairedChange | None:
     """None if no user has both values. The test is among users: the dates are the same ones."""
     shared = {name: tonight[name] for name in contexts}
     if (tested := _paired(shared, earlier, metric, False, own)).empty:
@@ -95,7 +97,7 @@ def gap_between(
     gain = sign_of(metric, own) * test.difference
     margin = np.nan_to_num(test.high - test.difference)
     p_value, people = float(test.p_uncorrected), int(test.distinct_users)
-    return Gap(
+    return PairedChange(
         test.before, test.after, float(gain), float(margin), p_value, people, int(test.contexts)
     )
 

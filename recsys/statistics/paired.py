@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtr
 
-from recsys.statistics.intervals import Mean, critical, reach
+from recsys.statistics.intervals import Mean, critical, half_width
 from recsys.statistics.panel import Sums
 
 FEWEST_USERS = 20
@@ -22,17 +22,17 @@ def paired_test(sums: Sums, span: np.ndarray, dated: bool) -> dict[str, np.ndarr
     # One imagined win and one loss, as in Bonett and Price's interval for paired proportions:
     # when few users differ, their variance alone is far too small.
     draws = sums.pooled.draws
-    typical = np.where(draws, sums.pooled.squares / draws, span**2 * sums.pooled.reach)
+    typical = np.where(draws, sums.pooled.squares / draws, span**2 * sums.pooled.squared_draw_size)
     variance = mean.variance + 2 * typical / mean.count**2
-    among_users = variance, mean.freedom, mean.stretches(), mean.unseen
+    among_users = variance, mean.degrees_of_freedom, mean.stretches(), mean.unseen
     weight = sums.count / mean.count
     deviation = (sums.total - sums.count * mean.value) / mean.count
-    visits = mean.scatter / mean.count / (mean.count - 1) + _within_visits(sums, weight)
-    among_dates = over_dates(weight, deviation, visits, mean.variance, mean.freedom)
+    visits = mean.sum_of_squares / mean.count / (mean.count - 1) + _within_visits(sums, weight)
+    among_dates = over_dates(weight, deviation, visits, mean.variance, mean.degrees_of_freedom)
     tested = among_users_and_dates(
         mean.value, among_users, among_dates, mean.users, contexts, dated
     )
-    spread = np.sqrt(mean.scatter / (mean.count - 1))
+    spread = np.sqrt(mean.sum_of_squares / (mean.count - 1))
     return tested | {
         "effect_size": np.where(spread > 0, mean.value / spread, np.where(mean.value, np.nan, 0)),
         "above": above.astype(int),
@@ -67,16 +67,16 @@ def among_users_and_dates(
 def _student(
     value: np.ndarray,
     variance: np.ndarray,
-    freedom: np.ndarray,
+    degrees_of_freedom: np.ndarray,
     stretches: tuple = (1, 1),
     unseen: tuple = (0, 0),
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """How far the interval reaches down and up, and the p-value. The pairs are for those sides."""
-    errors, t = [np.sqrt(variance) * stretch for stretch in stretches], critical(freedom)
+    errors, t = [np.sqrt(variance) * stretch for stretch in stretches], critical(degrees_of_freedom)
     error, shift = (np.where(value > 0, *sides) for sides in (errors, unseen))
     clear = np.maximum(np.abs(value) - shift, 0) / np.hypot(error, shift)
-    p = np.where(value == 0, 1, 2 * stdtr(freedom, -clear))
-    return reach(errors[0], t, unseen[0]), reach(errors[1], t, unseen[1]), p
+    p = np.where(value == 0, 1, 2 * stdtr(degrees_of_freedom, -clear))
+    return half_width(errors[0], t, unseen[0]), half_width(errors[1], t, unseen[1]), p
 
 
 def over_dates(
@@ -97,16 +97,19 @@ def over_dates(
     lasting = _persistence(deviation, np.count_nonzero(weight, axis=0), dates / contexts)
     carried = dates * 2 * lasting / (1 - lasting)
     users = np.maximum(among_users - visits, 0)
-    variance, freedom = contexts + carried + users, np.maximum(1 / (weight**2).sum(0) - 1, 1)
+    variance, degrees_of_freedom = (
+        contexts + carried + users,
+        np.maximum(1 / (weight**2).sum(0) - 1, 1),
+    )
     # Satterthwaite: the part that comes from many users is well known.
-    unsure = (variance - users) ** 2 / freedom + users**2 / users_freedom
-    return variance, np.where(unsure > 0, variance**2 / unsure, freedom)
+    unsure = (variance - users) ** 2 / degrees_of_freedom + users**2 / users_freedom
+    return variance, np.where(unsure > 0, variance**2 / unsure, degrees_of_freedom)
 
 
 def _within_visits(sums: Sums, weight: np.ndarray) -> np.ndarray:
     """What the variance gains as a visit, a user's requests in one context, is a single draw."""
     each = Mean.by_context(sums)
-    independent = each.scatter / each.count**2 * each.count / (each.count - 1)
+    independent = each.sum_of_squares / each.count**2 * each.count / (each.count - 1)
     return np.where(each.users > 1, weight**2 * (each.variance - independent), 0).sum(0)
 
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, vstack
 
 from recsys.compute import grouping
 from recsys.metrics.measure import EVERYONE
-from recsys.statistics.clusters import Clusters, Spread
+from recsys.statistics.clusters import Spread, UserClusters
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Panel:
         )
 
     @cached_property
-    def visits(self) -> Clusters:
+    def visits(self) -> UserClusters:
         """Each user's rows in one context. Its segments are those of each context in turn."""
         contexts, count = len(self.contexts), len(self.segments)
         context = np.repeat(np.arange(contexts), self.sizes)
@@ -92,10 +92,12 @@ class Panel:
             each = Spread(*(one.reshape(count.shape) for one in visits.spread(values)))
             pooled = users.spread(values)
         else:
-            draws, scatter = above + below, squares - total * (total / np.maximum(count, 1))
-            each = Spread.even(count, scatter, draws, squares)
-            scatter = users.scatter(values, total.sum(0) / np.maximum(count.sum(0), 1))
-            pooled = Spread.even(users.users, scatter, draws.sum(0), squares.sum(0))
+            draws, sum_of_squares = above + below, squares - total * (total / np.maximum(count, 1))
+            each = Spread.even(count, sum_of_squares, draws, squares)
+            sum_of_squares = users.sum_of_squares(
+                values, total.sum(0) / np.maximum(count.sum(0), 1)
+            )
+            pooled = Spread.even(users.users, sum_of_squares, draws.sum(0), squares.sum(0))
         return Sums(count, total, squares, above, below, least, most, each, pooled)
 
     def _by_cell(self, values: np.ndarray) -> np.ndarray:
@@ -134,7 +136,7 @@ def _cells(
     return kind, _flags(cell, (context[-1] + 1) * count)
 
 
-def _clusters(user: np.ndarray, codes: list[np.ndarray], count: int) -> Clusters:
+def _clusters(user: np.ndarray, codes: list[np.ndarray], count: int) -> UserClusters:
     """A cluster is one user's rows in a segment.
 
     Most users stay in their segments, and then one cluster serves for every way of grouping.
@@ -150,7 +152,7 @@ def _clusters(user: np.ndarray, codes: list[np.ndarray], count: int) -> Clusters
         members.append(_flags([keys % count], count).T)
     by_user, in_segment = _flags([user], len(example)), _flags(whole, count).T
     matrices = vstack([by_user, *clusters]).tocsc(), vstack([in_segment, *members]).T.tocsr()
-    return Clusters(*matrices, np.ones(len(user)))
+    return UserClusters(*matrices, np.ones(len(user)))
 
 
 def _examples(group: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys.metrics.registry import FEWEST_COUNTED
-from recsys.statistics.clusters import Clusters
+from recsys.statistics.clusters import UserClusters
 from recsys.statistics.intervals import Mean
 from recsys.statistics.paired import among_users_and_dates, over_dates
 from recsys.statistics.panel import Panel
@@ -30,7 +30,7 @@ class _Draws:
     segments: int
 
     @classmethod
-    def of(cls, clusters: Clusters, *ratios: Ratio) -> list["_Draws"]:
+    def of(cls, clusters: UserClusters, *ratios: Ratio) -> list["_Draws"]:
         """The entries are the same for all the ratios."""
         columns = [column for one in ratios for column in (one.part, one.whole)]
         segment, sums = clusters.draws(np.sum(columns[1::2], 0) > 0, *columns)
@@ -59,17 +59,17 @@ class _Draws:
         """As a mean over the items counted, whose variance is at least that of coin tosses."""
         value, count, zero = self.value, self.count, np.zeros(self.segments)
         users, effective = self.sum(self.whole > 0), count**2 / self.sum(self.whole**2)
-        scatter = count * value * (1 - value)
-        variance = np.maximum(self.sum(self.pull**2), scatter / count**2)
+        sum_of_squares = count * value * (1 - value)
+        variance = np.maximum(self.sum(self.pull**2), sum_of_squares / count**2)
         # Rare heavy users, who hold most of the rarer outcome, skew it as a beta distribution is.
         skew = 2 * np.sqrt(variance) * (1 / value - 1 / (1 - value)) * (1 - effective / users)
         skew = np.nan_to_num(skew)
         shown = np.where(count >= FEWEST_COUNTED, value, np.nan)
-        return Mean(shown, count, users, effective, scatter, variance, skew, (zero, zero))
+        return Mean(shown, count, users, effective, sum_of_squares, variance, skew, (zero, zero))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def ratio_mean(clusters: Clusters, ratio: Ratio) -> Mean:
+def ratio_mean(clusters: UserClusters, ratio: Ratio) -> Mean:
     """For each segment of the clusters. It has no value if too few items are counted."""
     return _Draws.of(clusters, ratio)[0].mean
 
@@ -82,13 +82,13 @@ def ratio_test(panel: Panel, ours: Ratio, theirs: Ratio, dated: bool) -> dict[st
     among_users = a.sum((a.pull - b.pull) ** 2)
     # One imagined user on each side goes the other way, in case nearly all agree by chance.
     imagined = sum(1 / (one.mean.users * one.mean.effective) for one in (a, b))
-    freedom = np.minimum(a.mean.freedom, b.mean.freedom)
+    degrees_of_freedom = np.minimum(a.mean.degrees_of_freedom, b.mean.degrees_of_freedom)
     weight, deviation, visits = _by_context(panel, (ours, theirs), (a, b))
     contexts = np.count_nonzero(weight, axis=0)
     tested = among_users_and_dates(
         value,
-        (among_users + imagined, freedom),
-        over_dates(weight, deviation, visits, among_users, freedom),
+        (among_users + imagined, degrees_of_freedom),
+        over_dates(weight, deviation, visits, among_users, degrees_of_freedom),
         np.minimum(a.mean.users, b.mean.users),
         contexts,
         dated,

@@ -19,7 +19,7 @@ Column = tuple[str, str]
 """A layout and a metric."""
 
 
-class Values:
+class ModelValues:
     """One model's measures in every context of a panel."""
 
     def __init__(self, panel: Panel, model: str, measures: list[Measures], own: Own = ()) -> None:
@@ -53,7 +53,7 @@ def _named(contexts: Iterable[ByLayout]) -> list[Column]:
     return list(dict.fromkeys((layout, metric) for layout, table in tables for metric in table))
 
 
-def summarise(values: Values, attributes: bool = True) -> pd.DataFrame:
+def summarise(values: ModelValues, attributes: bool = True) -> pd.DataFrame:
     """One model's rows of `metrics.parquet`. Segments by `attributes` need enough people."""
     tables = [*_means(values, attributes), *_counts(values), _sets(values)]
     table = pd.concat(tables, ignore_index=True)
@@ -82,7 +82,7 @@ def grid(columns: list[Column], segments: list[str], **arrays: np.ndarray) -> pd
     return pd.DataFrame(keys | flat)
 
 
-def _means(values: Values, attributes: bool) -> Iterator[pd.DataFrame]:
+def _means(values: ModelValues, attributes: bool) -> Iterator[pd.DataFrame]:
     panel, columns = values.panel, values.columns
     metrics = [metric_named(name, values.own) for _, name in columns]
     pairs = zip(columns, metrics, strict=True)
@@ -97,7 +97,7 @@ def _means(values: Values, attributes: bool) -> Iterator[pd.DataFrame]:
         yield table[~too_few(table.segment, mean.users)] if attributes else table
 
 
-def _counts(values: Values) -> Iterator[pd.DataFrame]:
+def _counts(values: ModelValues) -> Iterator[pd.DataFrame]:
     """A total has no interval. `users` counts all the requests, whatever they added."""
     panel = values.panel
     if not values.counts:
@@ -116,7 +116,7 @@ def _counts(values: Values) -> Iterator[pd.DataFrame]:
             yield table[table.value.notna() & ~too_few(table.segment, people)]
 
 
-def _sets(values: Values) -> pd.DataFrame:
+def _sets(values: ModelValues) -> pd.DataFrame:
     """Metrics of whole groups have no interval, and pool as the mean of the contexts' values."""
     measured = zip(values.panel.contexts, values.measures, strict=True)
     each = pd.concat([one.sets.assign(context=context) for context, one in measured])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
-from recsys.statistics.clusters import Clusters
+from recsys.statistics.clusters import UserClusters
 from recsys.statistics.panel import Panel, Sums
 from recsys.text import percent
 
@@ -53,7 +53,9 @@ def with_unseen_gaps(panel: Panel, gaps: np.ndarray) -> Sums:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _unseen(clusters: Clusters, values: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
+def _unseen(
+    clusters: UserClusters, values: np.ndarray, otherwise: np.ndarray | float
+) -> np.ndarray:
     """For each segment, how far one more user could move its sum down, and up.
 
     Most samples lack the largest users, and so have too low a mean and too low a variance at once.

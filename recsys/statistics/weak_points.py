@@ -13,7 +13,7 @@ from recsys.ranking.layouts import TOP
 from recsys.statistics.comparisons import ENOUGH_DATES, differences, holm, sign_of
 from recsys.statistics.intervals import ALPHA
 from recsys.statistics.panel import Panel
-from recsys.statistics.summary import Values
+from recsys.statistics.summary import ModelValues
 from recsys.statistics.wording import SHORTFALLS
 
 Kind = Literal["segment", "items", "beyond"]
@@ -37,7 +37,7 @@ class WeakPoint(BaseModel, frozen=True):
 
 
 def other_tests(
-    panel: Panel, leader: Values, rival: Values, deciding: str, dated: bool, main: bool
+    panel: Panel, leader: ModelValues, rival: ModelValues, deciding: str, dated: bool, main: bool
 ) -> list[pd.DataFrame]:
     """The leader against a rival on each group of items and, if it is a main one, beyond accuracy.
 

@@ -18,7 +18,7 @@ from recsys.store.workspace import FORMAT_VERSION, Workspace, refuse_newer
 if TYPE_CHECKING:  # Listing the runs takes less time than importing pandas.
     import pandas as pd
 
-    from recsys.store.stages import Stage
+    from recsys.store.stages import StageRecord
 
 ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{4}")
 MANIFEST, REPORT = "manifest.json", "report.html"
@@ -76,7 +76,7 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(2)}"
 
 
-def stage_entry(stage: "Stage") -> dict[str, Any]:
+def stage_entry(stage: "StageRecord") -> dict[str, Any]:
     return {
         "name": stage.name,
         "context": stage.context,

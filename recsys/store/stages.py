@@ -18,7 +18,7 @@ Status = Literal["computed", "cached", "failed"]
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageRecord:
     """A stored stage, and what became of it in a run."""
 
     name: str
@@ -45,7 +45,7 @@ class Stage:
         return {name: Table(_file(self.folder, name), known) for name, known in self.files.items()}
 
 
-def find(folder: Path) -> Stage | None:
+def find(folder: Path) -> StageRecord | None:
     """The stage in a folder, unless its record or a table is missing or damaged."""
     try:
         seal, record = json.loads((folder / RECORD).read_bytes())
@@ -54,12 +54,12 @@ def find(folder: Path) -> Stage | None:
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
     sound = whole and seal == digest(record)
-    return Stage(folder.parent.name, "cached", folder=folder, **record) if sound else None
+    return StageRecord(folder.parent.name, "cached", folder=folder, **record) if sound else None
 
 
 def save(
     folder: Path, tables: dict[str, Table], facts: dict[str, Any], notes: list[str], artifact: str
-) -> Stage:
+) -> StageRecord:
     write_text(folder / _INTENT, "\n".join(tables))
     for name, table in tables.items():
         table.store(_file(folder, name))
@@ -67,7 +67,7 @@ def save(
     record = {"files": files, "artifact": artifact, "facts": facts, "notes": notes}
     record = to_jsonable_python(record, fallback=lambda value: value.tolist())
     write_text(folder / RECORD, json.dumps([digest(record), record]))
-    return Stage(folder.parent.name, "computed", folder=folder, **record)
+    return StageRecord(folder.parent.name, "computed", folder=folder, **record)
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -12,13 +12,13 @@ from recsys.errors import InputError
 from recsys.log import ALWAYS, Events, instants, readable
 from recsys.store import stages
 from recsys.store.runs import Run, stage_folder
-from recsys.store.stages import Stage
+from recsys.store.stages import StageRecord
 from recsys.store.workspace import Workspace
 
 _TITLED = {"given_item_id": "given_title", "item_id": "title"}
 
 
-class Tables:
+class RunTables:
     """A table is named `metrics` (the run's own), `split` (a stage's first), or `split.users`."""
 
     def __init__(self, workspace: Workspace, run: Run) -> None:
@@ -58,7 +58,7 @@ class Tables:
                 new = {key: value for key, value in labels.items() if key not in frame}
                 yield frame.assign(**new)[[*new, *frame.columns]]
 
-    def _stage(self, entry: dict[str, Any]) -> Stage:
+    def _stage(self, entry: dict[str, Any]) -> StageRecord:
         folder = stage_folder(self._workspace, entry)
         if (stage := stages.find(folder)) is None:
             raise InputError(
@@ -67,16 +67,16 @@ class Tables:
             )
         return stage
 
-    def stage(self, name: str, context: str | None = None, model: str | None = None) -> Stage:
+    def stage(self, name: str, context: str | None = None, model: str | None = None) -> StageRecord:
         """The last, where a run made one twice."""
         by_key = {(one["name"], one["context"], one["model"]): one for one in self._entries}
         return self._stage(by_key[name, context, model])
 
     @cached_property
-    def _log(self) -> Stage:
+    def _log(self) -> StageRecord:
         return self.stage("ingest")
 
-    def _decoded(self, stage: Stage, table: str, context: str | None) -> pd.DataFrame:
+    def _decoded(self, stage: StageRecord, table: str, context: str | None) -> pd.DataFrame:
         if (stage.name, table) in (("ingest", "events"), ("likes", "likes")):
             return self._events()
         frame = stage.tables[table].frame()
@@ -105,7 +105,7 @@ class Tables:
         return self._log.tables["items"].frame().set_index("item_id").title
 
 
-def _with_ids(log: Stage, table: str, frame: pd.DataFrame) -> pd.DataFrame:
+def _with_ids(log: StageRecord, table: str, frame: pd.DataFrame) -> pd.DataFrame:
     """A table of the stored log, with ids for its row numbers and dates for its times."""
     if table == "links":
         ids = log.tables["users"].frame().user_id.array

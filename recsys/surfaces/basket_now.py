@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys.log import NO_SESSION, NO_TYPE, Events, Kind
 from recsys.surfaces.requests import WindowRequests
-from recsys.surfaces.surface import Found, Moments
+from recsys.surfaces.surface import RequestIndex, RequestSet
 from recsys.training.data import Training
 from recsys.training.timeline import Timeline
 
@@ -28,7 +28,7 @@ def basket_now(past: Training, users: np.ndarray, items: np.ndarray) -> WindowRe
     line = Timeline.of(Events.of(**columns), past.user_count, past.item_count, past.session_gap)
     row, ends = line.starts[users + 1] - len(items), np.arange(len(users) + 1) * len(items)
     step, none = np.c_[ends[:-1], ends[1:]], np.zeros(len(users), int)
-    moments = Moments(
+    moments = RequestIndex(
         row=row,
         first=line.starts[users],
         stop=row,
@@ -40,5 +40,5 @@ def basket_now(past: Training, users: np.ndarray, items: np.ndarray) -> WindowRe
     )
     rows = (row[:, None] + np.arange(len(items))).ravel()
     return WindowRequests(
-        past, users, past.surface, line, Found(moments, rows, rows[:0]), past.items
+        past, users, past.surface, line, RequestSet(moments, rows, rows[:0]), past.items
     )

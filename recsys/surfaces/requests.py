@@ -14,10 +14,10 @@ from recsys.compute.kernel import kernel
 from recsys.compute.sparse import from_rows
 from recsys.log import ALWAYS, Events
 from recsys.periods import Span
-from recsys.surfaces.surface import Found, Moments, Surface
+from recsys.surfaces.surface import RequestIndex, RequestSet, Surface
 from recsys.training.data import Training
 from recsys.training.timeline import Timeline, changes
-from recsys.training.user_history import Known, latest_times
+from recsys.training.user_history import UserHistory, latest_times
 
 KEYS = ("request", "user_id", "timestamp", "given_item_id")
 """The columns that tell requests apart. The home page needs only the user."""
@@ -40,7 +40,7 @@ class Requests:
         return replace(self, user=self.user[numbers])
 
     @property
-    def known(self) -> Known:
+    def known(self) -> UserHistory:
         return self.past
 
     @property
@@ -77,12 +77,12 @@ class WindowRequests(Requests):
 
     surface: Surface
     line: Timeline
-    found: Found
+    found: RequestSet
     items: pd.DataFrame
     """Those of `past`, then the ones that first appear in the window."""
 
     @property
-    def moments(self) -> Moments:
+    def moments(self) -> RequestIndex:
         return self.found.moments
 
     def __getitem__(self, numbers: np.ndarray) -> Self:
@@ -90,9 +90,9 @@ class WindowRequests(Requests):
         return replace(self, user=self.user[numbers], found=found)
 
     @cached_property
-    def known(self) -> "KnownToRequests":
+    def known(self) -> "RequestHistory":
         # With `self` it would be a cycle, and each batch's events would wait for the collector.
-        return KnownToRequests(replace(self), self.past.pivot, self.past.timed, self.past.repeats)
+        return RequestHistory(replace(self), self.past.pivot, self.past.timed, self.past.repeats)
 
     @property
     def rows(self) -> np.ndarray:
@@ -169,13 +169,13 @@ class WindowRequests(Requests):
         return keys
 
 
-def is_warm(line: Timeline, moments: Moments) -> np.ndarray:
+def is_warm(line: Timeline, moments: RequestIndex) -> np.ndarray:
     first_had = line.first_had_of_user[line.events.user[moments.row]]
     return (first_had < moments.stop) | (np.diff(moments.step)[:, 0] > 0)
 
 
 @dataclass(frozen=True, eq=False)
-class KnownToRequests(Known):
+class RequestHistory(UserHistory):
     """Each request is an asker. Its events are moved in time, so that it is made at the pivot."""
 
     requests: WindowRequests
@@ -194,7 +194,7 @@ class KnownToRequests(Known):
         return self.requests.past.item_count
 
     @property
-    def askers(self) -> np.ndarray:
+    def request_users(self) -> np.ndarray:
         return self.requests.user
 
     @property

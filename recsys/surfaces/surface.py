@@ -29,7 +29,7 @@ LONGEST_RUN = 1000
 Each would otherwise read all those before it, and a robot would take hours."""
 
 
-class Asking(BaseModel, frozen=True):
+class RequestOptions(BaseModel, frozen=True):
     """Which requests a context makes."""
 
     surface: Surface = HOME
@@ -41,11 +41,11 @@ class Asking(BaseModel, frozen=True):
         return self.max_requests or (np.inf if self.surface == HOME else USUAL_MOST_REQUESTS)
 
 
-AT_HOME = Asking()
+AT_HOME = RequestOptions()
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class RequestIndex:
     """An entry for each request, in order of user and time. Rows are those of a timeline."""
 
     row: np.ndarray
@@ -69,14 +69,16 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
-    moments: Moments
+class RequestSet:
+    moments: RequestIndex
     step_rows: np.ndarray
     truth_rows: np.ndarray
     large_sessions: int = 0
 
 
-def find_requests(surface: Surface, line: Timeline, pivot: int, end: int, repeats: bool) -> Found:
+def find_requests(
+    surface: Surface, line: Timeline, pivot: int, end: int, repeats: bool
+) -> RequestSet:
     """Those of the window that have a truth."""
     events = line.events
     window = np.flatnonzero((events.time >= pivot) & (events.time < end) & ~events.undated)
@@ -84,7 +86,7 @@ def find_requests(surface: Surface, line: Timeline, pivot: int, end: int, repeat
     return replace(found, moments=found.moments[found.moments.size > 0])
 
 
-def _next_item(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
+def _next_item(line: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
     likes = window[line.events.like[window] & line.events.target[window]]
     likes = likes[changes(line.step_start[likes], line.events.item[likes])]
     if not repeats:
@@ -93,7 +95,7 @@ def _next_item(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
     truth, row = np.c_[firsts, np.r_[firsts, len(likes)][1:]], likes[firsts]
     user, stop = line.events.user[row], line.step_start[row]
     late = np.arange(len(row)) - np.searchsorted(user, user) >= LONGEST_RUN
-    moments = Moments(
+    moments = RequestIndex(
         row=row,
         first=np.where(late, stop - LONGEST_RUN, line.starts[user]),
         stop=stop,
@@ -103,10 +105,10 @@ def _next_item(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
         size=np.diff(truth)[:, 0],
         place=line.place[row],
     )
-    return Found(moments, likes[:0], likes)
+    return RequestSet(moments, likes[:0], likes)
 
 
-def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
+def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
     had = _SessionItems.of(line, window)
     liked = np.flatnonzero(had.wanted)
     liked = liked[np.lexsort((had.last_like[liked], had.session[liked]))]
@@ -116,7 +118,7 @@ def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
     ends = np.searchsorted(had.session[liked], had.session, "right")
     truth, pairs = np.c_[np.searchsorted(likes, moment), ends], np.arange(len(had.first))
     nothing = line.starts[line.events.user[had.first]]
-    moments = Moments(
+    moments = RequestIndex(
         row=had.first,
         first=nothing,
         stop=nothing,
@@ -126,17 +128,17 @@ def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
         size=np.diff(truth)[:, 0] - had.wanted,
         place=line.place[had.first],
     )
-    return Found(moments[np.argsort(had.first)], had.first, had.deciding[liked], had.large)
+    return RequestSet(moments[np.argsort(had.first)], had.first, had.deciding[liked], had.large)
 
 
-def _basket(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
+def _basket(line: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
     had = _SessionItems.of(line, window)
     chosen = had.liked | had.wanted
     session, rows = had.session[chosen], had.deciding[chosen]
     step = np.c_[np.searchsorted(session, session), np.searchsorted(session, session, "right")]
     row, items, pairs = had.session_start[session], np.diff(step)[:, 0], np.arange(len(rows))
     new = repeats | (line.first_had[rows] >= line.step_start[row])
-    moments = Moments(
+    moments = RequestIndex(
         row=row,
         first=line.starts[line.events.user[row]],
         stop=line.step_start[row],
@@ -146,7 +148,7 @@ def _basket(line: Timeline, window: np.ndarray, repeats: bool) -> Found:
         size=((items > 1) & new & had.wanted[chosen]).astype(int),
         place=items,
     )
-    return Found(moments[np.lexsort((rows, row))], rows, rows, had.large)
+    return RequestSet(moments[np.lexsort((rows, row))], rows, rows, had.large)
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +187,7 @@ class _SessionItems:
         return cls(*(column[small] for column in columns), window[starts], large)  # type: ignore[call-arg, arg-type]
 
 
-_SURFACES: dict[Surface, Callable[[Timeline, np.ndarray, bool], Found]] = {
+_SURFACES: dict[Surface, Callable[[Timeline, np.ndarray, bool], RequestSet]] = {
     "next_item": _next_item,
     "similar_items": _similar_items,
     "basket": _basket,

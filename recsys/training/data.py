@@ -12,13 +12,13 @@ from recsys.compute.hashing import hash_ids
 from recsys.log import Events, Log
 from recsys.periods import Span
 from recsys.surfaces.surface import HOME, Surface
-from recsys.training.offer import Offer
+from recsys.training.availability import Availability
 from recsys.training.timeline import sessions_of
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Training(Log, Known):
+class Training(Log, UserHistory):
     """The log as it stood at the pivot, with users and items numbered afresh.
 
     The catalogue's items come first, in fallback order, so a tie goes to the lower number. After
@@ -46,12 +46,12 @@ class Training(Log, Known):
         return len(self.items)
 
     @property
-    def askers(self) -> np.ndarray:
+    def request_users(self) -> np.ndarray:
         return np.arange(self.user_count)
 
     @cached_property
-    def offer(self) -> Offer:
-        return Offer.of(self.availability, self.users, self.pivot, self.catalogue_size)
+    def offer(self) -> Availability:
+        return Availability.of(self.availability, self.users, self.pivot, self.catalogue_size)
 
     @cached_property
     def sessions(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from recsys.periods import Span
 from recsys.training.pairs import Pairs, history_of
 
 
-class Known(ABC):
+class UserHistory(ABC):
     """A model reads a person's side from here, so the same code serves users and requests.
 
     The `user` of an event is its asker's row, and each asker's events are in order of time. Every
@@ -36,7 +36,7 @@ class Known(ABC):
 
     @property
     @abstractmethod
-    def askers(self) -> np.ndarray:
+    def request_users(self) -> np.ndarray:
         """Each row's user in the training data."""
 
     @property

@@ -2,17 +2,17 @@
 
 from pydantic import ValidationError
 
-from recsys.store.memory import Memory
+from recsys.store.saved_choices import SavedChoices
 from recsys.tuning.tuned import Tuned
 
 
-class Kept:
+class SavedTuning:
     """Each search is filed under the end of the events that it saw.
 
     So a run at earlier dates neither uses what was tuned on its future, nor replaces it.
     """
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: SavedChoices) -> None:
         self._memory = memory
 
     def usable_at(self, pivot: int) -> Tuned | None:

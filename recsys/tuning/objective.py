@@ -22,7 +22,7 @@ from recsys.models.run import recommend
 from recsys.periods import Span, name_of
 from recsys.ranking.layouts import Layouts
 from recsys.splits.context import Context, context_between
-from recsys.surfaces.surface import Asking
+from recsys.surfaces.surface import RequestOptions
 from recsys.training.data import Training
 
 WINDOWS, WINDOWS_SEARCHED = 3, 30
@@ -85,6 +85,6 @@ def _windows(past: Training, span: Span) -> Iterator[Context]:
     for _ in range(WINDOWS_SEARCHED):
         pivot = span.shift(end, past.timezone, -1)
         if past.events.count_before(pivot) and past.events.between(pivot, end).like.any():
-            name, asking = name_of(pivot, past.timezone), Asking(surface=past.surface)
+            name, asking = name_of(pivot, past.timezone), RequestOptions(surface=past.surface)
             yield context_between(past, name, pivot, end, past.repeats, asking)
         end = pivot

@@ -204,7 +204,8 @@ def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypa
     before, _ = evaluate()
     with (tmp_path / "recsys/models/builtin/popular.py").open("a") as source:
         source.write(
-            "\nfrom recsys.models.builtin.most_liked import MostLiked\nPopular.fit = MostLiked.fit\n"
+            "\nfrom recsys.models.builtin.most_liked import MostLiked\n"
+            "Popular.fit = MostLiked.fit\n"
         )
     after, recomputed = evaluate()
     assert not before.popular.equals(before.most_liked)

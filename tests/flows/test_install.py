@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 from flows.commands.main import app
 from flows.server.verdict import summary_of
-from recsys.report.sentences import number
 from recsys.store.runs import Run
+from recsys.text import number
 
 REPOSITORY = Path(__file__).parents[2]
 UV = shutil.which("uv")

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.gates.check import Age, Night, caveats, check_gates
+from recsys.gates.check import Age, GateInputs, caveats, check_gates
 from recsys.gates.drops import drops
 from recsys.gates.options import Gates
 from recsys.log import HOUR
@@ -72,7 +72,7 @@ def outcomes(watched=("new",), age=None, **gates):
     segments = [{"age": np.where(young, "young", "old")}]
     verdicts, question = judged(models, segments=segments, sets=[("rating", "all", "mae", 2, 1)])
     tables, age = (verdicts.metrics, verdicts.comparisons), age and Age(age, age)
-    return check_gates(Gates(**gates), Night(question, [*watched], *tables, age=age))[0]
+    return check_gates(Gates(**gates), GateInputs(question, [*watched], *tables, age=age))[0]
 
 
 def test_floors():
@@ -139,5 +139,5 @@ def test_with_a_margin_a_loss_must_be_ruled_out(users, rate, margin, status):
         name: [1.0 * (rng.random(users) < one)] for name, one in [("old", 0.3), ("new", rate)]
     }
     verdicts, question = judged(models)
-    night = Night(question, ["new"], verdicts.metrics, verdicts.comparisons)
+    night = GateInputs(question, ["new"], verdicts.metrics, verdicts.comparisons)
     assert list(check_gates(Gates(not_worse="overall", margin=margin), night)[0].status) == [status]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.gates.check import Night, check_gates
+from recsys.gates.check import GateInputs, check_gates
 from recsys.gates.evidence import evidence, last_activity
 from recsys.gates.options import Gates
 from recsys.log import DAY, HOUR
@@ -82,7 +82,7 @@ def test_no_gate_passes_on_too_little_evidence_and_that_cannot_be_accepted():
     verdicts, question = judged({"old": [np.zeros(1)], "new": [np.ones(1)]})
     tables, thin = (verdicts.metrics, verdicts.comparisons), found([*BUSY, 1], 1)
     gates = Gates(floors=[{"at_least": 0}], not_worse="overall", no_drop=True)
-    night = Night(question, ["new"], *tables, evidence=thin, accept=True)
+    night = GateInputs(question, ["new"], *tables, evidence=thin, accept=True)
     table, standings = check_gates(gates, night)
     assert list(table.status) == ["failed"] * 3 and not standings["new"].sound
 

@@ -4,7 +4,7 @@ import pytest
 
 from recsys.errors import ModelError
 from recsys.models.builtin.lists import ListsModel
-from recsys.models.external import Fetched
+from recsys.models.external import FetchedLists
 from recsys.models.python.model import Python
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
@@ -67,7 +67,7 @@ def scoring(lists):
 
 
 def fetched(lists):
-    return Fetched(lists=Table(long(lists)))
+    return FetchedLists(lists=Table(long(lists)))
 
 
 def judged(model):

@@ -5,7 +5,7 @@ from recsys.errors import InputError
 from recsys.models.builtin.lists import ListsModel
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
-from recsys.splits.split import Cut
+from recsys.splits.split import SplitPoint
 from tests.logs import context_of, day, shown_ids
 
 EVENTS = [("ann", "h", 1), ("bob", "a", 1), ("cy", "a", 2), ("cy", "b", 2), ("cy", "c", 2)]
@@ -18,7 +18,7 @@ def model_of(tmp_path, text, **options):
 
 
 def cut(number):
-    return Cut(name=day(number).date().isoformat(), pivot=day(number).value)
+    return SplitPoint(name=day(number).date().isoformat(), pivot=day(number).value)
 
 
 def test_its_items_come_first_less_the_history_then_the_fallback_order(tmp_path):
@@ -47,7 +47,7 @@ def test_lists_that_may_know_the_future_are_refused(tmp_path):
         model_of(tmp_path, undated).check_contexts([cut(10)], "UTC")
     model = model_of(tmp_path, undated, trained_until="2021-07-11")
     with pytest.raises(InputError, match=r"test events of 2021-07-10, fold 1\. "):
-        model.check_contexts([cut(9), cut(10), Cut(name="fold 1")], "UTC")
+        model.check_contexts([cut(9), cut(10), SplitPoint(name="fold 1")], "UTC")
     with pytest.raises(InputError, match="trained until"):
         model.fit(context_of(EVENTS, 9).past)
     named = model_of(tmp_path, "context,user,item\n2021-07-11 00:00:00,ann,c\n")

@@ -113,7 +113,7 @@ def test_als_solves_for_a_requests_vector_against_the_fitted_items():
     vector = np.linalg.solve(
         system + model.regularisation * frequency * np.eye(16), items[liked].sum(0)
     )
-    found = scorer.knowing(known).scores(context.requests.rows[-1:])[0]
+    found = scorer.for_requests(known).scores(context.requests.rows[-1:])[0]
     np.testing.assert_allclose(found, items @ vector, atol=0.005)
 
 

@@ -7,11 +7,11 @@ from recsys.errors import InputError
 from recsys.metrics.registry import metric_named
 from recsys.online import bias
 from recsys.online.served import Production, following_likes
-from recsys.online.variants import Trial, _tests, judge_online
+from recsys.online.variants import VariantOptions, _tests, judge_online
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.scope import Scope
-from recsys.splits.split import Cut
+from recsys.splits.split import SplitPoint
 from tests.logs import day, events_of
 
 
@@ -32,7 +32,9 @@ def log_of(*events):
 
 
 def judged(listed, log, repeats=False):
-    return judge_online(listed, log, Trial(2, "7d", repeats, "A", "hit_ratio", ["recall@1"]))
+    return judge_online(
+        listed, log, VariantOptions(2, "7d", repeats, "A", "hit_ratio", ["recall@1"])
+    )
 
 
 def test_a_like_counts_for_the_latest_list_before_it(tmp_path):
@@ -113,7 +115,7 @@ def test_imitating_production_is_found_out(tmp_path):
         for user in users
         for one in [(user, "p", 10, "A"), (user, "q", 5, "A"), (user, "x", 25, "A")]
     ]
-    cut = Cut(name="c", pivot=day(10).value, end=day(20).value)
+    cut = SplitPoint(name="c", pivot=day(10).value, end=day(20).value)
     context = context_between(log, "c", cut.pivot, cut.end, False)
     number = pd.Index(context.items.item_id).get_indexer
     tops = {
@@ -158,6 +160,6 @@ def test_with_a_target_only_its_events_count_or_hide(tmp_path):
 def test_ndcg_stands_in_for_a_metric_that_plain_likes_do_not_give(metric, tmp_path):
     log = log_of(("u", "h", 1), ("u", "a", 11), ("v", "b", 30))
     listed = served(tmp_path, log, ("u", "ab", 10, "A"))
-    online = judge_online(listed, log, Trial(2, "7d", False, "A", metric, [metric]))
+    online = judge_online(listed, log, VariantOptions(2, "7d", False, "A", metric, [metric]))
     assert 'Online, ndcg is 1.0000 for "A"' in online.sentences[0]
     assert online.metric == bias.accuracy_metric(metric).name == "ndcg"

@@ -17,7 +17,7 @@ import yaml
 
 from recsys.config.yaml_text import read_options
 from recsys.errors import InputError, ModelError, RecsysError
-from recsys.personalize.ledger import Entry
+from recsys.personalize.ledger import LedgerEntry
 from recsys.personalize.polling import TRIES
 from recsys.pipeline import progress
 from recsys.store import stages
@@ -124,7 +124,7 @@ def test_a_run_that_is_refused_still_warns_of_what_a_crash_left(
         run_study(**study)
     assert not any("may still bill" in note for note in said)
     (export,) = (shop.ledger.workspace / "stages" / "export").glob("*")
-    shop.ledger.write(Entry(key=stages.find(export).facts["key"], **place))
+    shop.ledger.write(LedgerEntry(key=stages.find(export).facts["key"], **place))
     with pytest.raises(InputError, match="--yes"):
         run_study(**study)
     assert f"may still bill. `{shop.ledger.cleanup_command}`" in said[-1]

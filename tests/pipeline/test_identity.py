@@ -8,8 +8,8 @@ from recsys.ingest.source import Source
 from recsys.pipeline.identity import reading_of
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import read
-from recsys.store.memory import Memory
 from recsys.store.runs import new_run_id, publish
+from recsys.store.saved_choices import SavedChoices
 from recsys.store.workspace import Workspace
 from tests.logs import day, random_log
 
@@ -19,7 +19,7 @@ FIRST = EVENTS[EVENTS.timestamp < day(30)]
 
 class Remembering(Job):
     def memory(self, *subject):
-        return Memory(self.workspace, *subject)
+        return SavedChoices(self.workspace, *subject)
 
 
 @pytest.fixture

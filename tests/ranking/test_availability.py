@@ -16,8 +16,8 @@ from recsys.models.suggestions import all_known, suggest
 from recsys.ranking.layouts import Layouts
 from recsys.splits.context import context_between
 from recsys.splits.fingerprint import fingerprints
-from recsys.splits.split import Cut
-from recsys.surfaces.surface import Asking
+from recsys.splits.split import SplitPoint
+from recsys.surfaces.surface import RequestOptions
 from tests.logs import day, events_of, visits_log
 from tests.models.fitted import tops_of
 
@@ -62,7 +62,9 @@ def refused(users, stock, user_id, when):
 def test_every_list_holds_all_that_is_on_offer_and_nothing_else(surface, seed):
     users, stock = rules(seed)
     log = recsys.log_from_frames(EVENTS, ITEMS, users, availability=stock)
-    made = context_between(log, "", day(30).value, day(34).value, False, Asking(surface=surface))
+    made = context_between(
+        log, "", day(30).value, day(34).value, False, RequestOptions(surface=surface)
+    )
     ids, known = np.append(made.items.item_id, ""), made.requests.known
     closed = {user: refused(users, stock, user, day(30)) for user in set(made.user_ids)}
     for model in MODELS:
@@ -104,7 +106,7 @@ def test_rows_that_begin_later_leave_a_contexts_key_alone():
     def key(*more):
         rows = [("a", "fr", day(0)), *more]
         log = small(pd.DataFrame(rows, columns=["item_id", "country", "available_from"]))
-        return fingerprints(log, [Cut(name="", pivot=day(5).value, end=day(8).value)])
+        return fingerprints(log, [SplitPoint(name="", pivot=day(5).value, end=day(8).value)])
 
     assert key() == key(("a", "de", day(7)), ("new", "de", day(9))) != key(("a", "de", day(4)))
 

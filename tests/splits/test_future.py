@@ -14,12 +14,12 @@ from recsys.splits.export import export_context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.given import Given
 from recsys.splits.scope import Scope
-from recsys.splits.split import Cut
-from recsys.surfaces.surface import Asking
+from recsys.splits.split import SplitPoint
+from recsys.surfaces.surface import RequestOptions
 from tests.logs import day, random_log
 
 PIVOT = 30
-CUT = Cut(name="pivot", pivot=day(PIVOT).value, end=day(PIVOT + 7).value)
+CUT = SplitPoint(name="pivot", pivot=day(PIVOT).value, end=day(PIVOT + 7).value)
 OWN_TABLES = ["user_ids", "item_ids", "events", "sessions", "users", "items", "links"]
 
 
@@ -78,7 +78,7 @@ def log_with(future, seed):
 
 
 def at_the_pivot(future, seed):
-    asking = Asking(surface=["home", "next_item", "similar_items", "basket"][seed])
+    asking = RequestOptions(surface=["home", "next_item", "similar_items", "basket"][seed])
     return context_between(log_with(future, seed), CUT.name, CUT.pivot, CUT.end, seed > 1, asking)
 
 
@@ -86,7 +86,7 @@ def with_a_test_file(future, seed):
     events, *others = tables_with(future, seed)
     later = events.timestamp >= day(PIVOT)
     log = log_from_frames(events[~later], *others, held_out=events[later], like_above=5)
-    return Given(test="test.csv").context(log, Cut(name="given"), seed > 1)
+    return Given(test="test.csv").context(log, SplitPoint(name="given"), seed > 1)
 
 
 def given_to_models(context, folder):

@@ -6,7 +6,7 @@ from recsys.errors import InputError
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.given import Given
 from recsys.splits.leave_last_out import LeaveLastOut
-from recsys.splits.sampled import Random, Stratified
+from recsys.splits.sampled import RandomSplit, Stratified
 from tests.logs import events_of, random_log
 
 EVENTS = random_log()[0]
@@ -17,15 +17,15 @@ LOG = log_from_frames(EVENTS, users=USERS)
 
 
 def test_a_share_is_exact_seeded_and_blind_to_row_order():
-    train, test = Random(share=0.25).divide(LOG, 0)
+    train, test = RandomSplit(share=0.25).divide(LOG, 0)
     assert test.sum() == round(0.25 * len(LOG.events)) and (train ^ test).all()
     shuffled = log_from_frames(EVENTS.sample(frac=1, random_state=0))
-    assert (Random(share=0.25).divide(shuffled, 0)[1] == test).all()
-    assert (Random(share=0.25, seed=1).divide(LOG, 0)[1] & test).sum() < 0.4 * test.sum()
+    assert (RandomSplit(share=0.25).divide(shuffled, 0)[1] == test).all()
+    assert (RandomSplit(share=0.25, seed=1).divide(LOG, 0)[1] & test).sum() < 0.4 * test.sum()
 
 
 def test_folds_test_every_event_once():
-    split = Random(folds=4)
+    split = RandomSplit(folds=4)
     cuts = split.plan(LOG, False, 0).cuts
     assert [cut.name for cut in cuts] == ["fold-1", "fold-2", "fold-3", "fold-4"]
     assert (sum(split.divide(LOG, cut.fold)[1].astype(int) for cut in cuts) == 1).all()
@@ -60,7 +60,7 @@ def test_a_given_split_that_follows_time_does_not_leak():
 
 
 def test_with_no_times_every_period_is_the_whole_of_training():
-    log, split = log_from_frames(EVENTS.drop(columns="timestamp")), Random()
+    log, split = log_from_frames(EVENTS.drop(columns="timestamp")), RandomSplit()
     past = split.context(log, split.plan(log, None, 0).cuts[0], False).past
     assert len(past.within("1d").events) == len(past.events) == round(0.8 * len(log.events))
     with pytest.raises(InputError, match="no times"):
@@ -69,16 +69,16 @@ def test_with_no_times_every_period_is_the_whole_of_training():
 
 def test_another_like_above_draws_the_same_events():
     stricter = log_from_frames(EVENTS, like_above=8)
-    assert (Random().divide(stricter, 0)[1] == Random().divide(LOG, 0)[1]).all()
+    assert (RandomSplit().divide(stricter, 0)[1] == RandomSplit().divide(LOG, 0)[1]).all()
 
 
 def test_dates_of_availability_need_times_and_an_available_item():
     items = random_log()[1].assign(available_from="2022-01-01")
     with pytest.raises(InputError, match="there are none"):
-        Random().plan(log_from_frames(EVENTS, items), False, 0)
+        RandomSplit().plan(log_from_frames(EVENTS, items), False, 0)
     untimed = log_from_frames(EVENTS.drop(columns="timestamp"), items)
-    plan = Random().plan(untimed, False, 0)
-    assert Random().context(untimed, plan.cuts[0], False).past.catalogue_size == 90
+    plan = RandomSplit().plan(untimed, False, 0)
+    assert RandomSplit().context(untimed, plan.cuts[0], False).past.catalogue_size == 90
     assert "dates of availability are not used" in plan.notes[-1]
 
 

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recsys.report.sentences import number, sentences, truth_notes
+from recsys.report.sentences import sentences, truth_notes
 from recsys.statistics.comparisons import holm
 from recsys.statistics.headline import Headline, headline
+from recsys.text import number
 from tests.statistics.studies import judged, panel_of
 
 
@@ -37,7 +38,7 @@ def test_sums_follow_users_who_change_segment_or_have_no_value():
         assert sums.total[:, at].sum() == pytest.approx(rows.value.sum())
         assert sums.above[:, at].sum() == (rows.value > 0).sum()
         assert sums.pooled.users[at] == len(by_user)
-        assert sums.pooled.scatter[at] == pytest.approx((by_user**2).sum())
+        assert sums.pooled.sum_of_squares[at] == pytest.approx((by_user**2).sum())
 
 
 @pytest.mark.parametrize("hits", [0, 1, 12, 40])

@@ -13,11 +13,11 @@ from recsys.errors import InputError
 from recsys.metrics.reference import Reference
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
-from recsys.splits.sampled import Random
+from recsys.splits.sampled import RandomSplit
 from recsys.splits.temporal import Temporal
 from recsys.surfaces import requests as requests_module
 from recsys.surfaces import surface as surfaces
-from recsys.surfaces.surface import Asking
+from recsys.surfaces.surface import RequestOptions
 from tests.logs import START, context_of, day, events_of, visits_log
 
 SURFACES = ["next_item", "similar_items", "basket"]
@@ -110,7 +110,7 @@ def test_requests_follow_their_definition(surface, rows, repeats):
     frame["timestamp"] = frame.timestamp.map(minute)
     frame["kind"] = np.where(frame.rating.isna(), "bookmark", "review")
     log, ends = log_from_frames(frame, like_above=5), (minute(PIVOT).value, minute(END).value)
-    context = context_between(log, "", *ends, repeats, Asking(surface=surface))
+    context = context_between(log, "", *ends, repeats, RequestOptions(surface=surface))
     assert as_found(context) == by_the_book(with_sessions(rows), surface, repeats)
 
 
@@ -137,7 +137,7 @@ def test_batches_hold_every_request_once_and_can_keep_a_users_apart(surface, mon
 def test_past_max_requests_whole_users_are_drawn(surface):
     log, ends = log_from_frames(visits_log()[0]), (day(30).value, day(40).value)
     whole, drawn = (
-        context_between(log, "", *ends, False, Asking(surface=surface, max_requests=most))
+        context_between(log, "", *ends, False, RequestOptions(surface=surface, max_requests=most))
         for most in (None, 50)
     )
     counts = drawn.user_ids.value_counts()
@@ -178,7 +178,10 @@ def test_repeats_are_decided_from_what_each_request_knows():
     rows = [(f"u{n}", "a", 35 + n / 100 + later) for n in range(30) for later in (0, 0.001)]
     log = log_from_frames(events_of(("old", "a", 0), *rows))
     split, now = Temporal(pivots=["2021-08-01"], window="7d"), day(99).value
-    plans = {one: split.plan(log, None, now, Asking(surface=one)) for one in ("home", "next_item")}
+    plans = {
+        one: split.plan(log, None, now, RequestOptions(surface=one))
+        for one in ("home", "next_item")
+    }
     assert {name: plan.repeats for name, plan in plans.items()} == {
         "home": False,
         "next_item": True,
@@ -187,7 +190,9 @@ def test_repeats_are_decided_from_what_each_request_knows():
 
 def test_a_split_with_no_timeline_is_for_the_home_page():
     with pytest.raises(InputError, match="works on the home surface only"):
-        Random().plan(log_from_frames(visits_log()[0]), None, 0, Asking(surface="basket"))
+        RandomSplit().plan(
+            log_from_frames(visits_log()[0]), None, 0, RequestOptions(surface="basket")
+        )
 
 
 def test_a_batchs_events_are_freed_with_it():

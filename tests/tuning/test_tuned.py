@@ -15,11 +15,11 @@ from recsys.models.python.model import Python
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.ranking.layouts import Layouts
 from recsys.splits.given import Given
-from recsys.splits.split import Cut
-from recsys.store.memory import Memory
+from recsys.splits.split import SplitPoint
+from recsys.store.saved_choices import SavedChoices
 from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
-from recsys.tuning.kept import Kept
+from recsys.tuning.kept import SavedTuning
 from recsys.tuning.objective import Objective
 from recsys.tuning.space import open_fields
 from recsys.tuning.tuned import tune, tune_with
@@ -89,7 +89,7 @@ def test_editing_events_after_the_pivot_changes_no_trial():
 def test_without_a_timeline_editing_the_test_events_changes_no_trial():
     def tuned(test):
         log = log_from_frames(EVENTS[::2], ITEMS, held_out=test)
-        past = Given(test="test.csv").context(log, Cut(name="given"), False).past
+        past = Given(test="test.csv").context(log, SplitPoint(name="given"), False).past
         return tune(walk(3), past, Objective("recall@10", Layouts(), None))
 
     assert tuned(EVENTS[1::2]) == tuned(EVENTS[1::4].assign(item_id="i7"))
@@ -113,7 +113,7 @@ def test_without_optuna_the_error_names_the_extra(monkeypatch):
 
 
 def test_kept_values_are_never_used_before_the_end_of_what_they_saw(tmp_path):
-    kept = Kept(Memory(Workspace.create(tmp_path), "subject"))
+    kept = SavedTuning(SavedChoices(Workspace.create(tmp_path), "subject"))
     early, late = (tune_with(walk(count), WEEKLY, near_a_beta_of_07) for count in (1, 2))
     kept.keep(late, 100)
     kept.keep(early, 20)

@@ -1,1 +1,1 @@
-"""This package finds which column plays which role, and reads its cells as ids, numbers or times."""
+"""This package finds each column's role, and reads its cells as ids, numbers or times."""

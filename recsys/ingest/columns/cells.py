@@ -35,7 +35,7 @@ Column: TypeAlias = pa.ChunkedArray | pa.Array
 
 
 @dataclass(frozen=True)
-class Coded:
+class EncodedColumn:
     """A column as its distinct texts, and each row's position among them."""
 
     codes: np.ndarray
@@ -114,7 +114,7 @@ def _floats_as_text(column: pa.Array) -> pa.Array:
     return text
 
 
-def encode(column: Column) -> Coded:
+def encode(column: Column) -> EncodedColumn:
     column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
     if column.type == PACKED:
         return _encode_packed(column)
@@ -128,9 +128,9 @@ def encode(column: Column) -> Coded:
             return _encode_dense(column, low, high)
     chunks = pc.dictionary_encode(column, null_encoding="encode").chunks
     if not chunks:
-        return Coded(np.empty(0, np.int32), pa.array([], TEXT))
+        return EncodedColumn(np.empty(0, np.int32), pa.array([], TEXT))
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
-    return Coded(codes, as_text(chunks[-1].dictionary))
+    return EncodedColumn(codes, as_text(chunks[-1].dictionary))
 
 
 def pack(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -144,7 +144,7 @@ def pack(text: pa.ChunkedArray) -> pa.ChunkedArray:
     )
 
 
-def _encode_packed(column: pa.ChunkedArray) -> Coded:
+def _encode_packed(column: pa.ChunkedArray) -> EncodedColumn:
     values = encode(
         pa.chunked_array([one.dictionary for one in column.chunks], column.type.value_type)
     )
@@ -152,10 +152,10 @@ def _encode_packed(column: pa.ChunkedArray) -> Coded:
     for chunk in column.chunks:
         codes[start : start + len(chunk)] = values.codes[first:].take(chunk.indices.to_numpy())
         start, first = start + len(chunk), first + len(chunk.dictionary)
-    return Coded(codes, values.values)
+    return EncodedColumn(codes, values.values)
 
 
-def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> Coded:
+def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> EncodedColumn:
     """Integers in a narrow range need no hash table, which makes them several times as fast."""
     used, codes, start = np.zeros(high - low + 1, bool), np.empty(len(column), np.int32), 0
     for chunk in column.chunks:
@@ -165,17 +165,17 @@ def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> Coded:
         start += len(chunk)
     if not used.all():
         codes = take(np.cumsum(used, dtype=np.int32) - 1, codes)
-    return Coded(codes, as_text(pa.array(np.flatnonzero(used) + low)))
+    return EncodedColumn(codes, as_text(pa.array(np.flatnonzero(used) + low)))
 
 
-def read_ids(column: Column) -> Coded:
+def read_ids(column: Column) -> EncodedColumn:
     """Ids as text. pandas saves 7 as 7.0 if its column has gaps, so they are one id, unless
     another such as 007 or 7.5 shows that the spelling matters."""
     ids = encode(column)
     text = _unwrapped(ids.values)
     if not pc.any(pc.match_substring_regex(text, r"^-?(0\d+|\d+\.\d*[1-9]\d*)$")).as_py():
         text = _without_point(text)
-    return Coded(ids.codes, _without_exponent(text))
+    return EncodedColumn(ids.codes, _without_exponent(text))
 
 
 def plainest(ids: pa.Array) -> pa.Array:

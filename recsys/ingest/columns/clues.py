@@ -9,12 +9,12 @@ import numpy as np
 from recsys.ingest.columns.cells import NEGATIVE
 from recsys.ingest.columns.kinds import USUAL, usual_kind
 from recsys.ingest.columns.names import NOT_THE_EVENTS, PEOPLE, names, words
-from recsys.ingest.columns.samples import Sample
+from recsys.ingest.columns.samples import ColumnSample
 
 
 @dataclass(frozen=True)
-class Known:
-    roles: Mapping[str, Sample]
+class KnownColumns:
+    roles: Mapping[str, ColumnSample]
     """The columns that have one."""
     unused: int
     """How many have none."""
@@ -76,34 +76,34 @@ def names_a_time(header: str) -> bool:
     return any(map(_TIME_WORDS.search, words(header)))
 
 
-def holds_times(column: Sample) -> bool:
+def holds_times(column: ColumnSample) -> bool:
     return 2 * len(column.filled) > len(column.cells) and bool(column.times)
 
 
-def holds_types(column: Sample, listed: Collection[str] = ()) -> bool:
+def holds_types(column: ColumnSample, listed: Collection[str] = ()) -> bool:
     said = ["".join(words(value)) for value in column.values[:1000]]
     return any(word in listed or usual_kind(word) is not None for word in said) or _fails(column)
 
 
-def holds_sessions(column: Sample) -> bool:
+def holds_sessions(column: ColumnSample) -> bool:
     """An `order` that counts from 0 or 1 may be a place in a list, and a `cart` a flag."""
     counts = column.words[-1] in ("order", "cart") and bool({0, 1} & set(column.numbers))
     others = counts or column.is_flag or holds_types(column) or column.mostly(r"^[\[{]")
     return bool(column.filled) and not others
 
 
-def holds_quantities(column: Sample) -> bool:
+def holds_quantities(column: ColumnSample) -> bool:
     """`qty_refunded` is another matter."""
     return bool(column.filled) and not any(map(_UNDONE.fullmatch, column.words))
 
 
-def is_a_success(column: Sample) -> bool:
+def is_a_success(column: ColumnSample) -> bool:
     """A flag, such as `was_clicked`, of which 1 can only be a like."""
     rest = [word for word in column.words if word not in ("is", "has", "was", "did", "flag")]
     return column.is_flag and bool(_SUCCESSES.fullmatch(" ".join(rest)))
 
 
-def may_be_the_user(column: Sample, known: Known) -> bool:
+def may_be_the_user(column: ColumnSample, known: KnownColumns) -> bool:
     if {*column.words[-1:]} & {*_CIRCUMSTANCES, "type", "status"} or len(column.values) < 2:
         return False
     if _PEOPLE.search("".join(column.words)):
@@ -113,14 +113,14 @@ def may_be_the_user(column: Sample, known: Known) -> bool:
     return column.follows(known.roles["session_id"]) and not (other or item_of_its_own)
 
 
-def may_be_the_time(column: Sample, known: Known) -> bool:
+def may_be_the_time(column: ColumnSample, known: KnownColumns) -> bool:
     """A long number may as well be an id, so it needs the name of a time."""
     if is_of_something_else(column.header) or not column.times:
         return False
     return names_a_time(column.header) or not len(column.numbers)
 
 
-def may_be_types(column: Sample, known: Known) -> bool:
+def may_be_types(column: ColumnSample, known: KnownColumns) -> bool:
     """Beside a column of types, only one that tells of refunds and the like matters."""
     if len(column.values) > _MOST_TYPES or column.is_flag:
         return False
@@ -139,7 +139,7 @@ def may_be_types(column: Sample, known: Known) -> bool:
     return mostly_actions or (named and repeats and not names_a_time(column.header))
 
 
-def may_be_the_outcome(column: Sample, known: Known) -> bool:
+def may_be_the_outcome(column: ColumnSample, known: KnownColumns) -> bool:
     """Its name says so or, where its name says nothing, it looks like a flag or a few stars.
 
     Where it is all that the log has to add, a mark of up to 100 is enough.
@@ -173,7 +173,7 @@ def may_be_the_outcome(column: Sample, known: Known) -> bool:
     return "kind" not in known.roles and bool(few_steps or lone_mark)
 
 
-def _marks_some_rows(column: Sample) -> bool:
+def _marks_some_rows(column: ColumnSample) -> bool:
     """As `clicked_at` and `refund_amount` do, which are empty or 0 where that did not happen."""
     undone = any(map(_UNDONE.fullmatch, column.words))
     done = _SUCCESSES.fullmatch(column.words[0]) and not _is_circumstance(column)
@@ -183,7 +183,7 @@ def _marks_some_rows(column: Sample) -> bool:
     return bool(zeros) or len(column.filled) < 0.98 * len(column.cells)
 
 
-def _holds_refunds(column: Sample, known: Known) -> bool:
+def _holds_refunds(column: ColumnSample, known: KnownColumns) -> bool:
     """Negative takings among positive ones, where no quantity or type marks the returns."""
     name = "".join(column.words)
     money = (TAKINGS.search(name) or PRICE.search(name)) and not ADJUSTMENT.search(name)
@@ -193,14 +193,14 @@ def _holds_refunds(column: Sample, known: Known) -> bool:
     return some and not column.mostly(NEGATIVE)
 
 
-def _is_circumstance(column: Sample) -> bool:
+def _is_circumstance(column: ColumnSample) -> bool:
     """Also where the words are run together, as in `unitprice` and `storeid`."""
     last = column.words[-1]
     ending = last.endswith(("price", "cost", "amount", "week"))
     return ending or not _CIRCUMSTANCES.isdisjoint([*column.words, last.removesuffix("id")])
 
 
-def _fails(column: Sample) -> bool:
+def _fails(column: ColumnSample) -> bool:
     """Whether a short value tells of something that was undone or turned down."""
     said = [words(value) for value in column.values[:1000]]
     return any(_FAILURES.fullmatch(word) for some in said if len(some) <= 4 for word in some)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import Coded
+from recsys.ingest.columns.cells import EncodedColumn
 from recsys.ingest.columns.names import plain
 from recsys.ingest.source import EventTypes
 from recsys.log import Kind
@@ -29,7 +29,7 @@ def usual_kind(word: str) -> int | None:
     return USUAL.get(word, USUAL.get(word.removesuffix("s")))
 
 
-def meanings(types: Coded, kept: np.ndarray, given: EventTypes, place: str) -> np.ndarray:
+def meanings(types: EncodedColumn, kept: np.ndarray, given: EventTypes, place: str) -> np.ndarray:
     """Each row's `Kind`, or `IGNORED`, `UNTYPED` or `ACTION`. An unknown type is never guessed."""
     stated = {
         plain(word) or word: int(kind)

@@ -18,8 +18,8 @@ from recsys.ingest.columns.names import (
     names,
     plain,
 )
-from recsys.ingest.columns.samples import CLOCK, Sample
-from recsys.ingest.columns.spec import Role, Wanted, extra_columns
+from recsys.ingest.columns.samples import CLOCK, ColumnSample
+from recsys.ingest.columns.spec import ColumnSpec, Role, extra_columns
 from recsys.ingest.columns.times import BAD_TIME
 from recsys.ingest.columns.values import value_columns
 from recsys.ingest.conditions import Condition
@@ -44,7 +44,7 @@ _QUESTIONS = {
 _MOST_DOUBTS = 500
 
 
-def log_columns(source: Source) -> Wanted:
+def log_columns(source: Source) -> ColumnSpec:
     listed = {plain(word) for words in source.event_types.model_dump().values() for word in words}
     optional = {
         "user_id": Role(USER),
@@ -81,14 +81,14 @@ def log_columns(source: Source) -> Wanted:
     )
 
 
-class LogColumns(Wanted):
+class LogColumns(ColumnSpec):
     """Adds what no column shows by itself."""
 
     def lacking(self, found: Mapping[str, int]) -> list[str]:
         nobody = not found.keys() & {"user_id", "session_id"}
         return ["user_id"] * nobody + super().lacking(found)
 
-    def choose(self, columns: Sequence[Sample], file: str) -> dict[str, int]:
+    def choose(self, columns: Sequence[ColumnSample], file: str) -> dict[str, int]:
         found = super().choose(columns, file)
         if "title" in found and "title" not in self.hints and not _is_the_items(found, columns):
             del found["title"]
@@ -106,7 +106,9 @@ class LogColumns(Wanted):
         return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
 
-def ask_about(role: str, found: Mapping[str, int], columns: Sequence[Sample], file: str) -> None:
+def ask_about(
+    role: str, found: Mapping[str, int], columns: Sequence[ColumnSample], file: str
+) -> None:
     """Stop if a column that has no role may well have this one."""
     if doubtful := _suspects(role, found, columns):
         _, what, otherwise = _QUESTIONS[role]
@@ -119,7 +121,7 @@ def ask_about(role: str, found: Mapping[str, int], columns: Sequence[Sample], fi
         )
 
 
-def _open_roles(found: Mapping[str, int], columns: Sequence[Sample]) -> list[str]:
+def _open_roles(found: Mapping[str, int], columns: Sequence[ColumnSample]) -> list[str]:
     """Where there are scores, they say what a like is, whatever the other columns hold."""
     roles = [] if "user_id" in found else ["user_id"]
     if not (_unused(found, columns) and _has_times(found, columns)):
@@ -127,42 +129,42 @@ def _open_roles(found: Mapping[str, int], columns: Sequence[Sample]) -> list[str
     return roles if "rating" in found else [*roles, "kind", "rating"]
 
 
-def _has_times(found: Mapping[str, int], columns: Sequence[Sample]) -> bool:
+def _has_times(found: Mapping[str, int], columns: Sequence[ColumnSample]) -> bool:
     if "timestamp" not in found:
         return False
     return bool(columns[found["timestamp"]].times) or "collected_at" in found
 
 
-def _unused(found: Mapping[str, int], columns: Sequence[Sample]) -> list[int]:
+def _unused(found: Mapping[str, int], columns: Sequence[ColumnSample]) -> list[int]:
     """A column that `source.value` or `source.extra_columns` names is still free for a role."""
     taken = {at for role, at in found.items() if not role.startswith("source.")}
     return [at for at, one in enumerate(columns) if at not in taken and one.words][:_MOST_DOUBTS]
 
 
-def _suspects(role: str, found: Mapping[str, int], columns: Sequence[Sample]) -> list[int]:
+def _suspects(role: str, found: Mapping[str, int], columns: Sequence[ColumnSample]) -> list[int]:
     """The study has said what its value and its extra columns are, short of a plain clue."""
     unused = [
         at
         for at in _unused(found, columns)
         if at not in found.values() or role == "kind" or clues.is_a_success(columns[at])
     ]
-    known = clues.Known({name: columns[at] for name, at in found.items()}, len(unused))
+    known = clues.KnownColumns({name: columns[at] for name, at in found.items()}, len(unused))
     return [at for at in unused if _QUESTIONS[role][0](columns[at], known)]
 
 
-def _is_the_items(found: Mapping[str, int], columns: Sequence[Sample]) -> bool:
+def _is_the_items(found: Mapping[str, int], columns: Sequence[ColumnSample]) -> bool:
     """A review has a title too."""
     title = columns[found["title"]]
     may_be_a_reviews = "text" in found and len(title.words) <= 1
     return title.follows(columns[found["item_id"]]) and not may_be_a_reviews
 
 
-def _is_a_session(column: Sample) -> bool:
+def _is_a_session(column: ColumnSample) -> bool:
     return plain(column.header) in (*_SESSION.names, *_SESSION.vague)
 
 
 def _finer_time(
-    found: Mapping[str, int], columns: Sequence[Sample], replaceable: bool
+    found: Mapping[str, int], columns: Sequence[ColumnSample], replaceable: bool
 ) -> dict[str, int]:
     """A log may keep the day in one column, and the time of day or the whole time in another."""
     day = columns[found["timestamp"]]
@@ -180,7 +182,7 @@ def _finer_time(
     return {"clock": clocks[0]} if clocks else {}
 
 
-def _is_within(column: Sample, day: Sample) -> bool:
+def _is_within(column: ColumnSample, day: ColumnSample) -> bool:
     """Whether it holds instants of the same days, give or take a time zone."""
     if column.is_days:
         return False

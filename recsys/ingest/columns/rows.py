@@ -6,25 +6,25 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import ROUNDED, SWALLOWED, Coded
-from recsys.ingest.columns.table import Table
+from recsys.ingest.columns.cells import ROUNDED, SWALLOWED, EncodedColumn
+from recsys.ingest.columns.table import SourceTable
 
 _KEPT, _EMPTY, _UNSAMPLED = 0, 1, 2
 
 
 @dataclass(frozen=True)
-class Reason:
+class RejectReason:
     text: str
     fault: bool
 
 
-class Rows:
+class RowStatus:
     """The first reason that is given for a row stands."""
 
-    def __init__(self, table: Table, name: str) -> None:
+    def __init__(self, table: SourceTable, name: str) -> None:
         self.table, self.name = table, name
         self._fate = np.zeros(len(table), np.uint8)
-        self._reasons = [Reason(text, False) for text in ("kept", "empty", "unsampled")]
+        self._reasons = [RejectReason(text, False) for text in ("kept", "empty", "unsampled")]
         self.reject(table.malformed(), "malformed row")
 
     def skip(self, rows: np.ndarray) -> None:
@@ -37,10 +37,12 @@ class Rows:
 
     def reject(self, rows: np.ndarray, reason: str, *, fault: bool = True) -> None:
         """A row that the study leaves out, or a guest's, is not at `fault`."""
-        self._reasons.append(Reason(reason, fault))
+        self._reasons.append(RejectReason(reason, fault))
         self._mark(rows, len(self._reasons) - 1)
 
-    def reject_bad_ids(self, ids: Coded, role: str, but: np.ndarray | np.bool_ = np.False_) -> None:
+    def reject_bad_ids(
+        self, ids: EncodedColumn, role: str, but: np.ndarray | np.bool_ = np.False_
+    ) -> None:
         noun = role.replace("_", " ")
         if (swallowed := np.flatnonzero(ids.matching(SWALLOWED))).size:
             file, row = self.table.whereabouts(swallowed[:1]).iloc[0]

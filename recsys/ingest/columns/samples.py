@@ -28,7 +28,7 @@ def drawn(count: int, most: int = SAMPLE_ROWS) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Sample:
+class ColumnSample:
     """A column. Its cells are drawn only if its name leaves a doubt."""
 
     header: str
@@ -88,7 +88,7 @@ class Sample:
         """Whether it holds dates with no time of day."""
         return any(not (times[times > BAD_TIME] % DAY).any() for times in self.times)
 
-    def follows(self, other: "Sample") -> bool:
+    def follows(self, other: "ColumnSample") -> bool:
         """Whether rows that agree in the other column mostly agree in this one."""
         groups: dict[str, list[str]] = defaultdict(list)
         for key, cell in zip(other.cells, self.cells, strict=False):

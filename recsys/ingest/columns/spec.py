@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from recsys.errors import InputError
 from recsys.ingest.columns.names import Names, answers_to, plain
-from recsys.ingest.columns.samples import Sample
+from recsys.ingest.columns.samples import ColumnSample
 
 UNUSED = "none"
 
@@ -21,12 +21,15 @@ class Role:
 
     names: Names = ()
     """In the form that `plain` gives, the likeliest first."""
-    fits: Callable[[Sample], bool] = lambda column: bool(column.filled)
+    fits: Callable[[ColumnSample], bool] = lambda column: bool(column.filled)
     vague: Names = ()
     """Names that count only if the values fit. They come last, unless `names` has them too."""
 
     def pick(
-        self, known: Mapping[str, list[int]], taken: set[int], columns: Sequence[Sample] | None
+        self,
+        known: Mapping[str, list[int]],
+        taken: set[int],
+        columns: Sequence[ColumnSample] | None,
     ) -> int | None:
         """`known` has the columns that each name matches. With no `columns`, names decide."""
         names = [name for name in (*self.names, *self.vague) if name in known]
@@ -47,7 +50,7 @@ def extra_columns(headers: Sequence[str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnSpec:
     """The columns to take from a table."""
 
     required: Mapping[str, Role]
@@ -62,7 +65,7 @@ class Wanted:
     """Where the user can name a column."""
 
     def find(
-        self, header: Sequence[str], columns: Sequence[Sample] | None = None
+        self, header: Sequence[str], columns: Sequence[ColumnSample] | None = None
     ) -> dict[str, int]:
         """The position of each role that the header has."""
         roles, given = {**self.required, **self.optional}, {**self.hints, **self.named}
@@ -93,7 +96,7 @@ class Wanted:
     def fits(self, header: Sequence[str]) -> bool:
         return not self.lacking(self.find(header))
 
-    def choose(self, columns: Sequence[Sample], file: str) -> dict[str, int]:
+    def choose(self, columns: Sequence[ColumnSample], file: str) -> dict[str, int]:
         """The position of each column to take, or an error that lists the columns found."""
         header = [column.header.strip() for column in columns]
         found = self.find(header, columns)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import TEXT, Coded, as_text, read_ids, read_numbers
+from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text, read_ids, read_numbers
 from recsys.ingest.columns.times import BAD_TIME, read_times
 from recsys.ingest.source import Dialect
 
@@ -20,7 +20,7 @@ Origin: TypeAlias = Path | pd.DataFrame
 
 
 @dataclass(frozen=True)
-class Table:
+class SourceTable:
     """Rows of one or more files. A column is given out once, so that its memory is freed."""
 
     columns: dict[str, pa.ChunkedArray]
@@ -70,7 +70,7 @@ class Table:
         unused = f"; left unused {', '.join(self.unused[:12])}{more}" if self.unused else ""
         return f"{self.name}: read {', '.join(read)}{unused}. source.columns can change this."
 
-    def ids(self, role: str) -> Coded:
+    def ids(self, role: str) -> EncodedColumn:
         ids = read_ids(self.columns[role])
         several = pc.match_substring_regex(ids.values, r"^(\[.*,.*\]|\{.*:.*,.*\})$")
         if pa.types.is_nested(self.columns[role].type) or (pc.mean(several).as_py() or 0) > 0.5:

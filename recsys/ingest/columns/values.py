@@ -11,7 +11,7 @@ from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import encode, is_text
 from recsys.ingest.columns.names import plain
-from recsys.ingest.columns.rows import Rows
+from recsys.ingest.columns.rows import RowStatus
 from recsys.ingest.source import BY_SCORE, Source
 from recsys.log import Log
 
@@ -32,7 +32,7 @@ def value_columns(source: Source) -> dict[str, str]:
     return {f"source.value {at}": name for at, name in enumerate(named)}
 
 
-def read_values(rows: Rows, source: Source, notes: list[str]) -> np.ndarray | None:
+def read_values(rows: RowStatus, source: Source, notes: list[str]) -> np.ndarray | None:
     """The product of the value's columns. A row with a negative factor is a return."""
     table, roles = rows.table, value_columns(source)
     if not roles:
@@ -49,7 +49,7 @@ def read_values(rows: Rows, source: Source, notes: list[str]) -> np.ndarray | No
     return np.nan_to_num(value, copy=False) + 0.0
 
 
-def _amounts(rows: Rows, role: str) -> np.ndarray:
+def _amounts(rows: RowStatus, role: str) -> np.ndarray:
     """Numbers that may name their currency, and be negative as (3.00) or 3.00-."""
     table = rows.table
     if is_text(table.columns[role]):
@@ -78,12 +78,12 @@ def with_worth(log: Log, source: Source, notes: list[str]) -> Log:
     events, types = log.events, log.event_types
     if source.weights:
         weights = by_type(source.weights, types, 1, "source.weights")
-        events = replace(events, weight=weights.astype(np.float32)[events.type])
+        events = events.assign(weight=weights.astype(np.float32)[events.type])
     if isinstance(source.value, dict):
         values = by_type(source.value, types, np.nan, "source.value")
         if left := [name for name, one in zip(types, values, strict=False) if np.isnan(one)]:
             notes.append(f"source.value does not list {', '.join(left)}, so these are worth 0.")
-        events = replace(events, value=np.nan_to_num(values)[events.type])
+        events = events.assign(value=np.nan_to_num(values)[events.type])
     if source.value == BY_SCORE and np.isnan(events.score).all():
         raise InputError(
             'source.value is "rating", and the log has no scores. Name their column in '

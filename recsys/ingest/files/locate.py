@@ -24,7 +24,7 @@ from recsys.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Located:
+class SourceFiles:
     tables: Mapping[str, Sequence[Origin]]
     """The parts of `events` and, if there are any, `held_out` and the tables beside it."""
     notes: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ def place_for_downloads(workspace: Workspace | None) -> Iterator[tuple[Path, Pat
 
 def locate(
     source: Source, downloads: Path, held_out: str | None = None, data_sets: Path | None = None
-) -> Located:
+) -> SourceFiles:
     """Find, download or snapshot every table of a source.
 
     Copies go under `downloads`, as does a named data set unless `data_sets` is a place for those.
@@ -77,7 +77,7 @@ def locate(
             others = {file for chosen in found.values() for file in chosen}
             found["events"] = [file for file in place if file not in others] or place
     refuse_versioned(file for files in found.values() for file in files)
-    return Located(found, (named.terms,) if named else ())
+    return SourceFiles(found, (named.terms,) if named else ())
 
 
 def find_files(where: str, downloads: Path) -> list[Path]:

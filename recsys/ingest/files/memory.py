@@ -61,7 +61,7 @@ def _swapped(folder: Path, counts: dict[str, str]) -> int:
     return int(current.read_text() if current.exists() else counts.get("total_swap", 0))
 
 
-class Room:
+class MemoryBudget:
     """Watches a log being read. It refuses on what is certain, and estimates only the cure."""
 
     def __init__(self, origins: Sequence[Origin], sample: float) -> None:

@@ -20,18 +20,18 @@ from recsys.compute.threads import as_they_come
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import PACKED, TEXT, as_text, pack
 from recsys.ingest.columns.names import plain
-from recsys.ingest.columns.samples import Sample
-from recsys.ingest.columns.spec import Wanted
-from recsys.ingest.columns.table import MALFORMED_ROWS, Origin, Table
+from recsys.ingest.columns.samples import ColumnSample
+from recsys.ingest.columns.spec import ColumnSpec
+from recsys.ingest.columns.table import MALFORMED_ROWS, Origin, SourceTable
 from recsys.ingest.files.formats.delimited import read_delimited
 from recsys.ingest.files.formats.frame import read_frame
 from recsys.ingest.files.formats.json_lines import read_json
 from recsys.ingest.files.formats.parquet import read_parquet
-from recsys.ingest.files.formats.part import MALFORMED, Batch, Part
+from recsys.ingest.files.formats.part import MALFORMED, FilePart, RowBatch
 from recsys.ingest.files.formats.partitions import partition_of, with_partition
 from recsys.ingest.files.formats.unpacking import unpack
 from recsys.ingest.files.formats.workbook import read_workbook
-from recsys.ingest.files.memory import Room
+from recsys.ingest.files.memory import MemoryBudget
 from recsys.ingest.source import Dialect
 
 READERS = {
@@ -47,17 +47,17 @@ Cells: TypeAlias = Mapping[str, pa.ChunkedArray]
 
 
 @dataclass(frozen=True)
-class Keeping:
+class ReadOptions:
     """How a table that may be large is held while it is read."""
 
-    sieve: Callable[[Cells, Sequence[str], int], np.ndarray] | None = None
+    row_filter: Callable[[Cells, Sequence[str], int], np.ndarray] | None = None
     """Which rows of a batch to hold, from its cells, the header, and where it starts."""
     pack: Callable[[Cells], Cells] = dict
-    room: Room | None = None
+    room: MemoryBudget | None = None
 
 
 class _Held(NamedTuple):
-    """What is kept of a `Batch`."""
+    """What is kept of a `RowBatch`."""
 
     cells: Cells
     positions: np.ndarray | None
@@ -68,7 +68,7 @@ class _Held(NamedTuple):
 
 @dataclass(frozen=True)
 class _Taken:
-    """What was read of a `Part`, by role."""
+    """What was read of a `FilePart`, by role."""
 
     name: str
     header: Sequence[str]
@@ -86,11 +86,11 @@ class _Taken:
 
 def read_table(
     origins: Sequence[Origin],
-    wanted: Wanted,
+    wanted: ColumnSpec,
     dialect: Dialect | None = None,
     name: str = "table",
-    keeping: Keeping = Keeping(),
-) -> Table:
+    keeping: ReadOptions = ReadOptions(),
+) -> SourceTable:
     """Read files or data frames as one table. `name` is what messages call a data frame."""
     dialect = dialect or Dialect()
     labels = _labels(origins, name)
@@ -104,7 +104,7 @@ def read_table(
             raise wanted.missing("user_id", part.header, part.name)
     used = {header for part in parts for header in part.headers.values()}
     roles = dict.fromkeys(role for part in parts for role in part.columns)
-    return Table(
+    return SourceTable(
         columns={role: _joined(parts, role) for role in roles},
         headers=headers,
         unused=[cell for cell in parts[0].header if cell.strip() and cell not in used],
@@ -115,7 +115,7 @@ def read_table(
         dialect=dialect,
         notes=[*dict.fromkeys(note for part in parts for note in part.notes), *_unlike(parts)],
         positions=np.concatenate([one for part in parts for one in part.positions])
-        if keeping.sieve
+        if keeping.row_filter
         else None,
         passed_over=sum(part.passed_over for part in parts),
     )
@@ -124,19 +124,19 @@ def read_table(
 def _read_each(
     origins: Sequence[Origin],
     labels: list[str],
-    wanted: Wanted,
+    wanted: ColumnSpec,
     dialect: Dialect,
-    keeping: Keeping,
+    keeping: ReadOptions,
 ) -> list[list[_Taken]]:
     """Of the files with one header, the largest decides the roles, so that all are read alike."""
     chosen: dict[tuple[str, ...], dict[str, int]] = {}
     keys = [partition_of(origin) if isinstance(origin, Path) else {} for origin in origins]
     seen = {key: [*{one.get(key) for one in keys}] for key in {key for one in keys for key in one}}
 
-    def roles(part: Part) -> dict[str, int]:
+    def roles(part: FilePart) -> dict[str, int]:
         if (header := tuple(part.header)) not in chosen:
             samples = [
-                Sample(cell, partial(part.sample, at), dialect.date_format)
+                ColumnSample(cell, partial(part.sample, at), dialect.date_format)
                 for at, cell in enumerate(header)
             ]
             chosen[header] = wanted.choose(samples, part.name)
@@ -162,17 +162,17 @@ def _read_each(
 
 
 def _take(
-    part: Part, roles: dict[str, int], keeping: Keeping, watch: Callable[[int, float], None]
+    part: FilePart, roles: dict[str, int], keeping: ReadOptions, watch: Callable[[int, float], None]
 ) -> _Taken:
     places = roles | {MALFORMED_ROWS: MALFORMED}
 
-    def hold(batch: Batch) -> _Held:
+    def hold(batch: RowBatch) -> _Held:
         cells = {
             role: _plain(batch.columns[at]) for role, at in places.items() if at in batch.columns
         }
         end, positions = batch.start + len(batch), None
-        if keeping.sieve:
-            chosen = keeping.sieve(cells, part.header, batch.start)
+        if keeping.row_filter:
+            chosen = keeping.row_filter(cells, part.header, batch.start)
             cells = {role: column.filter(chosen) for role, column in cells.items()}
             positions = (np.flatnonzero(chosen) + batch.start).astype(np.min_scalar_type(end))
         return _Held(keeping.pack(cells), positions, batch.start, end, batch.progress)
@@ -228,8 +228,8 @@ def _labels(origins: Sequence[Origin], name: str) -> list[str]:
 
 
 def _parts(
-    origin: Origin, name: str, wanted: Wanted, dialect: Dialect
-) -> Generator[Part, None, None]:
+    origin: Origin, name: str, wanted: ColumnSpec, dialect: Dialect
+) -> Generator[FilePart, None, None]:
     if isinstance(origin, pd.DataFrame):
         yield read_frame(origin, name)
         return

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import ROUNDED, TEXT, Coded, is_absent, read_ids
+from recsys.ingest.columns.cells import ROUNDED, TEXT, EncodedColumn, is_absent, read_ids
 from recsys.ingest.columns.names import ITEM, names, plain
-from recsys.ingest.columns.spec import Role, Wanted
-from recsys.ingest.columns.table import Table
+from recsys.ingest.columns.spec import ColumnSpec, Role
+from recsys.ingest.columns.table import SourceTable
 
 PLURALS = names(
     "items itemids itemlist recommendeditems recommendations recs products productids movies "
@@ -26,10 +26,10 @@ RELATED_PLURALS = names(
 ITEMS = (*ITEM, "docno", "docid", "recommendeditem", "recommendeditemid", *PLURALS)
 _BRACKETED = r"(?s)^(\[.*\]|\(.*\)|\{[^:]*\})?$"
 """A list, a tuple, or an array as PostgreSQL writes it."""
-_ENTRY = Wanted({"item_id": Role((*ITEMS, "id"))})
+_ENTRY = ColumnSpec({"item_id": Role((*ITEMS, "id"))})
 
 
-def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
+def read_entries(table: SourceTable) -> tuple[EncodedColumn, np.ndarray | None]:
     """The items and, if cells hold lists, the row that each comes from."""
     column, place = table.columns.pop("item_id"), table.place("item_id")
     if not pa.types.is_nested(column.type):
@@ -55,7 +55,9 @@ def read_entries(table: Table) -> tuple[Coded, np.ndarray | None]:
     return read_ids(entries), np.array(pc.list_parent_indices(lists))
 
 
-def real_rows(table: Table, user: Coded, item: Coded, rows: np.ndarray) -> np.ndarray:
+def real_rows(
+    table: SourceTable, user: EncodedColumn, item: EncodedColumn, rows: np.ndarray
+) -> np.ndarray:
     """All but empty lines, repeated headers and totals. `rows` has the row of each item."""
     nobody = user.among([""])
     refuse(table, table.malformed(), "is malformed")
@@ -69,7 +71,7 @@ def real_rows(table: Table, user: Coded, item: Coded, rows: np.ndarray) -> np.nd
     return ~(nobody | header | total)
 
 
-def refuse(table: Table, bad: np.ndarray, cause: str, rows: np.ndarray | None = None) -> None:
+def refuse(table: SourceTable, bad: np.ndarray, cause: str, rows: np.ndarray | None = None) -> None:
     """Leaving a row out would move the items after it up, so no row is ever left out."""
     if (at := np.flatnonzero(bad)).size:
         file, row = table.whereabouts(at[:1] if rows is None else rows[at[:1]]).iloc[0]

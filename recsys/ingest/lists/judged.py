@@ -9,8 +9,8 @@ import pyarrow as pa
 from recsys.errors import InputError
 from recsys.ingest.columns.names import ITEM, USER, names
 from recsys.ingest.columns.roles import SCORE, ask_about
-from recsys.ingest.columns.samples import Sample
-from recsys.ingest.columns.spec import Wanted, by_names
+from recsys.ingest.columns.samples import ColumnSample
+from recsys.ingest.columns.spec import ColumnSpec, by_names
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.reader import read_table
 from recsys.ingest.lists.cells import ITEMS, read_entries, real_rows, refuse
@@ -23,7 +23,9 @@ _RELEVANCE = names("relevance relevant isrelevant rel label target like clicked 
 
 def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFrame:
     """`request`, `given_item_id` and `item_id`. With no such column, each product is a request."""
-    wanted = Wanted(by_names(given_item_id=GIVEN, item_id=ITEMS), by_names(request=("request",)))
+    wanted = ColumnSpec(
+        by_names(given_item_id=GIVEN, item_id=ITEMS), by_names(request=("request",))
+    )
     try:
         table = read_table(origins, wanted, source, "truth")
     except InputError as error:
@@ -38,8 +40,8 @@ def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFram
     return pa.table([one.text() for one in cells], ["request", *wanted.required]).to_pandas()
 
 
-class _TruthColumns(Wanted):
-    def choose(self, columns: Sequence[Sample], file: str) -> dict[str, int]:
+class _TruthColumns(ColumnSpec):
+    def choose(self, columns: Sequence[ColumnSample], file: str) -> dict[str, int]:
         found = super().choose(columns, file)
         if "rating" in self.hints:
             return found
@@ -56,7 +58,7 @@ class _TruthColumns(Wanted):
 
 
 def _are_a_logs(ids: list[str], named: Mapping[str, str]) -> bool:
-    return Wanted(by_names(user_id=USER, item_id=ITEM), hints=named).fits(ids)
+    return ColumnSpec(by_names(user_id=USER, item_id=ITEM), hints=named).fits(ids)
 
 
 def read_judgements(

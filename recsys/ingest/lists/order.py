@@ -7,14 +7,14 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.ingest.columns.names import plain
-from recsys.ingest.columns.table import Table
+from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.lists.cells import refuse
 
 MOST_RANK = 10**6
 
 
 def order_keys(
-    table: Table, kept: np.ndarray, number: np.ndarray, notes: list[str], named: bool
+    table: SourceTable, kept: np.ndarray, number: np.ndarray, notes: list[str], named: bool
 ) -> tuple[np.ndarray, bool]:
     """What to sort each list's rows by, and whether that is a rank. A `named` score is one."""
     if "rank" in table:
@@ -46,7 +46,7 @@ def _may_be_ranks(value: np.ndarray, number: np.ndarray) -> bool:
     return bool((lists.rank(method="first") == lists.obj).all() and (lists.diff() > 0).any())
 
 
-def _doubt(table: Table, notes: list[str]) -> None:
+def _doubt(table: SourceTable, notes: list[str]) -> None:
     doubt = f"{table.place('score')}: each list's values count up one by one, as ranks do."
     if plain(table.headers["score"]) != "score":
         raise InputError(
@@ -66,7 +66,9 @@ def ties(places: pd.DataFrame, name: str) -> list[str]:
     return [note] if count else []
 
 
-def refuse_ties(table: Table, places: pd.DataFrame, entries: pa.Table, rows: np.ndarray) -> None:
+def refuse_ties(
+    table: SourceTable, places: pd.DataFrame, entries: pa.Table, rows: np.ndarray
+) -> None:
     """For ranks. `rows` has each entry's. Reports quote the error, so it names no user."""
     if (tied := _tied(places)).any():
         number, rank = places.list[tied.argmax()], places.key[tied.argmax()]

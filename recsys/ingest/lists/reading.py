@@ -14,10 +14,10 @@ from pydantic import Field, field_validator, model_validator
 
 from recsys.config.options import Location, Options
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import Coded
+from recsys.ingest.columns.cells import EncodedColumn
 from recsys.ingest.columns.names import ITEM, TIME, USER, names
-from recsys.ingest.columns.spec import UNUSED, Wanted, by_names
-from recsys.ingest.columns.table import Origin, Table
+from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names
+from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME
 from recsys.ingest.files.locate import find_files
 from recsys.ingest.lists.cells import (
@@ -177,7 +177,9 @@ def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Rank
     return Rankings(table.name, lists, places, notes, by_item)
 
 
-def _table(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> tuple[Table, bool]:
+def _table(
+    origins: Sequence[Origin], form: ListFormat, zone: str | None
+) -> tuple[SourceTable, bool]:
     """And whether it is keyed by the given item, which is tried if no column is a user's."""
     wanted, given = _wanted(form, zone), form.columns.given_item_id
     read = partial(read_by_query, origins, RUN, dialect=form, name="lists")
@@ -200,7 +202,9 @@ def _table(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> tup
         raise InputError(f"{error} {cure}") from None
 
 
-def _if_recognised(read: Callable[[Wanted], Table], wanted: Wanted) -> Table | None:
+def _if_recognised(
+    read: Callable[[ColumnSpec], SourceTable], wanted: ColumnSpec
+) -> SourceTable | None:
     try:
         return read(wanted)
     except InputError as error:
@@ -209,11 +213,11 @@ def _if_recognised(read: Callable[[Wanted], Table], wanted: Wanted) -> Table | N
         return None
 
 
-def _by_item(wanted: Wanted, given: tuple[str, ...], listed: tuple[str, ...]) -> Wanted:
+def _by_item(wanted: ColumnSpec, given: tuple[str, ...], listed: tuple[str, ...]) -> ColumnSpec:
     return replace(wanted, required=by_names(user_id=given, item_id=listed))
 
 
-def _expect_one_model(table: Table, real: np.ndarray) -> None:
+def _expect_one_model(table: SourceTable, real: np.ndarray) -> None:
     if "model" in table and len(models := _categorical(table.ids("model"))[real].unique()) > 1:
         raise InputError(
             f'{table.place("model")}: the lists of "{models[0]}" and "{models[1]}" would be mixed. '
@@ -221,7 +225,7 @@ def _expect_one_model(table: Table, real: np.ndarray) -> None:
         )
 
 
-def _wanted(form: ListFormat, zone: str | None) -> Wanted:
+def _wanted(form: ListFormat, zone: str | None) -> ColumnSpec:
     named = form.columns.model_dump(exclude_none=True)
     required = {"user_id": USERS, "item_id": ITEMS}
     optional = _ORDER | (_ONLINE if zone else _OFFLINE)
@@ -230,17 +234,17 @@ def _wanted(form: ListFormat, zone: str | None) -> Wanted:
     # The order that the user names comes before any that is only recognised.
     if any(named.get(role, UNUSED) != UNUSED for role in _ORDER):
         named = dict.fromkeys(_ORDER, UNUSED) | named
-    return Wanted(by_names(**required), by_names(**optional), named)
+    return ColumnSpec(by_names(**required), by_names(**optional), named)
 
 
-def _categorical(cells: Coded) -> pd.Categorical:
+def _categorical(cells: EncodedColumn) -> pd.Categorical:
     """With the categories sorted as text."""
     codes, values = pd.factorize(cells.values.to_pandas(), sort=True)
     return pd.Categorical.from_codes(codes.astype(np.int32)[cells.codes], values, validate=False)
 
 
 def _lists(
-    table: Table, user: Coded, real: np.ndarray, zone: str | None
+    table: SourceTable, user: EncodedColumn, real: np.ndarray, zone: str | None
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """A row for each list, and the list of each of the table's rows."""
     rows = pd.DataFrame({"user_id": _categorical(user)})

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT
-from recsys.ingest.columns.spec import Wanted
-from recsys.ingest.columns.table import Origin, Table
+from recsys.ingest.columns.spec import ColumnSpec
+from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.files.formats.unpacking import unpack
 from recsys.ingest.files.reader import read_table
 from recsys.ingest.source import Dialect
@@ -26,15 +26,15 @@ _OTHER_FORMATS = {".csv", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx"}
 
 
 @dataclass(frozen=True)
-class Lines:
+class TrecFormat:
     pattern: str
     fields: tuple[str, ...]
     value: str
     """The field that a number stands for in JSON."""
 
 
-RUN = Lines(_RUN, ("user_id", ITERATION, "item_id", "place", "score", "model"), "score")
-QRELS = Lines(
+RUN = TrecFormat(_RUN, ("user_id", ITERATION, "item_id", "place", "score", "model"), "score")
+QRELS = TrecFormat(
     rf"(?!{_RUN})(\S+\s+){{3}}-?\d\d?(\.0+)?(\s.*)?",
     ("user_id", ITERATION, "item_id", "relevance"),
     "relevance",
@@ -42,8 +42,8 @@ QRELS = Lines(
 
 
 def read_by_query(
-    origins: Sequence[Origin], form: Lines, wanted: Wanted, dialect: Dialect, name: str
-) -> Table:
+    origins: Sequence[Origin], form: TrecFormat, wanted: ColumnSpec, dialect: Dialect, name: str
+) -> SourceTable:
     """A table from files in these forms, or in any other."""
     frames = [None if dialect.header else _frame(origin, form, wanted) for origin in origins]
     given = [origin if one is None else one for origin, one in zip(origins, frames, strict=True)]
@@ -54,7 +54,7 @@ def read_by_query(
     )
 
 
-def _frame(origin: Origin, form: Lines, wanted: Wanted) -> pd.DataFrame | None:
+def _frame(origin: Origin, form: TrecFormat, wanted: ColumnSpec) -> pd.DataFrame | None:
     if isinstance(origin, pd.DataFrame) or _OTHER_FORMATS & {*map(str.lower, origin.suffixes)}:
         return None
     with TemporaryDirectory() as scratch:
@@ -89,7 +89,7 @@ def _fields(lines: pa.Array, name: str, names: Sequence[str]) -> pd.DataFrame | 
     return fields.to_pandas() if rounds <= items else None
 
 
-def _by_user(content: object, form: Lines, wanted: Wanted) -> pd.DataFrame | None:
+def _by_user(content: object, form: TrecFormat, wanted: ColumnSpec) -> pd.DataFrame | None:
     """`{user: {item: number}}` or `{user: [item]}`. pandas saves columns in the same shapes."""
     if not isinstance(content, dict) or not content or wanted.fits([*content][:1000]):
         return None

@@ -4,14 +4,14 @@ import numpy as np
 
 from recsys.ingest.columns.clues import ADJUSTMENT, PRICE, TAKINGS
 from recsys.ingest.columns.names import plain
-from recsys.ingest.columns.table import Table
+from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.source import Source
 from recsys.log import Kind, Log
 
 _MOST_TYPES = 6
 
 
-def could_set(log: Log, table: Table, source: Source) -> list[str]:
+def could_set(log: Log, table: SourceTable, source: Source) -> list[str]:
     if source.value or source.weights:
         return []
     unused = [name for name in table.unused if not ADJUSTMENT.search(plain(name))]

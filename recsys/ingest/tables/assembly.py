@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from recsys.compute.grouping import counts
 from recsys.compute.threads import take
 from recsys.ids import rows_of
-from recsys.ingest.columns.cells import TEXT, Coded, as_text
+from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text
 from recsys.ingest.tables.catalogue import complete
 from recsys.ingest.tables.events import RawEvents
 from recsys.ingest.tables.ordering import distinct_order
@@ -72,7 +72,7 @@ def assemble(raw: RawEvents, side: dict[str, pd.DataFrame], timezone: str) -> Lo
     )
 
 
-def _number(ids: Coded, kept: np.ndarray, others: list[pd.Series]) -> pd.Series:
+def _number(ids: EncodedColumn, kept: np.ndarray, others: list[pd.Series]) -> pd.Series:
     """Every id in use, sorted as text. The codes become positions among them, in place."""
     used = counts(ids.codes, kept, len(ids.values)) > 0
     chunks = [ids.values.filter(used), *map(_texts, others)]
@@ -85,20 +85,22 @@ def _texts(ids: pd.Series) -> pa.Array:
     return as_text(pa.array(ids, TEXT))
 
 
-def _session_order(session: Coded) -> np.ndarray:
+def _session_order(session: EncodedColumn) -> np.ndarray:
     """Any session comes before none."""
     ids = pc.if_else(pc.equal(session.values, ""), None, session.values)
     return pc.rank(ids, tiebreaker="dense").to_numpy().astype(np.int32)[session.codes]
 
 
-def _session_ranks(session: Coded, rows: np.ndarray) -> np.ndarray:
-    chosen = Coded(session.codes[rows], session.values)
+def _session_ranks(session: EncodedColumn, rows: np.ndarray) -> np.ndarray:
+    chosen = EncodedColumn(session.codes[rows], session.values)
     named = ~chosen.among([""])
     _number(chosen, named, [])
     return np.where(named, chosen.codes, np.int32(NO_SESSION))
 
 
-def _types(cells: Coded | None, kept: np.ndarray) -> tuple[dict[str, np.ndarray], list[str]]:
+def _types(
+    cells: EncodedColumn | None, kept: np.ndarray
+) -> tuple[dict[str, np.ndarray], list[str]]:
     """The events' column, if any has a type, and the names of its codes."""
     if cells is None:
         return {}, []
@@ -108,7 +110,7 @@ def _types(cells: Coded | None, kept: np.ndarray) -> tuple[dict[str, np.ndarray]
     return {"type": codes[cells.codes]} if names else {}, names
 
 
-def _extras(cells: dict[str, Coded]) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+def _extras(cells: dict[str, EncodedColumn]) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
     """The events' column, if any is asked for, and the distinct rows that it points to."""
     if not cells:
         return {}, pd.DataFrame()
@@ -118,7 +120,7 @@ def _extras(cells: dict[str, Coded]) -> tuple[dict[str, np.ndarray], pd.DataFram
     return {"extra": groups.ngroup().to_numpy(np.int32)}, groups.size().index.to_frame(index=False)
 
 
-def _earliest(raw: RawEvents, cells: Coded, kept: np.ndarray, count: int) -> pd.Series:
+def _earliest(raw: RawEvents, cells: EncodedColumn, kept: np.ndarray, count: int) -> pd.Series:
     """The text on each item's earliest event, so that later rows never change it."""
     item, time = raw.item.codes[kept], raw.time[kept]
     first = np.full(count, np.iinfo(np.int64).max)

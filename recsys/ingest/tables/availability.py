@@ -14,9 +14,9 @@ from recsys.errors import InputError
 from recsys.ingest.columns.cells import as_text, is_number, is_text
 from recsys.ingest.columns.matching import expect_a_match
 from recsys.ingest.columns.names import ITEM, names, plain
-from recsys.ingest.columns.rows import Rows
-from recsys.ingest.columns.spec import Wanted, by_names
-from recsys.ingest.columns.table import Origin, Table
+from recsys.ingest.columns.rows import RowStatus
+from recsys.ingest.columns.spec import ColumnSpec, by_names
+from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME, EARLIEST, LATEST, NO_TIME
 from recsys.ingest.source import Source
 from recsys.ingest.tables.side_tables import SideTable, as_compared, own_id, side_table
@@ -34,7 +34,7 @@ _NO_DATE = r"(?i)^(0|-1|0000-?00-?00.*|-?infinity|(2[1-9]|[3-9]\d)\d\d1231(\d{6}
 """How systems write "no limit". As numbers, 0 and 99991231 would be times in the 1970s."""
 
 
-def read_dates(ids: pd.Series, rows: Rows, zone: str) -> pd.DataFrame:
+def read_dates(ids: pd.Series, rows: RowStatus, zone: str) -> pd.DataFrame:
     """`item_id`, `start` and `end` of each row that is kept."""
     table, times = rows.table, []
     for role in DATES:
@@ -46,7 +46,7 @@ def read_dates(ids: pd.Series, rows: Rows, zone: str) -> pd.DataFrame:
     return pd.DataFrame({"item_id": ids, "start": start, "end": end})[rows.kept]
 
 
-def _limits(table: Table, role: str, zone: str) -> np.ndarray:
+def _limits(table: SourceTable, role: str, zone: str) -> np.ndarray:
     if role not in table:
         return np.full(len(table), NO_TIME)
     if is_text(column := table.columns[role]) or is_number(column):
@@ -55,10 +55,10 @@ def _limits(table: Table, role: str, zone: str) -> np.ndarray:
     return table.times(role, zone)
 
 
-def read_availability(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
+def read_availability(origins: Sequence[Origin], source: Source, events: SourceTable) -> SideTable:
     """The dates, and under `WHOSE` each other column, which limits a row to some users."""
     dates = by_names(**{role: names(f"{DATES[role]} {_IN_ITS_OWN_TABLE[role]}") for role in DATES})
-    wanted = Wanted(by_names(item_id=own_id(events, "item_id", ITEM)), dates, rest=True)
+    wanted = ColumnSpec(by_names(item_id=own_id(events, "item_id", ITEM)), dates, rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "availability")
     table = rows.table
     rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)

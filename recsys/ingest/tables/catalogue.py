@@ -7,8 +7,8 @@ import pandas as pd
 
 from recsys.errors import InputError
 from recsys.ingest.columns.names import CATEGORY, ITEM, TITLE, plain
-from recsys.ingest.columns.spec import UNUSED, Role, Wanted, by_names, extra_columns
-from recsys.ingest.columns.table import Origin, Table
+from recsys.ingest.columns.spec import UNUSED, ColumnSpec, Role, by_names, extra_columns
+from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.source import Source
 from recsys.ingest.tables.availability import DATES, read_dates
 from recsys.ingest.tables.genres import (
@@ -34,11 +34,13 @@ _OPTIONAL = {
 }
 
 
-def read_items(origins: Sequence[Origin], source: Source, events: Table | None = None) -> SideTable:
+def read_items(
+    origins: Sequence[Origin], source: Source, events: SourceTable | None = None
+) -> SideTable:
     optional = {role: Role(tuple(names.split())) for role, names in _OPTIONAL.items()}
     extra = extra_columns(source.extra_columns.items)
     required = by_names(item_id=own_id(events, "item_id", ITEM))
-    wanted = Wanted(required, optional | dict.fromkeys(extra, Role()), extra, rest=True)
+    wanted = ColumnSpec(required, optional | dict.fromkeys(extra, Role()), extra, rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "items")
     table, notes = rows.table, list(rows.table.notes)
     rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)
@@ -89,7 +91,7 @@ def complete(
     return items
 
 
-def expect_named(source: Source, tables: Sequence[Table]) -> None:
+def expect_named(source: Source, tables: Sequence[SourceTable]) -> None:
     """A column of items that `source.columns` names must have been read from some table."""
     named = source.columns.model_dump(include={*_OPTIONAL}, exclude_none=True)
     for role, name in named.items():
@@ -102,4 +104,4 @@ def expect_named(source: Source, tables: Sequence[Table]) -> None:
                 f'source.columns.{role} names "{name}" of {tables[0].name}, but only a catalogue '
                 f"gives an item's {role}. Name the file in source.items too, or remove the option."
             )
-        raise Wanted({}, named=named).missing(role, header, tables[-1].name)
+        raise ColumnSpec({}, named=named).missing(role, header, tables[-1].name)

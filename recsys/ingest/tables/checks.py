@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import Coded
+from recsys.ingest.columns.cells import EncodedColumn
 from recsys.ingest.columns.names import plain
-from recsys.ingest.columns.rows import Rows
-from recsys.ingest.columns.spec import Role, Wanted
-from recsys.ingest.columns.table import Table
+from recsys.ingest.columns.rows import RowStatus
+from recsys.ingest.columns.spec import ColumnSpec, Role
+from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.source import Source
 from recsys.log import DAY
 
@@ -19,7 +19,7 @@ USUAL_HEADERS = ("user_id", "item_id", "rating", "timestamp")
 _YEAR = 365 * DAY
 
 
-def guests(user: Coded, source: Source) -> np.ndarray:
+def guests(user: EncodedColumn, source: Source) -> np.ndarray:
     """Unless the study lists the guests' ids, NA is nobody if it is busier than any real user."""
     found, nameless = user.among(["", *source.guest_ids]), user.matching(NAMELESS)
     if nameless.any() and source.guest_ids == Source.model_fields["guest_ids"].default:
@@ -36,7 +36,7 @@ def placeholder_times(time: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return early & modern
 
 
-def repeated_headers(table: Table, user: Coded, item: Coded) -> np.ndarray:
+def repeated_headers(table: SourceTable, user: EncodedColumn, item: EncodedColumn) -> np.ndarray:
     """Joined files keep their headers, and one in another order changes every row after it."""
     same = user.among([table.user_header]) & item.among([table.headers["item_id"]])
     names = {*table.headers.values(), *table.unused, *USUAL_HEADERS}
@@ -49,9 +49,9 @@ def repeated_headers(table: Table, user: Coded, item: Coded) -> np.ndarray:
     return same
 
 
-def refuse_line_numbers(table: Table, item: Coded, source: Source) -> None:
+def refuse_line_numbers(table: SourceTable, item: EncodedColumn, source: Source) -> None:
     """In a table of order lines, `item_id` may number the lines and `product_id` the items."""
-    other = Wanted({"item_id": Role(("productid", "sku"))}).find(table.unused).get("item_id")
+    other = ColumnSpec({"item_id": Role(("productid", "sku"))}).find(table.unused).get("item_id")
     if other is not None and not source.columns.item_id and 100 < len(table) <= len(item.values):
         raise InputError(
             f'{table.place("item_id")}: no two rows share a value, so "{table.unused[other]}" may '
@@ -59,7 +59,13 @@ def refuse_line_numbers(table: Table, item: Coded, source: Source) -> None:
         )
 
 
-def remarks(rows: Rows, user: Coded, item: Coded, types: Coded | None, source: Source) -> list[str]:
+def remarks(
+    rows: RowStatus,
+    user: EncodedColumn,
+    item: EncodedColumn,
+    types: EncodedColumn | None,
+    source: Source,
+) -> list[str]:
     return [
         *_nameless(rows, user),
         *_lost_zeros(user, "user"),
@@ -68,7 +74,7 @@ def remarks(rows: Rows, user: Coded, item: Coded, types: Coded | None, source: S
     ]
 
 
-def _nameless(rows: Rows, user: Coded) -> Iterator[str]:
+def _nameless(rows: RowStatus, user: EncodedColumn) -> Iterator[str]:
     nameless = user.matching(NAMELESS) & rows.kept
     if count := np.count_nonzero(nameless):
         yield (
@@ -77,7 +83,7 @@ def _nameless(rows: Rows, user: Coded) -> Iterator[str]:
         )
 
 
-def _lost_zeros(ids: Coded, noun: str) -> Iterator[str]:
+def _lost_zeros(ids: EncodedColumn, noun: str) -> Iterator[str]:
     padded = ids.values.filter(pc.match_substring_regex(ids.values, r"^0\d+$"))
     if len(padded) and len(
         twins := padded.filter(pc.is_in(pc.utf8_ltrim(padded, "0"), ids.values))
@@ -89,7 +95,7 @@ def _lost_zeros(ids: Coded, noun: str) -> Iterator[str]:
         )
 
 
-def _never_seen(item: Coded, types: Coded | None, source: Source) -> Iterator[str]:
+def _never_seen(item: EncodedColumn, types: EncodedColumn | None, source: Source) -> Iterator[str]:
     """A misspelt entry leaves in what the study meant to leave out."""
     if source.exclude_items:
         seen = set(item.values.to_pylist())

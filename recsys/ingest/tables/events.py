@@ -11,16 +11,24 @@ import pyarrow.compute as pc
 from recsys.compute.threads import on_threads
 from recsys.errors import InputError
 from recsys.ingest.columns import kinds
-from recsys.ingest.columns.cells import NEGATIVE, ROUNDED, TEXT, Coded, as_text, encode, is_absent
+from recsys.ingest.columns.cells import (
+    NEGATIVE,
+    ROUNDED,
+    TEXT,
+    EncodedColumn,
+    as_text,
+    encode,
+    is_absent,
+)
 from recsys.ingest.columns.names import plain
 from recsys.ingest.columns.roles import SHARED, log_columns
-from recsys.ingest.columns.rows import Rows
+from recsys.ingest.columns.rows import RowStatus
 from recsys.ingest.columns.spec import extra_columns
-from recsys.ingest.columns.table import Origin, Table
+from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import EARLIEST, NO_TIME
 from recsys.ingest.columns.values import read_values
-from recsys.ingest.files.memory import Room
-from recsys.ingest.files.reader import Keeping, read_table
+from recsys.ingest.files.memory import MemoryBudget
+from recsys.ingest.files.reader import ReadOptions, read_table
 from recsys.ingest.source import Source
 from recsys.ingest.tables import checks
 from recsys.ingest.tables.filters import meets
@@ -35,22 +43,22 @@ GUEST = "guest (no user id)"
 
 @dataclass
 class RawEvents:
-    rows: Rows
-    user: Coded
-    item: Coded
+    rows: RowStatus
+    user: EncodedColumn
+    item: EncodedColumn
     time: np.ndarray
     undated: np.ndarray
     kind: np.ndarray
     score: np.ndarray
     held_out: np.ndarray
-    session: Coded | None
+    session: EncodedColumn | None
     """An empty text is no session."""
     guest: np.ndarray | None
     """The rows of guests whose session is to be their user."""
-    type: Coded | None
+    type: EncodedColumn | None
     value: np.ndarray | None
-    extra: dict[str, Coded]
-    described: dict[str, Coded]
+    extra: dict[str, EncodedColumn]
+    described: dict[str, EncodedColumn]
     """What the rows say of their items: a `category`, a `title`."""
     timed: bool
     notes: list[str]
@@ -65,13 +73,15 @@ def read_events(
 ) -> RawEvents:
     """With `any_score`, a Personalize event value is the score of whatever event carries it."""
     files = [*origins, *held_out]
-    sieve = partial(rows_to_hold, source) if source.sample < 1 else None
-    keeping = Keeping(sieve, partial(packed, source.date_format), Room(files, source.sample))
+    row_filter = partial(rows_to_hold, source) if source.sample < 1 else None
+    keeping = ReadOptions(
+        row_filter, partial(packed, source.date_format), MemoryBudget(files, source.sample)
+    )
     table = read_table(files, log_columns(source), source, "events", keeping)
-    rows, notes = Rows(table, "events"), list(table.notes)
+    rows, notes = RowStatus(table, "events"), list(table.notes)
     session = read_sessions(table, notes)
     if session and "user_id" not in table:
-        user, item = Coded(session.codes.copy(), session.values), table.ids("item_id")
+        user, item = EncodedColumn(session.codes.copy(), session.values), table.ids("item_id")
     else:
         user, item = on_threads(table.ids, ("user_id", "item_id"))
     time, undated = _times(table, source.zone)
@@ -123,7 +133,7 @@ def read_events(
     )
 
 
-def _times(table: Table, zone: str) -> tuple[np.ndarray, np.ndarray]:
+def _times(table: SourceTable, zone: str) -> tuple[np.ndarray, np.ndarray]:
     """Each row's time, and whether that is only when it was collected."""
     if "timestamp" not in table:
         return np.zeros(len(table), np.int64), np.zeros(len(table), bool)
@@ -136,13 +146,13 @@ def _times(table: Table, zone: str) -> tuple[np.ndarray, np.ndarray]:
     return np.where(undated, table.times("collected_at", zone), time), undated
 
 
-def _join_clock(table: Table) -> None:
+def _join_clock(table: SourceTable) -> None:
     days = pc.replace_substring_regex(table.text("timestamp"), r"[ T]00:00(:00(\.0+)?)?Z?$", "")
     joined = pc.binary_join_element_wise(days, table.text("clock"), pa.scalar(" ", TEXT))
     table.columns["timestamp"] = joined
 
 
-def _leave_out(rows: Rows, item: Coded, source: Source) -> None:
+def _leave_out(rows: RowStatus, item: EncodedColumn, source: Source) -> None:
     for text in dict.fromkeys(source.where):
         met, unreadable = meets(rows.table, text, source.zone)
         rows.reject(unreadable, f"unreadable for {text}")
@@ -153,7 +163,7 @@ def _leave_out(rows: Rows, item: Coded, source: Source) -> None:
         rows.reject(returned, "return (a negative quantity)", fault=False)
 
 
-def _types(table: Table, source: Source) -> Coded | None:
+def _types(table: SourceTable, source: Source) -> EncodedColumn | None:
     if "kind" in table:
         return encode(table.columns.pop("kind"))
     if any(source.event_types.model_dump().values()):
@@ -165,7 +175,7 @@ def _types(table: Table, source: Source) -> Coded | None:
 
 
 def _settle_kinds(
-    kind: np.ndarray, score: np.ndarray, rows: Rows, source: Source, any_score: bool
+    kind: np.ndarray, score: np.ndarray, rows: RowStatus, source: Source, any_score: bool
 ) -> None:
     """Turn the types' meanings into kinds, in place. Only reviews and critics keep a score."""
     table = rows.table

@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import encode
-from recsys.ingest.columns.table import Table
+from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.columns.times import BAD_TIME, read_times
 from recsys.ingest.conditions import Condition
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def meets(table: Table, text: str, zone: str) -> tuple[np.ndarray, np.ndarray]:
+def meets(table: SourceTable, text: str, zone: str) -> tuple[np.ndarray, np.ndarray]:
     """The rows that meet a condition, and those whose cell cannot be compared."""
     condition = Condition.parse(text)
     if compare := _ORDERINGS.get(condition.operator):

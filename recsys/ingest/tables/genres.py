@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.ingest.columns.cells import TEXT, encode
-from recsys.ingest.columns.table import Table
+from recsys.ingest.columns.table import SourceTable
 
 _NO_GENRES = {"", "(no genres listed)", "\\N", "N/A", "NULL", "nan"}
 _FLAGS = {"", "0", "0.0", "false", "1", "1.0", "true"}
@@ -20,7 +20,7 @@ _MIN_FLAGS = 2
 _NOT_GENRES = re.compile(r"(?i)^(is|has|in|on)([_ ]|(?-i:[A-Z]))|active|availab|stock|delet|enabl")
 
 
-def named_genres(table: Table) -> pd.Series:
+def named_genres(table: SourceTable) -> pd.Series:
     text = table.text("genres")
     marks = (mark for mark in "|;," if pc.any(pc.match_substring(text, mark)).as_py())
     mark = next(marks, " " if table.headers.get("genres", "").endswith(":token_seq") else "|")
@@ -34,7 +34,9 @@ def named_genres(table: Table) -> pd.Series:
     return _each(text, joined)
 
 
-def flagged_genres(table: Table, names: list[str], kept: np.ndarray, notes: list[str]) -> pd.Series:
+def flagged_genres(
+    table: SourceTable, names: list[str], kept: np.ndarray, notes: list[str]
+) -> pd.Series:
     """Genres from those of the named columns that hold 0 and 1, in their order."""
     flags = {}
     for name in names:
@@ -60,11 +62,11 @@ def united(genres: pd.Series) -> str:
     )
 
 
-def categories(table: Table) -> pd.Series:
+def categories(table: SourceTable) -> pd.Series:
     return _one_spelling(_each(table.text("category"), _category))
 
 
-def descriptions(table: Table) -> pd.Series:
+def descriptions(table: SourceTable) -> pd.Series:
     return _each(table.text("description"), lambda text: " ".join(_listed(text)))
 
 

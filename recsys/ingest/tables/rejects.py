@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
-from recsys.ingest.columns.rows import Rows
+from recsys.ingest.columns.rows import RowStatus
 from recsys.log import DAY
 
 FEW = 10
@@ -25,7 +25,7 @@ _CURES = {
 }
 
 
-def refuse_if_too_many(rows: Rows, accepted: float, time: np.ndarray | None = None) -> None:
+def refuse_if_too_many(rows: RowStatus, accepted: float, time: np.ndarray | None = None) -> None:
     """Faults that gather in one drop or in the last days count more: they spoil a test window."""
     faulty = rows.faulty
     if not faulty.any():
@@ -45,7 +45,9 @@ def refuse_if_too_many(rows: Rows, accepted: float, time: np.ndarray | None = No
             )
 
 
-def _parts(rows: Rows, time: np.ndarray | None) -> Iterator[tuple[str, slice | np.ndarray, int]]:
+def _parts(
+    rows: RowStatus, time: np.ndarray | None
+) -> Iterator[tuple[str, slice | np.ndarray, int]]:
     table = rows.table
     yield table.name, slice(None), 1
     for at, file in enumerate(table.files):

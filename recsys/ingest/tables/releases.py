@@ -7,13 +7,13 @@ import pyarrow.compute as pc
 
 from recsys.ingest.columns.cells import TEXT, encode, is_absent
 from recsys.ingest.columns.spelt_times import read_spelt
-from recsys.ingest.columns.table import Table
+from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.columns.times import BAD_TIME, NO_TIME, read_times
 from recsys.ingest.source import Source
 
 
 def read_releases(
-    table: Table, title: pd.Series, source: Source, notes: list[str]
+    table: SourceTable, title: pd.Series, source: Source, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """A date, a bare year or, with no such column, the year that ends the title; and which are
     years."""

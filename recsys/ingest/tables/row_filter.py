@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from recsys.ingest.columns.cells import ROUNDED, SWALLOWED, Coded, as_text, encode, read_ids
+from recsys.ingest.columns.cells import ROUNDED, SWALLOWED, EncodedColumn, as_text, encode, read_ids
 from recsys.ingest.columns.table import MALFORMED_ROWS
 from recsys.ingest.files.reader import Cells
 from recsys.ingest.source import Source
@@ -31,7 +31,7 @@ def _swallowed(items: pa.ChunkedArray) -> np.ndarray:
     return encode(items).matching(SWALLOWED)
 
 
-def _blank(user: Coded, cells: Cells) -> np.ndarray:
+def _blank(user: EncodedColumn, cells: Cells) -> np.ndarray:
     """Empty lines are no rows, so they must not be counted among those outside the sample."""
     blank = user.among([""])
     for role in cells.keys() & {"item_id", "timestamp", "rating"}:

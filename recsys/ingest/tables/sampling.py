@@ -6,7 +6,7 @@ import pyarrow as pa
 from recsys.compute.hashing import mix
 from recsys.compute.kernel import kernel
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import TEXT, Coded, plainest
+from recsys.ingest.columns.cells import TEXT, EncodedColumn, plainest
 
 
 def in_sample(ids: pa.Array, share: float) -> np.ndarray:
@@ -25,12 +25,16 @@ def expect_in_sample(user_ids: list[str], share: float) -> None:
         )
 
 
-def rows_in_sample(ids: Coded, share: float) -> np.ndarray:
+def rows_in_sample(ids: EncodedColumn, share: float) -> np.ndarray:
     return in_sample(ids.values, share)[ids.codes]
 
 
 def events_in_sample(
-    user: Coded, nobody: np.ndarray, session: Coded | None, numbers: np.ndarray, share: float
+    user: EncodedColumn,
+    nobody: np.ndarray,
+    session: EncodedColumn | None,
+    numbers: np.ndarray,
+    share: float,
 ) -> np.ndarray:
     """The rows of `nobody` go by their session, or else by their `numbers` in the file.
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.ingest.columns.cells import ABSENT, Coded, as_text
+from recsys.ingest.columns.cells import ABSENT, EncodedColumn, as_text
 from recsys.ingest.columns.names import TIME, USER, Names, plain, without_type
-from recsys.ingest.columns.rows import Rows
-from recsys.ingest.columns.spec import UNUSED, Wanted, by_names
-from recsys.ingest.columns.table import Origin, Table
+from recsys.ingest.columns.rows import RowStatus
+from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names
+from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME, NO_TIME
 from recsys.ingest.files.reader import read_table
 from recsys.ingest.source import Source
@@ -25,7 +25,7 @@ _SCOUT = "scoutid scout followeeid followee followedid following friendid friend
 @dataclass(frozen=True)
 class SideTable:
     frame: pd.DataFrame
-    rows: Rows
+    rows: RowStatus
     notes: list[str]
     availability: pd.DataFrame | None = None
     """A catalogue's `item_id`, `start` and `end`, with every row of an item."""
@@ -34,8 +34,8 @@ class SideTable:
 
 
 def side_table(
-    origins: Sequence[Origin], wanted: Wanted, source: Source, name: str
-) -> tuple[Rows, list[Coded]]:
+    origins: Sequence[Origin], wanted: ColumnSpec, source: Source, name: str
+) -> tuple[RowStatus, list[EncodedColumn]]:
     """A table's rows and its required ids. The options for the events' layout do not apply."""
     shared = source.columns.model_dump(exclude_none=True)
     wanted = replace(
@@ -48,7 +48,7 @@ def side_table(
     )
     dialect = source.model_copy(update={"header": [], "sheets": [], "delimiter": None})
     table = read_table(origins, wanted, dialect, name)
-    rows = Rows(table, name)
+    rows = RowStatus(table, name)
     ids = [table.ids(role) for role in wanted.required]
     empty = np.logical_and.reduce([each.among([""]) for each in ids])
     for column in table.columns.values():
@@ -61,14 +61,14 @@ def side_table(
     return rows, ids
 
 
-def _keep_sampled(rows: Rows, people: list[Coded], source: Source) -> None:
+def _keep_sampled(rows: RowStatus, people: list[EncodedColumn], source: Source) -> None:
     """Someone outside the sample would pass for a user with no events."""
     if source.sample < 1:
         for ids in people:
             rows.sample(rows_in_sample(ids, source.sample))
 
 
-def own_id(events: Table | None, role: str, usual: Names) -> Names:
+def own_id(events: SourceTable | None, role: str, usual: Names) -> Names:
     """The names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
     in_the_log = role if events is None else events.headers.get(role, role)
     return plain(in_the_log), plain(role), "id", *usual
@@ -92,8 +92,8 @@ def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFra
     return frame.drop_duplicates(key)
 
 
-def read_users(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
-    wanted = Wanted(by_names(user_id=own_id(events, "user_id", USER)), rest=True)
+def read_users(origins: Sequence[Origin], source: Source, events: SourceTable) -> SideTable:
+    wanted = ColumnSpec(by_names(user_id=own_id(events, "user_id", USER)), rest=True)
     rows, (ids,) = side_table(origins, wanted, source, "users")
     _keep_sampled(rows, [ids], source)
     table, notes = rows.table, list(rows.table.notes)
@@ -120,12 +120,12 @@ def as_compared(values: pd.Series) -> pd.Series:
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
-def read_links(origins: Sequence[Origin], source: Source, events: Table) -> SideTable:
+def read_links(origins: Sequence[Origin], source: Source, events: SourceTable) -> SideTable:
     required = {
         "scout_id": tuple(_SCOUT.split()),
         "user_id": (*_FOLLOWER, plain(events.user_header), *USER),
     }
-    wanted = Wanted(by_names(**required), by_names(first_seen=("firstseen", "since", *TIME)))
+    wanted = ColumnSpec(by_names(**required), by_names(first_seen=("firstseen", "since", *TIME)))
     rows, (scout, user) = side_table(origins, wanted, source, "links")
     _keep_sampled(rows, [scout, user], source)
     table = rows.table

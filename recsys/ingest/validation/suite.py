@@ -18,7 +18,7 @@ _ONE_CONTEXT = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ExpectationResult:
     success: bool
     observed: str
 
@@ -33,7 +33,7 @@ def load() -> Any:
 
 def run_suites(
     frames: Mapping[str, pd.DataFrame], checks: Sequence[tuple[Expectation, dict[str, Any]]]
-) -> list[Outcome]:
+) -> list[ExpectationResult]:
     """Run one suite for each table. Each check comes with its arguments; outcomes are in order."""
     gx, outcomes = load(), {}
     with _ONE_CONTEXT:
@@ -82,7 +82,7 @@ def _build(at: int, check: Expectation, arguments: dict[str, Any]) -> Any:
         raise InputError(f"expectations: {check.expect} is given wrongly: {cause}.") from None
 
 
-def _outcome(result: Any, check: Expectation) -> Outcome:
+def _outcome(result: Any, check: Expectation) -> ExpectationResult:
     info = result.exception_info or {}
     for problem in (info, *info.values()):
         if hasattr(problem, "get") and problem.get("raised_exception"):
@@ -94,16 +94,18 @@ def _outcome(result: Any, check: Expectation) -> Outcome:
     if "unexpected_count" not in found:
         value = found.get("observed_value")
         if check.is_personal and isinstance(value, list | str):
-            return Outcome(
+            return ExpectationResult(
                 result.success, f"{len(value):,} values" if isinstance(value, list) else "a value"
             )
         shown = ", ".join(map(str, value[:20])) if isinstance(value, list) else value
-        return Outcome(result.success, f"{shown:.6g}" if isinstance(shown, float) else str(shown))
+        return ExpectationResult(
+            result.success, f"{shown:.6g}" if isinstance(shown, float) else str(shown)
+        )
     examples = ", ".join(
         dict.fromkeys(str(v)[:60] for v in found.get("partial_unexpected_list", [])[:3])
     )
     count = f"{found['unexpected_count']:,} unexpected"
-    return Outcome(
+    return ExpectationResult(
         result.success,
         f"{count}, such as {examples}" if examples and not check.is_personal else count,
     )

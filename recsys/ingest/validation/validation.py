@@ -10,7 +10,7 @@ from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.ingest.tables.likes import Scale
 from recsys.ingest.validation.expectations import Expectation
-from recsys.ingest.validation.suite import Outcome, run_suites
+from recsys.ingest.validation.suite import ExpectationResult, run_suites
 from recsys.log import Kind, Log, instants
 
 KINDS = [kind.name.lower() for kind in Kind]
@@ -131,7 +131,7 @@ def _typed(text: str, kind: Any) -> Any:
     return float(text) if pd.api.types.is_numeric_dtype(kind) else text
 
 
-def _row(check: Expectation, outcome: Outcome) -> dict[str, str]:
+def _row(check: Expectation, outcome: ExpectationResult) -> dict[str, str]:
     unlisted = {"expect", "table", "on_failure", "column", "column_list"}
     given = check.model_dump(exclude_none=True, exclude=unlisted)
     if check.column == "user_id" and check.value_set:

@@ -7,7 +7,7 @@ from recsys.models.model import Decaying, HalfLife
 from recsys.models.scorers import OwnItems
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 class Again(Decaying):
@@ -22,7 +22,7 @@ class Again(Decaying):
         note = "Without `repeats` no item may be shown again, so it gives the fallback order."
         return scorer.noting(note, not past.shows_again)
 
-    def _counts(self, known: Known) -> csr_array:
+    def _counts(self, known: UserHistory) -> csr_array:
         recent = known.within(self.period)
         events, likes = recent.events, recent.events.like
         users, shape = events.user[likes], (known.user_count, known.item_count)

@@ -26,7 +26,7 @@ from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import Factors
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 STEPS, STEPS_FROM_ZERO = 2, 8
 """Of conjugate gradients: in each epoch, and for a request's vector."""
@@ -78,7 +78,7 @@ class Als(Collaborative):
             self._solver(items, liked_items), users[:, : self.factors], items[:, : self.factors]
         )
 
-    def _solver(self, items: np.ndarray, liked_items: int) -> Callable[[Known], np.ndarray]:
+    def _solver(self, items: np.ndarray, liked_items: int) -> Callable[[UserHistory], np.ndarray]:
         """It finds each request's vector, against the fitted items."""
 
         @cache
@@ -86,7 +86,7 @@ class Als(Collaborative):
             diagonal, turn = self._axes(items)
             return Dense(turn).after(items), diagonal, Dense(turn[: self.factors].T)
 
-        def solve(known: Known) -> np.ndarray:
+        def solve(known: UserHistory) -> np.ndarray:
             (fixed, diagonal, back), likes = turned(), self.likes(known)
             vectors = padded_rows(known.user_count, self.factors)
             system = fixed, parts(likes), self._penalty(likes, liked_items), diagonal

@@ -24,7 +24,7 @@ from recsys.models.scorers import SumOfRows
 from recsys.ranking.scorer import Scorer
 from recsys.training.contents import contents_of
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 COMMON_SHARE, MOST_COMMON = 0.04, 64
 
@@ -48,7 +48,7 @@ class Content(Collaborative):
         halves = [_tf_idf(counts) * share**0.5 for counts, share in shares]
         vectors = _unit_rows(hstack(halves, format="csr"))
 
-        def profile(known: Known) -> csr_array:
+        def profile(known: UserHistory) -> csr_array:
             return strongest_products(self.likes(known), vectors, self.terms, diagonal=True)
 
         names = [f"the genre {genre}" for genre in genre_names]
@@ -63,7 +63,7 @@ class _ByTerms(SumOfRows):
 
     def __init__(
         self,
-        profile: Callable[[Known], csr_array],
+        profile: Callable[[UserHistory], csr_array],
         past: Training,
         table: csr_array,
         names: np.ndarray,

@@ -14,7 +14,7 @@ from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import FromProfiles, titles
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 TILE = 256
 
@@ -71,7 +71,7 @@ def _gram(likes: csr_array) -> np.ndarray:
 class _Regression(FromProfiles):
     def __init__(
         self,
-        likes: Callable[[Known], csr_array],
+        likes: Callable[[UserHistory], csr_array],
         profiles: csr_array,
         table: np.ndarray,
         kept: np.ndarray,

@@ -13,7 +13,7 @@ from recsys.models.external import ExternalModel
 from recsys.models.list_scorers import ListScorer, ProductLists
 from recsys.periods import instant, name_of
 from recsys.ranking.scorer import Scorer
-from recsys.splits.split import Cut
+from recsys.splits.split import SplitPoint
 from recsys.store.files import file_digest
 from recsys.training.data import Training
 
@@ -23,7 +23,7 @@ class ListsModel(ListFile, ExternalModel):
 
     name: Literal["lists"] = "lists"
 
-    def check_contexts(self, cuts: list[Cut], zone: str) -> None:
+    def check_contexts(self, cuts: list[SplitPoint], zone: str) -> None:
         super().check_contexts(cuts, zone)
         listed = self._listed()
         if "context" not in listed.lists:
@@ -43,7 +43,7 @@ class ListsModel(ListFile, ExternalModel):
             )
 
     def fit(self, past: Training) -> Scorer:
-        self.check_contexts([Cut(name=past.name, pivot=past.pivot)], past.timezone)
+        self.check_contexts([SplitPoint(name=past.name, pivot=past.pivot)], past.timezone)
         listed = self._listed()
         if "context" in listed.lists:
             names = listed.lists.context.map(_context_names(listed, past.timezone))

@@ -9,7 +9,7 @@ from recsys.models.model import Decaying, HalfLife
 from recsys.models.scorers import SumOfRows
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 MOST_SIMILARITIES = 40_000_000
 
@@ -36,7 +36,7 @@ class Sar(Decaying):
         scorer = SumOfRows(self._affinity, self._affinity(past), table, "because you had ")
         return scorer.noting(note, cut)
 
-    def _affinity(self, known: Known) -> csr_array:
+    def _affinity(self, known: UserHistory) -> csr_array:
         recent = known.within(self.period).events
         events = recent[recent.consumed]
         scores = np.nan_to_num(events.score, nan=1) * self.own_weights(

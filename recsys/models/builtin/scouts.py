@@ -8,7 +8,7 @@ from recsys.models.model import Collaborative
 from recsys.models.scorers import SumOfRows, phrases
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 class Scouts(Collaborative):
@@ -21,8 +21,8 @@ class Scouts(Collaborative):
         shape = (past.user_count, past.user_count)
         follows = tally(links.user.to_numpy(), links.scout.to_numpy(), shape).sign()
 
-        def followed(known: Known) -> csr_array:
-            return follows[known.askers] * known.personal
+        def followed(known: UserHistory) -> csr_array:
+            return follows[known.request_users] * known.personal
 
         note = "Nobody is known to follow anyone, so it gives the fallback order."
         return _Votes(followed, follows, self.likes(past)).noting(note, links.empty)

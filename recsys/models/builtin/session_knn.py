@@ -13,7 +13,7 @@ from recsys.models.scorers import FromProfiles
 from recsys.models.steps import session_weights, steps_back
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 class SessionKnn(Decaying):
@@ -46,7 +46,7 @@ class SessionKnn(Decaying):
         worth = self.weights(past, events.time[-firsts]) / np.sqrt(np.diff(places.indptr))
         return _Neighbours(self._profile, past, places, worth, self)
 
-    def _profile(self, known: Known) -> Parts:
+    def _profile(self, known: UserHistory) -> Parts:
         weights = session_weights(known.within(self.period).latest, self.own_decay)
         return parts(scaled(weights, reciprocal(np.sqrt(np.diff(weights.indptr)))))
 
@@ -56,7 +56,7 @@ class _Neighbours(FromProfiles):
 
     def __init__(
         self,
-        profile: Callable[[Known], Parts],
+        profile: Callable[[UserHistory], Parts],
         past: Training,
         places: csr_array,
         worth: np.ndarray,

@@ -10,7 +10,7 @@ from recsys.compute.sparse import Parts, parts
 from recsys.models.model import Search
 from recsys.models.rating import Predictor, RatingModel
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 LARGEST_ERROR = 5.0
 """In standard deviations. Cutting errors here keeps one wild score from wrecking the vectors."""
@@ -42,7 +42,7 @@ class Svd(RatingModel):
         for _ in range(self.epochs):
             _descend(standard, user_bias, item_bias, users, works, rate, rate, penalty)
 
-        def solve(known: Known) -> np.ndarray:
+        def solve(known: UserHistory) -> np.ndarray:
             """Against the fitted items. A like with no score counts as a good score."""
             recent = known.within(self.period)
             latest = np.nan_to_num(

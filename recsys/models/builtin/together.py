@@ -8,7 +8,7 @@ from recsys.models.model import Decaying
 from recsys.models.pair_sums import PairSums, too_large
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 TABLE_PAIRS = 50_000_000
 
@@ -32,7 +32,7 @@ class Together(Decaying):
         share = reciprocal(weighted.sum(axis=0))
         bulk = too_large(np.diff(liked.indptr).astype(np.int64) ** 2, TABLE_PAIRS)
 
-        def own_items(known: Known) -> csr_array:
+        def own_items(known: UserHistory) -> csr_array:
             recent = known.within(self.period).latest
             items = recent.tally(recent.in_session & recent.events.consumed)
             return csr_array((share[items.indices], items.indices, items.indptr), items.shape)

@@ -11,7 +11,7 @@ from recsys.models.scorers import OwnItems
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 class Watchlist(Model):
@@ -26,7 +26,7 @@ class Watchlist(Model):
         none = past.within(self.period).events.consumed.all()
         return OwnItems(self._wishes, past, "on your watchlist").noting(note, none)
 
-    def _wishes(self, known: Known) -> csr_array:
+    def _wishes(self, known: UserHistory) -> csr_array:
         wishes = _open_bookmarks(known.within(self.period).events, known.item_count)
         days = np.maximum(known.pivot - wishes.time, 0) / DAY
         return tally(wishes.user, wishes.item, (known.user_count, known.item_count), 1 / (1 + days))

@@ -12,11 +12,11 @@ import pandas as pd
 from recsys.errors import ModelError
 from recsys.models.python.child.host import Host
 from recsys.models.python.child.wire import Message
-from recsys.models.python.masking import Voice
+from recsys.models.python.masking import Redactor
 from recsys.models.python.process import Process
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 
 class InThisProcess:
@@ -33,7 +33,7 @@ class InThisProcess:
 @dataclass(frozen=True)
 class Fitted:
     host: Process | InThisProcess
-    voice: Voice
+    voice: Redactor
     scoring: bool
     """It gives scores, and not lists."""
     reacts: bool
@@ -57,7 +57,7 @@ class OwnScorer(Scorer):
     def unknown_items(self) -> pd.DataFrame | None:
         return pd.concat(self._unknown) if self._unknown else None
 
-    def _depths(self, known: Known, rows: np.ndarray) -> np.ndarray:
+    def _depths(self, known: UserHistory, rows: np.ndarray) -> np.ndarray:
         """How long a list to ask for.
 
         It must last when the history and the unavailable items are removed. Histories are rounded

@@ -42,7 +42,7 @@ class Secrets:
         return re.sub("|".join(patterns), lambda one: self._names[one[0]], text)
 
 
-class Voice:
+class Redactor:
     """A model's failure and its notes reach the report, which people share."""
 
     def __init__(self, secrets: Secrets, user_ids: pd.Series) -> None:

@@ -18,7 +18,7 @@ from recsys.models.python import launchers
 from recsys.models.python.child.code import anchored
 from recsys.models.python.child.host import Host
 from recsys.models.python.fitted import ByUser, Fitted, InThisProcess
-from recsys.models.python.masking import Secrets, Voice
+from recsys.models.python.masking import Redactor, Secrets
 from recsys.models.python.memory import MemoryLimit
 from recsys.models.python.process import Process, loaded_process
 from recsys.models.python.questions import Questions
@@ -117,7 +117,7 @@ class Python(ExternalModel):
             )
 
     def _fitted(self, past: Training) -> Fitted:
-        voice = Voice(Secrets(self.params, self._variables), past.users.user_id)
+        voice = Redactor(Secrets(self.params, self._variables), past.users.user_id)
         start, fetch = time.perf_counter(), partial(table_of, past.within(self.period))
         pivot = int(past.pivot) if past.timed else None
         setting = {"pivot": pivot, "repeats": bool(past.repeats), "surface": past.surface}

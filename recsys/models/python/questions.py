@@ -11,9 +11,9 @@ from recsys.compute.grouping import group, ranges
 from recsys.log import Events, Kind
 from recsys.models.python.child.matrices import packed
 from recsys.models.python.child.wire import Message
-from recsys.surfaces.requests import KnownToRequests
+from recsys.surfaces.requests import RequestHistory
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 _KINDS = [kind.name.lower() for kind in Kind]
 
@@ -22,17 +22,17 @@ _KINDS = [kind.name.lower() for kind in Kind]
 class Questions:
     """The rows of `known`, which is the training data itself on the home page."""
 
-    known: Known
+    known: UserHistory
     past: Training
     period: str
 
-    def of(self, known: Known) -> Self:
+    def of(self, known: UserHistory) -> Self:
         return replace(self, known=known)
 
     def message(self, rows: np.ndarray) -> Message:
         known, past = self._only(rows), self.past
         asked_at, item_ids = np.full(len(rows), past.pivot), past.items.item_id
-        if isinstance(known, KnownToRequests):
+        if isinstance(known, RequestHistory):
             (events, in_session), item_ids = known.every_event, known.requests.items.item_id
             asked_at = known.requests.time if known.personal else asked_at
         else:
@@ -43,7 +43,7 @@ class Questions:
         new = events.item >= past.item_count
         codes, new_items = pd.factorize(events.item[new])
         events.item[new] = past.item_count + codes
-        users = past.users.user_id.array.take(self.known.askers[rows])
+        users = past.users.user_id.array.take(self.known.request_users[rows])
         return {
             "users": users.tolist() if known.personal else None,
             "asked_at": asked_at,
@@ -66,18 +66,18 @@ class Questions:
     def owners(self, rows: np.ndarray) -> dict[str, object]:
         """Whose lists these are, as `Scorer.unknown_items` names them."""
         known = self.known
-        if isinstance(known, KnownToRequests) and not known.personal:
+        if isinstance(known, RequestHistory) and not known.personal:
             return {"given_item_id": known.requests.given_ids.take(rows)}
-        return {"user": known.askers[rows]}
+        return {"user": known.request_users[rows]}
 
     def strangers(self, rows: np.ndarray) -> np.ndarray:
         """Which are of a user with no training event, and know nothing."""
         known = self.known
-        new = known.askers[rows] >= self.past.known_users
-        return new & ~known.requests.warm[rows] if isinstance(known, KnownToRequests) else new
+        new = known.request_users[rows] >= self.past.known_users
+        return new & ~known.requests.warm[rows] if isinstance(known, RequestHistory) else new
 
-    def _only(self, rows: np.ndarray) -> Known:
-        if isinstance(self.known, KnownToRequests):
+    def _only(self, rows: np.ndarray) -> UserHistory:
+        if isinstance(self.known, RequestHistory):
             return self.known.requests[rows].known.within(self.period)
         recent, (starts, by_user) = self._recent, self._by_user
         asker, at = ranges(starts[rows], starts[rows + 1])

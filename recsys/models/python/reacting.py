@@ -15,8 +15,8 @@ from recsys.models.python.agreement import same_list, same_scores
 from recsys.models.python.fitted import Fitted, OwnScorer
 from recsys.models.python.questions import Questions
 from recsys.ranking.scorer import AskAgainError, Scorer
-from recsys.surfaces.requests import KnownToRequests
-from recsys.training.user_history import Known
+from recsys.surfaces.requests import RequestHistory
+from recsys.training.user_history import UserHistory
 
 CHECKS_AT_FIRST, FIRST_CHECKS, CHECKS_LATER = 32, 512, 2
 """How many of a batch are also asked alone, until there have been that many, and then."""
@@ -43,7 +43,7 @@ class Reacting(OwnScorer):
         self._witnesses: dict[int, tuple[Callable[[], np.ndarray], np.ndarray]] = {}
         """By user: how to ask a request again, and the answer that it had."""
 
-    def knowing(self, known: Known) -> Scorer:
+    def for_requests(self, known: UserHistory) -> Scorer:
         return _InBatch(self, self._home.of(known))
 
     def scores(self, users: np.ndarray) -> np.ndarray:
@@ -63,8 +63,8 @@ class Reacting(OwnScorer):
     def _checked(self, questions: Questions, rows: np.ndarray, depth: int) -> np.ndarray:
         if self._finished:
             return self._ask(questions, rows, depth)
-        known, users = questions.known, questions.known.askers[rows].tolist()
-        if isinstance(known, KnownToRequests) and known.requests.surface == "next_item":
+        known, users = questions.known, questions.known.request_users[rows].tolist()
+        if isinstance(known, RequestHistory) and known.requests.surface == "next_item":
             for user in users:  # A user's requests never go back in time.
                 self._witnesses.pop(user, None)
 

@@ -12,19 +12,19 @@ from recsys.compute.kernel import vector_kernel
 from recsys.compute.threads import on_threads
 from recsys.models.ranker.facts import Columns
 from recsys.models.ranker.signals import Signal
-from recsys.models.ranker.worth import Worth
+from recsys.models.ranker.worth import ExpectedGain
 from recsys.ranking.layouts import Layouts
 from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import Selector
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 SHELF_DEPTH = 6
 _FAINTEST, _FAINT_SHARE = 1e-30, 0.002
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class CandidateBlock:
     """For a block of users. `row`, `item` and each of `signals` have an entry for a candidate."""
 
     blend: np.ndarray
@@ -46,7 +46,7 @@ class _Part:
         return self.scores[row, item].clip(0) * self.factor[row]
 
 
-class Blend(Scorer):
+class CandidateGenerator(Scorer):
     """The weighted sum of the signals, each as a share of its best score for the user."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Blend(Scorer):
         past: Training,
         signals: dict[str, Signal],
         candidates: int,
-        worth: Worth | None = None,
+        worth: ExpectedGain | None = None,
         period: str = "all",
     ) -> None:
         self._size, self._signals, self._period = past.catalogue_size, signals, period
@@ -67,21 +67,21 @@ class Blend(Scorer):
             if signal.proposes
         }
         self.worth = worth
-        self.known: Known = past
+        self.known: UserHistory = past
         self.block = self._selector.block
 
-    def knowing(self, known: Known) -> Self:
+    def for_requests(self, known: UserHistory) -> Self:
         other, known = copy(self), known.within(self._period)
-        other._scorers = {name: one.knowing(known) for name, one in self._scorers.items()}
-        other._proposers = {name: one.knowing(known) for name, one in self._proposers.items()}
-        other._selector, other.known = self._selector.knowing(known), known
-        other.worth = self.worth and self.worth.knowing(known)
+        other._scorers = {name: one.for_requests(known) for name, one in self._scorers.items()}
+        other._proposers = {name: one.for_requests(known) for name, one in self._proposers.items()}
+        other._selector, other.known = self._selector.for_requests(known), known
+        other.worth = self.worth and self.worth.for_requests(known)
         return other
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self._valued(self.candidates(users).blend)
 
-    def candidates(self, users: np.ndarray) -> Candidates:
+    def candidates(self, users: np.ndarray) -> CandidateBlock:
         """The best of the blend, overall and on each shelf, and the best of some signals."""
         blend, parts = self._blended(users)
         lists = self._selector.lists_of(blend, users)
@@ -95,7 +95,7 @@ class Blend(Scorer):
         for name in [name for name, signal in self._signals.items() if signal.steep]:
             signals[f"log_{name}"] = np.log(signals[name] ** 2 + _FAINT_SHARE)
             signals[f"best_{name}"] = -np.log(parts[name].factor.clip(max=1e3))[row]
-        return Candidates(blend, row, item, signals)
+        return CandidateBlock(blend, row, item, signals)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Those of the signal that adds most to the item."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsys.compute.hashing import uniform
 from recsys.compute.threads import in_blocks
-from recsys.models.ranker.candidates import Blend
+from recsys.models.ranker.candidates import CandidateGenerator
 from recsys.models.ranker.features import Features
 from recsys.splits.context import Context
 from recsys.surfaces.requests import Requests
@@ -39,7 +39,12 @@ class Examples:
 
 
 def examples_of(
-    context: Context, blend: Blend, features: Features, most: int, most_misses: int, seed: int
+    context: Context,
+    blend: CandidateGenerator,
+    features: Features,
+    most: int,
+    most_misses: int,
+    seed: int,
 ) -> Examples | None:
     """Every hit of at `most` so many requests, and a sample of their misses. None with no hit."""
     hashes, turns = context.past.user_hashes[context.users], _turns(context.users)
@@ -66,7 +71,7 @@ def examples_of(
             "emphasis": np.diff(context.truth.indptr)[numbers[row]].clip(max=LONGEST_TRUTH) ** -0.5,
             "held_out": held_out[numbers[row]],
         }
-        columns = features.knowing(batch.known).of(batch.rows[row], item)
+        columns = features.for_requests(batch.known).of(batch.rows[row], item)
         table = signals[keep].reset_index(drop=True).assign(**columns)
         parts.append(Examples(table.astype(np.float32), pd.DataFrame(labels)))
     return Examples.join(parts) if any(part.labels.liked.any() for part in parts) else None
@@ -77,9 +82,9 @@ def _turns(users: np.ndarray) -> np.ndarray:
     return (np.arange(len(users)) - np.searchsorted(users, users)).astype(np.uint64)
 
 
-def _candidates(blend: Blend, batch: Requests) -> pd.DataFrame:
+def _candidates(blend: CandidateGenerator, batch: Requests) -> pd.DataFrame:
     """The `row` of the batch, the `item` and the signals."""
-    own = blend if batch.known is blend.known else blend.knowing(batch.known)
+    own = blend if batch.known is blend.known else blend.for_requests(batch.known)
 
     def propose(start: int, stop: int) -> pd.DataFrame:
         found = own.candidates(batch.rows[start:stop])

@@ -9,7 +9,7 @@ from recsys.compute.threads import in_blocks, in_pieces, take
 from recsys.log import DAY
 from recsys.training.contents import release_years
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 Columns = dict[str, np.ndarray]
 OfPairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -63,7 +63,7 @@ def item_facts(past: Training, age: np.ndarray) -> Columns:
     return facts
 
 
-def user_facts(known: Known, age: np.ndarray, items: Columns) -> Columns:
+def user_facts(known: UserHistory, age: np.ndarray, items: Columns) -> Columns:
     """A user with no history has gaps."""
     history, count = known.history, known.user_count
 

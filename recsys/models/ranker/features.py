@@ -15,7 +15,7 @@ from recsys.models.ranker.session import session_facts
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.surfaces.surface import HOME
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 OWN_HALF_LIVES = {"own_likes": np.inf, "own_likes_lately": 2, "own_likes_this_season": 8}
 TASTES: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {
@@ -38,7 +38,7 @@ FOR_COLD_USERS = (
 
 
 class Features:
-    """What it has learnt of the items stays. `knowing` adds the askers, whom `of` needs."""
+    """What it has learnt of the items stays. `for_requests` adds the askers, whom `of` needs."""
 
     def __init__(self, past: Training, scale: float, people: UserFeatures) -> None:
         self._past, self._scale = past, scale
@@ -57,7 +57,7 @@ class Features:
         self._users: Columns = {}
         self._pairs: dict[str, OfPairs] = {}
 
-    def knowing(self, known: Known) -> Self:
+    def for_requests(self, known: UserHistory) -> Self:
         """The features whose `users` are the rows of `known`."""
         other, age = copy(self), self._ages(known)
         other._users = user_facts(known, age, self._items)
@@ -65,7 +65,7 @@ class Features:
         if known.personal and known.shows_again:
             other._pairs |= _own_likes(known, age)
         if known.personal:
-            other._add_people(known.askers)
+            other._add_people(known.request_users)
         if known.personal and self._past.surface != HOME:
             of_askers, of_pairs = session_facts(known.latest, self._category)
             other._users |= of_askers
@@ -84,26 +84,26 @@ class Features:
             columns | {"cold": cold} | {name: of(users, items) for name, of in self._pairs.items()}
         )
 
-    def _ages(self, known: Known) -> np.ndarray:
+    def _ages(self, known: UserHistory) -> np.ndarray:
         """In training they count from the latest event, so a pause cannot flatten the counts."""
         now = known.events.time[-1] if known is self._past else known.pivot
         return in_pieces(lambda times: (now - times) / self._scale, known.events.time)
 
-    def _taste(self, name: str, known: Known, age: np.ndarray) -> OfPairs:
+    def _taste(self, name: str, known: UserHistory, age: np.ndarray) -> OfPairs:
         """How much more than others the asker turns to the item's category."""
         (weigh, prior), events, category = TASTES[name], known.events, self._category
         entries = events.user, take(category, events.item), in_pieces(weigh, age)
         lift = _lift(*entries, known.user_count, self._category_shares[name], prior)
         return lambda users, items: lift(users, category[items])
 
-    def _add_people(self, askers: np.ndarray) -> None:
+    def _add_people(self, request_users: np.ndarray) -> None:
         def by_asker(of: OfPairs) -> OfPairs:
-            return lambda users, items: of(askers[users], items)
+            return lambda users, items: of(request_users[users], items)
 
         for name, column in self._people.items():
             self._pairs[f"liked_by_same_{name}"] = by_asker(self._peers[name])
             if not isinstance(column.dtype, pd.CategoricalDtype):
-                self._users[f"user_{name}"] = column.to_numpy()[askers]
+                self._users[f"user_{name}"] = column.to_numpy()[request_users]
 
 
 def _typical(values: np.ndarray) -> float:
@@ -137,7 +137,7 @@ def _lift(
     return lift
 
 
-def _own_likes(known: Known, age: np.ndarray) -> dict[str, OfPairs]:
+def _own_likes(known: UserHistory, age: np.ndarray) -> dict[str, OfPairs]:
     events, shape = known.events, (known.user_count, known.item_count)
 
     def own(half_life: float) -> OfPairs:

@@ -6,13 +6,13 @@ from recsys.compute.grouping import owners
 from recsys.compute.sparse import reciprocal, scaled, tally
 from recsys.models.ranker.facts import Columns, OfPairs
 from recsys.models.steps import session_weights
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 DECAY = 4
 SECOND = 10**9
 
 
-def session_facts(known: Known, category: np.ndarray) -> tuple[Columns, dict[str, OfPairs]]:
+def session_facts(known: UserHistory, category: np.ndarray) -> tuple[Columns, dict[str, OfPairs]]:
     """`category` is each item's number."""
     counts = known.tally(known.in_session & known.events.consumed)
     weights = session_weights(known, DECAY)

@@ -40,7 +40,7 @@ class Signal:
         enough = max(ENOUGH_EVENTS, int(LEAST_SHARE * len(events)))
         older = events.count_before(events.time[-enough]) if len(events) > enough else 0
         if self.costly and older:
-            return self.model.fit(replace(past, events=events[older:])).knowing(past)
+            return self.model.fit(replace(past, events=events[older:])).for_requests(past)
         return self.model.fit(past)
 
 

@@ -5,14 +5,18 @@ from pydantic import Field
 
 from recsys.compute.threads import side_by_side
 from recsys.models.model import Model, Search
-from recsys.models.ranker.candidates import Blend
+from recsys.models.ranker.candidates import CandidateGenerator
 from recsys.models.ranker.classifier import Classifier
 from recsys.models.ranker.diagnostics import diagnose
 from recsys.models.ranker.examples import Examples, examples_of
 from recsys.models.ranker.features import Features
 from recsys.models.ranker.signals import Signal, signals_for
-from recsys.models.ranker.validation_windows import EVENTS_TO_REHEARSE, rehearsals, time_scale
-from recsys.models.ranker.worth import Worth
+from recsys.models.ranker.validation_windows import (
+    MOST_VALIDATION_EVENTS,
+    time_scale,
+    validation_windows,
+)
+from recsys.models.ranker.worth import ExpectedGain
 from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.periods import Period
@@ -21,7 +25,7 @@ from recsys.splits.context import Context
 from recsys.splits.truth import BY_GAIN
 from recsys.surfaces.surface import HOME
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 MOST_REQUESTS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
 MORE_OFF_HOME = 2
@@ -77,16 +81,16 @@ class TwoStage(Model):
         (classifier, diagnostics), blend, features = side_by_side(
             lambda: self._classifier(past, examples),
             lambda: self._blend(past, signals),
-            lambda: Features(past, scale, self.user_features).knowing(past),
+            lambda: Features(past, scale, self.user_features).for_requests(past),
         )
         return _Reranked(blend, features, classifier, diagnostics).noting(
             "The users have no attributes, so user_features adds nothing.",
             self.user_features != "none" and user_features(past, self.user_features).empty,
         )
 
-    def _blend(self, past: Training, signals: dict[str, Signal]) -> Blend:
-        worth = Worth(past) if self.aim in BY_GAIN else None
-        return Blend(past, signals, self.candidates, worth, self.period)
+    def _blend(self, past: Training, signals: dict[str, Signal]) -> CandidateGenerator:
+        worth = ExpectedGain(past) if self.aim in BY_GAIN else None
+        return CandidateGenerator(past, signals, self.candidates, worth, self.period)
 
     def _classifier(self, past: Training, examples: Examples) -> tuple[Classifier, dict[str, Any]]:
         held_out = examples.labels.held_out
@@ -99,7 +103,7 @@ class TwoStage(Model):
         self, past: Training, signals: dict[str, Signal], scale: float
     ) -> Examples | None:
         """None if there are too few hits or misses to learn from."""
-        count = self.windows or np.clip(EVENTS_TO_REHEARSE // len(past.events), 1, MOST_WINDOWS)
+        count = self.windows or np.clip(MOST_VALIDATION_EVENTS // len(past.events), 1, MOST_WINDOWS)
         more = 1 if past.surface == HOME else MORE_OFF_HOME
         limits = more * MOST_REQUESTS // count, more * MOST_MISSES // count
 
@@ -112,7 +116,7 @@ class TwoStage(Model):
             )
             return examples_of(context, blend, features, *limits, self.seed)
 
-        parts = map(learn, rehearsals(past, count))
+        parts = map(learn, validation_windows(past, count))
         if not (found := [part for part in parts if part]):
             return None
         examples = Examples.join(found)
@@ -129,14 +133,18 @@ class _Reranked(Scorer):
     """
 
     def __init__(
-        self, blend: Blend, features: Features, classifier: Classifier, diagnostics: dict[str, Any]
+        self,
+        blend: CandidateGenerator,
+        features: Features,
+        classifier: Classifier,
+        diagnostics: dict[str, Any],
     ) -> None:
         self._blend, self._features, self._classifier = blend, features, classifier
         self.diagnostics = diagnostics
 
-    def knowing(self, known: Known) -> Self:
-        blend = self._blend.knowing(known)
-        features = self._features.knowing(blend.known)
+    def for_requests(self, known: UserHistory) -> Self:
+        blend = self._blend.for_requests(known)
+        features = self._features.for_requests(blend.known)
         return type(self)(blend, features, self._classifier, dict(self.diagnostics))
 
     def scores(self, users: np.ndarray) -> np.ndarray:

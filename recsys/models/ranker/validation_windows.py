@@ -11,24 +11,24 @@ from recsys.errors import InputError
 from recsys.log import DAY, HOUR
 from recsys.splits.context import Context, context_between
 from recsys.splits.leave_last_out import LeaveLastOut
-from recsys.splits.sampled import Random
-from recsys.splits.split import Cut, Split
-from recsys.surfaces.surface import Asking
+from recsys.splits.sampled import RandomSplit
+from recsys.splits.split import Split, SplitPoint
+from recsys.surfaces.surface import RequestOptions
 from recsys.training.data import Training
 
 ENOUGH_USERS = 1000
 LEAST_SHARE, MOST_SHARE = 0.01, 0.08
-EVENTS_TO_REHEARSE, LEAST_USERS = 4_000_000, 0.25
+MOST_VALIDATION_EVENTS, LEAST_USERS = 4_000_000, 0.25
 """A rehearsal holds at most so many events, or this share of the users if that is more."""
 _SALT = 2
 """Unlike those by which requests are drawn and held out."""
 
 
-def rehearsals(past: Training, count: int) -> Iterator[Context]:
+def validation_windows(past: Training, count: int) -> Iterator[Context]:
     """Up to `count` contexts that are cut like the real one. Each is made when it is asked for."""
     past = _sampled(past)
     pivots = _pivots(past, count) if past.split == "temporal" else []
-    asking = Asking(surface=past.surface)
+    asking = RequestOptions(surface=past.surface)
     for end, pivot in zip([past.pivot, *pivots], pivots, strict=False):
         yield context_between(past, "rehearsal", pivot, end, past.repeats, asking)
     if not pivots:
@@ -37,7 +37,7 @@ def rehearsals(past: Training, count: int) -> Iterator[Context]:
 
 def _sampled(past: Training) -> Training:
     """The classifier learns from a few thousand requests, so some of a long log's users do."""
-    if (share := max(EVENTS_TO_REHEARSE / len(past.events), LEAST_USERS)) >= 1:
+    if (share := max(MOST_VALIDATION_EVENTS / len(past.events), LEAST_USERS)) >= 1:
         return past
     chosen = uniform(past.user_hashes, np.array([_SALT], np.uint64), 0)[:, 0] <= share
     return replace(past, events=past.events[np.flatnonzero(take(chosen, past.events.user))])
@@ -75,10 +75,10 @@ def _pivots(past: Training, count: int) -> list[int]:
 
 def held_out(past: Training, count: int) -> Iterator[Context]:
     """Contexts that ignore the timeline, as the real one does."""
-    splits: list[Split] = [Random(share=0.15, seed=seed) for seed in range(min(count, 2))]
+    splits: list[Split] = [RandomSplit(share=0.15, seed=seed) for seed in range(min(count, 2))]
     for split in [LeaveLastOut()] if past.split == "leave_last_out" else splits:
         try:
-            context = split.context(past, Cut(name="held-out training events"), past.repeats)
+            context = split.context(past, SplitPoint(name="held-out training events"), past.repeats)
         except InputError:
             return
         yield replace(context, past=replace(context.past, pivot=past.pivot))

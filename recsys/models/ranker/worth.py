@@ -9,13 +9,13 @@ from recsys.compute.sparse import tally
 from recsys.errors import ModelError
 from recsys.log import Events
 from recsys.training.data import Training
-from recsys.training.user_history import Known
+from recsys.training.user_history import UserHistory
 
 USUAL_LIKES = 3
 """An item's mean starts from this many usual likes, so that one odd order does not decide it."""
 
 
-class Worth:
+class ExpectedGain:
     """The item's mean gain, moved towards what the asker's own likes of it were worth."""
 
     def __init__(self, past: Training) -> None:
@@ -29,16 +29,16 @@ class Worth:
         """As a multiple of the usual like."""
         self._know(past)
 
-    def knowing(self, known: Known) -> Self:
+    def for_requests(self, known: UserHistory) -> Self:
         other = copy(self)
         other._know(known)
         return other
 
-    def of(self, askers: np.ndarray, items: np.ndarray) -> np.ndarray:
-        totals, counts = self._totals[askers, items], self._counts[askers, items]
+    def of(self, request_users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        totals, counts = self._totals[request_users, items], self._counts[request_users, items]
         return (self.of_items[items] + totals) / (1 + counts)
 
-    def _know(self, known: Known) -> None:
+    def _know(self, known: UserHistory) -> None:
         likes, gains = self._gains(known.events)
         shape = known.user_count, known.item_count
         self._counts = tally(likes.user, likes.item, shape)

@@ -30,7 +30,7 @@ from recsys.pipeline.publishing import Judged
 from recsys.pipeline.reading import Reading
 from recsys.pipeline.tuning import tune_models
 from recsys.splits.context import Context
-from recsys.splits.split import Cut
+from recsys.splits.split import SplitPoint
 from recsys.statistics.segments import segments_of
 from recsys.store.keys import versions
 from recsys.study import Study
@@ -45,7 +45,7 @@ _NEED_A_COMMAND = ("personalize", "scrape", "schedule", "retention")
 
 
 @dataclass(frozen=True, eq=False)
-class Served:
+class ContextLists:
     """One model's lists in one context."""
 
     context: Context
@@ -82,7 +82,7 @@ def contexts(
     return (context.build() for context in planned.contexts)
 
 
-def recommend(model: GivenModel, context: Context, layouts: Section = None) -> Served:
+def recommend(model: GivenModel, context: Context, layouts: Section = None) -> ContextLists:
     """Fit a model on a context's training events, and rank for its test users."""
     study = _study([model], layouts=layouts)
     if study.models[0].tune:
@@ -90,9 +90,9 @@ def recommend(model: GivenModel, context: Context, layouts: Section = None) -> S
     study.layouts.check_shelves(context.all_items)
     past = context.past
     dated = past.split == "temporal"
-    cut = Cut(name=context.name, pivot=past.pivot if dated else None)
+    cut = SplitPoint(name=context.name, pivot=past.pivot if dated else None)
     check_contexts(study.models, [cut], past.timezone)
-    return Served(context, run.recommend(study.models[0], context, study.layouts), study)
+    return ContextLists(context, run.recommend(study.models[0], context, study.layouts), study)
 
 
 def evaluate(

@@ -20,7 +20,7 @@ from recsys.store.views import with_hits, with_titles
 from recsys.text import printable
 
 
-class Page(str):
+class NotebookPage(str):
     """HTML that a notebook shows in a frame of its own."""
 
     def _repr_html_(self) -> str:
@@ -114,7 +114,7 @@ class Evaluation:
         user_id = None if user is None else str(user)
         return explain(record, model, against, user_id, metric, examples)
 
-    def report(self, path: str | Path | None = None) -> Page:
+    def report(self, path: str | Path | None = None) -> NotebookPage:
         """The report. With a `path`, it is also written there."""
         if path is not None:
             Path(path).write_text(self._report, encoding="utf-8")
@@ -148,9 +148,9 @@ class Evaluation:
             return gather(replace(judged, reading=reading), analysis, deliveries=[])
 
     @cached_property
-    def _report(self) -> Page:
+    def _report(self) -> NotebookPage:
         _, html = compose(self._judged, self._findings)
-        return Page(html)
+        return NotebookPage(html)
 
     def _titled(self, frame: pd.DataFrame) -> pd.DataFrame:
         items = self._judged.reading.log.load().items

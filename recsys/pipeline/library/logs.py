@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from recsys.config.options import validated
-from recsys.ingest.files.locate import Located, locate
+from recsys.ingest.files.locate import SourceFiles, locate
 from recsys.ingest.load import Ingested
 from recsys.ingest.source import Source
 from recsys.ingest.tables.events import GUEST
@@ -55,7 +55,9 @@ class ReadLog(Log):
         checked = (
             job.run(validate, at_hand, got.scale, checks, False) if checks else self.validation
         )
-        return Reading(Located({}), got, likes, checked, at_hand, [*job.notes], "", lambda _: False)
+        return Reading(
+            SourceFiles({}), got, likes, checked, at_hand, [*job.notes], "", lambda _: False
+        )
 
 
 def log_from_frames(
@@ -73,7 +75,7 @@ def log_from_frames(
     """A log from data frames. `options` are those of a study's `source`, such as `timezone`."""
     given = {"events": events, "items": items, "users": users, "links": links}
     given |= {"availability": availability, "held_out": held_out}
-    located = Located({name: [frame] for name, frame in given.items() if frame is not None})
+    located = SourceFiles({name: [frame] for name, frame in given.items() if frame is not None})
     source = validated(Source, {"events": "events", **options}, "options")
     return _log(_read(source, like_above, expectations, None, located))
 
@@ -108,7 +110,7 @@ def _read(
     like_above: float | None,
     expectations: Checks,
     held_out: str | None,
-    located: Located | None,
+    located: SourceFiles | None,
 ) -> Ingested:
     checks = [validated(Expectation, check, "expectations") for check in expectations]
 

@@ -23,7 +23,7 @@ from recsys.ingest.tables.likes import like_index, threshold
 from recsys.ingest.tables.rejects import refuse_if_too_many
 from recsys.metrics.as_given import known_at
 from recsys.metrics.own import OwnMetrics
-from recsys.splits.truth import Likes
+from recsys.splits.truth import TruthEvents
 from recsys.training.catalogue import present
 from recsys.training.data import Training
 from recsys.training.pairs import standing_dislikes, standing_likes
@@ -105,7 +105,7 @@ def read_truth(
     if not source.value:
         return judged
     gain = np.zeros(len(events))
-    gain[standing] = Likes.behind(truth, events).gains(log.graded)
+    gain[standing] = TruthEvents.behind(truth, events).gains(log.graded)
     return judged.assign(gain=gain)
 
 

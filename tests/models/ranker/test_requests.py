@@ -8,7 +8,7 @@ import recsys
 from recsys.models.builtin.again import Again
 from recsys.models.ranker.features import Features
 from recsys.models.ranker.two_stage import TwoStage
-from recsys.models.ranker.validation_windows import rehearsals
+from recsys.models.ranker.validation_windows import validation_windows
 from recsys.ranking.selector import Selector
 from recsys.surfaces import requests
 from tests.logs import context_of, visits_log
@@ -21,7 +21,7 @@ USERS = pd.DataFrame({"user_id": [f"u{n}" for n in range(120)], "side": ["even",
 def test_it_learns_from_requests_of_the_surface(surface, monkeypatch):
     monkeypatch.setattr(requests, "BATCH_REQUESTS", 150)
     context = context_of(EVENTS, 38, ITEMS, USERS, repeats=True, surface=surface)
-    assert next(rehearsals(context.past, 1)).requests.surface == surface
+    assert next(validation_windows(context.past, 1)).requests.surface == surface
     scorer = TwoStage(windows=2, trees=5, period="30d", user_features="metadata").fit(context.past)
     used = scorer.diagnostics["importances"].keys()
     assert {"session_knn", "together"} <= used
@@ -40,7 +40,7 @@ def test_the_features_of_a_session():
     before = [("u", "c", 1), ("x", "a", 2), ("x", "b", 3)]
     context = context_of([*before, *visit], 9, repeats=True, surface="next_item")
     items = pd.Index(context.past.items.item_id).get_indexer(["a", "b", "c"])
-    features = Features(context.past, 1e15, "none").knowing(context.requests.known)
+    features = Features(context.past, 1e15, "none").for_requests(context.requests.known)
     last = features.of(np.full(3, 3), items)
     assert last["times_in_session"] == pytest.approx(np.log1p([2, 1, 0]))
     assert last["recency_in_session"] == pytest.approx([1, np.exp(-1 / 4), 0])

@@ -11,14 +11,14 @@ from recsys.metrics.shown import Shown
 from recsys.models.builtin.trending import Trending
 from recsys.models.ranker import validation_windows as rehearsing
 from recsys.models.ranker.two_stage import TwoStage
-from recsys.models.ranker.validation_windows import rehearsals
+from recsys.models.ranker.validation_windows import validation_windows
 from recsys.models.run import recommend
 from recsys.pipeline.library.logs import log_from_frames, read_log
 from recsys.ranking.layouts import Layouts
 from recsys.ranking.selector import Selector
 from recsys.splits.leave_last_out import LeaveLastOut
-from recsys.splits.sampled import Random
-from recsys.splits.split import Cut
+from recsys.splits.sampled import RandomSplit
+from recsys.splits.split import SplitPoint
 from recsys.splits.temporal import Temporal
 from recsys.study import load_study
 from tests.conftest import REPOSITORY
@@ -129,7 +129,7 @@ def test_an_item_has_the_reason_of_the_model_that_added_most(context, scorer):
 
 
 def test_rehearsals_are_consecutive_windows_that_end_at_the_pivot(context):
-    end, made = context.past.pivot, list(rehearsals(context.past, 4))
+    end, made = context.past.pivot, list(validation_windows(context.past, 4))
     for inner in made:
         assert inner.past.events.time.max() < inner.past.pivot <= inner.test.time.min()
         assert len(inner.test) == len(context.past.events.between(inner.past.pivot, end))
@@ -138,13 +138,13 @@ def test_rehearsals_are_consecutive_windows_that_end_at_the_pivot(context):
 
 
 @pytest.mark.parametrize(
-    ("split", "timed"), [(Random(), True), (Random(), False), (LeaveLastOut(), True)]
+    ("split", "timed"), [(RandomSplit(), True), (RandomSplit(), False), (LeaveLastOut(), True)]
 )
 def test_it_learns_tastes_without_a_timeline(split, timed):
     events, items = random_log(events=20_000, users=1000, items=120)
     log = log_from_frames(events if timed else events.drop(columns="timestamp"), items)
-    context = split.context(log, Cut(name="held out"), False)
-    assert {inner.past.split for inner in rehearsals(context.past, 4)} == {split.kind}
+    context = split.context(log, SplitPoint(name="held out"), False)
+    assert {inner.past.split for inner in validation_windows(context.past, 4)} == {split.kind}
     assert TwoStage().fit(context.past).diagnostics["roc_auc"] > 0.55
     assert quality(TwoStage(), context).mean() > 1.1 * quality(Trending(), context).mean()
 
@@ -182,7 +182,7 @@ def test_a_long_pause_before_the_pivot_still_leaves_windows_to_learn_from(contex
 def test_a_long_log_is_rehearsed_on_all_the_events_of_some_users(context, monkeypatch):
     past = context.past
     monkeypatch.setattr(rehearsing, "EVENTS_TO_REHEARSE", len(past.events) // 2)
-    (rehearsal,) = rehearsals(past, 1)
+    (rehearsal,) = validation_windows(past, 1)
     theirs = rehearsal.past.frame(rehearsal.past.events).user_id.value_counts()
     before = past.events[: past.events.count_before(rehearsal.past.pivot)]
     everyones = past.frame(before).user_id.value_counts()

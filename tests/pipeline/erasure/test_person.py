@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from recsys.personalize.answers import Answers, answer
+from recsys.personalize.answers import AnswerStore, answer
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.questions import question
 from recsys.pipeline.erasure.person import Person
@@ -24,7 +24,7 @@ def test_only_the_person_leaves_a_page(user, page, erased):
 
 def test_other_peoples_paid_lists_stay(tmp_path):
     workspace = Workspace.create(tmp_path)
-    paid = Answers(Ledger(workspace.root).results("key") / "config")
+    paid = AnswerStore(Ledger(workspace.root).results("key") / "config")
     asked = [question(user, None) for user in ("ann", "bob")]
     paid.add("batch", [answer(one, ["i1"], None) for one in asked])
     for change in changes(workspace, Person("ann")):

@@ -17,11 +17,11 @@ from pyarrow import csv as arrow_csv
 
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT
-from recsys.ingest.columns.spec import Wanted
+from recsys.ingest.columns.spec import ColumnSpec
 from recsys.ingest.files.formats.decoding import as_utf8
 from recsys.ingest.files.formats.form import (
     MAX_ROW_BYTES,
-    Form,
+    CsvDialect,
     cell_reader,
     find_form,
     one_character,
@@ -29,7 +29,7 @@ from recsys.ingest.files.formats.form import (
 )
 from recsys.ingest.files.formats.header import HEADER_LINES
 from recsys.ingest.files.formats.layouts import known_layout
-from recsys.ingest.files.formats.part import MALFORMED, Batch, Part
+from recsys.ingest.files.formats.part import MALFORMED, FilePart, RowBatch
 from recsys.ingest.source import Dialect
 
 BATCH_BYTES = 2**24
@@ -40,7 +40,9 @@ _NO_ROW = re.compile(r"\s*(```|~~~|\(\d+ rows?( affected)?\))\s*")
 """What ends a table that was copied from Markdown or from a database's console."""
 
 
-def read_delimited(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterator[Part]:
+def read_delimited(
+    path: Path, name: str, wanted: ColumnSpec, dialect: Dialect
+) -> Iterator[FilePart]:
     layout = None if dialect.header else known_layout(path)
     with TemporaryDirectory() as scratch:
         published_in = layout.encoding if layout else None
@@ -50,11 +52,11 @@ def read_delimited(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> I
         if not any(line.strip() for line in lines):
             return
         if layout:
-            form = Form(layout.delimiter, "", None, layout.header.split(), 0)
+            form = CsvDialect(layout.delimiter, "", None, layout.header.split(), 0)
         else:
             form = find_form(lines, name, wanted, dialect)
         some = cache(partial(_some_rows, text, form))
-        yield Part(
+        yield FilePart(
             name,
             form.header,
             sample=lambda at: pa.array([row[at] if at < len(row) else "" for row in some()], TEXT),
@@ -64,7 +66,7 @@ def read_delimited(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> I
         )
 
 
-def _some_rows(path: Path, form: Form) -> list[list[str]]:
+def _some_rows(path: Path, form: CsvDialect) -> list[list[str]]:
     """The rows of stretches all over the file. One that starts inside a cell has other widths."""
     size, mark = path.stat().st_size, one_character(form.delimiter)
     step = max(size // _STRETCHES, _STRETCH_BYTES)
@@ -86,16 +88,18 @@ def _some_rows(path: Path, form: Form) -> list[list[str]]:
 
 
 def _read_batches(
-    path: Path, name: str, form: Form, lines: list[str], places: list[int]
-) -> Iterator[Batch]:
+    path: Path, name: str, form: CsvDialect, lines: list[str], places: list[int]
+) -> Iterator[RowBatch]:
     if not any(lines[form.skipped :]) and form.skipped < HEADER_LINES:
-        yield Batch({at: pa.chunked_array([], pa.string()) for at in places})
+        yield RowBatch({at: pa.chunked_array([], pa.string()) for at in places})
     elif not (yield from _line_by_line(path, form, places)):
         _refuse_open_quotes(path, name, form)
         yield from _cell_by_cell(path, form, places)
 
 
-def _line_by_line(path: Path, form: Form, places: list[int]) -> Generator[Batch, None, bool]:
+def _line_by_line(
+    path: Path, form: CsvDialect, places: list[int]
+) -> Generator[RowBatch, None, bool]:
     """Most files have one whole row on each line, and are read several times as fast for it.
 
     It stops, and returns false, at a block that shows this one to be otherwise.
@@ -121,7 +125,7 @@ def _line_by_line(path: Path, form: Form, places: list[int]) -> Generator[Batch,
     return True
 
 
-def _cell_by_cell(path: Path, form: Form, places: list[int]) -> Iterator[Batch]:
+def _cell_by_cell(path: Path, form: CsvDialect, places: list[int]) -> Iterator[RowBatch]:
     """Cells may span lines, and rows may have other widths than the header."""
     content: Path | pa.Buffer = path
     if one_character(form.delimiter) != form.delimiter:
@@ -144,20 +148,20 @@ def _cell_by_cell(path: Path, form: Form, places: list[int]) -> Iterator[Batch]:
         yield _batch(last, form, start, 1)
 
 
-def _with_one_mark(text: bytes, form: Form) -> bytes:
+def _with_one_mark(text: bytes, form: CsvDialect) -> bytes:
     mark = one_character(form.delimiter)
     return text if mark == form.delimiter else text.replace(form.delimiter.encode(), mark.encode())
 
 
-def _batch(table: pa.Table, form: Form, start: int, progress: float) -> Batch:
+def _batch(table: pa.Table, form: CsvDialect, start: int, progress: float) -> RowBatch:
     columns = {int(at): table[at] for at in table.column_names}
     if (mark := one_character(form.delimiter)) != form.delimiter and form.quote:
         for at in columns.keys() - {MALFORMED}:
             columns[at] = pc.replace_substring(columns[at], mark, form.delimiter)
-    return Batch(columns, start, progress)
+    return RowBatch(columns, start, progress)
 
 
-def _refuse_open_quotes(path: Path, name: str, form: Form) -> None:
+def _refuse_open_quotes(path: Path, name: str, form: CsvDialect) -> None:
     """A cell may span lines, but one whose quote is not properly closed has swallowed rows."""
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         lines = (line.replace(form.delimiter, one_character(form.delimiter)) for line in file)
@@ -179,14 +183,16 @@ def _refuse_open_quotes(path: Path, name: str, form: Form) -> None:
                 )
 
 
-def _are_rows(cells: list[str], form: Form) -> bool:
+def _are_rows(cells: list[str], form: CsvDialect) -> bool:
     """A later row's inch mark can close an open quote. Prose has commas, but seldom tabs."""
     mark = one_character(form.delimiter)
     widths = {line.count(mark) + 1 for line in mark.join(cells).splitlines()}
     return mark not in ",; " and widths == {len(form.header)}
 
 
-def _options(form: Form, places: list[int], skipped: int, ragged: list | None) -> tuple[Any, ...]:
+def _options(
+    form: CsvDialect, places: list[int], skipped: int, ragged: list | None
+) -> tuple[Any, ...]:
     """With a list for `ragged` rows, which is slower, cells may also span lines."""
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
@@ -216,7 +222,11 @@ def _options(form: Form, places: list[int], skipped: int, ragged: list | None) -
 
 
 def _with_ragged(
-    table: pa.Table, ragged: list[arrow_csv.InvalidRow], first: int, form: Form, places: list[int]
+    table: pa.Table,
+    ragged: list[arrow_csv.InvalidRow],
+    first: int,
+    form: CsvDialect,
+    places: list[int],
 ) -> pa.Table:
     """Put back rows of another width. Empty cells at the end may be missing or spare.
 

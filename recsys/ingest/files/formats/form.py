@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from recsys.errors import InputError
-from recsys.ingest.columns.spec import Wanted
+from recsys.ingest.columns.spec import ColumnSpec
 from recsys.ingest.files.formats.header import header_fit
 from recsys.ingest.source import Dialect
 
@@ -20,7 +20,7 @@ _UNIT = "\x1f"
 
 
 @dataclass(frozen=True)
-class Form:
+class CsvDialect:
     delimiter: str
     quote: str
     escape: str | None
@@ -29,7 +29,7 @@ class Form:
     """Lines before the first row."""
 
 
-def find_form(lines: list[str], name: str, wanted: Wanted, dialect: Dialect) -> Form:
+def find_form(lines: list[str], name: str, wanted: ColumnSpec, dialect: Dialect) -> CsvDialect:
     """The header is the first line that names the needed columns; titles may come above it."""
     tried = []
     for at, line in enumerate(lines):
@@ -38,8 +38,8 @@ def find_form(lines: list[str], name: str, wanted: Wanted, dialect: Dialect) -> 
             rows = [_cells(one, delimiter, quote) for one in lines]
             if dialect.header:
                 skipped = at + 1 if rows[at] == dialect.header else 0
-                return Form(delimiter, quote, dialect.escape, dialect.header, skipped)
-            form = Form(delimiter, quote, dialect.escape, rows[at], at + 1)
+                return CsvDialect(delimiter, quote, dialect.escape, dialect.header, skipped)
+            form = CsvDialect(delimiter, quote, dialect.escape, rows[at], at + 1)
             fits, named = header_fit(rows, at, wanted)
             if fits and len(form.header) > 1:
                 return form

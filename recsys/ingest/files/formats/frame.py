@@ -5,18 +5,18 @@ import pyarrow as pa
 
 from recsys.ingest.columns.cells import TEXT
 from recsys.ingest.columns.samples import drawn
-from recsys.ingest.files.formats.part import Batch, Part
+from recsys.ingest.files.formats.part import FilePart, RowBatch
 
 
-def read_frame(frame: pd.DataFrame, name: str) -> Part:
+def read_frame(frame: pd.DataFrame, name: str) -> FilePart:
     if any(level is not None and level not in frame for level in frame.index.names):
         frame = frame.reset_index()
     rows = drawn(len(frame))
-    return Part(
+    return FilePart(
         name,
         header=[str(label) for label in frame.columns],
         sample=lambda at: to_arrow(frame.iloc[rows, at]),
-        read=lambda places: [Batch({at: to_arrow(frame.iloc[:, at]) for at in places})],
+        read=lambda places: [RowBatch({at: to_arrow(frame.iloc[:, at]) for at in places})],
     )
 
 

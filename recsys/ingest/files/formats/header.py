@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from recsys.ingest.columns.spec import Wanted
+from recsys.ingest.columns.spec import ColumnSpec
 
 HEADER_LINES = 50
 """How far down a file its header may be."""
 
 
-def header_fit(rows: Sequence[list[str]], at: int, wanted: Wanted) -> tuple[bool, int]:
+def header_fit(rows: Sequence[list[str]], at: int, wanted: ColumnSpec) -> tuple[bool, int]:
     """Whether a row names the columns that are needed, and how many of the wanted it names.
 
     A row of data may hold a word such as Movie. It then names nothing: the word comes again in

@@ -13,9 +13,9 @@ import pyarrow as pa
 from recsys.errors import InputError
 from recsys.ingest.columns.names import INSIDE
 from recsys.ingest.columns.samples import SAMPLE_ROWS
-from recsys.ingest.columns.spec import Wanted
+from recsys.ingest.columns.spec import ColumnSpec
 from recsys.ingest.files.formats.decoding import as_utf8
-from recsys.ingest.files.formats.part import MALFORMED, Batch, Part
+from recsys.ingest.files.formats.part import MALFORMED, FilePart, RowBatch
 from recsys.ingest.files.formats.records import with_records
 from recsys.ingest.source import Dialect
 
@@ -31,7 +31,7 @@ _RECORDS = """(select json, unnest(if(json_type(json) = 'OBJECT',
     json_extract(json_extract(json, $list), '$[*]'), [null])) as record from {})"""
 
 
-def read_json(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterator[Part]:
+def read_json(path: Path, name: str, wanted: ColumnSpec, dialect: Dialect) -> Iterator[FilePart]:
     import duckdb
 
     with TemporaryDirectory() as scratch, duckdb.connect() as database:
@@ -59,7 +59,7 @@ def read_json(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterat
         lists = {} if wanted.fits(header) else query(_FIELDS.format(objects)).to_pydict()
         key, header = with_records(header, dict(zip(*lists.values(), strict=True)), wanted, name)
         cells = _Cells(query, objects, header, key)
-        yield Part(name, header, cells.sample, cells.read, notes=tuple(notes))
+        yield FilePart(name, header, cells.sample, cells.read, notes=tuple(notes))
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class _Cells:
     opened: str | None
     """The list whose records are the rows."""
 
-    def read(self, places: list[int]) -> list[Batch]:
-        return [Batch(self._select(places, self.objects))]
+    def read(self, places: list[int]) -> list[RowBatch]:
+        return [RowBatch(self._select(places, self.objects))]
 
     def sample(self, place: int) -> pa.ChunkedArray:
         return self._drawn[place]

@@ -13,7 +13,7 @@ _REVIEWER, _ASIN, _STARS = r"A[0-9A-Z]{8,27}", r"(B[0-9A-Z]{9}|\d{9}[\dX])", r"[
 
 
 @dataclass(frozen=True)
-class Layout:
+class HeaderlessFormat:
     file_name: str
     first_line: str
     delimiter: str
@@ -23,23 +23,27 @@ class Layout:
 
 LAYOUTS = (
     # MovieLens 100K
-    Layout(r"u\.data|u\w\.(base|test)", r"\d+(\t\d+){3}", "\t", _RATINGS),
-    Layout(
+    HeaderlessFormat(r"u\.data|u\w\.(base|test)", r"\d+(\t\d+){3}", "\t", _RATINGS),
+    HeaderlessFormat(
         r"u\.item", r"\d+\|.*", "|", f"item_id title release_date video url {_GENRES}", "cp1252"
     ),
-    Layout(r"u\.user", r"\d+\|.*", "|", "user_id age gender occupation zip_code"),
+    HeaderlessFormat(r"u\.user", r"\d+\|.*", "|", "user_id age gender occupation zip_code"),
     # MovieLens 1M and 10M, and MovieTweetings
-    Layout(r".*", r"\d+::\w+::[\d.]+::\d{9,10}", "::", _RATINGS),
-    Layout(r".*", r"\d+::[MF]::\d+::\d+::.*", "::", "user_id gender age occupation zip_code"),
-    Layout(r"users.*", r"\d+::\d+", "::", "user_id twitter_id"),
-    Layout(r".*", r"\d+::.*\(\d{4}\)::[^:]*", "::", "item_id title genres", "cp1252"),
+    HeaderlessFormat(r".*", r"\d+::\w+::[\d.]+::\d{9,10}", "::", _RATINGS),
+    HeaderlessFormat(
+        r".*", r"\d+::[MF]::\d+::\d+::.*", "::", "user_id gender age occupation zip_code"
+    ),
+    HeaderlessFormat(r"users.*", r"\d+::\d+", "::", "user_id twitter_id"),
+    HeaderlessFormat(r".*", r"\d+::.*\(\d{4}\)::[^:]*", "::", "item_id title genres", "cp1252"),
     # Amazon's ratings: 2014 has the reviewer first, and 2018 the product
-    Layout(r".*", f"{_REVIEWER},{_ASIN},{_STARS}", ",", _RATINGS),
-    Layout(r".*", f"{_ASIN},{_REVIEWER},{_STARS}", ",", "item_id user_id rating timestamp"),
+    HeaderlessFormat(r".*", f"{_REVIEWER},{_ASIN},{_STARS}", ",", _RATINGS),
+    HeaderlessFormat(
+        r".*", f"{_ASIN},{_REVIEWER},{_STARS}", ",", "item_id user_id rating timestamp"
+    ),
 )
 
 
-def known_layout(path: Path) -> Layout | None:
+def known_layout(path: Path) -> HeaderlessFormat | None:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         line = file.read(1000).strip().partition("\n")[0].strip()
     fitting = (one for one in LAYOUTS if re.fullmatch(one.file_name, path.name))

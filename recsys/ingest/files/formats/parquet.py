@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from recsys.ingest.columns.cells import Column
 from recsys.ingest.columns.names import INSIDE
 from recsys.ingest.columns.samples import SAMPLE_ROWS, drawn
-from recsys.ingest.columns.spec import Wanted
-from recsys.ingest.files.formats.part import Batch, Part
+from recsys.ingest.columns.spec import ColumnSpec
+from recsys.ingest.files.formats.part import FilePart, RowBatch
 from recsys.ingest.files.formats.records import with_records
 from recsys.ingest.files.formats.unpacking import ANY_RATIO_BYTES, refuse_bomb
 from recsys.ingest.source import Dialect
@@ -23,7 +23,7 @@ BATCH_BYTES = 2**24
 _SAMPLED_GROUPS = 4
 
 
-def read_parquet(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterator[Part]:
+def read_parquet(path: Path, name: str, wanted: ColumnSpec, dialect: Dialect) -> Iterator[FilePart]:
     # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
     options = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
     with pq.ParquetFile(path, **options) as file:
@@ -36,7 +36,7 @@ def read_parquet(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Ite
         }
         key, header = with_records(header, {} if wanted.fits(header) else lists, wanted, name)
         columns = _Columns(file, name, path.stat().st_size, header, key)
-        yield Part(name, header, columns.sample, columns.read)
+        yield FilePart(name, header, columns.sample, columns.read)
 
 
 def stated_zone(path: Path) -> str | None:
@@ -66,14 +66,14 @@ class _Columns:
     opened: str | None
     """The list whose records are the rows."""
 
-    def read(self, places: list[int]) -> Iterator[Batch]:
+    def read(self, places: list[int]) -> Iterator[RowBatch]:
         total, start = self.file.metadata.num_rows, 0
         refuse_bomb(self.name, self.size, total * 8 * len(places))
         for pieces in self._gathered(places):
             columns = map(pa.chunked_array, zip(*pieces, strict=True))
             end = start + sum(len(piece[0]) for piece in pieces)
             progress = end / total if 0 < end < total else 1
-            yield Batch(dict(zip(places, columns, strict=True)), start, progress)
+            yield RowBatch(dict(zip(places, columns, strict=True)), start, progress)
             start = end
 
     def _gathered(self, places: list[int]) -> Iterator[list[list[pa.Array]]]:

@@ -12,7 +12,7 @@ MALFORMED = -1
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBatch:
     """Consecutive rows of some columns, by place. Empty rows stay, so rows keep their numbers."""
 
     columns: dict[int, pa.ChunkedArray]
@@ -26,14 +26,14 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Part:
+class FilePart:
     """A file or a sheet, open until its reader goes on to the next."""
 
     name: str
     header: Sequence[str]
     sample: Callable[[int], Column]
     """Some cells of the column at a place, from the same rows for each."""
-    read: Callable[[list[int]], Iterable[Batch]]
+    read: Callable[[list[int]], Iterable[RowBatch]]
     """The columns at some places, in at least one batch."""
     first_row: int = 1
     notes: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from recsys.ingest.columns.cells import TEXT, Column
-from recsys.ingest.files.formats.part import Batch, Part
+from recsys.ingest.files.formats.part import FilePart, RowBatch
 
 
 def partition_of(path: Path) -> dict[str, str | None]:
@@ -21,7 +21,7 @@ def partition_of(path: Path) -> dict[str, str | None]:
     return dataset.get_partition_keys(hive.parse(path.as_posix()))
 
 
-def with_partition(part: Part, keys: dict[str, str | None], seen: dict[str, list]) -> Part:
+def with_partition(part: FilePart, keys: dict[str, str | None], seen: dict[str, list]) -> FilePart:
     """`seen` has each key's values in all the files, by which its role is judged."""
     width = len(part.header)
     header = [*part.header, *(key for key in keys if key not in part.header)]
@@ -31,7 +31,7 @@ def with_partition(part: Part, keys: dict[str, str | None], seen: dict[str, list
             return part.sample(at)
         return pa.array([keys[header[at]]] * len(part.sample(0)) + seen[header[at]], TEXT)
 
-    def read(places: list[int]) -> Iterator[Batch]:
+    def read(places: list[int]) -> Iterator[RowBatch]:
         values = {at: pa.scalar(keys[header[at]], TEXT) for at in places if at >= width}
         for batch in part.read([at for at in places if at < width] or [0]):
             more = {

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from recsys.errors import InputError
 from recsys.ingest.columns.names import INSIDE
-from recsys.ingest.columns.spec import Wanted
+from recsys.ingest.columns.spec import ColumnSpec
 
 
 def with_records(
-    header: Sequence[str], lists: Mapping[str, Sequence[str]], wanted: Wanted, name: str
+    header: Sequence[str], lists: Mapping[str, Sequence[str]], wanted: ColumnSpec, name: str
 ) -> tuple[str | None, list[str]]:
     """The list to open, if the wanted columns are in one, and the header with its fields.
 

@@ -12,9 +12,9 @@ import pyarrow as pa
 from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.ingest.columns.samples import drawn
-from recsys.ingest.columns.spec import Wanted
+from recsys.ingest.columns.spec import ColumnSpec
 from recsys.ingest.files.formats.header import HEADER_LINES, header_fit
-from recsys.ingest.files.formats.part import Batch, Part
+from recsys.ingest.files.formats.part import FilePart, RowBatch
 from recsys.ingest.files.formats.unpacking import members
 from recsys.ingest.source import Dialect
 
@@ -23,7 +23,9 @@ _EXACT = 1e15
 """A spreadsheet keeps 15 digits of a number."""
 
 
-def read_workbook(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> Iterator[Part]:
+def read_workbook(
+    path: Path, name: str, wanted: ColumnSpec, dialect: Dialect
+) -> Iterator[FilePart]:
     """The sheets that the study lists, or else those that have most of the wanted columns."""
     sheets = {title: rows for title, rows in _sheets(path, name, dialect.sheets).items() if rows}
     headers = {title: _header(rows, wanted, dialect) for title, rows in sheets.items()}
@@ -39,7 +41,7 @@ def read_workbook(path: Path, name: str, wanted: Wanted, dialect: Dialect) -> It
 
 def _part(
     name: str, header: list[str], rows: list[list], first: int, notes: tuple[str, ...]
-) -> Part:
+) -> FilePart:
     def sample(at: int) -> pa.Array:
         return pa.array([_text(rows[row][at]) for row in drawn(len(rows))], pa.string())
 
@@ -47,11 +49,11 @@ def _part(
         _refuse_swapped([row[at] for row in rows], f'{name}, column "{header[at]}"')
         return pa.chunked_array([[_text(row[at]) for row in rows]], pa.string())
 
-    return Part(
+    return FilePart(
         name,
         header,
         sample,
-        lambda places: [Batch({at: column(at) for at in places})],
+        lambda places: [RowBatch({at: column(at) for at in places})],
         first,
         notes,
     )
@@ -107,7 +109,7 @@ def _refuse_swapped(cells: list, place: str) -> None:
                 )
 
 
-def _header(rows: list[list], wanted: Wanted, dialect: Dialect) -> tuple[list[str], int]:
+def _header(rows: list[list], wanted: ColumnSpec, dialect: Dialect) -> tuple[list[str], int]:
     if dialect.header:
         return dialect.header[: len(rows[0])], 0
     top = [[_text(cell) for cell in row] for row in rows[:HEADER_LINES]]

@@ -9,7 +9,7 @@ from recsys.store.keys import digest
 from recsys.store.workspace import Workspace
 
 
-class Memory:
+class SavedChoices:
     """With no workspace there is nothing to recall, and nothing is kept."""
 
     def __init__(self, workspace: Workspace | None, *subject: Any, read_only: bool = False) -> None:

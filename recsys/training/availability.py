@@ -13,7 +13,7 @@ from recsys.training.catalogue import open_at, present
 
 
 @dataclass(frozen=True, eq=False)
-class Offer:
+class Availability:
     """A *rule* is what some rows ask of a user, and a *group* is the users alike in all of that."""
 
     everyones: np.ndarray

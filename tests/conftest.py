@@ -1,6 +1,7 @@
 import atexit
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,18 @@ os.environ.update(NO_ANALYTICS, PREFECT_HOME=tempfile.mkdtemp(prefix="recsys-tes
 os.environ["RECSYS_SENSCRITIQUE_ENDPOINT"] = ""  # refused, so no test can reach the real site
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile its imports anew
 atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
+
+# A shell's background job ignores SIGINT, and so would every process that a test starts. A handler
+# is not inherited in that way, so with one in place those processes answer Ctrl-C as usual.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+SLOW_FIXTURES = {"browser", "command", "postgres", "prefect_server", "shared"}
+
+
+def pytest_itemcollected(item):
+    """Mark a test as slow if it uses a slow fixture, directly or through another fixture."""
+    if SLOW_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

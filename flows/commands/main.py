@@ -1,7 +1,8 @@
-"""The `recsys` command."""
+"""The `recsys` command starts here, and lists its subcommands."""
 
 import sys
 from io import TextIOWrapper
+from typing import Annotated
 
 import typer
 
@@ -47,7 +48,25 @@ app.command()(erase.erase)
 app.add_typer(personalize.app, name="personalize")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version  # No other option should wait for this import.
+
+        typer.echo(f"recsys {version('recsys-backtest')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declare the options that come before a command's name."""
+
+
 def main() -> None:
+    """Run the command, and turn an expected error into a message and an exit status."""
     reuse_memory()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale has no accents.

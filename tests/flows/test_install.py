@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from recsys.text import number
 
 REPOSITORY = Path(__file__).parents[2]
 UV = shutil.which("uv")
-pytestmark = pytest.mark.skipif(UV is None, reason="uv is not installed")
+needs_uv = pytest.mark.skipif(UV is None, reason="uv is not installed")
 
 
 def uv(*arguments, **options):
@@ -29,6 +30,14 @@ def packaged(folder):
     return {p.relative_to(folder).as_posix() for p in files if p.is_file() and p.suffix != ".pyc"}
 
 
+def test_the_version_is_that_of_the_project():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))["project"]
+    done = CliRunner().invoke(app, ["--version"])
+    assert (done.exit_code, done.output) == (0, f"recsys {project['version']}\n")
+
+
+@needs_uv
+@pytest.mark.slow
 def test_the_demo_runs_from_a_wheel_with_no_extras_and_no_server(tmp_path):
     uv("build", "--wheel", "--out-dir", tmp_path, REPOSITORY)
     (wheel,) = tmp_path.glob("*.whl")
@@ -79,6 +88,8 @@ def check_the_tools_for_improving(run, ndcg):
     assert list(gains.index) == [1, 2, 4] and gains.between(0.01, 1).all()
 
 
+@needs_uv
+@pytest.mark.slow
 @pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="this is not a git checkout")
 def test_a_git_url_installs_the_whole_product(tmp_path):
     uv(

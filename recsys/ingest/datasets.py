@@ -1,15 +1,20 @@
-"""Public data sets that a study can name. Each is downloaded once, from its publisher."""
+"""A source names each table by a location, which for the events may be a public data set.
+
+The command line reads this module before it imports pydantic, so the module must stay light.
+"""
 
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class DataSet:
+    """A public data set is downloaded once, as `files` under its publisher's `address`."""
+
     address: str
     files: tuple[str, ...]
     terms: str
     md5: dict[str, str] = field(default_factory=dict)
-    """Known digests of its files. With none, the publisher's `.md5` file vouches for a download."""
+    """These are known digests, by file. With none, the publisher's `.md5` file is trusted."""
 
 
 def _movielens(name: str, md5: dict[str, str] | None = None) -> DataSet:

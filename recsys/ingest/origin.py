@@ -1,4 +1,4 @@
-"""Which log a source is, from one night to the next."""
+"""A source's origin tells which log it is, from one night to the next."""
 
 import os
 import re
@@ -16,9 +16,10 @@ _SIGNING = re.compile(
 
 
 def origin(source: Source) -> str:
-    """A digest that follows a URL's query and a query's database, but not their credentials.
+    """Return a digest that tells which log a source is, from one night to the next.
 
-    Not all credentials can be recognised, so it is recorded only with the workspace's key.
+    The digest follows a URL's query and a query's database, but not their credentials. Not all
+    credentials can be recognised, so it is recorded only with the workspace's key.
     """
     place = source.events or os.environ.get(source.database_env, "")
     if "://" not in place:

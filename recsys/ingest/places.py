@@ -1,3 +1,4 @@
-"""The options of a source that name files. The command line reads them without pydantic."""
+"""The command line reads these names without importing pydantic."""
 
 PLACES = ("events", "items", "users", "links", "availability")
+"""These options of a source each take a path or a URL."""

@@ -1,4 +1,4 @@
-"""The `source` section of a study."""
+"""The `source` section of a study says which log to read, and how to read it."""
 
 import codecs
 from pathlib import Path
@@ -17,7 +17,7 @@ from recsys.ingest.places import PLACES
 Unscored = Literal["interaction", "bookmark", "ignore"]
 ScaleName = Literal["thumbs", "five", "ten", "hundred"]
 BY_SCORE = ["rating"]
-"""The `value` that makes an item worth its score."""
+"""This setting of `value` makes an item worth its score."""
 
 
 def _known_zone(name: str) -> str:
@@ -50,7 +50,7 @@ def _readable_condition(text: str) -> str:
 
 
 class ItemColumns(Options):
-    """The headers of the catalogue's columns."""
+    """These options name the headers of the catalogue's columns."""
 
     item_id: str | None = None
     """The item."""
@@ -71,21 +71,21 @@ class ItemColumns(Options):
 
 
 class UserColumns(Options):
-    """The header of the ids in the users' table."""
+    """This option names the header of the ids in the users' table."""
 
     user_id: str | None = None
     """The user."""
 
 
 class LinkColumns(UserColumns):
-    """The headers of the links' columns."""
+    """These options name the headers of the links' columns."""
 
     scout_id: str | None = None
     """Whom the user follows, in the links."""
 
 
 class AvailabilityColumns(Options):
-    """The headers of the columns of `source.availability`."""
+    """These options name the headers of the columns of `source.availability`."""
 
     item_id: str | None = None
     """The item."""
@@ -96,7 +96,7 @@ class AvailabilityColumns(Options):
 
 
 class ExtraColumns(Options):
-    """Headers of columns that only your own models are given."""
+    """These options name columns that only your own models are given."""
 
     events: list[str] = Field(default=[], max_length=50)
     """In the log."""
@@ -105,7 +105,7 @@ class ExtraColumns(Options):
 
 
 class Columns(ItemColumns, LinkColumns):
-    """The headers of columns that are not recognised. "none" leaves a recognised column unused."""
+    """These name headers that are not recognised. "none" leaves a recognised column unused."""
 
     timestamp: str | None = None
     """When they acted."""
@@ -122,7 +122,7 @@ class Columns(ItemColumns, LinkColumns):
 
 
 class EventTypes(Options):
-    """What the values of the log's type column mean, where they are not the usual words."""
+    """These lists say what the log's types mean, where they are not the usual words."""
 
     review: list[str] = Field(default=[])
     """Types that carry a score."""
@@ -135,7 +135,7 @@ class EventTypes(Options):
 
 
 class Dialect(Options):
-    """How text files and workbooks are written. Each is detected unless it is set."""
+    """A dialect says how text files and workbooks are written. What is not set is detected."""
 
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     """The text encoding, such as cp1251."""
@@ -156,7 +156,7 @@ class Dialect(Options):
 
 
 class Source(Dialect):
-    """Where the log is, and how to read it."""
+    """A source says where the log is, and how to read it."""
 
     events: str | None = None
     """A file, a folder, a glob, a URL or the name of a public data set."""
@@ -222,7 +222,7 @@ class Source(Dialect):
         return self.timezone or "UTC"
 
     def public(self) -> Self:
-        """The source as it may be shown or stored: without the secrets of its URLs."""
+        """Return the source as it may be shown or stored, without the secrets of its URLs."""
         places = {name: getattr(self, name) for name in PLACES}
         return self.model_copy(update={name: at and redacted(at) for name, at in places.items()})
 

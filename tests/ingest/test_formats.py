@@ -35,6 +35,10 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "padding": CLEAN.replace(",", " , "),
     "quotes after padding": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(",", ", "),
+    "single quotes": re.sub(r"[^,\n]+", r"'\g<0>'", CLEAN),
+    "commas inside a quoted header": f'{HEADER.replace(",", ";")};"a,b,c,d,e,f"\n'
+    + BODY.replace(",", ";").replace("\n", ";x\n"),
+    "apostrophes in the header": f"it's,{HEADER},user's\n" + re.sub(".+", r"'tis,\g<0>,x", BODY),
     "ids as formulas": CLEAN.replace("007", '="007"'),
     "spare delimiters": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "no last line end": CLEAN.strip(),

@@ -111,6 +111,27 @@ def test_a_login_may_come_from_netrc(serve, get, tmp_path, monkeypatch):
     assert server.seen[0][2] == basic("me:saved")
 
 
+def test_a_login_from_netrc_stays_with_its_host_and_yields_to_the_urls(
+    serve, get, tmp_path, monkeypatch
+):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password saved")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    front, store = serve(), serve()
+    front.answers = {
+        "/a": to(f"{front.url}/b"),
+        "/b": to(f"http://localhost:{store.server_port}/c"),
+    }
+    get(f"{front.url}/a")
+    get(front.url.replace("//", "//me:given@") + "/a")
+    assert [login for *_, login in front.seen] == [basic("me:saved")] * 2 + [basic("me:given")] * 2
+    assert store.seen == [("GET", "/c", None)] * 2
+
+
+def test_the_body_of_a_redirect_is_never_read(serve, get):
+    server = serve({"/a.csv": (302, {"Location": "/b.csv", "Content-Length": 2**40}, b"")})
+    assert get(f"{server.url}/a.csv") == BODY
+
+
 def test_a_proxy_comes_from_the_environment(serve, get, monkeypatch):
     proxy, server = serve({"CONNECT": (502, {}, b"")}), serve()
     monkeypatch.setenv("http_proxy", proxy.url)

@@ -1,4 +1,8 @@
-"""Local copies of what a URL or a data set's name stands for."""
+"""URLs, named data sets and zip archives are copied to local files.
+
+Beside each copy, such as `events.csv`, a file `.events.csv.version` holds the copy's digest and the
+remote version that it came from. A copy is made again if either no longer matches.
+"""
 
 import hashlib
 import os
@@ -9,7 +13,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from recsys.config.redaction import redacted
@@ -23,14 +26,14 @@ from recsys.store.keys import digest
 from recsys.store.secret import make_secret
 
 MIRROR = "RECSYS_DATA_MIRROR"
-"""An environment variable: the URL of a folder that stands in for the data sets' publishers."""
+"""This environment variable holds the URL of a folder that stands in for the publishers."""
 _TRANSIENT_STATUSES = {408, 425, 429, *range(500, 600)}
 _CREDENTIAL_ERRORS = {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"}
-"""By name, since botocore comes with an extra."""
+"""These errors of botocore are known by name, since botocore comes with an extra."""
 
 
 def download(url: str, downloads: Path) -> Path | list[Path]:
-    """The files that a URL names, or the copy of the folder that it names."""
+    """Copy what a URL names, and return the local files or, for a folder, the local folder."""
     if not re.match(r"(?i)https?://", url):
         return _mirror(url, _folder(url, downloads))
     name = PurePosixPath(unquote(urlsplit(url).path)).name.strip(".\0") or "download"
@@ -38,7 +41,7 @@ def download(url: str, downloads: Path) -> Path | list[Path]:
 
 
 def _folder(url: str, downloads: Path) -> Path:
-    """Reports name it, so a password must not be open to guesses from its name."""
+    """Name the folder of a URL's copies. Reports show the name, so a password's digest is keyed."""
     return downloads / (digest(url) if redacted(url) == url else keyed(url, make_secret(downloads)))
 
 
@@ -47,10 +50,10 @@ def _fetch(url: str, target: Path) -> Path:
     from recsys.ingest.files import web  # Only a download pays for importing httpx.
 
     held = _version(target)
-    with _explained(url):
+    with _with_messages(url):
         if held and held == web.etag(url):
             return target
-        with web.answer("GET", url) as response:
+        with web.stream("GET", url) as response:
             version = response.headers.get("ETag", "")
             if held and held == version:
                 return target
@@ -59,38 +62,32 @@ def _fetch(url: str, target: Path) -> Path:
                 for block in blocks:
                     copy.write(block)
                     refuse_bomb(redacted(url), response.num_bytes_downloaded, copy.tell())
-        _keep_version(target, version)
+        _record_version(target, version)
     return target
 
 
-def _copy(system: Any, path: str, version: str, target: Path) -> None:
-    if not version or version != _version(target):
-        with replacing(target) as temporary:
-            system.get_file(path, str(temporary))
-        _keep_version(target, version)
-
-
 def _version(target: Path) -> str:
-    """The remote version that a copy is of, or "" if the copy is missing or damaged."""
+    """Return the remote version of a copy, or "" if the copy is missing or damaged."""
     try:
-        sealed, _, version = _seal(target).read_text(encoding="utf-8").partition(" ")
-        return version if sealed == file_digest(target) else ""
+        recorded, _, version = _version_file(target).read_text(encoding="utf-8").partition(" ")
+        return version if recorded == file_digest(target) else ""
     except FileNotFoundError:
         return ""
 
 
-def _keep_version(target: Path, version: str) -> None:
-    write_text(_seal(target), f"{file_digest(target)} {version}")
+def _record_version(target: Path, version: str) -> None:
+    write_text(_version_file(target), f"{file_digest(target)} {version}")
 
 
-def _seal(target: Path) -> Path:
+def _version_file(target: Path) -> Path:
     return target.with_name(f".{target.name}.version")
 
 
 def _mirror(url: str, folder: Path) -> Path | list[Path]:
+    """Copy a remote file, glob or folder with fsspec, and delete copies of files that are gone."""
     import fsspec
 
-    with _explained(url):
+    with _with_messages(url):
         system, path = fsspec.url_to_fs(url, use_listings_cache=False)
         whole_folder = system.isdir(path)
         found = system.find(path, detail=True) if whole_folder else system.glob(path, detail=True)
@@ -103,7 +100,11 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
             unwanted |= whole_folder and not is_table(target)
             if about["type"] != "file" or unwanted or ".." in target.parts:
                 continue
-            _copy(system, name, str(about.get("ETag") or about.get("etag") or ""), target)
+            version = str(about.get("ETag") or about.get("etag") or "")
+            if not version or version != _version(target):
+                with replacing(target) as temporary:
+                    system.get_file(name, str(temporary))
+                _record_version(target, version)
             copies.append(target)
     if not copies:
         raise InputError(f"{redacted(url)}: there is no such file. Check the address.")
@@ -113,7 +114,8 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
 
 
 @contextmanager
-def _explained(url: str) -> Iterator[None]:
+def _with_messages(url: str) -> Iterator[None]:
+    """Turn any failure of a download into one of our errors, which never shows a secret."""
     try:
         yield
     except InputError:
@@ -122,15 +124,14 @@ def _explained(url: str) -> Iterator[None]:
         cure = error if isinstance(error, ImportError) else "Check the address"
         raise InputError(f"{redacted(url)}: this kind of URL cannot be read. {cure}.") from None
     except (FileNotFoundError, PermissionError):
-        raise InputError(
-            f"{redacted(url)}: it is missing, or access is denied. Check it."
-        ) from None
+        message = f"{redacted(url)}: it is missing, or access is denied. Check it."
+        raise InputError(message) from None
     except Exception as error:  # Each file system has errors of its own.
-        raise _failed(url, error) from None
+        raise _download_error(url, error) from None
 
 
-def _failed(url: str, error: Exception) -> RecsysError:
-    """The library's own message may repeat the address, with its secrets."""
+def _download_error(url: str, error: Exception) -> RecsysError:
+    """Word a failure without the library's own message, which may repeat the address."""
     if type(error).__name__ in _CREDENTIAL_ERRORS:
         return InputError(f"{redacted(url)}: {NO_AWS_CREDENTIALS}")
     status = getattr(error, "status", None)
@@ -141,7 +142,7 @@ def _failed(url: str, error: Exception) -> RecsysError:
 
 
 def unzipped(archive: Path, downloads: Path) -> Path | None:
-    """The folder of tables that an archive of several files holds; None for any other file."""
+    """Unpack the tables of a zip of several files, and return their folder, or else None."""
     if archive.suffix.lower() != ".zip" or not zipfile.is_zipfile(archive):
         return None
     folder = downloads / digest(file_digest(archive))
@@ -154,7 +155,7 @@ def unzipped(archive: Path, downloads: Path) -> Path | None:
                 if is_table(target) and not _version(target):
                     with replacing(target) as temporary, temporary.open("wb") as copy:
                         shutil.copyfileobj(packed.open(file), copy)
-                    _keep_version(target, "unpacked")
+                    _record_version(target, "unpacked")
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"{archive.name}: it cannot be unpacked ({error}).") from None
     folder.mkdir(parents=True, exist_ok=True)
@@ -162,12 +163,12 @@ def unzipped(archive: Path, downloads: Path) -> Path | None:
 
 
 def data_set(name: str, downloads: Path) -> Path:
-    """The folder of a named data set. Files count as downloaded only once they are verified."""
+    """Return the folder of a named data set. A file counts as downloaded once it is verified."""
     known, folder = DATA_SETS[name], downloads / name
     address = os.environ.get(MIRROR, known.address).rstrip("/")
     fresh = [file for file in known.files if _version(folder / file) != "verified"]
     for file in fresh:
-        _seal(folder / file).unlink(missing_ok=True)
+        _version_file(folder / file).unlink(missing_ok=True)
         _fetch(f"{address}/{file}", folder / file)
         if not known.md5:
             published = _fetch(f"{address}/{file}.md5", folder / f".{file}.md5").read_bytes()
@@ -176,7 +177,7 @@ def data_set(name: str, downloads: Path) -> Path:
     for file, md5 in known.md5.items() if fresh else ():
         _verify(name, next(tables.rglob(file), folder / known.files[0]), md5)
     for file in fresh:
-        _keep_version(folder / file, "verified")
+        _record_version(folder / file, "verified")
     return tables
 
 

@@ -1,4 +1,4 @@
-"""Which of a folder's files are the events, the items, the users and the links."""
+"""The names of a folder's files tell which are the events, the items, the users and the links."""
 
 import re
 from collections.abc import Iterable
@@ -33,15 +33,16 @@ _WORKSPACE = ("runs", "stages", "downloads", "workspace")
 
 
 def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Path]]:
-    """The files of each table, besides those `given` by the study.
+    """Return the files of each table. The files that the study names, `given`, are kept.
 
-    With no file named as events, the files with no known name are daily drops of them.
+    With no file named as events, the files with no known name are daily drops of events.
     """
     taken = {file for files in given.values() for file in files}
     found: dict[str | None, list[Path]] = {table: [] for table in (*TABLES, None)}
     for path in (path for path in _visible(folder) if path not in taken):
         partition = path.is_dir() and "=" in path.name
-        table = _named(path.name) if (path.is_dir() or is_table(path)) and not partition else None
+        may_be_table = (path.is_dir() or is_table(path)) and not partition
+        table = _table_by_name(path.name) if may_be_table else None
         if path.is_dir() and (table or _DATED.search(path.name) or path.name.isdigit()):
             found[table] += [file for file in files_below(path) if file not in taken]
         elif path.is_file() and is_table(path) and (table or not _NOT_TABLES.match(path.name)):
@@ -63,11 +64,12 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
             f"transactions, with one of the endings {' '.join(READERS)}, or give the file itself."
         )
     for table in (table for table in TABLES if table not in given):
-        _refuse_unlike(found[table], table, folder)
+        _refuse_ambiguous(found[table], table, folder)
     return {table: found[table] for table in TABLES} | given
 
 
 def is_table(path: Path) -> bool:
+    """Tell from its name whether a file may hold a table."""
     name = _uncompressed(path.name)
     exact = any(re.fullmatch(pattern, name) for pattern in _EXACT.values())
     is_part = re.fullmatch(r"(part-|\d{6})[\w-]*", name)  # Hive gives its parts no ending.
@@ -75,16 +77,17 @@ def is_table(path: Path) -> bool:
 
 
 def is_hidden(path: Path, below: Path | None = None) -> bool:
-    """Also Spark's _SUCCESS and _temporary, and the lock file of an open workbook.
+    """Tell whether a file, or a folder between `below` and the file, is to be passed over.
 
-    The folders between `below` and the file count too. `_day=1` is a partition.
+    That covers dot files, Spark's `_SUCCESS` and `_temporary`, and the lock file of an open
+    workbook. It does not cover `_day=1`, which is a partition.
     """
     names = path.relative_to(below).parts if below else [path.name]
     return any(re.match(r"\.(?!\.$)|_[^=]*$|~\$", name) for name in names)
 
 
 def refuse_versioned(files: Iterable[Path]) -> None:
-    """Such a table keeps the files of rows that were changed or removed."""
+    """Refuse a Delta, Iceberg or Hudi table, whose files keep changed and removed rows."""
     for folder in {folder for file in files for folder in file.parents}:
         for mark, kind in _VERSIONED.items():
             if any(folder.glob(mark)):
@@ -105,6 +108,7 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def files_below(folder: Path) -> list[Path]:
+    """List the visible table files in a folder and its subfolders, sorted by name."""
     return [
         file
         for path in _visible(folder)
@@ -112,7 +116,7 @@ def files_below(folder: Path) -> list[Path]:
     ]
 
 
-def _named(name: str) -> str | None:
+def _table_by_name(name: str) -> str | None:
     name = _uncompressed(name)
     exact = (table for table, pattern in _EXACT.items() if re.fullmatch(pattern, name))
     worded = (t for t, words in _WORDS.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", name))
@@ -121,8 +125,8 @@ def _named(name: str) -> str | None:
     return reviews or next(exact, None) or next(worded, None)
 
 
-def _refuse_unlike(files: list[Path], table: str, folder: Path) -> None:
-    """Drops differ only in their dates. ratings.csv and ratings_old.csv are not one table."""
+def _refuse_ambiguous(files: list[Path], table: str, folder: Path) -> None:
+    """Refuse files whose names differ in more than digits, as ratings and ratings_old do."""
     named = [file.name for file in files if file.parent == folder]
     stems = {re.sub(r"[0-9a-f-]{32,}|[\W\d_]+", "", name.lower().split(".")[0]) for name in named}
     if len(stems) > 1:

@@ -1,4 +1,4 @@
-"""From what a study names to the local files that will be read."""
+"""The paths, globs, URLs, data sets and queries of a source are resolved to local files."""
 
 import glob
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,6 @@ from recsys.ingest.columns.table import Origin
 from recsys.ingest.datasets import DATA_SETS
 from recsys.ingest.files.downloads import data_set, download, unzipped
 from recsys.ingest.files.folders import files_below, is_hidden, refuse_versioned, table_files
-from recsys.ingest.files.sql import snapshot
 from recsys.ingest.places import PLACES
 from recsys.ingest.source import Source
 from recsys.store.workspace import Workspace
@@ -25,20 +24,23 @@ from recsys.store.workspace import Workspace
 
 @dataclass(frozen=True)
 class SourceFiles:
+    """This holds the local files, or the data frames, of each table of a source."""
+
     tables: Mapping[str, Sequence[Origin]]
-    """The parts of `events` and, if there are any, `held_out` and the tables beside it."""
+    """The key `events` is always there. `held_out` and the side tables are there if given."""
     notes: tuple[str, ...] = ()
-    """To show on every run, such as a data set's terms."""
+    """These notes, such as a data set's terms, are shown on every run."""
 
     def depends_on(self) -> list[Path]:
+        """List the files whose content belongs in a cache key."""
         return [part for parts in self.tables.values() for part in parts if isinstance(part, Path)]
 
 
 @contextmanager
 def place_for_downloads(workspace: Workspace | None) -> Iterator[tuple[Path, Path]]:
-    """Where copies go, and where named data sets are kept.
+    """Yield the folder for downloads, and the folder where named data sets are kept.
 
-    Only a workspace is ever cleaned, so without one the copies last no longer than the block.
+    Only a workspace is ever cleaned, so without one the downloads last no longer than the block.
     """
     if workspace:
         yield workspace.downloads, workspace.downloads
@@ -64,6 +66,8 @@ def locate(
     }
     for table, query in queries.items():
         if query:
+            from recsys.ingest.files.sql import snapshot  # Only a query imports SQLAlchemy.
+
             found[table] = [snapshot(query, table, source.database_env, downloads)]
     if source.events:
         kept = data_sets or downloads
@@ -81,7 +85,7 @@ def locate(
 
 
 def find_files(where: str, downloads: Path) -> list[Path]:
-    """The files of one table, from a path, a glob, a folder of parts or a URL."""
+    """Return the files of one table, from a path, a glob, a folder of parts or a URL."""
     place = _resolve(where, downloads)
     if not (files := files_below(place) if isinstance(place, Path) else place):
         raise InputError(f"{redacted(where)}: the folder holds no table file.")
@@ -90,7 +94,7 @@ def find_files(where: str, downloads: Path) -> list[Path]:
 
 
 def _resolve(where: str, downloads: Path) -> Path | list[Path]:
-    """A folder, or files."""
+    """Return the local folder, or the list of local files, that a location stands for."""
     where = unquote(where.removeprefix("file://")) if where.startswith("file://") else where
     if "://" in where:
         return download(where, downloads)

@@ -1,4 +1,4 @@
-"""How much memory is left, and the refusal of a log that cannot fit in it."""
+"""This module measures the free memory, and refuses a log that cannot fit in it."""
 
 import math
 import sys
@@ -14,20 +14,23 @@ from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.formats.parquet import stated_rows
 
 LEAST_ROW_BYTES = 40
-"""Less than the leanest log takes to ingest, so that none is refused that would fit."""
+"""Even the leanest log takes more than this to ingest, so none is refused that would fit."""
 USUAL_ROW_BYTES = 200
-"""What an evaluation with the default models takes. The cheap ones take about half."""
+"""An evaluation takes this much with the default models, and about half with the cheap ones."""
 _CODE_BYTES = 8
 """A row's ids are coded while all its cells are still held."""
 _CGROUPS = {
     "": ("memory.max", "anon", "memory.swap.max"),
     "memory": ("memory.limit_in_bytes", "total_rss", "memory.memsw.limit_in_bytes"),
 }
-"""By the controller's name in versions 2 and 1: the limit, what counts for good, and swap's."""
+"""For cgroups v2 and v1, this names the limit, the count of used memory, and the swap limit."""
 
 
 def free_memory(root: Path = Path("/")) -> float:
-    """The bytes that this process can still take. Other systems than Linux add swap at need."""
+    """Return the bytes that this process can still take, or infinity outside Linux.
+
+    Other systems add swap as it is needed.
+    """
     if sys.platform != "linux":
         return math.inf
     swap = psutil.swap_memory().free
@@ -35,7 +38,7 @@ def free_memory(root: Path = Path("/")) -> float:
 
 
 def _left_in_cgroups(root: Path, swap: int) -> Iterator[int]:
-    """A limit may be on our group or on any above it. Cached files give way, and do not count."""
+    """Yield the bytes left under each limit on our cgroup or above it. Cached files are free."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controller, own = line.split(":", 2)
@@ -62,7 +65,7 @@ def _swapped(folder: Path, counts: dict[str, str]) -> int:
 
 
 class MemoryBudget:
-    """Watches a log being read. It refuses on what is certain, and estimates only the cure."""
+    """A budget watches a log being read, and refuses it once it is certain not to fit."""
 
     def __init__(self, origins: Sequence[Origin], sample: float) -> None:
         self._sample, self._free, self._before = sample, free_memory(), pa.total_allocated_bytes()
@@ -70,14 +73,14 @@ class MemoryBudget:
         self._stated = sum(map(stated_rows, files))
 
     def check(self, name: str, rows: int, progress: float) -> None:
-        """So many `rows` are held, from a share `progress` of the log."""
+        """Raise if the log cannot fit, now that a share `progress` of it has given `rows` rows."""
         held = pa.total_allocated_bytes() - self._before
         least = max(LEAST_ROW_BYTES * max(rows, self._stated), held + _CODE_BYTES * rows)
         if least <= self._free:
             return
         count = max(rows / progress, self._stated)
         needed = max(USUAL_ROW_BYTES * count, (held + LEAST_ROW_BYTES * rows) / progress)
-        share = _share(self._sample, self._free, needed)
+        share = _fitting_sample(self._sample, self._free, needed)
         raise InputError(
             f"{name}: the log does not fit in memory. About {count:,.0f} rows would take about "
             f"{needed / 2**30:,.1f} GiB to evaluate, and {self._free / 2**30:,.1f} GiB are free. "
@@ -87,22 +90,26 @@ class MemoryBudget:
 
 
 def tight_fit(events: int, sample: float) -> list[str]:
-    """What the models will take is not certain, so a log that has been read is only warned of."""
+    """Warn if the models may run out of memory, which is too uncertain to stop the run for."""
     if (needed := USUAL_ROW_BYTES * events) <= (free := free_memory()):
         return []
+    share = _fitting_sample(sample, free, needed)
     return [
         f"{events:,} events may not fit in the {free / 2**30:,.1f} GiB of memory that are free. "
-        f"If the run stops for that, set source.sample to {_share(sample, free, needed):g}."
+        f"If the run stops for that, set source.sample to {share:g}."
     ]
 
 
 def surely_smaller(sample: float) -> float:
-    """A sample for a log that was not refused, and so has at least the least room for each row."""
-    return _share(sample, LEAST_ROW_BYTES, USUAL_ROW_BYTES)
+    """Return a sample that should fit, for a log that was read but then filled the memory.
+
+    The log was not refused, so there are at least `LEAST_ROW_BYTES` for each of its rows.
+    """
+    return _fitting_sample(sample, LEAST_ROW_BYTES, USUAL_ROW_BYTES)
 
 
-def _share(sample: float, free: float, needed: float) -> float:
-    """The sample that would fit, rounded down to one digit."""
+def _fitting_sample(sample: float, free: float, needed: float) -> float:
+    """Return the sample that would fit, rounded down to one significant digit."""
     share = sample * max(free, 1) / needed
     step = 10.0 ** math.floor(math.log10(share))
     return math.floor(share / step + 1e-9) * step

@@ -1,4 +1,8 @@
-"""Files of any format, or data frames, read as one table."""
+"""`read_table` reads files of any format, or data frames, as one `SourceTable`.
+
+Each file is opened as parts by the reader of its format. The `ColumnSpec` gives roles to a part's
+columns, only those columns are read, and the parts are then joined role by role.
+"""
 
 import csv
 import lzma
@@ -27,8 +31,13 @@ from recsys.ingest.files.formats.delimited import read_delimited
 from recsys.ingest.files.formats.frame import read_frame
 from recsys.ingest.files.formats.json_lines import read_json
 from recsys.ingest.files.formats.parquet import read_parquet
-from recsys.ingest.files.formats.part import MALFORMED, FilePart, RowBatch
-from recsys.ingest.files.formats.partitions import partition_of, with_partition
+from recsys.ingest.files.formats.part import (
+    MALFORMED,
+    FilePart,
+    RowBatch,
+    partition_of,
+    with_partition,
+)
 from recsys.ingest.files.formats.unpacking import unpack
 from recsys.ingest.files.formats.workbook import read_workbook
 from recsys.ingest.files.memory import MemoryBudget
@@ -43,21 +52,23 @@ READERS = {
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
 Cells: TypeAlias = Mapping[str, pa.ChunkedArray]
-"""Of a batch, by role."""
+"""The columns of one batch are keyed by role, and each has the shape (rows,)."""
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How a table that may be large is held while it is read."""
+    """These options limit the memory that a large table takes while it is read."""
 
     row_filter: Callable[[Cells, Sequence[str], int], np.ndarray] | None = None
-    """Which rows of a batch to hold, from its cells, the header, and where it starts."""
+    """Given a batch's cells, header and start, this returns a mask of shape (rows,) to keep."""
     pack: Callable[[Cells], Cells] = dict
-    room: MemoryBudget | None = None
+    """This turns the kept cells of a batch into a smaller form."""
+    budget: MemoryBudget | None = None
+    """The budget is checked after each batch."""
 
 
-class _Held(NamedTuple):
-    """What is kept of a `RowBatch`."""
+class _KeptBatch(NamedTuple):
+    """This is what remains of a `RowBatch` once it is filtered and packed."""
 
     cells: Cells
     positions: np.ndarray | None
@@ -67,8 +78,8 @@ class _Held(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Taken:
-    """What was read of a `FilePart`, by role."""
+class _KeptPart:
+    """This is what remains of a `FilePart` once it is read. Its columns are keyed by role."""
 
     name: str
     header: Sequence[str]
@@ -77,7 +88,7 @@ class _Taken:
     first_row: int
     notes: tuple[str, ...]
     positions: list[np.ndarray]
-    """Of the rows that a sieve let through."""
+    """With a row filter, each batch adds the positions of its kept rows in the part."""
     passed_over: int
 
     def __len__(self) -> int:
@@ -86,24 +97,26 @@ class _Taken:
 
 def read_table(
     origins: Sequence[Origin],
-    wanted: ColumnSpec,
+    spec: ColumnSpec,
     dialect: Dialect | None = None,
     name: str = "table",
-    keeping: ReadOptions = ReadOptions(),
+    options: ReadOptions = ReadOptions(),
 ) -> SourceTable:
     """Read files or data frames as one table. `name` is what messages call a data frame."""
     dialect = dialect or Dialect()
     labels = _labels(origins, name)
-    read = _read_each(origins, labels, wanted, dialect, keeping)
+    read = _read_origins(origins, labels, spec, dialect, options)
     parts = [part for some in read for part in some]
     if not parts:
         raise InputError(f"{labels[0]}: the file is empty. Export it again.")
     headers = {role: header for part in parts for role, header in part.headers.items()}
     for part in parts:
         if "user_id" in headers and "user_id" not in part.headers:
-            raise wanted.missing("user_id", part.header, part.name)
+            raise spec.missing("user_id", part.header, part.name)
     used = {header for part in parts for header in part.headers.values()}
     roles = dict.fromkeys(role for part in parts for role in part.columns)
+    positions = [one for part in parts for one in part.positions]
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
     return SourceTable(
         columns={role: _joined(parts, role) for role in roles},
         headers=headers,
@@ -113,22 +126,23 @@ def read_table(
         first_rows=np.array([part.first_row for part in parts]),
         origins=np.repeat(np.arange(len(read)), [len(some) for some in read]),
         dialect=dialect,
-        notes=[*dict.fromkeys(note for part in parts for note in part.notes), *_unlike(parts)],
-        positions=np.concatenate([one for part in parts for one in part.positions])
-        if keeping.row_filter
-        else None,
+        notes=[*notes, *_differing_columns(parts)],
+        positions=np.concatenate(positions) if options.row_filter else None,
         passed_over=sum(part.passed_over for part in parts),
     )
 
 
-def _read_each(
+def _read_origins(
     origins: Sequence[Origin],
     labels: list[str],
-    wanted: ColumnSpec,
+    spec: ColumnSpec,
     dialect: Dialect,
-    keeping: ReadOptions,
-) -> list[list[_Taken]]:
-    """Of the files with one header, the largest decides the roles, so that all are read alike."""
+    options: ReadOptions,
+) -> list[list[_KeptPart]]:
+    """Return the parts of each origin, in the order of the origins.
+
+    The largest file is read first, and decides the roles for all the files that have its header.
+    """
     chosen: dict[tuple[str, ...], dict[str, int]] = {}
     keys = [partition_of(origin) if isinstance(origin, Path) else {} for origin in origins]
     seen = {key: [*{one.get(key) for one in keys}] for key in {key for one in keys for key in one}}
@@ -139,68 +153,64 @@ def _read_each(
                 ColumnSample(cell, partial(part.sample, at), dialect.date_format)
                 for at, cell in enumerate(header)
             ]
-            chosen[header] = wanted.choose(samples, part.name)
+            chosen[header] = spec.choose(samples, part.name)
         return chosen[header]
 
     def watch(rows: int, progress: float) -> None:
-        if keeping.room:
-            keeping.room.check(labels[at], held + rows, (done + progress * sizes[at]) / total)
+        if options.budget:
+            options.budget.check(labels[at], held + rows, (done + progress * sizes[at]) / total)
 
     sizes = [_size(origin) + 1 for origin in origins]
     held, done, total = 0, 0, sum(sizes)
-    read: list[list[_Taken]] = [[] for _ in origins]
+    read: list[list[_KeptPart]] = [[] for _ in origins]
     for at in sorted(range(len(origins)), key=lambda at: -sizes[at]):
-        with (
-            _explained(labels[at]),
-            closing(_parts(origins[at], labels[at], wanted, dialect)) as parts,
-        ):
+        parts = _parts(origins[at], labels[at], spec, dialect)
+        with _with_messages(labels[at]), closing(parts):
             for part in (with_partition(one, keys[at], seen) for one in parts):
-                read[at].append(_take(part, roles(part), keeping, watch))
+                read[at].append(_read_part(part, roles(part), options, watch))
                 held += len(read[at][-1])
         done += sizes[at]
     return read
 
 
-def _take(
-    part: FilePart, roles: dict[str, int], keeping: ReadOptions, watch: Callable[[int, float], None]
-) -> _Taken:
+def _read_part(
+    part: FilePart, roles: dict[str, int], options: ReadOptions, watch: Callable[[int, float], None]
+) -> _KeptPart:
     places = roles | {MALFORMED_ROWS: MALFORMED}
 
-    def hold(batch: RowBatch) -> _Held:
-        cells = {
-            role: _plain(batch.columns[at]) for role, at in places.items() if at in batch.columns
-        }
+    def hold(batch: RowBatch) -> _KeptBatch:
+        cells = {role: batch.columns[at] for role, at in places.items() if at in batch.columns}
+        cells = {role: _without_dictionary(column) for role, column in cells.items()}
         end, positions = batch.start + len(batch), None
-        if keeping.row_filter:
-            chosen = keeping.row_filter(cells, part.header, batch.start)
+        if options.row_filter:
+            chosen = options.row_filter(cells, part.header, batch.start)
             cells = {role: column.filter(chosen) for role, column in cells.items()}
             positions = (np.flatnonzero(chosen) + batch.start).astype(np.min_scalar_type(end))
-        return _Held(keeping.pack(cells), positions, batch.start, end, batch.progress)
+        return _KeptBatch(options.pack(cells), positions, batch.start, end, batch.progress)
 
-    batches: list[_Held] = []
+    kept: list[_KeptBatch] = []
     rows = 0
     for held in as_they_come(hold, part.read(sorted(set(roles.values())))):
         if held.start == 0:
-            batches, rows = [], 0
-        batches.append(held)
+            kept, rows = [], 0
+        kept.append(held)
         rows += len(next(iter(held.cells.values())))
         watch(rows, held.progress)
-    return _Taken(
+    columns = {role: _concatenate([one.cells[role] for one in kept]) for role in kept[0].cells}
+    return _KeptPart(
         name=part.name,
         header=part.header,
         headers={role: part.header[at] for role, at in roles.items()},
-        columns={
-            role: _one_type([one.cells[role] for one in batches]) for role in batches[0].cells
-        },
+        columns=columns,
         first_row=part.first_row,
         notes=part.notes,
-        positions=[one.positions for one in batches if one.positions is not None],
-        passed_over=batches[-1].end - rows,
+        positions=[one.positions for one in kept if one.positions is not None],
+        passed_over=kept[-1].end - rows,
     )
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A file's own dictionary may hold values that no kept row has."""
+def _without_dictionary(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Decode a dictionary column, since a file's dictionary may hold values of no kept row."""
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
@@ -208,8 +218,8 @@ def _size(origin: Origin) -> int:
     return origin.stat().st_size if isinstance(origin, Path) and origin.exists() else 0
 
 
-def _unlike(parts: list[_Taken]) -> list[str]:
-    """An export that gains, loses or renames a column may have changed its meaning."""
+def _differing_columns(parts: list[_KeptPart]) -> list[str]:
+    """Warn if the files differ in their columns, since the export may have changed its meaning."""
     read = {part.name: {*map(plain, part.headers.values())} for part in parts}
     first = parts[0].name
     for name, headers in read.items():
@@ -219,7 +229,7 @@ def _unlike(parts: list[_Taken]) -> list[str]:
 
 
 def _labels(origins: Sequence[Origin], name: str) -> list[str]:
-    """File names, with as many folders as it takes to tell them apart."""
+    """Return the files' names, with as many folders as it takes to tell them apart."""
     paths = [(name,) if isinstance(each, pd.DataFrame) else each.parts for each in origins]
     depth = 1
     while len({path[-depth:] for path in paths}) < len(set(paths)):
@@ -228,8 +238,9 @@ def _labels(origins: Sequence[Origin], name: str) -> list[str]:
 
 
 def _parts(
-    origin: Origin, name: str, wanted: ColumnSpec, dialect: Dialect
+    origin: Origin, name: str, spec: ColumnSpec, dialect: Dialect
 ) -> Generator[FilePart, None, None]:
+    """Open an origin with the reader for its ending. An unknown ending is Parquet or text."""
     if isinstance(origin, pd.DataFrame):
         yield read_frame(origin, name)
         return
@@ -237,11 +248,12 @@ def _parts(
         path = unpack(origin, name, Path(scratch))
         with path.open("rb") as file:
             other = read_parquet if file.read(4) == b"PAR1" else read_delimited
-        yield from READERS.get(path.suffix.lower(), other)(path, name, wanted, dialect)
+        yield from READERS.get(path.suffix.lower(), other)(path, name, spec, dialect)
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _with_messages(name: str) -> Iterator[None]:
+    """Turn the errors of a damaged file into an `InputError` that names the file."""
     try:
         yield
     except (*_DAMAGE, UnicodeError, OSError) as error:
@@ -251,14 +263,13 @@ def _explained(name: str) -> Iterator[None]:
         raise InputError(f"{name}: it cannot be read ({cause}). {cure}.") from None
 
 
-def _joined(parts: list[_Taken], role: str) -> pa.ChunkedArray:
-    return _one_type(
-        [part.columns.get(role, pa.chunked_array([pa.nulls(len(part))])) for part in parts]
-    )
+def _joined(parts: list[_KeptPart], role: str) -> pa.ChunkedArray:
+    pieces = [part.columns.get(role, pa.chunked_array([pa.nulls(len(part))])) for part in parts]
+    return _concatenate(pieces)
 
 
-def _one_type(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """One column from several, as text if they differ in type. Empty cells fit any."""
+def _concatenate(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Join pieces into one column, as text if they differ in type. Empty cells fit any type."""
     filled = [piece.type for piece in pieces if piece.null_count < len(piece)]
     types = set(filled or [piece.type for piece in pieces if piece.type != pa.null()][:1])
     if len(types) > 1:

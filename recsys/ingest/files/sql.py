@@ -1,14 +1,15 @@
-"""The rows of a SQL query, snapshotted to Parquet. The database is only ever read."""
+"""The rows of a SQL query are snapshotted to Parquet. The database is only ever read."""
 
 import os
 import re
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from sqlalchemy import URL, CursorResult, NullPool, create_engine, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlchemyError
 
 from recsys.config.withheld import keyed
 from recsys.errors import InputError, TransientError, needs_extra
@@ -34,21 +35,18 @@ _PACKAGES = {
     "redshift": "sqlalchemy-redshift",
     "databricks": "databricks-sqlalchemy",
 }
-"""By the module or the dialect that is missing, where its package has another name."""
+"""This maps a missing module or dialect to its package, where the two names differ."""
 _DENIED = re.compile("authenticat|password|access denied|does not exist|pg_hba", re.IGNORECASE)
 
 
 def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
-    """Run `query` on the database whose URL is in the environment variable."""
-    import sqlalchemy
-    from sqlalchemy.exc import DBAPIError, NoSuchModuleError, SQLAlchemyError
-
+    """Run `query` on the database whose URL is in the environment `variable`, into a file."""
     url = _url(variable)
     # Manifests name the folder, and a query may hold a password.
     asked = digest(url.drivername, url.host, url.port, url.database, query)
     target, connected = downloads / keyed(asked, make_secret(downloads)) / f"{table}.parquet", False
     try:
-        with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
+        with create_engine(url, poolclass=NullPool).connect() as connection:
             connected = True
             if statement := _READ_ONLY.get(url.get_backend_name()):
                 connection.exec_driver_sql(statement)
@@ -69,7 +67,7 @@ def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
     return target
 
 
-def _no_driver(url: Any, module: str | None) -> str:
+def _no_driver(url: URL, module: str | None) -> str:
     backend = url.get_backend_name()
     package = _PACKAGES.get(module or backend, module)
     cure = f"Run `pip install {package}`." if package else "Install its SQLAlchemy dialect."
@@ -79,10 +77,7 @@ def _no_driver(url: Any, module: str | None) -> str:
     return f"the driver for {url.drivername}{named} is not installed. {cure}"
 
 
-def _url(variable: str) -> Any:
-    from sqlalchemy import make_url
-    from sqlalchemy.exc import ArgumentError
-
+def _url(variable: str) -> URL:
     try:
         url = make_url(re.sub("^postgres://", "postgresql://", os.environ[variable]))
     except (KeyError, ArgumentError, ValueError):
@@ -98,14 +93,14 @@ def _url(variable: str) -> Any:
     return url
 
 
-def _without_secrets(text: str, url: Any) -> str:
+def _without_secrets(text: str, url: URL) -> str:
     for secret in filter(None, (url.password, url.query.get("password"))):
         text = text.replace(str(secret), "***").replace(quote(str(secret), safe=""), "***")
     return text
 
 
-def _write(result: Any, target: Path) -> None:
-    """Every column is text, since a database may give one column several types."""
+def _write(result: CursorResult, target: Path) -> None:
+    """Write every column as text, since a database may give one column several types."""
     header = list(result.keys())
     schema = pa.schema([(name, TEXT) for name in header])
     with replacing(target) as temporary, pq.ParquetWriter(temporary, schema) as writer:

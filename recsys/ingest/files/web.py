@@ -1,8 +1,7 @@
-"""Requests for a file over HTTP, sent to the address exactly as it is written."""
+"""This module requests a file over HTTP, from the address exactly as it is written."""
 
 import gzip
 import logging
-import netrc
 import os
 import re
 import ssl
@@ -11,13 +10,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
+from netrc import NetrcParseError
 from pathlib import Path
 from urllib.parse import quote, urljoin
 
 import httpx
 
 TIMEOUT_SECONDS = 60
-MOST_REDIRECTS = 10
 
 # These loggers write whole addresses and headers, and so passwords and signatures.
 _requesting = ContextVar("requesting", default=False)
@@ -26,13 +25,15 @@ for _name in ("httpx", "httpcore.http11"):
 
 
 class StatusError(Exception):
+    """The server answered with an unsuccessful status. Unlike httpx's error, it holds no URL."""
+
     def __init__(self, status: int) -> None:
         self.status = status
 
 
 @contextmanager
-def answer(method: str, url: str) -> Iterator[httpx.Response]:
-    """The successful answer at the end of any redirects, with its body still to be read."""
+def stream(method: str, url: str) -> Iterator[httpx.Response]:
+    """Yield the successful response at the end of any redirects, with its body still unread."""
     client = httpx.Client(
         headers={"Accept-Encoding": "gzip"},
         timeout=TIMEOUT_SECONDS,
@@ -53,14 +54,14 @@ def answer(method: str, url: str) -> Iterator[httpx.Response]:
 
 
 def etag(url: str) -> str:
-    """Empty if the server gives none, or refuses HEAD, as it may for a signed URL."""
-    with suppress(httpx.HTTPError, StatusError, FileNotFoundError), answer("HEAD", url) as response:
+    """Return the file's ETag, or "" if there is none or HEAD is refused, as for a signed URL."""
+    with suppress(httpx.HTTPError, StatusError, FileNotFoundError), stream("HEAD", url) as response:
         return response.headers.get("ETag", "")
     return ""
 
 
 def decoded(response: httpx.Response) -> Iterator[bytes]:
-    """The body, without the compression that the server added."""
+    """Yield the body, without the compression that the server added."""
     encoding = response.headers.get("Content-Encoding", "").lower()
     if encoding != "gzip":
         yield from response.iter_bytes() if encoding == "deflate" else response.iter_raw()
@@ -74,41 +75,34 @@ def decoded(response: httpx.Response) -> Iterator[bytes]:
 
 
 def _follow(client: httpx.Client, method: str, url: str) -> httpx.Response:
-    """A login goes only to the scheme, host and port that it was given for."""
-    logins: dict[tuple[str, bytes], tuple[str, str]] = {}
-    for _ in range(MOST_REDIRECTS + 1):
-        request = client.build_request(method, url)
-        address = request.url = _AsWritten(url)
-        if not address.host:
-            raise httpx.InvalidURL("no host")
-        server = address.scheme, address.netloc
-        if address.userinfo:
-            logins[server] = address.username, address.password
-        login = logins.get(server) or _saved(address.host)
-        response = client.send(request, stream=True, auth=login)
-        if not response.has_redirect_location:
+    """Send the requests that httpx builds for redirects, which carry no login to another server.
+
+    `follow_redirects=True` would rewrite a signed address, and read a redirect's body of any size.
+    """
+    request = client.build_request(method, url)
+    for _ in range(client.max_redirects):
+        request.url = _AsWritten(request.url, url)
+        has_login = request.url.userinfo or "Authorization" in request.headers
+        response = client.send(request, stream=True, auth=None if has_login else _netrc())
+        if not response.next_request:
             return response
         response.close()
-        url = urljoin(url, response.headers["Location"])
+        request, url = response.next_request, urljoin(url, response.headers["Location"])
     raise httpx.TooManyRedirects("")
 
 
-def _saved(host: str) -> tuple[str, str] | None:
-    """The host's login in the user's netrc file."""
-    with suppress(OSError, netrc.NetrcParseError):
-        file = Path(os.environ.get("NETRC", "~/.netrc")).expanduser()
-        if entry := netrc.netrc(file).authenticators(host):
-            login, account, password = entry
-            return login or account, password
+def _netrc() -> httpx.Auth | None:
+    with suppress(OSError, NetrcParseError):
+        return httpx.NetRCAuth(str(Path(os.environ.get("NETRC", "~/.netrc")).expanduser()))
     return None
 
 
 class _AsWritten(httpx.URL):
-    """httpx drops `.` and `..` from a path and quotes some signs, which would break a signature."""
+    """This URL keeps its path and query as written, since normalising them breaks a signature."""
 
-    def __init__(self, url: str) -> None:
-        super().__init__(url)
-        self._written = re.sub(r"^[^/]*//[^/?#]*/?|#.*", "", url)
+    def __init__(self, parsed: httpx.URL, written: str) -> None:
+        super().__init__(parsed)
+        self._written = re.sub(r"^[^/]*//[^/?#]*/?|#.*", "", written)
 
     @property
     def raw_path(self) -> bytes:

@@ -1,7 +1,7 @@
-"""Lists made elsewhere, and the truth files that they are scored against."""
+"""This package reads lists that were made elsewhere, and truth files to score them against."""
 
-from recsys.ingest.lists.judged import read_judgements, read_product_truth
-from recsys.ingest.lists.reading import ListFile, ListFormat, Rankings, read_lists
+from recsys.ingest.lists.rankings import ListFile, ListFormat, Rankings, read_lists
+from recsys.ingest.lists.truth import read_judgements, read_product_truth
 
 __all__ = [
     "ListFile",

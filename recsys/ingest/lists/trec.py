@@ -1,4 +1,10 @@
-"""Runs and judgements as search tools write them: TREC's lines, or JSON by user and item."""
+"""This module reads runs and judgements as search tools write them.
+
+A file has TREC's lines, or JSON keyed by user and then by item:
+
+    run:    u Q0 a 1 0.9 model     {"u": {"a": 0.9}}
+    qrels:  u 0 a 1                {"u": {"a": 1}}
+"""
 
 import json
 import re
@@ -27,10 +33,12 @@ _OTHER_FORMATS = {".csv", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx"}
 
 @dataclass(frozen=True)
 class TrecFormat:
+    """A format gives the pattern of a TREC file's first line, and the names of its fields."""
+
     pattern: str
     fields: tuple[str, ...]
     value: str
-    """The field that a number stands for in JSON."""
+    """In JSON, the number under each item stands for this field."""
 
 
 RUN = TrecFormat(_RUN, ("user_id", ITERATION, "item_id", "place", "score", "model"), "score")
@@ -42,19 +50,20 @@ QRELS = TrecFormat(
 
 
 def read_by_query(
-    origins: Sequence[Origin], form: TrecFormat, wanted: ColumnSpec, dialect: Dialect, name: str
+    origins: Sequence[Origin], trec: TrecFormat, spec: ColumnSpec, dialect: Dialect, name: str
 ) -> SourceTable:
-    """A table from files in these forms, or in any other."""
-    frames = [None if dialect.header else _frame(origin, form, wanted) for origin in origins]
+    """Read a table from files in the `trec` format, its JSON forms, or any ordinary format."""
+    frames = [None if dialect.header else _read_frame(origin, trec, spec) for origin in origins]
     given = [origin if one is None else one for origin, one in zip(origins, frames, strict=True)]
-    table = read_table(given, wanted, dialect, name)
+    table = read_table(given, spec, dialect, name)
     files = zip(table.origins, table.files, strict=True)
     return replace(
         table, files=[one if frames[at] is None else Path(origins[at]).name for at, one in files]
     )
 
 
-def _frame(origin: Origin, form: TrecFormat, wanted: ColumnSpec) -> pd.DataFrame | None:
+def _read_frame(origin: Origin, trec: TrecFormat, spec: ColumnSpec) -> pd.DataFrame | None:
+    """Return the rows of a TREC file or its JSON forms, or None for any other origin."""
     if isinstance(origin, pd.DataFrame) or _OTHER_FORMATS & {*map(str.lower, origin.suffixes)}:
         return None
     with TemporaryDirectory() as scratch:
@@ -62,19 +71,21 @@ def _frame(origin: Origin, form: TrecFormat, wanted: ColumnSpec) -> pd.DataFrame
             path = unpack(origin, origin.name, Path(scratch))
             with path.open(encoding="utf-8-sig") as file:
                 if path.suffix.lower() == ".json":
-                    return _by_user(json.load(file, parse_int=str, parse_float=str), form, wanted)
+                    return _from_nested_json(
+                        json.load(file, parse_int=str, parse_float=str), trec, spec
+                    )
                 first = re.search(r"(?m)^\s*([^#\s].*)", file.read(2**16))
-                if not first or not re.fullmatch(form.pattern, first[1].strip()[:1000]):
+                if not first or not re.fullmatch(trec.pattern, first[1].strip()[:1000]):
                     return None
                 file.seek(0)
                 lines = pc.split_pattern(pa.array([file.read()], TEXT), "\n").flatten()
         except Exception:  # The table reader meets the same damage, and words it.
             return None
-    return _fields(lines, origin.name, form.fields)
+    return _split_fields(lines, origin.name, trec.fields)
 
 
-def _fields(lines: pa.Array, name: str, names: Sequence[str]) -> pd.DataFrame | None:
-    """As in trec_eval, comments and further fields do not count."""
+def _split_fields(lines: pa.Array, name: str, names: Sequence[str]) -> pd.DataFrame | None:
+    """Split lines on whitespace. As in trec_eval, comments and further fields do not count."""
     lines = pc.utf8_trim_whitespace(lines)
     real = pc.match_substring_regex(lines, "^[^#]")
     cells = pc.utf8_split_whitespace(lines.filter(real))
@@ -89,13 +100,16 @@ def _fields(lines: pa.Array, name: str, names: Sequence[str]) -> pd.DataFrame | 
     return fields.to_pandas() if rounds <= items else None
 
 
-def _by_user(content: object, form: TrecFormat, wanted: ColumnSpec) -> pd.DataFrame | None:
-    """`{user: {item: number}}` or `{user: [item]}`. pandas saves columns in the same shapes."""
-    if not isinstance(content, dict) or not content or wanted.fits([*content][:1000]):
+def _from_nested_json(content: object, trec: TrecFormat, spec: ColumnSpec) -> pd.DataFrame | None:
+    """Read `{user: {item: number}}` or `{user: [item]}`, unless the keys are columns' names.
+
+    pandas saves the columns of a table in the same two shapes.
+    """
+    if not isinstance(content, dict) or not content or spec.fits([*content][:1000]):
         return None
     if all(isinstance(items, list) for items in content.values()):
         return pd.DataFrame({"user_id": [*content], "items": [*map(json.dumps, content.values())]})
     if all(isinstance(items, dict) for items in content.values()):
         rows = [(user, *pair) for user, items in content.items() for pair in items.items()]
-        return pd.DataFrame(rows, columns=["user_id", "item_id", form.value], dtype="str")
+        return pd.DataFrame(rows, columns=["user_id", "item_id", trec.value], dtype="str")
     return None

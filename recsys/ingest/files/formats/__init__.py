@@ -1,1 +1,1 @@
-"""One reader for each family of file formats. Each opens a file as `Part`s."""
+"""Each family of file formats has one reader here, which opens a file as `FilePart`s."""

@@ -1,8 +1,12 @@
-"""CSV, TSV and `::` files. Every cell is read as text."""
+"""This module reads CSV, TSV and `::` files. Every cell is read as text.
+
+A file is first read on the assumption that each line is one whole row, which is several times as
+fast. If a block shows otherwise, the reading starts again, cell by cell.
+"""
 
 import csv
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import cache, partial
 from io import StringIO
 from itertools import islice
@@ -18,18 +22,15 @@ from pyarrow import csv as arrow_csv
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT
 from recsys.ingest.columns.spec import ColumnSpec
-from recsys.ingest.files.formats.decoding import as_utf8
-from recsys.ingest.files.formats.form import (
+from recsys.ingest.files.formats.csv_dialect import (
     MAX_ROW_BYTES,
     CsvDialect,
-    cell_reader,
-    find_form,
-    one_character,
-    split,
+    detect_dialect,
+    published_dialect,
 )
 from recsys.ingest.files.formats.header import HEADER_LINES
-from recsys.ingest.files.formats.layouts import known_layout
 from recsys.ingest.files.formats.part import MALFORMED, FilePart, RowBatch
+from recsys.ingest.files.formats.unpacking import as_utf8
 from recsys.ingest.source import Dialect
 
 BATCH_BYTES = 2**24
@@ -37,183 +38,167 @@ QUICK_BLOCK_BYTES = 2**20
 _TOP_CHARACTERS = 2**22
 _STRETCHES, _STRETCH_BYTES = 32, 2**14
 _NO_ROW = re.compile(r"\s*(```|~~~|\(\d+ rows?( affected)?\))\s*")
-"""What ends a table that was copied from Markdown or from a database's console."""
+"""These lines end a table that was copied from Markdown or from a database's console."""
 
 
-def read_delimited(
-    path: Path, name: str, wanted: ColumnSpec, dialect: Dialect
-) -> Iterator[FilePart]:
-    layout = None if dialect.header else known_layout(path)
+def read_delimited(path: Path, name: str, spec: ColumnSpec, given: Dialect) -> Iterator[FilePart]:
+    """Open a delimited file as one part, or as none if the file is blank."""
     with TemporaryDirectory() as scratch:
-        published_in = layout.encoding if layout else None
-        text, notes = as_utf8(path, name, dialect.encoding, Path(scratch), published_in)
+        text, notes = as_utf8(path, name, given.encoding, Path(scratch))
         with text.open(encoding="utf-8-sig", errors="replace") as file:
             lines = file.read(_TOP_CHARACTERS).split("\n", HEADER_LINES)[:HEADER_LINES]
         if not any(line.strip() for line in lines):
             return
-        if layout:
-            form = CsvDialect(layout.delimiter, "", None, layout.header.split(), 0)
-        else:
-            form = find_form(lines, name, wanted, dialect)
-        some = cache(partial(_some_rows, text, form))
+        published = None if given.header else published_dialect(path.name, lines)
+        dialect = published or detect_dialect(lines, name, spec, given)
+        rows = cache(partial(_sample_rows, text, dialect))
         yield FilePart(
             name,
-            form.header,
-            sample=lambda at: pa.array([row[at] if at < len(row) else "" for row in some()], TEXT),
-            read=partial(_read_batches, text, name, form, lines),
-            first_row=form.skipped + 1,
-            notes=tuple(notes),
+            dialect.header,
+            sample=lambda at: pa.array([row[at] if at < len(row) else "" for row in rows()], TEXT),
+            read=partial(_read_batches, text, name, dialect, lines),
+            first_row=dialect.skipped + 1,
+            notes=() if published else notes,  # MovieLens is known to be in cp1252.
         )
 
 
-def _some_rows(path: Path, form: CsvDialect) -> list[list[str]]:
-    """The rows of stretches all over the file. One that starts inside a cell has other widths."""
-    size, mark = path.stat().st_size, one_character(form.delimiter)
-    step = max(size // _STRETCHES, _STRETCH_BYTES)
+def _sample_rows(path: Path, dialect: CsvDialect) -> list[list[str]]:
+    """Read stretches from all over the file, and keep the rows that fit the header.
+
+    A stretch may start inside a quoted cell, and then gives rows of other widths.
+    """
+    size, width = path.stat().st_size, len(dialect.header)
     rows: list[list[str]] = []
     with path.open("rb") as file:
-        for start in range(0, size, step):
+        for start in range(0, size, max(size // _STRETCHES, _STRETCH_BYTES)):
             file.seek(start)
-            text = (file.read(_STRETCH_BYTES) + file.readline(_STRETCH_BYTES)).decode(
-                errors="replace"
-            )
-            lines = [*StringIO(text.replace(form.delimiter, mark), None)][
-                1 if start else form.skipped :
-            ]
-            rows += cell_reader(
-                lines, form.delimiter, form.quote, form.escape, skipinitialspace=True
-            )
-    width = len(form.header)
-    return [row for row in rows if len(row) > 1 and not any(row[width:]) and row != form.header]
+            stretch = file.read(_STRETCH_BYTES) + file.readline(_STRETCH_BYTES)
+            lines = StringIO(stretch.decode(errors="replace"), newline=None).readlines()
+            rows += dialect.reader(lines[1 if start else dialect.skipped :], skipinitialspace=True)
+    return [row for row in rows if len(row) > 1 and not any(row[width:]) and row != dialect.header]
 
 
 def _read_batches(
-    path: Path, name: str, form: CsvDialect, lines: list[str], places: list[int]
+    path: Path, name: str, dialect: CsvDialect, lines: list[str], places: list[int]
 ) -> Iterator[RowBatch]:
-    if not any(lines[form.skipped :]) and form.skipped < HEADER_LINES:
+    if not any(lines[dialect.skipped :]) and dialect.skipped < HEADER_LINES:
         yield RowBatch({at: pa.chunked_array([], pa.string()) for at in places})
-    elif not (yield from _line_by_line(path, form, places)):
-        _refuse_open_quotes(path, name, form)
-        yield from _cell_by_cell(path, form, places)
+    elif not (yield from _line_by_line(path, dialect, places)):
+        _refuse_open_quotes(path, name, dialect)
+        yield from _cell_by_cell(path, dialect, places)
 
 
 def _line_by_line(
-    path: Path, form: CsvDialect, places: list[int]
+    path: Path, dialect: CsvDialect, places: list[int]
 ) -> Generator[RowBatch, None, bool]:
-    """Most files have one whole row on each line, and are read several times as fast for it.
-
-    It stops, and returns false, at a block that shows this one to be otherwise.
-    """
-    size, start, skipped = path.stat().st_size, 0, form.skipped
+    """Yield batches while each line is one whole row, and return whether that held to the end."""
+    size, start, skipped = path.stat().st_size, 0, dialect.skipped
     with path.open("rb") as file:
         while block := file.read(BATCH_BYTES):
             rest = file.readline(MAX_ROW_BYTES)
             # A quote that is still open swallows this empty line, and so shows in the count.
             spare = b"\n" if (rest or block).endswith(b"\n") else b""
-            block = _with_one_mark(b"".join([block, rest, spare]), form)
+            block = _with_mark(b"".join([block, rest, spare]), dialect)
             count = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) + (not spare)
             try:
-                options = _options(form, places, skipped, None)
-                table = arrow_csv.read_csv(pa.py_buffer(block), *options)
+                table = arrow_csv.read_csv(pa.py_buffer(block), *_options(dialect, places, skipped))
             except pa.ArrowInvalid:
                 return False
             if skipped + len(table) != count:
                 return False
             table = table.slice(0, len(table) - len(spare))
-            yield _batch(table, form, start, file.tell() / size)
+            yield _batch(table, dialect, start, file.tell() / size)
             start, skipped = start + len(table), 0
     return True
 
 
-def _cell_by_cell(path: Path, form: CsvDialect, places: list[int]) -> Iterator[RowBatch]:
-    """Cells may span lines, and rows may have other widths than the header."""
+def _cell_by_cell(path: Path, dialect: CsvDialect, places: list[int]) -> Iterator[RowBatch]:
+    """Yield the batches of a file whose cells may span lines, and whose rows may be ragged."""
     content: Path | pa.Buffer = path
-    if one_character(form.delimiter) != form.delimiter:
-        content = pa.py_buffer(_with_one_mark(path.read_bytes(), form))
+    if dialect.mark != dialect.delimiter:
+        content = pa.py_buffer(_with_mark(path.read_bytes(), dialect))
     ragged: list[arrow_csv.InvalidRow] = []
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "skip"
+
     size, start = path.stat().st_size, 0
-    options = _options(form, places, form.skipped, ragged)
+    options = _options(dialect, places, dialect.skipped, set_aside)
     with arrow_csv.open_csv(pa.input_stream(content, compression=None), *options) as reader:
         for blocks, rows in enumerate(reader, 1):
-            first, count = form.skipped + start + 1, 0
+            first, count = dialect.skipped + start + 1, 0
             while count < len(ragged) and ragged[count].number <= first + len(rows) + count:
                 count += 1
-            table = _with_ragged(pa.table(rows), ragged[:count], first, form, places)
+            table = _with_ragged(pa.table(rows), ragged[:count], first, dialect, places)
             del ragged[:count]
-            yield _batch(table, form, start, min(blocks * MAX_ROW_BYTES / size, 1))
+            yield _batch(table, dialect, start, min(blocks * MAX_ROW_BYTES / size, 1))
             start += len(table)
-        last = _with_ragged(
-            reader.schema.empty_table(), ragged, form.skipped + start + 1, form, places
-        )
-        yield _batch(last, form, start, 1)
+        empty, first = reader.schema.empty_table(), dialect.skipped + start + 1
+        yield _batch(_with_ragged(empty, ragged, first, dialect, places), dialect, start, 1)
 
 
-def _with_one_mark(text: bytes, form: CsvDialect) -> bytes:
-    mark = one_character(form.delimiter)
-    return text if mark == form.delimiter else text.replace(form.delimiter.encode(), mark.encode())
+def _with_mark(text: bytes, dialect: CsvDialect) -> bytes:
+    delimiter, mark = dialect.delimiter.encode(), dialect.mark.encode()
+    return text if mark == delimiter else text.replace(delimiter, mark)
 
 
-def _batch(table: pa.Table, form: CsvDialect, start: int, progress: float) -> RowBatch:
+def _batch(table: pa.Table, dialect: CsvDialect, start: int, progress: float) -> RowBatch:
     columns = {int(at): table[at] for at in table.column_names}
-    if (mark := one_character(form.delimiter)) != form.delimiter and form.quote:
+    if dialect.mark != dialect.delimiter and dialect.quote:
         for at in columns.keys() - {MALFORMED}:
-            columns[at] = pc.replace_substring(columns[at], mark, form.delimiter)
+            columns[at] = pc.replace_substring(columns[at], dialect.mark, dialect.delimiter)
     return RowBatch(columns, start, progress)
 
 
-def _refuse_open_quotes(path: Path, name: str, form: CsvDialect) -> None:
-    """A cell may span lines, but one whose quote is not properly closed has swallowed rows."""
+def _refuse_open_quotes(path: Path, name: str, dialect: CsvDialect) -> None:
+    """Refuse a cell that spans lines because its quote was never properly closed."""
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        lines = (line.replace(form.delimiter, one_character(form.delimiter)) for line in file)
-        rows = islice(lines, form.skipped, None)
-        reader = cell_reader(rows, form.delimiter, form.quote, form.escape, strict=True)
+        reader = dialect.reader(islice(file, dialect.skipped, None), strict=True)
         while True:
             start = reader.line_num + 1
             try:
                 if (cells := next(reader, None)) is None:
                     return
-                swallowed = reader.line_num > start and _are_rows(cells, form)
+                swallowed = reader.line_num > start and _are_rows(cells, dialect)
             except csv.Error:
                 swallowed = reader.line_num > start
             if swallowed:
                 raise InputError(
-                    f"{name}: line {form.skipped + start} opens a quote that it does not close, "
+                    f"{name}: line {dialect.skipped + start} opens a quote that it does not close, "
                     "which would swallow the rows after it. Close it or, if cells are never "
                     'quoted, set source.quote to "".'
                 )
 
 
-def _are_rows(cells: list[str], form: CsvDialect) -> bool:
-    """A later row's inch mark can close an open quote. Prose has commas, but seldom tabs."""
-    mark = one_character(form.delimiter)
-    widths = {line.count(mark) + 1 for line in mark.join(cells).splitlines()}
-    return mark not in ",; " and widths == {len(form.header)}
+def _are_rows(cells: list[str], dialect: CsvDialect) -> bool:
+    """Tell whether cells that span lines are really rows, closed by a later row's inch mark.
+
+    Prose has commas, semicolons and spaces, so only the other delimiters are evidence.
+    """
+    widths = {line.count(dialect.mark) + 1 for line in dialect.mark.join(cells).splitlines()}
+    return dialect.mark not in ",; " and widths == {len(dialect.header)}
 
 
 def _options(
-    form: CsvDialect, places: list[int], skipped: int, ragged: list | None
+    dialect: CsvDialect, places: list[int], skipped: int, on_ragged: Callable | None = None
 ) -> tuple[Any, ...]:
-    """With a list for `ragged` rows, which is slower, cells may also span lines."""
-
-    def set_aside(row: arrow_csv.InvalidRow) -> str:
-        (ragged if ragged is not None else []).append(row)
-        return "skip"
-
+    """Return Arrow's options. With `on_ragged`, which is slower, cells may also span lines."""
     kept = [str(at) for at in places]
     return (
         arrow_csv.ReadOptions(
-            column_names=[str(at) for at in range(len(form.header))],
+            column_names=[str(at) for at in range(len(dialect.header))],
             skip_rows=skipped,
-            block_size=QUICK_BLOCK_BYTES if ragged is None else MAX_ROW_BYTES,
-            use_threads=ragged is None,  # Arrow numbers rows only on one thread.
+            block_size=MAX_ROW_BYTES if on_ragged else QUICK_BLOCK_BYTES,
+            use_threads=not on_ragged,  # Arrow numbers rows only on one thread.
         ),
         arrow_csv.ParseOptions(
-            delimiter=one_character(form.delimiter),
-            quote_char=form.quote or False,
-            escape_char=form.escape or False,
-            newlines_in_values=ragged is not None,
+            delimiter=dialect.mark,
+            quote_char=dialect.quote or False,
+            escape_char=dialect.escape or False,
+            newlines_in_values=bool(on_ragged),
             ignore_empty_lines=False,
-            invalid_row_handler=None if ragged is None else set_aside,
+            invalid_row_handler=on_ragged,
         ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(kept, pa.string()), include_columns=kept
@@ -225,23 +210,21 @@ def _with_ragged(
     table: pa.Table,
     ragged: list[arrow_csv.InvalidRow],
     first: int,
-    form: CsvDialect,
+    dialect: CsvDialect,
     places: list[int],
 ) -> pa.Table:
-    """Put back rows of another width. Empty cells at the end may be missing or spare.
+    """Put back the rows of another width. Empty cells at the end may be missing or spare.
 
-    `first` is the number of the first of all these rows.
+    `first` is the row number of the earliest row, whether it is in `table` or in `ragged`.
     """
     table = table.append_column(str(MALFORMED), pa.repeat(False, len(table)))
     if not ragged:
         return table
-    width = len(form.header)
+    width = len(dialect.header)
     lines = ("" if _NO_ROW.fullmatch(row.text) else row.text for row in ragged)
-    rows = [split(line, form.delimiter, form.quote, form.escape) + [""] * width for line in lines]
+    rows = [dialect.split(line) + [""] * width for line in lines]
     mended = {str(at): pa.array([cells[at] for cells in rows], pa.string()) for at in places}
-    mended[str(MALFORMED)] = pa.array(
-        [any(map(str.strip, cells[width:])) for cells in rows], pa.bool_()
-    )
+    mended[str(MALFORMED)] = pa.array([any(map(str.strip, cells[width:])) for cells in rows])
     was_ragged = np.zeros(len(table) + len(rows), bool)
     was_ragged[[row.number - first for row in ragged]] = True
     order = np.empty(len(was_ragged), np.int64)

@@ -1,4 +1,4 @@
-"""Data frames."""
+"""A pandas data frame is read like a file."""
 
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +9,7 @@ from recsys.ingest.files.formats.part import FilePart, RowBatch
 
 
 def read_frame(frame: pd.DataFrame, name: str) -> FilePart:
+    """Open a data frame as one part. A named index counts as a column."""
     if any(level is not None and level not in frame for level in frame.index.names):
         frame = frame.reset_index()
     rows = drawn(len(frame))
@@ -21,7 +22,7 @@ def read_frame(frame: pd.DataFrame, name: str) -> FilePart:
 
 
 def to_arrow(cells: pd.Series) -> pa.ChunkedArray:
-    """A column with its type or, if its cells are of several types, as text."""
+    """Convert a column with its type or, if its cells are of several types, as text."""
     try:
         # Arrow would give every datetime object the zone of the first.
         mixed = cells.dtype == object and pd.api.types.infer_dtype(cells).startswith("date")

@@ -1,7 +1,7 @@
-"""JSON Lines, or one JSON array of objects. Every value is read as text."""
+"""DuckDB reads JSON Lines, or one JSON array of objects. Every value is read as text."""
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +14,9 @@ from recsys.errors import InputError
 from recsys.ingest.columns.names import INSIDE
 from recsys.ingest.columns.samples import SAMPLE_ROWS
 from recsys.ingest.columns.spec import ColumnSpec
-from recsys.ingest.files.formats.decoding import as_utf8
+from recsys.ingest.files.formats.header import with_records
 from recsys.ingest.files.formats.part import MALFORMED, FilePart, RowBatch
-from recsys.ingest.files.formats.records import with_records
+from recsys.ingest.files.formats.unpacking import as_utf8
 from recsys.ingest.source import Dialect
 
 _LINES = "read_json_objects($file, format='newline_delimited', ignore_errors=true)"
@@ -31,7 +31,8 @@ _RECORDS = """(select json, unnest(if(json_type(json) = 'OBJECT',
     json_extract(json_extract(json, $list), '$[*]'), [null])) as record from {})"""
 
 
-def read_json(path: Path, name: str, wanted: ColumnSpec, dialect: Dialect) -> Iterator[FilePart]:
+def read_json(path: Path, name: str, spec: ColumnSpec, dialect: Dialect) -> Iterator[FilePart]:
+    """Open a JSON file as one part, or as none if the file is blank."""
     import duckdb
 
     with TemporaryDirectory() as scratch, duckdb.connect() as database:
@@ -49,47 +50,47 @@ def read_json(path: Path, name: str, wanted: ColumnSpec, dialect: Dialect) -> It
                 return database.sql(sql, params=given | more).to_arrow_table()
             except duckdb.Error as error:
                 cause = str(error).splitlines()[0]
-                raise InputError(
-                    f"{name}: it is not valid JSON ({cause}). Export it again."
-                ) from None
+                message = f"{name}: it is not valid JSON ({cause}). Export it again."
+                raise InputError(message) from None
 
         header = query(_KEYS.format(objects))["key"].to_pylist()
         if not header:
             raise InputError(f"{name}: no line is a JSON object. Write one on each line.")
-        lists = {} if wanted.fits(header) else query(_FIELDS.format(objects)).to_pydict()
-        key, header = with_records(header, dict(zip(*lists.values(), strict=True)), wanted, name)
-        cells = _Cells(query, objects, header, key)
-        yield FilePart(name, header, cells.sample, cells.read, notes=tuple(notes))
+        lists = {} if spec.fits(header) else query(_FIELDS.format(objects)).to_pydict()
+        key, header = with_records(header, dict(zip(*lists.values(), strict=True)), spec, name)
+        table = _JsonTable(query, objects, header, key)
+        yield FilePart(name, header, table.sample, table.read, notes=notes)
 
 
 @dataclass(frozen=True)
-class _Cells:
-    query: Any
+class _JsonTable:
+    query: Callable[..., pa.Table]
     objects: str
+    """This SQL expression gives a row for each object of the file."""
     header: list[str]
-    opened: str | None
-    """The list whose records are the rows."""
+    record_list: str | None
+    """If the rows are the records of a list, this key holds the list."""
 
     def read(self, places: list[int]) -> list[RowBatch]:
         return [RowBatch(self._select(places, self.objects))]
 
     def sample(self, place: int) -> pa.ChunkedArray:
-        return self._drawn[place]
+        return self._samples[place]
 
     @cached_property
-    def _drawn(self) -> dict[int, pa.ChunkedArray]:
+    def _samples(self) -> dict[int, pa.ChunkedArray]:
         some = f"(select json from {self.objects} order by hash(json) limit {SAMPLE_ROWS})"
         return self._select([*range(len(self.header))], some)
 
     def _select(self, places: list[int], objects: str) -> dict[int, pa.ChunkedArray]:
-        inside, given = f"{self.opened}{INSIDE}", {}
+        inside, given = f"{self.record_list}{INSIDE}", {}
         paths = [_pointer(self.header[at]) for at in places]
-        if self.opened:
-            objects, given = _RECORDS.format(objects), {"list": _pointer(self.opened)}
+        if self.record_list:
+            objects, given = _RECORDS.format(objects), {"list": _pointer(self.record_list)}
             paths = [path.replace(_pointer(inside), "/", 1) for path in paths]
         sources = ["inner_" if self.header[at].startswith(inside) else "outer_" for at in places]
         cells = ", ".join(f"{source}[{number}]" for number, source in enumerate(sources, 1))
-        inner = "json_extract_string(record, $paths) as inner_, " if self.opened else ""
+        inner = "json_extract_string(record, $paths) as inner_, " if self.record_list else ""
         table = self.query(
             f"select {cells}, malformed from (select {inner}json_extract_string(json, $paths) as "
             f"outer_, json_type(json) is distinct from 'OBJECT' as malformed from {objects})",
@@ -100,4 +101,5 @@ class _Cells:
 
 
 def _pointer(key: str) -> str:
+    """Write a key as a JSON Pointer (RFC 6901)."""
     return "/" + key.replace("~", "~0").replace("/", "~1")

@@ -1,4 +1,4 @@
-"""Parquet files, as pandas, Spark and Hive write them."""
+"""This module reads Parquet files as pandas, Spark and Hive write them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from recsys.ingest.columns.cells import Column
 from recsys.ingest.columns.names import INSIDE
 from recsys.ingest.columns.samples import SAMPLE_ROWS, drawn
 from recsys.ingest.columns.spec import ColumnSpec
+from recsys.ingest.files.formats.header import with_records
 from recsys.ingest.files.formats.part import FilePart, RowBatch
-from recsys.ingest.files.formats.records import with_records
 from recsys.ingest.files.formats.unpacking import ANY_RATIO_BYTES, refuse_bomb
 from recsys.ingest.source import Dialect
 
@@ -23,7 +23,8 @@ BATCH_BYTES = 2**24
 _SAMPLED_GROUPS = 4
 
 
-def read_parquet(path: Path, name: str, wanted: ColumnSpec, dialect: Dialect) -> Iterator[FilePart]:
+def read_parquet(path: Path, name: str, spec: ColumnSpec, dialect: Dialect) -> Iterator[FilePart]:
+    """Open a Parquet file as one part."""
     # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
     options = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
     with pq.ParquetFile(path, **options) as file:
@@ -34,13 +35,13 @@ def read_parquet(path: Path, name: str, wanted: ColumnSpec, dialect: Dialect) ->
             if pa.types.is_struct(getattr(field.type, "value_type", field.type))
             and not pa.types.is_struct(field.type)
         }
-        key, header = with_records(header, {} if wanted.fits(header) else lists, wanted, name)
-        columns = _Columns(file, name, path.stat().st_size, header, key)
-        yield FilePart(name, header, columns.sample, columns.read)
+        key, header = with_records(header, {} if spec.fits(header) else lists, spec, name)
+        table = _ParquetTable(file, name, path.stat().st_size, header, key)
+        yield FilePart(name, header, table.sample, table.read)
 
 
 def stated_zone(path: Path) -> str | None:
-    """The zone that a Parquet file's writer, such as the scraper, gave for the whole log."""
+    """Return the time zone that a Parquet file's writer, such as the scraper, gave for the log."""
     try:
         zone = (pq.read_schema(path).metadata or {})[b"recsys.timezone"].decode()
         return ZoneInfo(zone).key
@@ -49,7 +50,10 @@ def stated_zone(path: Path) -> str | None:
 
 
 def stated_rows(path: Path) -> int:
-    """How many rows a Parquet file surely holds; 0 for any other. Lists may give fewer."""
+    """Return the rows in a Parquet file's footer, or 0 for any other file.
+
+    A file with list columns also gives 0, since its records may be fewer than its rows.
+    """
     try:
         about = pq.read_metadata(path)
         return 0 if any(leaf.max_repetition_level for leaf in about.schema) else about.num_rows
@@ -58,26 +62,26 @@ def stated_rows(path: Path) -> int:
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _ParquetTable:
     file: pq.ParquetFile
     name: str
     size: int
     header: list[str]
-    opened: str | None
-    """The list whose records are the rows."""
+    record_list: str | None
+    """If the rows are the records of a list, this column holds the list."""
 
     def read(self, places: list[int]) -> Iterator[RowBatch]:
         total, start = self.file.metadata.num_rows, 0
         refuse_bomb(self.name, self.size, total * 8 * len(places))
-        for pieces in self._gathered(places):
+        for pieces in self._piece_groups(places):
             columns = map(pa.chunked_array, zip(*pieces, strict=True))
             end = start + sum(len(piece[0]) for piece in pieces)
             progress = end / total if 0 < end < total else 1
             yield RowBatch(dict(zip(places, columns, strict=True)), start, progress)
             start = end
 
-    def _gathered(self, places: list[int]) -> Iterator[list[list[pa.Array]]]:
-        """Text is decoded in pieces that are too small to be worth handing on one by one."""
+    def _piece_groups(self, places: list[int]) -> Iterator[list[list[pa.Array]]]:
+        """Group the small pieces in which text is decoded into batches of about `BATCH_BYTES`."""
         pieces, decoded, given = [], 0, 0
         for piece in self._batches(places, [*range(self.file.num_row_groups)]):
             decoded += sum(column.nbytes for column in piece)
@@ -100,29 +104,28 @@ class _Columns:
         return column.take(drawn(len(column), SAMPLE_ROWS))
 
     def _batches(self, places: list[int], groups: list[int]) -> Iterator[list[pa.Array]]:
-        """In batches, since whole columns take twice their size to decode."""
+        """Decode some row groups in pieces, since whole columns take twice their size."""
         names = [self.header[at] for at in places]
-        inside = f"{self.opened}{INSIDE}"
+        inside = f"{self.record_list}{INSIDE}"
         stored = [name for name in names if not name.startswith(inside)]
-        stored += [self.opened] if self.opened else []
+        stored += [self.record_list] if self.record_list else []
         empty = pa.RecordBatch.from_pylist([], self.file.schema_arrow)
         batches = self.file.iter_batches(self._batch_rows(stored), groups, stored)
         in_utc = {leaf.path for leaf in self.file.schema if leaf.physical_type == "INT96"}
         for batch in batches if self.file.metadata.num_rows else [empty]:
             columns = {name: batch[name] for name in stored}
-            if self.opened:
-                records = columns.pop(self.opened)
+            if self.record_list:
+                records = columns.pop(self.record_list)
                 rows, fields = pc.list_parent_indices(records), pc.list_flatten(records)
                 columns = {name: column.take(rows) for name, column in columns.items()}
-                columns |= {
-                    inside + one: pc.struct_field(fields, [one]) for one in fields.type.names
-                }
+                for field in fields.type.names:
+                    columns[inside + field] = pc.struct_field(fields, [field])
             for name in in_utc & columns.keys():
                 columns[name] = columns[name].cast(pa.timestamp("us", "UTC"))
             yield [columns[name] for name in names]
 
     def _batch_rows(self, stored: list[str]) -> int:
-        """A long text may be stored once for every row, so text is decoded a little at a time."""
+        """Return the rows of a piece: few for text, since one stored text may fill every row."""
         texts = [leaf.path for leaf in self.file.schema if leaf.physical_type == "BYTE_ARRAY"]
         if any(path == name or path.startswith(f"{name}.") for path in texts for name in stored):
             return max(self.file.metadata.num_rows // 500, 256)

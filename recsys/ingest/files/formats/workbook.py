@@ -1,10 +1,10 @@
-"""Excel and OpenDocument workbooks. Every cell is read as text."""
+"""This module reads Excel and OpenDocument workbooks. Every cell is read as text."""
 
 import re
 import zipfile
 from collections.abc import Iterator
 from datetime import date, time
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -23,13 +23,11 @@ _EXACT = 1e15
 """A spreadsheet keeps 15 digits of a number."""
 
 
-def read_workbook(
-    path: Path, name: str, wanted: ColumnSpec, dialect: Dialect
-) -> Iterator[FilePart]:
-    """The sheets that the study lists, or else those that have most of the wanted columns."""
+def read_workbook(path: Path, name: str, spec: ColumnSpec, dialect: Dialect) -> Iterator[FilePart]:
+    """Open the sheets that the study lists, or else those that name the most columns of `spec`."""
     sheets = {title: rows for title, rows in _sheets(path, name, dialect.sheets).items() if rows}
-    headers = {title: _header(rows, wanted, dialect) for title, rows in sheets.items()}
-    fit = {title: header_fit([header], 0, wanted) for title, (header, _) in headers.items()}
+    headers = {title: _header(rows, spec, dialect) for title, rows in sheets.items()}
+    fit = {title: header_fit([header], 0, spec) for title, (header, _) in headers.items()}
     titles = [title for title in sheets if dialect.sheets or fit[title] == max(fit.values())]
     note = f"{name}: read the sheets {', '.join(titles)}. source.sheets chooses others."
     notes = (note,) if len(sheets) > 1 and not dialect.sheets else ()
@@ -46,27 +44,24 @@ def _part(
         return pa.array([_text(rows[row][at]) for row in drawn(len(rows))], pa.string())
 
     def column(at: int) -> pa.ChunkedArray:
-        _refuse_swapped([row[at] for row in rows], f'{name}, column "{header[at]}"')
+        _refuse_swapped_dates([row[at] for row in rows], f'{name}, column "{header[at]}"')
         return pa.chunked_array([[_text(row[at]) for row in rows]], pa.string())
 
-    return FilePart(
-        name,
-        header,
-        sample,
-        lambda places: [RowBatch({at: column(at) for at in places})],
-        first,
-        notes,
-    )
+    def read(places: list[int]) -> list[RowBatch]:
+        return [RowBatch({at: column(at) for at in places})]
+
+    return FilePart(name, header, sample, read, first, notes)
 
 
 def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
+    """Load the rows of the listed sheets, or else of the visible ones, by title."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             for member in members(archive, name):
                 if member.filename.startswith("xl/worksheets/"):
-                    _refuse_vast(archive.read(member), name)
+                    _refuse_oversized(archive.read(member), name)
     try:
         with CalamineWorkbook.from_path(path) as book:
             for title in listed:
@@ -74,18 +69,14 @@ def _sheets(path: Path, name: str, listed: list[str]) -> dict[str, list[list]]:
                     cure = nearest(title, book.sheet_names)
                     raise InputError(f'{name}: there is no sheet "{title}". {cure}')
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            return {
-                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-                    skip_empty_area=False
-                )
-                for title in listed or shown
-            }
+            sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
+            return {one: sheet(one).to_python(skip_empty_area=False) for one in listed or shown}
     except CalamineError as error:
         raise InputError(f"{name}: it is not a workbook ({error}). Save it again.") from None
 
 
-def _refuse_vast(sheet: bytes, name: str) -> None:
-    """The reader holds every cell up to the furthest one, however empty the rest is."""
+def _refuse_oversized(sheet: bytes, name: str) -> None:
+    """Refuse a sheet with a far cell, since calamine allocates every cell up to the furthest."""
     filled = re.findall(rb'c r="([A-Z]+)(\d+)"[^>/]*>', sheet)
     rows = max((int(row) for _, row in filled), default=0)
     last = max({letters for letters, _ in filled}, key=lambda one: (len(one), one), default=b"")
@@ -96,8 +87,8 @@ def _refuse_vast(sheet: bytes, name: str) -> None:
         )
 
 
-def _refuse_swapped(cells: list, place: str) -> None:
-    """A spreadsheet that expects the month first turns 03/04 into 4 March, and leaves 13/04."""
+def _refuse_swapped_dates(cells: list, place: str) -> None:
+    """Refuse dates that a spreadsheet read month first: 03/04 is 4 March, and 13/04 stays text."""
     dates = [cell for cell in cells if isinstance(cell, date)]
     if any(day.day != day.month for day in dates) and all(day.day <= 12 for day in dates):
         for cell in cells:
@@ -109,11 +100,12 @@ def _refuse_swapped(cells: list, place: str) -> None:
                 )
 
 
-def _header(rows: list[list], wanted: ColumnSpec, dialect: Dialect) -> tuple[list[str], int]:
+def _header(rows: list[list], spec: ColumnSpec, dialect: Dialect) -> tuple[list[str], int]:
+    """Return the header, and the number of rows before the data."""
     if dialect.header:
         return dialect.header[: len(rows[0])], 0
     top = [[_text(cell) for cell in row] for row in rows[:HEADER_LINES]]
-    at = max(range(len(top)), key=lambda at: (header_fit(top, at, wanted), any(top[at])))
+    at = max(range(len(top)), key=lambda at: (header_fit(top, at, spec), any(top[at])))
     return top[at], at + 1
 
 

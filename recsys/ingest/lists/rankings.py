@@ -1,7 +1,10 @@
-"""Lists made elsewhere: a row for each place or for each list, in any table or a TREC run."""
+"""`read_lists` turns lists that were made elsewhere into `Rankings`.
+
+The input is any table with a row for each place or for each list, or a TREC run.
+"""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,15 +23,19 @@ from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names
 from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME
 from recsys.ingest.files.locate import find_files
-from recsys.ingest.lists.cells import (
+from recsys.ingest.lists.entries import (
     ITEMS,
     PLURALS,
     RELATED_PLURALS,
+    data_rows,
+    order_keys,
+    places_of,
     read_entries,
-    real_rows,
-    refuse,
+    refuse_rows,
+    refuse_ties,
+    sort_entries,
+    tie_notes,
 )
-from recsys.ingest.lists.order import in_order, order_keys, places_of, refuse_ties, ties
 from recsys.ingest.lists.trec import ITERATION, RUN, read_by_query
 from recsys.ingest.source import Dialect
 
@@ -47,8 +54,11 @@ _RELATED = (
     *_of_items("similar related recommended rec target neighbour neighbor alsobought to"),
     *RELATED_PLURALS,
 )
-_BY_ITEM = ((GIVEN, (*_RELATED, *ITEMS)), (ITEM, (*_RELATED, *PLURALS)))
-"""The names of the given item and of the listed ones. One of the two must say which it is."""
+_BY_ITEM = (
+    by_names(user_id=GIVEN, item_id=(*_RELATED, *ITEMS)),
+    by_names(user_id=ITEM, item_id=(*_RELATED, *PLURALS)),
+)
+"""In lists by product, the header of the given item or of the listed ones must say which it is."""
 _ORDER = {
     "rank": names("rank position pos ranking slot rang order *rank *position"),
     # A table of predictions may also hold the true rating, so that comes last.
@@ -67,7 +77,7 @@ _ONLINE = {
 
 
 class ListColumns(Options):
-    """The headers of columns that are not recognised. "none" leaves a recognised column unused."""
+    """These name headers that are not recognised. "none" leaves a recognised column unused."""
 
     user_id: str | None = None
     """Whom the list is for."""
@@ -94,13 +104,15 @@ class ListColumns(Options):
 
 
 class ListFormat(Dialect):
-    """How a file of lists is written."""
+    """These options say how a file of lists is written."""
 
     columns: ListColumns = Field(default_factory=ListColumns)
     """The headers of columns that are not recognised."""
 
 
 class ListFile(ListFormat):
+    """These options say where a file of lists is, and how it is written."""
+
     path: Location
     """A file, a folder or a glob."""
 
@@ -117,116 +129,129 @@ class ListFile(ListFormat):
         return path
 
     def depends_on(self) -> list[Path]:
+        """List the files whose content belongs in a cache key."""
         return find_files(self.path, Path())
 
 
 @dataclass(frozen=True, eq=False)
 class Rankings:
+    """Rankings hold lists that were made elsewhere, with the ids that their file has.
+
+    If user u is shown a and then b, and user v is shown c, the two frames are:
+
+        lists:  user_id      places:  list  place  item_id
+                u                     0     0      a
+                v                     0     1      b
+                                      1     0      c
+    """
+
     name: str
     lists: pd.DataFrame
-    """A row for each: `user_id`, and where given `context`, `variant`, `list_id` and `time`."""
+    """Each list has a row: `user_id`, and if given `context`, `variant`, `list_id` and `time`.
+
+    The time is in nanoseconds since 1970, in UTC.
+    """
     places: pd.DataFrame
-    """`list` (a row of `lists`), `place` (from 0) and `item_id` (categorical), in that order."""
+    """Each listed item has a row: `list`, `place` (from 0) and `item_id` (categorical).
+
+    `list` is a row of `lists`. The rows are sorted by list and then by place.
+    """
     notes: list[str]
     by_item: bool = False
-    """The lists are for products, and `user_id` holds the given item's id."""
+    """If this is true, the lists are for products, and `user_id` holds the given item's id."""
 
     def where(self, chosen: np.ndarray) -> "Rankings":
-        """Only some of the lists."""
+        """Keep the lists that a boolean mask of shape (lists,) chooses."""
         places = self.places[chosen[self.places.list]]
         places = places.assign(list=(np.cumsum(chosen) - 1)[places.list])
         return replace(self, lists=self.lists[chosen].reset_index(drop=True), places=places)
 
 
 def read_lists(
-    origins: Sequence[Origin], form: ListFormat, section: str, zone: str | None = None
+    origins: Sequence[Origin], options: ListFormat, section: str, zone: str | None = None
 ) -> Rankings:
-    """Messages put `section` before an option of `form`. With a `zone`, lists need a time."""
+    """Read lists from files or data frames.
+
+    Messages name the `options` with the prefix `section`, such as "lists.". Pass a `zone` for lists
+    that production served, which must then each have a time.
+    """
     try:
-        return _read(origins, form, zone)
+        return _read(origins, options, zone)
     except InputError as error:
         raise InputError(re.sub(r"(?<= )source\.(?=\w)", section, str(error))) from None
 
 
-def _read(origins: Sequence[Origin], form: ListFormat, zone: str | None) -> Rankings:
-    table, by_item = _table(origins, form, zone)
+def _read(origins: Sequence[Origin], options: ListFormat, zone: str | None) -> Rankings:
+    table, by_item = _read_table(origins, options, zone)
     trec = ITERATION in table.unused
-    user, (item, owners) = table.ids("user_id"), read_entries(table)
-    rows = np.arange(len(table)) if owners is None else owners
-    real = real_rows(table, user, item, rows)
-    _expect_one_model(table, real)
-    kept = real[rows] & ~item.among([""])
+    user, (item, entry_rows) = table.ids("user_id"), read_entries(table)
+    rows = np.arange(len(table)) if entry_rows is None else entry_rows
+    is_data = data_rows(table, user, item, rows)
+    _expect_one_model(table, is_data)
+    kept = is_data[rows] & ~item.among([""])
     if not kept.any():
         raise InputError(f"{table.name}: it holds no list.")
-    lists, number = _lists(table, user, real, zone)
+    lists, list_of_row = _group_lists(table, user, is_data, zone)
     notes, items = list(table.notes), _categorical(item)
-    if owners is None:
-        key, ranked = order_keys(table, kept, number, notes, named=bool(form.columns.score) or trec)
+    if entry_rows is None:
+        named = bool(options.columns.score) or trec
+        key, ranked = order_keys(table, kept, list_of_row, notes, named)
     else:
         key, ranked = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1.0, True
-    entries = pa.table({"list": number[rows], "key": key, "item": items.codes}).filter(kept)
+    entries = pa.table({"list": list_of_row[rows], "key": key, "item": items.codes}).filter(kept)
     # trec_eval puts the greater id first among equal scores.
-    places = in_order(entries, "descending" if trec else "ascending")
+    places = sort_entries(entries, "descending" if trec else "ascending")
     if ranked:
         refuse_ties(table, places, entries, rows[kept])
     else:
-        notes += ties(places, table.name)
+        notes += tie_notes(places, table.name)
     place = places_of(places, ranked, lists, table.name, notes)
     item_id = pd.Categorical.from_codes(places.item, dtype=items.dtype)
     places = places[["list"]].assign(place=place, item_id=item_id)
     return Rankings(table.name, lists, places, notes, by_item)
 
 
-def _table(
-    origins: Sequence[Origin], form: ListFormat, zone: str | None
+def _read_table(
+    origins: Sequence[Origin], options: ListFormat, zone: str | None
 ) -> tuple[SourceTable, bool]:
-    """And whether it is keyed by the given item, which is tried if no column is a user's."""
-    wanted, given = _wanted(form, zone), form.columns.given_item_id
-    read = partial(read_by_query, origins, RUN, dialect=form, name="lists")
+    """Return the table, and whether it is keyed by a given item.
+
+    A given item is looked for if the options name one, or if no column is recognised as the user.
+    """
+    spec, given = _column_spec(options, zone), options.columns.given_item_id
+    read = partial(read_by_query, origins, RUN, dialect=options, name="lists")
     if given and given != UNUSED and not zone:
-        wanted = replace(wanted, named={**wanted.named, "user_id": given})
+        spec = replace(spec, required=_BY_ITEM[0], named={**spec.named, "user_id": given})
         try:
-            return read(_by_item(wanted, *_BY_ITEM[0])), True
+            return read(spec), True
         except InputError as error:
             cause = str(error).replace("columns.user_id", "columns.given_item_id")
             raise InputError(cause) from None
     try:
-        return read(wanted), False
+        return read(spec), False
     except InputError as error:
         if zone or given or "recognised as user_id" not in str(error):
             raise
-        for keys in _BY_ITEM:
-            if (table := _if_recognised(read, _by_item(wanted, *keys))) is not None:
-                return table, True
+        for required in _BY_ITEM:
+            try:
+                return read(replace(spec, required=required)), True
+            except InputError as other:
+                if "recognised as" not in str(other):
+                    raise
         cure = "For lists by product, name its column in source.columns.given_item_id."
         raise InputError(f"{error} {cure}") from None
 
 
-def _if_recognised(
-    read: Callable[[ColumnSpec], SourceTable], wanted: ColumnSpec
-) -> SourceTable | None:
-    try:
-        return read(wanted)
-    except InputError as error:
-        if "recognised as" not in str(error):
-            raise
-        return None
-
-
-def _by_item(wanted: ColumnSpec, given: tuple[str, ...], listed: tuple[str, ...]) -> ColumnSpec:
-    return replace(wanted, required=by_names(user_id=given, item_id=listed))
-
-
-def _expect_one_model(table: SourceTable, real: np.ndarray) -> None:
-    if "model" in table and len(models := _categorical(table.ids("model"))[real].unique()) > 1:
+def _expect_one_model(table: SourceTable, is_data: np.ndarray) -> None:
+    if "model" in table and len(models := _categorical(table.ids("model"))[is_data].unique()) > 1:
         raise InputError(
             f'{table.place("model")}: the lists of "{models[0]}" and "{models[1]}" would be mixed. '
             'Give each model its own file, or set source.columns.model to "none".'
         )
 
 
-def _wanted(form: ListFormat, zone: str | None) -> ColumnSpec:
-    named = form.columns.model_dump(exclude_none=True)
+def _column_spec(options: ListFormat, zone: str | None) -> ColumnSpec:
+    named = options.columns.model_dump(exclude_none=True)
     required = {"user_id": USERS, "item_id": ITEMS}
     optional = _ORDER | (_ONLINE if zone else _OFFLINE)
     if zone:
@@ -238,28 +263,28 @@ def _wanted(form: ListFormat, zone: str | None) -> ColumnSpec:
 
 
 def _categorical(cells: EncodedColumn) -> pd.Categorical:
-    """With the categories sorted as text."""
+    """Convert ids to a categorical whose categories are sorted as text."""
     codes, values = pd.factorize(cells.values.to_pandas(), sort=True)
     return pd.Categorical.from_codes(codes.astype(np.int32)[cells.codes], values, validate=False)
 
 
-def _lists(
-    table: SourceTable, user: EncodedColumn, real: np.ndarray, zone: str | None
+def _group_lists(
+    table: SourceTable, user: EncodedColumn, is_data: np.ndarray, zone: str | None
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """A row for each list, and the list of each of the table's rows."""
+    """Return a row for each list, and the list number of each row of the table, or -1."""
     rows = pd.DataFrame({"user_id": _categorical(user)})
     for role in ("context", "variant", "list_id"):
         if role in table:
             cells = table.ids(role)
-            refuse(table, cells.among([""]) & real, f"has no {role}")
+            refuse_rows(table, cells.among([""]) & is_data, f"has no {role}")
             rows[role] = _categorical(cells)
     keys = list(rows)
     if zone:
         rows["time"] = table.times("timestamp", zone)
-        refuse(table, (rows.time.to_numpy() <= BAD_TIME) & real, "has no readable time")
+        refuse_rows(table, (rows.time.to_numpy() <= BAD_TIME) & is_data, "has no readable time")
         keys += [] if "list_id" in table else ["time"]
-    grouped = rows[real].groupby(keys, observed=True, as_index=False)
-    number = np.full(len(rows), -1)
-    number[real] = grouped.ngroup()
+    grouped = rows[is_data].groupby(keys, observed=True, as_index=False)
+    list_of_row = np.full(len(rows), -1)
+    list_of_row[is_data] = grouped.ngroup()
     lists = grouped.min() if len(keys) < rows.shape[1] else grouped.size().drop(columns="size")
-    return lists.astype({key: "str" for key in keys if key != "time"}), number
+    return lists.astype({key: "str" for key in keys if key != "time"}), list_of_row

@@ -1,4 +1,4 @@
-"""Truth files that are not logs: TREC's qrels, a column of relevance, or a list for each user."""
+"""This module reads truth files that are not logs: qrels, relevance columns, or users' lists."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,8 +13,8 @@ from recsys.ingest.columns.samples import ColumnSample
 from recsys.ingest.columns.spec import ColumnSpec, by_names
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.reader import read_table
-from recsys.ingest.lists.cells import ITEMS, read_entries, real_rows, refuse
-from recsys.ingest.lists.reading import GIVEN, USERS
+from recsys.ingest.lists.entries import ITEMS, data_rows, read_entries, refuse_rows
+from recsys.ingest.lists.rankings import GIVEN, USERS
 from recsys.ingest.lists.trec import QRELS, read_by_query
 from recsys.ingest.source import Source
 
@@ -22,12 +22,13 @@ _RELEVANCE = names("relevance relevant isrelevant rel label target like clicked 
 
 
 def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFrame:
-    """`request`, `given_item_id` and `item_id`. With no such column, each product is a request."""
-    wanted = ColumnSpec(
-        by_names(given_item_id=GIVEN, item_id=ITEMS), by_names(request=("request",))
-    )
+    """Read the truth of lists by product as `request`, `given_item_id` and `item_id`.
+
+    If the file has no `request` column, each given item is one request.
+    """
+    spec = ColumnSpec(by_names(given_item_id=GIVEN, item_id=ITEMS), by_names(request=("request",)))
     try:
-        table = read_table(origins, wanted, source, "truth")
+        table = read_table(origins, spec, source, "truth")
     except InputError as error:
         raise InputError(
             f"{str(error).partition(' Name it in')[0]} Lists by product need a truth of "
@@ -36,11 +37,13 @@ def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFram
     cells = [table.ids("given_item_id"), table.ids("item_id")]
     cells.insert(0, table.ids("request") if "request" in table else cells[0])
     empty = np.logical_or.reduce([one.among([""]) for one in cells])
-    refuse(table, table.malformed() | empty, "is malformed, or lacks an id")
-    return pa.table([one.text() for one in cells], ["request", *wanted.required]).to_pandas()
+    refuse_rows(table, table.malformed() | empty, "is malformed, or lacks an id")
+    return pa.table([one.text() for one in cells], ["request", *spec.required]).to_pandas()
 
 
 class _TruthColumns(ColumnSpec):
+    """This spec stops and asks where it is not clear which column holds the outcome."""
+
     def choose(self, columns: Sequence[ColumnSample], file: str) -> dict[str, int]:
         found = super().choose(columns, file)
         if "rating" in self.hints:
@@ -52,28 +55,28 @@ class _TruthColumns(ColumnSpec):
                 "Name the truth in source.columns.rating."
             )
         ids = [columns[found[role]].header for role in self.required]
-        if not {"rating", "relevance"} & found.keys() and not _are_a_logs(ids, self.hints):
+        if not {"rating", "relevance"} & found.keys() and not _are_log_ids(ids, self.hints):
             ask_about("rating", found, columns, file)
         return found
 
 
-def _are_a_logs(ids: list[str], named: Mapping[str, str]) -> bool:
+def _are_log_ids(ids: list[str], named: Mapping[str, str]) -> bool:
     return ColumnSpec(by_names(user_id=USER, item_id=ITEM), hints=named).fits(ids)
 
 
 def read_judgements(
     origins: Sequence[Origin], source: Source, notes: list[str]
 ) -> pd.DataFrame | None:
-    """`user_id`, `item_id` and `relevance`; None if the files are a log like any other."""
+    """Read `user_id`, `item_id` and `relevance`, or return None if the files are a plain log."""
     named = source.columns.model_dump(exclude_none=True)
     required = by_names(user_id=USERS, item_id=(*ITEMS, "truth", "relevantitems", "likeditems"))
     optional = {"rating": SCORE, **by_names(relevance=_RELEVANCE)}
-    wanted = _TruthColumns(required, optional, hints=named)
-    table = read_by_query(origins, QRELS, wanted, source, "truth")
-    user, (item, owners) = table.ids("user_id"), read_entries(table)
+    spec = _TruthColumns(required, optional, hints=named)
+    table = read_by_query(origins, QRELS, spec, source, "truth")
+    user, (item, entry_rows) = table.ids("user_id"), read_entries(table)
     role = "rating" if "rating" in table else "relevance"
-    is_log = _are_a_logs([table.headers["user_id"], table.headers["item_id"]], named)
-    if is_log and owners is None and (role == "rating" or role not in table):
+    is_log = _are_log_ids([table.headers["user_id"], table.headers["item_id"]], named)
+    if is_log and entry_rows is None and (role == "rating" or role not in table):
         return None
     if source.where or source.exclude_items:
         raise InputError(
@@ -81,12 +84,12 @@ def read_judgements(
             "judgements. Remove the rows from the file."
         )
     notes += [*table.notes, table.account()]
-    rows = np.arange(len(table)) if owners is None else owners
-    kept = real_rows(table, user, item, rows)[rows] & ~item.among([""])
+    rows = np.arange(len(table)) if entry_rows is None else entry_rows
+    kept = data_rows(table, user, item, rows)[rows] & ~item.among([""])
     relevance = np.ones(len(rows))
-    if owners is None and role in table:
+    if entry_rows is None and role in table:
         relevance = table.numbers(role)
         cause = f'has no number in "{table.headers[role]}", which is read as the relevance'
-        refuse(table, kept & ~np.isfinite(relevance), cause)
+        refuse_rows(table, kept & ~np.isfinite(relevance), cause)
     columns = {"user_id": user.text().take(rows), "item_id": item.text(), "relevance": relevance}
     return pa.table(columns).filter(kept).to_pandas()

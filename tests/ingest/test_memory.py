@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.ingest.files import memory as room
+from recsys.ingest.files import memory as memory
 from recsys.pipeline.library.logs import read_source
 from tests.ingest.files import refused, write
 
@@ -39,25 +39,27 @@ OLD = {
     ],
 )
 def test_free_memory_is_the_least_of_the_limits(own, groups, free, tmp_path, monkeypatch):
-    monkeypatch.setattr(room.psutil, "virtual_memory", lambda: SimpleNamespace(available=16 * GIB))
-    monkeypatch.setattr(room.psutil, "swap_memory", lambda: SimpleNamespace(free=2 * GIB))
+    monkeypatch.setattr(
+        memory.psutil, "virtual_memory", lambda: SimpleNamespace(available=16 * GIB)
+    )
+    monkeypatch.setattr(memory.psutil, "swap_memory", lambda: SimpleNamespace(free=2 * GIB))
     write(tmp_path, own, "proc/self/cgroup")
     for folder, files in groups.items():
         for name, text in files.items():
             write(tmp_path / "sys/fs/cgroup" / folder, f"{text}".strip() + "\n", name)
-    assert room.free_memory(tmp_path) == free * GIB
+    assert memory.free_memory(tmp_path) == free * GIB
 
 
 @pytest.mark.parametrize("writer", ["csv", "parquet"])
 def test_a_log_that_cannot_fit_is_refused_with_a_sample_that_does(writer, tmp_path, monkeypatch):
     path = tmp_path / f"events.{writer}"
     getattr(EVENTS, f"to_{writer}")(path, index=False)
-    monkeypatch.setattr(room, "free_memory", lambda: 30 * ROWS)
+    monkeypatch.setattr(memory, "free_memory", lambda: 30 * ROWS)
     with refused("does not fit in memory. About 200,000 rows") as error:
         read_source(path)
     share = float(re.search(r"source.sample to (\S+)", str(error.value))[1])
     assert read_source(path, sample=share).balance.kept == pytest.approx(share * ROWS, rel=0.1)
-    monkeypatch.setattr(room, "free_memory", lambda: 50 * ROWS)
+    monkeypatch.setattr(memory, "free_memory", lambda: 50 * ROWS)
     whole = read_source(path)
     assert whole.balance.kept == ROWS
     assert "If the run stops for that, set source.sample to 0.2." in " ".join(whole.log.notes)
@@ -65,6 +67,6 @@ def test_a_log_that_cannot_fit_is_refused_with_a_sample_that_does(writer, tmp_pa
 
 def test_parquet_is_refused_at_its_first_file(tmp_path, monkeypatch):
     EVENTS.to_parquet(tmp_path / "events", partition_cols=["item_id"])
-    monkeypatch.setattr(room, "free_memory", lambda: 30 * ROWS)
+    monkeypatch.setattr(memory, "free_memory", lambda: 30 * ROWS)
     with refused("item_id=0.*does not fit in memory. About 200,0"):
         read_source(tmp_path / "events")

@@ -30,12 +30,12 @@ from recsys.periods import instant, name_of
 from recsys.pipeline.library.logs import read_log
 from recsys.ranking.layouts import TOP, Layouts
 from recsys.splits.context import context_between
-from recsys.splits.window_counts import counter_for
 from recsys.statistics.judge import Question, judge
 from recsys.statistics.losses import EarlierModel, user_values
 from recsys.statistics.panel import Panel
 from recsys.statistics.segments import segments_of
 from recsys.store.tables import Table
+from recsys.surfaces import surface_named
 
 MODELS = [Popular(), MostLiked(), ItemKnn(), Random()]
 WATCHED = ["popular", "most_liked", "item_knn"]
@@ -46,7 +46,7 @@ class Days:
 
     def __init__(self, log, count):
         self.log, self.users, self.segments, self.measures = log, {}, {}, {}
-        counter = counter_for(log, "home")
+        counter = surface_named("home").counter(log)
         self._test_users = cache(lambda start, end: counter(start, end).users[False])
         end = int(log.events.time[-1]) // DAY * DAY
         for pivot in range(end - count * DAY, end, DAY):

@@ -80,7 +80,7 @@ class Events:
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         """Put several parts of one log one after the other."""
-        names = parts[0].columns()
+        names = dict.fromkeys(name for part in parts for name in part.columns())
         return cls.of(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
     def __len__(self) -> int:
@@ -151,6 +151,20 @@ class Events:
     def targeted(self) -> Self:
         """Those that can be truth, or hide an item."""
         return self[self.target] if self.has("target") else self
+
+    def made_up_likes(self, user: np.ndarray, item: np.ndarray, time: int) -> Self:
+        """Make likes that nobody gave, all at one time, with the highest score of these events."""
+        best, count = np.fmax.reduce(self.score), len(user)
+        return self.of(
+            user=user.astype(np.int32),
+            item=item.astype(np.int32),
+            time=np.full(count, time, np.int64),
+            kind=np.full(count, Kind.INTERACTION if np.isnan(best) else Kind.REVIEW, np.int8),
+            score=np.full(count, best),
+            like=np.ones(count, np.bool_),
+            undated=np.zeros(count, np.bool_),
+            held_out=np.zeros(count, np.bool_),
+        )
 
     def plain_likes(self) -> Self:
         """With only who, what and when left."""

@@ -55,7 +55,7 @@ from recsys.statistics.judge import Question
 from recsys.statistics.segments import Segments
 from recsys.store.retention import Retention
 from recsys.store.workspace import Workspace
-from recsys.surfaces.surface import HOME, Surface
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 
 MOST_MODELS = 100
 _DECIDING = [name for name, one in METRICS.items() if one.can_decide]
@@ -109,7 +109,7 @@ class Study(Options):
     """The log, its catalogue and its users."""
     title: str | None = Field(None, max_length=200)
     """The heading of the report."""
-    surface: Surface | None = None
+    surface: SurfaceName | None = None
     """Where the lists are shown. Empty: `home`, unless the log is of anonymous visits."""
     like_above: float | None = None
     """A score above this is a like. Empty: it follows the scale of the scores."""
@@ -197,7 +197,7 @@ class Study(Options):
             raise ValueError("adjusted_models changes the default set. Put them in models.")
         if any(not model.title == model.name in USUAL_NAMES for model in self.adjusted_models):
             raise ValueError(f"adjusted_models takes only {', '.join(USUAL_NAMES)}, unlabelled.")
-        chosen = self._models(self.repeats is not False, self.surface or HOME)
+        chosen = self._models(self.repeats is not False, self.surface)
         labels = [model.title for model in chosen]
         for label, count in Counter(labels).items():
             if count > 1:
@@ -272,7 +272,7 @@ class Study(Options):
             metric=self.metric,
             unpersonalised=[model.title for model in self.models if not model.personalised],
             dated=dated,
-            surface=self.surface or HOME,
+            surface=self.surface or DEFAULT_SURFACE,
             own=self.own_metrics,
             segments=self.segments,
         )
@@ -282,7 +282,7 @@ class Study(Options):
         source = self.source.model_copy(update={"scale": scale})
         return self.model_copy(update={"source": source, "like_above": like_above})
 
-    def _models(self, repeats: bool, surface: Surface) -> list[Model]:
+    def _models(self, repeats: bool, surface: SurfaceName | None) -> list[Model]:
         usual = [*default_models(repeats or bool(self.target), surface), *self.adjusted_models]
         return self.models or list({model.title: model for model in usual}.values())
 

@@ -94,5 +94,10 @@ def lists_by_request(model, context):
     """Each top list, by its request's user, time and the item that it is about."""
     top, requests = recommend(model, context, Layouts(top=10)).lists.top, context.requests
     ids, keys = np.append(context.items.item_id.to_numpy(), ""), requests.keys()
-    names = zip(keys.user_id, keys.timestamp, ids[requests.moments.item], strict=True)
+    names = zip(
+        keys.user_id,
+        keys.timestamp,
+        ids[np.maximum(requests.given_items, requests.index.missing_item)],
+        strict=True,
+    )
     return {name: list(ids[row]) for name, row in zip(names, top, strict=True)}

@@ -1,13 +1,14 @@
 """The flags that several commands share, and the study that they make."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from flows.commands.settings import apply_model_settings, apply_settings, label_of, put, split_kind
 from recsys.errors import InputError
 from recsys.store.workspace import DEFAULT
+from recsys.surfaces import SurfaceName
 
 if TYPE_CHECKING:
     from recsys.study import Study
@@ -29,7 +30,7 @@ Pivots = Annotated[list[str] | None, Option(metavar="DATE", help="Test at this d
 Window = Annotated[str | None, Option(metavar="7d", help="How long each test lasts.")]
 Contexts = Annotated[int | None, Option(metavar="N", help="How many of the latest windows.")]
 Surface = Annotated[
-    Literal["home", "next_item", "similar_items", "basket"] | None,
+    SurfaceName | None,
     Option(help="Where the lists are shown."),
 ]
 Settings = Annotated[

@@ -6,6 +6,7 @@ from typer import Argument, Option, Typer
 
 from flows.commands import flags
 from recsys.errors import InputError, RecsysError
+from recsys.surfaces import surface_named
 
 app = Typer(
     help="Amazon Personalize: export its files, print its policies, clean up after a crash.",
@@ -66,7 +67,7 @@ def export(
         path = out / ("batch-input.json" if number == 1 else f"batch-input-{number}.json")
         write_questions(batch, path)
         terminal.say(f"{path}: {len(batch):,} test users of {tested} {context.name}.")
-    if plan.surface != "home":
+    if surface_named(plan.surface).in_window:
         terminal.say(
             f"The batch input asks for one list a user, which cannot react on {plan.surface}. "
             "No request is exported: they would give away each other's truth."

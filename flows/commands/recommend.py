@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from flows.commands import flags
 from recsys.errors import InputError
+from recsys.surfaces import DEFAULT_SURFACE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,6 +61,7 @@ def recommend(
     from recsys.report import terminal
     from recsys.store.export import export_table
     from recsys.store.workspace import Workspace
+    from recsys.surfaces.choice import surface_for_items
 
     settings = flags.with_surface(settings, surface)
     runs = Workspace(out.expanduser().resolve())
@@ -75,10 +77,10 @@ def recommend(
         reading, study = prepare_whole_log(job, study)
         if file:
             _refuse_an_input(file, study, reading.located)
-        layouts, place = study.layouts, study.surface or "home"
+        layouts, place = study.layouts, study.surface or DEFAULT_SURFACE
         if item_ids:
             choices = choose_for_items(study, run, model)
-            place = "basket" if user_ids or len(item_ids) > 1 else "similar_items"
+            place = surface_for_items(len(item_ids), bool(user_ids))
         else:
             choices = [choose_model(study, run, model)]
         past = all_known(reading.log.load(), bool(study.repeats), job.now, place)

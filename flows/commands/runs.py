@@ -4,6 +4,7 @@ from typer import Argument, Option
 
 from flows.commands import flags
 from recsys.errors import InputError
+from recsys.surfaces import surface_named
 
 if TYPE_CHECKING:
     from recsys.store.runs import Run
@@ -79,5 +80,6 @@ def _leader(headline: dict[str, Any]) -> str:
     if headline.get("value") is None:
         return ""
     tied = " (tied)" if headline["outcome"] == "tie" else ""
-    place = "" if headline.get("surface", "home") == "home" else f", on {headline['surface']}"
+    surface = surface_named(headline.get("surface"))
+    place = f", on {surface.name}" if surface.in_window else ""
     return f"{headline['leader']}, {headline['metric']} {headline['value']:.4f}{tied}{place}"

@@ -5,6 +5,7 @@ from typer import Option
 
 from flows.commands import flags
 from recsys.errors import InputError
+from recsys.surfaces import surface_named
 
 
 def split(
@@ -48,9 +49,9 @@ def split(
         f"Written to {out}. Train on one context's folder at a time: the other folders hold its "
         "test events. Keep the context column in the lists that you make."
     )
-    if plan.surface == "similar_items":
+    if not surface_named(plan.surface).personal:
         terminal.say("Make a list for each given_item_id of given_items.parquet.")
-    elif plan.surface != "home":
+    elif surface_named(plan.surface).in_window:
         terminal.say(
             f"No request of {plan.surface} is exported: they would give away each other's truth. "
             "A list for each user can be tested there, but cannot react; for that, use a python "

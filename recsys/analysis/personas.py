@@ -9,14 +9,14 @@ from pydantic import Field
 from recsys.config.options import Options
 from recsys.errors import InputError
 from recsys.ids import rows_of
-from recsys.log import NO_SESSION, NO_TYPE, Events, Kind, Log
+from recsys.log import Events, Log
 from recsys.models.model import Model
 from recsys.models.run import ranking
 from recsys.models.suggestions import all_known
 from recsys.ranking.layouts import Layouts
 from recsys.ranking.selector import Selector
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 from recsys.surfaces.requests import Requests
-from recsys.surfaces.surface import HOME, Surface
 from recsys.training.data import Training
 
 _PREFIX = "persona: "
@@ -50,20 +50,18 @@ def persona_likes(personas: list[Persona], items: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(tables.values())[["persona", "rank", "item_id", "title"]]
 
 
-def joined(log: Log, likes: pd.DataFrame, repeats: bool, surface: Surface = HOME) -> Training:
+def joined(
+    log: Log, likes: pd.DataFrame, repeats: bool, surface: SurfaceName = DEFAULT_SURFACE
+) -> Training:
     """Everything known so far, and the personas as its last users. No metric comes from this."""
     persona, names = pd.factorize(likes.persona)
     users = pd.concat([log.users, pd.DataFrame({"user_id": _PREFIX + names})], ignore_index=True)
-    best, now = np.fmax.reduce(log.events.score), int(log.events.time[-1])
-    kind = Kind.INTERACTION if np.isnan(best) else Kind.REVIEW
-    added = {"user": len(log.users) + persona, "item": likes.index, "time": now, "kind": kind}
-    added |= {"score": best, "like": True, "target": True, "undated": False, "held_out": False}
-    added |= {"session": NO_SESSION, "type": NO_TYPE, "value": 0, "weight": 1, "extra": -1}
-    columns = {
-        name: np.r_[column, np.full(len(likes), added[name], column.dtype)]
-        for name, column in log.events.columns().items()
-    }
-    return all_known(replace(log, events=Events.of(**columns), users=users), repeats, now, surface)
+    now = int(log.events.time[-1])
+    added = log.events.made_up_likes(len(log.users) + persona, likes.index.to_numpy(), now)
+    if log.events.has("value"):
+        added = added.assign(value=np.zeros(len(added)))
+    events = Events.join([log.events, added])
+    return all_known(replace(log, events=events, users=users), repeats, now, surface)
 
 
 def persona_pages(model: Model, past: Training, names: list[str], layouts: Layouts) -> pd.DataFrame:

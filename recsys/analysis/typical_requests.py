@@ -3,9 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recsys.log import Events
 from recsys.splits.context import Context
-from recsys.surfaces.requests import WindowRequests
 
 COUNT = 6
 EARLIER, SESSION, TRUTH, LIST = "earlier", "session", "truth", "list"
@@ -21,7 +19,7 @@ def choose_typical(ease: np.ndarray, warm: np.ndarray) -> np.ndarray:
 
 def describe(context: Context, number: int, lists: pd.DataFrame) -> pd.DataFrame:
     """A row for each item of each `part`. `lists` has the `model`, `rank` and `item_id` shown."""
-    events, in_session = _known(context, number)
+    events, in_session = context.requests.known_events(number)
     truth, ids = context.truth[[number]].indices, context.items.item_id.array
     parts = {
         EARLIER: events.item[events.consumed & ~in_session],
@@ -38,11 +36,3 @@ def describe(context: Context, number: int, lists: pd.DataFrame) -> pd.DataFrame
         context.items[["item_id", "title"]], on="item_id", how="left"
     )
     return rows.assign(user_id=context.user_ids[number])[COLUMNS]
-
-
-def _known(context: Context, number: int) -> tuple[Events, np.ndarray]:
-    """The request's events, and which are of its session. On the home page none is."""
-    if isinstance(context.requests, WindowRequests):
-        return context.requests[np.array([number])].known.every_event
-    events = context.past.events[context.past.events.user == context.users[number]]
-    return events, np.zeros(len(events), np.bool_)

@@ -12,6 +12,7 @@ from recsys.history.logs import Manifest, manifests
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
 from recsys.study import Study, build_study
+from recsys.surfaces import DEFAULT_SURFACE, surface_named
 
 _PROTOCOL = (
     "surface",
@@ -42,7 +43,7 @@ def options_of(manifest: Manifest) -> dict[str, Any]:
     """A run's study, with the defaults of the options that did not exist when it ran."""
     try:
         study = build_study(manifest["study"], Path("/"), "run")
-        return study.model_dump(mode="json") | {"surface": study.surface or "home"}
+        return study.model_dump(mode="json") | {"surface": study.surface or DEFAULT_SURFACE}
     except InputError:
         return dict(manifest["study"])
 
@@ -64,7 +65,7 @@ def protocol(manifest: Manifest) -> dict[str, Any]:
         parts["source.sample"] = sample
     parts |= {name: study.get(name) for name in _PROTOCOL}
     parts["the function of the study's metric"] = manifest.get("own_metric")
-    if parts["surface"] not in (None, "home"):
+    if surface_named(parts["surface"]).in_window:
         source = study["source"]
         parts["how sessions are read"] = source["session_gap"], source["columns"]["session_id"]
     for name, ignored in _INCIDENTAL.items():

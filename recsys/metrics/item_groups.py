@@ -8,6 +8,7 @@ from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import BY_GROUP, Metric, PerUser, metric
 from recsys.metrics.shown import Shown, holds, ratio
 from recsys.ranking.layouts import TOP
+from recsys.surfaces import surface_named
 
 MOST_GROUPS = 12
 
@@ -54,7 +55,7 @@ def recall_explore(shown: Shown) -> PerUser:
 def recall_new_to_session(shown: Shown) -> PerUser:
     """Recall on items that the session has not had yet. Only for the next item, with a target."""
     past = shown.reference.past.requests.past
-    if past.surface != "next_item" or not past.events.has("target"):
+    if not (surface_named(past.surface).sequential and past.events.has("target")):
         raise MissingInputError
     return _recall(shown, ~_among(shown.reference, shown.reference.seen_in_session))
 

@@ -13,21 +13,15 @@ from recsys.compute.grouping import owners
 from recsys.compute.sparse import from_rows
 from recsys.splits.context import Context
 from recsys.surfaces.requests import Requests
+from recsys.training.catalogue import head_of
 from recsys.training.contents import contents_of, release_years
 from recsys.training.user_history import UserHistory
 
-HEAD_SHARE = 0.2
 NEW_PERIOD = "30d"
 
 
 class MissingInputError(Exception):
     """A metric's input is missing, so it is left out. The message is the reason, if one is due."""
-
-
-def head_of(counts: np.ndarray, catalogue_size: int) -> np.ndarray:
-    """The fifth of the catalogue with the most events. Items tied at its edge are tail."""
-    ranked = np.r_[np.sort(counts[:catalogue_size])[::-1], 0]
-    return counts > ranked[int(np.ceil(HEAD_SHARE * catalogue_size))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +164,7 @@ class Reference:
         return self._truth_among(lambda known: known.tally(known.in_session))
 
     def _truth_among(self, pairs: Callable[[UserHistory], csr_array]) -> csr_array:
-        requests = self.past.requests.unshortened
+        requests = self.past.requests.with_whole_histories
         return self._of_each(requests, pairs, lambda had, rows: had.multiply(self.truth[rows]))
 
     def _of_each(

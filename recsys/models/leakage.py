@@ -13,7 +13,6 @@ from recsys.compute.sparse import tally
 from recsys.errors import ModelError
 from recsys.ids import rows_of
 from recsys.splits.context import Context
-from recsys.surfaces.requests import WindowRequests
 from recsys.training.contents import contents_of
 
 DEPTHS = (1, 5, 25)
@@ -31,10 +30,10 @@ def refuse_leakage(context: Context, unknown: pd.DataFrame) -> None:
         products, truth, tastes = _products(context)
         row = rows_of(listed.given_item_id, products)
     else:
-        home = context.at_home
-        truth, past = home.truth, home.past
-        tastes = _favourites(past.liked.matrix[home.users], past.items)
-        row = pd.Index(home.users).get_indexer(listed.user)
+        by_user = context.by_user
+        truth, past = by_user.truth, by_user.past
+        tastes = _favourites(past.liked.matrix[by_user.users], past.items)
+        row = pd.Index(by_user.users).get_indexer(listed.user)
     listed, row = listed[row >= 0], row[row >= 0]
     if listed.empty:
         return
@@ -82,8 +81,7 @@ def _far_above(hits: int, chance: float, tries: int) -> bool:
 
 def _products(context: Context) -> tuple[pd.Index, csr_array, np.ndarray]:
     """The given items, all that is liked after each, and its genre."""
-    assert isinstance(context.requests, WindowRequests)
-    given, product = np.unique(context.requests.moments.item, return_inverse=True)
+    given, product = np.unique(context.requests.given_items, return_inverse=True)
     likes, shape = context.truth.tocoo(), (len(given), len(context.items))
     truth = tally(product[likes.row], likes.col, shape).sign()
     itself = tally(np.arange(len(given)), given, shape)

@@ -12,7 +12,6 @@ from recsys.errors import ModelError
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import no_match
 from recsys.ranking.scorer import Scorer
-from recsys.surfaces.requests import RequestHistory
 from recsys.text import tallied
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -92,8 +91,7 @@ class ProductLists(Scorer):
         self._unlisted: set[str] = set()
 
     def for_requests(self, known: UserHistory) -> Self:
-        assert isinstance(known, RequestHistory)
-        other, ids = copy(self), known.requests.given_ids
+        other, ids = copy(self), known.given_ids
         other._rows = rows_of(ids, self._products)
         self._unlisted.update(ids[other._rows < 0])
         return other

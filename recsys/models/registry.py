@@ -26,7 +26,7 @@ from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.model import Model
 from recsys.models.python.model import Python
 from recsys.models.ranker.two_stage import TwoStage
-from recsys.surfaces.surface import HOME, Surface
+from recsys.surfaces import SurfaceName, all_surfaces, surface_named
 
 MODELS: list[type[Model]] = [
     Random,
@@ -55,19 +55,17 @@ MODELS: list[type[Model]] = [
 ]
 
 
-_USUAL: dict[Surface, list[type[Model]]] = {
-    "home": [MostLiked, PreviousContent, ItemKnn, Als, Trending],
-    "next_item": [PreviousContent, SequentialRules, SessionKnn, ItemKnn, Als, Trending],
-    "similar_items": [Together, PreviousContent, ItemKnn, Trending],
-    "basket": [Together, SessionKnn, ItemKnn, Als, Trending],
-}
+_BY_NAME: dict[str, Any] = {model.model_fields["name"].default: model for model in MODELS}
+
+
+def default_models(shows_again: bool, surface: SurfaceName | None = None) -> list[Model]:
+    """Give the models of a study that lists none."""
+    place = surface_named(surface)
+    names = ["random", "popular", *place.default_models, "ranker"]
+    names += ["again"] if shows_again and place.personal else []
+    return [_BY_NAME[name]() for name in names]
+
+
 USUAL_NAMES = sorted(
-    {kind.model_fields["name"].default for some in _USUAL.values() for kind in some}
-    | {"random", "popular", "ranker", "again"}
+    {one.name for place in all_surfaces() for one in default_models(True, place.name)}
 )
-
-
-def default_models(shows_again: bool, surface: Surface = HOME) -> list[Model]:
-    kinds: list[Any] = [Random, Popular, *_USUAL[surface], TwoStage]
-    kinds += [Again] if shows_again and surface != "similar_items" else []
-    return [kind() for kind in kinds]

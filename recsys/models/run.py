@@ -22,7 +22,6 @@ from recsys.ranking.scorer import AskAgainError, Scorer
 from recsys.ranking.selector import Selector
 from recsys.splits.context import Context
 from recsys.surfaces.requests import Requests
-from recsys.surfaces.surface import HOME
 from recsys.training.timeline import changes
 
 FEWEST_REQUESTS, MOST_REQUESTS, REQUEST_BUDGET_SECONDS = 20, 100, 0.05
@@ -89,7 +88,7 @@ def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
     seconds = ranked.seconds | requests if scorer.seconds is None else dict(scorer.seconds)
     remarks = scorer.remarks(context.users, lists.top)
     notes = [f'Model "{model.title}": {note}' for note in scorer.notes]
-    if context.asking.surface != HOME and model.personalised and not scorer.reacts:
+    if context.surface.in_window and model.personalised and not scorer.reacts:
         notes.append(
             f'Model "{model.title}" cannot react to a request: it gives its user\'s list at the '
             "pivot, less what is hidden."

@@ -14,9 +14,9 @@ from recsys.ranking.layouts import Layouts
 from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import NO_PAGE, Selector
 from recsys.splits.context import build_context
-from recsys.surfaces.basket_now import basket_now
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName, surface_named
 from recsys.surfaces.requests import Requests
-from recsys.surfaces.surface import HOME, Surface
+from recsys.surfaces.surface import RequestOptions
 from recsys.training.catalogue import catalogue_at, released_by
 from recsys.training.data import Training
 
@@ -28,7 +28,9 @@ class CannotReactError(InputError):
     """The model has one list for each user, whatever item is in view."""
 
 
-def all_known(log: Log, repeats: bool, now: int, surface: Surface = HOME) -> Training:
+def all_known(
+    log: Log, repeats: bool, now: int, surface: SurfaceName = DEFAULT_SURFACE
+) -> Training:
     """The whole log, as it stood just after its last event, with the items on offer `now`."""
     pivot, dates = int(log.events.time[-1]) + 1, log.availability
     if len(dates) and not catalogue_at(log, log.events, now).any():
@@ -42,8 +44,8 @@ def all_known(log: Log, repeats: bool, now: int, surface: Surface = HOME) -> Tra
     current = replace(current, releases=released_by(log, now).assign(time=ALWAYS))
     everyone = np.arange(len(log.users))
     name, nothing = "the end of the log", log.events[:0]
-    past = build_context(current, name, log.events, nothing, pivot, repeats, everyone).past
-    return replace(past, surface=surface)
+    options = RequestOptions(surface=surface)
+    return build_context(current, name, log.events, nothing, pivot, repeats, everyone, options).past
 
 
 def suggest(
@@ -68,14 +70,15 @@ def suggest_with(
     page: bool = False,
 ) -> tuple[pd.DataFrame, list[str]]:
     """`suggest`, for a product's page or a basket: as these users would see it, or a stranger."""
+    surface = surface_named(past.surface)
     items = _numbers("item", item_ids, past.items.item_id)
     if not user_ids:
         nobody = pd.DataFrame({"user_id": [""]})
         past = replace(past, users=pd.concat([past.users, nobody], ignore_index=True))
         user_ids = [""]
     users = _numbers("user", user_ids, past.users.user_id)
-    table, notes = _table(model, basket_now(past, users, items), layouts, page)
-    if past.surface == "similar_items":  # Nobody is looking.
+    table, notes = _table(model, surface.requests_with(past, users, items), layouts, page)
+    if not surface.personal:  # Nobody is looking.
         table["reason"] = table.reason.str.replace("^because you liked ", "goes with ", regex=True)
     return table, notes
 

@@ -28,9 +28,8 @@ from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
 from recsys.ranking.layouts import TOP, Layouts
 from recsys.splits.split import Plan
-from recsys.statistics.wording import WORDING
 from recsys.store.tables import Table
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import surface_named
 
 
 class LongTail(Result):
@@ -62,7 +61,7 @@ class Analysis:
 
 
 def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
-    study, contexts = planned.study, planned.contexts
+    study, contexts, surface = planned.study, planned.contexts, surface_named(planned.plan.surface)
     found = Analysis()
     if study.production:
         found.online, found.imitation = judge_production(job, planned, evaluated)
@@ -72,10 +71,10 @@ def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
     found.long_tail = job.run(long_tail, contexts[-1], latest)
     if planned.dated:
         found.online_test = job.run(online_test, contexts[-1])
-    if planned.plan.surface != HOME:
+    if surface.in_window:
         measured = [one for one in evaluated.measurements if one.context == contexts[-1].name]
         found.requests = job.run(typical_requests, contexts[-1], latest, measured)
-    if not WORDING[planned.plan.surface].personal:
+    if not surface.personal:
         if study.personas:
             job.say("The personas are left out: a product page is the same for everyone.")
         return found

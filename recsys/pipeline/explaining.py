@@ -19,8 +19,8 @@ from recsys.report.explanation import Explanation
 from recsys.splits.context import Context
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.losses import UserValues, paired_verdicts, user_values
+from recsys.surfaces import surface_named
 from recsys.surfaces.requests import KEYS
-from recsys.surfaces.surface import HOME
 
 SIDES = ["ours", "theirs"]
 
@@ -57,7 +57,10 @@ def explain(
         raise InputError(
             f"{'That user is in no request that' if user else 'No request'} has {metric}."
         )
-    requests, by_request = _most_telling(shown, examples, user), study.surface not in (None, HOME)
+    requests, by_request = (
+        _most_telling(shown, examples, user),
+        surface_named(study.surface).in_window,
+    )
     if user:
         return Explanation(*pair, metric, None, pd.DataFrame(), requests, by_request)
     dated = study.split.kind == "temporal"

@@ -18,9 +18,9 @@ from recsys.pipeline.job import Job
 from recsys.pipeline.planning import Planned
 from recsys.pipeline.result import Result
 from recsys.splits.temporal import Temporal
-from recsys.splits.window_counts import counter_for
 from recsys.statistics.losses import UserValues, user_values
 from recsys.store.tables import Table
+from recsys.surfaces import surface_named
 
 
 class GateChecks(Result):
@@ -108,7 +108,7 @@ def _evidence(planned: Planned, now: int) -> Evidence | None:
     if not isinstance(split := planned.study.split, Temporal):
         return None
     log = planned.log.load()
-    count = counter_for(log, planned.plan.surface)
+    count = surface_named(planned.plan.surface).counter(log)
     tested = [context.name for context in planned.contexts]
 
     @cache

@@ -15,13 +15,14 @@ from recsys.ranking.layouts import Layouts
 from recsys.splits.context import Context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.split import Choice, Plan, Split, SplitPoint
-from recsys.splits.surface_choice import choose_surface, suggest_surface
 from recsys.splits.temporal import Temporal
 from recsys.statistics.segments import Segments, attribute_groups
 from recsys.store.keys import digest
 from recsys.store.tables import Table
 from recsys.study import Study
-from recsys.surfaces.surface import HOME, RequestOptions, Surface
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName, surface_named
+from recsys.surfaces.choice import choose_surface, suggest_surface
+from recsys.surfaces.surface import RequestOptions
 
 
 class NoContextError(InputError):
@@ -80,7 +81,8 @@ def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str = "") -> Pl
     split, surface = study.split, study.surface
     planning = job.run(plan, log, split, study.repeats, surface, *named, now=job.now)
     choices = planning.plan.choices
-    place = ["chosen"] if "surface" in choices else {planning.plan.surface} - {HOME}
+    own_name = [surface] if surface_named(surface).in_window else []
+    place = ["chosen"] if "surface" in choices else own_name
     memory = job.memory(log_id, split.kind, bool(getattr(split, "pivots", ())), *place)
     kept = memory.recall()
     if changed := {name for name, one in choices.items() if kept.get(name, one.value) != one.value}:
@@ -112,7 +114,7 @@ def plan(
     log: LogRef,
     split: Split,
     repeats: bool | None,
-    surface: Surface | None,
+    surface: SurfaceName | None,
     max_requests: int | None,
     shelves: list[str],
     personas: list[Persona],
@@ -146,18 +148,18 @@ def _plan(
     log: Log,
     split: Split,
     repeats: bool | None,
-    surface: Surface | None,
+    surface: SurfaceName | None,
     most: int | None,
     now: int,
 ) -> Plan:
     is_open = surface is None and isinstance(split, Temporal) and log.timed
-    choices = {"surface": choose_surface(log)} if is_open and log.anonymous else {}
-    asked = {
-        "surface": choices["surface"].value if choices else surface or HOME,
-        "max_requests": most,
-    }
-    made = split.plan(log, repeats, now, RequestOptions.model_validate(asked))
-    advice = suggest_surface(log, made) if is_open and not choices else []
+    choices = {}
+    if is_open and log.anonymous:
+        surface, reason = choose_surface(log)
+        choices["surface"] = Choice(value=surface, reason=reason)
+    options = RequestOptions(surface=surface or DEFAULT_SURFACE, max_requests=most)
+    made = split.plan(log, repeats, now, options)
+    advice = suggest_surface(log, made.warm_share) if is_open and not choices else []
     return made.model_copy(update={"choices": choices | made.choices, "notes": made.notes + advice})
 
 

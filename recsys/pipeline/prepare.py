@@ -6,7 +6,7 @@ from recsys.pipeline.job import Job
 from recsys.pipeline.planning import NoContextError, Planned, choose_contexts
 from recsys.pipeline.reading import Reading, read
 from recsys.study import Study
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import DEFAULT_SURFACE, surface_named
 
 
 def prepare(job: Job, study: Study) -> tuple[Reading, Planned]:
@@ -23,7 +23,7 @@ def prepare_whole_log(job: Job, study: Study) -> tuple[Reading, Study]:
         settled = {"repeats": plan.repeats, "surface": plan.surface}
     except NoContextError as error:
         job.say(f"This log could not be evaluated as it stands. {error}")
-        settled = {"repeats": bool(study.repeats), "surface": study.surface or HOME}
+        settled = {"repeats": bool(study.repeats), "surface": study.surface or DEFAULT_SURFACE}
     return reading, study.model_copy(update=settled)
 
 
@@ -34,7 +34,7 @@ def _read(job: Job, study: Study) -> tuple[Reading, Study]:
         study.like_above,
         study.expectations,
         study.split.held_out,
-        guest_sessions=study.surface not in (None, HOME),
+        guest_sessions=surface_named(study.surface).in_window,
     )
     return scoped(job, reading, study)
 

@@ -12,6 +12,7 @@ from recsys.models.registry import MODELS
 from recsys.statistics.judge import standings
 from recsys.store.runs import Run
 from recsys.study import Study, build_study
+from recsys.surfaces import surface_named
 
 _CURE = "--model chooses another"
 
@@ -33,7 +34,7 @@ def choose_for_items(study: Study, run: Run | None, label: str | None) -> list[t
     """
     if label is not None:
         return [choose_model(study, run, label)]
-    if run is None or run.manifest()["study"].get("surface") not in ("similar_items", "basket"):
+    if run is None or not surface_named(run.manifest()["study"].get("surface")).takes_items:
         return [(ItemKnn(), f"no run of a product page or basket to go by; {_CURE}")]
     next_best = f"the best that can, by {study.metric} in run {run.id}"
     return [

@@ -13,7 +13,7 @@ from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
 from recsys.splits.scope import Scope
 from recsys.store.tables import Table
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import surface_named
 from recsys.tuning.kept import SavedTuning
 from recsys.tuning.objective import Objective
 from recsys.tuning.space import open_fields, values_of, with_values
@@ -91,7 +91,7 @@ def _subject(planned: Planned, model: Model, objective: Objective) -> list[objec
     study, source = planned.study, planned.study.source
     subject: list[object] = [planned.log_id, study.like_above, study.repeats]
     subject += [objective.identity(), model, [*open_fields(model)]]
-    if study.surface != HOME:
+    if surface_named(study.surface).in_window:
         subject += [study.surface, source.session_gap]
     subject += [one for one in (source.value, source.weights, bool(source.availability)) if one]
     if study.scope != Scope():

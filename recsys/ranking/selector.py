@@ -56,7 +56,7 @@ class Selector:
             batch = requests[numbers]
             selector, own = self._for(batch, scorer)
             threaded = scorer.concurrent and not several
-            return selector._in_blocks(own, batch.rows, wanted[numbers], threaded)
+            return selector._in_blocks(own, batch, wanted[numbers], threaded)
 
         with one_blas_thread() if scorer.concurrent else nullcontext():
             done = on_threads(rank, batches) if several else [*map(rank, batches)]
@@ -64,26 +64,29 @@ class Selector:
 
     def list_of_one(self, scorer: Scorer, request: Requests) -> Lists:
         selector, own = self._for(request, scorer)
-        return selector.lists_of(own.scores(request.rows), request.rows)
+        return selector.lists_of(own.scores(request.rows), request.rows, request.candidates)
 
     def _for(self, batch: Requests, scorer: Scorer) -> tuple[Self, Scorer]:
         if batch.known is self.past:
             return self, scorer
         return self.for_requests(batch.known), scorer.for_requests(batch.known)
 
-    def lists_of(self, scores: np.ndarray, users: np.ndarray) -> Lists:
-        """`lists` for a block that is already scored, in the caller's thread."""
-        return self._select(scores, users, np.zeros(len(users) + 1, np.int32), users)
+    def lists_of(
+        self, scores: np.ndarray, users: np.ndarray, candidates: csr_array | None = None
+    ) -> Lists:
+        """Make the lists of a block that is already scored, in the caller's thread."""
+        return self._select(scores, users, candidates, np.zeros(len(users) + 1, np.int32), users)
 
     def _in_blocks(
-        self, scorer: Scorer, users: np.ndarray, truth: csr_array, threaded: bool
+        self, scorer: Scorer, batch: Requests, truth: csr_array, threaded: bool
     ) -> Lists:
-        starts, items, _ = parts(truth)
+        users, (starts, items, _) = batch.rows, parts(truth)
 
         def work(start: int) -> Lists:
-            block = users[start : start + self.block]
-            own = starts[start : start + self.block + 1]
-            return self._select(scorer.scores(block), block, own, items)
+            block = slice(start, start + self.block)
+            candidates = None if batch.candidates is None else batch.candidates[block]
+            own = starts[start : block.stop + 1]
+            return self._select(scorer.scores(users[block]), users[block], candidates, own, items)
 
         # A model that gives only its best items must give more where many are not on offer.
         scorer.expect(self.depth * min(math.ceil(1 / self._offer.least_share), MOST_DEPTHS))
@@ -93,7 +96,12 @@ class Selector:
         )
 
     def _select(
-        self, scores: np.ndarray, users: np.ndarray, truth_starts: np.ndarray, truth: np.ndarray
+        self,
+        scores: np.ndarray,
+        users: np.ndarray,
+        candidates: csr_array | None,
+        truth_starts: np.ndarray,
+        truth: np.ndarray,
     ) -> Lists:
         count, size = len(users), self.past.catalogue_size
         if scores.ndim != 2 or len(scores) not in (1, count) or scores.shape[1] < size:
@@ -104,6 +112,9 @@ class Selector:
         lists = Lists(top, page, np.empty(count, np.int16), np.empty(count, np.bool_))
         top_scores = np.empty(top.shape, precision)
         offered, offer_of = self._offer.to(self._askers[users])
+        if candidates is not None:
+            offered = offered[offer_of] & (candidates[:, :size].toarray() != 0)
+            offer_of = np.arange(count)
         sound = select(
             np.ascontiguousarray(scores, precision),
             users.astype(np.int32),

@@ -15,6 +15,7 @@ from recsys.report.figures import Figure, figures
 from recsys.report.findings import Findings
 from recsys.report.templating import render
 from recsys.statistics import wording
+from recsys.surfaces import surface_named
 
 SECTIONS = {
     "answer": "The answer",
@@ -66,6 +67,7 @@ def draw(found: Findings) -> Drawn:
         "said": sentences,
         "wording": wording,
         "words": found.headline.words,
+        "surface": surface_named(found.headline.surface),
     }
     rows = [
         (name, str(render(f"sections/{name}", found=found, figures=drawn.get(name), **views)))
@@ -85,6 +87,7 @@ def page(
     """`sections` come from `draw`."""
     run = {"found": found, "manifest": manifest, "gates": gates, "about_data": about_data}
     run |= {"requests": requests, "shelves": shelves, "words": found.headline.words}
+    run["surface"] = surface_named(found.headline.surface)
     html = dict(zip(sections.name, map(Markup, sections.html), strict=True))
     html |= {name: render(f"sections/{name}", **run) for name in _FRESH}
     present = [(name, title, html[name]) for name, title in SECTIONS.items() if html[name].strip()]

@@ -4,7 +4,7 @@ from recsys.online.bias import ALL_LIKES, UNSHOWN
 from recsys.online.variants import LIKED
 from recsys.report.findings import Findings
 from recsys.report.sentences import listed
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import surface_named
 from recsys.text import number
 
 
@@ -33,7 +33,7 @@ def against_live(found: Findings) -> list[str]:
     online, leader = found.analysis.online, found.headline.leader
     if not (online and leader):
         return []
-    if found.headline.surface != HOME:
+    if surface_named(found.headline.surface).in_window:
         return [f"{leader} cannot be set against what is live, which is judged as a home page."]
     rows, score = online.online.frame(), found.scores.get(leader, online.metric)
     live = (rows.variant == online.control) & (rows.scope == LIKED) & (rows.metric == online.metric)

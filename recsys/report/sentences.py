@@ -10,7 +10,7 @@ from recsys.statistics.segments import COLD
 from recsys.statistics.ties import MOST_DATES
 from recsys.statistics.weak_points import WeakPoint
 from recsys.statistics.wording import SHORTFALLS, item_group, who
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import surface_named
 from recsys.text import counted, duration, interval_text, number, percent
 
 MOST_WEAK_POINTS = 4
@@ -191,7 +191,7 @@ def _cold(headline: Headline) -> Iterator[str]:
 
 
 def _surface(headline: Headline) -> Iterator[str]:
-    if headline.surface != HOME:
+    if surface_named(headline.surface).in_window:
         requests = counted(headline.requests, "request")
         yield f"This tests {headline.words.place}: {headline.metric} is a mean over {requests}."
 
@@ -237,7 +237,7 @@ def _cost(headline: Headline) -> Iterator[str]:
         other = f", against {duration(seconds[baseline])} for {baseline}" if compared else ""
         once = f"for one {'date' if headline.dated else 'split'}"
         yield f"{leader} takes {duration(seconds[leader])} to fit and recommend {once}{other}."
-    if headline.surface != HOME and headline.request_seconds is not None:
+    if surface_named(headline.surface).in_window and headline.request_seconds is not None:
         yield f"One request alone takes it {duration(headline.request_seconds)}, at the median."
 
 

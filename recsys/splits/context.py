@@ -8,95 +8,92 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from recsys.compute.grouping import counts, owners
-from recsys.compute.sparse import from_rows, tally
+from recsys.compute.sparse import from_rows
 from recsys.compute.threads import take
-from recsys.log import NEVER, NO_TYPE, Events, Log
+from recsys.log import NO_TYPE, Events, Log
 from recsys.splits.truth import TruthEvents
-from recsys.surfaces import surface as surfaces
-from recsys.surfaces.requests import Requests, WindowRequests
-from recsys.surfaces.surface import AT_HOME, HOME, RequestOptions, find_requests
+from recsys.surfaces import surface_named
+from recsys.surfaces.requests import JudgedRequests
+from recsys.surfaces.surface import AT_PIVOT, RequestOptions, Surface
 from recsys.training.attributes import typed_by_first
 from recsys.training.catalogue import (
     catalogue_at,
     known_availability,
     known_items,
+    places,
     present,
     released_by,
 )
 from recsys.training.data import Training, recent
-from recsys.training.pairs import standing_dislikes, standing_likes
-from recsys.training.timeline import Timeline
 
 FALLBACK_PERIOD = "30d"
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
+    """A context is one test: what models learn from, the requests, and the truth of each."""
+
     past: Training
     test: Events
-    """The window's dated events, in the numbering of `past.users` and `items`."""
+    """The window's dated events are numbered as `past.users` and `items` are."""
     items: pd.DataFrame
-    """`past.items`, then the items that first appear in the window."""
+    """The items of `past` come first, and then the items that first appear in the window."""
     all_items: pd.DataFrame
-    """The whole log's, against which a study's names are checked."""
+    """A study's names are checked against these items of the whole log."""
     attributes: pd.DataFrame
-    """`past.users` in the whole log's types, which are the same in every context."""
-    asking: RequestOptions = AT_HOME
+    """The rows of `past.users` have the whole log's types here, the same in every context."""
+    options: RequestOptions
 
     @property
     def name(self) -> str:
         return self.past.name
 
+    @property
+    def surface(self) -> Surface:
+        return surface_named(self.options.surface)
+
     @cached_property
-    def requests(self) -> Requests:
-        """Truth, lists and metrics have one row for each, in this order."""
-        every = self._every_request
-        if len(every) <= self.asking.most:
+    def requests(self) -> JudgedRequests:
+        """Truth, lists and metrics have one row for each request, in this order."""
+        every, most = self._every_request, self.options.max_requests or self.surface.max_requests
+        if len(every) <= most:
             return every
-        return every[np.flatnonzero(_drawn(self.past, every.user, self.asking.most)[every.user])]
+        return every[np.flatnonzero(_drawn(self.past, every.user, most)[every.user])]
+
+    @cached_property
+    def _every_request(self) -> JudgedRequests:
+        return self.surface.requests(self.past, self.test, self.items)
 
     @cached_property
     def truth(self) -> csr_array:
-        requests = self.requests
-        if not isinstance(requests, WindowRequests):
-            return self._everyones_truth[requests.user].sorted_indices()
-        request, rows = requests.truth_rows()
-        return tally(request, requests.line.events.item[rows], (len(requests), len(self.items)))
+        """Requests × `items`. A request's entries are the items that would be right to show."""
+        return self.requests.truth()
 
     @cached_property
     def gains(self) -> np.ndarray | None:
-        """What each entry of the truth is worth; None if the log has no values."""
+        """Each entry of the truth is worth this much. It is None if the log has no values."""
         valued = self.past.graded or self.test.has("value")
-        return self._likes.gains(self.past.graded) if valued else None
+        return self._truth_events.gains(self.past.graded) if valued else None
 
     @cached_property
     def types(self) -> dict[str, np.ndarray]:
-        """If several types of event make the truth: which entries each one put there."""
+        """If several types of event make the truth, each marks the entries that it put there."""
         names = self.past.event_types
-        if len(names) < 2 or len(codes := np.unique(self._likes.events.type)) < 2:
+        if len(names) < 2 or len(codes := np.unique(self._truth_events.events.type)) < 2:
             return {}
-        return {names[code]: self._likes.of_type(code) for code in codes if code != NO_TYPE}
+        return {names[code]: self._truth_events.of_type(code) for code in codes if code != NO_TYPE}
+
+    @cached_property
+    def _truth_events(self) -> TruthEvents:
+        return TruthEvents.behind(self.truth, self.requests.truth_events())
 
     @cached_property
     def disliked(self) -> csr_array | None:
-        """Like the truth, of what was scored and not liked. None unless on `home`, with scores."""
-        unscored = (np.isnan(events.score).all() for events in (self.test, self.past.events))
-        if self.asking.surface != HOME or all(unscored):
-            return None
-        shape = self.past.user_count, len(self.items)
-        events = self.test[standing_dislikes(self.test, *shape)]
-        return tally(events.user, events.item, shape)[self.users]
-
-    @cached_property
-    def _likes(self) -> TruthEvents:
-        if isinstance(self.requests, WindowRequests):
-            return TruthEvents.behind(self.truth, self.requests.truth_events())
-        request = _codes(self.users, self.past.user_count)[self.test.user]
-        return TruthEvents.behind(self.truth, replace(self.test, user=request))
+        return self.requests.disliked()
 
     @property
     def users(self) -> np.ndarray:
-        """Each request's user."""
+        """Each request has the number of its user."""
         return self.requests.user
 
     @property
@@ -109,30 +106,16 @@ class Context:
 
     @property
     def notes(self) -> list[str]:
-        """What was left out of the requests."""
-        every, notes = self._every_request, []
-        if len(self.requests) < len(every):
-            notes.append(
-                f"At {self.name}, a sample of whole users makes {len(self.requests):,} of the "
-                f"{len(every):,} requests. max_requests sets the limit."
-            )
-        if isinstance(every, WindowRequests) and (large := every.found.large_sessions):
-            notes.append(
-                f"At {self.name}, {large:,} sessions of over {surfaces.LARGEST_SESSION:,} distinct "
-                "items make no request."
-            )
-        if isinstance(self.requests, WindowRequests) and (short := self.requests.shortened):
-            notes.append(
-                f"At {self.name}, {short:,} requests come after {surfaces.LONGEST_RUN:,} of their "
-                f"user's, and know only the latest {surfaces.LONGEST_RUN:,} events. "
-                "source.where can leave out a robot."
-            )
-        return notes
+        """These sentences say what was left out of the requests."""
+        kept, every = len(self.requests), len(self._every_request)
+        sample = f"a sample of whole users makes {kept:,} of the {every:,} requests"
+        notes = [f"{sample}. max_requests sets the limit."] if kept < every else []
+        return [f"At {self.name}, {note}" for note in [*notes, *self.requests.notes()]]
 
     @property
-    def at_home(self) -> "Context":
-        """The same window, with one request for each user who has a truth."""
-        return self if self.asking.surface == HOME else replace(self, asking=AT_HOME)
+    def by_user(self) -> "Context":
+        """The same window has one request here for each user who has a truth, at the pivot."""
+        return replace(self, options=AT_PIVOT) if self.surface.in_window else self
 
     def widen(self, matrix: csr_array) -> csr_array:
         """A matrix over `past.items`, with empty columns for the rest of `items`."""
@@ -146,30 +129,10 @@ class Context:
             **({} if self.gains is None else {"gain": self.gains}),
         )
 
-    @cached_property
-    def _every_request(self) -> Requests:
-        past, surface = self.past, self.asking.surface
-        if surface == HOME:
-            users = np.flatnonzero(np.diff(self._everyones_truth.indptr))
-            return Requests(past, users.astype(np.int32))
-        theirs = past.events[present(self.test.user, past.user_count)[past.events.user]]
-        events = Events.join([theirs, self.test])
-        line = Timeline.of(events, past.user_count, len(self.items), past.session_gap)
-        found = find_requests(surface, line, past.pivot, NEVER, past.repeats)
-        user = line.events.user[found.moments.row]
-        return WindowRequests(past, user, surface, line, found, self.items)
 
-    @cached_property
-    def _everyones_truth(self) -> csr_array:
-        shape = self.past.user_count, len(self.items)
-        likes = self.test[standing_likes(self.test, *shape)]
-        liked = tally(likes.user, likes.item, shape)
-        return liked - liked.multiply(self.widen(self.past.hidden))
-
-
-def _drawn(past: Training, asking: np.ndarray, most: float) -> np.ndarray:
-    """Which users are kept, in an order that follows from their ids. At least one is."""
-    asked = np.bincount(asking, minlength=past.user_count)
+def _drawn(past: Training, users: np.ndarray, most: float) -> np.ndarray:
+    """Mark the users who are kept, in an order that follows from their ids. At least one is."""
+    asked = np.bincount(users, minlength=past.user_count)
     order = np.lexsort((past.user_hashes, asked > most, asked == 0))
     kept = max(np.searchsorted(np.cumsum(asked[order]), most, "right"), 1)
     return present(order[:kept], past.user_count)
@@ -183,7 +146,7 @@ def build_context(
     pivot: int,
     repeats: bool,
     also_serve: np.ndarray | None = None,
-    asking: RequestOptions = AT_HOME,
+    options: RequestOptions = AT_PIVOT,
 ) -> Context:
     """Number users and items as `Training` describes; `also_serve` adds users with no event."""
     train, test = _past_sessions_first(train, test[~test.undated])
@@ -192,7 +155,7 @@ def build_context(
     user_order = np.r_[np.flatnonzero(known), np.flatnonzero(served & ~known)]
     catalogue, unshown, unseen = _item_order(log, train, test, pivot)
     item_order = np.r_[catalogue, unshown, unseen]
-    user_code, item_code = _codes(user_order, len(known)), _codes(item_order, len(log.items))
+    user_code, item_code = places(user_order, len(known)), places(item_order, len(log.items))
     items = known_items(log, train).iloc[item_order].reset_index(drop=True)
     users, item_count = (
         log.users.iloc[user_order].reset_index(drop=True),
@@ -220,7 +183,7 @@ def build_context(
         catalogue_size=len(catalogue),
         known_users=int(known.sum()),
         repeats=repeats,
-        surface=asking.surface,
+        surface=options.surface,
         session_gap=log.session_gap,
         event_types=log.event_types,
         graded=log.graded,
@@ -230,15 +193,15 @@ def build_context(
         lists_released=log.lists_released,
         extras=log.extras,
     )
-    return Context(past, renumber(test), items, log.items, users, asking)
+    return Context(past, renumber(test), items, log.items, users, options)
 
 
 def context_between(
-    log: Log, name: str, pivot: int, end: int, repeats: bool, asking: RequestOptions = AT_HOME
+    log: Log, name: str, pivot: int, end: int, repeats: bool, options: RequestOptions = AT_PIVOT
 ) -> Context:
     train = log.events[: log.events.count_before(pivot)]
     return build_context(
-        log, name, train, log.events.between(pivot, end), pivot, repeats, None, asking
+        log, name, train, log.events.between(pivot, end), pivot, repeats, None, options
     )
 
 
@@ -261,11 +224,5 @@ def _past_sessions_first(train: Events, test: Events) -> tuple[Events, Events]:
     # The last place is for NO_SESSION, which is -1.
     count = max(train.session.max(initial=0), test.session.max(initial=0)) + 2
     past = present(train.session, count)[:-1]
-    code = _codes(np.argsort(~past, kind="stable"), count)
+    code = places(np.argsort(~past, kind="stable"), count)
     return train.assign(session=code[train.session]), test.assign(session=code[test.session])
-
-
-def _codes(order: np.ndarray, count: int) -> np.ndarray:
-    codes = np.full(count, -1, np.int32)
-    codes[order] = np.arange(len(order))
-    return codes

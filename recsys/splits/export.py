@@ -8,7 +8,6 @@ import pandas as pd
 from recsys.log import WHOSE, instants, with_extras
 from recsys.splits.context import Context
 from recsys.store.tables import write_table
-from recsys.surfaces.requests import WindowRequests
 from recsys.training.catalogue import open_at
 from recsys.training.data import Training
 
@@ -40,16 +39,16 @@ def export_context(context: Context, out: Path, truth: Path | None = None) -> di
 def _to_serve(context: Context) -> tuple[str, pd.DataFrame]:
     """Every known product is asked about: to name only the viewed ones would tell what sells."""
     past, requests = context.past, context.requests
-    if not isinstance(requests, WindowRequests) or requests.surface != "similar_items":
+    if context.surface.personal:
         return "users", past.users.iloc[np.unique(context.users)]
-    ids = context.items.item_id.iloc[np.union1d(np.arange(past.item_count), requests.moments.item)]
+    ids = context.items.item_id.iloc[np.union1d(np.arange(past.item_count), requests.given_items)]
     return "given_items", ids.sort_values().to_frame("given_item_id")
 
 
 def _truth(context: Context) -> pd.DataFrame:
     """Of the lists that can be made from the export: by product, or else by user."""
-    by_product = context.asking.surface == "similar_items"
-    truth = (context if by_product else context.at_home).truth_table()
+    by_product = not context.surface.personal
+    truth = (context if by_product else context.by_user).truth_table()
     keys = ["request", "given_item_id"] if by_product else ["user_id"]
     truth = truth if by_product else truth[truth.user_id.isin(context.user_ids)]
     return truth.filter([*keys, "item_id", "gain"])

@@ -7,7 +7,7 @@ from recsys.errors import InputError
 from recsys.log import Log
 from recsys.splits.holdout import Holdout
 from recsys.splits.split import Plan
-from recsys.surfaces.surface import AT_HOME, RequestOptions
+from recsys.surfaces.surface import AT_PIVOT, RequestOptions
 
 
 class Given(Holdout):
@@ -25,7 +25,7 @@ class Given(Holdout):
         return ~log.events.held_out, log.events.held_out & ~_also_in_training(log)
 
     def plan(
-        self, log: Log, repeats: bool | None, now: int, asking: RequestOptions = AT_HOME
+        self, log: Log, repeats: bool | None, now: int, options: RequestOptions = AT_PIVOT
     ) -> Plan:
         both = int(_also_in_training(log).sum())
         if both and both == log.events.held_out.sum():
@@ -33,7 +33,7 @@ class Given(Holdout):
                 "Every test event is also in the source, which is the training data. Take the "
                 "test events out of the source."
             )
-        plan = super().plan(log, repeats, now, asking)
+        plan = super().plan(log, repeats, now, options)
         note = f"{both:,} test events are also in the source, and count as training only."
         return plan.model_copy(update={"notes": [*plan.notes, note]}) if both else plan
 

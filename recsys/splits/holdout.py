@@ -10,7 +10,8 @@ from recsys.errors import InputError
 from recsys.log import Events, Log, no_availability
 from recsys.splits.context import Context, build_context
 from recsys.splits.split import Plan, Split, SplitPoint, check_likes, choose_repeats
-from recsys.surfaces.surface import AT_HOME, HOME, RequestOptions
+from recsys.surfaces import surface_named
+from recsys.surfaces.surface import AT_PIVOT, RequestOptions
 from recsys.training.catalogue import catalogue_at
 from recsys.training.pairs import standing_likes
 
@@ -25,16 +26,17 @@ class Holdout(Split):
         """Which events train, and which test."""
 
     def plan(
-        self, log: Log, repeats: bool | None, now: int, asking: RequestOptions = AT_HOME
+        self, log: Log, repeats: bool | None, now: int, options: RequestOptions = AT_PIVOT
     ) -> Plan:
-        if asking.surface != HOME:
+        if surface_named(options.surface).in_window:
             raise InputError(
                 f"The {self.kind} split ignores the timeline, so it works on the home surface "
-                f"only. To test {asking.surface}, use the temporal split."
+                f"only. To test {options.surface}, use the temporal split."
             )
         check_likes(log)
         cuts = [
-            SplitPoint(name=name, fold=fold, asking=asking) for fold, name in enumerate(self.names)
+            SplitPoint(name=name, fold=fold, options=options)
+            for fold, name in enumerate(self.names)
         ]
         liked, repeated, later = np.array([self._count(log, cut) for cut in cuts]).T
         choice = choose_repeats(int(repeated.sum()), int(liked.sum()))
@@ -51,7 +53,7 @@ class Holdout(Split):
     def context(self, log: Log, cut: SplitPoint, repeats: bool) -> Context:
         train, test = self._parts(log, cut)
         log = log if log.timed else replace(log, availability=no_availability())
-        made = build_context(log, cut.name, train, test, _pivot(train), repeats, None, cut.asking)
+        made = build_context(log, cut.name, train, test, _pivot(train), repeats, None, cut.options)
         return replace(made, past=replace(made.past, split=self.kind))
 
     def _parts(self, log: Log, cut: SplitPoint) -> tuple[Events, Events]:

@@ -5,13 +5,14 @@ from datetime import date
 from typing import ClassVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from recsys.config.options import Options
 from recsys.errors import InputError
 from recsys.log import Log
 from recsys.splits.context import Context
-from recsys.surfaces.surface import AT_HOME, RequestOptions, Surface
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
+from recsys.surfaces.surface import AT_PIVOT, RequestOptions
 
 ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | date) else given)
 
@@ -24,7 +25,8 @@ class SplitPoint(BaseModel, frozen=True):
     end: int | None = None
     """The window's end; None if the context can see the whole log."""
     fold: int = 0
-    asking: RequestOptions = AT_HOME
+    options: RequestOptions = Field(AT_PIVOT, validation_alias=AliasChoices("options", "asking"))
+    """These say which requests the context makes. Earlier runs stored them as `asking`."""
 
 
 class Choice(BaseModel, frozen=True):
@@ -47,8 +49,8 @@ class Plan(BaseModel, frozen=True):
     """Of the test users."""
 
     @property
-    def surface(self) -> Surface:
-        return self.cuts[0].asking.surface if self.cuts else AT_HOME.surface
+    def surface(self) -> SurfaceName:
+        return self.cuts[0].options.surface if self.cuts else DEFAULT_SURFACE
 
 
 class Split(Options):
@@ -64,7 +66,7 @@ class Split(Options):
 
     @abstractmethod
     def plan(
-        self, log: Log, repeats: bool | None, now: int, asking: RequestOptions = AT_HOME
+        self, log: Log, repeats: bool | None, now: int, options: RequestOptions = AT_PIVOT
     ) -> Plan:
         """Choose the contexts, and whatever the study leaves open."""
 

@@ -20,17 +20,12 @@ from recsys.splits.split import (
     choose_repeats,
     dated_times,
 )
-from recsys.splits.window_counts import WindowCount, counter_for
-from recsys.surfaces.surface import AT_HOME, HOME, RequestOptions
+from recsys.surfaces import surface_named
+from recsys.surfaces.surface import AT_PIVOT, RequestOptions, WindowCount
 from recsys.training.catalogue import catalogue_at
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000
-_NO_REQUEST = {
-    **dict.fromkeys([HOME, "next_item"], "its window has no test user"),
-    "similar_items": "in no session of its window is an item followed by a like of another",
-    "basket": "no session of its window has two liked items, of which one can be truth",
-}
 
 
 class Temporal(Split):
@@ -47,11 +42,11 @@ class Temporal(Split):
     choosing: ClassVar[tuple[str, ...]] = ("window", "contexts", "pivots")
 
     def plan(
-        self, log: Log, repeats: bool | None, now: int, asking: RequestOptions = AT_HOME
+        self, log: Log, repeats: bool | None, now: int, options: RequestOptions = AT_PIVOT
     ) -> Plan:
         times = dated_times(log)
         check_likes(log)
-        count = counter_for(log, asking.surface)
+        count = surface_named(options.surface).counter(log)
         tried = []
         for window in [self.window] if self.window else NAMED.values():
             bounds = self._bounds(Span.parse(window), times, log.timezone, now)
@@ -59,10 +54,10 @@ class Temporal(Split):
             if tried[-1].enough:
                 break
         best = max(tried, key=lambda windows: (windows.enough, windows.warm_users, windows.users))
-        choices = {} if self.window else {"window": best.choice(asking)}
+        choices = {} if self.window else {"window": best.choice(options)}
         if repeats is None:
             choices["repeats"] = best.repeats_choice
-        cuts, notes = self._cuts(best, log, times, asking)
+        cuts, notes = self._cuts(best, log, times, options)
         return Plan(
             cuts=cuts,
             repeats=best.repeats,
@@ -74,7 +69,7 @@ class Temporal(Split):
 
     def context(self, log: Log, cut: SplitPoint, repeats: bool) -> Context:
         assert cut.pivot is not None and cut.end is not None
-        return context_between(log, cut.name, cut.pivot, cut.end, repeats, cut.asking)
+        return context_between(log, cut.name, cut.pivot, cut.end, repeats, cut.options)
 
     def windows(self, log: Log, now: int) -> dict[str, tuple[int, int]]:
         """The bounds of each context that is asked for, even of one that cannot be tested."""
@@ -91,20 +86,20 @@ class Temporal(Split):
         return [pair for pair in periods if 3 * np.searchsorted(times, pair[0]) >= len(times)]
 
     def _cuts(
-        self, windows: "_Windows", log: Log, times: np.ndarray, asking: RequestOptions
+        self, windows: "_Windows", log: Log, times: np.ndarray, options: RequestOptions
     ) -> tuple[list[SplitPoint], list[str]]:
-        cuts, notes = [], []
+        cuts, notes, wording = [], [], surface_named(options.surface).wording
         for (pivot, end), count in windows.counts.items():
             name = name_of(pivot, log.timezone)
             train = log.events[: log.events.count_before(pivot)]
             if not count.users[windows.repeats]:
-                notes.append(f"{name} is skipped: {_NO_REQUEST[asking.surface]}.")
+                notes.append(f"{name} is skipped: {wording.no_request}.")
             elif not train.consumed.any():
                 notes.append(f"{name} is skipped: there is nothing before it to learn from.")
             elif len(log.availability) and not catalogue_at(log, train, pivot).any():
                 notes.append(f"{name} is skipped: no item of the catalogue is available then.")
             else:
-                cuts.append(SplitPoint(name=name, pivot=pivot, end=end, asking=asking))
+                cuts.append(SplitPoint(name=name, pivot=pivot, end=end, options=options))
                 if times[-1] + HOUR < end:
                     notes.append(f"The log ends before the window of {name} does.")
         if not cuts:
@@ -148,8 +143,8 @@ class _Windows:
     def enough(self) -> bool:
         return self.warm_users >= ENOUGH_USERS * max(len(self.counts), 1)
 
-    def choice(self, asking: RequestOptions) -> Choice:
-        warm = "a history" if asking.surface == HOME else "a request that knows an item"
+    def choice(self, options: RequestOptions) -> Choice:
+        warm = surface_named(options.surface).wording.warm_user
         goal = f"averages {ENOUGH_USERS} test users with {warm}"
         most = f"no period {goal}, and this one holds the most ({self.warm_users:,})"
         reason = f"the shortest period that {goal}" if self.enough else most

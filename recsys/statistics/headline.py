@@ -16,8 +16,8 @@ from recsys.statistics.summary import POOLED
 from recsys.statistics.tails import Concentration
 from recsys.statistics.ties import more_dates
 from recsys.statistics.weak_points import WeakPoint, weak_points
-from recsys.statistics.wording import WORDING, Wording
-from recsys.surfaces.surface import HOME, Surface
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName, surface_named
+from recsys.surfaces.surface import Wording
 
 
 class Gap(BaseModel, frozen=True):
@@ -47,7 +47,7 @@ class Headline(BaseModel, frozen=True):
     baseline: str
     dated: bool
     contexts: int
-    surface: Surface = HOME
+    surface: SurfaceName = DEFAULT_SURFACE
     lower_is_better: bool = False
     segments: Segments = Segments()
     requests: int = 0
@@ -94,7 +94,7 @@ class Headline(BaseModel, frozen=True):
 
     @property
     def words(self) -> Wording:
-        return WORDING[self.surface]
+        return surface_named(self.surface).wording
 
     @property
     def winner(self) -> str | None:

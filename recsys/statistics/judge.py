@@ -21,7 +21,7 @@ from recsys.statistics.segments import Segments
 from recsys.statistics.summary import COLUMNS, POOLED, ModelValues, rows_with, summarise
 from recsys.statistics.tails import Concentration, concentration
 from recsys.statistics.weak_points import other_tests, places
-from recsys.surfaces.surface import HOME, Surface
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Question:
     unpersonalised: list[str]
     dated: bool
     """The contexts are dates, in order, rather than folds."""
-    surface: Surface = HOME
+    surface: SurfaceName = DEFAULT_SURFACE
     own: list[OwnMetric] = field(default_factory=list)
     segments: Segments = field(default_factory=Segments)
 

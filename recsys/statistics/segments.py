@@ -9,16 +9,20 @@ from pydantic import Field
 from recsys.config.options import Options, nearest
 from recsys.errors import InputError
 from recsys.log import DAY
-from recsys.metrics.reference import head_of
 from recsys.splits.context import Context
-from recsys.surfaces.requests import WindowRequests
+from recsys.surfaces import all_surfaces
+from recsys.surfaces.surface import levels
 from recsys.training.data import Training
 
 WARM, COLD = "history=warm", "history=cold"
 OTHER, UNKNOWN = "(other)", "(unknown)"
 MOST_ATTRIBUTES = 8
-OWN_WAYS = ("history", "tenure", "activity", "place_in_session", "given_item")
-PLACES = [1, 2, 3, 6, 11]
+OWN_WAYS = (
+    "history",
+    "tenure",
+    "activity",
+    *{name for one in all_surfaces() for name in one.segment_names},
+)
 
 FEWEST_PEOPLE = 10
 """The results of fewer people who share an attribute could point to one of them."""
@@ -75,22 +79,11 @@ def segments_of(
     if dated and past.timed:
         ways["tenure"] = _tenure(past, users, options)
     ways["activity"] = _activity(np.diff(past.history.starts)[users], options)
-    if isinstance(context.requests, WindowRequests):
-        ways |= _of_requests(context.requests)
+    ways |= context.surface.segments(context.requests)
     for name, groups in (attributes or {}).items():
         way = f"users.{name}" if name in OWN_WAYS else name
         ways[way] = _crowds(_grouped(context.attributes[name].iloc[users], groups), users)
     return pd.DataFrame(ways)
-
-
-def _of_requests(requests: WindowRequests) -> dict[str, pd.Categorical]:
-    moments, past = requests.moments, requests.past
-    ways = {"place_in_session": _levels(moments.place, PLACES)}
-    if requests.surface == "similar_items":
-        counts = np.pad(past.event_counts, (0, len(requests.items) - past.item_count))
-        kind = np.where(counts == 0, 2, ~head_of(counts, past.catalogue_size))[moments.item]
-        ways["given_item"] = pd.Categorical.from_codes(kind, ["head", "tail", "unseen"])
-    return ways
 
 
 def too_few(segments: pd.Series, people: np.ndarray) -> np.ndarray:
@@ -116,13 +109,7 @@ def _tenure(past: Training, users: np.ndarray, options: Segments) -> pd.Categori
 
 def _activity(sizes: np.ndarray, options: Segments) -> pd.Categorical:
     """Users with no history are the segment `history=cold`, and have no level."""
-    return _levels(sizes, sorted({1, *(max(start, 1) for start in options.activity)}))
-
-
-def _levels(sizes: np.ndarray, starts: list[int]) -> pd.Categorical:
-    labels = [f"{a}-{b - 1}" if b > a + 1 else f"{a}" for a, b in pairwise(starts)]
-    level = np.searchsorted(starts, sizes, side="right") - 1
-    return pd.Categorical.from_codes(level, [*labels, f"{starts[-1]}+"])
+    return levels(sizes, sorted({1, *(max(start, 1) for start in options.activity)}))
 
 
 def _tells_groups(column: pd.Series) -> bool:

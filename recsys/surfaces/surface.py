@@ -1,194 +1,199 @@
-"""The places other than the home page where a list is asked for, and the requests that each makes.
+"""Every surface gives the same answers: its requests, default models, segments and wording."""
 
-| Surface | A request for each | It knows | Truth |
-|---|---|---|---|
-| next_item | user and time of a like | their earlier events | their likes at that time |
-| similar_items | session and item in it | that item alone | the session's likes from then on |
-| basket | liked item of a session | earlier events, and its other liked items | that item |
-"""
-
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import Literal, Self
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel
 
-from recsys.compute.sparse import entries_of
+from recsys.errors import InputError
+from recsys.log import NEVER, NO_SESSION, Events, Log
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
+from recsys.surfaces.requests import JudgedRequests
+from recsys.surfaces.window_requests import (
+    LARGEST_SESSION,
+    RequestIndex,
+    RequestSet,
+    WindowRequests,
+)
 from recsys.training.catalogue import present
-from recsys.training.pairs import history_of, standing_likes
-from recsys.training.timeline import Timeline, changes
+from recsys.training.data import Training
+from recsys.training.timeline import Timeline
 
-Surface = Literal["home", "next_item", "similar_items", "basket"]
-HOME: Surface = "home"
-USUAL_MOST_REQUESTS = 100_000
-LARGEST_SESSION = 1000
-"""A session with more distinct items is a bulk import or a robot, and its pairs would be many."""
-LONGEST_RUN = 1000
-"""After so many requests for the next item in one window, a user's know only so many events.
-Each would otherwise read all those before it, and a robot would take hours."""
+RequestsT = TypeVar("RequestsT", bound=JudgedRequests)
+
+PLACES = [1, 2, 3, 6, 11]
+"""The segments of `place_in_session` start at these places."""
+ABOUT_THE_USER = (
+    "tenure is the time from the user's first event to the pivot, and activity is the number of "
+    "items in their history then."
+)
+ABOUT_THE_STEP = "place_in_session is the request's step in its session, from 1"
 
 
 class RequestOptions(BaseModel, frozen=True):
-    """Which requests a context makes."""
+    """A study's options say which requests a context makes."""
 
-    surface: Surface = HOME
+    surface: SurfaceName = DEFAULT_SURFACE
     max_requests: int | None = None
-    """Empty: `USUAL_MOST_REQUESTS`, and no limit on the home page."""
-
-    @property
-    def most(self) -> float:
-        return self.max_requests or (np.inf if self.surface == HOME else USUAL_MOST_REQUESTS)
+    """Past this many requests, a sample of users is taken. Empty: the surface's own limit."""
 
 
-AT_HOME = RequestOptions()
+AT_PIVOT = RequestOptions()
+"""These options make the requests of the default surface: one for each user, at the pivot."""
 
 
-@dataclass(frozen=True, eq=False)
-class RequestIndex:
-    """An entry for each request, in order of user and time. Rows are those of a timeline."""
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """The verdict, the report and the messages speak of a surface in these words."""
 
-    row: np.ndarray
-    """It is made at this event's time, by its user and in its session."""
-    first: np.ndarray
-    stop: np.ndarray
-    """It knows this range of its user's rows."""
-    step: np.ndarray
-    """It also knows, as one last step, this range of the step rows, less any that is its truth."""
-    truth: np.ndarray
-    """A range of the truth rows, less any that it knows as its last step."""
-    item: np.ndarray
-    """The item that it is about: the given one, or the one taken out of the basket."""
-    size: np.ndarray
-    """Of its truth."""
-    place: np.ndarray
-    """In its session."""
-
-    def __getitem__(self, chosen: np.ndarray) -> Self:
-        return replace(self, **{one.name: getattr(self, one.name)[chosen] for one in fields(self)})
-
-
-@dataclass(frozen=True, eq=False)
-class RequestSet:
-    moments: RequestIndex
-    step_rows: np.ndarray
-    truth_rows: np.ndarray
-    large_sessions: int = 0
-
-
-def find_requests(
-    surface: Surface, line: Timeline, pivot: int, end: int, repeats: bool
-) -> RequestSet:
-    """Those of the window that have a truth."""
-    events = line.events
-    window = np.flatnonzero((events.time >= pivot) & (events.time < end) & ~events.undated)
-    found = _SURFACES[surface](line, window, repeats)
-    return replace(found, moments=found.moments[found.moments.size > 0])
-
-
-def _next_item(line: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
-    likes = window[line.events.like[window] & line.events.target[window]]
-    likes = likes[changes(line.step_start[likes], line.events.item[likes])]
-    if not repeats:
-        likes = likes[line.first_had[likes] >= line.step_start[likes]]
-    firsts = np.flatnonzero(changes(line.step_start[likes]))
-    truth, row = np.c_[firsts, np.r_[firsts, len(likes)][1:]], likes[firsts]
-    user, stop = line.events.user[row], line.step_start[row]
-    late = np.arange(len(row)) - np.searchsorted(user, user) >= LONGEST_RUN
-    moments = RequestIndex(
-        row=row,
-        first=np.where(late, stop - LONGEST_RUN, line.starts[user]),
-        stop=stop,
-        step=np.zeros_like(truth),
-        truth=truth,
-        item=np.full(len(row), -1),
-        size=np.diff(truth)[:, 0],
-        place=line.place[row],
+    place: str
+    """This follows "This tests"."""
+    how: str
+    """These sentences say how a list is asked for and judged."""
+    truth: str
+    """This phrase says what the truth of a request is."""
+    knows: str
+    """This sentence says what a model is given beside the training events."""
+    segments: str
+    """This sentence explains the names of the segments."""
+    hidden: tuple[str, str] = (
+        "Items in a user's history are never recommended, and never count.",
+        "Items in a user's history may be recommended again.",
     )
-    return RequestSet(moments, likes[:0], likes)
+    """These sentences say what a list may not show, without and with `repeats`."""
+    unit: str = "request"
+    """This noun is what gets one list."""
+    tested: str = "request"
+    """This noun is what a mean is taken over."""
+    warm: str = ""
+    """This phrase names the warm requests. It is empty if no request is cold."""
+    cold: str = "requests that know no item"
+    warm_user: str = "a request that knows an item"
+    """This follows "test users with"."""
+    no_request: str = "its window has no test user"
+    """This is the reason why a context is skipped."""
+    unpersonalised: str = "non-personalised model"
+    is_blind: str = "is not personalised"
+    personalising: str = "personalising"
 
 
-def _similar_items(line: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
-    had = _SessionItems.of(line, window)
-    liked = np.flatnonzero(had.wanted)
-    liked = liked[np.lexsort((had.last_like[liked], had.session[liked]))]
-    # With each session's likes in order of time, those from an item on are the end of its list.
-    moment = had.session * len(line.events) + line.step_start[had.first]
-    likes = had.session[liked] * len(line.events) + had.last_like[liked]
-    ends = np.searchsorted(had.session[liked], had.session, "right")
-    truth, pairs = np.c_[np.searchsorted(likes, moment), ends], np.arange(len(had.first))
-    nothing = line.starts[line.events.user[had.first]]
-    moments = RequestIndex(
-        row=had.first,
-        first=nothing,
-        stop=nothing,
-        step=np.c_[pairs, pairs + 1],
-        truth=truth,
-        item=line.events.item[had.first],
-        size=np.diff(truth)[:, 0] - had.wanted,
-        place=line.place[had.first],
-    )
-    return RequestSet(moments[np.argsort(had.first)], had.first, had.deciding[liked], had.large)
+@dataclass(frozen=True)
+class WindowCount:
+    """A window is counted without making its context. Each pair is indexed by `repeats`."""
+
+    liked_pairs: int
+    repeated_pairs: int
+    users: tuple[int, int]
+    warm_users: tuple[int, int]
 
 
-def _basket(line: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
-    had = _SessionItems.of(line, window)
-    chosen = had.liked | had.wanted
-    session, rows = had.session[chosen], had.deciding[chosen]
-    step = np.c_[np.searchsorted(session, session), np.searchsorted(session, session, "right")]
-    row, items, pairs = had.session_start[session], np.diff(step)[:, 0], np.arange(len(rows))
-    new = repeats | (line.first_had[rows] >= line.step_start[row])
-    moments = RequestIndex(
-        row=row,
-        first=line.starts[line.events.user[row]],
-        stop=line.step_start[row],
-        step=step,
-        truth=np.c_[pairs, pairs + 1],
-        item=line.events.item[rows],
-        size=((items > 1) & new & had.wanted[chosen]).astype(int),
-        place=items,
-    )
-    return RequestSet(moments[np.lexsort((rows, row))], rows, rows, had.large)
+class Surface(ABC, Generic[RequestsT]):
+    """A surface is a place where lists are shown, such as the home page."""
+
+    name: ClassVar[SurfaceName]
+    wording: ClassVar[Wording]
+    default_models: ClassVar[tuple[str, ...]]
+    """A study that lists no model gets these, beside the models that every surface has."""
+    max_requests: ClassVar[float] = np.inf
+    """Past this many requests in a context, a sample of users is taken."""
+    in_window: ClassVar[bool] = False
+    """Requests are made in the window's sessions, and not once for each user at the pivot."""
+    sequential: ClassVar[bool] = False
+    """A user's requests follow one another, and each knows the truth of those before it."""
+    personal: ClassVar[bool] = True
+    """If this is false, a list follows from the given item alone, whoever asks for it."""
+    takes_items: ClassVar[bool] = False
+    """A request is given some items, for which it wants companions."""
+    segment_names: ClassVar[tuple[str, ...]] = ()
+    """These are the keys of `segments`."""
+
+    @abstractmethod
+    def requests(self, past: Training, test: Events, items: pd.DataFrame) -> RequestsT:
+        """Make every request that has a truth among the window's events, `test`."""
+
+    @abstractmethod
+    def counter(self, log: Log) -> Callable[[int, int], WindowCount]:
+        """Give a function that counts who would be tested from a pivot to a window's end."""
+
+    def segments(self, requests: RequestsT) -> dict[str, pd.Categorical]:
+        """Group the requests in the ways that only this surface has."""
+        return {}
+
+    def segment_text(self, name: str, label: str) -> str:
+        """Describe one of `segments` in words that follow "among"."""
+        return f"requests whose {name} is {label}"
+
+    def requests_with(self, past: Training, users: np.ndarray, given: np.ndarray) -> RequestsT:
+        """Make today's request for each user who has just chosen the `given` items.
+
+        Each user gets a made-up session of those items and one unknown item. The surface finds its
+        requests there as in any window, and the one to answer has the unknown item as its truth.
+        """
+        unknown, session = past.item_count, past.events.session.max(initial=NO_SESSION) + 1
+        user, item = np.meshgrid(users, np.r_[given, unknown], indexing="ij")
+        test = past.events.made_up_likes(user.ravel(), item.ravel(), past.pivot)
+        test = test.assign(session=np.full(len(test), session, np.int32))
+        requests = self.requests(past, test, past.items[["item_id"]].reindex(range(unknown + 1)))
+        if not len(requests):
+            raise InputError(f"A basket can have at most {LARGEST_SESSION - 1:,} items.")
+        return requests[requests.truth()[:, [unknown]].nonzero()[0]]
 
 
-@dataclass(frozen=True, eq=False)
-class _SessionItems:
-    """An entry for each session and item that it has in the window, in order of session."""
+class WindowSurface(Surface[WindowRequests]):
+    """On this kind of surface, requests are made during the window. A subclass finds them."""
 
-    session: np.ndarray
-    first: np.ndarray
-    deciding: np.ndarray
-    """As in training, the latest score decides whether the item is liked."""
-    liked: np.ndarray
-    wanted: np.ndarray
-    """Liked by the events of a target type."""
-    last_like: np.ndarray
-    """Of those."""
-    session_start: np.ndarray
-    """For each session, its first row in the window."""
-    large: int
+    max_requests = 100_000
+    in_window = True
+    segment_names: ClassVar[tuple[str, ...]] = ("place_in_session",)
 
-    @classmethod
-    def of(cls, line: Timeline, window: np.ndarray) -> Self:
-        _, starts, session = np.unique(line.session[window], return_index=True, return_inverse=True)
-        events = replace(line.events[window], user=session.astype(np.int32))
-        pairs = history_of(events, len(starts), line.item_count)
-        sizes = np.diff(pairs.starts)
-        owner = np.repeat(np.arange(len(sizes)), sizes)
-        pair, _ = entries_of(pairs.matrix, session, events.item)
-        first, last_like = np.full(len(owner), len(line.events)), np.zeros(len(owner), int)
-        np.minimum.at(first, pair[events.consumed], window[events.consumed])
-        likes, liked = events.like & events.target, events.like[pairs.event]
-        np.maximum.at(last_like, pair[likes], window[likes])
-        wanted = present(pair[standing_likes(events, len(starts), line.item_count)], len(owner))
-        small = sizes[owner] <= LARGEST_SESSION
-        columns = owner, first, window[pairs.event], liked, wanted, last_like
-        large = int(np.count_nonzero(sizes > LARGEST_SESSION))
-        return cls(*(column[small] for column in columns), window[starts], large)  # type: ignore[call-arg, arg-type]
+    @abstractmethod
+    def find(self, timeline: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
+        """Find the requests among the timeline's rows `window`. Some may have an empty truth."""
+
+    def requests(self, past: Training, test: Events, items: pd.DataFrame) -> WindowRequests:
+        earlier = past.events[present(test.user, past.user_count)[past.events.user]]
+        events = Events.join([earlier, test])
+        timeline = Timeline.of(events, past.user_count, len(items), past.session_gap)
+        found = self.find(timeline, timeline.rows_between(past.pivot, NEVER), past.repeats)
+        user = timeline.events.user[found.index.row]
+        requests = WindowRequests(past, user, items, timeline, found, self.personal)
+        return requests[np.flatnonzero(found.index.truth_size)]
+
+    def counter(self, log: Log) -> Callable[[int, int], WindowCount]:
+        timeline = Timeline.of(log.events, len(log.users), len(log.items), log.session_gap)
+
+        def users(index: RequestIndex, chosen: np.ndarray | bool = True) -> int:
+            return len(np.unique(timeline.events.user[index.row[chosen & (index.truth_size > 0)]]))
+
+        def count(pivot: int, end: int) -> WindowCount:
+            window = timeline.rows_between(pivot, end)
+            new, every = (self.find(timeline, window, repeats).index for repeats in (False, True))
+            liked, tested = int(every.truth_size.sum()), (users(new), users(every))
+            warm = users(new, new.warm(timeline)), users(every, every.warm(timeline))
+            return WindowCount(liked, liked - int(new.truth_size.sum()), tested, warm)
+
+        return count
+
+    def segments(self, requests: WindowRequests) -> dict[str, pd.Categorical]:
+        return {"place_in_session": levels(requests.index.place, PLACES)}
+
+    def segment_text(self, name: str, label: str) -> str:
+        return f"requests at step {level_text(label)} of a session"
 
 
-_SURFACES: dict[Surface, Callable[[Timeline, np.ndarray, bool], RequestSet]] = {
-    "next_item": _next_item,
-    "similar_items": _similar_items,
-    "basket": _basket,
-}
+def levels(sizes: np.ndarray, starts: list[int]) -> pd.Categorical:
+    """Put whole numbers into ranges, labelled as 1, 2-4 and 5+. A lower number is in none."""
+    labels = [f"{a}-{b - 1}" if b > a + 1 else f"{a}" for a, b in pairwise(starts)]
+    level = np.searchsorted(starts, sizes, side="right") - 1
+    return pd.Categorical.from_codes(level, [*labels, f"{starts[-1]}+"])
+
+
+def level_text(label: str, noun: str = "") -> str:
+    """Write a label of `levels` in words, as in "2 to 4 items"."""
+    amount = label.replace("-", " to ").replace("+", " or more")
+    return f"{amount} {noun}{'s' * (label != '1')}" if noun else amount

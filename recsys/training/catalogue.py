@@ -6,6 +6,8 @@ import pandas as pd
 from recsys.compute.grouping import counts
 from recsys.log import ALWAYS, NEVER, WHOSE, Events, Log
 
+HEAD_SHARE = 0.2
+
 
 def catalogue_at(log: Log, train: Events, pivot: int) -> np.ndarray:
     """Which items are available. One that is in nobody's history needs a date that says so."""
@@ -47,6 +49,19 @@ def known_items(log: Log, train: Events) -> pd.DataFrame:
         return items
     seen = present(train.item, len(items))
     return items.assign(**{name: items[name].where(seen, own[name]) for name in own})
+
+
+def head_of(counts: np.ndarray, catalogue_size: int) -> np.ndarray:
+    """Mark the fifth of the catalogue with the most events. Items tied at its edge are tail."""
+    ranked = np.r_[np.sort(counts[:catalogue_size])[::-1], 0]
+    return counts > ranked[int(np.ceil(HEAD_SHARE * catalogue_size))]
+
+
+def places(order: np.ndarray, count: int) -> np.ndarray:
+    """Give the place in `order` of each number below `count`, or -1."""
+    found = np.full(count, -1, np.int32)
+    found[order] = np.arange(len(order))
+    return found
 
 
 def present(codes: np.ndarray | pd.Series, count: int) -> np.ndarray:

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from recsys.compute.grouping import counts
+from recsys.compute.grouping import counts, group, ranges
 from recsys.compute.hashing import hash_ids
 from recsys.log import Events, Log
 from recsys.periods import Span
-from recsys.surfaces.surface import HOME, Surface
 from recsys.training.availability import Availability
 from recsys.training.timeline import sessions_of
 from recsys.training.user_history import UserHistory
@@ -34,8 +33,8 @@ class Training(Log, UserHistory):
     repeats: bool
     split: str = "temporal"
     """The kind of split that made it, for models that rehearse the test on their own events."""
-    surface: Surface = HOME
-    """Where its lists will be shown, for the same models."""
+    surface: str
+    """Its lists will be shown on the surface of this name."""
 
     @property
     def user_count(self) -> int:
@@ -48,6 +47,20 @@ class Training(Log, UserHistory):
     @property
     def request_users(self) -> np.ndarray:
         return np.arange(self.user_count)
+
+    @property
+    def item_ids(self) -> pd.Series:
+        return self.items.item_id
+
+    def only(self, rows: np.ndarray) -> Self:
+        starts, by_user = self._rows_by_user
+        row, at = ranges(starts[rows], starts[rows + 1])
+        events = replace(self.events[by_user[at]], user=row)
+        return replace(self, events=events, users=self.users.iloc[rows, :1])
+
+    @cached_property
+    def _rows_by_user(self) -> tuple[np.ndarray, np.ndarray]:
+        return group(self.events.user, self.user_count, np.arange(len(self.events), dtype=np.int32))
 
     @cached_property
     def offer(self) -> Availability:

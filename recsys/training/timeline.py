@@ -49,6 +49,11 @@ class Timeline:
         starts, rows = group(events.user, users, np.arange(len(events), dtype=np.int32))
         return cls(events[rows], starts, items, gap)
 
+    def rows_between(self, start: int, end: int) -> np.ndarray:
+        """Give the rows of the dated events in [start, end)."""
+        events = self.events
+        return np.flatnonzero((events.time >= start) & (events.time < end) & ~events.undated)
+
     @cached_property
     def session(self) -> np.ndarray:
         return sessions_of(self.events, len(self.starts) - 1, self.gap)

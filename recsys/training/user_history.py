@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from recsys.compute.sparse import entries_of, tally
@@ -38,6 +39,35 @@ class UserHistory(ABC):
     @abstractmethod
     def request_users(self) -> np.ndarray:
         """Each row's user in the training data."""
+
+    @property
+    def request_times(self) -> np.ndarray:
+        """Each row really asks at this time, before its events were moved to the pivot."""
+        return np.full(self.user_count, self.pivot)
+
+    @property
+    @abstractmethod
+    def item_ids(self) -> pd.Series:
+        """The items of `every_event` have these ids."""
+
+    @property
+    def every_event(self) -> tuple[Events, np.ndarray]:
+        """These are `events` and `in_session`, with the items that training never saw."""
+        return self.events, self.in_session
+
+    @property
+    def warm(self) -> np.ndarray:
+        """A row is warm if it knows at least one item."""
+        return np.diff(self.history.starts) > 0
+
+    @abstractmethod
+    def only(self, rows: np.ndarray) -> Self:
+        """Give what is known of these rows alone, numbered from 0."""
+
+    @property
+    def given_ids(self) -> pd.api.extensions.ExtensionArray:
+        """Unless it is `personal`, each row is for the page of the item with this id."""
+        raise NotImplementedError
 
     @property
     def personal(self) -> bool:

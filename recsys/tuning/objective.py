@@ -85,6 +85,6 @@ def _windows(past: Training, span: Span) -> Iterator[Context]:
     for _ in range(WINDOWS_SEARCHED):
         pivot = span.shift(end, past.timezone, -1)
         if past.events.count_before(pivot) and past.events.between(pivot, end).like.any():
-            name, asking = name_of(pivot, past.timezone), RequestOptions(surface=past.surface)
-            yield context_between(past, name, pivot, end, past.repeats, asking)
+            name, options = name_of(pivot, past.timezone), RequestOptions(surface=past.surface)
+            yield context_between(past, name, pivot, end, past.repeats, options)
         end = pivot

@@ -8,7 +8,7 @@ from recsys.gates.options import Gates
 from recsys.log import DAY, HOUR
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.temporal import Temporal
-from recsys.splits.window_counts import counter_for
+from recsys.surfaces import surface_named
 from tests.logs import day
 from tests.statistics.studies import judged
 
@@ -33,7 +33,7 @@ def found(users_a_day, next_day=0, contexts=7):
     """The newest context is the last of those days."""
     after = [(f"u{user}", len(users_a_day) + 0.1) for user in range(next_day)]
     log = log_of(users_a_day, after)
-    counter, split = counter_for(log, "home"), Temporal(window="1d", contexts=contexts)
+    counter, split = surface_named("home").counter(log), Temporal(window="1d", contexts=contexts)
     bounds = split.windows(log, day(1000).value)
     return evidence(log.events, bounds, [*bounds], lambda *at: counter(*at).users[False])
 

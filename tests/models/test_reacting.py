@@ -15,7 +15,7 @@ from recsys.models.external import ExternalModel
 from recsys.models.registry import MODELS
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
-from recsys.surfaces import requests
+from recsys.surfaces import window_requests
 from tests.logs import context_of, day, lists_by_request, visits_log
 from tests.models.fitted import scores_of
 
@@ -49,7 +49,7 @@ def test_lists_are_full_and_hide_what_they_must_whatever_the_batches(model, surf
     lists = recommend(model, context, Layouts(top=10)).lists
     hidden = context.requests.known.hidden.toarray() > 0
     assert (lists.top >= 0).all() and not np.take_along_axis(hidden, lists.top, axis=1).any()
-    monkeypatch.setattr(requests, "BATCH_REQUESTS", 37)
+    monkeypatch.setattr(window_requests, "BATCH_REQUESTS", 37)
     for name, values in vars(recommend(model, context, Layouts(top=10)).lists).items():
         np.testing.assert_array_equal(values, getattr(lists, name))
 
@@ -67,7 +67,7 @@ def test_a_personalised_model_reacts_to_what_a_request_knows(model):
 def test_a_product_page_depends_on_the_product_alone(model):
     context = usual("similar_items")
     top = recommend(model, context, Layouts()).lists.top
-    lists = pd.DataFrame(top).assign(item=context.requests.moments.item).drop_duplicates()
+    lists = pd.DataFrame(top).assign(item=context.requests.given_items).drop_duplicates()
     assert len(lists) < len(top) / 2 and not lists.item.duplicated().any()
 
 

@@ -1,17 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from recsys.errors import InputError, ModelError
+from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.model import Model
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
 from recsys.ranking.lists import Lists
 from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import Selector
-from tests.logs import context_of, random_log, shown_ids
+from tests.logs import context_of, random_log, shown_ids, visits_log
 
 EVENTS, ITEMS = random_log(events=9000, items=1400)
 CONTEXT = context_of(EVENTS, 36, ITEMS)
@@ -125,3 +129,18 @@ def test_shelves_are_the_eight_busiest_categories_with_ties_by_name():
     assert Layouts().page(context_of(rows, 5).past).shelves == []
     with pytest.raises(InputError, match='Did you mean "film"'):
         Layouts(shelves=["films"]).check_shelves(ITEMS)
+
+
+@pytest.mark.parametrize("surface", ["home", "basket"])
+def test_a_request_with_candidates_lists_only_those_in_the_models_order(surface, monkeypatch):
+    monkeypatch.setattr("recsys.ranking.selector.BLOCK_SCORES", 1)
+    context = context_of(visits_log()[0], 30, surface=surface)
+    past, requests = context.past, context.requests
+    scorer, selector = ItemKnn().fit(past), Selector(past, past.catalogue_size)
+    allowed = np.random.default_rng(0).random((len(requests), past.item_count)) < 0.1
+    limited = replace(requests, candidates=csr_array(allowed))
+    whole, short = (selector.lists(scorer, one).top for one in (requests, limited))
+    assert 0 < (short >= 0).sum() < (whole >= 0).sum() / 5
+    for everything, shown, may_show in zip(whole, short, allowed, strict=True):
+        assert list(shown[shown >= 0]) == [one for one in everything if one >= 0 and may_show[one]]
+    assert list(selector.list_of_one(scorer, limited[np.array([3])]).top[0]) == list(short[3])

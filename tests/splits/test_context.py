@@ -6,7 +6,7 @@ from recsys.errors import InputError
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.given import Given
-from recsys.splits.window_counts import counter_for
+from recsys.surfaces import surface_named
 from tests.logs import context_of, day, events_of
 
 
@@ -113,7 +113,7 @@ def test_the_latest_score_in_the_window_decides_the_truth(scores, liked):
     rows = [("v", "a", 1), ("v", "b", 6), *(("u", "a", *score) for score in scores)]
     log, bounds = log_from_frames(events_of(*rows), like_above=5), (day(5).value, day(8).value)
     assert len(context_between(log, "", *bounds, False).users) == 1 + liked
-    assert counter_for(log, "home")(*bounds).users == (1 + liked, 1 + liked)
+    assert surface_named("home").counter(log)(*bounds).users == (1 + liked, 1 + liked)
 
 
 def test_a_like_that_is_taken_back_in_a_test_file_makes_no_test_user():

@@ -78,8 +78,8 @@ def log_with(future, seed):
 
 
 def at_the_pivot(future, seed):
-    asking = RequestOptions(surface=["home", "next_item", "similar_items", "basket"][seed])
-    return context_between(log_with(future, seed), CUT.name, CUT.pivot, CUT.end, seed > 1, asking)
+    options = RequestOptions(surface=["home", "next_item", "similar_items", "basket"][seed])
+    return context_between(log_with(future, seed), CUT.name, CUT.pivot, CUT.end, seed > 1, options)
 
 
 def with_a_test_file(future, seed):

@@ -15,8 +15,7 @@ from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.sampled import RandomSplit
 from recsys.splits.temporal import Temporal
-from recsys.surfaces import requests as requests_module
-from recsys.surfaces import surface as surfaces
+from recsys.surfaces import next_item, session_items, window_requests
 from recsys.surfaces.surface import RequestOptions
 from tests.logs import START, context_of, day, events_of, visits_log
 
@@ -123,7 +122,7 @@ def test_an_item_that_training_never_saw_is_still_a_last_step_and_makes_a_reques
 
 @pytest.mark.parametrize("surface", SURFACES)
 def test_batches_hold_every_request_once_and_can_keep_a_users_apart(surface, monkeypatch):
-    monkeypatch.setattr(requests_module, "BATCH_EVENTS", 300)
+    monkeypatch.setattr(window_requests, "BATCH_EVENTS", 300)
     requests = context_of(visits_log()[0], 30, surface=surface).requests
     for apart in (None, 16):
         batches = requests.batches(apart)
@@ -148,14 +147,16 @@ def test_past_max_requests_whole_users_are_drawn(surface):
 
 @pytest.mark.parametrize("surface", ["similar_items", "basket"])
 def test_a_very_large_session_makes_no_request(surface, monkeypatch):
-    monkeypatch.setattr(surfaces, "LARGEST_SESSION", 3)
+    monkeypatch.setattr(session_items, "LARGEST_SESSION", 3)
+    monkeypatch.setattr(window_requests, "LARGEST_SESSION", 3)
     rows = [(user, item, 5) for user, items in {"u": "abc", "v": "abcd"}.items() for item in items]
     context = context_of([("old", "a", 0), *rows], 4, surface=surface)
     assert set(context.user_ids) == {"u"} and "1 sessions of over 3" in context.notes[0]
 
 
 def test_late_requests_of_a_long_run_know_the_latest_events_and_hide_all(monkeypatch):
-    monkeypatch.setattr(surfaces, "LONGEST_RUN", 2)
+    monkeypatch.setattr(next_item, "LONGEST_RUN", 2)
+    monkeypatch.setattr(window_requests, "LONGEST_RUN", 2)
     rows = [("old", item, 0) for item in "abcdef"] + [("u", "a", 1), ("u", "b", 2)]
     rows += [("u", item, 4.1 + at / 100) for at, item in enumerate("cdef")] + [("v", "a", 4.5)]
     context = context_of(rows, 4, surface="next_item")
@@ -166,7 +167,8 @@ def test_late_requests_of_a_long_run_know_the_latest_events_and_hide_all(monkeyp
 
 
 def test_a_repeat_is_one_however_long_the_run(monkeypatch):
-    monkeypatch.setattr(surfaces, "LONGEST_RUN", 2)
+    monkeypatch.setattr(next_item, "LONGEST_RUN", 2)
+    monkeypatch.setattr(window_requests, "LONGEST_RUN", 2)
     rows = [("old", item, 0) for item in "abcd"]
     rows += [("u", item, 4.1 + at / 1000) for at, item in enumerate("abcdab")]
     reference = Reference.of(context_of(rows, 4, surface="next_item", repeats=True))

@@ -15,6 +15,7 @@ from recsys.periods import instant, name_of
 from recsys.ranking.scorer import Scorer
 from recsys.splits.split import SplitPoint
 from recsys.store.files import file_digest
+from recsys.surfaces import surface_named
 from recsys.training.data import Training
 
 
@@ -48,7 +49,7 @@ class ListsModel(ListFile, ExternalModel):
         if "context" in listed.lists:
             names = listed.lists.context.map(_context_names(listed, past.timezone))
             listed = listed.where(np.asarray(names == past.name))
-        if listed.by_item and past.surface != "similar_items":
+        if listed.by_item and surface_named(past.surface).personal:
             raise InputError(
                 f"{listed.name} has a list for each product, and this run tests {past.surface}. "
                 "Set `surface: similar_items`, or give lists with a user_id column."

@@ -7,11 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from recsys.compute.grouping import group, ranges
 from recsys.log import Events, Kind
 from recsys.models.python.child.matrices import packed
 from recsys.models.python.child.wire import Message
-from recsys.surfaces.requests import RequestHistory
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -30,13 +28,8 @@ class Questions:
         return replace(self, known=known)
 
     def message(self, rows: np.ndarray) -> Message:
-        known, past = self._only(rows), self.past
-        asked_at, item_ids = np.full(len(rows), past.pivot), past.items.item_id
-        if isinstance(known, RequestHistory):
-            (events, in_session), item_ids = known.every_event, known.requests.items.item_id
-            asked_at = known.requests.time if known.personal else asked_at
-        else:
-            events, in_session = known.events, known.in_session
+        known, past = self._recent.only(rows), self.past
+        (events, in_session), asked_at = known.every_event, known.request_times
         order = np.argsort(events.user, kind="stable")
         events, in_session = events[order], in_session[order]
         # New items are numbered afresh, since their numbers tell of the rest of the window.
@@ -50,7 +43,7 @@ class Questions:
             "timed": bool(past.timed),
             "request": events.user,
             "item": events.item,
-            "new_items": item_ids.array.take(new_items).tolist(),
+            "new_items": known.item_ids.array.take(new_items).tolist(),
             "time": events.time + (asked_at - past.pivot)[events.user],
             "kind": events.kind,
             "kinds": _KINDS,
@@ -66,32 +59,21 @@ class Questions:
     def owners(self, rows: np.ndarray) -> dict[str, object]:
         """Whose lists these are, as `Scorer.unknown_items` names them."""
         known = self.known
-        if isinstance(known, RequestHistory) and not known.personal:
-            return {"given_item_id": known.requests.given_ids.take(rows)}
+        if not known.personal:
+            return {"given_item_id": known.given_ids.take(rows)}
         return {"user": known.request_users[rows]}
 
     def strangers(self, rows: np.ndarray) -> np.ndarray:
         """Which are of a user with no training event, and know nothing."""
-        known = self.known
-        new = known.request_users[rows] >= self.past.known_users
-        return new & ~known.requests.warm[rows] if isinstance(known, RequestHistory) else new
-
-    def _only(self, rows: np.ndarray) -> UserHistory:
-        if isinstance(self.known, RequestHistory):
-            return self.known.requests[rows].known.within(self.period)
-        recent, (starts, by_user) = self._recent, self._by_user
-        asker, at = ranges(starts[rows], starts[rows + 1])
-        events: Events = replace(recent.events[by_user[at]], user=asker)
-        return replace(recent, events=events, users=recent.users.iloc[rows, :1])
+        return (self.known.request_users[rows] >= self.past.known_users) & ~self._warm[rows]
 
     @cached_property
-    def _recent(self) -> Training:
-        return self.past.within(self.period)
+    def _warm(self) -> np.ndarray:
+        return self.known.warm
 
     @cached_property
-    def _by_user(self) -> tuple[np.ndarray, np.ndarray]:
-        events = self._recent.events
-        return group(events.user, self.past.user_count, np.arange(len(events), dtype=np.int32))
+    def _recent(self) -> UserHistory:
+        return self.known.within(self.period)
 
 
 def _details(events: Events, past: Training) -> Message:

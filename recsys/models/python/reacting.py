@@ -15,7 +15,7 @@ from recsys.models.python.agreement import same_list, same_scores
 from recsys.models.python.fitted import Fitted, OwnScorer
 from recsys.models.python.questions import Questions
 from recsys.ranking.scorer import AskAgainError, Scorer
-from recsys.surfaces.requests import RequestHistory
+from recsys.surfaces import surface_named
 from recsys.training.user_history import UserHistory
 
 CHECKS_AT_FIRST, FIRST_CHECKS, CHECKS_LATER = 32, 512, 2
@@ -63,8 +63,8 @@ class Reacting(OwnScorer):
     def _checked(self, questions: Questions, rows: np.ndarray, depth: int) -> np.ndarray:
         if self._finished:
             return self._ask(questions, rows, depth)
-        known, users = questions.known, questions.known.request_users[rows].tolist()
-        if isinstance(known, RequestHistory) and known.requests.surface == "next_item":
+        users = questions.known.request_users[rows].tolist()
+        if surface_named(self._past.surface).sequential:
             for user in users:  # A user's requests never go back in time.
                 self._witnesses.pop(user, None)
 

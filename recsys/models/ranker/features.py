@@ -13,7 +13,7 @@ from recsys.compute.threads import in_pieces, take
 from recsys.models.ranker.facts import Columns, OfPairs, item_facts, user_facts
 from recsys.models.ranker.session import session_facts
 from recsys.models.user_features import UserFeatures, user_features
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import surface_named
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -66,7 +66,7 @@ class Features:
             other._pairs |= _own_likes(known, age)
         if known.personal:
             other._add_people(known.request_users)
-        if known.personal and self._past.surface != HOME:
+        if known.personal and surface_named(self._past.surface).in_window:
             of_askers, of_pairs = session_facts(known.latest, self._category)
             other._users |= of_askers
             other._pairs |= of_pairs

@@ -15,7 +15,7 @@ from recsys.models.builtin.trending import Trending
 from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.model import Model
 from recsys.ranking.scorer import Scorer
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import surface_named
 from recsys.training.data import Training
 
 _MOST_HOURS = 800_000
@@ -64,10 +64,11 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
         signals["sequential_rules"] = Signal(rules, 0.3, costly=True)
     if (past.items[["genres", "title", "text"]] != "").any(axis=None):
         signals["content"] = Signal(Content(terms=30), 0.2)
-    if past.surface != HOME:
+    surface = surface_named(past.surface)
+    if surface.in_window:
         signals["session_knn"] = Signal(SessionKnn(), 2, proposes=0.75, steep=True)
         signals["together"] = Signal(Together(), 0.5, steep=True)
-    if past.surface == "similar_items":
+    if not surface.personal:
         return signals
     if past.shows_again:
         signals["again"] = Signal(Again(half_life=windows(20)), 3)

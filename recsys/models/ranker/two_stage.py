@@ -23,7 +23,7 @@ from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
 from recsys.splits.context import Context
 from recsys.splits.truth import BY_GAIN
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import surface_named
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -95,7 +95,8 @@ class TwoStage(Model):
     def _classifier(self, past: Training, examples: Examples) -> tuple[Classifier, dict[str, Any]]:
         held_out = examples.labels.held_out
         settings = self.trees, self.leaves, self.learning_rate, self.seed
-        say = 1 if past.surface == HOME else max(examples.labels.liked.sum() / HITS_FOR_A_SAY, 1)
+        in_window = surface_named(past.surface).in_window
+        say = max(examples.labels.liked.sum() / HITS_FOR_A_SAY, 1) if in_window else 1
         classifier = Classifier(examples.where(~held_out), *settings, float(say))
         return classifier, diagnose(classifier, examples.where(held_out), self.seed)
 
@@ -104,7 +105,7 @@ class TwoStage(Model):
     ) -> Examples | None:
         """None if there are too few hits or misses to learn from."""
         count = self.windows or np.clip(MOST_VALIDATION_EVENTS // len(past.events), 1, MOST_WINDOWS)
-        more = 1 if past.surface == HOME else MORE_OFF_HOME
+        more = MORE_OFF_HOME if surface_named(past.surface).in_window else 1
         limits = more * MOST_REQUESTS // count, more * MOST_MISSES // count
 
         def learn(context: Context) -> Examples | None:

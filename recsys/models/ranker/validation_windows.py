@@ -28,9 +28,9 @@ def validation_windows(past: Training, count: int) -> Iterator[Context]:
     """Up to `count` contexts that are cut like the real one. Each is made when it is asked for."""
     past = _sampled(past)
     pivots = _pivots(past, count) if past.split == "temporal" else []
-    asking = RequestOptions(surface=past.surface)
+    options = RequestOptions(surface=past.surface)
     for end, pivot in zip([past.pivot, *pivots], pivots, strict=False):
-        yield context_between(past, "rehearsal", pivot, end, past.repeats, asking)
+        yield context_between(past, "rehearsal", pivot, end, past.repeats, options)
     if not pivots:
         yield from held_out(past, count)
 

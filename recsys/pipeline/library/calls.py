@@ -34,7 +34,7 @@ from recsys.splits.split import SplitPoint
 from recsys.statistics.segments import segments_of
 from recsys.store.keys import versions
 from recsys.study import Study
-from recsys.surfaces.surface import HOME
+from recsys.surfaces import surface_named
 
 Section = dict[str, Any] | str | None
 """A section of a study, as it would be written in YAML."""
@@ -128,7 +128,7 @@ def _prepare(job: Job, log: Log, study: Study) -> tuple[Reading, Planned]:
             'Test events and the split "given" go together: pass held_out= when you make the log, '
             'and split="given" here.'
         )
-    if study.surface not in (None, HOME):
+    if surface_named(study.surface).in_window:
         log = log.with_guests or log
     reading = log.reading(job, study.like_above, study.expectations)
     study = study.model_copy(update={"source": log.source})

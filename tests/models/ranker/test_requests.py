@@ -10,7 +10,7 @@ from recsys.models.ranker.features import Features
 from recsys.models.ranker.two_stage import TwoStage
 from recsys.models.ranker.validation_windows import validation_windows
 from recsys.ranking.selector import Selector
-from recsys.surfaces import requests
+from recsys.surfaces import window_requests
 from tests.logs import context_of, visits_log
 
 EVENTS, ITEMS = visits_log(events=6000)
@@ -19,9 +19,9 @@ USERS = pd.DataFrame({"user_id": [f"u{n}" for n in range(120)], "side": ["even",
 
 @pytest.mark.parametrize("surface", ["next_item", "similar_items", "basket"])
 def test_it_learns_from_requests_of_the_surface(surface, monkeypatch):
-    monkeypatch.setattr(requests, "BATCH_REQUESTS", 150)
+    monkeypatch.setattr(window_requests, "BATCH_REQUESTS", 150)
     context = context_of(EVENTS, 38, ITEMS, USERS, repeats=True, surface=surface)
-    assert next(validation_windows(context.past, 1)).requests.surface == surface
+    assert next(validation_windows(context.past, 1)).surface.name == surface
     scorer = TwoStage(windows=2, trees=5, period="30d", user_features="metadata").fit(context.past)
     used = scorer.diagnostics["importances"].keys()
     assert {"session_knn", "together"} <= used

@@ -1,24 +1,29 @@
-"""Which surface a log calls for."""
+"""When a study names no surface, the shape of the log or of the question chooses one."""
 
 import numpy as np
 
 from recsys.log import Log
-from recsys.splits.split import Choice, Plan
+from recsys.surfaces import SurfaceName
 from recsys.training.timeline import sessions_of
 
 MANY = 0.5
 
 
-def choose_surface(log: Log) -> Choice:
-    """For anonymous visits, in which nobody would have a history on the home page."""
+def surface_for_items(item_count: int, for_a_user: bool) -> SurfaceName:
+    """One item with nobody looking is a product page, and anything more is a basket."""
+    return "basket" if for_a_user or item_count > 1 else "similar_items"
+
+
+def choose_surface(log: Log) -> tuple[SurfaceName, str]:
+    """Choose for anonymous visits, where nobody would have a history at the pivot, and say why."""
     _, at_once = _shape(log)
     reason = f"{at_once:.0%} of the visits with several items have one time"
-    return Choice(value=_fitting(at_once), reason=f"the log has no users, and {reason}")
+    return _fitting(at_once), f"the log has no users, and {reason}"
 
 
-def suggest_surface(log: Log, plan: Plan) -> list[str]:
-    """For a log that stays on the home page because its study names no surface."""
-    cold = 1 - plan.warm_share
+def suggest_surface(log: Log, warm_share: float) -> list[str]:
+    """Advise on a log that stays on the home page because its study names no surface."""
+    cold = 1 - warm_share
     if cold <= MANY and not log.events.has("session"):
         return []
     several, at_once = _shape(log)
@@ -30,12 +35,12 @@ def suggest_surface(log: Log, plan: Plan) -> list[str]:
     return [f"This tests the home page, but {ground}. {cure}"] if several > MANY / 2 else []
 
 
-def _fitting(at_once: float) -> str:
+def _fitting(at_once: float) -> SurfaceName:
     return "basket" if at_once > MANY else "next_item"
 
 
 def _shape(log: Log) -> tuple[float, float]:
-    """The share of events in sessions of several items, and of those sessions with one time."""
+    """Give the share of events in sessions of several items, and of such sessions with one time."""
     events = log.events
     first = sessions_of(events, len(log.users), log.session_gap)
     several = np.bincount(first, events.item != events.item[first]) > 0

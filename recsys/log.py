@@ -1,4 +1,4 @@
-"""The log that every source gives and every later stage reads.
+"""Every source gives a `Log`, and every later stage reads it.
 
 Ids are text only in the `users` and `items` tables. Everywhere else a user or an item is its row
 number in that table, and a time is an int64 of nanoseconds since 1970 in UTC.
@@ -33,11 +33,13 @@ def local_time(time: int, zone: str) -> pd.Timestamp:
 
 
 def instants(times: pd.Series) -> pd.Series:
-    """In UTC, with NaT for `ALWAYS` and `NEVER`."""
+    """Turn nanoseconds into times in UTC, with NaT for `ALWAYS` and `NEVER`."""
     return times.mask(times == NEVER, ALWAYS).astype("datetime64[ns]").dt.tz_localize("UTC")
 
 
 class Kind(IntEnum):
+    """An event is a score, a score with text, a wish for later, or an interaction with no score."""
+
     REVIEW = 0
     CRITIC = 1
     BOOKMARK = 2
@@ -139,17 +141,17 @@ class Events:
         return int(np.searchsorted(self.time, time))
 
     def between(self, start: int, end: int) -> Self:
-        """The events in [start, end), without a copy."""
+        """Give the events in [start, end), without a copy."""
         return self[self.count_before(start) : self.count_before(end)]
 
     @property
     def consumed(self) -> np.ndarray:
-        """Which events are not bookmarks."""
+        """An event is consumed unless it is a bookmark."""
         return self.kind != Kind.BOOKMARK.value
 
     @property
     def targeted(self) -> Self:
-        """Those that can be truth, or hide an item."""
+        """These events are of the types that can be truth, and that hide an item."""
         return self[self.target] if self.has("target") else self
 
     def made_up_likes(self, user: np.ndarray, item: np.ndarray, time: int) -> Self:
@@ -167,7 +169,7 @@ class Events:
         )
 
     def plain_likes(self) -> Self:
-        """With only who, what and when left."""
+        """Give the same events as likes, with only their users, items and times."""
         count = len(self)
         kind, score = np.full(count, Kind.INTERACTION, np.int8), np.full(count, np.nan)
         return replace(self, kind=kind, score=score, like=np.ones(count, np.bool_), optional={})
@@ -183,9 +185,12 @@ def no_releases() -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False)
 class Log:
+    """A log holds the events, the tables of users, items and links, and how they were read."""
+
     events: Events
     users: pd.DataFrame
-    """`user_id`, then any attributes. Everyone named in any table, sorted by id as text."""
+    """The table has `user_id` and any attributes of everyone who is named anywhere, sorted by id as
+    text."""
     items: pd.DataFrame
     """Every item named in any table, sorted by id as text, with these columns:
 
@@ -195,12 +200,14 @@ class Log:
     - any that begin with `EXTRA`: text
     """
     links: pd.DataFrame
-    """Who follows whom: `user` and `scout` (int32), and `time` (first seen, or `ALWAYS`)."""
+    """The table says who follows whom: `user` and `scout` (int32), and `time` (first seen, or
+    `ALWAYS`)."""
     timezone: str = "UTC"
     timed: bool = True
-    """False if the source has no times at all."""
+    """This is false if the source has no times at all."""
     notes: Sequence[str] = ()
-    """What was said while the library read it: the row balance, the choices and any warnings."""
+    """The library said this while it read the log: the row balance, the choices and any
+    warnings."""
     availability: pd.DataFrame = field(default_factory=no_availability)
     """`item` (int32) can be had from `start` (or `ALWAYS`) up to `end` (or `NEVER`). An item may
     have several rows, of which any suffices; one with no row has no limit. A column that
@@ -208,19 +215,21 @@ class Log:
     releases: pd.DataFrame = field(default_factory=no_releases)
     """`item` (int32) is surely out from `time` on: for a bare year, from the end of it."""
     catalogued: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """Those columns of `items` that the events help to fill, as the catalogue alone has them."""
+    """The events help to fill some columns of `items`. Here they are as the catalogue alone has
+    them."""
     lists_released: bool = False
     """The catalogue also holds the released items that nobody has had."""
     extras: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """The distinct rows of the events' other columns that the study asks for, as text."""
+    """The study asks for other columns of the events. This table has their distinct rows, as
+    text."""
     session_gap: int = HOUR // 2
     """Where no session is named, a pause of this length starts a user's next one."""
     anonymous: bool = False
     """The source has sessions and no users, so each session is a user."""
     sample: float = 1.0
-    """The share of the source's users that it holds."""
+    """The log holds this share of the source's users."""
     event_types: Sequence[str] = ()
-    """In lower case, sorted."""
+    """The types of event have these names, in lower case and sorted."""
     graded: bool = False
     """An item is worth its latest score, and not the sum of its likes' values."""
 
@@ -234,7 +243,7 @@ class Log:
         return "\n  ".join([f"Log of {counts}", *map(printable, self.notes)])
 
     def frame(self, events: Events) -> pd.DataFrame:
-        """Some of the log's events as people read them."""
+        """Give some of the log's events as a frame, with their own ids."""
         frame = readable(events, self.users, self.items, self.timed, self.event_types)
         return with_extras(frame, self.extras_of(events))
 
@@ -254,7 +263,7 @@ def with_extras(frame: pd.DataFrame, extras: pd.DataFrame | None = None) -> pd.D
 def readable(
     events: Events, users: pd.DataFrame, items: pd.DataFrame, timed: bool, types: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Events with their own ids, times in UTC, their kinds' names, and types that say more."""
+    """Give events with their own ids, times in UTC, and the names of their kinds and types."""
     frame = pd.DataFrame(
         {
             "user_id": users.user_id.array.take(events.user),

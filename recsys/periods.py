@@ -1,4 +1,4 @@
-"""Lengths of time and pivots, on the wall clock of the study's zone."""
+"""Lengths of time and pivots are counted on the wall clock of the study's zone."""
 
 import re
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _FIRST, _LAST = pd.Timestamp("1700-01-01"), pd.Timestamp("2250-01-01")
 
 @dataclass(frozen=True)
 class Span:
-    """A number of hours or of months.
+    """A span is a length of time, as a number of hours or of months.
 
     >>> Span.parse("2w")
     Span(hours=336, months=0)
@@ -51,12 +51,12 @@ class Span:
         return self.hours / 24 + self.months * 365.25 / 12
 
     def shift(self, time: int, zone: str, times: int = 1) -> int:
-        """The instant that many spans later, or earlier if `times` is negative."""
+        """Give the instant that many spans later, or earlier if `times` is negative."""
         step = pd.DateOffset(months=self.months * times, hours=self.hours * times)
         return instant(_wall_clock(time, zone).as_unit("us") + step, zone) + time % 1000
 
     def number(self, time: int, zone: str) -> int:
-        """Which period holds the instant, counting from January 1970 or its first Monday."""
+        """Number the period that holds the instant, from January 1970 or its first Monday."""
         clock = _wall_clock(time, zone)
         if self.months:
             return ((clock.year - 1970) * 12 + clock.month - 1) // self.months
@@ -73,7 +73,7 @@ def _wall_clock(time: int, zone: str) -> pd.Timestamp:
 
 
 def instant(moment: str | pd.Timestamp, zone: str) -> int:
-    """Nanoseconds since 1970. A moment with no zone of its own is in `zone`."""
+    """Give nanoseconds since 1970. A moment with no zone of its own is in `zone`."""
     stamp = pd.Timestamp(moment)
     if stamp.tz is None:
         inside = min(max(stamp, _FIRST), _LAST)
@@ -82,7 +82,7 @@ def instant(moment: str | pd.Timestamp, zone: str) -> int:
 
 
 def name_of(pivot: int, zone: str) -> str:
-    """`2021-07-15`, with the time of day only if the pivot is not the start of a day."""
+    """Name a pivot as `2021-07-15`, with the time of day unless it is the start of a day."""
     clock = _wall_clock(pivot, zone)
     starts_day = instant(clock.normalize(), zone) == pivot
     return clock.date().isoformat() if starts_day else clock.isoformat()

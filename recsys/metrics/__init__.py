@@ -1,26 +1,5 @@
 """Lists become numbers. Importing a family's file declares its metrics, in this order."""
 
-# isort: off
-from recsys.metrics import (
-    accuracy,
-    value,
-    dislikes,
-    item_groups,
-    variety,
-    popularity,
-    exposure,
-    rating,
-    timing,
-)
-
-__all__ = [
-    "accuracy",
-    "dislikes",
-    "exposure",
-    "item_groups",
-    "popularity",
-    "rating",
-    "timing",
-    "value",
-    "variety",
-]
+# ruff: noqa: F401, I001
+from recsys.metrics import accuracy, value, dislikes, item_groups, variety, popularity, exposure
+from recsys.metrics import rating, timing

@@ -1,4 +1,4 @@
-"""Lists that no selector touches: they are judged exactly as given."""
+"""Lists that were made elsewhere can be judged exactly as given, with no selector."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ from recsys.ingest.columns.matching import among
 from recsys.ingest.lists import Rankings
 from recsys.ingest.tables.catalogue import complete
 from recsys.log import Log
-from recsys.metrics.reference import Background, Reference
+from recsys.metrics.reference import Reference, TrainingFacts
 from recsys.splits.context import context_between
 from recsys.surfaces.requests import Requests
 from recsys.training.catalogue import present
@@ -21,8 +21,10 @@ from recsys.training.data import Training
 
 @dataclass(frozen=True, eq=False)
 class AsGiven:
+    """Given lists are laid out as a matrix, with a count of the items that they repeat."""
+
     items: np.ndarray
-    """Lists × k, as rows of a table of items. A repeat leaves its place empty."""
+    """Lists × k. Each place has a row of a table of items, and a repeat leaves its place empty."""
     repeats: int
 
 
@@ -40,7 +42,7 @@ def as_given(listed: Rankings, item_ids: pd.Series, k: int) -> AsGiven:
 
 
 def known_at(log: Log, time: int) -> Training | None:
-    """The log as it stood then; None if nobody had had any item yet."""
+    """Give the log as it stood at that time, or None if nobody had had any item yet."""
     if not log.events[: log.events.count_before(time)].consumed.any():
         return None
     return context_between(log, "", time, time, repeats=True).past
@@ -75,6 +77,6 @@ def reference_for(
     everyone = pd.Index(past.users.user_id)
     everyone = everyone.append(users.difference(everyone))
     past = replace(past, users=everyone.to_frame(False, "user_id"))
-    background = Background.of(Requests(past, rows_of(users, everyone)), len(items))
+    background = TrainingFacts.of(Requests(past, rows_of(users, everyone)), len(items))
     reference = replace(reference, catalogue_size=past.catalogue_size, background=background)
     return replace(reference, background=replace(background, repeats=reference.repeated.nnz > 0))

@@ -1,4 +1,4 @@
-"""Did the list show what the user went on to dislike? On the home page of a log with scores."""
+"""Did the list show what the user went on to dislike? This needs the home page, and scores."""
 
 from dataclasses import replace
 

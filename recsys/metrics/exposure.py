@@ -13,20 +13,22 @@ from recsys.metrics.shown import Shown, ratio
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
+    """A metric of a set looks at the lists of a group of requests together."""
+
     shown: Shown
     users: np.ndarray
-    """The group's rows."""
+    """The group has these rows of `shown`."""
 
     def first(self, k: int) -> "Exposure":
         return Exposure(self.shown.first(k), self.users)
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """How many of the group's lists hold each item."""
+        """Each item is in this many of the group's lists."""
         return self.tally(np.ones(len(self.users)))
 
     def tally(self, weights: np.ndarray) -> np.ndarray:
-        """For each item, the total weight of the lists that hold it."""
+        """Give each item the total weight of the lists that hold it."""
         totals = np.zeros(len(self.shown.reference.items))
         _tally(self.shown.items, self.users.astype(np.int64, copy=False), weights, totals)
         return totals
@@ -76,7 +78,7 @@ def entropy(exposure: Exposure) -> float:
 
 
 def _list_numbers(shown: Shown) -> np.ndarray:
-    """Equal for equal lists."""
+    """Give each list a number, which is equal for equal lists."""
     weights = np.random.default_rng(0).integers(-(2**63), 2**63, shown.k) | 1
     return pd.factorize(np.einsum("up,p->u", shown.items, weights))[0]
 

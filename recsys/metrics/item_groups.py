@@ -1,4 +1,4 @@
-"""Which of the liked items does the list find? Recall on parts of the truth."""
+"""Which of the liked items does the list find? These metrics are recall on parts of the truth."""
 
 import numpy as np
 import pandas as pd
@@ -81,7 +81,7 @@ BY_GROUP.update(recall=recall_in, recall_type=recall_of_type)
 
 
 def group_recalls(reference: Reference) -> list[Metric]:
-    """For the categories with the most training events, or else the most truth, and for types."""
+    """Give a recall for the busiest categories, and for each type of event in the truth."""
     if reference.background:
         weights = reference.background.event_counts
     else:
@@ -114,6 +114,6 @@ def _recall_on(shown: Shown, members: np.ndarray) -> PerUser:
 
 
 def _recall(shown: Shown, entries: np.ndarray) -> PerUser:
-    """On the chosen entries of the truth."""
+    """Give each request's recall on the chosen entries of the truth."""
     sizes = np.bincount(shown.reference.truth_users, entries, len(shown.items))
     return ratio(shown.hits.total(entries[shown.hit_entries]), sizes, np.nan)

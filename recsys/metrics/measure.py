@@ -1,4 +1,4 @@
-"""Every metric of one model in one context."""
+"""One model's lists in one context are measured here, by every metric."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -19,22 +19,24 @@ from recsys.ranking.lists import Lists
 EVERYONE = "all"
 SET_COLUMNS = ["layout", "segment", "metric", "value", "users"]
 ByLayout = dict[str, dict[str, np.ndarray]]
-"""Then by metric. Data frames would take longer to make and read than the values to compute."""
+"""Values go by layout and then by metric. Data frames would take longer to make than the values."""
 
 
 @dataclass(frozen=True, eq=False)
 class Measures:
+    """These are the values of every metric for one model in one context."""
+
     per_user: ByLayout
-    """A value for each test user. NaN: no value."""
+    """Each metric has a value for each request. NaN means that the request has none."""
     sets: pd.DataFrame
-    """Metrics of whole groups of lists, in `SET_COLUMNS`."""
+    """The metrics of whole groups of lists are rows of this table, with `SET_COLUMNS`."""
     left_out: dict[str, str]
-    """The reason for each metric that could not be computed."""
+    """Each metric that could not be computed has its reason here."""
     counts: ByLayout = field(default_factory=dict)
-    """As `per_user`, for the metrics that are added up. A ratio's column is its numerator."""
+    """These metrics are added up and not averaged. A ratio's column is its numerator."""
 
     def totals(self, layout: str) -> dict[str, float]:
-        """The value of each count and each ratio of counts, over all the users."""
+        """Give the value of each count and each ratio of counts, over all the requests."""
         sums = pd.DataFrame(self.counts.get(layout)).sum().to_dict()
         wholes = {name: sums.get(metric_named(name).per) for name in sums}
         return {
@@ -94,7 +96,7 @@ def measure_shown(
 
 
 def left_out_notes(left_out: dict[str, str]) -> list[str]:
-    """One sentence for each reason."""
+    """Say which metrics are left out, in one sentence for each reason."""
     names: dict[str, list[str]] = {}
     for name, reason in left_out.items():
         names.setdefault(reason, []).append(name)
@@ -102,7 +104,7 @@ def left_out_notes(left_out: dict[str, str]) -> list[str]:
 
 
 def groups_of(segments: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The rows of `all`, and of each segment such as `history=warm`."""
+    """Give the rows of `all`, and of each segment such as `history=warm`."""
     groups = {EVERYONE: np.arange(len(segments))}
     for name in segments:
         members = segments.groupby(name, observed=True).indices

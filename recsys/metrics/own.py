@@ -1,9 +1,10 @@
-"""A metric of the study's own: a function from frames to a value for each request."""
+"""A study's own metric is a function from frames to a value for each request."""
 
 import inspect
 import sys
 import uuid
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, Self
@@ -19,9 +20,9 @@ from pydantic import (
     model_validator,
 )
 
+from recsys.compute.sparse import entries_of
 from recsys.config.options import Location, Options, base_folder, nearest, validated
 from recsys.errors import InputError, ModelError
-from recsys.metrics.own_data import MetricData
 from recsys.metrics.registry import METRICS, Better, Metric, PerUser
 from recsys.metrics.shown import Shown
 from recsys.models.python.child.code import running
@@ -30,6 +31,50 @@ from recsys.ranking.layouts import TOP
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
 from recsys.surfaces.requests import KEYS
+
+
+class MetricData:
+    """The function is given one model's top lists in one context, in frames that it may change."""
+
+    def __init__(self, shown: Shown) -> None:
+        self._shown, self._reference = shown, shown.reference
+        self.k = shown.k
+        """The places of a list."""
+
+    @cached_property
+    def requests(self) -> pd.DataFrame:
+        """A row for each list, indexed by `request` from 0, with its `user_id`."""
+        keys = self._reference.keys().drop(columns="request", errors="ignore")
+        return keys.rename_axis("request")
+
+    @cached_property
+    def lists(self) -> pd.DataFrame:
+        """`request`, `rank`, `item_id`, `hit` and, with values, `gain`, which is 0 for a miss."""
+        request, place = np.nonzero(self._shown.items >= 0)
+        item = self._shown.items[request, place]
+        entry, hit = entries_of(self._reference.truth, request, item)
+        table = pd.DataFrame({"request": request, "rank": place + 1, "item_id": self._ids(item)})
+        table["hit"] = hit
+        if (gains := self._reference.values) is not None:
+            table["gain"] = np.r_[gains, 0][np.where(hit, entry, -1)]
+        return table
+
+    @cached_property
+    def truth(self) -> pd.DataFrame:
+        """`request`, `item_id` and, with values, `gain`."""
+        reference = self._reference
+        ids = self._ids(reference.truth.indices)
+        table = pd.DataFrame({"request": reference.truth_users, "item_id": ids})
+        return table if reference.values is None else table.assign(gain=reference.values.copy())
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        """All that is known of the items, indexed by `item_id`."""
+        return self._reference.items.set_index("item_id")
+
+    def _ids(self, items: np.ndarray) -> pd.api.extensions.ExtensionArray:
+        return self._reference.items.item_id.array.take(items)
+
 
 _ROUNDING = 1e-9
 
@@ -99,7 +144,7 @@ class OwnMetric(Options):
         return sorted(file for file in files if file.is_file())
 
     def version(self) -> str:
-        """It changes when the values might."""
+        """Give a digest that changes whenever the values might."""
         return digest([*map(file_digest, self.depends_on())])
 
     def load(self) -> Callable[[MetricData], Any]:
@@ -181,6 +226,6 @@ OwnMetrics = Annotated[list[OwnMetric], AfterValidator(_named_apart)]
 
 
 def check_functions(own: Sequence[OwnMetric]) -> None:
-    """Before any model is fitted or paid for."""
+    """Load each function, so that a fault shows before any model is fitted or paid for."""
     for one in own:
         one.load()

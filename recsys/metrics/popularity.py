@@ -9,7 +9,7 @@ from recsys.metrics.shown import Shown, ratio
 @metric(better="higher", bounds=None)
 def self_information(shown: Shown) -> PerUser:
     """Mean rarity of the list's items: -log2 of the share of users who had each, in bits."""
-    return shown.mean(np.log2(1 / shown.reference.past.reach))
+    return shown.mean(np.log2(1 / shown.reference.past.user_share))
 
 
 @metric(better="higher")

@@ -1,4 +1,4 @@
-"""What lists are judged against. It is the same for every model of a context."""
+"""The reference is what lists are judged against. It is the same for every model of a context."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -25,18 +25,19 @@ class MissingInputError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Background:
-    """What the training events say of the items, and of the users who are judged."""
+class TrainingFacts:
+    """The training events say this of the items, and of the users who are judged."""
 
     event_counts: np.ndarray
-    """Each item's non-bookmark events."""
-    reach: np.ndarray
-    """The share of users who have each item in their history; at least one user's."""
+    """Each item has this many training events other than bookmarks."""
+    user_share: np.ndarray
+    """This share of the users have each item in their history. It is at least one user's."""
     requests: Requests
     repeats: bool
-    """Whether the truth may hold what a request knows already."""
+    """If this is true, the truth may hold what a request knows already."""
     old: np.ndarray | None
-    """Which items had an event before `NEW_PERIOD`; None if the log has no times."""
+    """An item is old if it had an event before `NEW_PERIOD`. This is None if the log has no
+    times."""
 
     @classmethod
     def of(cls, requests: Requests, item_count: int) -> Self:
@@ -51,7 +52,7 @@ class Background:
         counts = padded(past.event_counts)
         return cls(
             event_counts=counts,
-            reach=np.maximum(audience, 1) / everyone,
+            user_share=np.maximum(audience, 1) / everyone,
             requests=requests,
             repeats=past.repeats and requests.known.personal,
             old=counts > padded(past.within(NEW_PERIOD).event_counts) if past.timed else None,
@@ -60,30 +61,32 @@ class Background:
 
 @dataclass(frozen=True, eq=False)
 class Reference:
+    """The reference has each request's truth, and all that metrics need to know of the items."""
+
     truth: csr_array
-    """Test users × items."""
+    """Requests × items. A request's entries are the items that would be right to show."""
     items: pd.DataFrame
-    """As in a log. The first `catalogue_size` are the catalogue."""
+    """The table is like a log's. Its first `catalogue_size` rows are the catalogue."""
     catalogue_size: int
-    """0 if the catalogue is unknown."""
-    background: Background | None = None
+    """This is 0 if the catalogue is unknown."""
+    background: TrainingFacts | None = None
     values: np.ndarray | None = None
-    """The gain of each entry of the truth."""
+    """Each entry of the truth has this gain."""
     types: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """For each type of event, which entries of the truth it put there."""
+    """Each type of event marks the entries of the truth that it put there."""
     disliked: csr_array | None = None
-    """Test users × items: those that they scored in the window, and did not like."""
+    """Requests × items. The entries were scored in the window, and not liked."""
     user_ids: pd.Index | None = None
-    """Of the test users, if there is no background to name them."""
+    """These are the requests' users, where there are no training events to name them."""
 
     @classmethod
     def of(cls, context: Context) -> Self:
-        background = Background.of(context.requests, len(context.items))
+        background = TrainingFacts.of(context.requests, len(context.items))
         size, details = context.past.catalogue_size, (context.gains, context.types)
         return cls(context.truth, context.items, size, background, *details, context.disliked)
 
     def keys(self) -> pd.DataFrame:
-        """What tells the rows apart."""
+        """Give a row for each request, with the columns that tell it apart."""
         if self.user_ids is None:
             return self.past.requests.keys()
         return self.user_ids.to_frame(False, "user_id")
@@ -101,7 +104,7 @@ class Reference:
         return self.values
 
     @property
-    def past(self) -> Background:
+    def past(self) -> TrainingFacts:
         if self.background is None:
             raise MissingInputError("there are no training events")
         return self.background
@@ -118,7 +121,7 @@ class Reference:
 
     @cached_property
     def truth_users(self) -> np.ndarray:
-        """The row of each of the truth's entries."""
+        """Each entry of the truth has the number of its request."""
         return owners(self.truth.indptr)
 
     @cached_property
@@ -145,22 +148,24 @@ class Reference:
 
     @cached_property
     def profiles(self) -> csr_array:
-        """Test users × genres: each genre's share of their liked items. Rows add up to 1."""
+        """Requests × genres. Each genre has its share of the liked items, and rows add up to 1."""
         shares = self.genre_shares
         weights = self._of_each(
-            self.past.requests, lambda known: known.liked.matrix, lambda liked, _: liked @ shares
+            self.past.requests,
+            lambda known: known.liked.matrix,
+            lambda liked, _: liked @ shares,
         ).sorted_indices()
         weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
         return weights
 
     @cached_property
     def repeated(self) -> csr_array:
-        """The part of the truth that is in its request's history."""
+        """This part of the truth is in its request's history."""
         return self._truth_among(lambda known: known.had)
 
     @cached_property
     def seen_in_session(self) -> csr_array:
-        """The part of the truth that its request's session has had already."""
+        """The request's session has had this part of the truth already."""
         return self._truth_among(lambda known: known.tally(known.in_session))
 
     def _truth_among(self, pairs: Callable[[UserHistory], csr_array]) -> csr_array:

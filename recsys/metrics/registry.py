@@ -24,6 +24,8 @@ FEWEST_COUNTED = 100
 
 @dataclass(frozen=True)
 class Metric:
+    """A metric has a name, a meaning, a better direction, and a way to compute it."""
+
     name: str
     meaning: str
     better: Better

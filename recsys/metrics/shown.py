@@ -1,4 +1,4 @@
-"""One layout's lists beside their reference, with the join that all metrics share."""
+"""One layout's lists stand beside their reference here, with the join that all metrics share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,33 +16,40 @@ from recsys.metrics.reference import Reference
 
 @dataclass(frozen=True, eq=False)
 class Hits:
-    """One entry for each truth item shown, in the order of users and places."""
+    """A hit is a truth item that a list showed. The hits are in order of request and place."""
 
     user: np.ndarray
+    """Each hit has the number of its request."""
     item: np.ndarray
+    """Each hit has the number of its item."""
     rank: np.ndarray
-    """From 1; on a page, the position on the shelf."""
+    """Each hit has its rank from 1. On a page, that is its position on the shelf."""
     user_count: int
 
     def total(self, values: np.ndarray | None = None) -> np.ndarray:
-        """For each user, the sum of the hits' values, or the number of hits."""
+        """Give each request the sum of its hits' values, or the number of its hits."""
         return np.bincount(self.user, values, self.user_count).astype(np.float64)
 
     @cached_property
     def nth(self) -> np.ndarray:
-        """1 for a user's first hit, 2 for the second."""
+        """A request's first hit has 1, and its second has 2."""
         return np.arange(len(self.user)) - np.searchsorted(self.user, self.user) + 1
 
 
 @dataclass(frozen=True, eq=False)
 class Shown:
+    """A metric is given the lists of one layout, and the reference that they are judged against."""
+
     reference: Reference
     items: np.ndarray
-    """Users × places, shelf after shelf. An empty place is negative, and no item comes twice."""
+    """Requests × places. The items go shelf after shelf. An empty place is negative, and no item
+    comes twice."""
     width: int
-    """Places on one shelf. The top list is a single shelf that takes every item."""
+    """One shelf has this many places. The top list is a single shelf that takes every item."""
     shelf_of: np.ndarray | None = None
+    """On a page, each item has the number of its shelf, or -1."""
     clicks: np.ndarray | None = None
+    """On a page, each request took this many clicks on "refresh" to show a truth item."""
     _cuts: dict[int, "Shown"] = field(default_factory=dict, init=False, repr=False)
     _kept: dict[Callable, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
@@ -51,14 +58,14 @@ class Shown:
         return int(self.items.shape[1])
 
     def first(self, k: int) -> "Shown":
-        """The top lists, cut after k places."""
+        """Give the top lists, cut after k places."""
         assert k <= self.k == self.width
         if k not in self._cuts:
             self._cuts[k] = Shown(self.reference, self.items[:, :k].copy(), k)
         return self._cuts[k]
 
     def once(self, compute: Callable[["Shown"], np.ndarray]) -> np.ndarray:
-        """For values that several metrics need."""
+        """Compute values that several metrics need, and keep them."""
         if compute not in self._kept:
             self._kept[compute] = compute(self)
         return self._kept[compute]
@@ -101,7 +108,7 @@ class Shown:
         return tally(user[shelf >= 0], shelf[shelf >= 0], (len(self.items), self.k // self.width))
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """For each user, the sum of a value of the items shown."""
+        """Give each request the sum of a value of the items that it was shown."""
         totals = np.empty(len(self.items))
         _sum_over_lists(self.items, values.astype(np.float64), totals)
         return totals

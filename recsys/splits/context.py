@@ -1,4 +1,4 @@
-"""A context: training events on one side, and on the other the truth that judges the lists."""
+"""A context has training events on one side, and on the other the truth that judges the lists."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,6 @@ from recsys.splits.truth import TruthEvents
 from recsys.surfaces import surface_named
 from recsys.surfaces.requests import JudgedRequests
 from recsys.surfaces.surface import AT_PIVOT, RequestOptions, Surface
-from recsys.training.attributes import typed_by_first
 from recsys.training.catalogue import (
     catalogue_at,
     known_availability,
@@ -24,7 +23,7 @@ from recsys.training.catalogue import (
     present,
     released_by,
 )
-from recsys.training.data import Training, recent
+from recsys.training.data import Training, recent, typed_by_first
 
 FALLBACK_PERIOD = "30d"
 
@@ -118,7 +117,7 @@ class Context:
         return replace(self, options=AT_PIVOT) if self.surface.in_window else self
 
     def widen(self, matrix: csr_array) -> csr_array:
-        """A matrix over `past.items`, with empty columns for the rest of `items`."""
+        """Add empty columns to a matrix over `past.items`, so that it covers all of `items`."""
         return from_rows(matrix.indptr, matrix.indices, matrix.data, len(self.items))
 
     def truth_table(self) -> pd.DataFrame:
@@ -206,7 +205,7 @@ def context_between(
 
 
 def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.ndarray]:
-    """The catalogue in fallback order, other items with events, and those of the window alone."""
+    """Give the catalogue in fallback order, other items with events, and the window's own."""
     count = len(log.items)
     touched, on_offer = present(train.item, count), catalogue_at(log, train, pivot)
     lately = recent(train, FALLBACK_PERIOD, pivot, log.timezone)
@@ -218,7 +217,7 @@ def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.nd
 
 
 def _past_sessions_first(train: Events, test: Events) -> tuple[Events, Events]:
-    """Gaps in the sessions' numbers would tell of those to come."""
+    """Number the sessions afresh, since gaps in their numbers would tell of those to come."""
     if not train.has("session"):
         return train, test
     # The last place is for NO_SESSION, which is -1.

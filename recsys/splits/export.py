@@ -1,4 +1,4 @@
-"""What it takes to train a model elsewhere, and nothing that it must not know."""
+"""An export has what it takes to train a model elsewhere, and nothing that it must not know."""
 
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def _to_serve(context: Context) -> tuple[str, pd.DataFrame]:
 
 
 def _truth(context: Context) -> pd.DataFrame:
-    """Of the lists that can be made from the export: by product, or else by user."""
+    """Give the truth of the lists that can be made from the export: by product, or by user."""
     by_product = not context.surface.personal
     truth = (context if by_product else context.by_user).truth_table()
     keys = ["request", "given_item_id"] if by_product else ["user_id"]

@@ -1,4 +1,4 @@
-"""A digest of what a context can see, so that later rows leave its stages cached."""
+"""A fingerprint digests only what a context can see, so later rows leave its stages cached."""
 
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ LANDMARKS = 256
 
 
 def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
-    """For each cut: its events, and the rows of their users, items and links."""
+    """Digest each context's events, and the rows of their users, items and links."""
     events = log.events
     user_ids = hash_ids(log.users.user_id)
     users, items = _hash_rows(log.users), _hash_rows(log.items)

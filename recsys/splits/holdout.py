@@ -1,4 +1,4 @@
-"""What the splits that ignore the timeline share: they only say which events are held out."""
+"""These splits ignore the timeline. Each only says which events are held out for the test."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -17,13 +17,15 @@ from recsys.training.pairs import standing_likes
 
 
 class Holdout(Split):
+    """A holdout split divides the events into training and test, whatever their times."""
+
     @property
     def names(self) -> list[str]:
         return [self.kind]
 
     @abstractmethod
     def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
-        """Which events train, and which test."""
+        """Mark the events that train, and the events that test."""
 
     def plan(
         self, log: Log, repeats: bool | None, now: int, options: RequestOptions = AT_PIVOT

@@ -18,6 +18,8 @@ ACTIVITY = "activity"
 
 
 class Sampled(Holdout):
+    """Test events are drawn at random, and evenly from every stratum."""
+
     share: float = Field(0.2, gt=0, lt=1)
     """The share of the events to test on, if there are no folds."""
     folds: int | None = Field(None, ge=2, le=100)
@@ -30,7 +32,7 @@ class Sampled(Holdout):
         return [f"fold-{fold + 1}" for fold in range(self.folds)] if self.folds else [self.kind]
 
     def strata(self, log: Log) -> np.ndarray:
-        """Each user's stratum."""
+        """Give each user the number of their stratum."""
         return np.zeros(len(log.users), np.int32)
 
     def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""What a study asks of a log that is already read: its target and its catalogue."""
+"""A study narrows a log that is already read, by its target and its choice of catalogue."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +15,8 @@ Catalogue = Literal["seen", "released"]
 
 
 class Scope(BaseModel, frozen=True):
+    """The scope says which types of event can be truth, and which items make the catalogue."""
+
     target: tuple[str, ...] = ()
     catalogue: Catalogue = "seen"
 

@@ -1,4 +1,4 @@
-"""What every way of splitting a log provides."""
+"""Every way of splitting a log first makes a plan, and then a context for each of its points."""
 
 from abc import abstractmethod
 from datetime import date
@@ -18,19 +18,19 @@ ONE_OR_MANY = BeforeValidator(lambda given: [given] if isinstance(given, str | d
 
 
 class SplitPoint(BaseModel, frozen=True):
-    """Which context to make. It is small, so tasks pass it in place of the context."""
+    """A split point says which context to make. It is small, so tasks pass it in place of one."""
 
     name: str
     pivot: int | None = None
     end: int | None = None
-    """The window's end; None if the context can see the whole log."""
+    """The window ends at this time. It is None if the context can see the whole log."""
     fold: int = 0
     options: RequestOptions = Field(AT_PIVOT, validation_alias=AliasChoices("options", "asking"))
     """These say which requests the context makes. Earlier runs stored them as `asking`."""
 
 
 class Choice(BaseModel, frozen=True):
-    """A setting that the data decided."""
+    """The data decided this setting, for this reason."""
 
     value: str | bool | float
     reason: str
@@ -40,13 +40,15 @@ class Choice(BaseModel, frozen=True):
 
 
 class Plan(BaseModel, frozen=True):
+    """A plan lists the contexts to make, with the settings that the data decided."""
+
     cuts: list[SplitPoint]
     repeats: bool
     window: str | None = None
     choices: dict[str, Choice] = {}
     notes: list[str] = []
     warm_share: float = 1
-    """Of the test users."""
+    """This share of the test users have a history."""
 
     @property
     def surface(self) -> SurfaceName:
@@ -54,14 +56,16 @@ class Plan(BaseModel, frozen=True):
 
 
 class Split(Options):
+    """A split cuts a log into contexts."""
+
     kind: str
 
     choosing: ClassVar[tuple[str, ...]] = ()
-    """The options that choose the cuts and change nothing inside one."""
+    """These options choose the contexts, and change nothing inside one."""
 
     @property
     def held_out(self) -> str | None:
-        """A file of test events that is read with the source."""
+        """This file of test events is read with the source."""
         return None
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Contexts at past dates: train on all that came before a pivot, test on the window after it."""
+"""The temporal split trains on all that came before a pivot, and tests on the window after it."""
 
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
@@ -50,7 +50,9 @@ class Temporal(Split):
         tried = []
         for window in [self.window] if self.window else NAMED.values():
             bounds = self._bounds(Span.parse(window), times, log.timezone, now)
-            tried.append(_Windows(window, {pair: count(*pair) for pair in bounds}, repeats))
+            tried.append(
+                _CandidateWindows(window, {pair: count(*pair) for pair in bounds}, repeats)
+            )
             if tried[-1].enough:
                 break
         best = max(tried, key=lambda windows: (windows.enough, windows.warm_users, windows.users))
@@ -72,7 +74,7 @@ class Temporal(Split):
         return context_between(log, cut.name, cut.pivot, cut.end, repeats, cut.options)
 
     def windows(self, log: Log, now: int) -> dict[str, tuple[int, int]]:
-        """The bounds of each context that is asked for, even of one that cannot be tested."""
+        """Give the bounds of each context that is asked for, even of one that cannot be tested."""
         bounds = self._bounds(Span.parse(str(self.window)), dated_times(log), log.timezone, now)
         return {name_of(pivot, log.timezone): (pivot, end) for pivot, end in bounds}
 
@@ -86,7 +88,7 @@ class Temporal(Split):
         return [pair for pair in periods if 3 * np.searchsorted(times, pair[0]) >= len(times)]
 
     def _cuts(
-        self, windows: "_Windows", log: Log, times: np.ndarray, options: RequestOptions
+        self, windows: "_CandidateWindows", log: Log, times: np.ndarray, options: RequestOptions
     ) -> tuple[list[SplitPoint], list[str]]:
         cuts, notes, wording = [], [], surface_named(options.surface).wording
         for (pivot, end), count in windows.counts.items():
@@ -113,8 +115,8 @@ class Temporal(Split):
 
 
 @dataclass(frozen=True)
-class _Windows:
-    """The contexts that one length of window would give."""
+class _CandidateWindows:
+    """One length of window would give these contexts."""
 
     window: str
     counts: dict[tuple[int, int], WindowCount]

@@ -1,4 +1,4 @@
-"""The likes behind a truth, which say what each of its items is worth and by what type of event."""
+"""The likes behind a truth say what each of its items is worth, and by what type of event."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,16 +10,19 @@ from recsys.compute.sparse import entries_of
 from recsys.log import Events
 
 BY_GAIN = ("value", "value_recall", "ndcg_graded")
-"""The metrics that need to know what each entry is worth."""
+"""These metrics need to know what each entry of the truth is worth."""
 
 
 @dataclass(frozen=True, eq=False)
 class TruthEvents:
+    """These likes put the entries of a truth there."""
+
     events: Events
-    """Those of one entry are in order of time."""
+    """The likes of one entry are in order of time."""
     entry: np.ndarray
-    """For each, the entry of the truth that it put there."""
+    """Each like has the number of its entry in the truth matrix."""
     count: int
+    """The truth has this many entries."""
 
     @classmethod
     def behind(cls, truth: csr_array, events: Events) -> Self:
@@ -29,7 +32,7 @@ class TruthEvents:
         return cls(events[kept], entry[kept], truth.nnz)
 
     def gains(self, graded: bool) -> np.ndarray:
-        """Of each entry: its latest score, or the sum of its likes' values."""
+        """Give each entry's gain: its latest score, or the sum of its likes' values."""
         events = self.events
         if not graded:
             return np.bincount(self.entry, events.value, self.count)
@@ -38,5 +41,5 @@ class TruthEvents:
         return gains
 
     def of_type(self, code: int) -> np.ndarray:
-        """Which entries have a like of that type."""
+        """Mark the entries that have a like of that type."""
         return np.bincount(self.entry[self.events.type == code], minlength=self.count) > 0

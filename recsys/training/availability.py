@@ -1,4 +1,4 @@
-"""Which of the catalogue's items each user may be shown, where that depends on who they are."""
+"""Where availability depends on who people are, each user has their own part of the catalogue."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,18 +14,18 @@ from recsys.training.catalogue import open_at, present
 
 @dataclass(frozen=True, eq=False)
 class Availability:
-    """A *rule* is what some rows ask of a user, and a *group* is the users alike in all of that."""
+    """A *rule* is what some rows ask of a user. The users of a *group* meet the same rules."""
 
     everyones: np.ndarray
-    """Which items are open to all."""
+    """Each item of the catalogue is true here if it is open to all users."""
     group: np.ndarray
-    """Each user's."""
+    """Each user has the number of their group."""
     meets: Parts
-    """Groups × rules."""
+    """Groups × rules. An entry means that the group meets the rule."""
     opens: Parts
-    """Rules × items."""
+    """Rules × items. An entry means that the rule opens the item."""
     least_share: float = 1
-    """About the share of the catalogue that the worst served group is offered."""
+    """The worst served group is offered about this share of the catalogue."""
 
     @classmethod
     def of(cls, availability: pd.DataFrame, users: pd.DataFrame, pivot: int, size: int) -> Self:
@@ -46,7 +46,7 @@ class Availability:
         return cls(everyones, group, parts(meets), parts(opens), float(share))
 
     def to(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows of flags over the catalogue, and which of them is each user's."""
+        """Give some rows of flags over the catalogue, and which of those rows is each user's."""
         groups, own = np.unique(self.group[users], return_inverse=True)
         if not len(self.opens[1]):
             return self.everyones[None], own

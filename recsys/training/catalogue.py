@@ -1,4 +1,4 @@
-"""Which items can be shown at a pivot, and what was known of them by then."""
+"""The catalogue is the items that can be shown at a pivot, as they were known by then."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ HEAD_SHARE = 0.2
 
 
 def catalogue_at(log: Log, train: Events, pivot: int) -> np.ndarray:
-    """Which items are available. One that is in nobody's history needs a date that says so."""
+    """Mark the available items. One that is in nobody's history needs a date that says so."""
     rows, count = log.availability, len(log.items)
     current = open_at(rows, pivot)
     allowed = present(current.item, count) | ~present(rows.item, count)
@@ -21,7 +21,7 @@ def catalogue_at(log: Log, train: Events, pivot: int) -> np.ndarray:
 
 
 def released_by(log: Log, pivot: int) -> pd.DataFrame:
-    """The rows of `releases` that bring an item into the catalogue."""
+    """Give the rows of `releases` that bring an item into the catalogue."""
     return log.releases[(log.releases.time <= pivot) & log.lists_released]
 
 
@@ -30,7 +30,7 @@ def open_at(availability: pd.DataFrame, time: int) -> pd.DataFrame:
 
 
 def known_availability(availability: pd.DataFrame, pivot: int) -> pd.DataFrame:
-    """The rows without their later dates. An item that is yet to come keeps a row, never open."""
+    """Give the rows without their later dates. An item yet to come keeps a row, never open."""
     rows = availability.assign(
         start=availability.start.mask(availability.start > pivot, NEVER),
         end=availability.end.mask((availability.end > pivot) | (availability.start > pivot), NEVER),
@@ -65,6 +65,7 @@ def places(order: np.ndarray, count: int) -> np.ndarray:
 
 
 def present(codes: np.ndarray | pd.Series, count: int) -> np.ndarray:
+    """Mark which of the numbers below `count` occur among the `codes`."""
     found = np.zeros(count, np.bool_)
     found[codes] = True
     return found

@@ -1,4 +1,4 @@
-"""What items are made of."""
+"""An item's contents are its genres and its release date, as numbers."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from recsys.compute.sparse import tally
 
 
 def contents_of(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
-    """Items × genres as 0/1 flags, and the genres' names. With no genres, categories serve."""
+    """Give items × genres as 0/1 flags, and the genres' names. With no genres, categories serve."""
     flags = items.genres if (items.genres != "").any() else items.category.str.replace("|", "/")
     lists = pc.split_pattern(pa.array(flags, pa.large_string()), "|")
     item, genre = np.asarray(pc.list_parent_indices(lists)), pc.list_flatten(lists).to_pandas()
@@ -20,7 +20,7 @@ def contents_of(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
 
 
 def release_years(items: pd.DataFrame) -> np.ndarray:
-    """Release dates as decimal years: 1 January 2013 is 2013.0, and unknown is NaN."""
+    """Give release dates as decimal years: 1 January 2013 is 2013.0, and unknown is NaN."""
     date = items.release.dt
     years = date.year + (date.day_of_year - 1) / (365 + date.is_leap_year)
     return years.to_numpy(np.float64, na_value=np.nan)

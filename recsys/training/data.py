@@ -1,4 +1,4 @@
-"""All that a model may know."""
+"""`Training` is the log as it stood at a pivot, which is all that a model may learn from."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +9,8 @@ import pandas as pd
 
 from recsys.compute.grouping import counts, group, ranges
 from recsys.compute.hashing import hash_ids
+from recsys.ingest.columns.cells import ABSENT
+from recsys.ingest.tables.side_tables import typed_attribute
 from recsys.log import Events, Log
 from recsys.periods import Span
 from recsys.training.availability import Availability
@@ -18,7 +20,7 @@ from recsys.training.user_history import UserHistory
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Training(Log, UserHistory):
-    """The log as it stood at the pivot, with users and items numbered afresh.
+    """This is the log as it stood at the pivot, with users and items numbered afresh.
 
     The catalogue's items come first, in fallback order, so a tie goes to the lower number. After
     them come items that have events and cannot be shown. Users with events come first, and after
@@ -26,13 +28,15 @@ class Training(Log, UserHistory):
     """
 
     name: str
-    """The context's."""
+    """The context has this name, such as 2021-07-15."""
     pivot: int
     catalogue_size: int
+    """The first so many items are the catalogue."""
     known_users: int
+    """The first so many users have training events."""
     repeats: bool
     split: str = "temporal"
-    """The kind of split that made it, for models that rehearse the test on their own events."""
+    """This kind of split made it. A model that validates itself cuts its windows alike."""
     surface: str
     """Its lists will be shown on the surface of this name."""
 
@@ -64,11 +68,12 @@ class Training(Log, UserHistory):
 
     @cached_property
     def offer(self) -> Availability:
+        """This says which of the catalogue's items each user may be shown."""
         return Availability.of(self.availability, self.users, self.pivot, self.catalogue_size)
 
     @cached_property
     def sessions(self) -> np.ndarray:
-        """For each event, the row of its session's first."""
+        """Each event has the row of its session's first event."""
         return sessions_of(self.events, self.user_count, self.session_gap)
 
     @cached_property
@@ -79,12 +84,12 @@ class Training(Log, UserHistory):
 
     @cached_property
     def event_counts(self) -> np.ndarray:
-        """Each item's non-bookmark events."""
+        """Each item has this many events other than bookmarks."""
         return counts(self.events.item, self.events.consumed, self.item_count)
 
     @cached_property
     def busiest_categories(self) -> list[str]:
-        """Those of the catalogue and of the items that were had, by their events."""
+        """The categories of the catalogue and of the items that were had go by their events."""
         real = (self.event_counts > 0) | (np.arange(self.item_count) < self.catalogue_size)
         events = pd.Series(self.event_counts)[real].groupby(self.items.category[real]).sum()
         return list(events.sort_values(ascending=False, kind="stable").index)
@@ -98,7 +103,7 @@ class Training(Log, UserHistory):
         return hash_ids(self.items.item_id)
 
     def within(self, period: str) -> Self:
-        """The same users and items, with only the events of the period before the pivot."""
+        """Give the same users and items, with only the events of the period before the pivot."""
         events = recent(self.events, period, self.pivot, self.timezone)
         return self if len(events) == len(self.events) else replace(self, events=events)
 
@@ -107,3 +112,27 @@ def recent(events: Events, period: str, pivot: int, zone: str) -> Events:
     if period == "all":
         return events
     return events[events.count_before(Span.parse(period).shift(pivot, zone, -1)) :]
+
+
+def typed_by_first(users: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Give the users' attributes the types that they would have if nobody had joined since.
+
+    The first `count` users decide. A later user's value that does not fit is unknown.
+    """
+    return users.assign(**{name: _typed(users[name], count) for name in users.columns[1:]})
+
+
+def _typed(column: pd.Series, count: int) -> pd.Series:
+    known, later = column[:count], column[count:]
+    if not pd.api.types.is_numeric_dtype(column):
+        if known.dropna().drop_duplicates().str.lower().isin(ABSENT).all():
+            return column.where(column.index >= count)
+        known = typed_attribute(known)
+        if not pd.api.types.is_numeric_dtype(known):
+            return column
+        later = pd.to_numeric(later.str.replace(",", "."), errors="coerce")
+    if known.isna().all():
+        return column.astype("str")
+    numbers = pd.concat([known.astype(float), later.astype(float)])
+    whole = numbers.where((numbers % 1 == 0) & (numbers.abs() < 2**63))
+    return whole.astype("Int64") if whole[:count].count() == known.count() else numbers

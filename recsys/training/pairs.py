@@ -1,4 +1,4 @@
-"""Each user's events, reduced to one row for each item that they consumed."""
+"""Each user's events are reduced to one pair for each item that the user has had."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,12 +15,15 @@ from recsys.log import Events
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """(user, item) pairs, sorted by user and then by item."""
+    """The (user, item) pairs are sorted by user and then by item, as in a CSR matrix."""
 
     starts: np.ndarray
+    """A user's pairs run from their entry here to the next. There is one more entry than users."""
     item: np.ndarray
+    """Each pair has the number of its item."""
     event: np.ndarray
-    """The row of the event that decides the pair: its latest score, else its latest interaction."""
+    """Each pair has the row of the event that decides it: its latest score, else its latest
+    interaction."""
     item_count: int
 
     @cached_property
@@ -43,7 +46,7 @@ def consumed_rows(events: Events) -> np.ndarray:
 
 
 def rows_by_pair(events: Events, users: int, items: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each user's start, and the non-bookmark rows sorted by user, item and time."""
+    """Give each user's start, and the rows other than bookmarks, by user, item and time."""
     _, by_item = group(events.item, items, consumed_rows(events))
     return group(events.user, users, by_item)
 
@@ -58,7 +61,7 @@ def history_of(events: Events, users: int, items: int) -> Pairs:
 
 
 def standing_likes(events: Events, users: int, items: int) -> np.ndarray:
-    """A row for each pair that the events of a target type leave liked: it can be taken back."""
+    """Give a row for each pair that the events of a target type leave liked in the end."""
     deciding = history_of(events.targeted, users, items).event
     if events.has("target"):
         deciding = np.flatnonzero(events.target)[deciding]
@@ -66,7 +69,7 @@ def standing_likes(events: Events, users: int, items: int) -> np.ndarray:
 
 
 def standing_dislikes(events: Events, users: int, items: int) -> np.ndarray:
-    """A row for each pair whose latest score is not a like."""
+    """Give a row for each pair whose latest score is not a like."""
     deciding = history_of(events, users, items).event
     return deciding[~events.like[deciding] & ~np.isnan(events.score[deciding])]
 

@@ -1,4 +1,4 @@
-"""Events user by user, with their sessions."""
+"""A timeline puts the events user by user, and finds their steps and sessions."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ NO_ROW = np.iinfo(np.int32).max
 
 
 def sessions_of(events: Events, users: int, gap: int) -> np.ndarray:
-    """For each event, the row of its session's first event, which no later event can change.
+    """Give each event the row of its session's first event, which no later event can change.
 
     A session is the events of one user that share an id. An event with none starts a session if
     it comes `gap` or more after the user's last, and else continues that one's.
@@ -27,7 +27,7 @@ def sessions_of(events: Events, users: int, gap: int) -> np.ndarray:
 
 
 def firsts_of_pairs(events: Events, users: int, items: int, chosen: np.ndarray) -> np.ndarray:
-    """For each event, the row of the first `chosen` event of its user and item, or `NO_ROW`."""
+    """Give each event the row of the first `chosen` event of its user and item, or `NO_ROW`."""
     starts, rows = group(events.user, users, np.arange(len(events), dtype=np.int32))
     firsts, earliest = np.empty(len(events), np.int32), np.full(items, NO_ROW, np.int32)
     _find_firsts(starts, rows, events.item[rows], chosen[rows], earliest, firsts)
@@ -40,9 +40,10 @@ class Timeline:
 
     events: Events
     starts: np.ndarray
-    """Each user's first row, and one more entry."""
+    """A user's rows run from their entry here to the next. There is one more entry than users."""
     item_count: int
     gap: int
+    """A pause of so many nanoseconds starts a new session, where none is named."""
 
     @classmethod
     def of(cls, events: Events, users: int, items: int, gap: int) -> Self:
@@ -56,17 +57,18 @@ class Timeline:
 
     @cached_property
     def session(self) -> np.ndarray:
+        """Each row has the first row of its session."""
         return sessions_of(self.events, len(self.starts) - 1, self.gap)
 
     @cached_property
     def first_had(self) -> np.ndarray:
-        """For each row, the one from which its user has had its item by a type that hides it."""
+        """Each row has the row from which its user has had its item, by a type that hides it."""
         events, users = self.events, len(self.starts) - 1
         return firsts_of_pairs(events, users, self.item_count, events.consumed & events.target)
 
     @cached_property
     def had_rows(self) -> np.ndarray:
-        """The rows that hide one more item from their user."""
+        """Each of these rows hides one more item from its user."""
         return np.flatnonzero(self.first_had == np.arange(len(self.events)))
 
     @cached_property
@@ -81,18 +83,18 @@ class Timeline:
 
     @cached_property
     def step_start(self) -> np.ndarray:
-        """For each row, the first one of its user at its time."""
+        """A step is a user's events at one time. Each row has the first row of its step."""
         begins = changes(self.events.user, self.events.time)
         return np.flatnonzero(begins)[np.cumsum(begins) - 1]
 
     @cached_property
     def last_step_before(self) -> np.ndarray:
-        """For each row, the start of the last step before it with more than bookmarks, anyone's."""
+        """Each row has the start of the last step before it that is more than bookmarks."""
         return np.maximum.accumulate(np.r_[0, np.where(self.events.consumed, self.step_start, 0)])
 
     @cached_property
     def place(self) -> np.ndarray:
-        """For each row, how many steps its session has had by then, its own included."""
+        """Each row has the number of steps of its session so far, its own included."""
         _, rows = group(self.session, len(self.events), np.flatnonzero(self.events.consumed))
         begins = changes(self.session[rows])
         steps = np.cumsum(begins | changes(self.events.time[rows]))
@@ -102,7 +104,7 @@ class Timeline:
 
 
 def changes(*columns: np.ndarray) -> np.ndarray:
-    """Which rows differ from the one before in any column. The first does."""
+    """Mark the rows that differ from the row before in any column, and the first row."""
     differs = np.zeros(len(columns[0]), np.bool_)
     differs[:1] = True
     for column in columns:

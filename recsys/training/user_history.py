@@ -1,4 +1,4 @@
-"""What is known of each of some askers: of the users at a pivot, or of a batch of requests."""
+"""A model scores from histories: those of the users at a pivot, or of a batch of requests."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -16,10 +16,10 @@ from recsys.training.pairs import Pairs, history_of
 
 
 class UserHistory(ABC):
-    """A model reads a person's side from here, so the same code serves users and requests.
+    """Each row is what is known of one user or one request, so the same model code serves both.
 
-    The `user` of an event is its asker's row, and each asker's events are in order of time. Every
-    asker asks at the `pivot`, so periods and ages count back from there.
+    The `user` of an event is its row here, and each row's events are in order of time. Every
+    row asks at the `pivot`, so periods and ages count back from there.
     """
 
     events: Events
@@ -38,7 +38,7 @@ class UserHistory(ABC):
     @property
     @abstractmethod
     def request_users(self) -> np.ndarray:
-        """Each row's user in the training data."""
+        """Each row is of the user who has this number in the training data."""
 
     @property
     def request_times(self) -> np.ndarray:
@@ -71,26 +71,26 @@ class UserHistory(ABC):
 
     @property
     def personal(self) -> bool:
-        """False on a product page, where nothing may depend on who is looking."""
+        """This is false on a product page, where nothing may depend on who is looking."""
         return True
 
     @property
     @abstractmethod
     def user_hashes(self) -> np.ndarray:
-        """Seeds that follow from ids."""
+        """Each row has a seed that follows from an id."""
 
     @property
     @abstractmethod
     def in_session(self) -> np.ndarray:
-        """Which events are of their asker's own session: the request's, or the user's last."""
+        """An event is true here if it is of its request's session, or of its user's last."""
 
     @abstractmethod
     def within(self, period: str) -> Self:
-        """The same askers and items, with only the events of the period before the pivot."""
+        """Give the same rows and items, with only the events of the period before the pivot."""
 
     @property
     def latest(self) -> Self:
-        """The same askers, with at least their own session and last step. It can be far smaller."""
+        """The same rows know at least their own session and last step here, and often far less."""
         return self
 
     @cached_property
@@ -103,7 +103,7 @@ class UserHistory(ABC):
 
     @cached_property
     def liked_weights(self) -> np.ndarray:
-        """For each liked pair, the weight of the heaviest type among its likes."""
+        """Each liked pair has the weight of the heaviest type among its likes."""
         events, liked = self.events, self.liked
         weights = events.weight[liked.event]
         if events.has("weight"):
@@ -114,45 +114,45 @@ class UserHistory(ABC):
 
     @cached_property
     def had(self) -> csr_array:
-        """Askers × items: the history, as far as it is of the types that can be truth."""
+        """Rows × items. The entries are the history, as far as its types can be truth."""
         if not self.events.has("target"):
             return self.history.matrix
         return self.tally(self.events.consumed & self.events.target).sign()
 
     @property
     def shows_again(self) -> bool:
-        """Whether an item of the history may be listed: a type that is no target hides nothing."""
+        """An item of the history may be listed with `repeats`, or if its type is no target."""
         return self.repeats or self.events.has("target")
 
     @cached_property
     def hidden(self) -> csr_array:
-        """Askers × items: what may not be shown."""
+        """Rows × items. The entries may not be shown."""
         shape = (self.user_count, self.item_count)
         return csr_array(shape, dtype=np.float32) if self.repeats else self.had
 
     @cached_property
     def last_time(self) -> np.ndarray:
-        """Of each asker's last step."""
+        """Each row's last step was at this time."""
         return latest_times(self.events, self.user_count)
 
     def last_step(self) -> csr_array:
-        """Askers × items: the events, other than bookmarks, at each asker's last time."""
+        """Give rows × items for the events, other than bookmarks, at each row's last time."""
         events = self.events
         return self.tally(events.consumed & (events.time == take(self.last_time, events.user)))
 
     def tally(self, chosen: np.ndarray) -> csr_array:
-        """Askers × items: how many of the chosen events there are."""
+        """Give rows × items, with the number of the chosen events."""
         user, item = self.events.user[chosen], self.events.item[chosen]
         return tally(user, item, (self.user_count, self.item_count))
 
     def decay(self, times: np.ndarray, half_life: str) -> np.ndarray:
-        """The weight of each time: 1 at the pivot, and half as much for each half-life before."""
+        """Weigh each time: 1 at the pivot, and half as much for each half-life before it."""
         length = Span.parse(half_life).days * DAY
         return in_pieces(lambda some: np.exp2((some - self.pivot) / length), times)
 
 
 def latest_times(events: Events, users: int) -> np.ndarray:
-    """Of each user's events other than bookmarks."""
+    """Give the time of each user's latest event that is not a bookmark."""
     latest, consumed = np.full(users, np.iinfo(np.int64).min), events.consumed
     rows = slice(None) if consumed.all() else consumed
     np.maximum.at(latest, events.user[rows], events.time[rows])

@@ -1,1 +1,1 @@
-"""Searching a model's options, on nothing but the events that it may train on."""
+"""Tuning searches a model's options, on nothing but the events that the model may train on."""

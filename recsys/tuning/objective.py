@@ -1,4 +1,4 @@
-"""How good some values are, judged on contexts that are cut from the training events."""
+"""A trial is judged on validation windows, which are cut from the training events."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ WINDOWS, WINDOWS_SEARCHED = 3, 30
 
 @dataclass(frozen=True)
 class Objective:
+    """The objective is the metric, the layouts and the window by which a trial is scored."""
+
     metric: str
     layouts: Layouts
     window: str | None

@@ -1,4 +1,4 @@
-"""Optuna's tree-structured Parzen estimator (Bergstra et al., 2011), seeded."""
+"""The search is Optuna's tree-structured Parzen estimator (Bergstra et al., 2011), seeded."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +15,8 @@ ASKS_FOR_A_TRIAL = 10
 
 
 class Trial(BaseModel, frozen=True):
+    """A trial is one setting of the open options, with its score or its error."""
+
     values: Values
     score: float | None = None
     """None if the model failed with these values."""

@@ -1,4 +1,4 @@
-"""Which of a model's options tuning may change, and the model with other values for them."""
+"""The search space is those options of a model that tuning may change."""
 
 from dataclasses import replace
 from typing import Any

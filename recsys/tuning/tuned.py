@@ -1,4 +1,4 @@
-"""The outcome of a search."""
+"""A search ends in the best of its trials, which a workspace keeps from one night to the next."""
 
 import json
 from collections.abc import Callable
@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from recsys.errors import ModelError
 from recsys.models.model import Model
-from recsys.training.data import Training
 from recsys.tuning.objective import Objective
 from recsys.tuning.search import Trial, search
 from recsys.tuning.space import Values, with_values
@@ -19,6 +18,8 @@ Judge = Callable[[Model], tuple[float, list[str]]]
 
 
 class Tuned(BaseModel, frozen=True):
+    """This is the outcome of a search: every trial, and the best of them."""
+
     metric: str
     contexts: list[str]
     trials: list[Trial]
@@ -43,13 +44,8 @@ class Tuned(BaseModel, frozen=True):
         )
 
 
-def tune(model: Model, past: Training, objective: Objective) -> Tuned:
-    """Search on contexts inside `past`. `with_values(model, tuned.best.values)` is the result."""
-    return tune_with(model, objective, lambda trial: objective.score(trial, past))
-
-
 def tune_with(model: Model, objective: Objective, judge: Judge) -> Tuned:
-    """`tune`, for a caller that caches the trials. Of equal trials the earliest wins."""
+    """Search with a `judge`, which may cache the trials. Of equal trials the earliest wins."""
     assert model.tune is not None
     metric, contexts = objective.metric_for(model), list[str]()
 

@@ -22,12 +22,16 @@ from recsys.store.workspace import Workspace
 from recsys.tuning.kept import SavedTuning
 from recsys.tuning.objective import Objective
 from recsys.tuning.space import open_fields
-from recsys.tuning.tuned import tune, tune_with
+from recsys.tuning.tuned import tune_with
 from tests.conftest import REPOSITORY
 from tests.logs import context_of, day, random_log
 
 EVENTS, ITEMS = random_log()
 WEEKLY = Objective("ndcg", Layouts(), "7d")
+
+
+def tune(model, past, objective):
+    return tune_with(model, objective, lambda trial: objective.score(trial, past))
 
 
 def walk(trials, **options):

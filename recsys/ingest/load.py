@@ -1,4 +1,4 @@
-"""From a source's files to a log, with an account of every row."""
+"""This module turns a source's tables into a `Log`, and accounts for every row."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,26 +8,29 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
-from recsys.ids import rows_of
-from recsys.ingest.columns.clues import is_of_something_else, names_a_time
 from recsys.ingest.columns.table import Origin, SourceTable
-from recsys.ingest.columns.values import with_worth
 from recsys.ingest.files.formats.parquet import stated_zone
 from recsys.ingest.source import Source
-from recsys.ingest.tables.account import category_from_genres, type_mix, who_is_sampled
-from recsys.ingest.tables.advice import could_set
 from recsys.ingest.tables.assembly import assemble
-from recsys.ingest.tables.availability import matched, read_availability
-from recsys.ingest.tables.catalogue import expect_named, read_items
-from recsys.ingest.tables.events import GUEST, RawEvents, read_events
-from recsys.ingest.tables.likes import SCALES, ask_about_zero, expect_a_like, infer_scale
-from recsys.ingest.tables.rejects import FEW, describe, refuse_if_too_many
+from recsys.ingest.tables.availability import read_availability
+from recsys.ingest.tables.catalogue import (
+    expect_named,
+    note_genre_categories,
+    note_uncatalogued,
+    read_items,
+)
+from recsys.ingest.tables.duplicates import check_duplicates
+from recsys.ingest.tables.events import GUEST, RawEvents, parse_events, read_events_table
+from recsys.ingest.tables.kinds import describe_types
+from recsys.ingest.tables.likes import apply_scale
+from recsys.ingest.tables.rejects import RowStatus, describe, refuse_if_too_many
+from recsys.ingest.tables.sampling import describe_sample
 from recsys.ingest.tables.side_tables import SideTable, read_links, read_users
-from recsys.log import DAY, HOUR, Log
+from recsys.ingest.tables.values import suggest_options, with_values_and_weights
+from recsys.log import HOUR, Log
 
 CLOCK_SLACK = HOUR // 12
-"""How far ahead of this machine's clock another machine's may run."""
-MANY_DUPLICATES = 0.25
+"""Another machine's clock may run this many nanoseconds ahead of this machine's."""
 _SIDE_TABLES = {
     "items": read_items,
     "users": read_users,
@@ -38,7 +41,7 @@ _SIDE_TABLES = {
 
 @dataclass(frozen=True)
 class RowBalance:
-    """Rows in = rows kept + duplicates + rows rejected + rows outside the sample."""
+    """The balance accounts for every row as kept, a duplicate, rejected or outside the sample."""
 
     rows_in: int
     kept: int
@@ -55,21 +58,23 @@ class RowBalance:
 
 @dataclass(frozen=True)
 class Ingested:
+    """An ingested source is a log, with an account of how its rows were read."""
+
     log: Log
-    """From `ingest_tables`, its like index is not set yet."""
+    """`ingest_tables` gives the log with no event marked as a like yet."""
     rejected: pd.DataFrame
-    """`table`, `file`, `row`, `reason`, and `fault`: false for guests and filtered rows."""
+    """Each rejected row of any table has its `table`, `file`, `row`, `reason` and `fault`."""
     balance: RowBalance
-    """Of the events."""
+    """The balance counts the rows of the events alone."""
     scale: str | None
-    """The name of the scores' scale; None if there are none, or if any number is a score."""
+    """This names the scores' scale. It is None if there are none, or if any number is a score."""
     columns: dict[str, str]
-    """The header that each role of the events was read from."""
+    """Each role of the events was read from this header."""
     notes: list[str]
     holds: tuple[int, int]
-    """The clock times [from, until) at which the same files give this result."""
+    """The same files give this result while the clock is in [from, until), in nanoseconds."""
     advice: Sequence[str] = ()
-    """What a study that sets no value, weights or target could set."""
+    """These lines say what a study that sets no value, weights or target could set."""
 
 
 def ingest_tables(
@@ -79,76 +84,42 @@ def ingest_tables(
     now: int,
     guest_sessions: bool = False,
 ) -> Ingested:
-    """`any_score` is true if the study sets `like_above`. `now` is the clock, in nanoseconds."""
-    first = tables["events"][0]
-    if source.timezone is None and isinstance(first, Path) and (zone := stated_zone(first)):
+    """Read the `events`, any `held_out` events and any side tables into a log.
+
+    `any_score` is true if the study sets `like_above`, so that any number can be a score. `now` is
+    the clock, in nanoseconds. With `guest_sessions`, each session of a guest is a user.
+    """
+    events = tables["events"]
+    if source.timezone is None and isinstance(events[0], Path) and (zone := stated_zone(events[0])):
         source = source.model_copy(update={"timezone": zone})
-    raw = read_events(
-        tables["events"], tables.get("held_out", ()), source, any_score, guest_sessions
-    )
+    table = read_events_table([*events, *tables.get("held_out", ())], source)
+    raw = parse_events(table, len(events), source, any_score, guest_sessions)
+    rows = raw.rows
     holds = _reject_future(raw, now)
-    scale = _resolve_scale(raw, source, any_score)
-    refuse_if_too_many(raw.rows, source.max_rejected, raw.time if raw.timed else None)
-    rejected, usable = raw.rows.rejected(), int(np.count_nonzero(raw.rows.kept))
+    scale = apply_scale(rows, raw.score, source, any_score)
+    refuse_if_too_many(rows, source.max_rejected, raw.time if raw.timed else None)
+    rejected, usable = rows.rejected(), int(np.count_nonzero(rows.kept))
     if not usable:
-        nobody = "The sample holds nobody. Raise source.sample." * (raw.rows.unsampled > 0)
-        cause = f"{describe(rejected)} {nobody}".strip() or "It has a header and no rows."
-        if raw.session and GUEST in set(rejected.reason):
-            cause += " Set source.columns.user_id to none to take each session for a user."
-        raise InputError(f"{raw.rows.table.name}: no event is left to evaluate on. {cause}")
-    side = {
-        name: read(tables[name], source, raw.rows.table)
-        for name, read in _SIDE_TABLES.items()
-        if tables.get(name)
-    }
-    for table in side.values():
-        refuse_if_too_many(table.rows, source.max_rejected)
-    if source.extra_columns.items and "items" not in side:
-        raise InputError("source.extra_columns.items needs a catalogue. Name it in source.items.")
-    holders = [raw.rows.table, *([side["items"].rows.table] if "items" in side else [])]
-    expect_named(source, holders)
-    account = [
-        *who_is_sampled(source.sample, "links" in side),
-        raw.rows.table.account(),
-        *type_mix(raw),
-    ]
-    account += category_from_genres(side["items"].frame, raw) if "items" in side else []
-    log = with_worth(assemble(raw, _frames(side, raw), source.zone), source, raw.notes)
+        raise _no_event_error(rows, rejected)
+
+    side = _read_side_tables(tables, source, table)
+    log = with_values_and_weights(assemble(raw, side, source.zone), source, table.notes)
     kept = len(log.events)
-    balance = RowBalance(raw.rows.count, kept, usable - kept, len(rejected), raw.rows.unsampled)
-    rejected = _together([rejected, *(table.rows.rejected() for table in side.values())])
-    notes = [*account, *raw.notes, *(note for table in side.values() for note in table.notes)]
-    headers = {role: name for role, name in raw.rows.table.headers.items() if role.isidentifier()}
-    notes += _doubt_duplicates(log, balance, raw.rows.table, source)
+    balance = RowBalance(rows.count, kept, usable - kept, len(rejected), rows.unsampled)
+    rejected = _concat_rejected([rejected, *(one.rows.rejected() for one in side.values())])
+
+    notes = _describe_reading(raw, side, source)
+    notes += check_duplicates(log, balance.duplicates, rows, source)
     if "items" in side:
-        notes += _uncatalogued(log, side["items"].frame.item_id)
+        notes += note_uncatalogued(log, side["items"].frame.item_id)
     if len(rejected):
         notes.append(f"Rejected rows. {describe(rejected)}")
-    advice = could_set(log, raw.rows.table, source)
-    return Ingested(log, rejected, balance, scale, headers, notes, holds, advice)
-
-
-def _frames(side: dict[str, SideTable], raw: RawEvents) -> dict[str, pd.DataFrame]:
-    """An item's own rows of availability take the place of its dates in the catalogue."""
-    frames = {name: table.frame for name, table in side.items()}
-    if given := side.get("availability"):
-        users = pd.DataFrame({"user_id": raw.user.values.to_pandas()})
-        users = users.merge(frames["users"], how="outer") if "users" in frames else users
-        frames["availability"] = matched(given, raw.item.values.to_pandas(), users)
-    if (items := side.get("items")) is None:
-        return frames
-    if items.releases is not None and len(items.releases):
-        frames["releases"] = items.releases
-    if (dates := items.availability) is not None:
-        own = frames.get("availability", dates[:0])
-        others = dates[rows_of(dates.item_id, own.item_id.drop_duplicates()) < 0]
-        frames["availability"] = pd.concat(
-            [own, others.reindex(columns=own.columns, fill_value="")]
-        )
-    return frames
+    advice = suggest_options(log, table, source)
+    return Ingested(log, rejected, balance, scale, table.roles, notes, holds, advice)
 
 
 def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:
+    """Reject events in the future, and give the clock times at which the same ones would be."""
     future, kept = raw.time > now + CLOCK_SLACK, raw.rows.kept
     raw.rows.reject(future, "time in the future")
     latest = raw.time.max(where=kept & ~future, initial=0)
@@ -156,51 +127,40 @@ def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:
     return int(latest) - CLOCK_SLACK, int(soonest) - CLOCK_SLACK
 
 
-def _resolve_scale(raw: RawEvents, source: Source, any_score: bool) -> str | None:
-    scored = raw.rows.kept & ~np.isnan(raw.score)
-    if not scored.any() or (any_score and source.scale is None):
-        return None
-    scores, place = raw.score if scored.all() else raw.score[scored], raw.rows.table.place("rating")
-    scale = SCALES[source.scale] if source.scale else infer_scale(scores, place)
-    if not any_score:
-        expect_a_like(scores, scale, place)
-    if source.zero_score is None:
-        ask_about_zero(scores, scale, place)
-    raw.rows.reject(scored & ~scale.holds(raw.score), "score off the scale")
-    return scale.name
+def _no_event_error(rows: RowStatus, rejected: pd.DataFrame) -> InputError:
+    nobody = "The sample holds nobody. Raise source.sample." * (rows.unsampled > 0)
+    cause = f"{describe(rejected)} {nobody}".strip() or "It has a header and no rows."
+    if "session_id" in rows.table and GUEST in set(rejected.reason):
+        cause += " Set source.columns.user_id to none to take each session for a user."
+    return InputError(f"{rows.table.name}: no event is left to evaluate on. {cause}")
 
 
-def _together(frames: list[pd.DataFrame]) -> pd.DataFrame:
+def _read_side_tables(
+    tables: Mapping[str, Sequence[Origin]], source: Source, events: SourceTable
+) -> dict[str, SideTable]:
+    """Read and check those of the catalogue, users, links and availability that are given."""
+    given = [name for name in _SIDE_TABLES if tables.get(name)]
+    side = {name: _SIDE_TABLES[name](tables[name], source, events) for name in given}
+    for table in side.values():
+        refuse_if_too_many(table.rows, source.max_rejected)
+    if source.extra_columns.items and "items" not in side:
+        raise InputError("source.extra_columns.items needs a catalogue. Name it in source.items.")
+    expect_named(source, [events, side["items"].rows.table] if "items" in side else [events])
+    return side
+
+
+def _describe_reading(raw: RawEvents, side: Mapping[str, SideTable], source: Source) -> list[str]:
+    """Say how the log was read, so that a wrong reading is seen, and add each table's notes."""
+    notes = [describe_sample(source.sample, "links" in side)] if source.sample < 1 else []
+    notes.append(raw.rows.table.account())
+    if raw.type:
+        notes.append(describe_types(raw.type, raw.rows.kept))
+    if "items" in side and "category" not in raw.item_fields:
+        notes += note_genre_categories(side["items"].frame)
+    return [*notes, *raw.rows.table.notes, *(note for one in side.values() for note in one.notes)]
+
+
+def _concat_rejected(frames: list[pd.DataFrame]) -> pd.DataFrame:
     frames = [frame for frame in frames if len(frame)] or frames[:1]
     joined = pd.concat(frames, ignore_index=True)
     return joined.astype(dict.fromkeys(("table", "file", "reason"), "category"))
-
-
-def _doubt_duplicates(
-    log: Log, balance: RowBalance, table: SourceTable, source: Source
-) -> list[str]:
-    """Where times are whole days, many equal rows suggest that another column has the rest."""
-    count = balance.rows_in - balance.unsampled
-    if not log.timed or balance.duplicates < max(FEW, MANY_DUPLICATES * count):
-        return []
-    time = log.events.time
-    by_day = np.count_nonzero(np.diff(time)) <= (time[-1] - time[0] + HOUR) // DAY
-    finer = [name for name in table.unused if names_a_time(name) and not is_of_something_else(name)]
-    said = f"{table.name}: {balance.duplicates / count:.0%} of the rows are duplicates"
-    if by_day and finer and not source.columns.timestamp:
-        raise InputError(
-            f'{said} by "{table.headers["timestamp"]}", and "{finer[0]}" may tell them apart. '
-            "Name the column that is the time in source.columns.timestamp."
-        )
-    return [f"{said}. Unless files overlap, check the columns of the user, the item and the time."]
-
-
-def _uncatalogued(log: Log, listed: pd.Series) -> list[str]:
-    if len(listed) == len(log.items):
-        return []
-    missing = rows_of(log.items.item_id, listed) < 0
-    return [
-        f"{missing.sum():,} items with {missing[log.events.item].mean():.1%} of the events, "
-        f'such as "{log.items.item_id[missing].iloc[0]}", are not in the catalogue, so they have '
-        "no genres or dates. Check that both files write ids in the same way."
-    ]

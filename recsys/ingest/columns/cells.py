@@ -1,4 +1,7 @@
-"""Cells as text, ids and numbers. Work on text is done once for each distinct value."""
+"""This module reads a column's cells as text, ids or numbers.
+
+Work on text is done once for each distinct value, through an `EncodedColumn`.
+"""
 
 import re
 from collections.abc import Collection
@@ -14,16 +17,17 @@ from recsys.errors import InputError
 
 TEXT = pa.large_string()
 PACKED = pa.dictionary(pa.uint32(), TEXT)
-"""Text from `pack`: each chunk holds each of its texts once, and no other."""
+"""`pack` gives text of this type, in which each chunk holds each of its texts once and no other."""
 ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>")
-"""How people and programs write a missing number or date. An id is never read this way."""
+"""People and programs write a missing number or date in these ways. An id is never read so."""
 ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
-"""An id that was held as a floating-point number and lost digits, such as 9.78014E+12."""
-SWALLOWED = r"[\r\n].*[,;\t|]"
-"""A cell that holds the rows after it, as when a quote is left open."""
+"""This matches an id that was held as a float and lost digits, such as 9.78014E+12."""
+UNCLOSED_QUOTE = r"[\r\n].*[,;\t|]"
+"""This matches a cell that holds the rows after it, as when a quote is left open."""
 NEGATIVE = r"^[€$£]?\s*[-−–(]\s*[€$£]?\s*0*[.,]?0*[1-9]|[1-9]([\d.,]*\d)?-$"
+"""This matches a negative amount, such as -3, ($3.00) or 3.00-."""
 _EXPONENT = r"^\d(?:\.(\d+))?e\+(\d\d)$"
-"""With a capital E, it is a spreadsheet's or that of `as_text`, and has lost digits."""
+"""A capital E is left out: a spreadsheet or `as_text` wrote it, and digits were lost."""
 _NUMBER_WORDS = {
     "−": "-",
     "(?i)^(t|y|true|yes|oui|ja|liked?|(thumbs?[-_]?)?up|👍)$": "1",
@@ -36,32 +40,38 @@ Column: TypeAlias = pa.ChunkedArray | pa.Array
 
 @dataclass(frozen=True)
 class EncodedColumn:
-    """A column as its distinct texts, and each row's position among them."""
+    """A dictionary-encoded column holds each distinct text once, and a code for each row.
+
+    The cells `b, a, b` have the codes `[0, 1, 0]` and the values `["b", "a"]`.
+    """
 
     codes: np.ndarray
+    """Each row has its position in `values`, as int32 of shape (rows,)."""
     values: pa.Array
-    """Trimmed, and "" for an empty cell. Trimming can make two of them equal."""
+    """The distinct texts are trimmed, which can make two of them equal. An empty cell is ""."""
 
     def rows(self, chosen: pa.Array) -> np.ndarray:
-        """Which rows hold a value that is true in `chosen`."""
+        """Mark the rows whose value is true in `chosen`, which has a flag for each of `values`."""
         flags = chosen.to_numpy(zero_copy_only=False)
         return flags[self.codes] if flags.any() else np.zeros(len(self.codes), bool)
 
     def among(self, texts: Collection[str]) -> np.ndarray:
+        """Mark the rows that hold one of these texts."""
         return self.rows(pc.is_in(self.values, pa.array(list(texts), TEXT)))
 
     def matching(self, pattern: str) -> np.ndarray:
+        """Mark the rows in which a regular expression finds a match."""
         return self.rows(pc.match_substring_regex(self.values, pattern))
 
     def text(self) -> pa.Array:
+        """Give each row's text."""
         return self.values.take(self.codes)
 
 
 def writable(column: Column, dtype: type) -> np.ndarray:
-    """One copy, where Arrow's own join of the chunks would be read-only and need another."""
-    chunks = (column.chunks if isinstance(column, pa.ChunkedArray) else [column]) or [
-        pa.array([], column.type)
-    ]
+    """Copy a column into NumPy once. Arrow's own conversion is read-only, so it takes two."""
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    chunks = chunks or [pa.array([], column.type)]
     return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks], dtype=dtype)
 
 
@@ -74,7 +84,7 @@ def is_text(column: Column) -> bool:
 
 
 def as_text(column: Column) -> pa.Array:
-    """Any column as trimmed text: 7.0 is "7", a list is joined by "|", and a null is ""."""
+    """Give any column as trimmed text: 7.0 is "7", a list is joined by "|", and a null is ""."""
     if isinstance(column, pa.ChunkedArray):
         column = (column.cast(TEXT) if is_text(column) else column).combine_chunks()
     if pa.types.is_dictionary(column.type):
@@ -86,9 +96,13 @@ def as_text(column: Column) -> pa.Array:
         column = pc.if_else(column.is_null(), None, pc.binary_join(inner, pa.scalar("|", TEXT)))
     is_decimal = pa.types.is_decimal(column.type)
     try:
-        column = column.cast(TEXT) if not isinstance(column.type, pa.UuidType) else _spelt(column)
+        column = (
+            column.cast(TEXT)
+            if not isinstance(column.type, pa.UuidType)
+            else _objects_as_text(column)
+        )
     except pa.ArrowException:
-        column = _spelt(column)
+        column = _objects_as_text(column)
     column = column.fill_null("")
     if is_decimal:
         column = pc.replace_substring_regex(column, r"^(0)E-\d+$|\.0+$", r"\1")
@@ -97,24 +111,26 @@ def as_text(column: Column) -> pa.Array:
     return pc.utf8_trim(column, " \t\r\n\0\u00a0\u202f\u200b\ufeff")
 
 
-def _spelt(column: pa.Array) -> pa.Array:
+def _objects_as_text(column: pa.Array) -> pa.Array:
     cells = (cell.hex() if isinstance(cell, bytes) else cell for cell in column.to_pylist())
     return pa.array([None if cell is None else str(cell) for cell in cells], TEXT)
 
 
 def _floats_as_text(column: pa.Array) -> pa.Array:
+    """Write whole floats as integers, and those too large to be exact so that `ROUNDED` matches."""
     numbers = column.to_numpy(zero_copy_only=False)
     exact = np.abs(numbers) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
     whole = exact & (numbers == np.floor(numbers))
     integers = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(TEXT)
     text = pc.if_else(whole, integers, pa.array(numbers, from_pandas=True).cast(TEXT))
     if (rounded := np.isfinite(numbers) & ~exact).any():
-        spelt = pa.array(np.char.mod("%.16E", numbers[rounded]), TEXT)
-        return pc.replace_with_mask(text, pa.array(rounded), spelt)
+        scientific = pa.array(np.char.mod("%.16E", numbers[rounded]), TEXT)
+        return pc.replace_with_mask(text, pa.array(rounded), scientific)
     return text
 
 
 def encode(column: Column) -> EncodedColumn:
+    """Give a column of any type as its distinct texts and a code for each row."""
     column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
     if column.type == PACKED:
         return _encode_packed(column)
@@ -134,20 +150,14 @@ def encode(column: Column) -> EncodedColumn:
 
 
 def pack(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Dictionary-encode a batch of text, so that it takes little memory until `encode` reads it."""
     coded = text.cast(TEXT).combine_chunks().fill_null("").dictionary_encode()
-    return pa.chunked_array(
-        [
-            pa.DictionaryArray.from_arrays(
-                coded.indices.view(pa.uint32()), coded.dictionary, safe=False
-            )
-        ]
-    )
+    codes = coded.indices.view(pa.uint32())
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, coded.dictionary, safe=False)])
 
 
 def _encode_packed(column: pa.ChunkedArray) -> EncodedColumn:
-    values = encode(
-        pa.chunked_array([one.dictionary for one in column.chunks], column.type.value_type)
-    )
+    values = encode(pa.chunked_array([chunk.dictionary for chunk in column.chunks], TEXT))
     codes, start, first = np.empty(len(column), np.int32), 0, 0
     for chunk in column.chunks:
         codes[start : start + len(chunk)] = values.codes[first:].take(chunk.indices.to_numpy())
@@ -169,66 +179,67 @@ def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> EncodedColumn
 
 
 def read_ids(column: Column) -> EncodedColumn:
-    """Ids as text. pandas saves 7 as 7.0 if its column has gaps, so they are one id, unless
-    another such as 007 or 7.5 shows that the spelling matters."""
+    """Read ids as text.
+
+    pandas saves 7 as 7.0 if its column has gaps. So those are one id, unless another id such as 007
+    or 7.5 shows that the spelling matters.
+    """
     ids = encode(column)
-    text = _unwrapped(ids.values)
+    text = _without_formula(ids.values)
     if not pc.any(pc.match_substring_regex(text, r"^-?(0\d+|\d+\.\d*[1-9]\d*)$")).as_py():
         text = _without_point(text)
     return EncodedColumn(ids.codes, _without_exponent(text))
 
 
-def plainest(ids: pa.Array) -> pa.Array:
-    """One spelling for all that `read_ids` may take for one id, whatever else is in the column."""
-    return _without_exponent(_without_point(_unwrapped(ids)))
+def canonical_ids(ids: pa.Array) -> pa.Array:
+    """Give one spelling to all the texts that `read_ids` may take for one id, in any column."""
+    return _without_exponent(_without_point(_without_formula(ids)))
 
 
-def _unwrapped(text: pa.Array) -> pa.Array:
+def _without_formula(text: pa.Array) -> pa.Array:
     """The formula ="007" is how a CSV file keeps a spreadsheet from dropping the zeros."""
-    return _inner(text, r'^="(.*)"$') if pc.any(pc.starts_with(text, "=")).as_py() else text
+    has_formula = pc.any(pc.starts_with(text, "=")).as_py()
+    return pc.replace_substring_regex(text, r'^="(.*)"$', r"\1") if has_formula else text
 
 
 def _without_point(text: pa.Array) -> pa.Array:
-    return _inner(text, r"^(-?\d+)\.0+$") if _any_has(text, ".") else text
+    return (
+        pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1") if _any_has(text, ".") else text
+    )
 
 
 def _without_exponent(text: pa.Array) -> pa.Array:
     if _any_has(text, "+") and pc.any(pc.match_substring_regex(text, _EXPONENT)).as_py():
-        return pa.array(map(_whole, text.to_pylist()), TEXT)
+        return pa.array(map(_as_integer, text.to_pylist()), TEXT)
     return text
-
-
-def _inner(text: pa.Array, pattern: str) -> pa.Array:
-    return pc.replace_substring_regex(text, pattern, r"\1")
 
 
 def _any_has(text: pa.Array, mark: str) -> bool:
     return bool(pc.any(pc.match_substring(text, mark)).as_py())
 
 
-def _whole(text: str) -> str:
+def _as_integer(text: str) -> str:
     """NumPy saves the id 3 as 3.000000000000000000e+00, and R saves 100000 as 1e+05."""
     if found := re.fullmatch(_EXPONENT, text):
         number, decimals, exponent = float(text), len(found[1] or ""), int(found[2])
-        if (
-            number.is_integer()
-            and number < 2**53
-            and (decimals >= exponent or (not decimals and exponent < 11))
-        ):
+        has_all_digits = decimals >= exponent or (not decimals and exponent < 11)
+        if number.is_integer() and number < 2**53 and has_all_digits:
             return str(int(number))
     return text
 
 
 def is_absent(text: pa.Array) -> pa.Array:
+    """Mark the texts that stand for a missing value."""
     return pc.is_in(pc.utf8_lower(text), pa.array(ABSENT, TEXT))
 
 
 def read_numbers(
     column: Column, place: str, decimal: str | None = None, large: bool = False
 ) -> np.ndarray:
-    """Float64 values: NaN where a cell is empty, and infinity where it is not a number.
+    """Read a column as float64, with NaN for an empty cell and infinity for one that is no number.
 
-    Where numbers may be `large`, as prices may and scores may not, 1.200 is as unclear as 1,200.
+    `place` names the column in messages. Where numbers may be `large`, as prices may and scores may
+    not, 1.200 is as ambiguous as 1,200.
     """
     if column.type == pa.float64() or pa.types.is_integer(column.type):
         return writable(column, np.float64)
@@ -237,8 +248,8 @@ def read_numbers(
     text = pc.replace_substring_regex(text, r"[ '’€$£]|^\+", "")
     for pattern, meaning in _NUMBER_WORDS.items():
         text = pc.replace_substring_regex(text, pattern, meaning)
-    spelt = is_text(column) or column.type == PACKED
-    mark = (decimal or _decimal_mark(text, place, large)) if spelt else "."
+    was_text = is_text(column) or column.type == PACKED
+    mark = (decimal or _decimal_mark(text, place, large)) if was_text else "."
     group = "," if mark == "." else "."
     if not decimal:
         # Drops may come from several locales, and 4,5 is not thousands in any.
@@ -252,6 +263,7 @@ def read_numbers(
 
 
 def _decimal_mark(text: pa.Array, place: str, large: bool) -> str:
+    """Give the mark that most unambiguous cells use, or stop if there are only ambiguous ones."""
     unclear = pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}[.,]\d{3}$")
     clear = text.filter(pc.invert(unclear))
     commas, points = (

@@ -1,12 +1,19 @@
-"""The names that people give columns, and how a header is matched with them."""
+"""This module holds the usual names of columns and of event types, and matches text with them.
+
+Names are compared once normalized, which drops case, accents and punctuation: the header `User-ID`
+is the name `userid`. A name such as `*date` matches any header whose last word is "date", and
+`qty*` any whose first word is "qty".
+"""
 
 import re
 import unicodedata
 from functools import lru_cache
 
+from recsys.log import Kind
+
 Names = tuple[str, ...]
 INSIDE = "[]."
-"""Joins the name of a list of records to that of a field: `items[].price`."""
+"""This joins the name of a list of records to that of a field, as in `items[].price`."""
 
 
 def names(text: str) -> Names:
@@ -14,6 +21,7 @@ def names(text: str) -> Names:
 
 
 def ids(nouns: str) -> Names:
+    """Give the names of the ids of some nouns, such as `userid` and `userno` for "user"."""
     forms = ("{}id", "id{}", "{}idx", "{}no", "{}number", "{}code", "{}key", "{}uuid")
     return tuple(form.format(noun) for form in forms for noun in nouns.split())
 
@@ -50,22 +58,22 @@ TITLE = names(
     "title movietitle booktitle itemname productname producttitle titre itemtitle moviename "
     "trackname songname gamename"
 )
-NOT_THE_EVENTS = re.compile(
+_OTHER_SUBJECT = re.compile(
     "releas|birth|^dob$|signup|regist|join|publi|expir|updat|modif|collect|play(ing)?time|watchtime"
     "|dwell|avail|ship|deliver|export|(?<!down)load|av(era)?g|mean|imdb|predict|(?<!dis)(?<!ac)count"
     "|^num|total(rat|sco|sta)|agerating|contentrating|fraud|risk|credit|loyal|churn|helpful"
     "|sentimentscore|popular|propensity|model|mpaa|stock|inventory"
 )
-"""Marks a time, a score or a quantity as that of something else, such as `avg_rating`."""
+"""These words show that a time, a score or a quantity is not the event's own."""
 
 
 def plain(header: str) -> str:
-    """A header without case, accents, punctuation or RecBole's type: `User-ID` is `userid`."""
+    """Normalize a header: drop its case, accents, punctuation and RecBole's type."""
     return "".join(_split(header))
 
 
 def without_type(header: str) -> str:
-    """RecBole writes `age:token`."""
+    """Drop the type that RecBole puts after a header, as in `age:token`."""
     return re.sub(r":(token|float)(_seq)?$", "", header)
 
 
@@ -77,13 +85,40 @@ def _split(header: str) -> list[str]:
 
 @lru_cache(maxsize=2**16)
 def words(header: str) -> Names:
-    """Without a closing remark such as "(UTC)", or the name of the list that it is in."""
+    """Split a header into words, without a closing remark such as "(UTC)" or its list's name."""
     return tuple(_split(re.sub(r"[(\[].*[)\]]\s*\*?$", "", header.rpartition(INSIDE)[2][:200])))
 
 
-def answers_to(header: str) -> Names:
-    """The names that match a header: the whole of it, its last word or two, and its first."""
+def has_other_subject(header: str) -> bool:
+    """Tell whether a header, such as `avg_rating`, is about something other than the event."""
+    return bool(_OTHER_SUBJECT.search("".join(words(header))))
+
+
+def matching_names(header: str) -> Names:
+    """Give the names that match a header: all of it, its last word or two, and its first word."""
     whole = "".join(parts := words(header))
-    if NOT_THE_EVENTS.search(whole):
+    if has_other_subject(header):
         return (whole,)
     return whole, "*" + "".join(parts[-1:]), "*" + "".join(parts[-2:]), "".join(parts[:1]) + "*"
+
+
+IGNORED, UNTYPED, ACTION = -1, -2, -3
+"""A type of event can mean one of these in place of a `Kind`.
+
+An untyped event or an action, such as a play, gets its kind later, from whether it has a score.
+"""
+_TYPES_BY_KIND = {
+    Kind.REVIEW: "review reviewed rating rate rated score",
+    Kind.CRITIC: "critic critique",
+    Kind.BOOKMARK: "bookmark bookmarked wish wishlist addtowishlist watchlist addtowatchlist save",
+    Kind.INTERACTION: "interaction",
+    ACTION: "click clicked view viewed pageview productviewed watch watched play played listen "
+    "listened stream read purchase purchased buy bought order transaction checkout cart addtocart "
+    "like liked favorite favourite download install share",
+}
+USUAL_TYPES = {word: int(kind) for kind, words in _TYPES_BY_KIND.items() for word in words.split()}
+
+
+def usual_kind(word: str) -> int | None:
+    """Give the usual meaning of a normalized type of event, or of its plural."""
+    return USUAL_TYPES.get(word, USUAL_TYPES.get(word.removesuffix("s")))

@@ -1,6 +1,6 @@
-"""The roles of a log's columns, and the questions about columns that are left over."""
+"""This module lists the roles of a log's columns, and asks about columns that are left over."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,20 +14,21 @@ from recsys.ingest.columns.names import (
     TIME,
     TITLE,
     USER,
+    has_other_subject,
     ids,
     names,
     plain,
 )
-from recsys.ingest.columns.samples import CLOCK, ColumnSample
-from recsys.ingest.columns.spec import ColumnSpec, Role, extra_columns
+from recsys.ingest.columns.samples import ColumnSample
+from recsys.ingest.columns.spec import ColumnSpec, Positions, Role, named_by
+from recsys.ingest.columns.table import ColumnKey, OptionColumn
 from recsys.ingest.columns.times import BAD_TIME
-from recsys.ingest.columns.values import value_columns
 from recsys.ingest.conditions import Condition
-from recsys.ingest.source import Source
+from recsys.ingest.source import BY_SCORE, Source
 from recsys.log import HOUR
 
-SHARED = ("category", "title")
-"""The roles that the catalogue may hold in place of the log."""
+ITEM_ROLES = ("category", "title")
+"""The catalogue may hold these roles in place of the log."""
 SCORE = Role(RATING, lambda column: len(column.numbers) > 0, names("note label grade"))
 _VISITS = "session visit basket invoice transaction order cart"
 _SESSION = Role(
@@ -41,10 +42,14 @@ _QUESTIONS = {
     "kind": (clues.may_be_types, "hold types of events", "if it does not"),
     "rating": (clues.may_be_the_outcome, "say which rows are likes", "if it does not"),
 }
-_MOST_DOUBTS = 500
+"""Each role has a test for a column without a role, and the two phrases of its question."""
+_MOST_CANDIDATES = 500
+_FILTER = "source.where"
+_CLOCK = r"(?i)^\d\d?[:h]\d\d[\d:., ]*([ap]\.?m\.?)?( ?(Z|UTC|[+-][\d:]+))?$"
 
 
 def log_columns(source: Source) -> ColumnSpec:
+    """Specify the columns to take from a source's events."""
     listed = {plain(word) for words in source.event_types.model_dump().values() for word in words}
     optional = {
         "user_id": Role(USER),
@@ -71,48 +76,63 @@ def log_columns(source: Source) -> ColumnSpec:
         ),
     }
     given = source.columns.model_dump(exclude_none=True)
-    others = {text: Condition.parse(text).column for text in source.where}
-    others |= value_columns(source) | extra_columns(source.extra_columns.events)
     return LogColumns(
-        required={"item_id": Role(ITEM)} | dict.fromkeys(others, Role()),
+        required={"item_id": Role(ITEM)},
         optional=optional,
-        named={role: name for role, name in given.items() if role not in SHARED} | others,
+        named={role: name for role, name in given.items() if role not in ITEM_ROLES},
         hints=given,
+        option_columns=[*filter_columns(source), *value_columns(source), *extra_columns(source)],
     )
 
 
+def filter_columns(source: Source) -> list[OptionColumn]:
+    """Give the column of each condition of `source.where`."""
+    return named_by(_FILTER, (Condition.parse(text).column for text in source.where))
+
+
+def value_columns(source: Source) -> list[OptionColumn]:
+    """Give the columns whose product is an event's value, if `source.value` lists any."""
+    listed = isinstance(source.value, list) and source.value != BY_SCORE
+    return named_by("source.value", source.value if listed else [])
+
+
+def extra_columns(source: Source) -> list[OptionColumn]:
+    """Give the columns of the events that are kept only for the user's own models."""
+    return named_by("source.extra_columns", source.extra_columns.events)
+
+
 class LogColumns(ColumnSpec):
-    """Adds what no column shows by itself."""
+    """The specification of a log adds the rules that depend on several columns together."""
 
-    def lacking(self, found: Mapping[str, int]) -> list[str]:
+    def lacking(self, found: Positions) -> list[ColumnKey]:
+        """Ask for a user too, unless there are sessions to stand for users."""
         nobody = not found.keys() & {"user_id", "session_id"}
-        return ["user_id"] * nobody + super().lacking(found)
+        return ["user_id", *super().lacking(found)] if nobody else super().lacking(found)
 
-    def choose(self, columns: Sequence[ColumnSample], file: str) -> dict[str, int]:
+    def choose(self, columns: Sequence[ColumnSample], file: str) -> Positions:
+        """Choose by name, refine the title, session, time and score, and ask about what is left."""
         found = super().choose(columns, file)
-        if "title" in found and "title" not in self.hints and not _is_the_items(found, columns):
+        if "title" in found and "title" not in self.hints and not _is_item_title(found, columns):
             del found["title"]
-        if "session_id" not in {*found, *self.named} and _is_a_session(columns[found["user_id"]]):
+        if "session_id" not in {*found, *self.named} and _user_is_session(found, columns):
             found["session_id"] = found["user_id"]
         if "timestamp" in found:
             found |= _finer_time(found, columns, replaceable="timestamp" not in self.named)
         if not {"rating", "kind"} & {*found} and "rating" not in self.named:
-            doubtful = _suspects("rating", found, columns)
-            if len(doubtful) == 1 and clues.is_a_success(columns[doubtful[0]]):
-                found["rating"] = doubtful[0]
-        for role in _open_roles(found, columns):
+            candidates = _candidates("rating", found, columns)
+            if len(candidates) == 1 and clues.is_a_success(columns[candidates[0]]):
+                found["rating"] = candidates[0]
+        for role in _roles_to_ask_about(found, columns):
             if role not in self.named:
                 ask_about(role, found, columns, file)
         return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
 
-def ask_about(
-    role: str, found: Mapping[str, int], columns: Sequence[ColumnSample], file: str
-) -> None:
+def ask_about(role: str, found: Positions, columns: Sequence[ColumnSample], file: str) -> None:
     """Stop if a column that has no role may well have this one."""
-    if doubtful := _suspects(role, found, columns):
+    if candidates := _candidates(role, found, columns):
         _, what, otherwise = _QUESTIONS[role]
-        listed = " or ".join(f'"{columns[at].header[:40]}"' for at in doubtful[:6])
+        listed = " or ".join(f'"{columns[at].header[:40]}"' for at in candidates[:6])
         rival = f', in place of "{columns[found[role]].header}"' if role in found else ""
         choose = ", or choose rows with source.where" * (role in ("kind", "rating"))
         raise InputError(
@@ -121,69 +141,73 @@ def ask_about(
         )
 
 
-def _open_roles(found: Mapping[str, int], columns: Sequence[ColumnSample]) -> list[str]:
-    """Where there are scores, they say what a like is, whatever the other columns hold."""
+def _roles_to_ask_about(found: Positions, columns: Sequence[ColumnSample]) -> list[str]:
+    """List the roles still in doubt. Scores say what a like is, whatever other columns hold."""
     roles = [] if "user_id" in found else ["user_id"]
     if not (_unused(found, columns) and _has_times(found, columns)):
         roles.append("timestamp")
     return roles if "rating" in found else [*roles, "kind", "rating"]
 
 
-def _has_times(found: Mapping[str, int], columns: Sequence[ColumnSample]) -> bool:
+def _has_times(found: Positions, columns: Sequence[ColumnSample]) -> bool:
+    """Tell whether the column of times holds some, or the times of collection stand in for it."""
     if "timestamp" not in found:
         return False
     return bool(columns[found["timestamp"]].times) or "collected_at" in found
 
 
-def _unused(found: Mapping[str, int], columns: Sequence[ColumnSample]) -> list[int]:
-    """A column that `source.value` or `source.extra_columns` names is still free for a role."""
-    taken = {at for role, at in found.items() if not role.startswith("source.")}
-    return [at for at, one in enumerate(columns) if at not in taken and one.words][:_MOST_DOUBTS]
+def _unused(found: Positions, columns: Sequence[ColumnSample]) -> list[int]:
+    """List the columns without a role. A filter explains its column, and other options do not."""
+    taken = {at for key, at in found.items() if isinstance(key, str) or key.option == _FILTER}
+    unused = [at for at, column in enumerate(columns) if at not in taken and column.words]
+    return unused[:_MOST_CANDIDATES]
 
 
-def _suspects(role: str, found: Mapping[str, int], columns: Sequence[ColumnSample]) -> list[int]:
-    """The study has said what its value and its extra columns are, short of a plain clue."""
+def _candidates(role: str, found: Positions, columns: Sequence[ColumnSample]) -> list[int]:
+    """List the unused columns that may have a role.
+
+    A column that `source.value` or `source.extra_columns` names counts only for the types, or if it
+    is plainly a flag of success.
+    """
     unused = [
         at
         for at in _unused(found, columns)
         if at not in found.values() or role == "kind" or clues.is_a_success(columns[at])
     ]
-    known = clues.KnownColumns({name: columns[at] for name, at in found.items()}, len(unused))
-    return [at for at in unused if _QUESTIONS[role][0](columns[at], known)]
+    assigned = clues.AssignedColumns({key: columns[at] for key, at in found.items()}, len(unused))
+    may_have_role, _, _ = _QUESTIONS[role]
+    return [at for at in unused if may_have_role(columns[at], assigned)]
 
 
-def _is_the_items(found: Mapping[str, int], columns: Sequence[ColumnSample]) -> bool:
-    """A review has a title too."""
+def _is_item_title(found: Positions, columns: Sequence[ColumnSample]) -> bool:
+    """Tell an item's title, which is the same on all its rows, from the title of a review."""
     title = columns[found["title"]]
     may_be_a_reviews = "text" in found and len(title.words) <= 1
-    return title.follows(columns[found["item_id"]]) and not may_be_a_reviews
+    return title.depends_on(columns[found["item_id"]]) and not may_be_a_reviews
 
 
-def _is_a_session(column: ColumnSample) -> bool:
-    return plain(column.header) in (*_SESSION.names, *_SESSION.vague)
+def _user_is_session(found: Positions, columns: Sequence[ColumnSample]) -> bool:
+    """Tell whether the column that the study names as the user has the name of a session."""
+    return plain(columns[found["user_id"]].header) in (*_SESSION.names, *_SESSION.ambiguous)
 
 
-def _finer_time(
-    found: Mapping[str, int], columns: Sequence[ColumnSample], replaceable: bool
-) -> dict[str, int]:
-    """A log may keep the day in one column, and the time of day or the whole time in another."""
+def _finer_time(found: Positions, columns: Sequence[ColumnSample], replaceable: bool) -> Positions:
+    """If the times are whole days, look for the whole time or the time of day in another column."""
     day = columns[found["timestamp"]]
-    others = [
-        at for at in _unused(found, columns) if not clues.is_of_something_else(columns[at].header)
-    ]
+    others = [at for at in _unused(found, columns) if not has_other_subject(columns[at].header)]
     if not others or not day.is_days:
         return {}
     whole = [at for at in others if replaceable and _is_within(columns[at], day)]
     if whole:
         return {"timestamp": max(whole, key=lambda at: len(columns[at].values))}
-    clocks = [
-        at for at in others if clues.names_a_time(columns[at].header) and columns[at].mostly(CLOCK)
-    ]
-    return {"clock": clocks[0]} if clocks else {}
+    for at in others:
+        if clues.names_a_time(columns[at].header) and columns[at].mostly_matches(_CLOCK):
+            return {"clock": at}
+    return {}
 
 
 def _is_within(column: ColumnSample, day: ColumnSample) -> bool:
-    """Whether it holds instants of the same days, give or take a time zone."""
+    """Tell whether a column holds instants of the same days, give or take a time zone."""
     if column.is_days:
         return False
     for days in day.times:

@@ -1,4 +1,4 @@
-"""What a column holds, judged from rows drawn all over its file."""
+"""This module describes what a column holds, from rows drawn all over its file."""
 
 import re
 from collections import defaultdict
@@ -18,22 +18,22 @@ from recsys.ingest.columns.times import BAD_TIME, read_times
 from recsys.log import DAY
 
 SAMPLE_ROWS = 10_000
-CLOCK = r"(?i)^\d\d?[:h]\d\d[\d:., ]*([ap]\.?m\.?)?( ?(Z|UTC|[+-][\d:]+))?$"
 _PLAUSIBLE = 10 * 365 * DAY, 130 * 365 * DAY
+"""Only times from about 1980 to 2100 suggest that a column holds times."""
 
 
 def drawn(count: int, most: int = SAMPLE_ROWS) -> np.ndarray:
-    """Which of so many rows to look at. Every nth would miss half of a file that alternates."""
+    """Draw the positions of some rows at random. Every nth could miss rows that alternate."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
 @dataclass(frozen=True)
 class ColumnSample:
-    """A column. Its cells are drawn only if its name leaves a doubt."""
+    """A sample holds a column's header and some cells, which are drawn only when asked for."""
 
     header: str
     draw: Callable[[], Column]
-    """Gives the same rows for each of a file's columns."""
+    """This gives the cells, from the same rows for each of a file's columns."""
     date_format: str | None = None
 
     @property
@@ -42,24 +42,26 @@ class ColumnSample:
 
     @cached_property
     def cells(self) -> list[str]:
-        """With "" for every way of writing that there is no value."""
+        """These are the cells as text, with "" for every way of writing a missing value."""
         text = pc.utf8_slice_codeunits(as_text(self.draw()), 0, 100)
         return pc.if_else(is_absent(text), "", text).to_pylist()
 
     @cached_property
     def filled(self) -> list[str]:
+        """These are the cells that are not missing."""
         return [cell for cell in self.cells if cell]
 
     @cached_property
     def values(self) -> list[str]:
+        """These are the distinct cells that are not missing, sorted."""
         return sorted(set(self.filled))
 
-    def mostly(self, pattern: str) -> bool:
+    def mostly_matches(self, pattern: str) -> bool:
         return 2 * sum(map(bool, map(re.compile(pattern).search, self.filled))) > len(self.filled)
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """The distinct numbers, with true as 1; none if a tenth of the cells are something else."""
+        """These are the distinct numbers, sorted, or none if a tenth of the cells are text."""
         try:
             numbers = read_numbers(pa.array(self.filled, TEXT), self.header)
         except InputError:
@@ -73,7 +75,7 @@ class ColumnSample:
 
     @cached_property
     def times(self) -> list[np.ndarray]:
-        """The cells as times, in each order of day and month that makes most of them plausible."""
+        """These are the cells as times, in each plausible order of day and month."""
         readings = []
         for order in [self.date_format] if self.date_format else ["%d/%m/%Y", "%m/%d/%Y"]:
             with suppress(InputError):
@@ -85,11 +87,11 @@ class ColumnSample:
 
     @property
     def is_days(self) -> bool:
-        """Whether it holds dates with no time of day."""
+        """This is true if the column holds dates with no time of day."""
         return any(not (times[times > BAD_TIME] % DAY).any() for times in self.times)
 
-    def follows(self, other: "ColumnSample") -> bool:
-        """Whether rows that agree in the other column mostly agree in this one."""
+    def depends_on(self, other: "ColumnSample") -> bool:
+        """Tell whether rows that agree in the other column mostly agree in this one."""
         groups: dict[str, list[str]] = defaultdict(list)
         for key, cell in zip(other.cells, self.cells, strict=False):
             groups[key] += [cell] * bool(key and cell)

@@ -1,127 +1,144 @@
-"""Which column plays which role, from its name and its values together."""
+"""A `ColumnSpec` says which columns to take from a table, and finds them in its header.
+
+A column is taken either for a role, such as `item_id`, or because an option names it. For the
+header `sku, uid, price` and the option `source.value: [price]`, the result is:
+
+    {"item_id": 0, "user_id": 1, OptionColumn("source.value", "price", 0): 2}
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from recsys.errors import InputError
-from recsys.ingest.columns.names import Names, answers_to, plain
+from recsys.ingest.columns.names import Names, matching_names, plain
 from recsys.ingest.columns.samples import ColumnSample
+from recsys.ingest.columns.table import ColumnKey, OptionColumn
 
 UNUSED = "none"
+"""The user gives this in place of a header to say that no column has a role."""
+Positions: TypeAlias = dict[ColumnKey, int]
+"""Each column that is taken has its position in the header, counted from 0."""
 
 
 @dataclass(frozen=True)
 class Role:
-    """It goes to the first column with one of its names whose values fit.
+    """A role goes to the first column that has one of its names and whose values fit.
 
-    If none fits, a name that is not vague is enough, and reading the column says what is wrong.
-    A role with no names, such as a filter's, leaves its column free for another.
+    If no column fits, an unambiguous name is enough, and reading the column says what is wrong.
     """
 
-    names: Names = ()
-    """In the form that `plain` gives, the likeliest first."""
+    names: Names
+    """The role has these normalized names, the likeliest first."""
     fits: Callable[[ColumnSample], bool] = lambda column: bool(column.filled)
-    vague: Names = ()
-    """Names that count only if the values fit. They come last, unless `names` has them too."""
+    """This tells whether a column's values suit the role."""
+    ambiguous: Names = ()
+    """These names count only if the values fit. They come last, unless `names` has them too."""
 
     def pick(
         self,
-        known: Mapping[str, list[int]],
+        by_name: Mapping[str, list[int]],
         taken: set[int],
         columns: Sequence[ColumnSample] | None,
     ) -> int | None:
-        """`known` has the columns that each name matches. With no `columns`, names decide."""
-        names = [name for name in (*self.names, *self.vague) if name in known]
-        places = [(name, at) for name in names for at in known[name] if at not in taken]
-        sure = next((at for name, at in places if name not in self.vague), None)
+        """Give the position of the role's column. `by_name` has each name's matching columns."""
+        names = [name for name in (*self.names, *self.ambiguous) if name in by_name]
+        places = [(name, at) for name in names for at in by_name[name] if at not in taken]
+        sure = next((at for name, at in places if name not in self.ambiguous), None)
         if columns is None or all(at == sure for _, at in places):
             return sure
         return next((at for _, at in places if self.fits(columns[at])), sure)
 
 
 def by_names(**roles: Names) -> dict[str, Role]:
+    """Make roles that go by their names alone, as long as the column is not empty."""
     return {role: Role(names) for role, names in roles.items()}
 
 
-def extra_columns(headers: Sequence[str]) -> dict[str, str]:
-    """Each under a role that names the option."""
-    return {f"source.extra_columns {header}": header for header in headers}
+def named_by(option: str, headers: Iterable[str]) -> list[OptionColumn]:
+    """Make the keys of the columns that an option lists."""
+    return [OptionColumn(option, header, at) for at, header in enumerate(headers)]
 
 
 @dataclass(frozen=True)
 class ColumnSpec:
-    """The columns to take from a table."""
+    """A specification lists the columns to take from a table."""
 
     required: Mapping[str, Role]
     optional: Mapping[str, Role] = field(default_factory=dict)
     named: Mapping[str, str] = field(default_factory=dict)
-    """Headers that the user gave for some roles, or `UNUSED`. The table must have them."""
+    """The user gave these headers, or `UNUSED`, for some roles. The table must have them."""
     hints: Mapping[str, str] = field(default_factory=dict)
-    """The same, where they may be meant for another table."""
+    """The user gave these headers too, but may have meant them for another table."""
+    option_columns: Sequence[OptionColumn] = ()
+    """The table must also have these columns, each of which may have a role as well."""
     rest: bool = False
-    """Also take every other column, under its own header."""
+    """If this is true, every other column is taken too, with its header for a role."""
     option: str = "source.columns"
-    """Where the user can name a column."""
+    """In this option, the user can name the column of a role."""
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        return {**self.required, **self.optional}
 
     def find(
         self, header: Sequence[str], columns: Sequence[ColumnSample] | None = None
-    ) -> dict[str, int]:
-        """The position of each role that the header has."""
-        roles, given = {**self.required, **self.optional}, {**self.hints, **self.named}
-        found: dict[str, int] = {}
-        for role in (role for role in roles if given.get(role, UNUSED) != UNUSED):
-            places = [at for at, cell in enumerate(header) if cell.strip() == given[role]]
-            places += [
-                at for at, cell in enumerate(header) if plain(cell) == plain(given[role]) != ""
-            ]
-            if places:
-                found[role] = places[0]
-        known = defaultdict(list)
+    ) -> Positions:
+        """Give the position of each column that the header has. With no `columns`, names decide."""
+        roles, given = self.roles, {**self.hints, **self.named}
+        stated: dict[ColumnKey, str] = {column: column.header for column in self.option_columns}
+        stated |= {role: given[role] for role in roles if given.get(role, UNUSED) != UNUSED}
+        found = {key: at for key, name in stated.items() for at in _positions(name, header)[:1]}
+        by_name = defaultdict(list)
         for at, cell in enumerate(header):
-            for name in answers_to(cell):
-                known[name].append(at)
+            for name in matching_names(cell):
+                by_name[name].append(at)
         for role in roles:
             if role not in found and role not in self.named and given.get(role) != UNUSED:
-                taken = {at for other, at in found.items() if roles[other].names}
-                if (place := roles[role].pick(known, taken, columns)) is not None:
+                taken = {at for key, at in found.items() if key in roles}
+                if (place := roles[role].pick(by_name, taken, columns)) is not None:
                     found[role] = place
         return found
 
-    def lacking(self, found: Mapping[str, int]) -> list[str]:
-        roles = [*self.required, *self.optional]
-        named = [role for role in roles if self.named.get(role, UNUSED) != UNUSED]
-        return [role for role in (*self.required, *named) if role not in found]
+    def lacking(self, found: Positions) -> list[ColumnKey]:
+        """List the columns that the table must have and that were not found."""
+        named = [role for role in self.roles if self.named.get(role, UNUSED) != UNUSED]
+        needed: list[ColumnKey] = [*self.required, *self.option_columns, *named]
+        return [key for key in needed if key not in found]
 
     def fits(self, header: Sequence[str]) -> bool:
+        """Tell whether a header names all the columns that the table must have."""
         return not self.lacking(self.find(header))
 
-    def choose(self, columns: Sequence[ColumnSample], file: str) -> dict[str, int]:
-        """The position of each column to take, or an error that lists the columns found."""
+    def choose(self, columns: Sequence[ColumnSample], file: str) -> Positions:
+        """Give the position of each column to take, or stop if one is missing or doubled."""
         header = [column.header.strip() for column in columns]
         found = self.find(header, columns)
         if lacking := self.lacking(found):
             raise self.missing(lacking[0], header, file)
-        for role, at in found.items():
+        for key, at in found.items():
             if header.count(header[at]) > 1:
+                what = key if isinstance(key, str) else f"one that {key.option} names"
                 raise InputError(
                     f'{file}: two columns are called "{header[at]}", so either could be the '
-                    f"{role}. Rename or remove one."
+                    f"{what}. Rename or remove one."
                 )
         if self.rest:
-            taken, roles = set(found.values()), {*self.required, *self.optional}
+            taken, roles = set(found.values()), self.roles
             for at, cell in enumerate(header):
                 if at not in taken and cell and cell not in roles:
                     found.setdefault(cell, at)
         return found
 
-    def missing(self, role: str, header: Sequence[str], file: str) -> InputError:
+    def missing(self, key: ColumnKey, header: Sequence[str], file: str) -> InputError:
+        """Make the error for a column that is not in the header."""
         listed = ", ".join(f'"{cell[:40]}"' for cell in header[:40]) or "none"
-        if self.named.get(role, UNUSED) != UNUSED:
-            option = f"{self.option}.{role}" if role.isidentifier() else "source.where"
-            option = role.split()[0] if role.startswith("source.") else option
+        if isinstance(key, str) and self.named.get(key, UNUSED) != UNUSED:
+            key = OptionColumn(f"{self.option}.{key}", self.named[key])
+        if isinstance(key, OptionColumn):
             return InputError(
-                f'{file}: there is no column "{self.named[role]}", which {option} names. '
+                f'{file}: there is no column "{key.header}", which {key.option} names. '
                 f"Columns found: {listed}."
             )
         layout = (
@@ -129,6 +146,12 @@ class ColumnSpec:
             "together, set source.delimiter."
         )
         return InputError(
-            f"{file}: no column is recognised as {role}. Columns found: {listed}. "
-            f"Name it in {self.option}.{role}.{layout * (self.option == 'source.columns')}"
+            f"{file}: no column is recognised as {key}. Columns found: {listed}. "
+            f"Name it in {self.option}.{key}.{layout * (self.option == 'source.columns')}"
         )
+
+
+def _positions(name: str, header: Sequence[str]) -> list[int]:
+    """Find the columns of a name that the user gave: spelt exactly so, or else once normalized."""
+    exact = [at for at, cell in enumerate(header) if cell.strip() == name]
+    return exact or [at for at, cell in enumerate(header) if plain(cell) == plain(name) != ""]

@@ -1,4 +1,4 @@
-"""The wanted columns of any table files, under the names of their roles."""
+"""A `SourceTable` holds the chosen columns of one or more files, before they are parsed."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,43 +10,66 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text, read_ids, read_numbers
+from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text, encode, read_ids, read_numbers
 from recsys.ingest.columns.times import BAD_TIME, read_times
 from recsys.ingest.source import Dialect
 
 MALFORMED_ROWS = "\0malformed"
+"""Under this key, a reader marks the rows that it could not split into cells."""
 
 Origin: TypeAlias = Path | pd.DataFrame
+"""A table is read from files or from data frames."""
+
+
+@dataclass(frozen=True)
+class OptionColumn:
+    """An option such as `source.value` names this column by its header, for a use of its own."""
+
+    option: str
+    header: str
+    position: int = 0
+    """This is the column's position in the option's list, which may name a header twice."""
+
+
+ColumnKey: TypeAlias = str | OptionColumn
+"""A table holds a column under its role, such as "item_id", or under the option that names it."""
 
 
 @dataclass(frozen=True)
 class SourceTable:
-    """Rows of one or more files. A column is given out once, so that its memory is freed."""
+    """A source table holds the rows of one or more files, one file after another.
 
-    columns: dict[str, pa.ChunkedArray]
-    headers: dict[str, str]
-    """What the files call each role."""
+    The methods that parse a column also remove it from `columns`, so that its memory is freed. So
+    each column can be taken once.
+    """
+
+    columns: dict[ColumnKey, pa.ChunkedArray]
+    headers: dict[ColumnKey, str]
+    """The files have these headers for the columns, also for those that have been taken."""
     unused: list[str]
-    """The other headers."""
+    """The files also have these headers, whose columns were not read."""
     files: list[str]
     starts: np.ndarray
-    """Where each file's rows start, then the number of rows."""
+    """These are the files' first rows and then the number of rows, of shape (files + 1,)."""
     first_rows: np.ndarray
+    """A spreadsheet gives each file's first row of data this number: shape (files,)."""
     origins: np.ndarray
-    """For each file, its position among the origins; a workbook can give several."""
+    """Each file comes from the `Origin` at this position: shape (files,). Each sheet is a file."""
     dialect: Dialect
     notes: list[str]
+    """The user is told these things about the table. Whatever parses it adds its own."""
     positions: np.ndarray | None = None
-    """If rows were passed over while reading: each row's position in its file."""
+    """Each row has this position in its file: shape (rows,). It is None if every row was held."""
     passed_over: int = 0
+    """This many rows were outside the sample, and were dropped while the files were read."""
     unreadable: dict[str, str] = field(default_factory=dict)
-    """By header, the first cell that was not a number or not a time."""
+    """This holds, by header, the first cell that was not a number or not a time."""
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
-    def __contains__(self, role: str) -> bool:
-        return role in self.headers
+    def __contains__(self, key: ColumnKey) -> bool:
+        return key in self.headers
 
     @property
     def name(self) -> str:
@@ -54,70 +77,76 @@ class SourceTable:
         return f"{self.files[0]} and {others} more" if others else self.files[0]
 
     @property
+    def roles(self) -> dict[str, str]:
+        """These are the headers of the columns that have a role, by role."""
+        return {key: header for key, header in self.headers.items() if isinstance(key, str)}
+
+    @property
     def user_header(self) -> str:
-        """In a log with no users, each session is one."""
+        """This is the header of the users. In a log with no users, each session is one."""
         return self.headers.get("user_id") or self.headers["session_id"]
 
-    def place(self, role: str) -> str:
-        return f'{self.name}, column "{self.headers[role]}"'
+    def place(self, key: ColumnKey) -> str:
+        """Name the file and the column, for the start of a message."""
+        return f'{self.name}, column "{self.headers[key]}"'
 
     def account(self) -> str:
-        """Which column is what."""
-        read = [
-            f'{role} from "{name}"' for role, name in self.headers.items() if role.isidentifier()
-        ]
+        """Tell the user which column was read for which role."""
+        read = [f'{role} from "{header}"' for role, header in self.roles.items()]
         more = ", ..." * (len(self.unused) > 12)
         unused = f"; left unused {', '.join(self.unused[:12])}{more}" if self.unused else ""
         return f"{self.name}: read {', '.join(read)}{unused}. source.columns can change this."
 
-    def ids(self, role: str) -> EncodedColumn:
-        ids = read_ids(self.columns[role])
+    def ids(self, key: ColumnKey) -> EncodedColumn:
+        """Take a column as ids, or stop if its cells hold several each."""
+        ids = read_ids(self.columns[key])
         several = pc.match_substring_regex(ids.values, r"^(\[.*,.*\]|\{.*:.*,.*\})$")
-        if pa.types.is_nested(self.columns[role].type) or (pc.mean(several).as_py() or 0) > 0.5:
+        if pa.types.is_nested(self.columns[key].type) or (pc.mean(several).as_py() or 0) > 0.5:
             raise InputError(
-                f"{self.place(role)}: its cells hold several values. "
+                f"{self.place(key)}: its cells hold several values. "
                 "Write a row, or a line of JSON, for each one."
             )
-        self._give_up(role)
+        self._release(key)
         return ids
 
-    def text(self, role: str) -> pa.Array:
-        """Trimmed text; all "" if there is no such column."""
-        return as_text(self.columns.pop(role, pa.nulls(len(self), TEXT)))
+    def text(self, key: ColumnKey) -> pa.Array:
+        """Take a column as trimmed text. A column that the table lacks is all ""."""
+        return as_text(self.columns.pop(key, pa.nulls(len(self), TEXT)))
 
-    def numbers(self, role: str, large: bool = False) -> np.ndarray:
-        """NaN where a cell is empty, and infinity where it is not a number."""
-        numbers = read_numbers(self.columns[role], self.place(role), self.dialect.decimal, large)
-        self._give_up(role, np.isinf(numbers))
+    def numbers(self, key: ColumnKey, large: bool = False) -> np.ndarray:
+        """Take a column as numbers: NaN for an empty cell, and infinity for an unreadable one."""
+        numbers = read_numbers(self.columns[key], self.place(key), self.dialect.decimal, large)
+        self._release(key, np.isinf(numbers))
         return numbers
 
-    def times(self, role: str, zone: str) -> np.ndarray:
-        """Nanoseconds in UTC, or `times.NO_TIME` or `times.BAD_TIME`."""
-        times = read_times(self.columns[role], self.place(role), zone, self.dialect.date_format)
-        self._give_up(role, times == BAD_TIME)
+    def times(self, key: ColumnKey, zone: str) -> np.ndarray:
+        """Take a column as nanoseconds in UTC, or `NO_TIME` or `BAD_TIME`."""
+        times = read_times(self.columns[key], self.place(key), zone, self.dialect.date_format)
+        self._release(key, times == BAD_TIME)
         return times
 
-    def _give_up(self, role: str, unreadable: np.ndarray | None = None) -> None:
+    def encoded(self, key: ColumnKey) -> EncodedColumn:
+        """Take a column as its distinct texts."""
+        return encode(self.columns.pop(key))
+
+    def _release(self, key: ColumnKey, unreadable: np.ndarray | None = None) -> None:
+        """Free a column that has been parsed, and keep its first unreadable cell for messages."""
         if unreadable is not None and unreadable.any():
-            cell = as_text(self.columns[role].slice(int(unreadable.argmax()), 1))[0].as_py()
-            self.unreadable[self.headers[role]] = cell[:60]
-        del self.columns[role]
+            cell = as_text(self.columns[key].slice(int(unreadable.argmax()), 1))[0].as_py()
+            self.unreadable[self.headers[key]] = cell[:60]
+        del self.columns[key]
         # Arrow keeps freed memory for itself, where NumPy cannot use it.
         pa.default_memory_pool().release_unused()
 
     def malformed(self) -> np.ndarray:
-        """Which rows have more cells than the header, or are not valid JSON."""
+        """Mark the rows that have more cells than the header, or that are not valid JSON."""
         if MALFORMED_ROWS not in self.columns:
             return np.zeros(len(self), bool)
         return np.array(pc.fill_null(self.columns[MALFORMED_ROWS], False))
 
     def whereabouts(self, rows: np.ndarray) -> pd.DataFrame:
-        """The `file` of some rows, and their `row` in it as a spreadsheet would number it."""
+        """Give the `file` of some rows, and their `row` in it as a spreadsheet would number it."""
         file = np.searchsorted(self.starts, rows, side="right") - 1
         within = rows - self.starts[file] if self.positions is None else self.positions[rows]
-        return pd.DataFrame(
-            {
-                "file": pd.Categorical(self.files).take(file),
-                "row": within + self.first_rows[file],
-            }
-        )
+        names = pd.Categorical(self.files).take(file)
+        return pd.DataFrame({"file": names, "row": within + self.first_rows[file]})

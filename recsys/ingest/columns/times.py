@@ -1,4 +1,4 @@
-"""Times, however they are stored, as nanoseconds since 1970 in UTC."""
+"""This module reads times, however they are stored, as int64 nanoseconds since 1970 in UTC."""
 
 import re
 from contextlib import suppress
@@ -18,13 +18,13 @@ from recsys.ingest.columns.cells import (
     is_text,
     writable,
 )
-from recsys.ingest.columns.spelt_times import read_spelt
+from recsys.ingest.columns.date_text import parse_datetimes
 from recsys.log import DAY
 
 NO_TIME = np.iinfo(np.int64).min
-"""An empty cell. As a datetime64 it is NaT."""
+"""An empty cell is read as this time. As a datetime64 it is NaT."""
 BAD_TIME = NO_TIME + 1
-"""A cell that is not a time."""
+"""A cell that holds no readable time is read as this time."""
 EARLIEST, LATEST = -9 * 10**18, 9 * 10**18
 """Times beyond these (the years 1684 and 2255) are moved to them."""
 
@@ -37,14 +37,17 @@ _DIGITS_OF_DATES = {
     "%y%m%d": rf"\d\d{_MONTH}{_DAY}",
     "%d%m%Y": rf"[1-3]?\d{_DAY}{_YEAR}",
 }
-_EXCEL_1970 = 25_569
+_EXCEL_DAY_OF_1970 = 25_569
 _ORDER_ONLY = re.compile(r"%[dm]\W%[dm]\W%[yY]|%y\W%m\W%d")
 
 
 def read_times(column: Column, place: str, zone: str, date_format: str | None = None) -> np.ndarray:
-    """Times that name no zone are in `zone`. `place` names the column in messages."""
+    """Read a column as times. Those that name no zone are in `zone`.
+
+    `place` names the column in messages.
+    """
     if is_text(column) and not has_pattern(date_format):
-        column = plain_times(column)
+        column = cast_simple_times(column)
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
@@ -58,20 +61,21 @@ def read_times(column: Column, place: str, zone: str, date_format: str | None = 
 
 
 def has_pattern(date_format: str | None) -> bool:
+    """Tell whether `date_format` is a full pattern, and not only an order of day and month."""
     return bool(date_format and "%" in date_format and not _ORDER_ONLY.match(date_format))
 
 
-def plain_times(text: Column) -> Column:
-    """As whole numbers or as ISO times, if every cell is one. Other text is given back."""
-    for plain in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+def cast_simple_times(text: Column) -> Column:
+    """Cast text to integers or to ISO times if every cell is one, or else give it back."""
+    for kind in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         with suppress(pa.ArrowInvalid):
-            _cast(text[:100], plain)  # A failing cast is slow, so try a few rows first.
-            return _cast(text, plain)
+            _cast(text[:100], kind)  # A failing cast is slow, so try a few rows first.
+            return _cast(text, kind)
     return text
 
 
 def _cast(text: Column, kind: pa.DataType) -> Column:
-    """Empty lines are common, and must not send a whole column down the slow path."""
+    """Cast with empty cells as nulls, so that an empty line does not force the slow path."""
     empty = pc.equal(pc.binary_length(text), 0)
     return (pc.if_else(empty, None, text) if pc.any(empty).as_py() else text).cast(kind)
 
@@ -83,14 +87,18 @@ def _from_timestamps(column: Column, zone: str) -> np.ndarray:
     np.clip(times, EARLIEST // step, LATEST // step, out=times)
     times *= step
     if column.type.tz is None:
-        times = _localised(times, zone)
+        times = local_to_utc(times, zone)
     if column.null_count:
         times[np.array(column.is_null())] = NO_TIME
     return times
 
 
-def _localised(clock: np.ndarray, zone: str) -> np.ndarray:
-    """An hour that the clocks repeat is its first pass, and one that they skip is the next time."""
+def local_to_utc(clock: np.ndarray, zone: str) -> np.ndarray:
+    """Convert nanoseconds on the local clock of `zone` to UTC.
+
+    An hour that the clocks repeat is its first pass. A time that they skip becomes the next time
+    that exists.
+    """
     if zone == "UTC":
         return clock
     local = pd.DatetimeIndex(clock.view("M8[ns]"))
@@ -99,6 +107,7 @@ def _localised(clock: np.ndarray, zone: str) -> np.ndarray:
 
 
 def _from_numbers(column: Column, place: str, zone: str, date_format: str | None) -> np.ndarray:
+    """Read epoch times, a spreadsheet's day numbers, or dates in digits such as 20210715."""
     if column.type == pa.float32() and (pc.max(column).as_py() or 0) > 2**24:
         raise InputError(
             f"{place}: the times are 32-bit floats, which are up to a minute off and so put events "
@@ -110,8 +119,8 @@ def _from_numbers(column: Column, place: str, zone: str, date_format: str | None
     known = numbers[~absent] if absent.any() else numbers
     typical = np.median(known[:: len(known) // 10_000 + 1]) if len(known) else 0
     if date_format == "excel" and typical < 10**6:  # It may be meant for another table.
-        seconds = np.round((numbers - _EXCEL_1970) * (DAY / 10**9)).clip(-9e9, 9e9)
-        times = _localised(seconds.astype(np.int64) * 10**9, zone)
+        seconds = np.round((numbers - _EXCEL_DAY_OF_1970) * (DAY / 10**9)).clip(-9e9, 9e9)
+        times = local_to_utc(seconds.astype(np.int64) * 10**9, zone)
     elif date_format == "epoch":
         times = _from_epoch(numbers)
     elif pattern := next((p for n, p in _COMPACT.items() if 19 <= typical / 10 ** (n - 2) < 21), 0):
@@ -130,7 +139,7 @@ def _from_numbers(column: Column, place: str, zone: str, date_format: str | None
 
 
 def _refuse_digits_of_dates(numbers: np.ndarray, place: str) -> None:
-    """As seconds, they would all be in the early 1970s, and some in the wrong order."""
+    """Stop at numbers such as 202107. As seconds, they would all be in the early 1970s."""
     text = as_text(pa.array(numbers[:: len(numbers) // 1000 + 1]))
     for pattern, shape in _DIGITS_OF_DATES.items():
         if pc.all(pc.match_substring_regex(text, f"^{shape}$")).as_py():
@@ -157,6 +166,7 @@ def _from_epoch(numbers: np.ndarray) -> np.ndarray:
 
 
 def _from_pattern(column: Column, place: str, zone: str, pattern: str) -> np.ndarray:
+    """Read the cells that fit the user's pattern by it, and the others as any text."""
     cells = encode(column)
     text = cells.values
     if re.fullmatch("(%[dmy]){2}%[yY]", pattern):
@@ -181,17 +191,18 @@ def _with_pattern(text: pa.Array, place: str, zone: str, pattern: str) -> np.nda
 
 
 def _from_text(text: pa.Array, place: str, zone: str, date_format: str | None) -> np.ndarray:
+    """Read texts that may mix numbers and written dates."""
     times = np.full(len(text), NO_TIME)
     whole = np.array(pc.match_substring_regex(text, r"^-?(\d{1,18}|[1-8]\d{18})$"))
     fraction = np.array(pc.match_substring_regex(text, r"^\d+([.,]\d+|\.\d{8,}[eE]\+?\d\d?)$"))
     for rows, number in ((whole, pa.int64()), (fraction, pa.float64())):
         numbers = pc.replace_substring(text.filter(rows), ",", ".").cast(number)
         times[rows] = _from_numbers(numbers, place, zone, date_format)
-    spelt = ~(whole | fraction | np.array(is_absent(text)))
-    if spelt.any():
-        days, clock, offset = read_spelt(text.filter(spelt), place, date_format)
+    written = ~(whole | fraction | np.array(is_absent(text)))
+    if written.any():
+        days, clock, offset = parse_datetimes(text.filter(written), place, date_format)
         local = days.astype(np.int64).clip(EARLIEST // DAY, LATEST // DAY) * DAY + clock
         stated = local - np.nan_to_num(offset).astype(np.int64) * 60 * 10**9
-        instants = np.where(np.isnan(offset), _localised(local, zone), stated)
-        times[spelt] = np.where(np.isnat(days), BAD_TIME, instants)
+        instants = np.where(np.isnan(offset), local_to_utc(local, zone), stated)
+        times[written] = np.where(np.isnat(days), BAD_TIME, instants)
     return times

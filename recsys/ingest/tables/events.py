@@ -1,4 +1,4 @@
-"""The rows of the events' files as arrays, in the files' order, each kept or rejected."""
+"""This module parses the events' files into arrays, and keeps or rejects each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,110 +9,145 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.compute.threads import on_threads
-from recsys.errors import InputError
-from recsys.ingest.columns import kinds
-from recsys.ingest.columns.cells import (
-    NEGATIVE,
-    ROUNDED,
-    TEXT,
-    EncodedColumn,
-    as_text,
-    encode,
-    is_absent,
-)
-from recsys.ingest.columns.names import plain
-from recsys.ingest.columns.roles import SHARED, log_columns
-from recsys.ingest.columns.rows import RowStatus
-from recsys.ingest.columns.spec import extra_columns
-from recsys.ingest.columns.table import Origin, SourceTable
-from recsys.ingest.columns.times import EARLIEST, NO_TIME
-from recsys.ingest.columns.values import read_values
+from recsys.ingest.columns.cells import ROUNDED, TEXT, EncodedColumn, is_text, pack
+from recsys.ingest.columns.names import UNTYPED
+from recsys.ingest.columns.roles import ITEM_ROLES, extra_columns, log_columns
+from recsys.ingest.columns.table import ColumnKey, Origin, SourceTable
+from recsys.ingest.columns.times import EARLIEST, NO_TIME, cast_simple_times, has_pattern
 from recsys.ingest.files.memory import MemoryBudget
-from recsys.ingest.files.reader import ReadOptions, read_table
+from recsys.ingest.files.reader import Cells, ReadOptions, read_table
 from recsys.ingest.source import Source
-from recsys.ingest.tables import checks
-from recsys.ingest.tables.filters import meets
-from recsys.ingest.tables.packing import packed
-from recsys.ingest.tables.row_filter import rows_to_hold
-from recsys.ingest.tables.sampling import events_in_sample
-from recsys.ingest.tables.sessions import read_sessions
-from recsys.log import DAY, Kind
+from recsys.ingest.tables.filters import apply_filters
+from recsys.ingest.tables.ids import (
+    find_guests,
+    note_lost_zeros,
+    note_placeholder_users,
+    read_sessions,
+    refuse_line_numbers,
+    repeated_headers,
+)
+from recsys.ingest.tables.kinds import read_types, settle_kinds, type_meanings
+from recsys.ingest.tables.rejects import RowStatus
+from recsys.ingest.tables.sampling import events_in_sample, rows_to_hold
+from recsys.ingest.tables.values import read_values
+from recsys.log import DAY
 
 GUEST = "guest (no user id)"
+"""A guest's row is rejected for this reason."""
+_REPETITIVE = ("user_id", "item_id", "session_id", "rating", "kind", "category", "title")
+_YEAR = 365 * DAY
 
 
 @dataclass
 class RawEvents:
+    """Raw events are the parsed rows of the files, in the files' order, rejected ones included.
+
+    Every array and every encoded column has the shape (rows,).
+    """
+
     rows: RowStatus
+    """This says which rows are kept, and holds the table that they come from."""
     user: EncodedColumn
     item: EncodedColumn
     time: np.ndarray
+    """Each row has its time in int64 nanoseconds since 1970 in UTC, or 0 in a log with none."""
     undated: np.ndarray
+    """This is true for each row whose time is only when it was collected."""
     kind: np.ndarray
+    """Each kept row has its `Kind`, as int8."""
     score: np.ndarray
+    """Each review and critic has its score on the log's scale, and other rows have NaN."""
     held_out: np.ndarray
+    """This is true for each row that comes from the test file of a `given` split."""
     session: EncodedColumn | None
-    """An empty text is no session."""
-    guest: np.ndarray | None
-    """The rows of guests whose session is to be their user."""
+    """Each row has its session's id, or "" if it has none."""
+    guest_session: np.ndarray | None
+    """This is true for each row of a guest whose session is to stand for the user."""
     type: EncodedColumn | None
+    """Each row has the log's own word for its type of event."""
     value: np.ndarray | None
+    """Each row has the product of the columns of `source.value`, as float64 in their unit."""
     extra: dict[str, EncodedColumn]
-    described: dict[str, EncodedColumn]
-    """What the rows say of their items: a `category`, a `title`."""
-    timed: bool
-    notes: list[str]
+    """These are the columns of `source.extra_columns.events`, by header."""
+    item_fields: dict[str, EncodedColumn]
+    """The rows may give their item's `category` and `title`."""
+
+    @property
+    def timed(self) -> bool:
+        return "timestamp" in self.rows.table
 
 
-def read_events(
-    origins: Sequence[Origin],
-    held_out: Sequence[Origin],
-    source: Source,
-    any_score: bool,
-    guest_sessions: bool,
-) -> RawEvents:
-    """With `any_score`, a Personalize event value is the score of whatever event carries it."""
-    files = [*origins, *held_out]
+def read_events_table(origins: Sequence[Origin], source: Source) -> SourceTable:
+    """Read the events' columns a batch at a time, and hold only the sample, in packed form."""
     row_filter = partial(rows_to_hold, source) if source.sample < 1 else None
-    keeping = ReadOptions(
-        row_filter, partial(packed, source.date_format), MemoryBudget(files, source.sample)
-    )
-    table = read_table(files, log_columns(source), source, "events", keeping)
-    rows, notes = RowStatus(table, "events"), list(table.notes)
-    session = read_sessions(table, notes)
+    budget = MemoryBudget(origins, source.sample)
+    options = ReadOptions(row_filter, partial(packed, source.date_format), budget)
+    return read_table(origins, log_columns(source), source, "events", options)
+
+
+def packed(date_format: str | None, cells: Cells) -> Cells:
+    """Make a batch small, so that a log's text is never held whole. It parses as it would have."""
+
+    def small(role: ColumnKey) -> pa.ChunkedArray:
+        column = cells[role]
+        if not is_text(column):
+            return column
+        if role in _REPETITIVE:
+            return pack(column)
+        if role == "timestamp" and "clock" not in cells and not has_pattern(date_format):
+            return cast_simple_times(column)
+        return column
+
+    return {role: small(role) for role in cells}
+
+
+def parse_events(
+    table: SourceTable, held_out_from: int, source: Source, any_score: bool, guest_sessions: bool
+) -> RawEvents:
+    """Parse the table's columns, and reject each unusable row for the first reason that applies.
+
+    The origins from position `held_out_from` on are test files. `any_score` is true if the study
+    sets `like_above`. With `guest_sessions`, a guest who has a session is kept.
+    """
+    rows = RowStatus(table, "events")
+    session = read_sessions(table)
     if session and "user_id" not in table:
         user, item = EncodedColumn(session.codes.copy(), session.values), table.ids("item_id")
     else:
         user, item = on_threads(table.ids, ("user_id", "item_id"))
-    time, undated = _times(table, source.zone)
+    time, undated = _read_times(table, source.zone)
     score = table.numbers("rating") if "rating" in table else np.full(len(table), np.nan)
-    nobody = user.among([""])
-    if nobody.any():
-        rows.skip(nobody & item.among([""]) & np.isnan(score) & np.isin(time, (NO_TIME, 0)))
-    rows.reject(checks.repeated_headers(table, user, item), "repeated header", fault=False)
-    guest = checks.guests(user, source)
+
+    # Rows that are not events, or that the study does not want, are nobody's fault.
+    if (no_user := user.among([""])).any():
+        rows.skip(no_user & item.among([""]) & np.isnan(score) & np.isin(time, (NO_TIME, 0)))
+    rows.reject(repeated_headers(table, user, item), "repeated header", fault=False)
+    guest = find_guests(user, source)
     if table.positions is not None:
         unknown = guest | user.matching(ROUNDED)
         rows.sample(events_in_sample(user, unknown, session, table.positions, source.sample))
-    _leave_out(rows, item, source)
-    visiting = (
-        guest & ~session.among([""]) if session and guest_sessions and "user_id" in table else None
-    )
-    absent = guest if visiting is None else guest & ~visiting
-    types = _types(table, source)
-    kind = np.full(len(table), kinds.UNTYPED, np.int8)
-    if types:
-        kind = kinds.meanings(types, rows.kept & ~absent, source.event_types, table.place("kind"))
-    rows.reject(absent, GUEST, fault=False)
-    _settle_kinds(kind, score, rows, source, any_score)
-    rows.reject_bad_ids(user, "user_id", but=guest)
+    apply_filters(rows, item, source)
+    guest_session = None
+    if session and guest_sessions and "user_id" in table:
+        guest_session = guest & ~session.among([""])
+    rows.reject(guest if guest_session is None else guest & ~guest_session, GUEST, fault=False)
+
+    # The rows that are left must be readable.
+    kind = np.full(len(table), UNTYPED, np.int8)
+    if types := read_types(table, source):
+        kind = type_meanings(types, rows.kept, source.event_types, table.place("kind"))
+    settle_kinds(kind, score, rows, source, any_score)
+    rows.reject_bad_ids(user, "user_id", exempt=guest)
     rows.reject_bad_ids(item, "item_id")
     rows.reject(time == NO_TIME, "no time")
     rows.reject(time <= EARLIEST + 2 * DAY, "unreadable time")
-    rows.reject(checks.placeholder_times(time, rows.kept), "placeholder time, such as 0 or 1900")
-    value = read_values(rows, source, notes)
-    extra = extra_columns(source.extra_columns.events)
-    checks.refuse_line_numbers(table, item, source)
+    rows.reject(_placeholder_times(time, rows.kept), "placeholder time, such as 0 or 1900")
+    value = read_values(rows, source)
+
+    refuse_line_numbers(table, item, source)
+    note_placeholder_users(rows, user)
+    note_lost_zeros(table, user, "user")
+    note_lost_zeros(table, item, "item")
     return RawEvents(
         rows=rows,
         user=user,
@@ -121,20 +156,18 @@ def read_events(
         undated=undated,
         kind=kind,
         score=score,
-        held_out=np.repeat(table.origins >= len(origins), np.diff(table.starts)),
+        held_out=np.repeat(table.origins >= held_out_from, np.diff(table.starts)),
         session=session,
-        guest=visiting,
+        guest_session=guest_session,
         type=types,
         value=value,
-        extra={name: encode(table.columns.pop(role)) for role, name in extra.items()},
-        described={role: encode(table.columns.pop(role)) for role in SHARED if role in table},
-        timed="timestamp" in table,
-        notes=notes + checks.remarks(rows, user, item, types, source),
+        extra={column.header: table.encoded(column) for column in extra_columns(source)},
+        item_fields={role: table.encoded(role) for role in ITEM_ROLES if role in table},
     )
 
 
-def _times(table: SourceTable, zone: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's time, and whether that is only when it was collected."""
+def _read_times(table: SourceTable, zone: str) -> tuple[np.ndarray, np.ndarray]:
+    """Take each row's time, and mark the rows that have only the time of their collection."""
     if "timestamp" not in table:
         return np.zeros(len(table), np.int64), np.zeros(len(table), bool)
     if "clock" in table:
@@ -147,54 +180,15 @@ def _times(table: SourceTable, zone: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _join_clock(table: SourceTable) -> None:
+    """Join the column of days and the column of times of day into one."""
     days = pc.replace_substring_regex(table.text("timestamp"), r"[ T]00:00(:00(\.0+)?)?Z?$", "")
     joined = pc.binary_join_element_wise(days, table.text("clock"), pa.scalar(" ", TEXT))
     table.columns["timestamp"] = joined
 
 
-def _leave_out(rows: RowStatus, item: EncodedColumn, source: Source) -> None:
-    for text in dict.fromkeys(source.where):
-        met, unreadable = meets(rows.table, text, source.zone)
-        rows.reject(unreadable, f"unreadable for {text}")
-        rows.reject(~met, f"not {text}", fault=False)
-    rows.reject(item.among(source.exclude_items), "excluded item", fault=False)
-    if "quantity" in rows.table:
-        returned = encode(rows.table.columns.pop("quantity")).matching(NEGATIVE)
-        rows.reject(returned, "return (a negative quantity)", fault=False)
-
-
-def _types(table: SourceTable, source: Source) -> EncodedColumn | None:
-    if "kind" in table:
-        return encode(table.columns.pop("kind"))
-    if any(source.event_types.model_dump().values()):
-        raise InputError(
-            f"{table.name}: source.event_types is set, but no column of event types is "
-            f"recognised among {', '.join(table.unused) or 'its own'}. Set source.columns.kind."
-        )
-    return None
-
-
-def _settle_kinds(
-    kind: np.ndarray, score: np.ndarray, rows: RowStatus, source: Source, any_score: bool
-) -> None:
-    """Turn the types' meanings into kinds, in place. Only reviews and critics keep a score."""
-    table = rows.table
-    if plain(table.headers.get("rating", "")) == "eventvalue" and not any_score:
-        score[kind == kinds.ACTION] = np.nan
-    unscored = np.isnan(score)
-    kind[(kind == kinds.ACTION) & unscored] = Kind.INTERACTION
-    if "rating" not in table:
-        kind[kind == kinds.UNTYPED] = Kind.INTERACTION
-    kind[kind < kinds.IGNORED] = Kind.REVIEW
-    scored = (kind == Kind.REVIEW.value) | (kind == Kind.CRITIC.value)
-    if "text" in table:
-        written = [~np.array(is_absent(as_text(c))) for c in table.columns.pop("text").chunks]
-        kind[scored & np.concatenate([np.empty(0, bool), *written])] = Kind.CRITIC
-    for answer, chosen in ((source.no_score, unscored), (source.zero_score, score == 0)):
-        if answer in kinds.MEANINGS:
-            kind[scored & chosen] = kinds.MEANINGS[answer]
-            scored &= ~chosen
-    score[~scored] = np.nan
-    rows.reject(kind == kinds.IGNORED, "ignored by the study", fault=False)
-    rows.reject(scored & unscored, "no score")
-    rows.reject(np.isinf(score), "unreadable score")
+def _placeholder_times(time: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Mark times in 1970 or around 1900 in a modern log. Systems write them for no time."""
+    early = time < _YEAR
+    early[early] = (time[early] >= -DAY) | (time[early] < -69 * _YEAR)
+    modern = early.any() and 9 * (kept & (time > 20 * _YEAR)).sum() > (kept & early).sum()
+    return early & modern

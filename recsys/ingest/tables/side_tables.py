@@ -1,4 +1,7 @@
-"""The tables beside the events: users, links, and what they have in common with the catalogue."""
+"""This module reads the users and the links, and holds what all side tables have in common.
+
+A side table is any table beside the events: the catalogue, users, links or availability.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,74 +11,80 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.ingest.columns.cells import ABSENT, EncodedColumn, as_text
-from recsys.ingest.columns.names import TIME, USER, Names, plain, without_type
-from recsys.ingest.columns.rows import RowStatus
+from recsys.ingest.columns.names import TIME, USER, Names, names, plain, without_type
 from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names
 from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME, NO_TIME
 from recsys.ingest.files.reader import read_table
 from recsys.ingest.source import Source
+from recsys.ingest.tables.rejects import RowStatus
 from recsys.ingest.tables.sampling import rows_in_sample
 from recsys.log import ALWAYS
 
 _FOLLOWER = ("followerid", "follower", "sourceid", "source", "truster")
-_SCOUT = "scoutid scout followeeid followee followedid following friendid friend targetid target"
+_SCOUT = names(
+    "scoutid scout followeeid followee followedid following friendid friend targetid target"
+)
 
 
 @dataclass(frozen=True)
 class SideTable:
+    """A side table holds the parsed rows of a table beside the events, with ids still as text."""
+
     frame: pd.DataFrame
+    """These are the rows that are kept."""
     rows: RowStatus
-    notes: list[str]
     availability: pd.DataFrame | None = None
-    """A catalogue's `item_id`, `start` and `end`, with every row of an item."""
+    """A catalogue with dates has an `item_id`, `start` and `end` here for each of its rows."""
     releases: pd.DataFrame | None = None
-    """A catalogue's `item_id`, and the `time` from which it is surely out."""
+    """A catalogue has each dated `item_id` here, with the `time` from which it is surely out."""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.rows.table.notes
 
 
-def side_table(
-    origins: Sequence[Origin], wanted: ColumnSpec, source: Source, name: str
+def open_side_table(
+    origins: Sequence[Origin], spec: ColumnSpec, source: Source, name: str
 ) -> tuple[RowStatus, list[EncodedColumn]]:
-    """A table's rows and its required ids. The options for the events' layout do not apply."""
+    """Read a side table, reject its rows with bad ids, and give its required columns of ids.
+
+    The options for the events' layout, such as `source.header`, do not apply.
+    """
+    named = getattr(source, f"{name}_columns").model_dump(exclude_none=True)
     shared = source.columns.model_dump(exclude_none=True)
-    wanted = replace(
-        wanted,
-        named={**getattr(source, f"{name}_columns").model_dump(exclude_none=True), **wanted.named},
-        hints={
-            role: one for role, one in shared.items() if one != UNUSED or role in wanted.optional
-        },
-        option=f"source.{name}_columns",
-    )
+    hints = {role: one for role, one in shared.items() if one != UNUSED or role in spec.optional}
+    spec = replace(spec, named=named, hints=hints, option=f"source.{name}_columns")
     dialect = source.model_copy(update={"header": [], "sheets": [], "delimiter": None})
-    table = read_table(origins, wanted, dialect, name)
+    table = read_table(origins, spec, dialect, name)
     rows = RowStatus(table, name)
-    ids = [table.ids(role) for role in wanted.required]
+    ids = [table.ids(role) for role in spec.required]
     empty = np.logical_and.reduce([each.among([""]) for each in ids])
     for column in table.columns.values():
         if empty.any() and column.type != pa.bool_():
             empty[empty] = np.array(as_text(column.filter(empty))) == ""
     rows.skip(empty)
-    for role, each in zip(wanted.required, ids, strict=True):
+    for role, each in zip(spec.required, ids, strict=True):
         rows.reject(each.among([table.headers[role]]), "repeated header", fault=False)
         rows.reject_bad_ids(each, role)
     return rows, ids
 
 
 def _keep_sampled(rows: RowStatus, people: list[EncodedColumn], source: Source) -> None:
-    """Someone outside the sample would pass for a user with no events."""
+    """Leave out people outside the sample, who would pass for users with no events."""
     if source.sample < 1:
         for ids in people:
             rows.sample(rows_in_sample(ids, source.sample))
 
 
-def own_id(events: SourceTable | None, role: str, usual: Names) -> Names:
-    """The names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
+def key_names(events: SourceTable | None, role: str, usual: Names) -> Names:
+    """Give the names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
     in_the_log = role if events is None else events.headers.get(role, role)
     return plain(in_the_log), plain(role), "id", *usual
 
 
-def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFrame:
-    """Of several rows for one id the fullest stands, whatever their order."""
+def one_row_each(frame: pd.DataFrame, table: SourceTable) -> pd.DataFrame:
+    """Keep the fullest row of each id in the first column, whatever the order of the rows."""
     key = frame.columns[0]
     if frame[key].is_unique:
         return frame
@@ -85,27 +94,28 @@ def one_row_each(frame: pd.DataFrame, name: str, notes: list[str]) -> pd.DataFra
     frame = frame.loc[gaps[by_content].sort_values(kind="stable").index]
     if len(clashes := frame[key][frame[key].duplicated()].unique()):
         example = f', such as "{clashes[0]}",' if key == "item_id" else ""
-        notes.append(
-            f"{name}: {len(clashes):,} ids{example} have rows that disagree. "
+        table.notes.append(
+            f"{table.name}: {len(clashes):,} ids{example} have rows that disagree. "
             "The fullest row of each is used."
         )
     return frame.drop_duplicates(key)
 
 
 def read_users(origins: Sequence[Origin], source: Source, events: SourceTable) -> SideTable:
-    wanted = ColumnSpec(by_names(user_id=own_id(events, "user_id", USER)), rest=True)
-    rows, (ids,) = side_table(origins, wanted, source, "users")
+    """Read `user_id`, and every other column as an attribute."""
+    spec = ColumnSpec(by_names(user_id=key_names(events, "user_id", USER)), rest=True)
+    rows, (ids,) = open_side_table(origins, spec, source, "users")
     _keep_sampled(rows, [ids], source)
-    table, notes = rows.table, list(rows.table.notes)
+    table = rows.table
     users = pd.DataFrame({"user_id": ids.text().to_pandas()})[rows.kept]
-    for name in [name for name in table.headers if name != "user_id"]:
+    for name in [name for name in table.roles if name != "user_id"]:
         label, text = without_type(name), table.text(name).to_pandas()[rows.kept]
         users[name if label in users else label] = typed_attribute(text)
-    return SideTable(one_row_each(users, table.name, notes), rows, notes)
+    return SideTable(one_row_each(users, table), rows)
 
 
 def typed_attribute(text: pd.Series) -> pd.Series:
-    """Numbers if every value is plainly one (a postcode with a leading zero is not), else text."""
+    """Give numbers if every value is plainly one, or else text. The postcode 01000 is text."""
     text = text.where(text != "")
     known = text[~text.str.lower().isin(ABSENT)].dropna()
     if known.empty or not known.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+|,\d\d?)?").all():
@@ -115,30 +125,23 @@ def typed_attribute(text: pd.Series) -> pd.Series:
 
 
 def as_compared(values: pd.Series) -> pd.Series:
-    """Text in which FR is fr and 33.0 is 33, and an unknown value is empty."""
+    """Give text for comparing, in which FR is fr, 33.0 is 33 and an unknown value is empty."""
     text = values.astype("str").fillna("").str.lower()
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
 def read_links(origins: Sequence[Origin], source: Source, events: SourceTable) -> SideTable:
-    required = {
-        "scout_id": tuple(_SCOUT.split()),
-        "user_id": (*_FOLLOWER, plain(events.user_header), *USER),
-    }
-    wanted = ColumnSpec(by_names(**required), by_names(first_seen=("firstseen", "since", *TIME)))
-    rows, (scout, user) = side_table(origins, wanted, source, "links")
+    """Read who follows whom: `user_id`, `scout_id`, and the `time` when that was first seen."""
+    required = by_names(scout_id=_SCOUT, user_id=(*_FOLLOWER, plain(events.user_header), *USER))
+    spec = ColumnSpec(required, by_names(first_seen=("firstseen", "since", *TIME)))
+    rows, (scout, user) = open_side_table(origins, spec, source, "links")
     _keep_sampled(rows, [scout, user], source)
     table = rows.table
     time = np.full(len(table), NO_TIME)
     if "first_seen" in table:
         time = table.times("first_seen", source.zone)
     rows.reject(time == BAD_TIME, "unreadable time")
-    links = pd.DataFrame(
-        {
-            "user_id": user.text().to_pandas(),
-            "scout_id": scout.text().to_pandas(),
-            "time": np.where(time == NO_TIME, ALWAYS, time),
-        }
-    )
+    time = np.where(time == NO_TIME, ALWAYS, time)
+    links = pa.table({"user_id": user.text(), "scout_id": scout.text(), "time": time}).to_pandas()
     first = links[rows.kept].groupby(["user_id", "scout_id"], as_index=False).time.min()
-    return SideTable(first, rows, list(table.notes))
+    return SideTable(first, rows)

@@ -1,1 +1,1 @@
-"""What makes a log fit to evaluate on: rejected rows, the like index, checks and a profile."""
+"""This package checks a finished `Log`, warns of its oddities, and profiles it."""

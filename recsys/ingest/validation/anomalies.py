@@ -1,54 +1,48 @@
-"""Warnings about what is valid and still spoils an evaluation."""
+"""This module warns of what is valid and can still spoil an evaluation."""
 
 import numpy as np
 import pandas as pd
 
+from recsys.ingest.columns.times import local_to_utc
 from recsys.ingest.datasets import DATA_SETS
 from recsys.ingest.source import Source
 from recsys.log import DAY, Events, Kind, Log, local_time
 
 COLLAPSED, DOUBLED = 0.4, 1.9
+"""A day's volume is odd below the first multiple of the usual one, or from the second on."""
 BUSY_DAY = 20
 """With fewer events a day, chance alone halves and doubles the volume."""
-BULK, BULK_FACTOR = 50, 20
+BULK_EVENTS, BULK_FACTOR = 50, 20
+"""A bulk import has this many events at one instant, and this many times the usual number."""
 FEW_BUYERS = 5
 RECENT_DAYS = 365
 FEW_LIKES = 0.01
 
 
 def anomalies(log: Log) -> list[str]:
+    """Give all the warnings that follow from the log alone."""
     events = log.events
     time = events.time[~events.undated] if events.undated.any() else events.time
-    notes = [*_few_likes(events.like), *_never_available(log)]
+    notes, periods = [], log.availability
+    if (likes := np.count_nonzero(events.like)) < FEW_LIKES * len(events):
+        notes.append(f"Only {likes:,} of {len(events):,} events are likes. Check like_above.")
+    if len(never := periods.item[periods.end <= periods.start].unique()):
+        notes.append(
+            f"{len(never):,} items stop being available before they start, such as "
+            f'"{log.items.item_id.iloc[never[0]]}".'
+        )
     if len(log.users) < 2:
         notes.append("The log has a single user. Check source.columns.user_id.")
     if log.timed and len(time):
-        notes += [*_early(time), *_odd_days(time, log.timezone), *_bulk(log, time)]
+        # A missing time is often stored as 0, and a wrong unit lands near it.
+        if early := np.searchsorted(time, 365 * DAY):
+            notes.append(f"{early:,} events are from before 1971. Check source.date_format.")
+        notes += [*_odd_days(time, log.timezone), *_bulk_imports(log, time)]
     return notes
 
 
-def _few_likes(like: np.ndarray) -> list[str]:
-    likes = np.count_nonzero(like)
-    note = f"Only {likes:,} of {len(like):,} events are likes. Check like_above."
-    return [note] if likes < FEW_LIKES * len(like) else []
-
-
-def _never_available(log: Log) -> list[str]:
-    rows = log.availability
-    ids = log.items.item_id.iloc[rows.item[rows.end <= rows.start].unique()]
-    note = f"{len(ids):,} items stop being available before they start, such as "
-    return [f'{note}"{example}".' for example in ids[:1]]
-
-
-def _early(time: np.ndarray) -> list[str]:
-    """A missing time is often stored as 0, and an odd unit lands near it."""
-    early = np.searchsorted(time, 365 * DAY)
-    note = f"{early:,} events are from before 1971. Check source.date_format."
-    return [note] if early else []
-
-
 def staleness(last_event: int, now: int, source: Source, zone: str) -> list[str]:
-    """Judged against the clock, so never part of a stored stage."""
+    """Warn if the last event is old. This depends on the clock, so no stored stage may hold it."""
     days = 0 if source.events in DATA_SETS else source.stale_after_days
     if not days or now - last_event <= days * DAY:
         return []
@@ -60,15 +54,15 @@ def staleness(last_event: int, now: int, source: Source, zone: str) -> list[str]
 
 
 def daily_counts(time: np.ndarray, zone: str) -> pd.Series:
-    """The number of sorted times in each calendar day of `zone`, from the first to the last."""
+    """Count sorted times by calendar day in `zone`, from the first day to the last."""
     first, last = (local_time(time[at], zone).date() for at in (0, -1))
     days = pd.date_range(first, last, unit="ns")
-    starts = days.tz_localize(zone, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward")
-    return pd.Series(np.diff(np.searchsorted(time, starts.asi8), append=len(time)), days)
+    starts = np.searchsorted(time, local_to_utc(days.asi8, zone))
+    return pd.Series(np.diff(starts, append=len(time)), days)
 
 
 def _odd_days(time: np.ndarray, zone: str) -> list[str]:
-    """A day must differ from the fortnight before and from its weekday, as Sundays may be quiet."""
+    """Warn of days unlike both the fortnight before and their weekday, as Sundays may be quiet."""
     counts = daily_counts(time, zone)
     usual = counts.rolling(14, min_periods=3).median().shift()
     weekday = counts.shift(7).fillna(usual)
@@ -92,16 +86,15 @@ def _odd_days(time: np.ndarray, zone: str) -> list[str]:
 
 
 def _are_orders(events: Events) -> bool:
-    """A few customers may buy hundreds of things at once, but nobody scores so many."""
-    return (
-        bool((events.kind == Kind.INTERACTION).all()) and len(np.unique(events.user)) <= FEW_BUYERS
-    )
+    """Tell orders from imports: a few customers may buy hundreds of things, but not score them."""
+    unscored = bool((events.kind == Kind.INTERACTION).all())
+    return unscored and len(np.unique(events.user)) <= FEW_BUYERS
 
 
-def _bulk(log: Log, time: np.ndarray) -> list[str]:
-    """Shared instants are usual for baskets and for logs of whole days, so the bar follows them."""
+def _bulk_imports(log: Log, time: np.ndarray) -> list[str]:
+    """Warn of crowded instants. Baskets and whole days share instants, so the bar is relative."""
     instants = np.count_nonzero(time[1:] != time[:-1]) + 1
-    crowded = np.unique(time[BULK - 1 :][time[BULK - 1 :] == time[: 1 - BULK]])
+    crowded = np.unique(time[BULK_EVENTS - 1 :][time[BULK_EVENTS - 1 :] == time[: 1 - BULK_EVENTS]])
     sizes = np.searchsorted(time, crowded, "right") - np.searchsorted(time, crowded)
     usual = (len(time) - sizes.max(initial=0)) / max(instants - 1, 1)
     odd = sizes >= BULK_FACTOR * usual

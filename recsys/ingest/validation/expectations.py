@@ -1,4 +1,4 @@
-"""The study's `expectations`: the user's own checks, in Great Expectations' words."""
+"""This module declares the study's `expectations`, which are the user's own checks on a log."""
 
 from datetime import date
 from typing import Any, Literal
@@ -37,7 +37,7 @@ class Expectation(Options):
 
     @property
     def is_personal(self) -> bool:
-        """Whether the values that it finds could name a person."""
+        """This is true if the values that the check finds could name a person."""
         columns = {self.column, *(self.column_list or ())}
         return self.table == "users" or bool(columns & {"user_id", "session_id"})
 

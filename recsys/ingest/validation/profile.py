@@ -1,4 +1,4 @@
-"""The statistics of a log, as small tables."""
+"""This module computes the descriptive statistics of a log, as small tables."""
 
 from dataclasses import dataclass
 
@@ -19,33 +19,38 @@ _PERIODS = {
     "month": ("MS", 4000),
     "year": ("YS", np.inf),
 }
-"""Each period's pandas frequency, and the longest log, in days, that it is used for."""
+"""Each period has a pandas frequency, and is used for logs of up to so many days."""
 
 
 @dataclass(frozen=True)
 class Profile:
+    """A profile holds the descriptive statistics of a log that its report shows."""
+
     counts: dict[str, int]
     sparsity: float
-    """The share of pairs of an active user and an active item that have no event."""
+    """This share of the pairs of an active user and an active item have no event."""
     like_share: float | None
-    """Among the scored events."""
+    """This share of the scored events are likes."""
     span: tuple[pd.Timestamp, pd.Timestamp] | None
+    """These are the local times of the first and last dated events."""
     period: str
+    """The activity is counted by this period: day, week, month or year."""
     activity: pd.DataFrame
-    """`start`, `category`, `kind` and `events`, for each period. Undated events are left out."""
+    """A row counts the dated `events` of one period's `start`, `category` and `kind`."""
     categories: pd.DataFrame
-    """`category`, `items`, the events of each kind, `mean score` and `like share`."""
+    """A row has a `category`, its `items`, its events by kind, `mean score` and `like share`."""
     scores: pd.DataFrame
-    """`score`, `like` and `events`."""
+    """A row has a `score`, whether it is a `like`, and its number of `events`."""
     user_activity: pd.DataFrame
-    """`events`, such as "4–7", and the `users` who have so many."""
+    """A row has a range of `events`, such as "4–7", and the `users` who have so many."""
     events_per_user: dict[str, float]
+    """This has the `median`, the `most`, and the share of users with a `single` event."""
     critics: dict[str, float]
-    """Empty if no score has a text."""
+    """These figures describe the scores that have a text. There are none if no score has."""
     long_tail: pd.DataFrame
-    """The share of `activity` that the most active share of `items` makes."""
+    """A row has a share of the most active `items`, and the share of `activity` that they make."""
     head_share: float
-    """The least share of items that makes half of the activity."""
+    """This is the least share of the items that makes half of the activity."""
 
     @property
     def long_tail_sentence(self) -> str:
@@ -54,10 +59,10 @@ class Profile:
 
 
 def profile(log: Log) -> Profile:
+    """Compute the statistics of a log."""
     events = log.events
-    by_user, by_item = (
-        counts[counts > 0] for counts in map(np.bincount, (events.user, events.item))
-    )
+    by_user, by_item = np.bincount(events.user), np.bincount(events.item)
+    by_user, by_item = by_user[by_user > 0], by_item[by_item > 0]
     pairs = np.sort(events.user.astype(np.int64) * len(log.items) + events.item)
     distinct = int(np.count_nonzero(pairs[1:] != pairs[:-1])) + 1
     scored = ~np.isnan(events.score)
@@ -65,7 +70,7 @@ def profile(log: Log) -> Profile:
     dated = ~events.undated & log.timed
     span = _span(events.time[dated], log.timezone)
     period, activity = _activity(events, dated, span, names, category)
-    made = np.cumsum(np.sort(by_item)[::-1])
+    cumulative = np.cumsum(np.sort(by_item)[::-1])
     return Profile(
         counts={
             "events": len(events),
@@ -84,20 +89,20 @@ def profile(log: Log) -> Profile:
         activity=activity,
         categories=_by_category(events, scored, names, category),
         scores=_scores(events.score[scored], events.like[scored]),
-        user_activity=_doublings(by_user),
+        user_activity=_activity_bins(by_user),
         events_per_user={
             "median": float(np.median(by_user)),
             "most": float(by_user.max()),
             "single": float(np.mean(by_user == 1)),
         },
         critics=_critics(events, scored),
-        long_tail=_curve(made),
-        head_share=(int(np.searchsorted(2 * made, len(events))) + 1) / len(made),
+        long_tail=_long_tail(cumulative),
+        head_share=(int(np.searchsorted(2 * cumulative, len(events))) + 1) / len(cumulative),
     )
 
 
 def _categories(log: Log) -> tuple[np.ndarray, np.ndarray]:
-    """The busiest categories' names, and each item's position among them."""
+    """Give the busiest categories' names, and each item's position among them."""
     codes, names = pd.factorize(log.items.category, sort=True)
     busiest = np.argsort(-np.bincount(codes[log.events.item], minlength=len(names)), kind="stable")
     shown = list(names[busiest])
@@ -151,7 +156,7 @@ def _by_category(
 
 
 def _scores(score: np.ndarray, like: np.ndarray) -> pd.DataFrame:
-    """Each score or, if they are many, the lower ends of equal bins."""
+    """Count the events of each score or, if there are many scores, of equal bins by lower end."""
     if len(pd.unique(score)) > MOST_SCORES:
         edges = np.histogram_bin_edges(score, MOST_SCORES - 5)[:-1]
         score = edges[np.searchsorted(edges, score, "right") - 1]
@@ -159,7 +164,8 @@ def _scores(score: np.ndarray, like: np.ndarray) -> pd.DataFrame:
     return counts.reset_index(name="events")
 
 
-def _doublings(by_user: np.ndarray) -> pd.DataFrame:
+def _activity_bins(by_user: np.ndarray) -> pd.DataFrame:
+    """Count the users who have 1 event, 2 to 3, 4 to 7, and so on."""
     users = np.bincount(np.log2(by_user).astype(int))
     labels = ["1", *(f"{2**n:,}–{2 ** (n + 1) - 1:,}" for n in range(1, len(users)))]
     return pd.DataFrame({"events": labels, "users": users})
@@ -180,8 +186,8 @@ def _critics(events: Events, scored: np.ndarray) -> dict[str, float]:
     }
 
 
-def _curve(made: np.ndarray) -> pd.DataFrame:
-    """Ranks are spaced by ratio, since the curve bends among the first few items."""
-    ranks = np.unique(np.geomspace(1, len(made), CURVE_POINTS).round().astype(int))
-    shares = {"items": ranks / len(made), "activity": made[ranks - 1] / made[-1]}
+def _long_tail(cumulative: np.ndarray) -> pd.DataFrame:
+    """Give points of the curve at ranks spaced by ratio, since it bends among the first items."""
+    ranks = np.unique(np.geomspace(1, len(cumulative), CURVE_POINTS).round().astype(int))
+    shares = {"items": ranks / len(cumulative), "activity": cumulative[ranks - 1] / cumulative[-1]}
     return pd.DataFrame({name: np.append(0, share) for name, share in shares.items()})

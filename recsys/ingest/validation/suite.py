@@ -1,4 +1,4 @@
-"""Great Expectations itself, in memory and offline. It takes seconds to import."""
+"""This module alone calls Great Expectations, in memory and offline."""
 
 import os
 import threading
@@ -19,12 +19,14 @@ _ONE_CONTEXT = threading.Lock()
 
 @dataclass(frozen=True)
 class ExpectationResult:
+    """A result says whether a check passed, and what it observed in words for the user."""
+
     success: bool
     observed: str
 
 
 def load() -> Any:
-    """Call it early, where a core is idle."""
+    """Import Great Expectations. That takes seconds, so call this early, where a core is idle."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations
 
@@ -65,6 +67,7 @@ def _context() -> Any:
 
 
 def _build(at: int, check: Expectation, arguments: dict[str, Any]) -> Any:
+    """Make the library's own check, which carries its position `at` into its result."""
     from great_expectations import expectations
 
     known = {
@@ -83,6 +86,7 @@ def _build(at: int, check: Expectation, arguments: dict[str, Any]) -> Any:
 
 
 def _outcome(result: Any, check: Expectation) -> ExpectationResult:
+    """Read a result of Great Expectations, or stop if the check could not be run."""
     info = result.exception_info or {}
     for problem in (info, *info.values()):
         if hasattr(problem, "get") and problem.get("raised_exception"):
@@ -90,22 +94,19 @@ def _outcome(result: Any, check: Expectation) -> ExpectationResult:
                 f"expectations: {check.expect} cannot be run on {check.column or check.table}: "
                 f"{problem['exception_message']}"
             )
-    found = result.result
-    if "unexpected_count" not in found:
-        value = found.get("observed_value")
-        if check.is_personal and isinstance(value, list | str):
-            return ExpectationResult(
-                result.success, f"{len(value):,} values" if isinstance(value, list) else "a value"
-            )
-        shown = ", ".join(map(str, value[:20])) if isinstance(value, list) else value
-        return ExpectationResult(
-            result.success, f"{shown:.6g}" if isinstance(shown, float) else str(shown)
-        )
-    examples = ", ".join(
-        dict.fromkeys(str(v)[:60] for v in found.get("partial_unexpected_list", [])[:3])
-    )
-    count = f"{found['unexpected_count']:,} unexpected"
-    return ExpectationResult(
-        result.success,
-        f"{count}, such as {examples}" if examples and not check.is_personal else count,
-    )
+    return ExpectationResult(result.success, _observed(result.result, check.is_personal))
+
+
+def _observed(found: dict[str, Any], personal: bool) -> str:
+    """Say what a check found, without any value that could name a person."""
+    if "unexpected_count" in found:
+        count = f"{found['unexpected_count']:,} unexpected"
+        first = found.get("partial_unexpected_list", [])[:3]
+        examples = ", ".join(dict.fromkeys(str(value)[:60] for value in first))
+        return f"{count}, such as {examples}" if examples and not personal else count
+    value = found.get("observed_value")
+    if isinstance(value, list):
+        return f"{len(value):,} values" if personal else ", ".join(map(str, value[:20]))
+    if isinstance(value, str) and personal:
+        return "a value"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""Great Expectations on the rows of the events, the items and the users."""
+"""This module runs expectations on a log's events, items and users, and words the results."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,9 +14,9 @@ from recsys.ingest.validation.suite import ExpectationResult, run_suites
 from recsys.log import Kind, Log, instants
 
 KINDS = [kind.name.lower() for kind in Kind]
-_CONSEQUENCES: dict[Any, str] = {"stop": "failed", "warn": "warning"}
+_STATUS_ON_FAILURE: dict[Any, str] = {"stop": "failed", "warn": "warning"}
 _COLUMNS = ["table", "column", "expectation", "parameters", "observed", "status"]
-_PROMISED = [
+_GUARANTEES = [
     Expectation(expect="column_values_to_not_be_null", column="user_id"),
     Expectation(expect="column_values_to_not_be_null", column="item_id"),
     Expectation(expect="column_distinct_values_to_be_in_set", column="kind", value_set=KINDS),
@@ -27,10 +27,10 @@ _PROMISED = [
 
 
 def validate(log: Log, checks: Sequence[Expectation]) -> pd.DataFrame:
-    """One row for each check, whose `status` is passed, warning or failed."""
+    """Give one row for each check, whose `status` is passed, warning or failed."""
     if not checks:
         return pd.DataFrame(columns=_COLUMNS)
-    named = {name for check in checks if check not in _PROMISED for name in _columns_of(check)}
+    named = {name for check in checks if check not in _GUARANTEES for name in _columns_of(check)}
     frames = {"events": _events(log, named), "items": _items(log), "users": log.users}
     arguments = [_arguments(check, frames[check.table]) for check in checks]
     outcomes = run_suites(frames, list(zip(checks, arguments, strict=True)))
@@ -38,10 +38,10 @@ def validate(log: Log, checks: Sequence[Expectation]) -> pd.DataFrame:
 
 
 def usual_checks(scale: Scale | None) -> list[Expectation]:
-    """What ingestion promises. What is valid and merely odd is in `anomalies`."""
+    """List what ingestion guarantees. What is valid and merely odd is left to `anomalies`."""
     bounds = {"min_value": scale.low, "max_value": scale.high} if scale else {}
     ends = [f"column_{end}_to_be_between" for end in ("min", "max") if scale]
-    return [*_PROMISED, *(Expectation(expect=end, column="rating", **bounds) for end in ends)]
+    return [*_GUARANTEES, *(Expectation(expect=end, column="rating", **bounds) for end in ends)]
 
 
 def _columns_of(check: Expectation) -> list[str]:
@@ -49,6 +49,7 @@ def _columns_of(check: Expectation) -> list[str]:
 
 
 def failures(results: pd.DataFrame, status: str) -> list[str]:
+    """Give a sentence for each result that has this status."""
     return [
         f"{row.table}: expected {' '.join(filter(None, [row.column, row.expectation]))}"
         f"{row.parameters and f' ({row.parameters})'}, and found {row.observed}."
@@ -65,7 +66,7 @@ def refuse_failures(results: pd.DataFrame) -> None:
 
 
 def _events(log: Log, named: set[str]) -> pd.DataFrame:
-    """Ids are spelt out row by row only where one of the user's checks reads them."""
+    """Give the events as a frame. Codes become text only in the `named` columns, to save memory."""
     events = log.events
     frame = pd.DataFrame(
         {
@@ -86,13 +87,12 @@ def _events(log: Log, named: set[str]) -> pd.DataFrame:
         frame["type"] = pd.Categorical.from_codes(events.type, log.event_types)
     if "category" in named:
         frame["category"] = log.items.category.array.take(events.item)
-    return frame.astype(
-        dict.fromkeys(named & {"user_id", "item_id", "kind", "type"} & {*frame}, "str")
-    )
+    as_text = named & {"user_id", "item_id", "kind", "type"} & {*frame}
+    return frame.astype(dict.fromkeys(as_text, "str"))
 
 
 def _items(log: Log) -> pd.DataFrame:
-    """An unknown title is null here, so that a check for nulls finds it."""
+    """Give the items as a frame. Unknown text is null here, so that a check for nulls finds it."""
     items = log.items.replace({column: {"": None} for column in ("title", "genres", "text")})
     if len(log.availability):
         rows = log.availability.groupby("item")
@@ -102,7 +102,7 @@ def _items(log: Log) -> pd.DataFrame:
 
 
 def _arguments(check: Expectation, frame: pd.DataFrame) -> dict[str, Any]:
-    """The check's own options, with values in the type of the column that they describe."""
+    """Give the check's own options, with values in the type of the column that they describe."""
     given = check.model_dump(exclude_none=True, exclude={"expect", "table", "on_failure"})
     for column in _columns_of(check):
         if column not in frame:
@@ -111,24 +111,23 @@ def _arguments(check: Expectation, frame: pd.DataFrame) -> dict[str, Any]:
     if "pair" in check.expect and len(given.get("column_list", ())) == 2:
         given["column_A"], given["column_B"] = given.pop("column_list")
         given["ignore_row_if"] = "either_value_is_missing"
-    kind = frame[check.column].dtype if check.column else None
+    dtype = frame[check.column].dtype if check.column else None
     try:
-        for bound in given.keys() & {"min_value", "max_value"}:
-            given[bound] = (
-                _typed(given[bound], kind) if isinstance(given[bound], str) else given[bound]
-            )
+        for bound in ("min_value", "max_value"):
+            if isinstance(given.get(bound), str):
+                given[bound] = _typed(given[bound], dtype)
         if "value_set" in given:
-            given["value_set"] = [_typed(value, kind) for value in given["value_set"]]
+            given["value_set"] = [_typed(value, dtype) for value in given["value_set"]]
     except ValueError as error:
         raise InputError(f"expectations: {check.expect} on {check.column}: {error}.") from None
     return given
 
 
-def _typed(text: str, kind: Any) -> Any:
-    if pd.api.types.is_datetime64_any_dtype(kind):
+def _typed(text: str, dtype: Any) -> Any:
+    if pd.api.types.is_datetime64_any_dtype(dtype):
         moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or getattr(kind, "tz", None))
-    return float(text) if pd.api.types.is_numeric_dtype(kind) else text
+        return moment.replace(tzinfo=moment.tzinfo or getattr(dtype, "tz", None))
+    return float(text) if pd.api.types.is_numeric_dtype(dtype) else text
 
 
 def _row(check: Expectation, outcome: ExpectationResult) -> dict[str, str]:
@@ -142,7 +141,7 @@ def _row(check: Expectation, outcome: ExpectationResult) -> dict[str, str]:
         "expectation": check.expect.removeprefix("column_").replace("_", " "),
         "parameters": ", ".join(f"{name} {_shown(value)}" for name, value in given.items()),
         "observed": outcome.observed,
-        "status": "passed" if outcome.success else _CONSEQUENCES[check.on_failure],
+        "status": "passed" if outcome.success else _STATUS_ON_FAILURE[check.on_failure],
     }
 
 

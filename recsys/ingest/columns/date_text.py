@@ -1,4 +1,7 @@
-"""Dates and times as people spell them. The order of day and month is never guessed."""
+"""This module parses dates and times as people write them, such as "15 juillet 2021 13h00".
+
+The order of day and month is never guessed.
+"""
 
 import re
 from contextlib import suppress
@@ -12,7 +15,7 @@ from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT, encode
 from recsys.ingest.columns.names import plain
 
-MAX_DAYS = 500_000
+_MOST_DAYS = 500_000
 _FIRST_OF_1900S = 40
 """The two-digit year 40 is 1940, and 39 is 2039."""
 _SCATTERED = timedelta(days=20 * 365)
@@ -22,7 +25,7 @@ _CLOCK = (
     r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\b\.?)?\s*"
     r"(?P<zone>(?:UTC|GMT)?\s?[+-]\d\d?(?::?\d\d)?|[A-Z]{1,4}\b)?(?P<after>[^(\[]*)"
 )
-_RESPELT = {
+_REWRITES = {
     r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
     r"(\d \d\d?)\.(\d\d)\.(\d\d)((\.\d+)?( [AP]M)?)$": r"\1:\2:\3\4",
     r"(\d{4} \d\d?)\.(\d\d)$": r"\1:\2",
@@ -51,19 +54,23 @@ _FILLERS = re.compile(
 )
 
 
-def read_spelt(
+def parse_datetimes(
     text: pa.Array, place: str, date_format: str | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each text's day (NaT if unreadable), nanoseconds into it, and minutes east of UTC or NaN."""
-    for pattern, usual in _RESPELT.items():
+    """Give three arrays with an entry for each text: its day, its time of day and its zone.
+
+    The day is a datetime64, or NaT if the text is unreadable. The time of day is in nanoseconds.
+    The zone is in minutes east of UTC, or NaN if the text names none.
+    """
+    for pattern, usual in _REWRITES.items():
         text = pc.replace_substring_regex(text, pattern, usual)
     parts = pc.extract_regex(text, _CLOCK)
     field = {f.name: pc.struct_field(parts, f.name).fill_null("") for f in parts.type}
     around = pc.binary_join_element_wise(field["before"], field["after"], pa.scalar(" ", TEXT))
     dates, zones = encode(pc.if_else(parts.is_valid(), around, text)), encode(field["zone"])
-    if max(len(dates.values), len(zones.values)) > MAX_DAYS:
+    if max(len(dates.values), len(zones.values)) > _MOST_DAYS:
         raise InputError(f'{place}: "{text[0]}" is not a known form. Set source.date_format.')
-    days = read_days(dates.values.to_pylist(), place, date_format)[dates.codes]
+    days = _parse_days(dates.values.to_pylist(), place, date_format)[dates.codes]
     offset = np.array([_offset(zone) for zone in zones.values.to_pylist()])[zones.codes]
     field["fraction"] = pc.utf8_rpad(field["fraction"], 9, "0")
     hour, minute, second, fraction = (
@@ -78,21 +85,23 @@ def read_spelt(
 
 
 def _offset(zone: str) -> float:
+    """Give a zone's minutes east of UTC: NaN for no zone, and infinity for an unknown one."""
     if found := re.search(r"([+-])(\d\d?):?(\d\d)?$", zone):
         return int(f"{found[1]}1") * (int(found[2]) * 60 + int(found[3] or 0))
     return _ZONES.get(zone.upper(), np.inf) * 60 if zone else np.nan
 
 
-def read_days(texts: list[str], place: str, date_format: str | None) -> np.ndarray:
-    """Dates as datetime64 days, in the one order of day, month and year that fits them all."""
+def _parse_days(texts: list[str], place: str, date_format: str | None) -> np.ndarray:
+    """Read dates as datetime64 days, in the one order of day, month and year that fits them all."""
     readings = [_readings(text) for text in texts]
-    open_ = {text: ways for text, ways in zip(texts, readings, strict=True) if "" not in ways}
+    ambiguous = {text: ways for text, ways in zip(texts, readings, strict=True) if "" not in ways}
     stated = "".join(re.findall("%([dmy])", (date_format or "").lower()))[:3]
-    order = stated if stated in ("dmy", "mdy", "ymd") else _settle(open_, place)
+    order = stated if stated in ("dmy", "mdy", "ymd") else _infer_order(ambiguous, place)
     return np.array([ways.get("", ways.get(order)) for ways in readings], "M8[D]")
 
 
-def _settle(readings: dict[str, dict[str, date]], place: str) -> str:
+def _infer_order(readings: dict[str, dict[str, date]], place: str) -> str:
+    """Give the order, such as "dmy", that fits every text, or stop if the texts leave a doubt."""
     readings = {text: ways for text, ways in readings.items() if ways}
     orders = [o for o in ("dmy", "mdy", "ymd") if all(o in ways for ways in readings.values())]
     cure = 'Set source.date_format, for example "%d/%m/%Y".'
@@ -114,7 +123,7 @@ def _settle(readings: dict[str, dict[str, date]], place: str) -> str:
 
 
 def _readings(text: str) -> dict[str, date]:
-    """The dates that a text can be, by order; under "" if it needs no order."""
+    """Give the dates that a text can be, by order. One that needs no order is under ""."""
     numbers = re.findall(r"[0-9]+", text[:100])
     words = [plain(word) for word in re.findall(r"[^\W\d_]+", text[:100])]
     months = [_month(word) for word in words if not _FILLERS.fullmatch(word)]
@@ -131,6 +140,7 @@ def _readings(text: str) -> dict[str, date]:
 
 
 def _month(word: str) -> int:
+    """Give the number of the one month that a word begins, or else 0."""
     fitting = [
         number
         for number, names in enumerate(_MONTHS, 1)
@@ -140,6 +150,7 @@ def _month(word: str) -> int:
 
 
 def _valid(ways: dict[str, list[str]]) -> dict[str, date]:
+    """Keep those readings of a year, a month and a day that are real dates."""
     dates = {}
     for order, (year, month, day) in ways.items():
         century = 0 if len(year) == 4 else 2000 if int(year) < _FIRST_OF_1900S else 1900

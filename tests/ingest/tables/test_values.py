@@ -122,3 +122,17 @@ def test_the_value_and_the_type_can_be_checked():
     ]
     with pytest.raises(InputError, match=r"found 10\..*found 1 unexpected, such as buy"):
         typed("view", "buy", value={"buy": 10}, expectations=checks)
+
+
+def test_one_column_can_serve_several_options_and_stay_out_of_the_roles(tmp_path):
+    (path := tmp_path / "sides.csv").write_text("user,item,side\nu,a,1\nu,b,3\nu,c,9\n", "utf-8")
+    options = {"value": ["side", "side"], "extra_columns": {"events": ["side"]}}
+    read = read_source(path, where=["side > 1", "side < 5", "side > 1"], **options)
+    frame = read.log.frame(read.log.events)
+    assert (list(frame.value), list(frame.side)) == ([3 * 3], ["3"])
+    assert read.columns == {"user_id": "user", "item_id": "item"}
+
+
+def test_a_filter_on_a_header_that_looks_like_an_option_is_a_filter():
+    with pytest.raises(InputError, match=r'no column "source\.medium", which source\.where names'):
+        typed("view", where="source.medium == cpc")

@@ -1,0 +1,110 @@
+"""This module reads the user, item and session ids of the events, and checks what they mean.
+
+A guest is an event's user whose id is empty or stands for nobody.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys.errors import InputError
+from recsys.ingest.columns.cells import ROUNDED, TEXT, EncodedColumn, is_absent
+from recsys.ingest.columns.spec import ColumnSpec, Role
+from recsys.ingest.columns.table import SourceTable
+from recsys.ingest.source import Source
+from recsys.ingest.tables.rejects import RowStatus
+
+PLACEHOLDER_ID = r"(?i)^(nan|na|n/a|#n/a|<na>|null|none|undefined|unknown|guest|anonymous|-1)$"
+"""This matches user ids that often stand for nobody, and may yet be a person's."""
+USUAL_HEADERS = ("user_id", "item_id", "rating", "timestamp")
+
+
+def read_sessions(table: SourceTable) -> EncodedColumn | None:
+    """Take each row's session id, which is "" for no session. A log may have no such column."""
+    if "session_id" not in table:
+        return None
+    ids = table.ids("session_id")
+    if count := np.count_nonzero(ids.matching(ROUNDED)):
+        table.notes.append(
+            f"{table.place('session_id')}: {count:,} rows have an id that was rounded by a "
+            "spreadsheet or a float, and count as having no session. Export it as text."
+        )
+    return usable_sessions(ids)
+
+
+def usable_sessions(ids: EncodedColumn) -> EncodedColumn:
+    """Blank the missing ids, and those that lost digits and so would join several sessions."""
+    unusable = pc.or_(pc.match_substring_regex(ids.values, ROUNDED), is_absent(ids.values))
+    return EncodedColumn(ids.codes, pc.if_else(unusable, "", ids.values))
+
+
+def find_guests(user: EncodedColumn, source: Source) -> np.ndarray:
+    """Mark the rows of guests.
+
+    Unless the study lists the guests' ids, an id such as NA is also a guest's if it has more than
+    ten rows and more than any real user.
+    """
+    found, placeholder = user.among(["", *source.guest_ids]), user.matching(PLACEHOLDER_ID)
+    if placeholder.any() and source.guest_ids == Source.model_fields["guest_ids"].default:
+        busiest = np.bincount(user.codes[~(placeholder | found)]).max(initial=0)
+        found |= placeholder & (np.bincount(user.codes) > max(busiest, 10))[user.codes]
+    return found
+
+
+def with_guests(
+    user: EncodedColumn, session: EncodedColumn, guest: np.ndarray, others: Sequence[pa.Array]
+) -> EncodedColumn:
+    """Name each guest `guest:` and the session's id, with more colons if a real id starts so."""
+    real, prefix = pa.chunked_array([user.values, *others], TEXT), "guest:"
+    while pc.any(pc.starts_with(real, prefix)).as_py():
+        prefix += ":"
+    ids = pa.concat_arrays([user.values, pc.utf8_replace_slice(session.values, 0, 0, prefix)])
+    return EncodedColumn(np.where(guest, session.codes + len(user.values), user.codes), ids)
+
+
+def repeated_headers(table: SourceTable, user: EncodedColumn, item: EncodedColumn) -> np.ndarray:
+    """Mark the headers of files that were joined, and stop at one whose columns are reordered."""
+    same = user.among([table.user_header]) & item.among([table.headers["item_id"]])
+    names = {*table.headers.values(), *table.unused, *USUAL_HEADERS}
+    if (other := user.among(names) & item.among(names) & ~same).any():
+        file, row = table.whereabouts(np.flatnonzero(other)[:1]).iloc[0]
+        raise InputError(
+            f"{file}: row {row} is another header, with its columns in another order. Remove what "
+            "is above it, or save each table as a file of its own."
+        )
+    return same
+
+
+def refuse_line_numbers(table: SourceTable, item: EncodedColumn, source: Source) -> None:
+    """Stop if `item_id` seems to number the lines of orders, and `product_id` the items."""
+    other = ColumnSpec({"item_id": Role(("productid", "sku"))}).find(table.unused).get("item_id")
+    if other is not None and not source.columns.item_id and 100 < len(table) <= len(item.values):
+        raise InputError(
+            f'{table.place("item_id")}: no two rows share a value, so "{table.unused[other]}" may '
+            "be the item. Name the right one in source.columns.item_id."
+        )
+
+
+def note_placeholder_users(rows: RowStatus, user: EncodedColumn) -> None:
+    """Point out ids such as "null" that were kept as one person."""
+    placeholder = user.matching(PLACEHOLDER_ID) & rows.kept
+    if count := np.count_nonzero(placeholder):
+        first = user.values[user.codes[placeholder.argmax()]]
+        rows.table.notes.append(
+            f'{count:,} rows have a user id such as "{first}", which is taken for one person. '
+            "If it means nobody, add it to source.guest_ids."
+        )
+
+
+def note_lost_zeros(table: SourceTable, ids: EncodedColumn, noun: str) -> None:
+    """Point out ids that occur both as 007 and as 7. A user's id is never quoted."""
+    padded = ids.values.filter(pc.match_substring_regex(ids.values, r"^0\d+$"))
+    twins = padded.filter(pc.is_in(pc.utf8_ltrim(padded, "0"), ids.values)) if len(padded) else []
+    if len(twins):
+        example = f', such as "{twins[0]}",' if noun == "item" else ""
+        table.notes.append(
+            f"{len(twins):,} {noun} ids{example} also occur without their zeros, and "
+            "each counts as two. If a spreadsheet has saved one of the files, export it again."
+        )

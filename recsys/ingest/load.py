@@ -86,8 +86,8 @@ def ingest_tables(
 ) -> Ingested:
     """Read the `events`, any `held_out` events and any side tables into a log.
 
-    `any_score` is true if the study sets `like_above`, so that any number can be a score. `now` is
-    the clock, in nanoseconds. With `guest_sessions`, each session of a guest is a user.
+    `any_score` is true if the study sets `like_above`, so that any number can be a score.
+    `now` is the clock, in nanoseconds. With `guest_sessions`, each session of a guest is a user.
     """
     events = tables["events"]
     if source.timezone is None and isinstance(events[0], Path) and (zone := stated_zone(events[0])):

@@ -117,7 +117,7 @@ def _objects_as_text(column: pa.Array) -> pa.Array:
 
 
 def _floats_as_text(column: pa.Array) -> pa.Array:
-    """Write whole floats as integers, and those too large to be exact so that `ROUNDED` matches."""
+    """Write whole floats as integers, and those too large to be exact with an exponent."""
     numbers = column.to_numpy(zero_copy_only=False)
     exact = np.abs(numbers) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
     whole = exact & (numbers == np.floor(numbers))

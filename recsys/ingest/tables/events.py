@@ -106,8 +106,8 @@ def parse_events(
 ) -> RawEvents:
     """Parse the table's columns, and reject each unusable row for the first reason that applies.
 
-    The origins from position `held_out_from` on are test files. `any_score` is true if the study
-    sets `like_above`. With `guest_sessions`, a guest who has a session is kept.
+    The origins from position `held_out_from` on are test files. `any_score` is true if
+    the study sets `like_above`. With `guest_sessions`, a guest who has a session is kept.
     """
     rows = RowStatus(table, "events")
     session = read_sessions(table)

@@ -127,11 +127,12 @@ def refuse_if_too_many(rows: RowStatus, accepted: float, time: np.ndarray | None
         if bad > accepted * factor * count and (bad > FEW_ROWS or bad > count / 4 or accepted == 0):
             enough = np.ceil(100 * bad / count / factor) / 100
             rejected = rows.rejected()
+            faults = describe(rejected[rejected.fault])
             cells = [f'Column "{k}" holds "{cell}". ' for k, cell in rows.table.unreadable.items()]
             accept = f", or set source.max_rejected to {enough:g} to go on without them"
             raise InputError(
                 f"{place}: {bad:,} of {count:,} rows ({bad / count:.1%}) cannot be used, which "
-                f"could change the verdict. {describe(rejected[rejected.fault])} {''.join(cells)}"
+                f"could change the verdict. {faults} {''.join(cells)}"
                 f"Mend them{accept if rows.kept.any() else ''}."
             )
 

@@ -1,4 +1,4 @@
-"""The flow that the schedule starts."""
+"""The schedule starts this flow every night."""
 
 from typing import Any
 
@@ -42,12 +42,13 @@ def nightly(study_file: str, out: str = DEFAULT, dask: str | None = None) -> Any
 
 
 def _repeat_verdict(run: Run, workspace: Workspace) -> None:
-    """People open the night, and not its subflow."""
+    """Show the verdict on the night too, since people open the night and not its subflow."""
     announce(run, workspace)
     progress.say(*run.manifest()["sentences"])
 
 
 def scrape_and_evaluate(study: Study, out: str, dask: str | None) -> Run:
+    """Do the night's work. This runs in a process of its own."""
     try:
         if study.scrape:
             scrape(study.scrape)

@@ -1,4 +1,9 @@
-"""Failures that are shown as a message, never as a traceback."""
+"""These failures are shown as a message, never as a traceback.
+
+A model's own environment imports this module too, so it has to run on Python 3.9.
+"""
+
+from __future__ import annotations
 
 from pathlib import Path
 
@@ -9,13 +14,14 @@ NO_AWS_CREDENTIALS = (
 
 
 class RecsysError(Exception):
-    """A failure whose message names the place, the cause and the cure."""
+    """The message of such a failure names the place, the cause and the cure."""
 
     exit_status = 1
     run: Path | None = None
     """The folder of the run that was written all the same."""
 
-    def after(self, run: Path) -> "RecsysError":
+    def after(self, run: Path) -> RecsysError:
+        """Note the folder of the run that was written despite this failure."""
         self.run = run
         return self
 
@@ -31,7 +37,7 @@ class ModelError(RecsysError):
 
 
 class TransientError(RecsysError):
-    """A fault that may be gone on the next try, such as a source that does not answer."""
+    """The fault may be gone on the next try, as when a source does not answer."""
 
 
 class GateError(RecsysError):
@@ -41,7 +47,7 @@ class GateError(RecsysError):
 
 
 def needs_extra(feature: str, extra: str) -> str:
-    """The message for an optional library that is not installed."""
+    """Return the message for an optional library that is not installed."""
     return (
         f"{feature} needs the `{extra}` extra. In the clone of recsys, run "
         f'`uv sync --extra {extra}` or `pip install ".[{extra}]"`.'

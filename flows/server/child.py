@@ -1,72 +1,70 @@
-"""Part of a flow run in a process of its own, which cannot outlive its caller or its time.
-
-The child's standard input is a pipe from the caller. A guard waits for it to close, as it does
-however the caller ends, then interrupts the child and at last kills its whole process group.
-"""
+"""This module runs part of a flow run in a supervised process. See `recsys.processes`."""
 
 import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from flows.server import internals
 from recsys.errors import InputError, RecsysError
+from recsys.processes.keeper import fork_child
+from recsys.processes.supervisor import Supervisor
 
 _SECONDS_TO_SEND_LOGS = 30
 
 
 def call(work: Callable[[], Any], seconds: float, grace: float, env: dict[str, str]) -> Any:
-    """Return or raise what `work` does. Once interrupted, it has `grace` seconds to tidy up."""
-    ours, theirs = multiprocessing.Pipe()
-    with theirs:
-        line = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(grace)]
-        child = subprocess.Popen(
-            line,
+    """Return or raise what `work` does, or raise TimeoutError once it has run for `seconds`.
+
+    Work that is stopped is first interrupted, and has `grace` seconds to tidy up.
+    """
+    (lifeline, far_lifeline), (channel, far_channel) = socket.socketpair(), multiprocessing.Pipe()
+    with far_lifeline, far_channel:
+        passed = [far_lifeline.fileno(), far_channel.fileno()]
+        keeper = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, *map(str, [*passed, grace])],
             env=os.environ | env,
-            stdin=subprocess.PIPE,
-            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            pass_fds=passed,
             start_new_session=True,
         )
+    supervisor = Supervisor(lifeline, seconds)
     try:
-        ours.send_bytes(internals.packed(work))
-        outcome = _outcome(ours, seconds)
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_SECONDS_TO_SEND_LOGS)
-    except (EOFError, ConnectionError):
-        outcome = RecsysError(f"The process that evaluates {_end_of(child.wait())}.")
+        supervisor.watch(keeper.pid)
+        outcome = _outcome(work, channel, supervisor)
+        supervisor.join(_SECONDS_TO_SEND_LOGS)
     finally:
-        ours.close()
-        _stop(child, grace)
+        channel.close()
+        supervisor.stop_within(0)
+        lifeline.close()
+        keeper.wait()
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-def _outcome(channel: Connection, seconds: float) -> Any:
-    runner, deadline = multiprocessing.parent_process(), time.monotonic() + seconds
-    while not wait([channel], 1):
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        if runner and not runner.is_alive():
-            raise RecsysError("The process that started this run has gone.")
-    return channel.recv()
+def _outcome(work: Callable[[], Any], channel: Connection, supervisor: Supervisor) -> Any:
+    """Send the work to the child, and return its result or the error to raise."""
+    runner = multiprocessing.parent_process()
+    try:
+        channel.send_bytes(internals.packed(work))
+        while not wait([channel], 1):
+            if runner and not runner.is_alive():
+                raise RecsysError("The process that started this run has gone.")
+        outcome = channel.recv()
+    except (EOFError, ConnectionError):
+        supervisor.join()
+        ending = _how_it_ended(supervisor.exit_status)
+        outcome = RecsysError(f"The process that evaluates {ending}.")
+    return TimeoutError() if supervisor.exceeded else outcome
 
 
-def _stop(child: subprocess.Popen[bytes], grace: float) -> None:
-    with suppress(subprocess.TimeoutExpired):
-        child.communicate(timeout=grace)  # Closes the guard's pipe.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
-    child.wait()
-
-
-def _end_of(status: int) -> str:
+def _how_it_ended(status: int) -> str:
     if status == -signal.SIGKILL:
         return "was killed, perhaps for lack of memory"
     if status == InputError.exit_status:  # Any other such error comes through the channel.
@@ -76,13 +74,12 @@ def _end_of(status: int) -> str:
     return f"exited with status {status} before it had finished"
 
 
-def main(descriptor: str, grace: str) -> None:
-    channel, child = Connection(int(descriptor)), os.getpid()
-    os.set_inheritable(channel.fileno(), False)
+def main(lifeline: str, descriptor: str, grace: str) -> None:
+    """Become the keeper of a child that does the work and sends back its outcome."""
+    fork_child(socket.socket(fileno=int(lifeline)), [int(descriptor)], float(grace))
     signal.signal(signal.SIGINT, internals.abort_run)
-    if os.fork() == 0:  # A thread could not act while compiled code holds the interpreter's lock.
-        channel.close()
-        _guard(child, float(grace))
+    channel = Connection(int(descriptor))
+    os.set_inheritable(channel.fileno(), False)
     try:
         outcome = internals.call_packed(channel.recv_bytes())
     except RecsysError as error:
@@ -93,16 +90,6 @@ def main(descriptor: str, grace: str) -> None:
     except BaseException:
         os._exit(1)  # A normal exit would wait for the model that is being fitted.
     channel.send(outcome)
-
-
-def _guard(child: int, grace: float) -> None:
-    os.read(sys.stdin.fileno(), 1)
-    deadline = time.monotonic() + grace
-    with suppress(ProcessLookupError):
-        os.kill(child, signal.SIGINT)
-    while os.getppid() == child and time.monotonic() < deadline:
-        time.sleep(0.1)
-    os.killpg(child, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def run_apart(work: Callable[..., Any], study: Study, *arguments: Any) -> Any:
 
 
 def end_as_failed(flow: Any, flow_run: FlowRun, state: State) -> None:
-    """The hook for a night that has failed, crashed or been cancelled."""
+    """Fail the night. Prefect calls this hook when it has failed, crashed or been cancelled."""
     # Ctrl-C is followed by the runner's SIGTERM, which would cut a message short in this thread.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(copy_context().run, fail, flow_run.id, _reason(state)).result()
@@ -76,7 +76,7 @@ def end_as_failed(flow: Any, flow_run: FlowRun, state: State) -> None:
 
 
 def fail(night_id: UUID, reason: str) -> None:
-    """It may be called again for the same night, from any process."""
+    """Mark a night and its unfinished parts as failed, and notify once, whoever calls again."""
     with get_client(sync_client=True) as client:
         night = client.read_flow_run(night_id)
         if night.state_name in ("Completed", "Skipped"):

@@ -2,8 +2,8 @@ import ctypes
 import os
 import signal
 import subprocess
+import sys
 import time
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -32,7 +32,8 @@ def test_compiled_code_that_never_returns_is_killed_with_its_children(
 ):
     def hang():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        (tmp_path / str(subprocess.Popen(["sleep", "600"]).pid)).touch()
+        sleeper = subprocess.Popen(["sleep", "600"], start_new_session=sys.platform == "linux")
+        (tmp_path / str(sleeper.pid)).touch()
         ctypes.PyDLL(None).sleep(600)  # With the interpreter's lock held.
 
     members = []
@@ -42,7 +43,7 @@ def test_compiled_code_that_never_returns_is_killed_with_its_children(
         members.extend([member.parent() for member in members])
         return time.monotonic() + 300 * len(members)
 
-    monkeypatch.setattr(child, "time", SimpleNamespace(monotonic=clock))
+    monkeypatch.setattr("recsys.processes.supervisor.monotonic", clock)
     with pytest.raises(TimeoutError):
         child.call(hang, 300, 0.2, {})
     assert len(members) == 2

@@ -3,7 +3,6 @@ import threading
 import time
 from contextlib import closing
 from select import select
-from types import SimpleNamespace
 
 import pytest
 
@@ -75,8 +74,10 @@ def test_a_failed_gate_is_told_once(nightly, messages, clean_run, tmp_path):
 def test_a_scrape_that_hangs_ends_at_the_time_limit(nightly, messages, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         # Twelve hours pass as soon as the site has been called.
-        clock = SimpleNamespace(monotonic=lambda: 43_201 * len(select([silent], [], [], 0)[0]))
-        monkeypatch.setattr("flows.server.child.time", clock)
+        monkeypatch.setattr(
+            "recsys.processes.supervisor.monotonic",
+            lambda: 43_201 * len(select([silent], [], [], 0)[0]),
+        )
         scrape = {"usernames": ["ada"], "endpoint": f"http://127.0.0.1:{silent.getsockname()[1]}"}
         study = write_study(tmp_path, scrape=scrape | {"out": "site"}, gates=GATES)
         state = nightly(str(study), str(tmp_path / "out"), return_state=True)

@@ -1,1 +1,1 @@
-"""The user's own Python class as a model: this side of its process, and in `child` the other."""
+"""This package runs a user's own class as a model. `child` runs in the model's own process."""

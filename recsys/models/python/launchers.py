@@ -1,4 +1,4 @@
-"""One waiting process for each interpreter, from which every fit is forked."""
+"""Each interpreter has a waiting launcher, from which every fit is forked to start quickly."""
 
 import atexit
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from recsys.errors import ModelError
 from recsys.models.python.child import wire
-from recsys.models.python.child.serve import READ_AT_IMPORT
+from recsys.models.python.child.main import READ_AT_IMPORT
 from recsys.models.python.loaded import UNKNOWN, Loaded, current, from_notes, handed_path
 
 _STARTUP = Path(__file__).parent / "child/startup"
@@ -22,7 +22,7 @@ _MAIN = """\
 import sys
 if sys.version_info < (3, 9): sys.exit("It must be Python 3.9 or later.")
 sys.path[:] = filter(None, sys.path)
-from recsys.models.python.child.launcher import main
+from recsys.models.python.child.main import main
 main()"""
 _IMPORTS = [
     "recsys.models.python.child.answers",
@@ -58,14 +58,14 @@ def launch(interpreter: str | None, bare: bool, channels: Iterable[int]) -> "Lau
 
 @atexit.register
 def stop_launchers() -> None:
-    """Fits that are under way go on, and a later one starts its launcher again."""
+    """Stop every launcher. Fits that are under way go on, and a later fit starts another."""
     with _lock:
         while _launchers:
             _launchers.popitem()[1].stop()
 
 
 def environment(interpreter: str | None) -> dict[str, str]:
-    """Of a model's process."""
+    """Return the environment variables of a model's process."""
     variables = {name: value for name, value in os.environ.items() if "RECSYS_MODEL_" not in name}
     if interpreter:
         variables.pop("PYTHONHOME", None)
@@ -81,6 +81,8 @@ def _launcher(interpreter: str | None, bare: bool) -> "Launcher":
 
 
 class Launcher:
+    """A launcher is a process that has imported the libraries, unless it is `bare`."""
+
     def __init__(self, interpreter: str | None, bare: bool) -> None:
         self._interpreter, self._program = interpreter, interpreter or sys.executable
         self.path, self._variables = handed_path(interpreter), _read_at_start()
@@ -121,16 +123,17 @@ class Launcher:
 
     @property
     def loaded(self) -> Loaded:
-        """A script that starts Python may choose another one next time."""
+        """What the launcher loaded. A script that starts Python may choose another next time."""
         direct = Path(self._ready["executable"]).resolve() == Path(self._program).resolve()
         return self._loaded if direct else self._loaded | dict.fromkeys(self._itself, UNKNOWN)
 
     def is_outdated(self) -> bool:
-        """Whether a process that started now would load anything else."""
+        """Tell whether a process that started now would load anything else."""
         same = (self.path, self._variables) == (handed_path(self._interpreter), _read_at_start())
         return not same or current(self._loaded) != self._loaded
 
     def fork(self, channels: Iterable[int]) -> None:
+        """Wait until the launcher is ready, and have it fork a fit with these descriptors."""
         self._ready  # noqa: B018
         socket.send_fds(self._control, [b"!"], list(channels))
 
@@ -147,6 +150,7 @@ class Launcher:
 
 
 def _read_at_start() -> dict[str, str]:
+    """Return the environment variables that Python and the libraries read only once."""
     once = "PYTHON", "LD_", "DYLD_", "LANG", "LC_", "TZ", "TMPDIR"
     variables = os.environ.copy().items()
     return {

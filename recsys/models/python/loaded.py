@@ -1,6 +1,9 @@
-"""What a model's process really loaded, which decides whether its stored lists still hold.
+"""What a model's process really loaded decides whether its stored lists can be used again.
 
-One of the user's own files is named by its absolute path. Anything else is `kind:subject`.
+Each thing that was loaded has a name and a state. One of the user's own files is named by its
+absolute path, and anything else as `kind:subject`:
+
+    {"/srv/my_model.py": "<digest>", "package:/env/site-packages/scipy": "1.14.1 <digest>"}
 """
 
 import json
@@ -12,7 +15,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from recsys.models.python.child import states
+from recsys.models.python.child import fingerprints
 
 Loaded = dict[str, str]
 """The state of each thing, by its name."""
@@ -34,26 +37,27 @@ def recording() -> Iterator[Loaded]:
 
 
 def record(loaded: Loaded) -> None:
+    """Add to the `recording` that is under way, if there is one."""
     if (gathered := _recording.get()) is not None:
         for name, state in loaded.items():
             _add(gathered, name, state)
 
 
 def current(names: Iterable[str]) -> Loaded:
-    """The state that those things are in now."""
+    """Return the state that each of the named things is in now."""
     return {name: _state(name) for name in names}
 
 
 def handed_path(interpreter: str | None) -> list[str]:
-    """Where a model looks for modules first. Only our own interpreter is told of `sys.path`."""
+    """Return where a model looks for modules first. Only our own interpreter gets `sys.path`."""
     named = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    ours = [] if interpreter else [*map(states.absolute, sys.path)]
-    others = [one for one in map(states.absolute, named) if one not in ours]
+    ours = [] if interpreter else [*map(fingerprints.absolute, sys.path)]
+    others = [one for one in map(fingerprints.absolute, named) if one not in ours]
     return list(dict.fromkeys([*others, *ours]))
 
 
 def from_notes(notes: Iterable[list[Any]], interpreter: str | None, handed: list[str]) -> Loaded:
-    """Sum up the notes of `child.watch`, from processes that were handed that path."""
+    """Sum up the notes of `child.tracker`, from processes that were handed that path."""
     loaded, listings, names = Loaded(), dict[str, list[str]](), set[str]()
     for kind, subject, state in notes:
         if kind == "import":
@@ -78,20 +82,24 @@ def _state(name: str) -> str:
     kind, _, subject = name.partition(":")
     match kind:
         case "package":
-            return states.of_package(subject)
+            return fingerprints.of_package(subject)
         case "site":
-            return states.of_site(subject)
+            return fingerprints.of_site(subject)
         case "interpreter":
-            return states.of_interpreter(subject or sys.executable)
+            return fingerprints.of_interpreter(subject or sys.executable)
         case "imports":
             interpreter, others, names = json.loads(subject)
-            return _found([*handed_path(interpreter), *others], {*names.split()}, states.modules_in)
+            return _found(
+                [*handed_path(interpreter), *others], {*names.split()}, fingerprints.modules_in
+            )
         case "working folder":
             return str(Path.cwd())
-    return states.of_file(name) if Path(name).is_absolute() else ""
+    return fingerprints.of_file(name) if Path(name).is_absolute() else ""
 
 
 def _found(folders: list[str], names: set[str], listing: Callable[[str], list[str]]) -> str:
-    """It changes when an import of one of those names could lead somewhere else."""
+    """Return a digest that changes when an import of one of the names could lead elsewhere."""
     entries = ((folder, one) for folder in dict.fromkeys(folders) for one in listing(folder))
-    return states.digest([(folder, one) for folder, one in entries if one.split(".")[0] in names])
+    return fingerprints.digest(
+        [(folder, one) for folder, one in entries if one.split(".")[0] in names]
+    )

@@ -1,5 +1,5 @@
-"""What runs in a model's process. It needs only Python 3.9, NumPy, SciPy, pandas and PyArrow.
+"""This package runs in a model's process, with only Python 3.9, NumPy, SciPy, pandas and PyArrow.
 
-The `launcher` imports those libraries once, and forks a `keeper` for each fit. The keeper forks the
-model's process, which runs `serve`, and ends whatever that process leaves behind.
+`main` is the program. It passes the pipeline's calls to a `Host`, which gives the user's class its
+`Data` and reads the class's answers.
 """

@@ -1,4 +1,4 @@
-"""What the user's class may answer, read as users × items. What it leaves out comes last."""
+"""This module reads each form of answer that a user's class may give as a matrix of scores."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,14 +9,16 @@ from scipy.sparse import issparse
 
 from recsys.errors import ModelError
 from recsys.ids import rows_of
-from recsys.models.python.child.batch import REQUEST
 from recsys.models.python.child.code import shortened
+from recsys.models.python.child.data import REQUEST
 
 _LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 MOST_UNKNOWN = 25
 
 
 class Answers:
+    """This reader turns answers into users × items scores, with -inf for what is left out."""
+
     def __init__(self, item_ids: pd.Index) -> None:
         self._items = pd.Index(item_ids)
         self._matched = False
@@ -27,12 +29,13 @@ class Answers:
         self._unknown: tuple[list[int], list[str]] = [], []
 
     def take_unknown(self) -> tuple[list[int], list[str]]:
-        """Users' rows and item ids: each one's best ignored items in the last answer."""
+        """Return the rows and the ids of each user's best ignored items in the last answer."""
         unknown, self._unknown = self._unknown, ([], [])
         return unknown
 
     def from_scores(self, answer: Any, users: pd.Index) -> np.ndarray:
-        answer = _by_asker(answer, users)
+        """Read an answer of `score`. A result of one row stands for every user."""
+        answer = _requests_as_users(answer, users)
         if isinstance(answer, Mapping):
             by_user = any(isinstance(one, (Mapping, *_LISTS)) for one in answer.values())
             answer = _table_of(answer) if by_user else pd.Series(answer)
@@ -54,8 +57,9 @@ class Answers:
         return np.atleast_2d(scores)
 
     def from_lists(self, answer: Any, users: pd.Index) -> np.ndarray:
+        """Read an answer of `recommend` as scores that give the order of each list."""
         if isinstance(answer, pd.DataFrame):
-            return self._from_long(_by_asker(answer, users), users)
+            return self._from_long(_requests_as_users(answer, users), users)
         answer = list(answer) if isinstance(answer, Iterator) else answer
         if isinstance(answer, (Mapping, pd.Series)):
             owners, lists = list(answer.keys()), [one for _, one in answer.items()]
@@ -73,7 +77,7 @@ class Answers:
         return self._from_long(pd.DataFrame({"user_id": user, "item_id": item}), users)
 
     def _from_long(self, frame: pd.DataFrame, users: pd.Index) -> np.ndarray:
-        """By `score`, or else by `rank`, or else in the order of the rows."""
+        """Read a row for each pair, ordered by `score`, by `rank` or as it stands."""
         if not {"user_id", "item_id"} <= set(frame.columns):
             found = ", ".join(map(str, frame.columns[:8]))
             raise ModelError(f"its frame needs the columns user_id and item_id, and has: {found}.")
@@ -125,19 +129,19 @@ class Answers:
         columns = rows_of(given, self._items)
         self._matched |= bool((columns >= 0).any())
         if given.dtype.kind in "iu" and given.isin(range(len(self._items))).all():
-            self._doubt_numbers(given, columns)
+            self._check_for_column_numbers(given, columns)
         if (columns < 0).any():
-            stranger = shortened(str(given[columns.argmin()]), 80)
+            example = shortened(str(given[columns.argmin()]), 80)
             if not self._matched and not given.isin(self.known_new).any():
                 raise ModelError(
-                    f'none of its item ids, such as "{stranger}", is among data.item_ids, '
+                    f'none of its item ids, such as "{example}", is among data.item_ids, '
                     f'which look like "{self._items[0]}".'
                 )
-            note = f'Items that are not in the training data, such as "{stranger}", are ignored.'
-            self.notes.setdefault("strangers", note)
+            note = f'Items that are not in the training data, such as "{example}", are ignored.'
+            self.notes.setdefault("unknown items", note)
         return columns
 
-    def _doubt_numbers(self, given: pd.Index, columns: np.ndarray) -> None:
+    def _check_for_column_numbers(self, given: pd.Index, columns: np.ndarray) -> None:
         """Small whole numbers may be ids, or columns of the matrices that were not turned back."""
         cure = "Turn columns into ids with data.item_ids[columns], and give ids as text."
         if (columns < 0).any():
@@ -153,7 +157,7 @@ def _noun(users: pd.Index) -> str:
     return "requests" if users.name == REQUEST else "users"
 
 
-def _by_asker(answer: Any, users: pd.Index) -> Any:
+def _requests_as_users(answer: Any, users: pd.Index) -> Any:
     """In a long frame for requests, their column takes the place of the users'."""
     if users.name != REQUEST or not isinstance(answer, pd.DataFrame) or "item_id" not in answer:
         return answer
@@ -182,7 +186,7 @@ def _labels(given: pd.Index, asked: pd.Index) -> pd.Index:
 
 
 def _table_of(by_user: Mapping) -> pd.DataFrame:
-    """Each user's scores, by item id or as an array."""
+    """Make one frame of each user's scores, which are given by item id or as an array."""
     rows = {user: pd.Series(one) for user, one in by_user.items()}
     if all(isinstance(row.index, pd.RangeIndex) for row in rows.values()):
         return pd.DataFrame(rows).T
@@ -200,7 +204,7 @@ def _scored(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ids_of(answer: Any) -> np.ndarray:
-    """One user's list: ids, (id, score) pairs, scores by id, or None."""
+    """Read one user's list, given as ids, (id, score) pairs, scores by id, or None."""
     if answer is None:
         return np.empty(0, object)
     if isinstance(answer, Mapping):
@@ -218,7 +222,7 @@ def _ids_of(answer: Any) -> np.ndarray:
 
 
 def _numbers(values: Any) -> np.ndarray:
-    """As float32 only if they came so: rounding would make ties."""
+    """Convert scores to floats. They are float32 only if they came so, as rounding makes ties."""
     try:
         array = np.asarray(values)
         if array.ndim == 0 or (array.size and array.dtype.kind not in "biufO"):

@@ -1,4 +1,4 @@
-"""Finding the user's code, and saying where it went wrong."""
+"""This module finds and imports the user's code, and says where that code went wrong."""
 
 import importlib.util
 import os
@@ -16,7 +16,7 @@ _OURS = ("tasks", "flows")
 
 
 def anchored(path: str, base: Path) -> str:
-    """`file.py:Class` or `module:Class`, with a place under `base` made an absolute file."""
+    """Check `file.py:Class` or `module:Class`, and make a place under `base` an absolute file."""
     place, _, name = path.rpartition(":")
     if not place or not name.isidentifier():
         raise ValueError(f'"{path}" names no class. Write my_model.py:MyModel or module:MyModel.')
@@ -30,7 +30,7 @@ def anchored(path: str, base: Path) -> str:
 
 
 def root_of(file: Path) -> Path:
-    """The folder from which the file is imported: its own, or the one above its package."""
+    """Return the folder from which a file is imported: its own, or the one above its package."""
     root = file.parent
     while (root / "__init__.py").is_file() and root.name:
         root = root.parent
@@ -38,7 +38,7 @@ def root_of(file: Path) -> Path:
 
 
 def import_from(place: str) -> ModuleType:
-    """A module or a file, under a name by which worker processes can import it too."""
+    """Import a module or a file, under a name by which worker processes can import it too."""
     importlib.invalidate_caches()
     if not place.endswith(".py"):
         return importlib.import_module(place)
@@ -60,7 +60,7 @@ def _leads_to(name: str, file: Path) -> bool:
 
 @contextmanager
 def running(step: str) -> Iterator[None]:
-    """Whatever the user's code raises becomes the model's failure."""
+    """Turn whatever the user's code raises in the block into a ModelError that names the step."""
     try:
         yield
     except KeyboardInterrupt:
@@ -71,12 +71,12 @@ def running(step: str) -> Iterator[None]:
 
 
 def shortened(text: str, most: int) -> str:
-    """It ends between two words, since half of a secret or of an id could not be masked."""
+    """Cut the text between two words, since half of a secret or of an id could not be masked."""
     return text if len(text) <= most else " ".join([*text[: most + 1].split(" ")[:-1], "…"])
 
 
 def _where(error: BaseException) -> str:
-    """The innermost line in the folder where the user's code was entered."""
+    """Name the innermost line in the folder where the user's code was entered."""
     plumbing = Path(__file__).parents[3], Path(traceback.__file__).parent / "importlib"
     lines = [
         (Path(frame.filename), frame)

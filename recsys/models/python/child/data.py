@@ -1,4 +1,4 @@
-"""What the user's class learns from: its own copy of the past, with the log's own ids."""
+"""The user's class gets its own copies of the past and of the requests, with the log's ids."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from recsys.models.python.child.matrices import unpacked
 
 
 class Data:
-    """Ids are text. Each table is fetched on first use, and may be changed freely."""
+    """`fit` is given this view of what was known before the pivot.
+
+    Ids are text. Each table is fetched on first use, and may be changed freely.
+    """
 
     def __init__(
         self, fetch: Callable[[str], dict], pivot: int | None, repeats: bool, surface: str
@@ -26,17 +29,17 @@ class Data:
 
     @cached_property
     def user_ids(self) -> pd.Index:
-        """The users with an event: the rows of the matrices."""
+        """The ids of the users with an event label the rows of the matrices."""
         return pd.Index(self._frame("user_ids").user_id)
 
     @cached_property
     def item_ids(self) -> pd.Index:
-        """The columns of the matrices, and of an array of scores."""
+        """The ids of the items label the columns of the matrices, and of an array of scores."""
         return pd.Index(self._frame("item_ids").item_id)
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        """`user_id`, `item_id`, `timestamp`, `kind`, `rating` and `like`, oldest first."""
+        """Each row has `user_id`, `item_id`, `timestamp`, `kind`, `rating` and `like`, by time."""
         return self._frame("events")
 
     @cached_property
@@ -46,31 +49,31 @@ class Data:
 
     @cached_property
     def items(self) -> pd.DataFrame:
-        """The rows of `item_ids`; `in_catalogue` says which can be shown."""
+        """Each of `item_ids` has a row, and `in_catalogue` says which can be shown."""
         return self._frame("items")
 
     @cached_property
     def users(self) -> pd.DataFrame:
-        """The rows of `user_ids`, with their attributes."""
+        """Each of `user_ids` has a row, with the user's attributes."""
         return self._frame("users")
 
     @cached_property
     def links(self) -> pd.DataFrame:
-        """`user_id` follows `scout_id`."""
+        """In each row, `user_id` follows `scout_id`."""
         return self._frame("links")
 
     @cached_property
     def likes(self) -> csr_matrix:
-        """Users × items, with 1 for each liked pair."""
+        """This users × items matrix has 1 for each liked pair."""
         return unpacked("likes", self._fetch("likes"))
 
     @cached_property
     def history(self) -> csr_matrix:
-        """Users × items, with 1 for each item that the user has had, liked or not."""
+        """This users × items matrix has 1 for each item that the user has had, liked or not."""
         return unpacked("history", self._fetch("history"))
 
     def likes_of(self, user_ids: Iterable[str]) -> csr_matrix:
-        """These users' rows of `likes`. A user with no event has an empty row."""
+        """Return these users' rows of `likes`. A user with no event has an empty row."""
         rows = rows_of(user_ids, self.user_ids)
         known = np.flatnonzero(rows >= 0)
         entries = np.ones(len(known), np.float32), (known, rows[known])
@@ -83,3 +86,74 @@ class Data:
 
     def _frame(self, name: str) -> pd.DataFrame:
         return self._fetch(name)["frame"].copy()
+
+
+REQUEST = "request"
+
+
+class Batch:
+    """A batch holds the requests that the user's class is asked about at once.
+
+    A request's id is its row in the batch, so it reveals nothing. All tables are copies.
+    """
+
+    def __init__(self, parts: dict[str, Any], item_ids: pd.Index) -> None:
+        self._parts, self._item_ids = parts, item_ids
+        self.ids = pd.RangeIndex(len(parts["asked_at"]), name=REQUEST)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def user_ids(self) -> pd.Index | None:
+        """The user of each request. It is None on a product page, which is the same for all."""
+        users = self._parts["users"]
+        return None if users is None else pd.Index(users, name="user_id")
+
+    @cached_property
+    def times(self) -> pd.DatetimeIndex | None:
+        """The time of each request, in UTC. It is None if the log has no times."""
+        times = pd.to_datetime(self._parts["asked_at"], unit="ns", utc=True)
+        return times if self._parts["timed"] else None
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """What each request knows, oldest first, with the items that training never saw."""
+        parts = self._parts
+        new = parts["new_items"]
+        item_ids = self._item_ids.append(pd.Index(new)) if new else self._item_ids
+        columns = {
+            REQUEST: parts["request"],
+            "item_id": item_ids.take(parts["item"]),
+            "timestamp": pd.to_datetime(parts["time"], unit="ns", utc=True),
+            "kind": pd.Categorical.from_codes(parts["kind"], parts["kinds"]),
+            "rating": parts["rating"],
+            "like": parts["like"],
+            "in_session": parts["in_session"],
+        }
+        if "type" in parts:
+            columns["type"] = pd.Index([*parts["types"], None]).take(parts["type"])
+        if "value" in parts:
+            columns["value"] = parts["value"]
+        for name, column in parts.get("extras", {}).items():
+            columns[f"extra:{name}" if name in columns else name] = column
+        frame = pd.DataFrame(columns)
+        return frame if parts["timed"] else frame.drop(columns="timestamp")
+
+    @cached_property
+    def likes(self) -> csr_matrix:
+        """This requests × `data.item_ids` matrix has 1 for each liked item."""
+        return unpacked("likes", self._parts)
+
+    @cached_property
+    def history(self) -> csr_matrix:
+        """This requests × `data.item_ids` matrix has 1 for each item had, liked or not."""
+        return unpacked("history", self._parts)
+
+    @cached_property
+    def last(self) -> csr_matrix:
+        """This requests × `data.item_ids` matrix has 1 for each item of the last step.
+
+        That step is the latest items, the given item, or the rest of the basket.
+        """
+        return unpacked("last", self._parts)

@@ -1,4 +1,4 @@
-"""Holds one instance of the user's class. Each method is a call that the pipeline can make."""
+"""The host calls the user's class, in the model's process or, for a notebook, in the caller's."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ _METHODS = ("score_requests", "recommend_requests", "score", "recommend")
 
 
 class Host:
+    """A host holds one instance of the user's class. The pipeline can call each public method."""
+
     def __init__(self, fetch: Callable[[str], Message], given: Any = None) -> None:
         """`given` is a class or an object that is at hand, and needs no `load`."""
         self._source, self._given, self.loaded = fetch, given, False
         self._waited = 0.0
 
     def load(self, path: str) -> Message:
+        """Import the class. The reply says whether it was found, and which classes there are."""
         place, _, name = path.rpartition(":")
         if place.endswith(".py") and not Path(place).is_file():
             raise ModelError(f"there is no file {place}.")
@@ -33,6 +36,7 @@ class Host:
         return {"found": callable(self._given), "classes": classes}
 
     def fit(self, params: dict[str, Any], **setting: Any) -> Message:
+        """Make and fit an instance. The reply says what it answers, and how long it took."""
         # Only now, so that the model's module can set up these libraries before they are imported.
         from recsys.models.python.child.answers import Answers
         from recsys.models.python.child.data import Data
@@ -42,26 +46,28 @@ class Host:
         start, given = self._clock(), self._given
         makes = self.loaded or isinstance(given, type)
         with running("making it"):
-            self._own = given(**deepcopy(params)) if makes else deepcopy(given)
-            has = [name for name in ("fit", *_METHODS) if hasattr(self._own, name)]
+            self._instance = given(**deepcopy(params)) if makes else deepcopy(given)
+            has = [name for name in ("fit", *_METHODS) if hasattr(self._instance, name)]
         if "fit" not in has or len(has) < 2:
             raise ModelError(
                 "its class needs fit(data), and score(user_ids) or recommend(user_ids, k), or else "
                 "score_requests(requests) or recommend_requests(requests, k)."
             )
         with running("`fit`"):
-            self._own.fit(Data(self._fetch, **setting))
+            self._instance.fit(Data(self._fetch, **setting))
         self._method, self._scoring = has[1], has[1].startswith("score")
         reacts = self._method.endswith("requests")
         return {"scoring": self._scoring, "reacts": reacts, "seconds": self._clock() - start}
 
     def users(self, ids: list[str], depth: int) -> Message:
+        """Ask about users. A class that lists items is asked for `depth` of them."""
         import pandas as pd
 
         return self._reply(list(ids), pd.Index(ids), depth)
 
     def requests(self, depth: int, **parts: Any) -> Message:
-        from recsys.models.python.child.batch import Batch
+        """Ask about the requests of the `Batch` that has these parts."""
+        from recsys.models.python.child.data import Batch
 
         batch, width = Batch(parts, self._item_ids), len(self._item_ids)
         new = parts["item"] >= width
@@ -74,12 +80,12 @@ class Host:
         return reply | {"unknown": ([row for row, _ in others], [item for _, item in others])}
 
     def close(self) -> None:
-        self._own = None
+        self._instance = None
 
     def _reply(self, asked: Any, ids: Any, depth: int) -> Message:
         start = self._clock()
         with running(f"`{self._method}`"):
-            method = getattr(self._own, self._method)
+            method = getattr(self._instance, self._method)
             answer = method(asked) if self._scoring else method(asked, depth)
         read = self._answers.from_scores if self._scoring else self._answers.from_lists
         scores, notes = read(answer, ids), [*self._answers.notes.values()]
@@ -93,5 +99,5 @@ class Host:
         return table
 
     def _clock(self) -> float:
-        """It stands still while a table is on its way."""
+        """Read a clock, in seconds, that stands still while a table is on its way."""
         return time.perf_counter() - self._waited

@@ -1,4 +1,4 @@
-"""A sparse matrix as entries of a message, and back again."""
+"""A sparse matrix travels as four entries of a message."""
 
 from typing import Any
 
@@ -10,10 +10,11 @@ _PARTS = ("data", "indices", "indptr", "shape")
 
 
 def packed(name: str, matrix: Any) -> Message:
+    """Return the entries of a message that carry a CSR matrix under that name."""
     return {f"{name}_{part}": getattr(matrix, part) for part in _PARTS}
 
 
 def unpacked(name: str, message: Message) -> csr_matrix:
-    """A copy, which the model may change."""
+    """Return a copy of the matrix that `packed` put in the message. The model may change it."""
     data, indices, indptr, shape = (message[f"{name}_{part}"] for part in _PARTS)
     return csr_matrix((data, indices, indptr), tuple(shape), copy=True)

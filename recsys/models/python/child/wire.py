@@ -1,4 +1,4 @@
-"""Messages between processes: a line of JSON, then its arrays as bytes and its frames as Arrow.
+"""A message travels as a line of JSON, then its arrays as bytes and its frames as Arrow.
 
 NumPy and PyArrow are imported late, so that a model can be the first to import them.
 """
@@ -12,6 +12,7 @@ Message = dict[str, Any]
 
 
 def send(channel: socket, message: Message) -> None:
+    """Send a message whose values are arrays, frames, or anything that JSON can hold."""
     frames = [name for name, value in message.items() if hasattr(value, "columns")]
     arrays = {name: value for name, value in message.items() if hasattr(value, "dtype")}
     plain = {name: value for name, value in message.items() if name not in (*frames, *arrays)}
@@ -29,7 +30,10 @@ def send(channel: socket, message: Message) -> None:
 
 
 def receive(channel: socket) -> Message:
-    """Raises EOFError if the other side has gone. It must wait for a reply between messages."""
+    """Read a message, or raise EOFError if the sender has gone.
+
+    The sender must wait for a reply before its next message, since reading is buffered.
+    """
     with channel.makefile("rb") as file, suppress(ConnectionError):
         if not (line := file.readline()).endswith(b"\n"):
             raise EOFError

@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 
 
 class Finder:
-    """Finds `recsys` without the packages beside it, and a model's file whose name is taken."""
+    """This finder supplies `recsys` alone, and a model's file whose name is taken."""
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
@@ -25,9 +25,9 @@ class Finder:
 sys.path[:] = [folder for folder in sys.path if folder != str(HERE)]
 sys.meta_path.insert(0, Finder)
 if "RECSYS_MODEL_LOADS" in os.environ:
-    from recsys.models.python.child import watch
+    from recsys.models.python.child import tracker
 
-    watch.start(os.environ["RECSYS_MODEL_LOADS"])
+    tracker.start(os.environ["RECSYS_MODEL_LOADS"])
 
 # The environment's own file of this name, which this one hides.
 if (hidden := PathFinder.find_spec("sitecustomize")) and hidden.loader:

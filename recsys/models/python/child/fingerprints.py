@@ -1,4 +1,7 @@
-"""How things on disk are told apart, in the same way when they are loaded and later."""
+"""A fingerprint is a text that changes when a file, a package or an interpreter does.
+
+The model's process takes one as it loads the thing, and the cache takes another later.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,7 @@ def of_file(path: str | Path) -> str:
 
 
 def of_package(path: str) -> str:
-    """Its version, and the size and time of each file, so that a patch counts too."""
+    """Return the version, and a digest of each file's size and time, so that a patch counts."""
     folder, name = os.path.split(path)
     release = re.compile(rf"{re.escape(name.removesuffix('.py'))}-(.+)\.dist-info", re.IGNORECASE)
     versions = [found[1] for one in _entries(folder) if (found := release.fullmatch(one.name))]
@@ -39,7 +42,7 @@ def of_package(path: str) -> str:
 
 
 def of_site(folder: str) -> str:
-    """What a folder of packages takes from elsewhere: path files, and editable packages."""
+    """Digest what a folder of packages takes from elsewhere: path files and editable packages."""
     links = [*Path(folder).glob("*.pth"), *Path(folder).glob("*.dist-info/direct_url.json")]
     return digest([(str(link), of_file(link)) for link in sorted(links)])
 
@@ -50,7 +53,7 @@ def of_interpreter(path: str) -> str:
 
 
 def modules_in(folder: str) -> list[str]:
-    """The entries that an import could find there."""
+    """List the entries of a folder that an import could find."""
     return [
         f"{one.name}.package" if Path(one, "__init__.py").is_file() else one.name
         for one in _entries(folder)

@@ -1,32 +1,92 @@
-"""The model's process: it answers the pipeline's calls until there are no more."""
+"""The launcher and the model's process both run this program.
 
+The launcher imports the libraries once, runs no code of any model, and forks for each fit. That
+fork becomes the keeper of the model's process, which answers calls until there are no more.
+"""
+
+import atexit
 import faulthandler
+import gc
+import io
 import os
 import re
 import resource
 import signal
 import socket
 import sys
+import tempfile
+import threading
 import traceback
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from recsys.errors import ModelError
-from recsys.models.python.child import watch, wire
+from recsys.models.python.child import tracker, wire
 from recsys.models.python.child.host import Host
+from recsys.processes.keeper import fork_child
 
 READ_AT_IMPORT = re.compile("(OMP|OPENBLAS|GOTO|MKL|BLIS|NUMEXPR|NPY|NUMPY|SCIPY|PANDAS|ARROW)_")
-"""Environment variables that the launcher's libraries read only once."""
+"""The launcher's libraries read these environment variables only once."""
 SHOW_STACK = signal.SIGUSR2
+"""This signal makes the model's process print its stack."""
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow")
 
 
-def serve(calls: socket.socket, tables: socket.socket, loads: str) -> None:
+def main() -> None:
+    """Run the launcher. The last argument is the descriptor of its socket to the pipeline."""
+    control = socket.socket(fileno=int(sys.argv.pop()))
+    setup = wire.receive(control)
+    sys.path[:] = dict.fromkeys([*setup["path"], *sys.path])
+    served = threading.Event()
+    atexit.register(_exit_quickly, served)
+    tracker.start()
+    for name in setup["imports"]:
+        with suppress(Exception):  # The fit meets the same fault, and reports it.
+            import_module(name)
+    gc.freeze()
+    wire.send(control, {"notes": tracker.notes, "executable": sys.executable})
+    lifeline, output, calls, tables = _fork_for_a_fit(control)
+    for stream in (1, 2):
+        os.dup2(output, stream)
+    os.close(output)
+    descriptor, loads = tempfile.mkstemp(prefix="recsys-loads-")
+    os.close(descriptor)
+    notes = partial(_take_notes, Path(loads))
+    fork_child(socket.socket(fileno=lifeline), [calls, tables], details=notes)
+    _serve(socket.socket(fileno=calls), socket.socket(fileno=tables), loads)
+    served.set()
+
+
+def _fork_for_a_fit(control: socket.socket) -> list[int]:
+    """Fork for each fit. Return only in the new process, with the channels of its fit."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while channels := socket.recv_fds(control, 1, 4)[1]:
+        if os.fork() == 0:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            control.close()
+            for channel in channels:
+                os.set_inheritable(channel, False)
+            return channels
+        for channel in channels:
+            os.close(channel)
+    os._exit(0)
+
+
+def _take_notes(file: Path) -> wire.Message:
+    """Return and delete the notes of what the model's processes loaded."""
+    try:
+        return {"loads": file.read_text()}
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def _serve(calls: socket.socket, tables: socket.socket, loads: str) -> None:
     me, host = os.getpid(), Host(partial(_fetch, tables))
     with suppress(EOFError, ConnectionError):
-        _settle(wire.receive(calls), loads)
+        _set_up(wire.receive(calls), loads)
         wire.send(calls, {"model": me, "keeper": os.getppid()})
         if "numpy" in sys.modules:
             sys.addaudithook(partial(_leave_if_too_late, calls, host))
@@ -38,12 +98,14 @@ def serve(calls: socket.socket, tables: socket.socket, loads: str) -> None:
     host.close()
 
 
-def _settle(setup: wire.Message, loads: str) -> None:
+def _set_up(setup: wire.Message, loads: str) -> None:
     """Become like a process that the command has just started."""
+    with suppress(OSError):  # If memory runs out, the model goes before the pipeline.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     os.chdir(setup["folder"])
     os.environ.clear()
     os.environ.update(setup["environment"], RECSYS_MODEL_LOADS=loads)
-    watch.write_to(loads)
+    tracker.write_to(loads)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     faulthandler.enable()
@@ -76,7 +138,7 @@ def _print_traceback(error: BaseException) -> None:
 
 
 def _fetch(tables: socket.socket, name: str) -> wire.Message:
-    """On a channel of its own, since the model's threads and forks may all ask at once."""
+    """Fetch a table on a new channel, since the model's threads and forks may all ask at once."""
     near, far = socket.socketpair()
     with near:
         with far:
@@ -103,3 +165,15 @@ def _no_terminal(*arguments: Any, **options: Any) -> None:
 def _peak_memory() -> int:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _exit_quickly(served: threading.Event) -> None:
+    """Run as the last exit handler, since unloading pandas takes longer than a cheap fit."""
+    if not served.is_set():
+        return
+    for one in gc.get_objects():
+        if issubclass(type(one), io.IOBase):
+            with suppress(Exception):
+                one.flush()
+    gc.collect()
+    os._exit(0)

@@ -1,4 +1,4 @@
-"""Notes the code that this process loads, and where it looks for it, at the moment that it does."""
+"""This module notes the code that a process loads, and where it looks, at the moment it does."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
-from recsys.models.python.child import states
+from recsys.models.python.child import fingerprints
 
 _PACKAGE = re.compile(r".*/(?:site|dist)-packages/[^/]+")
 _KNOWN = (f"{Path(os.__file__).parent}/", f"{Path(__file__).parents[3]}/")
 """The standard library is part of the interpreter, and our own code is in every key."""
 
 notes: list[tuple[str, str, Any]] = []
-"""Kind, subject and state. They are kept here until there is a file to write them to."""
+"""Each note is a kind, a subject and a state. Notes stay here until they have a file."""
 _file: str | None = None
 _seen: set[tuple[str, str]] = set()
 _noting = threading.local()
@@ -26,33 +26,38 @@ _cached_code = SourceFileLoader.get_code
 
 
 def start(file: str | None = None) -> None:
+    """Note what is already loaded, and from now on all that is imported or compiled."""
     write_to(file)
     for name, module in list(sys.modules.items()):
         _Lookups.find_spec(name.partition(".")[0])
         _loading(getattr(module, "__file__", None))
     for folder in sys.path:
         if file is None and folder.endswith(("site-packages", "dist-packages")):
-            _note("site", folder, states.of_site(folder))
+            _note("site", folder, fingerprints.of_site(folder))
     sys.meta_path.insert(0, _Lookups)
     SourceFileLoader.get_code = _fresh_code  # type: ignore[method-assign, assignment]
     sys.addaudithook(_audit)
 
 
 def write_to(file: str | None) -> None:
-    """All of a model's processes add to one file. Folders may have changed since the last fit."""
+    """Add notes to the file that a fit's processes share, and look at every folder afresh."""
     global _file, _seen
     _file, _seen = file, {one for one in _seen if one[0] == "package"}
 
 
 class _Lookups:
-    """Finds nothing. An import that fails matters too: one day it may succeed."""
+    """This finder only notes each import. One that fails matters too: one day it may succeed."""
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> None:
         folders = sys.path if path is None else [one for one in path if _is_own(f"{one}/")]
         for folder in map(str, folders):
             if _is_new("folder", folder):
-                _note("folder", states.absolute(folder), states.modules_in(states.absolute(folder)))
+                _note(
+                    "folder",
+                    fingerprints.absolute(folder),
+                    fingerprints.modules_in(fingerprints.absolute(folder)),
+                )
         if folders and _is_new("import", last := name.rpartition(".")[2]):
             _note("import", last, None)
 
@@ -67,9 +72,9 @@ def _fresh_code(loader: SourceFileLoader, name: str) -> Any:
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and not isinstance(arguments[0], int):
         path = os.fsdecode(arguments[0])
-        if path.endswith(states.MODULE_SUFFIXES) or path in sys.path:
+        if path.endswith(fingerprints.MODULE_SUFFIXES) or path in sys.path:
             if arguments[2] & os.O_TRUNC:
-                _seen.add(("written", states.absolute(path)))
+                _seen.add(("written", fingerprints.absolute(path)))
             else:
                 _loading(path)
     elif event in ("import", "compile"):
@@ -81,14 +86,18 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 def _loading(path: Any) -> None:
     if not isinstance(path, (str, os.PathLike)) or getattr(_noting, "busy", False):
         return
-    _noting.busy, path = True, states.absolute(path)
+    _noting.busy, path = True, fingerprints.absolute(path)
     try:
         if package := _PACKAGE.match(path.replace("/__pycache__", "")):
             # A package of one file is opened under the name of its bytecode.
             top = re.sub(r"\.[^./]+(\.opt-\d)?\.pyc$", ".py", package[0])
             if _is_new("package", top):
-                _note("package", top, states.of_package(top))
-        elif _is_own(path) and ("written", path) not in _seen and (state := states.of_file(path)):
+                _note("package", top, fingerprints.of_package(top))
+        elif (
+            _is_own(path)
+            and ("written", path) not in _seen
+            and (state := fingerprints.of_file(path))
+        ):
             _note("file", path, state)
     finally:
         _noting.busy = False

@@ -1,1 +1,1 @@
-"""What all options share: the base class, YAML, the form, and what may be recorded of them."""
+"""This package holds what all options share: their base class, YAML, the form and redaction."""

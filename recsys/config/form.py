@@ -1,4 +1,4 @@
-"""Touches to the JSON schema of a study's section, from which the Prefect UI draws its form."""
+"""The Prefect UI draws its form from the study's JSON schema, which these functions adjust."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ USUAL = ["split", "models", "metric", "baseline", "surface", "target", "layouts"
 
 
 def for_the_form(schema: dict[str, Any], section: type[BaseModel]) -> None:
+    """Give a section's fields their titles and their order in the form."""
     fields, own = schema.get("properties", {}), vars(section).get("__annotations__", {})
     for name, field in fields.items():
         field.setdefault("title", name.replace("_", " ").title())
@@ -23,14 +24,14 @@ def for_the_form(schema: dict[str, Any], section: type[BaseModel]) -> None:
 
 
 def usual_first(schema: dict[str, Any], study: type[BaseModel]) -> None:
-    """The fields keep their own order, which records and validators rely on."""
+    """Put the usual options first in the form only: records and validators rely on field order."""
     for_the_form(schema, study)
     for position, name in enumerate(USUAL, -len(USUAL)):
         schema["properties"][name]["position"] = position
 
 
 def checking(name: str, pattern: str, cure: str) -> dict[str, Any]:
-    """For a union's `json_schema_extra`: the form refuses an option that does not match.
+    """Return a union's `json_schema_extra`, with which the form checks an option by a pattern.
 
     Within the union, the error would name no option. It quotes the pattern, and so the cure.
     """
@@ -38,8 +39,6 @@ def checking(name: str, pattern: str, cure: str) -> dict[str, Any]:
 
 
 def suggesting(values: list[str]) -> dict[str, Any]:
-    """For a field's `json_schema_extra`: a drop-down, beside a box for any other text."""
-    return {"anyOf": [{"title": "usual", "enum": values, "type": "string"}, _OTHER]}
-
-
-_OTHER = {"title": "other", "type": "string"}
+    """Return a field's `json_schema_extra` for a drop-down, beside a box for any other text."""
+    usual = {"title": "usual", "enum": values, "type": "string"}
+    return {"anyOf": [usual, {"title": "other", "type": "string"}]}

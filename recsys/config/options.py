@@ -1,4 +1,4 @@
-"""What every section of a study has in common."""
+"""Every section of a study derives from `Options`, and is validated with plain error messages."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def nearest(word: str, known: list[str]) -> str:
 
 
 class Options(BaseModel):
-    """A section of the study. A field's docstring is its description in the Prefect UI."""
+    """Each subclass is a section of the study. The Prefect UI shows its fields' docstrings."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -63,7 +63,7 @@ def _may_be_none(annotation: Any) -> bool:
 
 
 def base_folder(info: ValidationInfo) -> Path:
-    """The folder that relative paths start from: the study file's, or else the current one."""
+    """Return the folder that relative paths start from: the study file's, or the current one."""
     return (info.context or {}).get("base") or Path.cwd()
 
 
@@ -75,13 +75,16 @@ Location = Annotated[str, AfterValidator(_locate)]
 """A URL, or a path that validation makes absolute."""
 
 
-Kind = TypeVar("Kind", bound=Options)
+Section = TypeVar("Section", bound=Options)
 
 
 def validated(
-    kind: type[Kind], given: dict[str, Any], origin: str, base: Path | None = None
-) -> Kind:
-    """Relative paths start from `base`; `origin` is how messages name the options."""
+    kind: type[Section], given: dict[str, Any], origin: str, base: Path | None = None
+) -> Section:
+    """Build the options, or raise an InputError with a line for each problem.
+
+    Relative paths start from `base`, and each line starts with `origin`, such as a file's name.
+    """
     try:
         return kind.model_validate(given, context={"base": base})
     except ValidationError as error:
@@ -117,7 +120,7 @@ def _problems(error: ValidationError, given: dict[str, Any]) -> Iterator[str]:
 
 
 def _keys(steps: tuple[str | int, ...], given: Any) -> Iterator[str]:
-    """The path to a problem, without the names that pydantic adds for the branches of a union."""
+    """Yield the path to a problem, without the names that pydantic adds for a union's branches."""
     for number, step in enumerate(steps, 1):
         inside = dict(enumerate(given)) if isinstance(given, list) else given
         if isinstance(inside, dict) and step in inside:

@@ -1,4 +1,4 @@
-"""The `params` of a user's model, which may hold anything: only the plainly harmless is told."""
+"""The `params` of a user's model may hold anything, so only harmless values are recorded."""
 
 import json
 import re
@@ -14,19 +14,26 @@ _KEYWORD = re.compile(r"[A-Za-z_][\w.]{0,39}")
 _INNER_NAME = re.compile(r"[a-z][a-z_]{0,29}|[a-z]\d[a-z_]{0,20}|\d{1,4}")
 _WORD = re.compile(r"[a-z][a-z_-]{0,15}|(?!\d+$)[A-Za-z0-9]{1,4}|")
 _SECRET_NAME = re.compile(
-    r"passw|passphrase|passcode|secret|credential|authori[sz]|authentic|private|cookie"
-    r"|(pass|pwd?|psk|tokens?|keys?|auth|creds?|otp|salt|dsn|signature|bearer|jwt)(?![a-z])"
-    r"|(?<![a-z])(pin|sig|cvv|mdp)(?![a-z])|(user|user_?name|user_ids?|uid|login|account|session)$"
+    r"passw|passphrase|passcode|pwd(?![a-z])|secret|credential|(?<![a-z])pin_code"
+    r"|(pass|pw|psk|token|keys?|auth|authori[sz]ation|authentication|private|cookies?|creds?"
+    r"|otp|salt|dsn|signature|bearer|jwt|(?<![a-z])(pin|sig|cvv|mdp))[^a-z]*$"
+    r"|(user|user_?name|user_ids?|uid|login|account|session)$"
 )
+"""The words of the first line count anywhere in a name, and the others only at its end."""
 
 
 def is_secret_name(name: str) -> bool:
+    """Tell whether a name ends with a secret's word, or holds a word that has no other meaning.
+
+    >>> [is_secret_name(name) for name in ("api_key", "password_prod", "key_dim", "max_tokens")]
+    [True, True, False, False]
+    """
     words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
-    return bool(_SECRET_NAME.search(words.lower()) or _SECRET_NAME.search(name.lower()))
+    return any(_SECRET_NAME.search(one.lower()) for one in (words, name))
 
 
 def is_harmless(value: Any, name: str = "") -> bool:
-    """Numbers, booleans and short plain words, under names that are not secret."""
+    """Tell whether a value holds only booleans, and numbers and short words with no secret name."""
     if value is None or isinstance(value, bool):
         return True
     if is_secret_name(name):
@@ -41,7 +48,7 @@ def is_harmless(value: Any, name: str = "") -> bool:
 def recorded_params(
     params: dict[str, Any], key: bytes | None, variables: Mapping[str, str]
 ) -> dict[str, Any]:
-    """A param is told whole or not at all. The name of an environment variable is no secret."""
+    """Record each param whole or not at all. The name of an environment variable is no secret."""
 
     def record(name: str, value: Any) -> Any:
         if is_harmless(value, name) or (isinstance(value, str) and _RECORDED.fullmatch(value)):
@@ -57,7 +64,7 @@ def recorded_params(
 
 
 def from_record(params: dict[str, Any]) -> dict[str, Any]:
-    """A value that was recorded with its variable's name can be read from there again."""
+    """Turn each value that was recorded as `${NAME}` and a digest back into `${NAME}`."""
     found = {name: _RECORDED.fullmatch(str(value)) for name, value in params.items()}
     return params | {
         name: one["reference"] for name, one in found.items() if one and one["reference"]
@@ -65,12 +72,12 @@ def from_record(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def variables_in(value: Any) -> list[str]:
-    """The environment variables that it names as `${NAME}`."""
+    """Return the environment variables that the value names as `${NAME}`."""
     return _REFERENCE.findall(json.dumps(value))
 
 
 def filled_in(value: Any, variables: Mapping[str, str]) -> Any:
-    """`$${NAME}` stands for the text `${NAME}`."""
+    """Replace each `${NAME}` by that variable's value, and each `$${NAME}` by `${NAME}`."""
 
     def fill(found: re.Match[str]) -> str:
         return found[0][1:] if found[1] else variables.get(found[2], found[0])

@@ -1,7 +1,14 @@
-"""A study as it may be recorded: with no password, token or member's name in it."""
+"""A study is recorded with no password, token or member's name in it.
+
+A placeholder stands for each value that is withheld. With the workspace's key it carries a digest,
+so that two runs can tell whether the value changed:
+
+    {"damping": 0.7, "token": "abc"}  ->  {"damping": 0.7, "token": "(not recorded: 5f0c…)"}
+"""
 
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 from recsys.config.params import recorded_params
@@ -14,7 +21,7 @@ _CREDENTIALS_IN_SQL = rf"{_SECRET}(?:_id)?\s*[=']|://[^\s/]*:\S*@|identified by|
 
 
 def redacted(where: str) -> str:
-    """A URL without its password and its query, which may hold a token. A path stays as it is."""
+    """Remove a URL's login, and its query, which may hold a token. A path stays as it is."""
     if "://" not in where:
         return where
     return re.sub(r"(?i)^(https?:.*?)[?#].*", r"\1", re.sub(_LOGIN, "", where))
@@ -23,9 +30,10 @@ def redacted(where: str) -> str:
 def without_secrets(
     options: Any, key: bytes | None = None, variables: Mapping[str, str] | None = None
 ) -> Any:
-    """With a `key`, what is withheld leaves a digest, which also follows the `variables`.
+    """Return the options as they may be recorded. Options that were recorded stay as they are.
 
-    A record stays as it is. A URL leaves no digest, since a new token does not make another log.
+    With a `key`, a withheld value leaves a digest, which also follows the environment `variables`.
+    A URL leaves no digest, since a new token does not make another log.
     """
 
     def record(value: Any, name: str) -> Any:
@@ -49,7 +57,7 @@ def without_secrets(
 
 
 def text_without_secrets(text: str) -> str:
-    """A message that may quote URLs and options, as it may be sent elsewhere."""
+    """Remove the secrets from a message that may quote URLs and options."""
     text = re.sub(r"\S+://\S+", lambda url: re.sub(r"[?#].*", "", redacted(url[0])), text)
     return re.sub(f"{_SECRET}['\"]?[:=].*", HIDDEN, text)
 
@@ -69,8 +77,30 @@ def with_secrets(options: Any, record: Any, original: Any) -> Any:
     return options
 
 
+def with_known_params(earlier: dict[str, Any], later: dict[str, Any], key: bytes) -> dict[str, Any]:
+    """Return a study's `earlier` record, with the withheld params that a `later` record shows.
+
+    Released versions withheld more, such as `max_tokens: 50`. Where the stored digest is that of
+    the later value, the model has not changed, and the two records have to compare as equal.
+    """
+    known = {
+        (name, withheld(value, key)): value
+        for params in _params_in(later)
+        for name, value in params.items()
+    }
+    record = deepcopy(earlier)
+    for params in _params_in(record):
+        params |= {name: known.get((name, str(value)), value) for name, value in params.items()}
+    return record
+
+
+def _params_in(study: dict[str, Any]) -> list[dict[str, Any]]:
+    models = [*study["models"], *study.get("adjusted_models", ())]
+    return [one.get("params", {}) for model in models for one in (model, model.get("tune") or {})]
+
+
 def _counterpart(value: Any, pairs: list[tuple[Any, Any]]) -> tuple[Any, Any]:
-    """A model that was edited is known by its class, and among several by its label too."""
+    """Find a value's record and original. An edited model is known by its class, then label."""
     found = [pair for pair in pairs if pair[0] == value]
     if not found and isinstance(value, dict):
         found = [pair for pair in pairs if isinstance(pair[0], dict)]

@@ -1,4 +1,4 @@
-"""A short length of time, such as how long something may take, written as `20s`, `30m` or `2h`."""
+"""Limits of time and of memory are written as text, such as `20s`, `2h` or `8GiB`."""
 
 import re
 from typing import Annotated
@@ -9,15 +9,17 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def seconds_in(limit: str) -> float:
+    """Return the number of seconds in a length of time. Pydantic reads none of these spellings."""
     found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhd])", limit)
     if not found or not float(found[1]):
         raise ValueError(f'"{limit}" is no length of time. Write one such as 20s, 30m or 2h.')
     return float(found[1]) * _UNITS[found[2]]
 
 
-def _checked(limit: str) -> str:
+def _check_time(limit: str) -> str:
     seconds_in(limit)
     return limit
 
 
-TimeLimit = Annotated[str, AfterValidator(_checked)]
+TimeLimit = Annotated[str, AfterValidator(_check_time)]
+"""A short length of time, which is checked and then kept as it was written."""

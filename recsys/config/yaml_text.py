@@ -1,4 +1,4 @@
-"""Reading YAML within limits, and saying plainly what is wrong with it."""
+"""This module reads YAML within limits of size and depth, and says plainly what is wrong."""
 
 import re
 from pathlib import Path
@@ -14,6 +14,7 @@ MOST_DEPTH = 20
 
 
 def read_options(path: Path) -> dict[str, Any]:
+    """Read the keys and values of a study's file."""
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -28,6 +29,7 @@ def read_options(path: Path) -> dict[str, Any]:
 
 
 def parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Parse YAML, or raise an InputError whose message starts with `origin`."""
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -52,7 +54,7 @@ def _cure(error: yaml.MarkedYAMLError) -> str:
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML without its surprises: `007`, `1.10` and `no` stay text, and a key appears once."""
+    """This loader keeps `007`, `1.10` and `no` as text, and refuses a key that appears twice."""
 
     yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
     depth = values = 0

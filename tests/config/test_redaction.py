@@ -3,8 +3,8 @@ import pickle
 
 import pytest
 
-from recsys.config.redaction import redacted, without_secrets
-from recsys.config.withheld import HIDDEN
+from recsys.config.redaction import redacted, with_known_params, without_secrets
+from recsys.config.withheld import HIDDEN, withheld
 from recsys.errors import InputError
 from recsys.history.earlier import models_of
 from recsys.ingest.files.locate import locate
@@ -20,6 +20,10 @@ SECRETS = [
     {"token": ["hunter"]},
     {"private_key": "hunter"},
     {"dbPass": "hunter"},
+    {"apikey": "hunter"},
+    {"api_key_2": "hunter"},
+    {"password_prod": "hunter"},
+    {"pin_code": 4711},
     {"anything": "hunter2"},
     {"pin": 4711},
     {"db": {"replicas": [{"password": 4711}]}},
@@ -52,6 +56,7 @@ def test_a_secret_is_never_recorded_and_can_be_put_back(params):
 def test_what_is_plainly_harmless_is_recorded():
     params = {"damping": 0.7, "passes": 3, "use_auth": True, "tokenizer": "bert", "norm": "l2"}
     params |= {"layers": [64, 32], "loss": {"kind": "warp", "l2": 0.1}, "user_factors": None}
+    params |= {"max_tokens": 50, "key_dim": 64, "token_type": "word"}
     assert params_of(study_with(params).record(b"key")) == params
 
 
@@ -82,6 +87,19 @@ def test_plain_params_of_the_first_release_compare_with_digests(tmp_path):
     assert models_of(run.manifest()) == models_of(study.heading("", workspace))
     other = study_with({"weights": "/srv/v2.npy"})
     assert models_of(run.manifest()) != models_of(other.heading("", workspace))
+
+
+def test_a_param_that_a_release_withheld_compares_with_its_value():
+    tune = {"params": {"key_dim": {"choices": [8, 16]}}}
+    model = {"name": "python", "path": "m.py:M", "params": {"max_tokens": 50, "pin": 50}}
+    study = Study(source="log.csv", models=[model | {"tune": tune}])
+    today, old = study.record(b"key"), study.record(b"key")
+    ranges = old["models"][0]["tune"]["params"]
+    ranges["key_dim"] = withheld(ranges["key_dim"], b"key")
+    params_of(old)["max_tokens"] = withheld(50, b"key")
+    assert with_known_params(old, today, b"key") == today != old
+    changed = study_with({"max_tokens": 51, "pin": 50}).record(b"key")
+    assert with_known_params(old, changed, b"key") == old
 
 
 def test_an_edited_model_gets_its_own_secrets_back():

@@ -1,4 +1,4 @@
-"""What a model says, without the secrets of its params and the ids of its users."""
+"""This module takes secret params and users' ids out of a model's errors, notes and prints."""
 
 import json
 import re
@@ -16,13 +16,20 @@ from recsys.errors import ModelError
 
 _SHORT = 5
 """Shorter text also occurs by chance, so it is masked only where it stands alone."""
+_ALONE = r"(?<!\w)(?<!\d\.){}(?!\w|\.\d)"
 _SETTING = re.compile(r"""(\w+)["']?\s*[=:]\s*(?:\{(.*?)\}|'(.*?)'|"(.*?)"|([^\s;&,]+))""")
 _LOGIN = re.compile(r"(?:^|://)([^\s:/]*:(?!//)(.+))@")
 _BETWEEN_PIECES = re.compile(r"""[\s;,&=:@?'"{}()\[\]]+""")
 
 
 class Secrets:
-    """A library that quotes a connection string may quote any part of it, in any spelling."""
+    """The secrets of a model are its environment variables and the params that are not recorded.
+
+    A library may quote only a part of a connection string, so the parts are masked too.
+
+    >>> Secrets({"dsn": "host=db password=hunter"}, {}).mask("hunter was refused by db")
+    '<params.dsn> was refused by db'
+    """
 
     def __init__(self, params: dict[str, Any], variables: Mapping[str, str]) -> None:
         found = {text: f"${{{name}}}" for name, one in variables.items() for text in _parts(one)}
@@ -32,29 +39,32 @@ class Secrets:
         self._names = {spelt: name for text, name in found.items() for spelt in _spellings(text)}
 
     def mask(self, text: str) -> str:
+        """Replace each secret in the text by the name of its param or variable."""
         present = sorted((one for one in self._names if one in text), key=len, reverse=True)
         if not present:
             return text
         patterns = [
-            re.escape(one) if len(one) >= _SHORT else rf"(?<!\w){re.escape(one)}(?!\w)"
+            re.escape(one) if len(one) >= _SHORT else _ALONE.format(re.escape(one))
             for one in present
         ]
         return re.sub("|".join(patterns), lambda one: self._names[one[0]], text)
 
 
 class Redactor:
-    """A model's failure and its notes reach the report, which people share."""
+    """A redactor masks a model's failure and notes, which reach the report that people share."""
 
     def __init__(self, secrets: Secrets, user_ids: pd.Series) -> None:
-        self.secrets, self._user_ids, self._said = secrets, user_ids, dict[str, str]()
+        self.secrets, self._user_ids, self._cache = secrets, user_ids, dict[str, str]()
 
     def masked(self, text: str) -> str:
-        if text not in self._said:
-            self._said[text] = without_users(self.secrets.mask(text), self._user_ids)
-        return self._said[text]
+        """Return the text without secrets and without users' ids."""
+        if text not in self._cache:
+            self._cache[text] = without_users(self.secrets.mask(text), self._user_ids)
+        return self._cache[text]
 
     @contextmanager
     def masking(self) -> Iterator[None]:
+        """Mask the message of a ModelError that the block raises."""
         try:
             yield
         except ModelError as error:
@@ -63,7 +73,10 @@ class Redactor:
 
 
 def without_users(text: str, ids: pd.Series) -> str:
-    """In our own sentences a short id is an item's, so it counts only in the model's error."""
+    """Replace users' ids in a failure's message by `<user>`.
+
+    In our own sentences a short id is an item's, so it is masked only in what the model raised.
+    """
     present = [one for one in ids.tolist() if one in text]
     clear = [one for one in present if is_distinctive(one) or len(one) >= _SHORT]
     ours, raised, theirs = text.partition(" raised ")
@@ -73,7 +86,7 @@ def without_users(text: str, ids: pd.Series) -> str:
 
 
 def _withheld(value: Any, name: str) -> Iterator[str]:
-    """Each text and number in it that is not plainly harmless."""
+    """Yield each text and number in a param that is not plainly harmless."""
     if isinstance(value, dict):
         for inner, one in value.items():
             if not is_harmless({inner: None}):
@@ -88,6 +101,7 @@ def _withheld(value: Any, name: str) -> Iterator[str]:
 
 
 def _parts(text: str) -> Iterator[str]:
+    """Yield the text, the passwords in it, and its pieces that are not ordinary words."""
     yield text
     for name, *values in _SETTING.findall(text):
         if is_secret_name(name):
@@ -105,6 +119,7 @@ def _parts(text: str) -> Iterator[str]:
 
 
 def _spellings(text: str) -> set[str]:
+    """Return the text as it is written, with backslash escapes, as in a URL, and in Base64."""
     raw = text.encode(errors="replace")
     escaped = repr(text)[1:-1], json.dumps(text)[1:-1], repr(raw)[2:-1], b64encode(raw).decode()
     spelt = {text, *escaped, quote(raw, safe=""), quote_plus(raw), unquote(text)}

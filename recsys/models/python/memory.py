@@ -1,38 +1,29 @@
-"""Amounts of memory: how they are written, and how much some processes hold."""
+"""A memory limit is written as `500MiB` or `8GiB`."""
 
 import re
-from contextlib import suppress
 from typing import Annotated
 
-import psutil
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ByteSize, TypeAdapter
 
 
 def bytes_in(limit: str) -> int:
-    """
+    """Return the number of bytes in a limit.
+
+    The form is checked first, because pydantic alone reads `8` as 8 bytes and `1,5GB` as 1.
+
     >>> bytes_in("1.5GiB"), bytes_in("500 MB")
     (1610612736, 500000000)
     """
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([KMGT])(I?)B", limit.upper())
-    if not found or not float(found[1]):
+    has_unit = re.fullmatch(r"\d{1,9}(\.\d+)? ?[KMGT]I?B", limit.upper())
+    if not has_unit or not (size := TypeAdapter(ByteSize).validate_python(limit)):
         raise ValueError(f'"{limit}" is no memory limit. Write one such as 500MiB or 8GiB.')
-    return int(float(found[1]) * (1024 if found[3] else 1000) ** ("KMGT".index(found[2]) + 1))
+    return int(size)
 
 
-def _checked(limit: str) -> str:
+def _check_memory(limit: str) -> str:
     bytes_in(limit)
     return limit
 
 
-MemoryLimit = Annotated[str, AfterValidator(_checked)]
-
-
-def resident(processes: list[psutil.Process]) -> int:
-    """Forked workers share most of their pages, which count once where the system can tell."""
-    alone, shares = [0], []
-    for process in processes:
-        with suppress(psutil.Error):
-            memory = process.memory_full_info() if len(processes) > 1 else process.memory_info()
-            alone.append(memory.rss)
-            shares.append(getattr(memory, "pss", memory.rss))
-    return max(*alone, sum(shares))
+MemoryLimit = Annotated[str, AfterValidator(_check_memory)]
+"""An amount of memory, which is checked and then kept as it was written."""

@@ -43,6 +43,12 @@ def test_the_rest_of_a_message_stays():
     assert secrets.mask(said) == said
 
 
+def test_a_number_is_masked_only_if_it_is_withheld_and_stands_alone():
+    said = "loss 0.64, then 64.5, at 64."
+    assert Secrets({"key_dim": 64, "max_tokens": 64}, {}).mask(said) == said
+    assert Secrets({"pin": 64}, {}).mask(said) == "loss 0.64, then 64.5, at <params.pin>."
+
+
 @pytest.mark.parametrize(
     ("said", "shown"),
     [

@@ -25,8 +25,8 @@ from recsys.errors import InputError
 from recsys.ingest.columns.cells import PACKED, TEXT, as_text, pack
 from recsys.ingest.columns.names import plain
 from recsys.ingest.columns.samples import ColumnSample
-from recsys.ingest.columns.spec import ColumnSpec
-from recsys.ingest.columns.table import MALFORMED_ROWS, Origin, SourceTable
+from recsys.ingest.columns.spec import ColumnSpec, Positions
+from recsys.ingest.columns.table import MALFORMED_ROWS, ColumnKey, Origin, SourceTable
 from recsys.ingest.files.formats.delimited import read_delimited
 from recsys.ingest.files.formats.frame import read_frame
 from recsys.ingest.files.formats.json_lines import read_json
@@ -51,7 +51,7 @@ READERS = {
 }
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
-Cells: TypeAlias = Mapping[str, pa.ChunkedArray]
+Cells: TypeAlias = Mapping[ColumnKey, pa.ChunkedArray]
 """The columns of one batch are keyed by role, and each has the shape (rows,)."""
 
 
@@ -83,8 +83,8 @@ class _KeptPart:
 
     name: str
     header: Sequence[str]
-    headers: dict[str, str]
-    columns: dict[str, pa.ChunkedArray]
+    headers: dict[ColumnKey, str]
+    columns: dict[ColumnKey, pa.ChunkedArray]
     first_row: int
     notes: tuple[str, ...]
     positions: list[np.ndarray]
@@ -143,11 +143,11 @@ def _read_origins(
 
     The largest file is read first, and decides the roles for all the files that have its header.
     """
-    chosen: dict[tuple[str, ...], dict[str, int]] = {}
+    chosen: dict[tuple[str, ...], Positions] = {}
     keys = [partition_of(origin) if isinstance(origin, Path) else {} for origin in origins]
     seen = {key: [*{one.get(key) for one in keys}] for key in {key for one in keys for key in one}}
 
-    def roles(part: FilePart) -> dict[str, int]:
+    def roles(part: FilePart) -> Positions:
         if (header := tuple(part.header)) not in chosen:
             samples = [
                 ColumnSample(cell, partial(part.sample, at), dialect.date_format)
@@ -174,7 +174,7 @@ def _read_origins(
 
 
 def _read_part(
-    part: FilePart, roles: dict[str, int], options: ReadOptions, watch: Callable[[int, float], None]
+    part: FilePart, roles: Positions, options: ReadOptions, watch: Callable[[int, float], None]
 ) -> _KeptPart:
     places = roles | {MALFORMED_ROWS: MALFORMED}
 
@@ -263,7 +263,7 @@ def _with_messages(name: str) -> Iterator[None]:
         raise InputError(f"{name}: it cannot be read ({cause}). {cure}.") from None
 
 
-def _joined(parts: list[_KeptPart], role: str) -> pa.ChunkedArray:
+def _joined(parts: list[_KeptPart], role: ColumnKey) -> pa.ChunkedArray:
     pieces = [part.columns.get(role, pa.chunked_array([pa.nulls(len(part))])) for part in parts]
     return _concatenate(pieces)
 

@@ -10,7 +10,7 @@ from recsys.errors import InputError
 from recsys.ingest.columns.names import ITEM, USER, names
 from recsys.ingest.columns.roles import SCORE, ask_about
 from recsys.ingest.columns.samples import ColumnSample
-from recsys.ingest.columns.spec import ColumnSpec, by_names
+from recsys.ingest.columns.spec import ColumnSpec, Positions, by_names
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.reader import read_table
 from recsys.ingest.lists.entries import ITEMS, data_rows, read_entries, refuse_rows
@@ -44,7 +44,7 @@ def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFram
 class _TruthColumns(ColumnSpec):
     """This spec stops and asks where it is not clear which column holds the outcome."""
 
-    def choose(self, columns: Sequence[ColumnSample], file: str) -> dict[str, int]:
+    def choose(self, columns: Sequence[ColumnSample], file: str) -> Positions:
         found = super().choose(columns, file)
         if "rating" in self.hints:
             return found

@@ -1,49 +1,56 @@
-"""The community's life, a week at a time. Members act on what was known when the week began."""
+"""The community lives a week at a time. Members act on what was known when the week began.
+
+In the last weeks, each visit begins with a list from the site's production recommender, `serve`.
+That recommender has two variants, and a hash of the user's id chooses between them.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from recsys.simulator.production import LIST_LENGTH, WEEKS_LIVE, serve
-from recsys.simulator.world import (
-    NOTHING,
-    WEEKS,
-    People,
-    Works,
-    appetite,
-    choose_companions,
-    taste_fit,
-)
+from recsys.simulator.world import NOTHING, WEEKS, make_items, make_users
 
+VARIANTS = np.array(["recent_popularity", "favourite_genres"])
+LIST_LENGTH = 25
+WEEKS_LIVE = 16
+_CANDIDATES = 400
 WEEK_SECONDS = 7 * 86_400
 _LONGEST_VISIT = 3_000
 _GLANCES = 6
-"""Items that a member looks at before choosing one."""
+"""A member looks at this many items before choosing one."""
 
 
 class SimulatedEvents(NamedTuple):
-    """`second` counts from the first week's start. A bookmark's rating is 0."""
+    """These arrays hold what members did in one week, or in all of them."""
 
     user: np.ndarray
+    """This user acted. The shape is (events,)."""
     item: np.ndarray
+    """The user acted on this item. The shape is (events,)."""
     second: np.ndarray
+    """The time is in seconds since the first week began. The shape is (events,)."""
     rating: np.ndarray
+    """The score runs from 1 to 10, and is 0 for a bookmark. The shape is (events,)."""
 
 
 class ServedLists(NamedTuple):
-    """The production lists: `items` has a row for each visit."""
+    """These arrays hold the lists that the production recommender served, one for each visit."""
 
     user: np.ndarray
+    """This user visited. The shape is (visits,)."""
     items: np.ndarray
+    """The user was shown these items, best first. The shape is (visits, `LIST_LENGTH`)."""
     second: np.ndarray
+    """The time is in seconds since the first week began. The shape is (visits,)."""
 
 
-class Recent:
-    """Each user's last few items of some sort."""
+class RecentItems:
+    """A ring buffer keeps each user's last few items of some sort, such as their likes."""
 
-    def __init__(self, users: int, length: int) -> None:
-        self.items = np.full((users, length), NOTHING)
-        self.added = np.zeros(users, dtype=int)
+    def __init__(self, user_count: int, length: int) -> None:
+        self.items = np.full((user_count, length), NOTHING)
+        self.added = np.zeros(user_count, dtype=int)
 
     def add(self, user: np.ndarray, item: np.ndarray) -> None:
         """Remember items, given in order of user."""
@@ -53,35 +60,39 @@ class Recent:
         self.added += np.bincount(user[fits], minlength=len(self.added))
 
     def draw(self, user: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw one slot of each user's buffer. An empty slot gives `NOTHING`."""
         return self.items[user, rng.integers(self.items.shape[1], size=len(user))]
 
 
 class Community:
-    """Call `live` for each week in turn, then read `events` and `served`."""
+    """The community holds the simulation's state. Call `live` for each week, then read `events`."""
 
-    def __init__(
-        self, works: Works, people: People, variant: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        self.works, self.people, self.variant, self.rng = works, people, variant, rng
-        users, items = len(people.taste), len(works.medium)
-        self.fit, self.companions = taste_fit(works), choose_companions(works, rng)
-        self.reach = appetite(works) * (1 + 14 * self.fit) * np.where(works.episode > 0, 0.4, 1)
-        self.seen = np.zeros((users, items), dtype=bool)
-        self.wished = np.zeros((users, items), dtype=bool)
-        self.trend = np.zeros(items)
-        self.likes, self.wishes, self.sequels = Recent(users, 6), Recent(users, 5), Recent(users, 2)
+    def __init__(self, user_ids: np.ndarray, item_count: int, rng: np.random.Generator) -> None:
+        user_count, self.rng = len(user_ids), rng
+        self.items, self.users = make_items(item_count, rng), make_users(user_count, rng)
+        self.variant = assign_variants(user_ids)
+        self.fit, self.companions = self.items.taste_fit(), self.items.choose_companions(rng)
+        sequel_discount = np.where(self.items.episode > 0, 0.4, 1)
+        self.browse_weight = self.items.appetite() * (1 + 14 * self.fit) * sequel_discount
+        self.seen = np.zeros((user_count, item_count), dtype=bool)
+        self.wished = np.zeros((user_count, item_count), dtype=bool)
+        self.trend = np.zeros(item_count)
+        self.likes, self.wishes = RecentItems(user_count, 6), RecentItems(user_count, 5)
+        self.sequels = RecentItems(user_count, 2)
         self.events: list[SimulatedEvents] = []
         self.served: list[ServedLists] = []
 
     def live(self, week: int) -> None:
+        """Play out one week, and append its `events` and the lists that were `served`."""
         visitor, arrival = self._visits(week)
-        is_new = self.people.joined[visitor] == week
-        actions = 1 + self.rng.poisson(1.2 + 0.6 * self.people.keenness[visitor] + 2 * is_new)
+        is_new = self.users.joined[visitor] == week
+        actions = 1 + self.rng.poisson(1.2 + 0.6 * self.users.activity[visitor] + 2 * is_new)
         visit = np.repeat(np.arange(len(visitor)), actions)
         user = visitor[visit]
         item = browsed = self._browse(user, week)
         if week >= WEEKS - WEEKS_LIVE:
-            lists = serve(self.trend, self.works.flags(), self.seen[visitor], self.variant[visitor])
+            genre_flags = self.items.genre_flags()
+            lists = serve(self.trend, genre_flags, self.seen[visitor], self.variant[visitor])
             self.served.append(ServedLists(visitor, lists, arrival))
             item = self._divert(user, item, self._click(user, lists[visit]), 0.22, week)
         item = self._divert(user, item, self._scouts_like(user, week), 0.2, week)
@@ -92,9 +103,9 @@ class Community:
         self._act(user, item, second[np.lexsort((second, visit))])
 
     def _visits(self, week: int) -> tuple[np.ndarray, np.ndarray]:
-        """Who comes this week, and at which second."""
-        tenure = week - self.people.joined
-        chance = self.people.keenness * (0.095 + 0.2 * np.exp(-np.maximum(tenure, 0) / 4))
+        """Draw who comes this week, and at which second."""
+        tenure = week - self.users.joined
+        chance = self.users.activity * (0.095 + 0.2 * np.exp(-np.maximum(tenure, 0) / 4))
         comes = (tenure == 0) | ((tenure > 0) & (self.rng.random(len(tenure)) < chance))
         visitor = np.flatnonzero(comes)
         day = self.rng.choice(7, len(visitor), p=[0.13, 0.12, 0.14, 0.12, 0.14, 0.17, 0.18])
@@ -102,33 +113,33 @@ class Community:
         return visitor, week * WEEK_SECONDS + day * 86_400 + time.astype(int)
 
     def _affinity(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        style = (self.people.style[user] * self.works.style[item]).sum(axis=-1)
-        return style + 1.2 * self.fit[self.people.taste[user], item]
+        style = (self.users.style[user] * self.items.style[item]).sum(axis=-1)
+        return style + 1.2 * self.fit[self.users.taste[user], item]
 
     def _choose(self, user: np.ndarray, options: np.ndarray) -> np.ndarray:
-        """Each user's favourite among their row of options, give or take a whim."""
+        """Pick each user's favourite among their row of options, with some noise."""
         appeal = 1.5 * self._affinity(user[:, None], options) + self.rng.gumbel(size=options.shape)
         appeal[self.seen[user[:, None], options]] = -np.inf
         return options[np.arange(len(user)), appeal.argmax(axis=1)]
 
     def _browse(self, user: np.ndarray, week: int) -> np.ndarray:
         # Every taste's cumulative chances are laid end to end, so that one search draws for all.
-        chances = np.cumsum(self.reach * self.works.buzz(week), axis=1)
+        chances = np.cumsum(self.browse_weight * self.items.exposure(week), axis=1)
         ladder = chances / chances[:, -1:] + np.arange(len(chances))[:, None]
-        drawn = self.people.taste[user, None] + self.rng.random((len(user), _GLANCES))
+        drawn = self.users.taste[user, None] + self.rng.random((len(user), _GLANCES))
         options = np.searchsorted(ladder.ravel(), drawn, side="right") % chances.shape[1]
         return self._choose(user, options)
 
     def _click(self, user: np.ndarray, lists: np.ndarray) -> np.ndarray:
-        """An item from the production list, whose top gets most of the looks."""
+        """Pick an item from the production list, whose top gets most of the looks."""
         looks = 1 / np.log2(np.arange(LIST_LENGTH) + 2)
         ranks = self.rng.choice(LIST_LENGTH, (len(user), 2), p=looks / looks.sum())
         return self._choose(user, np.take_along_axis(lists, ranks, axis=1))
 
     def _scouts_like(self, user: np.ndarray, week: int) -> np.ndarray:
-        link = self.rng.integers(self.people.scouts.shape[1], size=len(user))
-        liked = self.likes.draw(self.people.scouts[user, link], self.rng)
-        return np.where(self.people.followed_from[user, link] <= week, liked, NOTHING)
+        link = self.rng.integers(self.users.scouts.shape[1], size=len(user))
+        liked = self.likes.draw(self.users.scouts[user, link], self.rng)
+        return np.where(self.users.followed_from[user, link] <= week, liked, NOTHING)
 
     def _wander(
         self, user: np.ndarray, item: np.ndarray, aimless: np.ndarray, week: int
@@ -145,7 +156,7 @@ class Community:
         self, user: np.ndarray, item: np.ndarray, offer: np.ndarray, chance: float, week: int
     ) -> np.ndarray:
         """Replace some choices by an offer, where there is one that is out and new to the user."""
-        is_open = (offer != NOTHING) & (self.works.released[offer] <= week)
+        is_open = (offer != NOTHING) & (self.items.released[offer] <= week)
         taken = is_open & ~self.seen[user, offer] & (self.rng.random(len(user)) < chance)
         return np.where(taken, offer, item)
 
@@ -154,8 +165,8 @@ class Community:
         _, first = np.unique(user * self.seen.shape[1] + item, return_index=True)
         first = first[~self.seen[user[first], item[first]]]
         user, item = user[first], item[first]
-        opinion = 0.9 * self._affinity(user, item) + 0.8 * self.works.quality[item]
-        score = 4.7 + opinion + self.people.generosity[user] + self.rng.normal(size=len(user))
+        opinion = 0.9 * self._affinity(user, item) + 0.8 * self.items.quality[item]
+        score = 4.7 + opinion + self.users.rating_bias[user] + self.rng.normal(size=len(user))
         bookmarks = ~self.wished[user, item] & (self.rng.random(len(user)) < 0.17)
         rating = np.where(bookmarks, 0, np.clip(np.rint(score), 1, 10)).astype(int)
         self._remember(SimulatedEvents(user, item, second[first], rating))
@@ -169,5 +180,23 @@ class Community:
         self.trend = 0.75 * self.trend + np.bincount(item[scored], minlength=len(self.trend))
         self.wishes.add(user[~scored], item[~scored])
         self.likes.add(user[liked], item[liked])
-        goes_on = liked & (self.works.sequel[item] != NOTHING)
-        self.sequels.add(user[goes_on], self.works.sequel[item[goes_on]])
+        goes_on = liked & (self.items.sequel[item] != NOTHING)
+        self.sequels.add(user[goes_on], self.items.sequel[item[goes_on]])
+
+
+def assign_variants(user_ids: np.ndarray) -> np.ndarray:
+    """Return each user's position in `VARIANTS`."""
+    return (pd.util.hash_array(user_ids.astype(object)) % len(VARIANTS)).astype(int)
+
+
+def serve(
+    trend: np.ndarray, genre_flags: np.ndarray, seen: np.ndarray, variant: np.ndarray
+) -> np.ndarray:
+    """Rank what is popular lately for each row of `seen`. Variant 1 also weights it by genre."""
+    candidates = np.argsort(-trend, kind="stable")[:_CANDIDATES]
+    genres = genre_flags.astype(np.float32)
+    # Products of small whole numbers are exact, so no BLAS can change the lists.
+    familiarity = (seen.astype(np.float32) @ genres) @ genres[candidates].T
+    weight = np.where(variant[:, None] == 1, 1 + familiarity, 1)
+    score = np.where(seen[:, candidates], -1, trend[candidates] * weight)
+    return candidates[np.argsort(-score, axis=1, kind="stable")[:, :LIST_LENGTH]]

@@ -1,4 +1,4 @@
-"""Run the simulation, and write it as a folder that `evaluate` reads."""
+"""`simulate` runs the simulation, and writes it as a folder that `evaluate` reads."""
 
 from pathlib import Path
 
@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys.simulator import words
-from recsys.simulator.community import WEEK_SECONDS, Community, ServedLists, SimulatedEvents
-from recsys.simulator.production import LIST_LENGTH, VARIANTS, assign_variants
-from recsys.simulator.world import START, WEEKS, People, Works, make_people, make_works
+from recsys.simulator.community import LIST_LENGTH, VARIANTS, WEEK_SECONDS, Community
+from recsys.simulator.world import START, WEEKS, SimulatedItems, SimulatedUsers
 from recsys.store.files import replacing, write_text
 
 _USERS, _ITEMS = 4_000, 3_000
@@ -31,15 +30,14 @@ and results on it say nothing about which model suits a real audience.
 def simulate(folder: Path, seed: int = 0) -> None:
     """Write two years of a simulated community into `folder`. A seed gives the same bytes."""
     rng = np.random.default_rng(seed)
-    works, people = make_works(_ITEMS, rng), make_people(_USERS, rng)
-    community = Community(works, people, assign_variants(_USER_IDS), rng)
+    community = Community(_USER_IDS, _ITEMS, rng)
     for week in range(WEEKS):
         community.live(week)
     tables = {
         "events": _events(community, rng),
-        "items": _items(works, rng),
-        "users": _users(people, rng),
-        "links": _links(people),
+        "items": _items(community.items, rng),
+        "users": _users(community.users, rng),
+        "links": _links(community.users),
         "production": _production(community),
     }
     write_text(folder / "README.md", _README.format(seed=seed))
@@ -54,10 +52,8 @@ def _times(second: np.ndarray) -> pa.Array:
 
 
 def _events(community: Community, rng: np.random.Generator) -> pa.Table:
-    user, item, second, rating = SimulatedEvents(
-        *map(np.concatenate, zip(*community.events, strict=True))
-    )
-    writes = rng.random(len(user)) < np.where(community.people.is_scout[user], 0.3, 0.03)
+    user, item, second, rating = map(np.concatenate, zip(*community.events, strict=True))
+    writes = rng.random(len(user)) < np.where(community.users.is_scout[user], 0.3, 0.03)
     is_critic = writes & (rating > 0)
     table = {
         "user_id": pa.array(_USER_IDS).take(user),
@@ -72,46 +68,46 @@ def _events(community: Community, rng: np.random.Generator) -> pa.Table:
     return pa.table(table).take(np.argsort(second, kind="stable"))
 
 
-def _items(works: Works, rng: np.random.Generator) -> pa.Table:
-    first, second = np.array(words.GENRES)[works.genres].T
+def _items(items: SimulatedItems, rng: np.random.Generator) -> pa.Table:
+    first, second = np.array(words.GENRES)[items.genres].T
     return pa.table(
         {
             "item_id": _ITEM_IDS,
-            "title": words.titles(works.saga, works.episode, rng),
-            "category": np.array(list(words.MEDIA))[works.medium],
+            "title": words.titles(items.saga, items.episode, rng),
+            "category": np.array(list(words.MEDIA))[items.medium],
             "genres": np.where(first == second, first, first + "|" + second),
-            "release_date": START + 7 * works.released,
-            "description": words.descriptions(works.medium, works.genres[:, 0], works.style, rng),
+            "release_date": START + 7 * items.released,
+            "description": words.descriptions(items.medium, items.genres[:, 0], items.style, rng),
         }
     )
 
 
-def _users(people: People, rng: np.random.Generator) -> pa.Table:
+def _users(users: SimulatedUsers, rng: np.random.Generator) -> pa.Table:
     bands = np.array(["under 25", "25 to 34", "35 to 49", "50 and over"])
     return pa.table(
         {
             "user_id": _USER_IDS,
-            "age_band": bands[np.digitize(people.age, [25, 35, 50])],
-            "subscriber": people.subscriber,
-            "is_scout": people.is_scout,
+            "age_band": bands[np.digitize(users.age, [25, 35, 50])],
+            "subscriber": users.subscriber,
+            "is_scout": users.is_scout,
             "device": rng.choice(["phone", "computer", "tablet"], _USERS, p=[0.55, 0.35, 0.1]),
         }
     )
 
 
-def _links(people: People) -> pa.Table:
-    user, link = np.nonzero(people.followed_from < WEEKS)
+def _links(users: SimulatedUsers) -> pa.Table:
+    user, link = np.nonzero(users.followed_from < WEEKS)
     return pa.table(
         {
             "user_id": _USER_IDS[user],
-            "scout_id": _USER_IDS[people.scouts[user, link]],
-            "first_seen": _times(people.followed_from[user, link] * WEEK_SECONDS),
+            "scout_id": _USER_IDS[users.scouts[user, link]],
+            "first_seen": _times(users.followed_from[user, link] * WEEK_SECONDS),
         }
     )
 
 
 def _production(community: Community) -> pa.Table:
-    visitor, items, second = ServedLists(*map(np.concatenate, zip(*community.served, strict=True)))
+    visitor, items, second = map(np.concatenate, zip(*community.served, strict=True))
     user = np.repeat(visitor, LIST_LENGTH)
     return pa.table(
         {

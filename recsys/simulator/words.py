@@ -1,4 +1,4 @@
-"""The invented words of the community: genres, titles, descriptions and critics."""
+"""The community's genres, titles, descriptions and critics are made from these words."""
 
 import numpy as np
 
@@ -39,7 +39,7 @@ MOODS = [
     ("tender", "savage"),
     ("earnest", "playful"),
 ]
-"""The two ends of each axis of style."""
+"""Each pair names the two ends of one axis of style."""
 
 _FORMS = {"film": "film", "series": "series", "game": "game", "book": "novel", "music": "album"}
 _ADJECTIVES = """Silent Broken Golden Hollow Distant Burning Frozen Hidden Crimson Endless Pale Wild
@@ -81,5 +81,5 @@ def descriptions(
 
 
 def critics(rating: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A sentence that agrees with each score."""
+    """Draw a sentence that agrees with each score."""
     return np.array(_VERDICTS)[np.digitize(rating, [4, 6, 9]), rng.integers(3, size=len(rating))]

@@ -150,7 +150,7 @@ def test_being_shown_causes_events(tables, tmp_path, monkeypatch):
     codes = pd.Index(tables["items"].item_id).get_indexer(obscure.index)
     monkeypatch.setattr(
         "recsys.simulator.community.serve",
-        lambda trend, flags, seen, variant: np.tile(codes, (len(seen), 1)),
+        lambda trend, genre_flags, seen, variant: np.tile(codes, (len(seen), 1)),
     )
     simulate(tmp_path)
     events = pd.read_parquet(tmp_path / "events.parquet")

@@ -1,4 +1,4 @@
-"""One crawl: visit each member once, follow scouts, and write the folder."""
+"""A crawl visits each member once, reads their links, follows scouts, and writes the folder."""
 
 import time
 from collections.abc import Iterator
@@ -8,22 +8,23 @@ from pathlib import Path
 import httpx
 
 from recsys.errors import InputError
-from recsys.senscritique.client import Client, Withdrawn
-from recsys.senscritique.collection import Collection
-from recsys.senscritique.connection import Say, SiteConnection, Unavailable
-from recsys.senscritique.entries import DONE, RATING, WISH, Entries
+from recsys.senscritique.client import PAGE_SIZE, ProfileWithdrawn, Say, SiteClient, Unavailable
+from recsys.senscritique.collection import CollectionReader
 from recsys.senscritique.export import export
-from recsys.senscritique.links import Links
 from recsys.senscritique.options import Scrape
-from recsys.senscritique.replies import ChangedApi, Profile
-from recsys.senscritique.state import DAY, State, open_state
+from recsys.senscritique.replies import ChangedApi, MemberProfile
+from recsys.senscritique.state import DAY, DONE, RATING, WISH, open_state
 
+_SIDES = {"scouts": ("follower", "scout"), "followers": ("scout", "follower")}
+"""Each list maps to the column of its owner and the column of the people on it."""
+_MOST_REFUSALS = 3
 _WITNESSES = 3
+"""This many other members are looked up before a member is believed to have gone."""
 
 
 @dataclass(frozen=True)
 class Scraped:
-    """What the folder holds after a crawl, and what the crawl did."""
+    """The summary says what the folder holds after a crawl, and what the crawl did."""
 
     folder: Path
     users: int
@@ -47,8 +48,7 @@ def scrape(options: Scrape, say: Say = lambda line: None) -> Scraped:
     """Bring the folder `options.out` up to date. `say` gets a line for each step and each wait."""
     folder, started = Path(options.out), time.time()
     with open_state(folder) as state, httpx.Client(timeout=60) as http:
-        connection = SiteConnection(http, options, state, say)
-        crawl = Crawl(Client(connection), state, options, say)
+        crawl = Crawl(SiteClient(http, options, state, say))
         try:
             crawl.run()
         except BaseException:
@@ -65,14 +65,16 @@ def scrape(options: Scrape, say: Say = lambda line: None) -> Scraped:
             new_events=state.value("SELECT count(*) FROM events WHERE collected_at >= ?", started),
             skipped=crawl.skipped,
             removed=crawl.removed,
-            requests=connection.requests,
+            requests=crawl.client.requests,
         )
 
 
 class Crawl:
-    def __init__(self, client: Client, state: State, options: Scrape, say: Say) -> None:
-        self.client, self.state, self.options, self.say = client, state, options, say
-        self.links = Links(client, state, options.max_links, say)
+    """A crawl decides whom to visit, and keeps only members whose profiles are public."""
+
+    def __init__(self, client: SiteClient) -> None:
+        self.client, self.state, self.say = client, client.state, client.say
+        self.options, self.links = client.options, LinkReader(client)
         self.tried: set[str] = set()
         self.skipped = self.removed = 0
 
@@ -85,7 +87,7 @@ class Crawl:
         self._refuse_an_empty_result()
 
     def _names(self) -> Iterator[str]:
-        """Newly named members, those whom this crawl has yet to finish, then their scouts."""
+        """Yield newly named members, those whom this crawl has yet to finish, then scouts."""
         # Longest untried first, so that one member who always fails cannot starve the rest.
         due = self.state.column(
             "SELECT name FROM members WHERE finished_in IS NOT ? OR finished_at < ? "
@@ -113,9 +115,8 @@ class Crawl:
         self.say(f"{name!r}: collecting.")
         try:
             for action in (DONE, RATING, WISH):
-                entries = Entries(self.state, name, action)
-                Collection(self.client, entries, self.options.reread_days, self.say).update()
-        except Withdrawn:
+                CollectionReader(self.client, name, action).update()
+        except ProfileWithdrawn:
             if self._admit(name):
                 raise Unavailable(f"the profile of {name!r} comes and goes") from None
             return
@@ -143,8 +144,8 @@ class Crawl:
             self._drop(name, "the member is here under another name")
         return self.state.has(name)
 
-    def _check(self, name: str) -> Profile | None:
-        """The profile, if it is public. If not, nothing of it is kept."""
+    def _check(self, name: str) -> MemberProfile | None:
+        """Return the profile if it is public. If it is not, forget the member."""
         if not _is_clear(profile := self.client.profile(name)):
             profile = self._look_again(name)
         if profile is None:
@@ -158,7 +159,7 @@ class Crawl:
             self._drop(name, "the profile is private" if profile.is_private else doubt)
         return None
 
-    def _look_again(self, name: str) -> Profile | None:
+    def _look_again(self, name: str) -> MemberProfile | None:
         """Before believing that a member has gone, see that the site still knows the others."""
         others = self.state.column(
             "SELECT name FROM members WHERE name != ? ORDER BY random() LIMIT ?", name, _WITNESSES
@@ -184,5 +185,71 @@ class Crawl:
             raise ChangedApi(f"it counts {listed} entries and shows the member's data for none")
 
 
-def _is_clear(profile: Profile | None) -> bool:
+class LinkReader:
+    """The reader stores who follows whom. If the site refuses these lists, the crawl goes on."""
+
+    def __init__(self, client: SiteClient) -> None:
+        self.client, self.state, self.say = client, client.state, client.say
+        self.limit = client.options.max_links
+        self.is_public: dict[str, bool] = {}
+        self.refusals = dict.fromkeys(_SIDES, 0)
+
+    def update(self, name: str) -> None:
+        for relation in _SIDES:
+            if self.limit and self.refusals[relation] < _MOST_REFUSALS:
+                try:
+                    self._update(name, relation)
+                    self.refusals[relation] = 0
+                except (ChangedApi, Unavailable) as refusal:
+                    self.refusals[relation] += 1
+                    self.say(f"{name!r}: going on without {relation}, because {refusal.cause}.")
+
+    def _update(self, name: str, relation: str) -> None:
+        listed, is_whole = self._read(name, relation)
+        self._vet([other for other in listed if not self.state.has(other)])
+        public = [other for other in listed if self.state.has(other) or self.is_public[other]]
+        run, (owner, contact) = self.state.run, _SIDES[relation]
+        if is_whole:
+            run(
+                f"UPDATE links SET missed_in = coalesce(missed_in, ?) WHERE {owner} = ?",
+                *(self.state.crawl, name),
+            )
+        for other in public:
+            run(
+                f"INSERT INTO links ({owner}, {contact}, first_seen) VALUES (?, ?, ?) "
+                "ON CONFLICT (follower, scout) DO UPDATE SET missed_in = NULL",
+                *(name, other, time.time()),
+            )
+        if is_whole:
+            run(f"DELETE FROM links WHERE {owner} = ? AND missed_in < ?", name, self.state.crawl)
+        self.state.save()
+
+    def _read(self, name: str, relation: str) -> tuple[list[str], bool]:
+        """Return the names on a list, and whether that is all of it."""
+        listed: dict[str, None] = {}
+        offset = 0
+        while offset < self.limit:
+            page = self.client.contacts(name, relation, offset)
+            if not page:
+                return list(listed), page is not None
+            listed |= dict.fromkeys(filter(None, page[: self.limit - offset]))
+            offset += len(page)
+        self.say(f"{name!r}: read only the first {self.limit} {relation} (scrape.max_links).")
+        return list(listed), False
+
+    def _vet(self, names: list[str]) -> None:
+        """Learn which profiles are public, so that a private member is not even named."""
+        self.is_public |= dict.fromkeys(filter(self.state.is_erased, names), False)
+        unknown = [name for name in names if name not in self.is_public]
+        for start in range(0, len(unknown), PAGE_SIZE):
+            for name, profile in self.client.profiles(unknown[start : start + PAGE_SIZE]).items():
+                self.is_public[name] = bool(
+                    profile and profile.is_public and not self.state.is_erased(name, profile.id)
+                )
+                if profile and profile.is_private:
+                    self.state.forget(name)
+
+
+def _is_clear(profile: MemberProfile | None) -> bool:
+    """Return whether the profile exists, and says if it is private."""
     return profile is not None and profile.is_private is not None

@@ -1,13 +1,12 @@
-"""Write what the crawl knows as the Parquet files of a source."""
+"""The crawl's state is exported as the Parquet files of a source."""
 
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys.senscritique.entries import WISH
 from recsys.senscritique.replies import ZONE
-from recsys.senscritique.state import HIDDEN, TABLES, State
+from recsys.senscritique.state import HIDDEN, TABLES, WISH, CrawlState
 
 _TEXT, _TIME = pa.string(), pa.timestamp("ms", "UTC")
 _METADATA = {"recsys.timezone": ZONE}
@@ -44,23 +43,19 @@ _QUERIES = {
 }
 
 
-def export(state: State, folder: Path) -> dict[str, int]:
+def export(state: CrawlState, folder: Path) -> dict[str, int]:
     """Replace each file in one step, and return its number of rows."""
-    rows = {}
+    counts = {}
     for name in TABLES:
-        table = _table(state, *_QUERIES[name])
+        query, types = _QUERIES[name]
+        rows = state.run(_VIEWS + query).fetchall()
+        columns = [_column([row[n] for row in rows], kind) for n, kind in enumerate(types.values())]
         # A fixed name: the next export overwrites what a kill left, with any private rows in it.
         draft = folder / HIDDEN / f"{name}.draft"
-        pq.write_table(table, draft)
+        pq.write_table(pa.table(columns, names=list(types), metadata=_METADATA), draft)
         draft.replace(folder / f"{name}.parquet")
-        rows[name] = table.num_rows
-    return rows
-
-
-def _table(state: State, query: str, types: dict[str, pa.DataType]) -> pa.Table:
-    rows = state.run(_VIEWS + query).fetchall()
-    columns = [_column([row[n] for row in rows], kind) for n, kind in enumerate(types.values())]
-    return pa.table(columns, names=list(types), metadata=_METADATA)
+        counts[name] = len(rows)
+    return counts
 
 
 def _column(values: list[object], kind: pa.DataType) -> pa.Array:

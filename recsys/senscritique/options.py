@@ -1,4 +1,4 @@
-"""The study's `scrape` section."""
+"""The study's `scrape` section sets these options."""
 
 import os
 from typing import Annotated
@@ -61,7 +61,7 @@ class Scrape(Options):
         return redacted(endpoint)
 
     def address(self) -> str:
-        """Where requests go."""
+        """Return the address to which requests go."""
         address = self.endpoint or os.environ.get(ENDPOINT_VARIABLE, _SITE)
         try:
             return str(HttpUrl(address))

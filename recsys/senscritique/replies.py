@@ -1,4 +1,8 @@
-"""The shape of the site's replies. A field may be null where it is typed so, but never absent."""
+"""These classes describe the site's replies. A field may be null where typed so, but never absent.
+
+One odd product must not stop a crawl, so `null_unreadable` blanks what cannot be read before a page
+is validated. A whole page of odd products means that the API has changed.
+"""
 
 import re
 from contextlib import suppress
@@ -12,14 +16,18 @@ from pydantic.alias_generators import to_camel
 from recsys.errors import RecsysError
 
 ZONE = "Europe/Paris"
+_OPINION = "otherUserInfos"
 _UNIVERSES = ["movie", "book", "game", "tvShow", "season", "comicBook", "musicAlbum", "musicTrack"]
 
 # JSON can carry half of an emoji, which neither SQLite nor Parquet can store.
 Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="replace").decode())]
 
 
-def _declared(given: Any) -> datetime | None:
-    """A bare year, or a day that no calendar has, is no date. A bare day is the site's own."""
+def _declared_date(given: Any) -> datetime | None:
+    """Parse a date that a member declared. A bare year or an impossible day gives None.
+
+    A day with no time is taken in the site's time zone.
+    """
     if given is None or given == "":
         return None
     if not re.match(r"[-+]?\d{4,6}(-|$)", text := str(given)):
@@ -42,30 +50,38 @@ class ChangedApi(RecsysError):
         self.cause = cause
 
 
-class Shape(BaseModel):
+class ReplyModel(BaseModel):
+    """Every part of a reply derives from this class, which reads camelCase keys."""
+
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
 
 
-class Review(Shape):
+class Review(ReplyModel):
+    """A review holds the text that a member wrote about a product."""
+
     body_text: Text | None
 
 
-class Opinion(Shape):
-    """What one member did with a product. The product's own `rating` is the community's mean."""
+class Opinion(ReplyModel):
+    """An opinion is what one member did with a product: a score, a date, a wish or a review."""
 
     rating: Annotated[float, Field(ge=0, le=10, strict=True)] | None
-    date_done: Annotated[datetime | None, BeforeValidator(_declared)]
+    date_done: Annotated[datetime | None, BeforeValidator(_declared_date)]
     is_done: bool | None
     is_wished: bool | None
     is_reviewed: bool | None
     review: Review | None
 
 
-class Genre(Shape):
+class Genre(ReplyModel):
+    """A genre has a label in French, such as `Drame`."""
+
     label: Text | None
 
 
-class Product(Shape):
+class Product(ReplyModel):
+    """A product is a work of any medium. Its own `rating`, the community's mean, is not read."""
+
     id: Text
     title: Text | None
     original_title: Text | None
@@ -73,7 +89,7 @@ class Product(Shape):
     year_of_production: int | None
     date_release: str | None
     genres_infos: list[Genre | None] | None
-    opinion: Opinion | None = Field(alias="otherUserInfos")
+    opinion: Opinion | None = Field(alias=_OPINION)
 
     @property
     def category(self) -> str | None:
@@ -86,7 +102,7 @@ class Product(Shape):
 
     @property
     def released(self) -> str | None:
-        """The release date, or else 1 January of its year or of the year of production."""
+        """Return the release date, or else 1 January of its year or of the year of production."""
         given = self.date_release or ""
         for day in (given[:10], f"{given[:4]}-01-01", f"{self.year_of_production or 0:04}-01-01"):
             with suppress(ValueError):
@@ -94,22 +110,28 @@ class Product(Shape):
         return None
 
 
-class ProductPage(Shape):
+class ProductPage(ReplyModel):
+    """A page holds some of a collection's products, and the size of the whole collection."""
+
     total: int = Field(ge=0)
     products: list[Product | None] | None
 
 
-class Settings(Shape):
+class PrivacySettings(ReplyModel):
+    """The settings say whether a member has made their profile private."""
+
     privacy_profile: bool | None = Field(strict=True)
 
 
-class Profile(Shape):
+class MemberProfile(ReplyModel):
+    """A profile gives a member's id on the site, and their privacy settings."""
+
     id: Text
-    settings: Settings | None
+    settings: PrivacySettings | None
 
     @property
     def is_private(self) -> bool | None:
-        """None if the site does not say."""
+        """Return whether the profile is private, or None if the site does not say."""
         return self.settings.privacy_profile if self.settings else None
 
     @property
@@ -117,23 +139,29 @@ class Profile(Shape):
         return self.is_private is False
 
 
-class ProfilePage(Profile):
+class ProfilePage(MemberProfile):
+    """Each page of a collection comes with the profile, which may have turned private."""
+
     collection: ProductPage
 
 
-class Member(Shape):
+class Contact(ReplyModel):
+    """A contact is a member who is named among another's scouts or followers."""
+
     username: Text
 
 
-class Contacts(Shape):
-    members: list[Member | None] | None
+class ContactPage(ReplyModel):
+    """This page holds some scouts or followers. `members` is null if they are withheld."""
+
+    members: list[Contact | None] | None
 
 
-S = TypeVar("S", bound=Shape)
+S = TypeVar("S", bound=ReplyModel)
 
 
 def read_user(shape: type[S], data: dict[str, Any], key: str = "user") -> S | None:
-    """The user in a reply's data, or None if the site says that there is none."""
+    """Validate the user in a reply's data. Return None if the site says that there is none."""
     if key not in data:
         raise ChangedApi(f'the reply has no "{key}"')
     try:
@@ -142,3 +170,40 @@ def read_user(shape: type[S], data: dict[str, Any], key: str = "user") -> S | No
         fault = error.errors()[0]
         place = ".".join(map(str, ["user", *fault["loc"]]))
         raise ChangedApi(f"{place}: {fault['msg'].lower()}") from None
+
+
+def null_unreadable(data: dict[str, Any]) -> list[str]:
+    """Null what cannot be read in a collection's reply, and return a sentence on each fault."""
+    try:
+        products = data["user"]["collection"]["products"]
+        faults = {at: _faults(product) for at, product in enumerate(products) if product}
+    except (KeyError, TypeError):
+        return []
+    if len(faults) > 1 and all(faults.values()):
+        return []
+    said = []
+    for at, fields in faults.items():
+        for field in fields:
+            _null(products, at, field)
+            outcome = "counts as unknown" if products[at] else "its entry is passed over"
+            said.append(f"a product's {'.'.join(field) or 'shape'} is unreadable, and {outcome}.")
+    return list(dict.fromkeys(said))
+
+
+def _faults(product: Any) -> list[tuple[str, ...]]:
+    """List the fields of the product, and of the member's opinion of it, that cannot be read."""
+    try:
+        Product.model_validate(product)
+    except ValidationError as error:
+        places = (tuple(map(str, fault["loc"])) for fault in error.errors())
+        return [place[: 2 if place[:1] == (_OPINION,) else 1] for place in places]
+    return []
+
+
+def _null(products: list[Any], at: int, field: tuple[str, ...]) -> None:
+    # Without its score, a dislike would be read as a like.
+    if not products[at] or field in ((), ("id",), (_OPINION,), (_OPINION, "rating")):
+        products[at] = None
+    else:
+        holder = products[at][_OPINION] if len(field) == 2 else products[at]
+        holder[field[-1]] = None

@@ -1,4 +1,9 @@
-"""All that the crawl knows, in SQLite: a page and the place after it are saved in one step."""
+"""The crawl keeps all that it knows in one SQLite database, inside the scraped folder.
+
+A page's rows and the position after that page are saved in one transaction, so a crawl that is
+killed goes on where it stopped. A member has one `cursors` row for each of their collections, one
+`entries` row for each work in a collection, and one or more `events` for a wish or a work done.
+"""
 
 import hashlib
 import sqlite3
@@ -16,6 +21,8 @@ FORMAT = 1
 HIDDEN = ".crawl"
 TABLES = ["items", "users", "links", "events"]
 DAY = 86_400
+DONE, RATING, WISH = "DONE", "RATING", "WISH"
+"""The site has a collection for each of these actions. The tables store them as `action`."""
 
 # Times are seconds since 1970. `missed_in` is the crawl that first failed to find the row.
 _SCHEMA = f"""
@@ -46,8 +53,8 @@ COMMIT;
 """
 
 
-class State:
-    """Changes last once `save` is called."""
+class CrawlState:
+    """The state wraps the open database. A change lasts only once `save` is called."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
@@ -57,22 +64,27 @@ class State:
         return self.database.execute(sql, values)
 
     def column(self, sql: str, *values: Any) -> list[Any]:
+        """Return the first column of a query's rows."""
         return [row[0] for row in self.run(sql, *values)]
 
     def value(self, sql: str, *values: Any) -> Any:
+        """Return the first cell of a query's rows, or None if there is no row."""
         return next(iter(self.column(sql, *values)), None)
 
     def save(self) -> None:
         self.database.commit()
 
     def not_before(self) -> float:
+        """Return the time before which no request may be sent."""
         return self.value("SELECT not_before FROM crawl")
 
     def hold_off(self, seconds: float) -> None:
+        """Forbid requests for some seconds. The ban is saved, so it outlives a kill."""
         self.run("UPDATE crawl SET not_before = ?", time.time() + seconds)
         self.save()
 
     def has(self, name: str) -> bool:
+        """Return whether the name is that of a collected member."""
         return bool(self.value("SELECT 1 FROM members WHERE name = ?", name))
 
     def forget(self, name: str) -> None:
@@ -103,8 +115,8 @@ def is_scraped(folder: Path) -> bool:
 
 
 @contextmanager
-def open_state(folder: Path) -> Iterator[State]:
-    """The folder's state, for this process alone."""
+def open_state(folder: Path) -> Iterator[CrawlState]:
+    """Open or create the folder's state, and lock it against other processes."""
     path = folder / HIDDEN / "state.sqlite"
     if not path.exists():
         _refuse_to_overwrite(folder)
@@ -112,7 +124,7 @@ def open_state(folder: Path) -> Iterator[State]:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name("lock"), timeout=0), closing(sqlite3.connect(path)) as db:
             _prepare(db, folder)
-            yield State(db)
+            yield CrawlState(db)
     except Timeout:
         raise RecsysError(f"{folder}: another scrape is writing here. Let it finish.") from None
     except (OSError, sqlite3.OperationalError) as error:

@@ -37,7 +37,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
-    for module in ("collection", "connection", "crawl", "entries", "links", "state"):
+    for module in ("client", "collection", "crawl", "state"):
         monkeypatch.setattr(f"recsys.senscritique.{module}.time", clock)
     return clock
 

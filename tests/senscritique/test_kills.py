@@ -13,7 +13,7 @@ from tests.senscritique.standin import Reply
 
 SCRIPT = """
 import os, signal, sys
-from recsys.senscritique import Scrape, crawl, entries, export
+from recsys.senscritique import Scrape, collection, crawl, export
 
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
@@ -22,8 +22,8 @@ def die(*_):
 crawl.scrape(Scrape(usernames=["ada"], max_users=2, pause=0, out=sys.argv[1], endpoint=sys.argv[2]))
 """
 MID_PAGE = """
-record = entries.Entries.record
-entries.Entries.record = lambda self, p, n: die() if p.id == "25" else record(self, p, n)
+kept = collection.StoredEntries.record
+collection.StoredEntries.record = lambda self, p, n: die() if p.id == "25" else kept(self, p, n)
 """
 MID_FILE = """
 export.pq.write_table = lambda table, path: die(open(path, "wb", buffering=0).write(b"PAR1"))

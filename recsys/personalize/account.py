@@ -1,4 +1,4 @@
-"""Where a study uses Amazon Personalize, and how much it may spend."""
+"""The account says where a study uses Amazon Personalize, and how much it may spend."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""The lists that the service gave. Those that were paid for are kept for good."""
+"""An answer is the list that the service gave. Answers that were paid for are kept for good."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ SCHEMA = pa.schema(
     ]
 )
 Answer = dict[str, Any]
-"""A row of `SCHEMA`, in which the question is a digest."""
+"""An answer is a row of `SCHEMA`. Its `question` is a digest of the line that was sent."""
 
 
 def answer(asked: str, items: list[str], error: str | None, seconds: float | None = None) -> Answer:
@@ -37,7 +37,7 @@ def answer(asked: str, items: list[str], error: str | None, seconds: float | Non
 
 
 def read_line(text: bytes) -> Answer | None:
-    """The answer in a line of batch output, which is known by its `input`, never by its place."""
+    """Parse a line of batch output, or return None. Its `input` says whose list it is."""
     try:
         line = json.loads(text)
         asked = question(str(line["input"]["userId"]), line["input"].get("itemList"))
@@ -57,7 +57,7 @@ def table_of(answers: Iterable[Answer]) -> pa.Table:
 
 @dataclass(frozen=True)
 class AnswerStore:
-    """A folder with one file for each batch job, or for each chunk of a campaign's answers."""
+    """The store is a folder with a file for each batch job, or chunk of a campaign's answers."""
 
     folder: Path
 
@@ -72,14 +72,14 @@ class AnswerStore:
             pq.write_table(table_of(answers), temporary, write_page_checksum=True)
 
     def unanswered(self, questions: Iterable[str], tries: int = 1) -> list[str]:
-        """The distinct questions that have no list, and have failed fewer than `tries` times."""
+        """List the distinct questions that have no list, and failed fewer than `tries` times."""
         known = self._read(["question", "error"]).to_pandas()
         spent = known.error.isna().map({True: tries, False: 1}).groupby(known.question).sum()
         settled = set(spent.index[spent >= tries])
         return [one for one in dict.fromkeys(questions) if _digest(one) not in settled]
 
-    def to(self, questions: pd.DataFrame) -> pa.Table:
-        """Each user's answer; a list is preferred to a failure."""
+    def look_up(self, questions: pd.DataFrame) -> pa.Table:
+        """Return the answer to each row of `questions`. A list is preferred to a failure."""
         known = self._read(SCHEMA.names)
         index = known.select(["question", "error"]).to_pandas()
         best = index.iloc[np.argsort(index.error.notna(), kind="stable")]

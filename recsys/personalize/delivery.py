@@ -1,4 +1,7 @@
-"""From the service's answers to a model that the shared selector takes like any other."""
+"""The service's answers become a table of lists, which is then scored like any outside list.
+
+The answers come from a training that we paid for, an existing campaign, or a batch job's output.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,13 +16,13 @@ import pyarrow.compute as pc
 from recsys.config.mentions import without_mentions
 from recsys.errors import InputError, ModelError
 from recsys.ingest.files.locate import find_files
-from recsys.personalize import own_metrics
 from recsys.personalize.answers import Answer, read_line, table_of
+from recsys.personalize.aws import AwsClients
 from recsys.personalize.inference import ask
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.orders import Order
+from recsys.personalize.own_metrics import host_of, is_aws, read_summary
 from recsys.personalize.polling import Polling
-from recsys.personalize.service import Service
 
 _NOT_OUTPUT = (
     "this is not a batch job's output for a user, such as "
@@ -29,29 +32,38 @@ _NOT_OUTPUT = (
 
 @dataclass(frozen=True, eq=False)
 class Delivery:
+    """A delivery holds one model's lists in one context, and what is known of their making."""
+
     lists: pa.Table
-    """`user_id` and `item_id`, each user's best first."""
+    """The columns are `user_id` and `item_id`, with each user's best item first."""
     training: dict[str, Any]
-    """What the service said of its training, if we paid for it."""
+    """This is the service's summary of the training, if we paid for it."""
     seconds: dict[str, float]
-    """The service's, where they are known."""
+    """The service's `fit_seconds` and `recommend_seconds` are here, where they are known."""
     notes: list[str]
 
 
 def from_purchase(order: Order, ledger: Ledger) -> Delivery:
-    questions, training = order.table("questions"), own_metrics.recall(ledger.results(order.key))
-    answers = order.answers(ledger).to(questions[questions.tested])
+    """Deliver the test users' lists from the answers that are stored in the workspace."""
+    questions, training = (
+        order.table("questions"),
+        read_summary(ledger.results(order.key)),
+    )
+    answers = order.answers(ledger).look_up(questions[questions.tested])
     return _delivery(answers, training, training.get("endpoint"), order.answers(ledger).folder)
 
 
 def from_campaign(order: Order, polling: Polling) -> Delivery:
+    """Ask an existing campaign for the test users' lists."""
     arn = str(order.model.campaign_arn)
-    service = Service(region=arn.split(":")[3])
-    answers = table_of(ask(service, arn, list(order.table("questions").question), polling))
-    return _delivery(answers, {}, own_metrics.host_of(service.runtime))
+    aws = AwsClients(region=arn.split(":")[3])
+    answers = table_of(ask(aws, arn, list(order.table("questions").question), polling))
+    return _delivery(answers, {}, host_of(aws.runtime))
 
 
 def from_files(files: list[Path]) -> Delivery:
+    """Read the lists in a batch job's output files."""
+
     def read() -> Iterator[Answer]:
         for file in files:
             with file.open("rb") as lines:
@@ -75,7 +87,7 @@ def from_files(files: list[Path]) -> Delivery:
 
 
 def output_files(location: str, downloads: Path) -> list[Path]:
-    """A job's output folder also holds a file `_CHECK`."""
+    """Find the `.out` files at a location. A job's output folder also holds a `_CHECK` file."""
     is_folder = location.endswith("/") or Path(location).is_dir()
     return find_files(f"{location.rstrip('/')}/*.out" if is_folder else location, downloads)
 
@@ -84,7 +96,7 @@ def _delivery(
     answers: pa.Table, training: dict[str, Any], host: str | None, kept: Path | None = None
 ) -> Delivery:
     notes = _failures(answers, kept)
-    if host and not own_metrics.is_aws(host):
+    if host and not is_aws(host):
         notes.append(f"its lists came from {host}, which is not Amazon Personalize.")
     owner = np.repeat(np.arange(len(answers)), pc.list_value_length(answers["items"]))
     lists = {
@@ -102,6 +114,7 @@ def _delivery(
 
 
 def _failures(answers: pa.Table, kept: Path | None) -> list[str]:
+    """Return a note if some users got no list, and raise if none got one."""
     failed = answers.filter(pc.is_valid(answers["error"]))
     if not len(failed):
         return []

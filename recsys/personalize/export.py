@@ -1,4 +1,4 @@
-"""Training events, items and users as the service's data sets: CSV files and Avro schemas.
+"""Training events, items and users become the service's data sets: CSV files and Avro schemas.
 
 Paid results are keyed on these bytes. They depend on nothing at or after the pivot, and any change
 to them makes every user of recsys pay for their trainings again. What is left out of an upload,
@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsys.config.mentions import example
 from recsys.errors import InputError
 from recsys.log import Kind
 from recsys.models.user_features import UserFeatures, user_features
-from recsys.personalize import limits
 from recsys.personalize.model import LearnFrom
 from recsys.splits.context import Context
 from recsys.store.files import replacing, write_text
@@ -28,26 +28,34 @@ from recsys.training.contents import release_years
 from recsys.training.data import Training
 
 Datasets = dict[str, pd.DataFrame]
-"""`interactions`, `items`, and `users` if there are user features."""
+"""The keys are `interactions`, `items`, and `users` if there are user features."""
 
 DECIMALS = 4
+LEAST_INTERACTIONS = 1000
+LEAST_USERS = 25
+LONGEST_ID = 256
+LONGEST_VALUE = 1000
+MOST_USER_FIELDS = 25
+LARGEST_UPLOAD = 5 * 10**9
+RESERVED = ("ITEM_ID", "TIMESTAMP", "EVENT_TYPE", "EVENT_VALUE", "CREATION_TIMESTAMP")
+_IDS = ("USER_ID", "ITEM_ID")
 _ROWS_AT_ONCE = 500_000
 _REQUIRED = ("USER_ID", "ITEM_ID", "TIMESTAMP", "EVENT_TYPE")
 
 
 def datasets_of(past: Training, features: UserFeatures, learn_from: LearnFrom) -> Datasets:
-    """The tables to upload, checked against the service's minimums and limits."""
+    """Make the tables to upload, and check them against the service's minimums and limits."""
     if not past.timed:
         raise InputError("Amazon Personalize needs the time of each event, and this log has none.")
     datasets = {"interactions": _interactions(past), "items": _items(past)}
     if features != "none":
         datasets["users"] = _users(past, features)
-    limits.check(datasets, learn_from)
+    _check_limits(datasets, learn_from)
     return datasets
 
 
 def newcomers(context: Context, datasets: Datasets) -> list[str]:
-    """A note, if user features are uploaded and cannot reach some of the test users."""
+    """Return a note if user features are uploaded, but cannot reach some test users."""
     users = np.unique(context.users)
     count = int((users >= context.past.known_users).sum())
     if not count or "users" not in datasets:
@@ -59,6 +67,7 @@ def newcomers(context: Context, datasets: Datasets) -> list[str]:
 
 
 def schema_of(name: str, table: pd.DataFrame) -> str:
+    """Return a data set's Avro schema as JSON."""
     schema = {
         "type": "record",
         "name": name.title(),
@@ -70,15 +79,19 @@ def schema_of(name: str, table: pd.DataFrame) -> str:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a data set in the service's dialect of CSV."""
     with replacing(path) as temporary:
         with temporary.open("w", encoding="utf-8", newline="") as file:
             file.write(",".join(table.columns) + "\n")
             for start in range(0, len(table), _ROWS_AT_ONCE):
-                cells = [
-                    _cells(column) for _, column in table[start : start + _ROWS_AT_ONCE].items()
-                ]
+                rows = table[start : start + _ROWS_AT_ONCE]
+                cells = [_cells(column) for _, column in rows.items()]
                 file.writelines(",".join(row) + "\n" for row in zip(*cells, strict=True))
-        limits.check_size(path.name, temporary.stat().st_size)
+        if (size := temporary.stat().st_size) > LARGEST_UPLOAD:
+            raise InputError(
+                f"{path.name} would take {size / 1e9:.1f} GB, and one upload holds "
+                f"{LARGEST_UPLOAD / 1e9:.0f} GB. Use a part of the log."
+            )
 
 
 def write_datasets(datasets: Datasets, folder: Path) -> None:
@@ -88,7 +101,7 @@ def write_datasets(datasets: Datasets, folder: Path) -> None:
 
 
 def training_key(datasets: Datasets, solution_request: dict[str, Any]) -> str:
-    """Of the data sets' bytes and the request, and nothing else."""
+    """Return the digest that names a training: of the data sets' bytes and the request alone."""
     uploads = {}
     with tempfile.TemporaryDirectory() as folder:
         for name, table in datasets.items():
@@ -96,11 +109,11 @@ def training_key(datasets: Datasets, solution_request: dict[str, Any]) -> str:
             with path.open("rb") as file:
                 content = hashlib.file_digest(file, "sha256").hexdigest()
             uploads[name] = content, schema_of(name, table)
-    return lasting_digest(uploads, solution_request)
+    return stable_digest(uploads, solution_request)
 
 
-def lasting_digest(*parts: Any) -> str:
-    """Unlike the store's digest, this rests on no library and must never change."""
+def stable_digest(*parts: Any) -> str:
+    """Digest JSON values. Unlike the store's digest, this one must never change."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
@@ -132,7 +145,7 @@ def _items(past: Training) -> pd.DataFrame:
 
 
 def _users(past: Training, kind: UserFeatures) -> pd.DataFrame:
-    """Only users with training events: who else will be served is known only after the pivot."""
+    """Describe only users with training events: who else is served is known after the pivot."""
     features = user_features(past, kind).iloc[: past.known_users]
     if features.columns.empty:
         raise InputError(
@@ -148,15 +161,15 @@ def _users(past: Training, kind: UserFeatures) -> pd.DataFrame:
 
 
 def _field_name(title: str, others: Iterable[str]) -> str:
-    """Names must differ by more than underscores."""
+    """Make a field's name. The service wants names to differ by more than underscores."""
     stem = re.sub(r"^(?=\d|$)", "F_", re.sub("[^A-Z0-9]+", "_", title.upper()).strip("_"))
     taken = {other.replace("_", "") for other in others}
-    names = chain([stem + "_" * (stem in limits.RESERVED)], (f"{stem}_{n}" for n in count(2)))
+    names = chain([stem + "_" * (stem in RESERVED)], (f"{stem}_{n}" for n in count(2)))
     return next(name for name in names if name.replace("_", "") not in taken)
 
 
 def _one_value(column: pd.Series) -> pd.Series:
-    """The service splits a categorical field at each bar."""
+    """Replace bars, at which the service would split a categorical value."""
     return _one_line(column).str.replace("|", "/")
 
 
@@ -165,13 +178,13 @@ def _one_line(column: pd.Series) -> pd.Series:
 
 
 def _cells(column: pd.Series) -> list[str]:
-    """Each distinct value is spelt once. A gap is empty."""
+    """Spell a column's cells, each distinct value once. A missing value is left empty."""
     codes, values = pd.factorize(column)
     return list(np.array([*map(_spelt, values.tolist()), ""], object)[codes])
 
 
 def _spelt(value: str | float) -> str:
-    """Numbers have no exponent. In text, a backslash escapes a quote, which is not doubled."""
+    """Spell a value. A number has no exponent, and a quote is escaped by a backslash."""
     if isinstance(value, float):
         return np.format_float_positional(value + 0.0, trim="-")
     if isinstance(value, str) and re.search(r'[,"\\]', value):
@@ -185,3 +198,60 @@ def _field(column: pd.Series) -> dict[str, Any]:
     if column.dtype.kind == "f":
         return {"name": column.name, "type": ["float", "null"]}
     return {"name": column.name, "type": ["string", "null"], "categorical": True}
+
+
+def _check_limits(datasets: Datasets, learn_from: LearnFrom) -> None:
+    """Check the service's minimums and limits here, because at AWS they fail late, at a cost."""
+    _check_minimums(datasets["interactions"], learn_from)
+    if datasets["interactions"].TIMESTAMP.min() < 0:
+        raise InputError(
+            "Amazon Personalize counts time from 1970, and some events are earlier. "
+            "Correct or remove them in the source."
+        )
+    if (fields := len(datasets.get("users", pd.DataFrame()).columns) - 1) > MOST_USER_FIELDS:
+        raise InputError(
+            f"Users have {fields} attributes, and Amazon Personalize takes {MOST_USER_FIELDS}. "
+            "Remove some from the users' file, or set user_features to pca."
+        )
+    for table in datasets.values():
+        for _, column in table.select_dtypes("str").items():
+            check_text(column)
+            _check_quotes(column)
+
+
+def check_text(column: pd.Series) -> None:
+    """Refuse ids or values that are too long for the service, or that hold a line break."""
+    noun = "user" if column.name == "USER_ID" else "value"
+    longest = LONGEST_ID if column.name in _IDS else LONGEST_VALUE
+    if len(long := column[column.str.len() > longest]):
+        raise InputError(
+            f'{column.name} "{example(long.iloc[0][:40], noun)}…" has {len(long.iloc[0]):,} '
+            f"characters, and Amazon Personalize takes {longest:,}. Shorten it in the source."
+        )
+    if len(broken := column[column.str.contains("[\r\n]", na=False)]):
+        raise InputError(
+            f"{column.name} {example(broken.iloc[0], noun)!r} holds a line break, which "
+            "would split its row in the upload. Remove it in the source."
+        )
+
+
+def _check_quotes(column: pd.Series) -> None:
+    if column.name in _IDS and len(quoted := column[column.str.contains('"', regex=False)]):
+        shown = example(quoted.iloc[0], "user" if column.name == "USER_ID" else "item")
+        raise InputError(
+            f"{column.name} {shown!r} holds a double quote, which Amazon Personalize does "
+            "not take in an id. Remove it in the source."
+        )
+
+
+def _check_minimums(interactions: pd.DataFrame, learn_from: LearnFrom) -> None:
+    users, what, cure = interactions.USER_ID, "events", "Choose a later pivot or a larger log"
+    if learn_from == "likes" and not (likes := interactions.EVENT_TYPE == "like").all():
+        users, what, cure = users[likes], "likes", f"{cure}, or set learn_from to all"
+    regulars = int((users.value_counts() >= 2).sum())
+    if len(users) < LEAST_INTERACTIONS or regulars < LEAST_USERS:
+        raise InputError(
+            f"Amazon Personalize needs {LEAST_INTERACTIONS:,} interactions, and {LEAST_USERS} "
+            f"users with two or more each. Before the pivot there are {len(users):,} {what}, and "
+            f"{regulars:,} such users. {cure}."
+        )

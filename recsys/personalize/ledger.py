@@ -1,17 +1,24 @@
-"""The record of everything that we create at AWS, written before it is created.
+"""The ledger records everything that we create at AWS, before it is created.
 
 An entry belongs to one training. Its names start with a random word, so no other workspace or
 person has a resource of the same name. Whoever works on an entry holds its lock, which the
 operating system releases if they die: an entry with a free lock is what a crash left.
+
+    WORKSPACE/personalize/
+        ledger/KEY.json                   the entry, while anything may exist at AWS
+        locks/KEY
+        results/KEY/training.json         what the service said of the training
+        results/KEY/CONFIG/PART.parquet   the lists that were paid for
 """
 
 import os
 import secrets
 import shlex
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from recsys.errors import ModelError
@@ -19,15 +26,19 @@ from recsys.store.files import replacing
 
 
 class Resource(BaseModel):
+    """A resource is one thing at AWS, such as a dataset or a campaign."""
+
     kind: str
     name: str
     parent: str | None = None
-    """The ARN under which the service lists it."""
+    """The service lists the resource under this ARN."""
     arn: str | None = None
-    """Empty until the service has confirmed it. It may exist even so."""
+    """The ARN is None until the service has confirmed it. The resource may exist even so."""
 
 
 class LedgerEntry(BaseModel):
+    """An entry lists the resources of one training, in the order in which they were made."""
+
     key: str
     region: str
     bucket: str
@@ -39,7 +50,7 @@ class LedgerEntry(BaseModel):
 
     @property
     def folder(self) -> str:
-        """Every object of ours in the bucket starts with this."""
+        """Return the prefix of all our objects in the bucket."""
         return f"{self.prefix}/{self.name}/"
 
     def of_kind(self, kind: str) -> list[Resource]:
@@ -48,6 +59,8 @@ class LedgerEntry(BaseModel):
 
 @dataclass(frozen=True)
 class Ledger:
+    """The ledger is a workspace's record of open trainings, and says where their results go."""
+
     workspace: Path
 
     @property
@@ -62,10 +75,11 @@ class Ledger:
         return self.root / "results" / key
 
     def open_keys(self) -> list[str]:
+        """List the trainings that may still have something at AWS."""
         return sorted(path.stem for path in self.root.glob("ledger/*.json"))
 
     def abandoned(self) -> set[str]:
-        """The keys of what no run is looking after."""
+        """Return the keys of the open trainings that no run is looking after."""
         return {key for key in self.open_keys() if not self.is_live(key)}
 
     def read(self, key: str) -> LedgerEntry | None:
@@ -88,20 +102,22 @@ class Ledger:
     def close(self, entry: LedgerEntry) -> None:
         self._file(entry.key).unlink()
 
-    def try_lock(self, key: str) -> BaseFileLock | None:
-        """The lock, held, unless somebody else has it."""
+    def try_lock(self, key: str) -> AbstractContextManager[object] | None:
+        """Take the lock unless somebody else has it. Leaving a `with` block on it releases it."""
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.root / "locks" / key, thread_local=False)
+        held = ExitStack()
         try:
-            lock.acquire(timeout=0)
+            held.enter_context(FileLock(self.root / "locks" / key, timeout=0, thread_local=False))
         except Timeout:
             return None
-        return lock
+        return held
 
     def is_live(self, key: str) -> bool:
-        if lock := self.try_lock(key):
-            lock.release()
-        return lock is None
+        """Return whether a run is working on this training now."""
+        if (lock := self.try_lock(key)) is None:
+            return True
+        with lock:
+            return False
 
     def _file(self, key: str) -> Path:
         return self.root / "ledger" / f"{key}.json"

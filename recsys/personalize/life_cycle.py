@@ -1,168 +1,150 @@
-"""One training, from the upload to the deletion of everything. Each step can be run again."""
+"""A training goes from the upload to the deletion of everything that it made at AWS.
+
+Each step can be run again and creates nothing twice, so a run that was killed is resumed by
+starting from the first step.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from recsys.errors import ModelError, TransientError
-from recsys.personalize import own_metrics
 from recsys.personalize.account import Account
-from recsys.personalize.bucket import Bucket
+from recsys.personalize.aws import AwsClients
 from recsys.personalize.export import schema_of, write_csv
 from recsys.personalize.inference import Inference
 from recsys.personalize.ledger import Ledger, LedgerEntry, Resource
 from recsys.personalize.orders import Order, Purchase
+from recsys.personalize.own_metrics import save_summary
 from recsys.personalize.polling import Polling
-from recsys.personalize.quota import claim_group, start_job
-from recsys.personalize.resources import Resources
-from recsys.personalize.service import Service
-from recsys.personalize.teardown import tear_down
+from recsys.personalize.resources import ResourceManager, claim_group, start_job, tear_down
 
 RunStep = Callable[[str, Callable[[], None]], None]
-"""Carries out a named step. A flow makes each one a task."""
+"""A function of this type carries out a named step. A flow makes each step a task."""
 
 
 def fulfil(
     purchase: Purchase, ledger: Ledger, account: Account, polling: Polling, run_step: RunStep
 ) -> None:
     """Buy the lists that are due, unless another run does so first, and leave nothing at AWS."""
-    lock = polling.until(lambda: ledger.try_lock(purchase.key), "another run of this training")
-    try:
+    key = purchase.key
+    with polling.until(lambda: ledger.try_lock(key), "another run of this training"):
         due = [order for order in purchase.due if not order.is_filled(ledger)]
-        entry = ledger.read(purchase.key)
+        entry = ledger.read(key)
         if entry and (entry.closing or not due):
-            _delete(ledger, entry, polling, run_step)
+            _delete(ResourceManager(AwsClients(entry.region), ledger, entry, polling), run_step)
             entry = None
         if due:
-            _buy(due, ledger, entry, account, polling, run_step)
-    finally:
-        lock.release()
-
-
-def _buy(
-    due: list[Order],
-    ledger: Ledger,
-    entry: LedgerEntry | None,
-    account: Account,
-    polling: Polling,
-    run_step: RunStep,
-) -> None:
-    polling.pause()
-    service = Service(entry.region if entry else account.region)
-    entry = entry or LedgerEntry(
-        key=due[0].key, region=service.region, bucket=str(account.bucket), prefix=account.prefix
-    )
-    Bucket(service, entry, polling).check()
-    ledger.write(entry)
-    failure = ""
-    try:
-        for name, step in LifeCycle(Resources(service, ledger, entry, polling), account, due).all():
             polling.pause()
+            aws = AwsClients(entry.region if entry else account.region)
+            entry = entry or LedgerEntry(
+                key=key, region=aws.region, bucket=str(account.bucket), prefix=account.prefix
+            )
+            _buy(ResourceManager(aws, ledger, entry, polling), account, due, run_step)
+
+
+def _buy(resources: ResourceManager, account: Account, due: list[Order], run_step: RunStep) -> None:
+    resources.bucket.check()
+    resources.ledger.write(resources.entry)
+    training, failure = TrainingSteps(resources, account, due[0]), ""
+    steps: list[tuple[str, Callable[[], None]]] = [
+        ("upload", training.upload),
+        ("dataset group", training.create_group),
+        ("schemas and datasets", training.create_datasets),
+        ("imports", training.import_datasets),
+        ("solution", training.create_solution),
+        ("training", training.train),
+        *((order.model.inference, partial(training.infer, order)) for order in due),
+    ]
+    try:
+        for name, step in steps:
+            resources.polling.pause()
             run_step(name, step)
     except (ModelError, TransientError) as error:
         failure = f"{error} "
         raise
     finally:
-        _delete(ledger, entry, polling, run_step, failure, service)
+        _delete(resources, run_step, failure)
 
 
-def _delete(
-    ledger: Ledger,
-    entry: LedgerEntry,
-    polling: Polling,
-    run_step: RunStep,
-    failure: str = "",
-    service: Service | None = None,
-) -> None:
+def _delete(resources: ResourceManager, run_step: RunStep, failure: str = "") -> None:
+    entry = resources.entry
     try:
-        work = partial(tear_down, service or Service(entry.region), ledger, entry, polling)
-        if polling.stop.is_set():
-            work()  # The flow is ending, and may start no more tasks.
+        if resources.polling.stop.is_set():
+            tear_down(resources)  # The flow is ending, and may start no more tasks.
         else:
-            run_step("delete", work)
+            run_step("delete", partial(tear_down, resources))
     except (ModelError, TransientError) as error:
         resume = "" if entry.closing else ", or run the study again to keep what was paid for"
         raise ModelError(
             f"{failure}The resources named {entry.name} in {entry.region} could not all be "
             f"deleted, and may still bill: {error} "
-            f"Run `{ledger.cleanup_command}`{resume}."
+            f"Run `{resources.ledger.cleanup_command}`{resume}."
         ) from error
 
 
-class LifeCycle:
-    def __init__(self, resources: Resources, account: Account, orders: list[Order]) -> None:
-        self._resources, self._account, self._orders = resources, account, orders
-        self._bucket = Bucket(resources.service, resources.entry, resources.polling)
-        self._order = orders[0]
+@dataclass(frozen=True)
+class TrainingSteps:
+    """Each public method is one step of a training, and returns when the service has done it."""
 
-    def all(self) -> list[tuple[str, Callable[[], None]]]:
-        return [
-            ("upload", self._upload),
-            ("dataset group", self._group),
-            ("schemas and datasets", self._datasets),
-            ("imports", self._imports),
-            ("solution", self._solution),
-            ("training", self._version),
-            *((one.model.inference, partial(self._infer, one)) for one in self._orders),
-        ]
+    resources: ResourceManager
+    account: Account
+    order: Order
+    """This order gives the uploads and the recipe, which all orders of a training share."""
 
-    def _upload(self) -> None:
+    def upload(self) -> None:
         # The group comes after the uploads, so with one on record they are whole.
-        if not self._resources.entry.resources:
-            for name in self._order.datasets:
-                self._bucket.upload(f"{name}.csv", partial(write_csv, self._order.upload(name)))
+        if not self.resources.entry.resources:
+            for name in self.order.datasets:
+                write = partial(write_csv, self.order.upload(name))
+                self.resources.bucket.upload(f"{name}.csv", write)
 
-    def _group(self) -> None:
-        self._resources.active(claim_group(self._resources, self._account.group_quota))
+    def create_group(self) -> None:
+        self.resources.active(claim_group(self.resources, self.account.group_quota))
 
-    def _datasets(self) -> None:
-        for dataset in [self._dataset(name) for name in self._order.datasets]:
-            self._resources.active(dataset)
+    def create_datasets(self) -> None:
+        for dataset in [self._dataset(name) for name in self.order.datasets]:
+            self.resources.active(dataset)
+
+    def import_datasets(self) -> None:
+        for job in [self._import_job(name) for name in self.order.datasets]:
+            self.resources.active(job)
+
+    def create_solution(self) -> None:
+        group, request = self._arn("dataset_group"), self.order.model.solution_request
+        solution = self.resources.ensure(
+            "solution", datasetGroupArn=group, performAutoTraining=False, **request
+        )
+        self.resources.active(solution)
+
+    def train(self) -> None:
+        version = self.resources.ensure("solution_version", solutionArn=self._arn("solution"))
+        save_summary(self.resources, version, self.resources.active(version))
+
+    def infer(self, order: Order) -> None:
+        inference = Inference(self.resources, order, self._arn("solution_version"))
+        if order.model.inference == "batch":
+            inference.by_batch(str(self.account.role_arn))
+        else:
+            inference.by_campaign()
 
     def _dataset(self, name: str) -> Resource:
-        ensure = self._resources.ensure
-        schema = ensure("schema", name, schema=schema_of(name, self._order.table(name)))
-        group = self._only("dataset_group").arn
+        ensure, group = self.resources.ensure, self._arn("dataset_group")
+        schema = ensure("schema", name, schema=schema_of(name, self.order.table(name)))
         return ensure(
             "dataset", name, datasetGroupArn=group, schemaArn=schema.arn, datasetType=name.title()
         )
 
-    def _imports(self) -> None:
-        jobs = [
-            start_job(
-                self._resources,
-                "dataset_import_job",
-                name,
-                datasetArn=self._dataset(name).arn,
-                dataSource={"dataLocation": self._bucket.address(f"{name}.csv")},
-                roleArn=self._account.role_arn,
-            )
-            for name in self._order.datasets
-        ]
-        for job in jobs:
-            self._resources.active(job)
-
-    def _solution(self) -> None:
-        solution = self._resources.ensure(
-            "solution",
-            datasetGroupArn=self._only("dataset_group").arn,
-            performAutoTraining=False,
-            **self._order.model.solution_request,
+    def _import_job(self, name: str) -> Resource:
+        return start_job(
+            self.resources,
+            "dataset_import_job",
+            name,
+            datasetArn=self._dataset(name).arn,
+            dataSource={"dataLocation": self.resources.bucket.address(f"{name}.csv")},
+            roleArn=self.account.role_arn,
         )
-        self._resources.active(solution)
 
-    def _version(self) -> None:
-        version = self._resources.ensure("solution_version", solutionArn=self._only("solution").arn)
-        own_metrics.keep(self._resources, version, self._resources.active(version))
-
-    def _infer(self, order: Order) -> None:
-        answers = order.answers(self._resources.ledger)
-        inference = Inference(self._resources, order.model, answers)
-        version, questions = self._only("solution_version"), list(order.table("questions").question)
-        if order.model.inference == "batch":
-            inference.by_batch(version, str(self._account.role_arn), questions)
-        else:
-            inference.by_campaign(version, questions)
-
-    def _only(self, kind: str) -> Resource:
-        (resource,) = self._resources.entry.of_kind(kind)
-        return resource
+    def _arn(self, kind: str) -> str:
+        (resource,) = self.resources.entry.of_kind(kind)
+        return str(resource.arn)

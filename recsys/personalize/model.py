@@ -1,4 +1,4 @@
-"""The options of a `personalize` model."""
+"""A study sets these options for each `personalize` model, and for its AWS account."""
 
 from typing import Any, Literal, Self
 
@@ -70,23 +70,28 @@ class Personalize(ExternalModel):
 
     @property
     def trains(self) -> bool:
+        """Return whether recsys trains the model, and does not score one that exists."""
         return not (self.campaign_arn or self.batch_output)
 
     @property
     def ranks(self) -> bool:
+        """Return whether the service is sent candidates to re-rank."""
         return "ranking" in self.recipe and not self.batch_output
 
     @property
     def solution_request(self) -> dict[str, Any]:
+        """Return the arguments of `CreateSolution`, which are part of the training's key."""
         events = {"eventType": "like"} if self.learn_from == "likes" else {}
         return {"recipeArn": f"arn:aws:personalize:::recipe/{self.recipe}", **events}
 
     @property
     def inference_config(self) -> dict[str, Any]:
+        """Return the settings of a batch job or campaign, which are part of the lists' key."""
         weight = {"explorationWeight": str(float(self.exploration))}
         return {"itemExplorationConfig": weight} if self.recipe == _EXPLORING else {}
 
     def candidate_model(self, models: list[Model]) -> Model | None:
+        """Find the model that `candidates` names, if it names one."""
         local = {model.title: model for model in models if not isinstance(model, Personalize)}
         if self.candidates is not None and self.candidates not in local:
             cure = nearest(self.candidates, [*local]) if local else "Add it to the models."

@@ -1,13 +1,13 @@
-"""What a run needs from the service, what of that must be paid for, and whether it may be."""
+"""Orders say what a run needs from the service, and purchases which of it must be paid for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pandas as pd
 
 from recsys.errors import InputError
 from recsys.personalize.account import Account
 from recsys.personalize.answers import AnswerStore
-from recsys.personalize.export import lasting_digest
+from recsys.personalize.export import stable_digest
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.model import Personalize
 from recsys.store.tables import Table
@@ -15,47 +15,49 @@ from recsys.store.tables import Table
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    """One model in one context."""
+    """An order asks for the lists of one `personalize` model in one context."""
 
     context: str
     model: Personalize
     key: str
-    """Of the training; empty for an existing campaign or file."""
+    """The training has this key, which is empty for an existing campaign or file."""
     tables: dict[str, Table]
-    """The data sets to train on, and the `questions`."""
+    """The tables are the data sets to train on, and the `questions`."""
 
     @property
     def datasets(self) -> list[str]:
+        """Return the names of the data sets to upload."""
         return [name for name in self.tables if name != "questions"]
 
     def table(self, name: str) -> pd.DataFrame:
         return self.tables[name].frame()
 
     def upload(self, name: str) -> pd.DataFrame:
-        """Some recipes bill for every event that is uploaded, whether they learn from it or not."""
+        """Return the rows to upload. Some recipes bill for every event, even if unused."""
         table = self.table(name)
         likes_only = name == "interactions" and self.model.learn_from == "likes"
         return table[table.EVENT_TYPE == "like"] if likes_only else table
 
     def answers(self, ledger: Ledger) -> AnswerStore:
-        """A batch job and a campaign that are set up alike give the same lists."""
-        return AnswerStore(ledger.results(self.key) / lasting_digest(self.model.inference_config))
+        """Return the store of the lists, which is the same for a batch job and a campaign."""
+        return AnswerStore(ledger.results(self.key) / stable_digest(self.model.inference_config))
 
     def is_filled(self, ledger: Ledger) -> bool:
+        """Return whether every test user has a stored answer."""
         questions = self.table("questions")
         return not self.answers(ledger).unanswered(questions.question[questions.tested])
 
 
 @dataclass(eq=False)
 class Purchase:
-    """The orders that one training serves."""
+    """A purchase is one training, with all the orders that it serves."""
 
     key: str
-    orders: list[Order] = field(default_factory=list)
-    due: list[Order] = field(default_factory=list)
-    """Those whose lists are not in the workspace yet."""
-    unfinished: bool = False
-    """Another run has begun it."""
+    orders: list[Order]
+    due: list[Order]
+    """The lists of these orders are not in the workspace yet."""
+    unfinished: bool
+    """Another run has begun this training, and its entry in the ledger is still open."""
 
     @property
     def title(self) -> str:
@@ -63,18 +65,17 @@ class Purchase:
 
 
 def purchases_for(orders: list[Order], ledger: Ledger) -> list[Purchase]:
-    purchases, begun = dict[str, Purchase](), ledger.open_keys()
-    for order in (order for order in orders if order.model.trains):
-        purchase = purchases.setdefault(
-            order.key, Purchase(order.key, unfinished=order.key in begun)
-        )
-        purchase.orders.append(order)
-        if not order.is_filled(ledger):
-            purchase.due.append(order)
-    return list(purchases.values())
+    """Group the orders that need a training by that training's key."""
+    purchases, begun = [], ledger.open_keys()
+    for key in dict.fromkeys(order.key for order in orders if order.model.trains):
+        served = [order for order in orders if order.key == key]
+        due = [order for order in served if not order.is_filled(ledger)]
+        purchases.append(Purchase(key, served, due, unfinished=key in begun))
+    return purchases
 
 
 def plan_table(orders: list[Order], purchases: list[Purchase]) -> pd.DataFrame:
+    """Return the plan that the user agrees to, with one row for each order."""
     by_key = {purchase.key: purchase for purchase in purchases}
     rows = [
         {
@@ -91,7 +92,10 @@ def plan_table(orders: list[Order], purchases: list[Purchase]) -> pd.DataFrame:
 
 
 def check_consent(purchases: list[Purchase], account: Account, yes: bool) -> None:
-    """A training that is resumed counts too: only the service knows how far it got."""
+    """Stop unless the user has agreed to pay for the trainings that are due.
+
+    A training that is resumed counts too, because only the service knows how far it got.
+    """
     if not (count := sum(bool(purchase.due) for purchase in purchases)):
         return
     unset = [f"personalize.{name}" for name in ("bucket", "role_arn") if not getattr(account, name)]

@@ -1,4 +1,4 @@
-"""The IAM and bucket policies that a life cycle needs."""
+"""These IAM and bucket policies allow what a training needs."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _DELETED = ("Campaign", "Solution", "Dataset", "Schema", "DatasetGroup")
 
 
 def policies(account: Account) -> dict[str, Policy]:
-    """By where each one goes. Capitals stand for what the study does not say."""
+    """Return each policy under the name of its place. Capitals stand for options that are unset."""
     role = account.role_arn or "arn:aws:iam::ACCOUNT:role/ROLE"
     partition, number = role.split(":")[1], role.split(":")[4]
     bucket = f"arn:{partition}:s3:::{account.bucket or 'BUCKET'}"
@@ -28,9 +28,7 @@ def policies(account: Account) -> dict[str, Policy]:
 
 def _caller(role: str, ours: str, files: list[str]) -> list[Policy]:
     kinds = [kind.title().replace("_", "") for kind in KINDS]
-    using = [
-        action for one in kinds for action in (f"Create{one}", f"Describe{one}", f"List{one}s")
-    ]
+    using = [verb.format(kind) for kind in kinds for verb in ("Create{}", "Describe{}", "List{}s")]
     using += ["GetSolutionMetrics", "GetRecommendations", "GetPersonalizedRanking"]
     deleting = [*(f"Delete{kind}" for kind in _DELETED), "StopSolutionVersionCreation"]
     storing = ["ListBucket", "ListBucketVersions", "GetObject", "PutObject"]

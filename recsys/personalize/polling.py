@@ -1,4 +1,4 @@
-"""Waiting for the service, in a way that Ctrl-C can end from another thread."""
+"""Waits for the service can be ended by Ctrl-C, from another thread."""
 
 import random
 import threading
@@ -14,29 +14,34 @@ TRIES = 10
 
 
 class Interrupted(ModelError):
+    """A wait raises this error when the run has been told to stop."""
+
     def __init__(self) -> None:
         super().__init__("the run was interrupted.")
 
 
 @dataclass(frozen=True)
 class Polling:
+    """Every wait and retry goes through this object, so that another thread can end it."""
+
     poll_seconds: float
     timeout_hours: float
     stop: threading.Event = field(default_factory=threading.Event)
-    """Create nothing more, and delete what there is."""
+    """Once this is set, nothing more is created, and what exists is deleted."""
     abandon: threading.Event = field(default_factory=threading.Event)
-    """Do not even wait for that."""
+    """Once this is set, not even the deletion is waited for."""
 
-    def to_the_end(self) -> Self:
-        """For waits that go on after a stop."""
+    def ignoring_stop(self) -> Self:
+        """Return a copy whose waits go on after `stop`, and end only at `abandon`."""
         return replace(self, stop=self.abandon)
 
     def pause(self, seconds: float = 0) -> None:
+        """Sleep, and raise `Interrupted` as soon as `stop` is set. With no time, only check."""
         if self.stop.wait(seconds):
             raise Interrupted
 
     def until(self, look: Callable[[], Value | None], what: str) -> Value:
-        """Look until the answer is true."""
+        """Call `look` at each interval until it returns something true, and return that."""
         deadline = time.monotonic() + self.timeout_hours * 3600
         while not (found := look()):
             if time.monotonic() > deadline:

@@ -1,4 +1,13 @@
-"""What the service is asked. A question is a line of batch input: a user, and maybe candidates."""
+"""The service is asked one question for each user, and its answers are stored.
+
+A question is a line of batch input, with candidates if the recipe re-ranks them:
+
+    {"userId": "u1"}
+    {"userId": "u2", "itemList": ["i7", "i3"]}
+
+An answer that was paid for is kept for good, under a digest of its question. Any change to how a
+question is spelt would therefore make users pay again.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -9,14 +18,16 @@ import pandas as pd
 
 from recsys.models.model import Model
 from recsys.models.run import ranking
-from recsys.personalize import limits
+from recsys.personalize.export import check_text
 from recsys.ranking.selector import Selector
 from recsys.splits.context import Context
 from recsys.store.files import write_text
 from recsys.surfaces.requests import Requests
 from recsys.training.data import Training
 
-STRANGER = "recsys-stranger"
+UNKNOWN_USER = "recsys-stranger"
+LARGEST_BATCH = 10**9
+"""A batch job's input may have this many bytes."""
 
 
 def question(user_id: str, candidates: list[str] | None = None) -> str:
@@ -27,16 +38,16 @@ def question(user_id: str, candidates: list[str] | None = None) -> str:
 def questions_for(
     context: Context, candidates: Model | None, count: int, spare: int | None = None
 ) -> pd.DataFrame:
-    """`user_id`, `question`, and whether the user is `tested`.
+    """Return a table of `user_id`, `question`, and whether the user is `tested`.
 
     `spare` is for a model that we train. That many other users are asked about too, and one made-up
     id stands for all whom the upload does not name, so the answers also serve other windows.
     """
-    past, stranger = context.past, _stranger(context.past)
+    past, unknown = context.past, _unknown_user(context.past)
     users = np.r_[np.unique(context.users), _recent_others(context)[: spare or 0]]
     ids = past.users.user_id.iloc[users].reset_index(drop=True)
-    asked = ids if spare is None else ids.mask(users >= past.known_users, stranger)
-    limits.check_text(asked.rename("USER_ID"))
+    asked = ids if spare is None else ids.mask(users >= past.known_users, unknown)
+    check_text(asked.rename("USER_ID"))
     if candidates is None:
         lines = list(map(question, asked))
     else:
@@ -46,17 +57,17 @@ def questions_for(
         {"user_id": ids, "question": lines, "tested": np.isin(users, context.users)}
     )
     if spare is not None and candidates is None:
-        table.loc[len(table)] = stranger, question(stranger), False
+        table.loc[len(table)] = unknown, question(unknown), False
     return table[table.question != ""].reset_index(drop=True)
 
 
 def batches(questions: Iterable[str]) -> list[list[str]]:
-    """The questions in order, in parts that are each small enough to be a job's input."""
+    """Split the questions, in order, into parts that are small enough to be a job's input."""
     parts, room = list[list[str]](), 0
     for line in questions:
         if (size := len(line.encode()) + 1) > room:
             parts.append([])
-            room = limits.LARGEST_BATCH
+            room = LARGEST_BATCH
         parts[-1].append(line)
         room -= size
     return parts
@@ -66,14 +77,16 @@ def write_questions(questions: Iterable[str], path: Path) -> None:
     write_text(path, "".join(f"{line}\n" for line in questions))
 
 
-def _stranger(past: Training) -> str:
-    name = STRANGER
+def _unknown_user(past: Training) -> str:
+    """Return an id that no user of the upload has."""
+    name = UNKNOWN_USER
     while (past.users.user_id.iloc[: past.known_users] == name).any():
         name += "-"
     return name
 
 
 def _recent_others(context: Context) -> np.ndarray:
+    """Return the users who are not tested, the most recently active first."""
     events = context.past.events
     latest = np.zeros(context.past.known_users, np.int64)
     np.maximum.at(latest, events.user, np.arange(len(events)))

@@ -1,17 +1,25 @@
-"""Creating a resource exactly once, whatever is killed or lost, and waiting for it."""
+"""Resources at AWS are created exactly once, whatever is killed or lost, and then deleted.
 
-from typing import Any, NamedTuple
+A resource is written to the ledger before it is created, under a name that is known in advance. If
+the reply is lost, the next try finds the resource by that name. Only what the ledger names is ever
+deleted.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from recsys.errors import ModelError, TransientError
+from recsys.personalize.aws import AwsClients, AwsRefusal, BucketFolder, call, listing, tolerating
 from recsys.personalize.ledger import Ledger, LedgerEntry, Resource
 from recsys.personalize.polling import Polling
-from recsys.personalize.service import Refusal, Service, call, listing
 
 Description = dict[str, Any]
+"""A description is what a `Describe` request says of a resource."""
 
 
 class ResourceKind(NamedTuple):
-    """The words that the API uses for a kind of resource."""
+    """The API spells its fields differently for each kind of resource."""
 
     field: str
     parent: str | None = None
@@ -32,35 +40,51 @@ KINDS = {
     "batch_inference_job": ResourceKind("batchInferenceJob", "solutionVersionArn", "jobName"),
     "campaign": ResourceKind("campaign"),
 }
+_JOBS = ("batch_inference_job", "solution_version", "dataset_import_job")
+"""These are deleted with their parents, which cannot be deleted while they run."""
 
 
-def is_busy(description: Description) -> bool:
-    return description.get("status", "").endswith(("PENDING", "PROGRESS", "STOPPING"))
+def _is_busy(description: Description | None) -> bool:
+    return (description or {}).get("status", "").endswith(("PENDING", "PROGRESS", "STOPPING"))
 
 
 def seconds_taken(description: Description) -> float | None:
+    """Return the seconds from a resource's creation to its last change, if they are given."""
     if not {"creationDateTime", "lastUpdatedDateTime"} <= description.keys():
         return None
     taken = description["lastUpdatedDateTime"] - description["creationDateTime"]
     return float(taken.total_seconds())
 
 
-class Resources:
-    """Those of one entry of the ledger."""
+@dataclass(frozen=True)
+class ResourceManager:
+    """The manager creates, watches and deletes the resources of one entry of the ledger."""
 
-    def __init__(
-        self, service: Service, ledger: Ledger, entry: LedgerEntry, polling: Polling
-    ) -> None:
-        self.service, self.ledger, self.entry, self.polling = service, ledger, entry, polling
+    aws: AwsClients
+    ledger: Ledger
+    entry: LedgerEntry
+    polling: Polling
+
+    @property
+    def bucket(self) -> BucketFolder:
+        return BucketFolder(self.aws, self.entry, self.polling)
+
+    def ignoring_stop(self) -> Self:
+        """Return a manager whose work goes on after the run is told to stop."""
+        return replace(self, polling=self.polling.ignoring_stop())
+
+    def request(self, operation: str, **request: Any) -> dict[str, Any]:
+        """Send a request that is safe to repeat, and repeat it after a passing fault."""
+        return self.polling.retry(lambda: call(self.aws.control, operation, **request))
 
     def ensure(self, kind: str, suffix: str = "", **request: Any) -> Resource:
         """Create the resource, unless an earlier try or run did."""
         name = f"{self.entry.name}-{suffix}".rstrip("-")
         return self.polling.retry(lambda: self._ensure(kind, name, request))
 
-    def active(self, resource: Resource, polling: Polling | None = None) -> Description:
+    def active(self, resource: Resource) -> Description:
         """Wait until it is ready, and fail with the service's reason if it never will be."""
-        description, what = self.settled(resource, polling), _words(resource)
+        description, what = self.settled(resource), _title(resource)
         if description is None:
             raise ModelError(f"{what} was deleted by somebody else. Run again to start afresh.")
         if (status := description.get("status", "ACTIVE")) != "ACTIVE":
@@ -68,32 +92,48 @@ class Resources:
             raise ModelError(f"{what} ended as {status}: {reason}.")
         return description
 
-    def settled(self, resource: Resource, polling: Polling | None = None) -> Description | None:
-        """Wait until the service no longer works on it. None if it does not exist."""
+    def settled(self, resource: Resource) -> Description | None:
+        """Wait until the service no longer works on a resource. Return None if it is gone."""
 
         def look() -> list[Description | None]:
-            description = self.describe(resource, polling)
-            return [] if description and is_busy(description) else [description]
+            description = self.describe(resource)
+            return [] if _is_busy(description) else [description]
 
-        return (polling or self.polling).until(look, _words(resource))[0]
+        return self.polling.until(look, _title(resource))[0]
 
-    def describe(self, resource: Resource, polling: Polling | None = None) -> Description | None:
+    def describe(self, resource: Resource) -> Description | None:
+        """Return the resource's present description, or None if it does not exist."""
+
         def attempt() -> Description | None:
             resource.arn = resource.arn or self._find(resource)
             if resource.arn is None:
                 return None
-            return self.act("describe", resource)[KINDS[resource.kind].field]
+            return self._act("describe", resource)[KINDS[resource.kind].field]
 
-        try:
-            return (polling or self.polling).retry(attempt)
-        except Refusal as refusal:
-            if refusal.code != "ResourceNotFoundException":
-                raise
-            return None
+        with tolerating("ResourceNotFoundException"):
+            return self.polling.retry(attempt)
+        return None
 
-    def act(self, verb: str, resource: Resource) -> dict[str, Any]:
+    def delete(self, resource: Resource) -> None:
+        """Delete a resource, and wait until it is gone."""
+
+        def gone() -> bool:
+            if self.settled(resource) is None:
+                return True
+            try:
+                self._act("delete", resource)
+            except AwsRefusal as refusal:
+                if refusal.code == "ResourceInUseException":
+                    raise TransientError(str(refusal)) from None
+                if refusal.code != "ResourceNotFoundException":
+                    raise
+            return self.settled(resource) is None
+
+        self.polling.until(lambda: self.polling.retry(gone), f"the deletion of {resource.name}")
+
+    def _act(self, verb: str, resource: Resource) -> dict[str, Any]:
         request = {KINDS[resource.kind].arn: resource.arn}
-        return call(self.service.control, f"{verb}_{resource.kind}", **request)
+        return call(self.aws.control, f"{verb}_{resource.kind}", **request)
 
     def _ensure(self, kind: str, name: str, request: dict[str, Any]) -> Resource:
         words = KINDS[kind]
@@ -113,10 +153,10 @@ class Resources:
     def _create(self, resource: Resource, request: dict[str, Any], first_try: bool) -> str:
         self.polling.pause()
         try:
-            reply = call(self.service.control, f"create_{resource.kind}", **request)
-        except Refusal as refusal:
+            reply = call(self.aws.control, f"create_{resource.kind}", **request)
+        except AwsRefusal as refusal:
             if refusal.code == "ResourceAlreadyExistsException":
-                raise TransientError(f"{_words(resource)} exists and is not listed yet.") from None
+                raise TransientError(f"{_title(resource)} exists and is not listed yet.") from None
             # An earlier try, whose reply was lost, may have made it: then it stays on record.
             if first_try:
                 self.entry.resources.remove(resource)
@@ -125,14 +165,84 @@ class Resources:
         return str(reply[KINDS[resource.kind].arn])
 
     def _find(self, resource: Resource) -> str | None:
-        """By its name. Versions are listed with none, and each of our solutions has only one."""
+        """Find an ARN by name. Versions are listed with no name, but a solution has only one."""
         words = KINDS[resource.kind]
         under = {words.parent: resource.parent} if words.parent else {}
-        listed = listing(self.service.control, f"list_{resource.kind}s", f"{words.field}s", **under)
+        listed = listing(self.aws.control, f"list_{resource.kind}s", f"{words.field}s", **under)
         only = resource.kind == "solution_version"
         ours = (one[words.arn] for one in listed if only or one[words.name] == resource.name)
         return next(ours, None)
 
 
-def _words(resource: Resource) -> str:
+def _title(resource: Resource) -> str:
     return f"the {resource.kind.replace('_', ' ')} {resource.name}"
+
+
+def claim_group(resources: ResourceManager, quota: int) -> Resource:
+    """Create the dataset group. Wait while this workspace fills the quota; fail if others do."""
+    ledger, polling = resources.ledger, resources.polling
+
+    def attempt() -> Resource | None:
+        with polling.until(lambda: ledger.try_lock("quota"), "the quota"):
+            return _claim(resources, quota)
+
+    return polling.until(attempt, "room for a dataset group")
+
+
+def _claim(resources: ResourceManager, quota: int) -> Resource | None:
+    ledger, client = resources.ledger, resources.aws.control
+    entries = [entry for key in ledger.open_keys() if (entry := ledger.read(key))]
+    # Who is live is noted first: a run that ends after that has deleted its group by then.
+    live = {entry.name for entry in entries if ledger.is_live(entry.key)}
+    groups = resources.polling.retry(
+        lambda: listing(client, "list_dataset_groups", "datasetGroups")
+    )
+    names = {group["name"] for group in groups}
+    if len(names) < quota or resources.entry.name in names:
+        with tolerating("LimitExceededException"):
+            return resources.ensure("dataset_group")
+    if names & live:
+        return None
+    abandoned = any(entry.name in names for entry in entries)
+    cure = "Run `recsys personalize cleanup`" if abandoned else "Delete one that you do not need"
+    raise ModelError(
+        f"{resources.entry.region} has {len(names)} dataset groups, which fills the quota. "
+        f"{cure}, or get a higher quota from AWS and set personalize.group_quota."
+    )
+
+
+def start_job(resources: ResourceManager, kind: str, suffix: str, **request: Any) -> Resource:
+    """Start a job, and wait for room if the region already runs its 5 imports or batch jobs."""
+
+    def attempt() -> Resource | None:
+        with tolerating("LimitExceededException"):
+            return resources.ensure(kind, suffix, **request)
+        # Ours hold places too, and if one of them fails there is no need to wait.
+        for job in resources.entry.of_kind(kind):
+            if job.arn:
+                resources.active(job)
+        return None
+
+    return resources.polling.until(attempt, f"room for another {kind.replace('_', ' ')}")
+
+
+def tear_down(resources: ResourceManager) -> None:
+    """Delete all that the entry names, first what bills by the hour, then close the entry."""
+    resources, entry = resources.ignoring_stop(), resources.entry
+    # If AWS cannot be reached at all, the entry stays fit to resume, and its training is not lost.
+    for group in entry.of_kind("dataset_group"):
+        resources.describe(group)
+    entry.closing = True
+    with suppress(OSError):  # A full disk must not leave a campaign running.
+        resources.ledger.write(entry)
+    for version in entry.of_kind("solution_version"):
+        if _is_busy(resources.describe(version)):
+            # It may have ended or be stopping already; either way, it is waited for next.
+            with suppress(AwsRefusal):
+                resources.request("stop_solution_version_creation", solutionVersionArn=version.arn)
+    for kind in ("campaign", *_JOBS, "solution", "dataset", "schema", "dataset_group"):
+        for resource in entry.of_kind(kind):
+            if resources.settled(resource) and kind not in _JOBS:
+                resources.delete(resource)
+    resources.bucket.empty()
+    resources.ledger.close(entry)

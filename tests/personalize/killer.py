@@ -13,12 +13,12 @@ import traceback
 from pathlib import Path
 
 from recsys.personalize import life_cycle
-from recsys.personalize.service import Service
+from recsys.personalize.aws import AwsClients
 from tests.personalize.shop import Shop, order_for
 
 
 def main(workspace, bucket, only=None):
-    shop, service = Shop(Path(workspace), bucket), Service(None)
+    shop, service = Shop(Path(workspace), bucket), AwsClients(None)
     orders = order_for(), order_for(inference="campaign", exploration=0.3, spare=0)
     deaths = Path(workspace).with_name("deaths")
     deaths.touch()
@@ -40,7 +40,7 @@ def main(workspace, bucket, only=None):
         client.meta.events.register("before-parameter-build", remember)
         client.meta.events.register("before-call", die)
         client.meta.events.register("after-call", die)
-    life_cycle.Service = lambda region: service
+    life_cycle.AwsClients = lambda region: service
     while (status := in_a_fork(lambda: shop.buy(*orders))) == -signal.SIGKILL and not only:
         pass
     print(deaths.read_text(), end="")

@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 from flows.commands.personalize import app
 from recsys.errors import InputError
 from recsys.models.user_features import user_features
-from recsys.personalize import limits
 from recsys.personalize.export import (
     datasets_of,
     schema_of,
@@ -167,7 +166,7 @@ def test_field_names_differ_by_more_than_underscores():
 
 
 def test_a_large_batch_input_is_exported_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "LARGEST_BATCH", 2 * len('{"userId": "u0"}\n'))
+    monkeypatch.setattr("recsys.personalize.questions.LARGEST_BATCH", 2 * len('{"userId": "u0"}\n'))
     events_of(*grid(), *((f"u{n}", "new", 11) for n in range(3))).to_csv(
         tmp_path / "log.csv", index=False
     )

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from recsys.errors import InputError, ModelError, TransientError
-from recsys.personalize import limits
 from recsys.personalize.account import Account
 from recsys.personalize.delivery import from_purchase
 from recsys.personalize.orders import check_consent, plan_table, purchases_for
@@ -106,7 +105,7 @@ def test_a_batch_too_large_for_one_job_is_split(aws, shop, monkeypatch):
     order = order_for(spare=0)
     size = sum(len(line) + 1 for line in set(order.table("questions").question))
     aws.largest_batch = size * 2 // 5
-    monkeypatch.setattr(limits, "LARGEST_BATCH", aws.largest_batch)
+    monkeypatch.setattr("recsys.personalize.questions.LARGEST_BATCH", aws.largest_batch)
     shop.buy(order)
     model, users = model_of(order), small_context().user_ids
     assert lists_of(order, shop) == {user: model.order(user)[:500] for user in users}

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -203,8 +202,9 @@ def test_a_night_that_passes_its_limit_deletes_everything(
 
     (tmp_path / "study.yaml").write_text(json.dumps(allowed(study, 1)))
     aws.stuck = {"SolutionVersion"}
-    clock = SimpleNamespace(monotonic=lambda: 1e6 * aws.calls["DescribeSolutionVersion"])
-    monkeypatch.setattr("flows.server.child.time", clock)
+    monkeypatch.setattr(
+        "recsys.processes.supervisor.monotonic", lambda: 1e6 * aws.calls["DescribeSolutionVersion"]
+    )
     with pytest.raises(RecsysError, match="time limit"):
         nightly(str(tmp_path / "study.yaml"), str(tmp_path / "out"))
     assert (aws.calls["StopSolutionVersionCreation"], aws.left()) == (1, [])

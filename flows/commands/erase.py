@@ -1,15 +1,12 @@
-from collections import Counter
+"""`recsys erase` removes a person from a workspace and from a scraped folder."""
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from flows.commands import flags
-from recsys.errors import InputError, RecsysError
-
-if TYPE_CHECKING:
-    from recsys.pipeline.erasure.person import Person
-    from recsys.store.workspace import Workspace
+from recsys.errors import InputError
 
 
 def erase(
@@ -23,7 +20,7 @@ def erase(
     """Erase a person from a workspace, and name what is out of reach. Metrics stay."""
     from recsys.pipeline.erasure.person import Person
     from recsys.pipeline.erasure.scraped import erase_member
-    from recsys.pipeline.erasure.workspace import out_of_reach
+    from recsys.pipeline.erasure.workspace import erase_person, out_of_reach
     from recsys.report import terminal
     from recsys.store.workspace import Workspace
 
@@ -36,7 +33,7 @@ def erase(
         user, had = erase_member(scraped.expanduser(), user, dry_run)
         terminal.say(f"  Erased from {scraped}: {had}")
     if workspace:
-        for line in _from_workspace(workspace, Person(user), dry_run):
+        for line in erase_person(workspace, Person(user), dry_run):
             terminal.say(f"  {line}")
     terminal.say("Out of reach:", "bold")
     if workspace:
@@ -44,27 +41,3 @@ def erase(
             terminal.say(f"  {line}")
     else:
         terminal.say("  Any workspace that has read the folder. Name it with --out.")
-
-
-def _from_workspace(workspace: "Workspace", person: "Person", dry_run: bool) -> list[str]:
-    from flows.server.records import erase_records
-    from recsys.pipeline.erasure.workspace import changes
-    from recsys.store.locks import if_unused
-    from recsys.store.served import served_at
-
-    counts, database = Counter[str](), workspace.server / "prefect.db"
-    with if_unused(workspace) as unused:
-        if not unused or served_at(workspace):
-            raise RecsysError(
-                f"{workspace.root} is in use, and was left as it is. Let its runs end, stop "
-                "`recsys serve`, and erase again."
-            )
-        for change in changes(workspace, person):
-            counts[change.what] += 1
-            if not dry_run:
-                change.make()
-        if database.exists():
-            what = "Prefect's artifacts, deleted, and its other records, rewritten"
-            counts[what] = erase_records(database, person, dry_run)
-    lines = [f"{what}: {count:,}" for what, count in counts.items() if count]
-    return lines or [f"Nothing in {workspace.root} has that id. Case and leading zeros count."]

@@ -4,6 +4,7 @@ import html
 import json
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from recsys.store.runs import list_runs, new_run_id
 from recsys.store.workspace import Workspace
 from recsys.study import build_study
 from tests.logs import random_log
+from tests.operations.helpers import until
 
 ANN = "u1@shop.example"
 CARELESS = """
@@ -122,7 +124,7 @@ def test_a_person_is_erased_from_prefects_database(prefect_server, tmp_path):
 
     @flow
     def telling(usernames):
-        for key, user in {"theirs": usernames[0], "others": "bob"}.items():
+        for key, user in [("theirs", usernames[0])] * 2 + [("others", "bob")]:
             create_markdown_artifact(markdown.table(pd.DataFrame({"user_id": [user]})), key)
         get_run_logger().info("%r: collecting.", usernames[0])
         raise RecsysError(f'user "{usernames[0]}" has two lists')
@@ -132,6 +134,10 @@ def test_a_person_is_erased_from_prefects_database(prefect_server, tmp_path):
     live = get_current_settings().server.database.connection_url.get_secret_value()
     (server := Workspace.create(tmp_path).server).mkdir()
     with closing(sqlite3.connect(live.partition(":///")[2])) as database:
+        # The server copies artifacts and messages into its events, which it writes some time later.
+        for copy in ("%theirs%| gone%", "%gone%has two lists%"):
+            query = "select 1 from events where payload like ?", [copy]
+            until(lambda query=query: database.execute(*query).fetchall() or time.sleep(0.3), 120)
         database.execute("vacuum into ?", [str(server / "prefect.db")])
     assert holding(server, "gone@x")
     assert "Prefect's artifacts" in erase("gone@x.example", "--out", tmp_path)

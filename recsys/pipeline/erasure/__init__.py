@@ -1,1 +1,1 @@
-"""Erasing a person from a workspace and from a scraped folder."""
+"""`recsys erase` removes a person from a workspace, its server's database and a scraped folder."""

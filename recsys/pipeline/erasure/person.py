@@ -1,4 +1,4 @@
-"""Finding a person in tables and in text, and taking them out."""
+"""A person's id is found in tables, pages, records and text, and taken out of them."""
 
 import html
 import json
@@ -23,7 +23,10 @@ _BETWEEN_TAGS = re.compile(r"(?s)(<style.*?</style>|<script.*?</script>)|(?<=>)[
 
 @dataclass(frozen=True)
 class Person:
-    """An id that is an ordinary word or number counts in text only where it is quoted."""
+    """A person is known by their id. Each `out_of_` method returns a copy without that id.
+
+    In text, an id that is an ordinary word or number counts only where it is quoted.
+    """
 
     id: str
 
@@ -36,7 +39,7 @@ class Person:
         return _BETWEEN_TAGS.sub(lambda found: found[1] or self.out_of_text(found[0]), page)
 
     def out_of_record(self, record: Any, key: str = "") -> Any:
-        """Only its sentences: an edit to the options would end a run's history."""
+        """Edit only the sentences of a JSON value: an edited option would end a run's history."""
         if isinstance(record, dict):
             return {name: self.out_of_record(one, name) for name, one in record.items()}
         if isinstance(record, list):
@@ -79,6 +82,6 @@ class Person:
 
 
 def _values(column: pa.ChunkedArray) -> list[str]:
-    """Those of a dictionary count even if no row has them."""
+    """List a column's distinct texts. Those of a dictionary count even if no row has them."""
     parts = (getattr(chunk, "dictionary", chunk).unique().to_pylist() for chunk in column.chunks)
     return [one for part in parts for one in part if isinstance(one, str)]

@@ -1,4 +1,4 @@
-"""Erasing a member from a folder of `recsys scrape`."""
+"""A member is erased from a folder of `recsys scrape`, and is never collected again."""
 
 from pathlib import Path
 

@@ -1,50 +1,70 @@
-"""What erasing a person changes in a workspace, and what it cannot reach."""
+"""A person is erased from a workspace, and the places that are out of reach are named."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from recsys.errors import InputError
+from recsys.errors import InputError, RecsysError
 from recsys.ingest.datasets import DATA_SETS
 from recsys.personalize.ledger import Ledger
 from recsys.pipeline.erasure.person import ERASED, Person
+from recsys.pipeline.erasure.server import erase_records
 from recsys.senscritique.state import is_scraped
 from recsys.store import stages
 from recsys.store.files import replacing, write_text
+from recsys.store.locks import if_unused
 from recsys.store.retention import is_real, remove, written
 from recsys.store.runs import MANIFEST, Run, alias_of, list_runs
+from recsys.store.served import served_at
 from recsys.store.workspace import Workspace
 
 _REQUESTS = re.compile(r'(?s)(?<=<section id="requests">).*?(?=</section>)')
 """This part of a report shows a few people's events, without their ids."""
 
 
-@dataclass(frozen=True)
-class Change:
-    what: str
-    """Changes of one kind share it, and are counted."""
-    make: Callable[[], object]
+_Change = tuple[str, Callable[[], object]]
+"""A change has a description, by which those of one kind are counted, and a call that makes it."""
 
 
-def changes(workspace: Workspace, person: Person) -> Iterator[Change]:
+def erase_person(workspace: Workspace, person: Person, dry_run: bool) -> list[str]:
+    """Erase the person from a workspace that is not in use, and say what that changes."""
+    counts, database = Counter[str](), workspace.server / "prefect.db"
+    with if_unused(workspace) as unused:
+        if not unused or served_at(workspace):
+            raise RecsysError(
+                f"{workspace.root} is in use, and was left as it is. Let its runs end, stop "
+                "`recsys serve`, and erase again."
+            )
+        for what, make in _changes(workspace, person):
+            counts[what] += 1
+            if not dry_run:
+                make()
+        if database.exists():
+            what = "Prefect's artifacts, deleted, and its other records, rewritten"
+            counts[what] = erase_records(database, person, dry_run)
+    lines = [f"{what}: {count:,}" for what, count in counts.items() if count]
+    return lines or [f"Nothing in {workspace.root} has that id. Case and leading zeros count."]
+
+
+def _changes(workspace: Workspace, person: Person) -> Iterator[_Change]:
     for folder, known in written(workspace):
         if files := sorted(filter(is_real, known)):
             yield from _in_folder(workspace, folder, files, person)
     for file in filter(is_real, Ledger(workspace.root).root.glob("results/*/*/*.parquet")):
         if _holds(file, person):
             what = "Files of paid Personalize lists, rewritten without them"
-            yield Change(what, partial(_rewrite, file, person))
+            yield what, partial(_rewrite, file, person)
     for run in list_runs(workspace):
         yield from _in_run(run, person, Person(alias_of(person.id, run.id, workspace.secret)))
 
 
 def out_of_reach(workspace: Workspace, person: Person, scraped: Path | None) -> Iterator[str]:
-    """`scraped` is a source from which they have been erased."""
+    """Name the places that may still hold the person. They have been erased from `scraped`."""
     manifests = [run.as_written() for run in list_runs(workspace) if run.readable_manifest()]
     sources = (one["study"]["source"] for one in manifests)
     for place in dict.fromkeys(one["events"] or "the database" for one in sources):
@@ -71,24 +91,24 @@ def out_of_reach(workspace: Workspace, person: Person, scraped: Path | None) -> 
 
 def _in_folder(
     workspace: Workspace, folder: Path, files: list[Path], person: Person
-) -> Iterator[Change]:
+) -> Iterator[_Change]:
     def delete() -> None:
         for file in files:
             remove(file, workspace)
 
     if not folder.is_relative_to(workspace.stages):
-        yield Change("Downloads and unfinished runs, deleted unread", delete)
+        yield "Downloads and unfinished runs, deleted unread", delete
     elif theirs := [file for file in files if _holds(file, person)]:
         if folder.parent.name == "measure" and all(map(_is_table, theirs)):
             # Gates set later runs against these. The cache sees the edit, and uses them no more.
             for file in theirs:
                 what = "Tables of each user's metrics, rewritten without them"
-                yield Change(what, partial(_rewrite, file, person))
+                yield what, partial(_rewrite, file, person)
         else:
-            yield Change("Stages, deleted", delete)
+            yield "Stages, deleted", delete
 
 
-def _in_run(run: Run, person: Person, alias: Person) -> Iterator[Change]:
+def _in_run(run: Run, person: Person, alias: Person) -> Iterator[_Change]:
     what = "Reports, manifests and tables of runs, rewritten without their id"
     if is_real(run.report):
         page = run.report.read_text(encoding="utf-8", errors="replace")
@@ -96,20 +116,18 @@ def _in_run(run: Run, person: Person, alias: Person) -> Iterator[Change]:
         if is_real(requests) and _holds(requests, alias):
             edited = _REQUESTS.sub(f"<p>{ERASED}</p>", edited)
         if edited != page:
-            yield Change(what, partial(write_text, run.report, edited))
+            yield what, partial(write_text, run.report, edited)
     old = run.readable_manifest() and run.as_written()
     if (manifest := person.out_of_record(old)) != old:
-        yield Change(
-            what, partial(write_text, run.folder / MANIFEST, json.dumps(manifest, indent=2))
-        )
+        yield what, partial(write_text, run.folder / MANIFEST, json.dumps(manifest, indent=2))
     for file in filter(is_real, run.folder.glob("*.parquet")):
         for name in (person, alias):
             if _is_table(file) and name.is_in_table(file):
-                yield Change(what, partial(_rewrite, file, name))
+                yield what, partial(_rewrite, file, name)
 
 
 def _holds(file: Path, person: Person) -> bool:
-    """What cannot be read may hold anyone."""
+    """Tell whether a file may hold the person's id. One that cannot be read may hold anyone's."""
     try:
         if file.name == stages.RECORD:
             record = json.loads(file.read_bytes())[1]

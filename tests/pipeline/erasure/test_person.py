@@ -5,7 +5,7 @@ from recsys.personalize.answers import AnswerStore, answer
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.questions import question
 from recsys.pipeline.erasure.person import Person
-from recsys.pipeline.erasure.workspace import changes
+from recsys.pipeline.erasure.workspace import erase_person
 from recsys.store.workspace import Workspace
 
 
@@ -27,7 +27,6 @@ def test_other_peoples_paid_lists_stay(tmp_path):
     paid = AnswerStore(Ledger(workspace.root).results("key") / "config")
     asked = [question(user, None) for user in ("ann", "bob")]
     paid.add("batch", [answer(one, ["i1"], None) for one in asked])
-    for change in changes(workspace, Person("ann")):
-        change.make()
+    erase_person(workspace, Person("ann"), dry_run=False)
     assert paid.unanswered(asked) == asked[:1]
     assert list(pd.read_parquet(paid.parts()[0]).user_id) == ["bob"]

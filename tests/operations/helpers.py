@@ -39,6 +39,19 @@ class Held:
     def score(self, user_ids):
         return self.counts
 """
+_NAMESAKES = {
+    "flows/__init__.py": "",
+    "flows/choice.py": "ITEM = 'i7'",
+    "tasks.py": "SCORE = 1.0",
+    "namesake.py": """
+import pandas, tasks
+from flows.choice import ITEM
+
+class Mine:
+    def fit(self, data): pass
+    def score(self, user_ids): return pandas.Series({ITEM: tasks.SCORE})
+""",
+}
 _WATCH = """
 import os, sys
 
@@ -74,6 +87,20 @@ def held_model(folder):
     (folder / "held.py").write_text(_HELD)
     path, params = f"{folder}/held.py:Held", {"folder": str(folder)}
     return {"name": "python", "label": "held", "path": path, "params": params}
+
+
+def with_own_flows_and_tasks(folder):
+    """Give a folder modules of our names, and return the options of a model that imports them."""
+    (folder / "flows").mkdir(exist_ok=True)
+    for name, source in _NAMESAKES.items():
+        (folder / name).write_text(source)
+    mine = {"name": "python", "label": "mine", "path": "namesake:Mine"}
+    return {"models": [*STUDY["models"], mine]}
+
+
+def assert_own_flows_and_tasks_ran(run):
+    ours = "model == 'mine' and metric == 'ndcg'"
+    assert run.frame("metrics").query(ours).value.max() > 0
 
 
 def fitting(folder):

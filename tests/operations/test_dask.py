@@ -12,6 +12,7 @@ import pytest
 from recsys.errors import InputError
 from tests.operations.helpers import (
     alive,
+    assert_own_flows_and_tasks_ran,
     assert_same_metrics,
     fitting,
     held_model,
@@ -19,6 +20,7 @@ from tests.operations.helpers import (
     started,
     until,
     warmed,
+    with_own_flows_and_tasks,
     write_study,
 )
 
@@ -31,6 +33,7 @@ def scheduler(tmp_path_factory):
     from distributed import Client
 
     file = tmp_path_factory.mktemp("dask") / "scheduler.json"
+    with_own_flows_and_tasks(file.parent)
     common = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
     with ExitStack() as stack:
 
@@ -94,6 +97,16 @@ def test_a_local_cluster_gives_the_same_metrics(command, tiny_study, clean_run, 
     assert (done.returncode, done.stderr) == (0, "")
     assert "Dask workers: " in done.stdout
     assert_same_metrics(*runs_in(tmp_path), clean_run)
+
+
+def test_a_local_cluster_works_beside_the_users_flows_and_tasks(served_command, tmp_path):
+    write_study(tmp_path, **with_own_flows_and_tasks(tmp_path))
+    done = served_command("evaluate", "study.yaml", "--out", "out", "--dask", "local", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert_own_flows_and_tasks_ran(*runs_in(tmp_path / "out"))
+    line = "recommend", "--user", "u1", "--model", "mine", "--out", "out"
+    done = served_command(*line, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "") and "Model: mine" in done.stdout
 
 
 def test_a_scheduler_that_does_not_answer_is_named(

@@ -25,6 +25,7 @@ from recsys.study import load_study
 from tests.models.python.files import GUARDED
 from tests.operations.helpers import (
     alive,
+    assert_own_flows_and_tasks_ran,
     family,
     fitting,
     held_model,
@@ -32,6 +33,7 @@ from tests.operations.helpers import (
     started,
     until,
     watching_the_network,
+    with_own_flows_and_tasks,
     write_study,
 )
 from tests.operations.nights import GATES, inbox, states_of
@@ -98,9 +100,7 @@ def study(tmp_path_factory):
         def do_GET(self):
             super().do_GET() if self.path.endswith("?token=hunter2") else self.send_error(403)
 
-    (folder / "flows").mkdir()
-    for name in ("flows/__init__.py", "tasks.py"):
-        (folder / name).write_text("raise SystemExit('the wrong module')")
+    with_own_flows_and_tasks(folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=folder)) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
         items = f"http://127.0.0.1:{site.server_port}/items.csv?token=hunter2"
@@ -128,7 +128,7 @@ def report(server, study, command):
 @pytest.fixture(scope="module")
 def nights(server, report, study):
     """Two that were asked for together, after the study had changed."""
-    study(title="Tonight")
+    study(title="Tonight", **with_own_flows_and_tasks(server.out.parent))
     started_together = [server.api.start("nightly") for _ in range(2)]
     return sorted(map(server.api.ended, started_together), key=lambda run: run["start_time"])
 
@@ -142,6 +142,10 @@ def test_nights_never_overlap_and_each_reads_the_study_afresh(server, nights):
     assert [night["state_name"] for night in nights] == ["Completed"] * 2
     assert nights[0]["end_time"] <= nights[1]["start_time"]
     assert [run.manifest()["study"]["title"] for run in runs_in(server.out)].count("Tonight") == 2
+
+
+def test_a_nights_model_imports_the_folders_own_flows_and_tasks(server, nights):
+    assert_own_flows_and_tasks_ran(runs_in(server.out)[1])
 
 
 def test_a_night_is_named_and_has_the_verdict_and_the_link(server, nights):

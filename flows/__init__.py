@@ -1,4 +1,4 @@
-"""The three flows. The command line is in `commands`, and what they run on in `server`."""
+"""This package has the three flows, the command line (`commands`) and their `server`."""
 
 from flows.server.internals import log_errors_as_messages
 

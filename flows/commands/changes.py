@@ -1,12 +1,11 @@
-"""What `recsys runs OLD NEW` prints: what changed between two runs, and the verdicts on it."""
+"""`recsys runs OLD NEW` prints what changed between two runs, and the verdicts on the change."""
 
 import pandas as pd
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.history.changes import changes, metric_changes
+from recsys.history.changes import metric_changes, run_changes, verdicts_between
 from recsys.history.earlier import models_of, protocol_changes
-from recsys.history.following import verdicts_between
 from recsys.history.logs import Manifest, with_log
 from recsys.report import terminal
 from recsys.store.runs import Run
@@ -26,11 +25,12 @@ _VERDICT = [
 
 
 def show_changes(workspace: Workspace, old: Run, new: Run, only: str | None) -> None:
+    """Print the changes, the verdicts and the metrics, of every model or `only` of one label."""
     before, after = (with_log(workspace, run.manifest()) for run in (old, new))
     if only is not None and only not in (labels := [*(models_of(before) | models_of(after))]):
         raise InputError(f'Neither run has a model called "{only}". {nearest(only, labels)}')
     terminal.say(f"From {old.id} to {new.id}")
-    for subject, lines in changes(before, after).items():
+    for subject, lines in run_changes(before, after).items():
         terminal.say(f"\n{subject}" + ("" if lines else ": no change"), "bold")
         for line in lines:
             terminal.say(f"  {line}")

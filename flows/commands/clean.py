@@ -1,3 +1,5 @@
+"""`recsys clean` frees disk space in a workspace."""
+
 from typing import Annotated
 
 from typer import Option

@@ -1,3 +1,5 @@
+"""`recsys demo` evaluates a simulated community."""
+
 from pathlib import Path
 
 from flows.commands import flags

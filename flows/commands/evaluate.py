@@ -1,20 +1,18 @@
-from collections.abc import Callable
+"""`recsys evaluate` runs the main flow, and can write its verdict as Markdown."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from flows.commands import flags
-from flows.commands.summary import summarising
+from recsys.errors import InputError, RecsysError
 from recsys.store.runs import Run
 
 if TYPE_CHECKING:
     from recsys.study import Study
-
-Dask = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="Run the models on this Dask scheduler, or on a `local` one."),
-]
 
 
 def evaluate(
@@ -28,7 +26,7 @@ def evaluate(
     contexts: flags.Contexts = None,
     surface: flags.Surface = None,
     settings: flags.Settings = None,
-    dask: Dask = None,
+    dask: flags.Dask = None,
     retune: Annotated[
         bool, Option("--retune", help="Search again for the models that have `tune`.")
     ] = False,
@@ -48,14 +46,15 @@ def evaluate(
     settings = [*(settings or []), "retune=true"] if retune else settings
     given = (source, items, users, models, pivot, window, contexts, settings)
     options = {"dask": dask, "yes": yes, "accept": accept}
-    with summarising(summary) as runs:
+    with _summarising(summary) as runs:
         runs.append(run_evaluation(lambda: flags.study_from(*given), out, **options))
 
 
 def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any) -> Run:
-    from flows.server.connection import Connection
+    """Run the flow. The study is made late, so that its imports overlap with the server's start."""
+    from flows.server.connection import PrefectConnection
 
-    connection = Connection(out)
+    connection = PrefectConnection(out)
     study = make_study()
     connection.open()
 
@@ -66,3 +65,29 @@ def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any)
         suite.load()  # It will be needed, and the server is still starting.
     given = {name: value for name, value in options.items() if value}
     return connection.run(evaluate, study, str(out), **given)
+
+
+@contextmanager
+def _summarising(path: Path | None) -> Iterator[list[Run]]:
+    """Write the summary of the run that the block adds to the list.
+
+    However the block ends, no earlier summary is left in the file.
+    """
+    runs: list[Run] = []
+    if path is None:
+        yield runs
+        return
+    if path.suffix.lower() not in ("", ".md", ".markdown", ".txt"):
+        raise InputError(f"--summary writes Markdown over {path}. Name a file that ends in .md.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("The run did not finish.\n", encoding="utf-8")
+    try:
+        yield runs
+    except RecsysError as error:
+        runs += [Run(error.run)] if error.run else []
+        raise
+    finally:
+        if runs:
+            from flows.server.verdict import summary_of
+
+            path.write_text(summary_of(runs[0]), encoding="utf-8")

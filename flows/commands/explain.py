@@ -1,3 +1,5 @@
+"""`recsys explain` says where two models of a run differ, and for whom."""
+
 from typing import Annotated
 
 from typer import Argument, Option

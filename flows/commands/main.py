@@ -1,5 +1,8 @@
 """The `recsys` command starts here, and lists its subcommands."""
 
+import ctypes
+import os
+import platform
 import sys
 from io import TextIOWrapper
 from typing import Annotated
@@ -22,8 +25,10 @@ from flows.commands import (
     show,
     split,
 )
-from flows.commands.allocator import reuse_memory
 from recsys.errors import RecsysError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MIB = 2**20
 
 app = typer.Typer(
     help="Tell whether a recommender is worth shipping.",
@@ -67,7 +72,7 @@ def _options(
 
 def main() -> None:
     """Run the command, and turn an expected error into a message and an exit status."""
-    reuse_memory()
+    _reuse_memory()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale has no accents.
     try:
@@ -85,3 +90,19 @@ def _fail(message: str, status: int) -> None:
 
     terminal.err.print(terminal.plain(message), style="red")
     sys.exit(status)
+
+
+def _reuse_memory() -> None:
+    """Let the memory that one task frees serve the next, which runs on another thread.
+
+    glibc keeps a pool for each thread, and Arrow one more, which adds a third to the peak. It also
+    gives each large array back to the system, and fresh pages take longer than most work on them.
+    Call this before any thread or library starts.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        arenas, mallopt = os.environ.setdefault("MALLOC_ARENA_MAX", "1"), ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, int(arenas))
+        mallopt(_M_TRIM_THRESHOLD, 512 * _MIB)
+        for largest_kept in (32 * _MIB, 128 * _MIB):  # Older versions refuse the second.
+            mallopt(_M_MMAP_THRESHOLD, largest_kept)

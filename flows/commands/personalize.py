@@ -1,3 +1,5 @@
+"""`recsys personalize` has the three commands for working with Amazon Personalize by hand."""
+
 import json
 from pathlib import Path
 from typing import Annotated, Literal
@@ -121,7 +123,7 @@ def cleanup(
 
 
 def _refuse_to_overwrite(out: Path) -> None:
-    """The source's own items.csv or users.csv may be there."""
+    """Refuse a folder that has such files, as they may be the source's own items or users."""
     tables = ("interactions", "items", "users")
     files = [out / f"{table}.{suffix}" for table in tables for suffix in ("csv", "avsc")]
     for path in (out, *files, out / "batch-input.json", *out.glob("batch-input-*.json")):

@@ -1,3 +1,5 @@
+"""`recsys profile` describes a log, in the terminal and on a page."""
+
 from pathlib import Path
 
 from flows.commands import flags

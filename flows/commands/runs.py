@@ -1,13 +1,14 @@
-from typing import TYPE_CHECKING, Annotated, Any
+"""`recsys runs` lists the runs of a workspace, follows one model, or compares two runs."""
+
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from flows.commands import flags
 from recsys.errors import InputError
+from recsys.store.runs import Run, find_run, list_runs
+from recsys.store.workspace import Workspace
 from recsys.surfaces import surface_named
-
-if TYPE_CHECKING:
-    from recsys.store.runs import Run
 
 _HEADER = ("run", "status", "contexts", "cached", "took", "leader")
 
@@ -25,14 +26,12 @@ def runs(
 ) -> None:
     """List the runs, follow one model through them, or judge what changed between two."""
     from recsys.report import terminal
-    from recsys.store.runs import find_run, list_runs
-    from recsys.store.workspace import Workspace
 
     workspace = Workspace.open(out)
     if not ids and model is not None:
-        from recsys.history.following import course_of
+        from recsys.history.changes import runs_of_model
 
-        terminal.show_table(course_of(workspace, model, last))
+        terminal.show_table(runs_of_model(workspace, model, last))
     elif not ids:
         _list(list_runs(workspace), last)
     elif len(ids) <= 2:
@@ -44,10 +43,10 @@ def runs(
         raise InputError("Give two runs to compare, or one to compare with the latest.")
 
 
-def _list(found: list["Run"], last: int) -> None:
+def _list(found: list[Run], last: int) -> None:
     from recsys.report import terminal
 
-    rows = [_HEADER, *(_summary(run) for run in found[-last:])]
+    rows = [_HEADER, *(_row(run) for run in found[-last:])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows if found else [("There is no finished run yet.",)]:
         line = "  ".join(map(str.ljust, row, widths)).rstrip()
@@ -56,7 +55,7 @@ def _list(found: list["Run"], last: int) -> None:
         terminal.say(f"These are the last {last} of {len(found)}. Use --last for more.", "dim")
 
 
-def _summary(run: "Run") -> tuple[str, ...]:
+def _row(run: Run) -> tuple[str, ...]:
     if (manifest := run.readable_manifest()) is None:
         return run.id, "damaged", "", "", "", ""
     statuses = [stage["status"] for stage in manifest["stages"]]

@@ -1,10 +1,11 @@
+"""`recsys score` measures lists that were made elsewhere."""
+
 import json
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from flows.commands import flags
-from flows.commands.settings import apply_settings
 
 
 def score(
@@ -42,7 +43,7 @@ def score(
         "like_above": like_above,
         "context": context,
     }
-    apply_settings(options, settings)
+    flags.apply_settings(options, settings)
     scored = scoring.score(lists, truth, train, items, options.pop("lists", None), **options)
     counts = "; ".join(f"{name}: {count:,}" for name, count in scored.counts.items())
     for line in [*scored.notes, f"At k = {options['k']}, {counts}."]:

@@ -1,3 +1,5 @@
+"""`recsys scrape` runs the flow that collects from SensCritique."""
+
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -40,10 +42,10 @@ def scrape(
     ] = None,
 ) -> None:
     """Collect public profiles from SensCritique. Its API is unofficial: check the site's terms."""
-    from flows.server.connection import Connection
+    from flows.server.connection import PrefectConnection
     from recsys.report import terminal
 
-    connection = Connection()
+    connection = PrefectConnection()
     options = options_from(
         usernames,
         out=out and str(out.expanduser().absolute()),
@@ -63,7 +65,7 @@ def scrape(
 
 
 def options_from(usernames: list[str], **flags: Any) -> "Scrape":
-    """The `scrape` section of a study file, or else of the usernames, with the flags over it."""
+    """Take the options from a study's `scrape` section or the usernames, with the flags on top."""
     from recsys.config.options import validated
     from recsys.config.yaml_text import read_options
     from recsys.senscritique import Scrape

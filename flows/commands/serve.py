@@ -1,3 +1,5 @@
+"""`recsys serve` starts Prefect's server and UI, and runs a study on its schedule."""
+
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -5,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from flows.commands import flags
-from flows.commands.evaluate import Dask
+from recsys.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flows.server.own_server import OwnServer
-    from recsys.store.workspace import Workspace
+    from flows.server.own_server import LocalServer
 
 
 def serve(
@@ -18,15 +19,14 @@ def serve(
     ] = None,
     out: flags.Out = flags.DEFAULT_OUT,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0: any free one.")] = 4200,
-    dask: Dask = None,
+    dask: flags.Dask = None,
 ) -> None:
     """Start Prefect's server and UI, and run the study every night. Ctrl-C stops it all."""
     from flows.commands.demo import demo_study
-    from flows.server.own_server import NO_ANALYTICS, OwnServer, client_settings
+    from flows.server.own_server import NO_ANALYTICS, LocalServer, client_settings
     from recsys.store.served import serving
-    from recsys.store.workspace import Workspace
 
-    workspace, server = Workspace.create(out), OwnServer(port)
+    workspace, server = Workspace.create(out), LocalServer(port)
     with serving(workspace, server.address):
         server.start_lasting(workspace)
         try:
@@ -44,11 +44,12 @@ def serve(
             server.stop(seconds=8)
 
 
-def _serve(file: Path, workspace: "Workspace", server: "OwnServer", dask: str | None) -> None:
+def _serve(file: Path, workspace: Workspace, server: "LocalServer", dask: str | None) -> None:
+    """Register the flows, and run what is scheduled. Prefect reads its settings on this import."""
     import asyncio
 
     from flows.server import deployments
-    from flows.server.connection import greet
+    from flows.server.connection import check_server
     from recsys.report import terminal
     from recsys.store.served import password_file
     from recsys.study import load_study
@@ -56,7 +57,7 @@ def _serve(file: Path, workspace: "Workspace", server: "OwnServer", dask: str | 
     study = load_study(file)
     night = deployments.night_of(study, file.name)
     os.chdir(file.parent)  # Paths typed into the UI's form start where the study's own do.
-    greet(retries=3)
+    check_server(retries=3)
     runner = deployments.register(study, file, night, workspace.root, dask)
     when = f'"{night.cron}" ({night.timezone})'
     if deployments.is_paused():

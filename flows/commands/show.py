@@ -1,3 +1,5 @@
+"""`recsys show` prints or exports a table of a run."""
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -51,7 +53,7 @@ def show(
     picks = {"context": context, "model": model, "user_id": user, "request": request}
     wanted = {name: one for name, one in picks.items() if one is not None}
     parts = tables.read(table, **wanted)
-    found = list(parts if export else _first(parts, rows + 1))
+    found = list(parts if export else _first_rows(parts, rows + 1))
     if wanted and not any(map(len, found)):
         asked = " and ".join(f'{name} "{one}"' for name, one in wanted.items())
         raise InputError(f"{table} has no rows with {asked}.")
@@ -65,7 +67,7 @@ def show(
         terminal.say(f"These are the first {rows} rows. Use --rows or --export for more.", "dim")
 
 
-def _first(parts: Iterator["pd.DataFrame"], rows: int) -> Iterator["pd.DataFrame"]:
+def _first_rows(parts: Iterator["pd.DataFrame"], rows: int) -> Iterator["pd.DataFrame"]:
     for part in parts:
         yield part.head(rows)
         if (rows := rows - len(part)) <= 0:

@@ -1,3 +1,5 @@
+"""`recsys split` exports the contexts of a log, for a model that is trained elsewhere."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,1 +1,1 @@
-"""Where flows run: Prefect's server, its database, deployments, report pages, and Dask."""
+"""Flows run on Prefect's server, and on Dask. This package starts them, and talks to them."""

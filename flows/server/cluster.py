@@ -1,4 +1,4 @@
-"""Sending the tasks of a block to Dask. The workers need the same code and the same workspace."""
+"""Tasks can be sent to a Dask cluster, whose workers need the same code and workspace."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ MOST_LOCAL_WORKERS = 4
 
 @contextmanager
 def spread(job: FlowJob, address: str | None) -> Iterator[None]:
-    """`address` is a scheduler's, or `local`. With none, tasks stay in this process."""
+    """Send the block's tasks to the scheduler at `address`, or to a `local` one, if it is given."""
     if not address:
         yield
         return
@@ -35,7 +35,7 @@ def spread(job: FlowJob, address: str | None) -> Iterator[None]:
         raise InputError(needs_extra("--dask", "dask")) from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        runner = stack.enter_context(DaskTaskRunner(**_where(address)))
+        runner = stack.enter_context(DaskTaskRunner(**_runner_options(address)))
         client = _connect(runner, address)
         _check_workers(client, job)
         stack.enter_context(internals.submitting_to(runner))
@@ -49,16 +49,16 @@ def spread(job: FlowJob, address: str | None) -> Iterator[None]:
         except FutureCancelledError:
             raise RecsysError(f"The Dask scheduler at {address} was lost. Run again.") from None
         with suppress(OSError):
-            client.run(_tidy, on_error="ignore")
+            client.run(_release_worker, on_error="ignore")
 
 
-def _tidy() -> None:
-    """Runs on each worker."""
+def _release_worker() -> None:
+    """Free what a worker still holds of the run."""
     shared.release()
     stop_launchers()
 
 
-def _where(address: str) -> dict[str, Any]:
+def _runner_options(address: str) -> dict[str, Any]:
     if address != "local":
         return {"address": address, "client_kwargs": {"timeout": CONNECT_SECONDS}}
     workers = min(thread_count(), MOST_LOCAL_WORKERS)
@@ -111,7 +111,10 @@ def _check_workers(client: Any, job: FlowJob) -> None:
 
 
 def _inspect(lock: str, api: str) -> tuple[dict[str, str], bool, bool]:
-    """Runs on each worker. A server on loopback is out of reach of other machines."""
+    """On a worker, give its code's versions, and whether it sees the workspace and the server.
+
+    Only a server on loopback is tried, since that one is out of reach of other machines.
+    """
     import httpx
 
     reaches_server = not api.startswith(("http://127.0.0.1:", "http://localhost:"))

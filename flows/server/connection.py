@@ -1,4 +1,4 @@
-"""Which Prefect server a command talks to. Settle this before Prefect is first imported."""
+"""A command chooses its Prefect server here, before Prefect is first imported."""
 
 import atexit
 import gc
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from flows.server import internals
-from flows.server.own_server import NO_ANALYTICS, OwnServer, client_settings
+from flows.server.own_server import NO_ANALYTICS, LocalServer, client_settings
 from recsys.errors import RecsysError
 from recsys.store.served import password, served_at
 from recsys.store.workspace import DEFAULT, Workspace
@@ -32,16 +32,17 @@ _TEMPORARY_CLIENT = {
 }
 
 
-class Connection:
-    """The first that there is: PREFECT_API_URL, `recsys serve` on the workspace, the server in the
-    user's Prefect profile, and a temporary one.
+class PrefectConnection:
+    """A connection leads a command to the Prefect server on which its flow runs.
 
-    The temporary server starts at once, so that its start overlaps with this process's imports.
+    It takes the first of these that there is: PREFECT_API_URL, `recsys serve` on the workspace, the
+    server in the user's Prefect profile, and a temporary server. The temporary server starts at
+    once, so that its start overlaps with this process's imports.
     """
 
     def __init__(self, out: str | Path = DEFAULT) -> None:
         self._home = Path(tempfile.mkdtemp(prefix="recsys-prefect-"))
-        self._temporary: OwnServer | None = None
+        self._temporary: LocalServer | None = None
         atexit.register(self._close)
         theirs = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
         os.environ.setdefault("PREFECT_PROFILES_PATH", str(theirs / "profiles.toml"))
@@ -51,13 +52,14 @@ class Connection:
         if address and named in (None, "", f"{address}/api"):
             os.environ.update(client_settings(address, password(workspace)))
         elif not named:
-            self._temporary = OwnServer()
+            self._temporary = LocalServer()
             self._temporary.start_temporary(self._home)
         # The imports that follow make a million objects and no garbage.
         self._threshold = gc.get_threshold()
         gc.set_threshold(1_000_000)
 
     def open(self) -> None:
+        """Import Prefect, and turn it to the temporary server unless its settings name another."""
         from prefect.settings import get_current_settings
 
         if self._temporary and not get_current_settings().api.url:
@@ -68,7 +70,7 @@ class Connection:
         else:
             if self._temporary:
                 self._temporary.stop()
-            greet(retries=1)
+            check_server(retries=1)
 
     def run(self, flow: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
         """Run a flow, with its progress in the terminal. Ctrl-C ends the process at once."""
@@ -91,7 +93,7 @@ class Connection:
         shutil.rmtree(self._home, ignore_errors=True)
 
 
-def greet(retries: int) -> None:
+def check_server(retries: int) -> None:
     """Make sure that the server answers, and lets us in."""
     from prefect.client.orchestration import get_client
     from prefect.settings import temporary_settings
@@ -103,6 +105,7 @@ def greet(retries: int) -> None:
 
 @contextmanager
 def _reaching_prefect() -> Iterator[None]:
+    """Turn a failed request to Prefect's server into an error that says what to check."""
     import httpx
     from prefect.settings import get_current_settings
 

@@ -1,4 +1,4 @@
-"""Registering the flows on `recsys serve`'s server, and running what it schedules."""
+"""`recsys serve` registers the flows on its server, and runs what that server schedules."""
 
 import asyncio
 from pathlib import Path
@@ -16,7 +16,7 @@ from flows.evaluate import evaluate
 from flows.nightly import nightly
 from flows.scrape import scrape
 from flows.server import internals, nights
-from flows.server.own_server import OwnServer
+from flows.server.own_server import LocalServer
 from recsys.errors import InputError, RecsysError
 from recsys.study import Study
 
@@ -24,6 +24,7 @@ NAME = "recsys"
 
 
 def night_of(study: Study, origin: str) -> CronSchedule:
+    """Give the study's schedule. An error names `origin`, the study's file."""
     zone = study.schedule.timezone or study.source.zone
     try:
         return CronSchedule(cron=study.schedule.cron, timezone=zone)
@@ -36,8 +37,12 @@ def night_of(study: Study, origin: str) -> CronSchedule:
 
 
 def register(study: Study, file: Path, night: CronSchedule, out: Path, dask: str | None) -> Runner:
-    """One run at a time: nights cannot overlap, memory is bounded, and models are timed alone."""
-    _bury_unfinished_runs()
+    """Deploy the three flows, and return their runner.
+
+    It takes one run at a time, so nights cannot overlap, memory is bounded, and models are timed
+    alone.
+    """
+    _end_unfinished_runs()
     runner = Runner(NAME, query_seconds=2, prefetch_seconds=2, limit=1)
     form, place = study.record(), {"out": str(out), "dask": dask}
     common: dict[str, Any] = {"name": NAME, "entrypoint_type": EntrypointType.MODULE_PATH}
@@ -51,14 +56,14 @@ def register(study: Study, file: Path, night: CronSchedule, out: Path, dask: str
 
 
 def is_paused() -> bool:
-    """A schedule that was switched off in the UI stays off after a restart."""
+    """Tell whether the schedule was switched off in the UI, which lasts through a restart."""
     with get_client(sync_client=True) as client:
         schedules = client.read_deployment_by_name(f"{nightly.name}/{NAME}").schedules
     return not any(schedule.active for schedule in schedules)
 
 
-def _bury_unfinished_runs() -> None:
-    """After a kill or a power cut, Prefect would show them as running for ever."""
+def _end_unfinished_runs() -> None:
+    """End the runs that a kill or a power cut left, which Prefect would show as running."""
     unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
     with get_client(sync_client=True) as client:
         runs = FlowRunFilter.model_validate(unfinished)
@@ -70,8 +75,8 @@ def _bury_unfinished_runs() -> None:
             client.set_flow_run_state(run.id, state, force=True)
 
 
-async def run_until_stopped(runner: Runner, server: OwnServer) -> None:
-    """Ctrl-C or SIGTERM cancels the run in progress, and pauses the schedule."""
+async def run_until_stopped(runner: Runner, server: LocalServer) -> None:
+    """Run what is scheduled, until Ctrl-C or SIGTERM cancels the run and pauses the schedule."""
     internals.stop_on_ctrl_c(runner)
     working = asyncio.ensure_future(runner.start())
     while not working.done():

@@ -1,5 +1,6 @@
-"""All that relies on Prefect beyond its documented interface. Check it before raising the pin.
+"""These functions rely on Prefect beyond its documented interface.
 
+Check them, and the erasure from its database, before raising the pin on its version.
 Prefect reads its settings when it is first imported, so each function imports what it needs.
 """
 
@@ -15,24 +16,13 @@ from typing import Any
 from recsys.errors import RecsysError
 
 STORED_LOGIN = "prefect-password"
-"""Where the UI keeps its login in the browser's local storage, until Logout."""
-TEXTS = {
-    "log": ["message"],
-    "flow_run": ["parameters"],
-    "deployment": ["parameters"],
-    "flow_run_state": ["message"],
-    "task_run_state": ["message"],
-    "events": ["resource", "payload"],
-    "event_resources": ["resource"],
-}
-"""The columns of its database that hold what our runs said and were given."""
-ARTIFACTS = ("artifact", "artifact_collection")
+"""The UI keeps its login under this key of the browser's local storage, until Logout."""
 _TOUCHES = "<!-- recsys -->"
 _ARTIFACTS_BY = b"type:{not_any_:[`result`]}},sort:`"
 
 
 def log_errors_as_messages() -> None:
-    """Prefect would bury a failed gate or a wrong option under a traceback, causes included."""
+    """Log a failed gate or a wrong option as its message, without the usual traceback."""
     for name in ("flow_runs", "task_runs", "engine"):
         logging.getLogger(f"prefect.{name}").addFilter(_as_message)
 
@@ -44,7 +34,7 @@ def _as_message(record: logging.LogRecord) -> bool:
 
 
 def threads() -> Any:
-    """A task runner that an interrupted run does not wait for: a model may have an hour to go."""
+    """Make a task runner that an interrupted run does not wait for, as a fit may take hours."""
     from prefect.task_runners import ThreadPoolTaskRunner
 
     class Threads(ThreadPoolTaskRunner[Any]):
@@ -67,7 +57,7 @@ def submitting_to(task_runner: Any) -> AbstractContextManager[Any]:
 
 
 def packed(work: Callable[[], Any]) -> bytes:
-    """For `call_packed` in another process, where flows then run as subflows of the current one."""
+    """Pickle work for `call_packed` in another process, where its flows become our subflows."""
     import cloudpickle
     from prefect.context import serialize_context
 
@@ -84,16 +74,17 @@ def call_packed(package: bytes) -> Any:
 
 
 def abort_run(*_: Any) -> None:
-    """A signal's handler. The run unwinds and, unlike after Ctrl-C, reports no state of its own."""
+    """Handle a signal so that the run unwinds and, unlike after Ctrl-C, reports no state."""
     from prefect.exceptions import Abort
 
     raise Abort
 
 
 def keep_state_after_cancelling(flow_run: Any) -> None:
-    """After its hooks, the runner forces a copy of this state to Cancelled, if there is one.
+    """Keep the runner from setting a run to Cancelled after its hooks have set another state.
 
-    A worker calls hooks in another process, so there this has no effect.
+    It does so only if this object has a state. A worker calls hooks in another process, so there
+    this has no effect.
     """
     flow_run.state = None
 
@@ -123,7 +114,7 @@ def stop_on_ctrl_c(runner: Any) -> None:
 
 
 async def send_logs() -> None:
-    """Left until the exit, when the server has gone, they would be retried for over a minute."""
+    """Send the logs now. At the exit the server has gone, and they would be retried at length."""
     from prefect.logging.handlers import APILogHandler
 
     await APILogHandler.aflush()
@@ -143,7 +134,7 @@ def server_app(ephemeral: bool) -> Any:
     return create_app(ephemeral=ephemeral)
 
 
-def queue_for_the_lock(app: Any) -> None:
+def lock_before_reading(app: Any) -> None:
     """Have each request's transaction wait for SQLite's lock before it reads.
 
     One that has already read is refused the lock at once. The server then answers 503, which
@@ -160,7 +151,7 @@ def queue_for_the_lock(app: Any) -> None:
     app.api_app.dependency_overrides[aprovide_database_interface] = provide
 
 
-def touch_up(ui: Path) -> None:
+def customise_ui(ui: Path) -> None:
     """Edit the workspace's copy of the UI: add `touches.html`, and list artifacts by time."""
     from recsys.config.form import USUAL
 

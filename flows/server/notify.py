@@ -1,4 +1,4 @@
-"""Telling the team of a failure, through the Prefect block that `gates.notify` names."""
+"""The team is told of a failure through the Prefect block that `gates.notify` names."""
 
 import os
 import re
@@ -23,7 +23,7 @@ from recsys.store.workspace import DEFAULT, Workspace
 from recsys.study import Study, load_study
 
 NIGHT = "RECSYS_NIGHT"
-"""In the environment of a night's subflows: the id of its flow run."""
+"""In a night's subflows, this environment variable holds the id of the night's flow run."""
 _NOTIFY = re.compile(r"""^[^#\n]*\bnotify["']?:\s*["']?([a-z0-9-]+/[a-z0-9-]+)""", re.MULTILINE)
 
 
@@ -33,6 +33,7 @@ def notify(study: Study, subject: str, body: str) -> None:
 
 
 def notify_of_night(night: FlowRun, reason: str) -> None:
+    """Say that a night failed, even if the reason is that its study cannot be read."""
     file = Path(night.parameters.get("study_file", ""))
     try:
         study = load_study(file)
@@ -45,7 +46,7 @@ def notify_of_night(night: FlowRun, reason: str) -> None:
 
 
 def check_block(study: Study) -> list[str]:
-    """Notes that say on a good night, too, that a failure would reach nobody."""
+    """Give a note if the block is missing, so that this is known before a night fails."""
     if slug := study.gates.notify:
         try:
             _block(slug)
@@ -60,7 +61,7 @@ def check_block(study: Study) -> list[str]:
 def _deliver(
     slug: str | None, title: str | None, subject: str, body: str, night: str | None
 ) -> list[str]:
-    """Return what there is to say if it fails."""
+    """Send at most one message for a night, and return a note if it could not be delivered."""
     try:
         if slug and (night is None or _is_first_message(night)):
             _send(_block(slug), f"{title or 'recsys'}: {subject}", body)
@@ -71,7 +72,7 @@ def _deliver(
 
 
 def _is_first_message(night: str) -> bool:
-    """Several processes may see a night fail. The server accepts a run's input only once."""
+    """Claim the night's message. Several processes may try, and the server accepts only one."""
     try:
         with get_client(sync_client=True) as client:
             client.create_flow_run_input(UUID(night), "notified", "true")
@@ -81,7 +82,7 @@ def _is_first_message(night: str) -> bool:
 
 
 def _named_in(file: Path) -> str | None:
-    """The block in a study that does not validate, or even parse."""
+    """Find the block's name in a study that does not validate, or even parse."""
     with suppress(OSError):
         if found := _NOTIFY.search(file.read_text(encoding="utf-8", errors="replace")):
             return found[1]
@@ -95,7 +96,7 @@ def _last_used(out: str) -> str | None:
 
 
 def _send(block: NotificationBlock, subject: str, body: str) -> None:
-    """Prefect's own blocks send at once; the interface that others follow is asynchronous."""
+    """Send and wait. Prefect's own blocks send at once, and others are asynchronous."""
     with block.raise_on_failure():
         if iscoroutine(sending := block.notify(body, subject)):
             internals.wait_for(sending)

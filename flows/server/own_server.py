@@ -1,4 +1,4 @@
-"""Starting a Prefect server: on loopback, with a password, and telling nobody about it."""
+"""A command can start a Prefect server on loopback, with a password and no analytics."""
 
 import os
 import socket
@@ -40,7 +40,9 @@ _LASTING = {
 }
 
 
-class OwnServer:
+class LocalServer:
+    """A local server has its address at once, and runs in a child process once it is started."""
+
     def __init__(self, port: int = 0) -> None:
         try:
             self._listener = socket.create_server(("127.0.0.1", port))
@@ -53,9 +55,11 @@ class OwnServer:
         self.password = new_password()
 
     def start_temporary(self, home: Path) -> None:
+        """Start a server that has no UI, and whose folder is removed when the command ends."""
         self._start(home, _TEMPORARY)
 
     def start_lasting(self, workspace: Workspace) -> None:
+        """Start the server of `recsys serve`, whose database stays in the workspace."""
         self.password = password(workspace)
         settings = {
             "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self.address,
@@ -81,7 +85,7 @@ class OwnServer:
             )
 
     def stop(self, seconds: float = 0) -> None:
-        """Give it that long to write down what it has been told."""
+        """Stop the server, which has that long to write down what it has been told."""
         self.process.terminate()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(seconds)
@@ -90,7 +94,7 @@ class OwnServer:
 
 
 def client_settings(address: str, password: str) -> dict[str, str]:
-    """The environment in which Prefect uses one of these servers."""
+    """Give the environment variables that turn Prefect's client to a local server."""
     exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
     return {
         "PREFECT_API_URL": f"{address}/api",

@@ -1,4 +1,4 @@
-"""The process of a Prefect server. It ends with the command that started it, however that ends.
+"""A Prefect server runs in this process, which never outlives the command that started it.
 
 Its standard input is a pipe from that command. Its arguments are the descriptor of a socket that
 already listens, so that early requests simply wait, and the workspace if it serves one.
@@ -8,13 +8,19 @@ import gc
 import os
 import shutil
 import socket
+import sqlite3
 import sys
 import threading
+from contextlib import closing, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from flows.server import internals
-from flows.server.database import prepare_database
+from recsys.store.files import file_digest, replacing
+from recsys.store.workspace import Workspace
 
 
 def main(descriptor: str, workspace: str | None = None) -> None:
@@ -32,13 +38,12 @@ def main(descriptor: str, workspace: str | None = None) -> None:
 
 
 def _lasting_app(root: Path) -> Any:
-    from flows.server.reports import add_reports
-    from recsys.store.workspace import Workspace
+    from flows.server.report_pages import add_reports
 
     app = internals.server_app(ephemeral=False)
     add_reports(app, Workspace(root))
-    internals.queue_for_the_lock(app)
-    internals.touch_up(Path(os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"]))
+    internals.lock_before_reading(app)
+    internals.customise_ui(Path(os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"]))
     return app
 
 
@@ -47,6 +52,30 @@ def _end_with_the_command(temporary: bool) -> None:
     if temporary:
         shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
     os._exit(0)
+
+
+def prepare_database(home: Path) -> None:
+    """Make an empty database if there is none. Call this before Prefect is imported.
+
+    Migrating a new database takes half of a server's start, so a migrated copy is cached.
+    """
+    database, cache = home / "prefect.db", platformdirs.user_cache_path("recsys")
+    if database.exists():
+        return
+    name = f"prefect-{version('prefect')}"
+    whole = (one for one in cache.glob(f"{name}-*.db") if one.stem.endswith(file_digest(one)))
+    if empty := next(whole, None):
+        with replacing(database) as temporary:
+            shutil.copyfile(empty, temporary)
+        os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+        return
+
+    internals.create_database()
+    copy = home / "empty.db"
+    with suppress(OSError, sqlite3.Error), closing(sqlite3.connect(database)) as migrated:
+        migrated.execute("vacuum into ?", [str(copy)])
+        with replacing(cache / f"{name}-{file_digest(copy)}.db") as temporary:
+            shutil.move(copy, temporary)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What surrounds the tasks of a flow run: its threads, its hold on the workspace, the tidying."""
+"""A flow run is checked before it starts, holds its workspace while it works, and tidies up."""
 
 import os
 import threading
@@ -11,7 +11,7 @@ from prefect.client.orchestration import get_client
 from prefect.runtime import deployment, flow_run
 from prefect.states import Failed
 
-from flows.server.last_resort import watching_memory
+from flows.server.memory_watch import watching_memory
 from flows.server.notify import NIGHT
 from recsys.config.withheld import HIDDEN
 from recsys.errors import InputError
@@ -26,12 +26,13 @@ from tasks.job import FlowJob
 from tasks.task import UNWATCHED
 
 SERVED_STUDY = "RECSYS_SERVED_STUDY"
-"""In the environment of the runs that `recsys serve` starts: the path of its study."""
+"""In the runs that `recsys serve` starts, this environment variable holds its study's path."""
 _SECONDS_TO_REPORT = 3
 
 
 @contextmanager
 def running(study: Study, out: str) -> Iterator[FlowJob]:
+    """Yield the job of a run, with its memory watched. Old stages are removed afterwards."""
     workspace = Workspace.create(out)
     if runs := list_runs(workspace):
         runs[-1].readable_manifest()  # Refuse a newer format before any work is done.
@@ -43,7 +44,7 @@ def running(study: Study, out: str) -> Iterator[FlowJob]:
         with FlowJob(workspace) as job, in_use(workspace, job.run_id), memory:
             yield job
     except Exception:
-        _retain(workspace, study)
+        _apply_retention(workspace, study)
         raise
     except BaseException:
         if deployment.id:
@@ -51,7 +52,7 @@ def running(study: Study, out: str) -> Iterator[FlowJob]:
         raise
     finally:
         stop_launchers()
-    _retain(workspace, study)
+    _apply_retention(workspace, study)
 
 
 def _fail_run(message: str) -> None:
@@ -61,14 +62,14 @@ def _fail_run(message: str) -> None:
 
 
 def _exit_soon() -> None:
-    """A cancelled run's process would otherwise live on until its model has been fitted."""
+    """End a cancelled run's process, which would otherwise live until its model is fitted."""
     timer = threading.Timer(_SECONDS_TO_REPORT, os._exit, [1])
     timer.daemon = True
     timer.start()
 
 
 def as_served(study: Study) -> Study:
-    """The UI's form never holds a secret, so take those from the served file."""
+    """Give a study from the UI's form the served file's secrets, as the form never holds any."""
     path = os.environ.get(SERVED_STUDY)
     if not path or not deployment.id or NIGHT in os.environ:
         return study
@@ -80,7 +81,7 @@ def as_served(study: Study) -> Study:
 
 
 def check_acceptance(study: Study) -> None:
-    """On a schedule it would accept every loss, night after night."""
+    """Refuse `accept` without `no_drop`, and on a schedule, where it would hide every loss."""
     if "auto-scheduled" in flow_run.tags:
         raise InputError(
             "A scheduled run cannot accept a loss. Take accept out of the schedule's parameters, "
@@ -90,7 +91,7 @@ def check_acceptance(study: Study) -> None:
         raise InputError("--accept is for the gate no_drop, and this study does not set it.")
 
 
-def _retain(workspace: Workspace, study: Study) -> None:
+def _apply_retention(workspace: Workspace, study: Study) -> None:
     try:
         clean(workspace, study.retention)
     except OSError as error:

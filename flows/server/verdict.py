@@ -1,4 +1,4 @@
-"""What people see of a flow run in the UI: its name, its verdict and the way to its report."""
+"""In the UI, a flow run shows its study's name, its verdict and a link to its report."""
 
 import os
 from datetime import UTC, datetime
@@ -24,7 +24,7 @@ MOST_CHECKS = 20
 
 
 def name_run(study: Study) -> None:
-    """After the study and the time on its source's clock, in place of two random words."""
+    """Name the flow run after its study and the source's local time, not two random words."""
     title = study.title or PurePath(study.source.public().events or "SQL query").name
     now = datetime.now(UTC).astimezone(ZoneInfo(study.source.zone))
     with get_client(sync_client=True) as client:
@@ -32,7 +32,10 @@ def name_run(study: Study) -> None:
 
 
 def announce(run: Run, workspace: Workspace) -> None:
-    """The UI drops `file:` links, so a link needs `recsys serve` or a web server on `runs/`."""
+    """Say where the report is, and leave the verdict as an artifact.
+
+    The UI drops `file:` links, so a link needs `recsys serve` or a web server on `runs/`.
+    """
     address, link = served_at(workspace), markdown.text(run.report)
     if base := f"{address}/reports" if address else os.environ.get("RECSYS_REPORTS_URL"):
         url = f"{base.rstrip('/')}/{run.id}/{REPORT}"
@@ -44,7 +47,7 @@ def announce(run: Run, workspace: Workspace) -> None:
 
 
 def summary_of(run: Run) -> str:
-    """Short Markdown: the answer, the leaderboard, the models that failed and the gates."""
+    """Write the answer, the leaderboard, the failed models and the gates as short Markdown."""
     manifest = run.manifest()
     study, metrics, tests = study_of(manifest), run.frame("metrics"), run.frame("comparisons")
     board = with_verdicts(metrics, tests, study.metric, study.baseline, study.own_metrics)
@@ -69,5 +72,5 @@ def headline(run: Run) -> str:
 
 
 def completed(run: Run) -> Run:
-    """A flow that returns this has the headline as its message, and its caller gets the run."""
+    """Make a flow's final state: its message is the headline, and the caller gets the run."""
     return cast(Run, Completed(message=headline(run), data=run))

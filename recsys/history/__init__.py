@@ -1,1 +1,1 @@
-"""Runs side by side: which can be compared, and what changed between two."""
+"""A workspace's runs form a history. It says which runs can be compared, and what changed."""

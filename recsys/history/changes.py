@@ -1,20 +1,32 @@
-"""What differs between two runs."""
+"""Two runs may differ in their data, study, code and metrics, and this module says how.
+
+A model is known by its label. Its version is its options, and the files and code that it read.
+"""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 
-from recsys.history.earlier import models_of, options_of
-from recsys.history.logs import Manifest
-from recsys.history.versions import code_changes, loaded_changes, placeless
-from recsys.store.runs import Run
+from recsys.config.options import nearest
+from recsys.errors import InputError
+from recsys.history.earlier import metrics_of, models_of, options_of, protocol_changes, study_of
+from recsys.history.logs import Manifest, manifests
+from recsys.history.versions import code_changes, loaded_changes, without_folders
+from recsys.metrics.measure import EVERYONE
+from recsys.ranking.layouts import TOP
+from recsys.statistics.losses import UserValues, paired_verdicts, user_values
+from recsys.statistics.summary import POOLED
+from recsys.store.runs import Run, stage_folder
+from recsys.store.tables import Table
+from recsys.store.workspace import Workspace
 
 
-def changes(old: Manifest, new: Manifest) -> dict[str, list[str]]:
-    """Lines that say what changed in the data, the study and the code."""
+def run_changes(old: Manifest, new: Manifest) -> dict[str, list[str]]:
+    """Give lines that say what changed, under the headings Data, Study and Code."""
     return {
         "Data": [*_data(old, new)],
         "Study": [*_differences(_study(old), _study(new))],
@@ -23,13 +35,13 @@ def changes(old: Manifest, new: Manifest) -> dict[str, list[str]]:
 
 
 def model_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
-    """In one model's options, its own files or, if it is built in, the code of recsys."""
-    yield from _differences(*(placeless(models_of(one)[label]) for one in (old, new)))
+    """Say what changed in one model's options, its files or, if it is built in, recsys's code."""
+    yield from _differences(*(without_folders(models_of(one)[label]) for one in (old, new)))
     yield from code_changes(old, new, label)
 
 
 def metric_changes(old: Run, new: Run) -> pd.DataFrame:
-    """The pooled metrics that differ, timings aside."""
+    """Tabulate the pooled metrics that differ, timings aside."""
     keys = ["model", "layout", "metric"]
     before, after = (
         run.frame("metrics").query("context == 'all' and segment == 'all'")[[*keys, "value"]]
@@ -85,3 +97,64 @@ def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> 
 
 def _spelt(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def stored_values(
+    workspace: Workspace, manifest: Manifest, label: str, metric: str, contexts: Collection[str]
+) -> UserValues:
+    """Read a model's value for each user, in those contexts that have not been cleaned away."""
+    values = {}
+    for stage in manifest["stages"]:
+        if (stage["name"], stage["model"]) == ("measure", label) and stage["context"] in contexts:
+            with suppress(OSError, ValueError, KeyError):
+                table = Table(stage_folder(workspace, stage) / f"{TOP}.parquet")
+                values[stage["context"]] = user_values(table, metric)
+    return values
+
+
+def verdicts_between(workspace: Workspace, old: Manifest, new: Manifest) -> pd.DataFrame:
+    """Test each model of both runs against its older version, on the newer run's metric."""
+    study, shared = study_of(new), old["contexts"].keys() & new["contexts"]
+    earlier = models_of(old)
+    pairs = {
+        label: [stored_values(workspace, one, label, study.metric, shared) for one in (new, old)]
+        for label in models_of(new)
+        if label in earlier
+    }
+    return paired_verdicts(pairs, study.metric, study.split.kind == "temporal", study.own_metrics)
+
+
+def runs_of_model(workspace: Workspace, label: str, last: int) -> pd.DataFrame:
+    """Give a row for each of the latest runs that have the model, oldest first."""
+    every = [(run, one, models_of(one)) for run, one in manifests(workspace)]
+    own = [(run, one) for run, one, models in every if label in models][: last + 1]
+    if not own:
+        labels = sorted({name for *_, models in every for name in models})
+        raise InputError(f'No run has a model called "{label}". {nearest(label, labels)}')
+    rows, before = [], None
+    for run, manifest in reversed(own):
+        rows.append(_row(run, before, manifest, label))
+        before = manifest
+    return pd.DataFrame(rows[-last:])
+
+
+def _row(run: Run, old: Manifest | None, new: Manifest, label: str) -> dict[str, object]:
+    metric = new["study"]["metric"]
+    picked = {"model": label, "metric": metric, "layout": TOP, "segment": EVERYONE}
+    found = metrics_of([run], context=POOLED, **picked)
+    return {
+        "run": run.id,
+        "metric": metric,
+        "value": found.value.iloc[0] if len(found) else "failed",
+        "what changed": ("; ".join(_changed(old, new, label)) or "nothing") if old else "",
+    }
+
+
+def _changed(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
+    yield from model_changes(old, new, label)
+    if changed := protocol_changes(old, new):
+        yield f"not comparable, as {' and '.join(changed)} changed"
+    elif list(old["contexts"]) != list(new["contexts"]):
+        yield "other dates"
+    elif old["contexts"] != new["contexts"] or old.get("fingerprints") != new.get("fingerprints"):
+        yield "the data"

@@ -1,4 +1,8 @@
-"""Earlier runs' metrics, and which of them can be compared."""
+"""Two runs can be compared if they follow the same protocol.
+
+A protocol is the log, how it is read, and the options that decide what a top list is judged on.
+The choice of dates and of models is no part of it.
+"""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -25,7 +29,7 @@ _PROTOCOL = (
     "layouts",
 )
 _INCIDENTAL = {"split": ("contexts", "pivots", "test"), "layouts": ("per_category", "shelves")}
-COLUMNS = [
+_COLUMNS = [
     "run",
     "context",
     "model",
@@ -40,7 +44,7 @@ COLUMNS = [
 
 
 def options_of(manifest: Manifest) -> dict[str, Any]:
-    """A run's study, with the defaults of the options that did not exist when it ran."""
+    """Give a run's study, with the defaults of the options that did not exist when it ran."""
     try:
         study = build_study(manifest["study"], Path("/"), "run")
         return study.model_dump(mode="json") | {"surface": study.surface or DEFAULT_SURFACE}
@@ -53,7 +57,7 @@ def study_of(manifest: Manifest) -> Study:
 
 
 def protocol(manifest: Manifest) -> dict[str, Any]:
-    """What must be equal for two runs' top lists to be comparable, by the names that users know.
+    """Give what must be equal for two runs to be comparable, by the names that users know.
 
     Only the manifest's `log`, `study` and `own_metric` are read.
     """
@@ -75,17 +79,18 @@ def protocol(manifest: Manifest) -> dict[str, Any]:
 
 
 def protocol_changes(old: Manifest, new: Manifest) -> list[str]:
+    """Name the parts of the protocol in which two runs differ."""
     before, after = protocol(old), protocol(new)
     return [name for name in before | after if before.get(name) != after.get(name)]
 
 
 def models_of(manifest: Manifest) -> dict[str, dict[str, Any]]:
-    """Each model's options, by its label."""
+    """Give each model's options, by its label."""
     return {model.get("label") or model["name"]: model for model in options_of(manifest)["models"]}
 
 
 def comparable_runs(workspace: Workspace, manifest: Manifest) -> Iterator[tuple[Run, Manifest]]:
-    """The earlier runs under the same protocol, with their manifests, newest first."""
+    """Yield the earlier runs under the same protocol, with their manifests, newest first."""
     wanted = protocol(manifest)
     for run, theirs in manifests(workspace, before=manifest["id"]):
         if theirs["log"] == manifest["log"] and protocol(theirs) == wanted:
@@ -93,7 +98,7 @@ def comparable_runs(workspace: Workspace, manifest: Manifest) -> Iterator[tuple[
 
 
 def metrics_of(runs: Iterable[Run], **only: str | list[str]) -> pd.DataFrame:
-    """The metrics of those runs, oldest first, with the `run` of each row.
+    """Read the metrics of those runs, oldest first, with the `run` of each row.
 
     `only` picks rows as they are read, as in `segment="all", metric=["ndcg", "recall"]`.
     """
@@ -104,5 +109,5 @@ def metrics_of(runs: Iterable[Run], **only: str | list[str]) -> pd.DataFrame:
             table = pq.read_table(run.file("metrics"), filters=picked)
         except (OSError, ValueError, TypeError):
             continue  # One damaged night must not stop every later one.
-        frames.append(table.to_pandas().assign(run=run.id)[COLUMNS])
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
+        frames.append(table.to_pandas().assign(run=run.id)[_COLUMNS])
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_COLUMNS)

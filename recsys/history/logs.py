@@ -1,4 +1,4 @@
-"""The logs that a workspace knows. A log is told by its events, wherever it is kept."""
+"""A workspace knows each log that it has read by its events, wherever the log is kept."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -20,55 +20,69 @@ _INCIDENTAL = ("database_env", "max_rejected", "stale_after_days")
 
 @dataclass(frozen=True)
 class KnownLog:
+    """A known log is what the workspace remembers in order to recognise a log again."""
+
     name: str
-    """It stays as the log grows or moves. What is remembered of the log is kept under it."""
+    """The name stays as the log grows or moves, and the log's saved choices are kept under it."""
     landmarks: list[int]
+    """These hashes of some of its events tell it from other logs."""
     places: list[str] = field(default_factory=list)
+    """The log has been read at these places, each as `place_of` gives it."""
     scale: str | None = None
+    """Its scores were found to be on this scale."""
 
-    def keep(self, memory: SavedChoices) -> None:
-        memory.keep({self.name: asdict(self)})
+    def keep(self, saved: SavedChoices) -> None:
+        saved.keep({self.name: asdict(self)})
 
 
-def known_logs(workspace: Workspace | None, memory: SavedChoices) -> list[KnownLog]:
-    """Those in the memory, which starts with the logs that version 0.1.0 evaluated."""
-    logs = [KnownLog(**one) for one in memory.recall().values()]
+def known_logs(workspace: Workspace | None, saved: SavedChoices) -> list[KnownLog]:
+    """List the saved logs. If none is saved, start with those that version 0.1.0 evaluated."""
+    logs = [KnownLog(**one) for one in saved.recall().values()]
     if logs or not workspace:
         return logs
-    found = (_released_log(workspace, one["id"]) for _, one in manifests(workspace))
+    found = (_log_of_first_release(workspace, one["id"]) for _, one in manifests(workspace))
     logs = list({log.name: log for log in reversed([*found]) if log.landmarks}.values())
     for log in logs:
-        log.keep(memory)
+        log.keep(saved)
     return logs
 
 
 def manifests(workspace: Workspace, before: str | None = None) -> Iterator[tuple[Run, Manifest]]:
-    """The readable runs that started before that one, newest first."""
+    """Yield the readable runs and their manifests, newest first, from `before` a run's id."""
     for run in reversed(list_runs(workspace)):
         if (before is None or run.id < before) and (manifest := run.readable_manifest()):
             yield run, with_log(workspace, manifest)
 
 
 def with_log(workspace: Workspace, manifest: Manifest) -> Manifest:
-    """A manifest of version 0.1.0 does not name its log, but the workspace's memory does."""
+    """Add the log to a manifest of version 0.1.0, which named it only in the saved choices."""
     if "log" in manifest:
         return manifest
-    name, options = _released_log(workspace, manifest["id"]).name, manifest["study"]["source"]
+    name, options = (
+        _log_of_first_release(workspace, manifest["id"]).name,
+        manifest["study"]["source"],
+    )
     return manifest | {"log": {"name": name, "reading": digest(how_read(options))}}
 
 
 def place_of(origin: str | None, source: dict[str, Any]) -> str:
-    """One file holds several logs if options pick different events from it."""
-    return digest(origin, {key: one for key, one in _set(source).items() if key in _WHICH_EVENTS})
+    """Hash where a log is, with the options that pick events: one file can hold several logs."""
+    return digest(
+        origin, {key: one for key, one in _options_set(source).items() if key in _WHICH_EVENTS}
+    )
 
 
 def how_read(source: dict[str, Any]) -> dict[str, Any]:
-    """The options that could change the events of given files."""
-    return {key: one for key, one in _set(source).items() if key not in _WHERE_FROM + _INCIDENTAL}
+    """Pick the options that could change which events are read from the same files."""
+    return {
+        key: one
+        for key, one in _options_set(source).items()
+        if key not in _WHERE_FROM + _INCIDENTAL
+    }
 
 
-def _set(source: dict[str, Any]) -> dict[str, Any]:
-    """Without the defaults, so that it stays the same when recsys gains an option."""
+def _options_set(source: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the defaults, so that the result stays the same when recsys gains an option."""
     return _without(source, Source(events="any").model_dump(mode="json"))
 
 
@@ -82,8 +96,8 @@ def _without(options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any
     return changed
 
 
-def _released_log(workspace: Workspace, run_id: str) -> KnownLog:
-    """Version 0.1.0 kept these under the log's place. They are read, and never written again."""
+def _log_of_first_release(workspace: Workspace, run_id: str) -> KnownLog:
+    """Read what version 0.1.0 saved under the log's place. It is never written there again."""
     manifest = Run(workspace.runs / run_id).as_written()
     origin, source = manifest.get("origin"), manifest["study"]["source"]
     which = {key: one for key, one in source.items() if key in _WHICH_EVENTS}

@@ -1,11 +1,11 @@
-"""What `no_drop` knows of each model from earlier runs. A model is known by its label."""
+"""The gate `no_drop` judges each model by its history, which is read here from earlier runs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from recsys.gates.no_drop import GateState, ModelHistory
+from recsys.history.changes import stored_values
 from recsys.history.earlier import comparable_runs, metrics_of, protocol_changes
-from recsys.history.following import stored_values
 from recsys.history.logs import Manifest, manifests
 from recsys.history.versions import version_changes
 from recsys.metrics.measure import EVERYONE
@@ -18,6 +18,7 @@ _PASSED_RUNS, _MOST_RUNS = 120, 1000
 
 
 def pasts(workspace: Workspace, tonight: Manifest, labels: list[str]) -> dict[str, ModelHistory]:
+    """Gather each label's history from the earlier runs that can be compared with tonight's."""
     runs, metric = dict(_recent(workspace, tonight)), tonight["study"]["metric"]
     metrics = metrics_of(runs, model=labels, metric=metric, layout=TOP, segment=EVERYONE)
     found = {}
@@ -25,7 +26,7 @@ def pasts(workspace: Workspace, tonight: Manifest, labels: list[str]) -> dict[st
         rows = metrics[metrics.model == label]
         measured = {*rows.run}
         own = _counted([one for one in runs.values() if one["id"] in measured], label)
-        standings = {one["id"]: _standing(one, label) or GateState() for one in own}
+        standings = {one["id"]: _gate_state(one, label) or GateState() for one in own}
         usual = [run for run, standing in standings.items() if not standing.loss]
         past = ModelHistory(rows[rows.run.isin(usual)], next(iter(standings.values()), GateState()))
         if passed := _last_passed(own, tonight, label):
@@ -39,7 +40,10 @@ def pasts(workspace: Workspace, tonight: Manifest, labels: list[str]) -> dict[st
 
 
 def _recent(workspace: Workspace, tonight: Manifest) -> Iterator[tuple[Run, Manifest]]:
-    """Failed nights hardly count against the limit, or a lasting fault would outlive its past."""
+    """Yield the latest comparable runs.
+
+    Failed nights have a far higher limit, or a lasting fault would push out every good night.
+    """
     passed = 0
     for count, (run, manifest) in enumerate(comparable_runs(workspace, tonight), 1):
         yield run, manifest
@@ -48,23 +52,23 @@ def _recent(workspace: Workspace, tonight: Manifest) -> Iterator[tuple[Run, Mani
             return
 
 
-def _standing(manifest: Manifest, label: str) -> GateState | None:
-    """None if `no_drop` did not watch the model."""
+def _gate_state(manifest: Manifest, label: str) -> GateState | None:
+    """Read the state in which a run left the model, or None if `no_drop` did not watch it."""
     recorded = manifest.get("standings", {}).get(label)
     return GateState.model_validate(recorded) if recorded else None
 
 
 def _counted(own: list[Manifest], label: str) -> list[Manifest]:
-    """Once `no_drop` watches a model, a run without it is an experiment, and sets no standard."""
-    watched = [one for one in own if _standing(one, label)]
+    """Leave out experiments: the runs without `no_drop` since it first watched the model."""
+    watched = [one for one in own if _gate_state(one, label)]
     return watched + [one for one in own if not watched or one["id"] < watched[-1]["id"]]
 
 
 def _last_passed(own: list[Manifest], tonight: Manifest, label: str) -> Manifest | None:
-    """The newest, unless an older one shares over twice as many contexts with tonight."""
+    """Find the newest passed run, unless an older one shares over twice as many contexts."""
     passed = []
     for manifest in own:
-        standing = _standing(manifest, label) or GateState()
+        standing = _gate_state(manifest, label) or GateState()
         if standing.sound:
             passed.append(manifest)
         if standing.accepted:
@@ -89,7 +93,7 @@ def _earlier(workspace: Workspace, theirs: Manifest, tonight: Manifest, label: s
 
 
 def _why_ended(workspace: Workspace, tonight: Manifest, own: list[Manifest]) -> str:
-    """Empty for a new log. Trying the same night again does not start a history."""
+    """Say why there is no history, unless the log is new. Retrying a night does not start one."""
     for _, theirs in manifests(workspace, before=own[-1]["id"] if own else tonight["id"]):
         same_log = theirs["log"]["name"] == tonight["log"]["name"]
         if same_log or theirs.get("origin") == tonight["origin"]:

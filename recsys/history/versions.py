@@ -1,4 +1,4 @@
-"""Which version of a model a run had: its options, and the files and code that it read."""
+"""A model's version is its options, and the files and code that it read in a run."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ _MOST_NAMED = 5
 
 
 def loaded_by(reads: Iterable[dict[str, str]]) -> dict[str, dict[str, str]]:
-    """What a manifest records of a model's `Stage.reads`. Nothing in it depends on the folder."""
+    """Sum up a model's `reads` for the manifest, in a form that does not depend on the folder."""
     states = {name: state for some in reads for name, state in sorted(some.items())}
     files = {PurePath(name): one for name, one in states.items() if PurePath(name).is_absolute()}
     folder = os.path.commonpath([file.parent for file in files]) if files else ""
@@ -29,8 +29,8 @@ def loaded_by(reads: Iterable[dict[str, str]]) -> dict[str, dict[str, str]]:
 
 
 def version_changes(old: Manifest, new: Manifest, label: str) -> list[str]:
-    """What is known to differ between two runs' models of that label."""
-    before, after = (placeless(models_of(one)[label]) for one in (old, new))
+    """Say what is known to differ between two runs' models of that label."""
+    before, after = (without_folders(models_of(one)[label]) for one in (old, new))
     options = [name for name in before | after if before.get(name) != after.get(name)]
     changes = [f"its option {name} changed" for name in options]
     changes += code_changes(old, new, label)
@@ -49,7 +49,7 @@ def code_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
 
 
 def loaded_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
-    """The model's own files and packages that differ, if both runs recorded them."""
+    """Name the model's own files and packages that differ, if both runs recorded them."""
     before, after = (one.get("loaded", {}).get(label) for one in (old, new))
     if before is None or after is None:
         return
@@ -64,17 +64,17 @@ def loaded_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
 
 
 def _only_in(files: dict[str, str], others: dict[str, str]) -> dict[str, str]:
-    """The paths, by file name, of those whose name and content are not among the others."""
+    """Map file names to paths, for the files whose name and content are not among the others."""
     known = {(PurePath(path).name, state) for path, state in others.items()}
     named = ((PurePath(path).name, path, state) for path, state in files.items())
     return {name: path for name, path, state in named if (name, state) not in known}
 
 
-def placeless(option: Any) -> Any:
-    """A path counts by its last part, as a folder that moves changes no model."""
+def without_folders(option: Any) -> Any:
+    """Cut each absolute path to its last part, as a folder that moves changes no model."""
     if isinstance(option, dict):
-        return {name: placeless(one) for name, one in option.items()}
+        return {name: without_folders(one) for name, one in option.items()}
     if isinstance(option, list):
-        return [*map(placeless, option)]
+        return [*map(without_folders, option)]
     is_path = isinstance(option, str) and PurePath(option).is_absolute()
     return PurePath(option).name if is_path else option

@@ -18,8 +18,8 @@ SCRIPT = """
 ip link set lo up
 mkdir prefect
 python -c '
-import pathlib, flows.server.database
-flows.server.database.prepare_database(pathlib.Path("prefect").resolve())'
+import pathlib, flows.server.process
+flows.server.process.prepare_database(pathlib.Path("prefect").resolve())'
 prefect server start --no-ui >server.log 2>&1 &
 python -c '
 import socket, time

@@ -12,14 +12,14 @@ from tests.logs import random_log
 
 GROWING = """
 import sys, time, numpy, psutil
-from flows.server import last_resort
+from flows.server import memory_watch
 
 def used():
     return psutil.Process().memory_info().rss
 
 start, others, held = used(), 0, []
-last_resort.free_memory = lambda: 2**28 - (used() - start) - others
-with last_resort.watching_memory(0.5, print):
+memory_watch.free_memory = lambda: 2**28 - (used() - start) - others
+with memory_watch.watching_memory(0.5, print):
     others = int(sys.argv[2]) * 2**20
     held.append(numpy.ones(int(sys.argv[1]) * 2**20, numpy.uint8))
     time.sleep(1)
@@ -39,15 +39,15 @@ def test_it_ends_only_if_its_own_growth_fills_the_memory(own, others, status):
 FULL = """
 import time, numpy
 from flows.commands.main import main
-from flows.server import last_resort
+from flows.server import memory_watch
 from recsys.models.builtin.popular import Popular
 
 def fit(*_, held=[]):
     held.append(numpy.ones(2**28, numpy.uint8))
-    last_resort.free_memory = lambda: 0
+    memory_watch.free_memory = lambda: 0
     time.sleep(60)
 
-last_resort.free_memory, Popular.fit = lambda: 2**28, fit
+memory_watch.free_memory, Popular.fit = lambda: 2**28, fit
 main()
 """
 

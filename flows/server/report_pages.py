@@ -1,4 +1,4 @@
-"""The reports of a workspace, on Prefect's server and behind its password. Nothing else is."""
+"""The server gives a workspace's reports, and no other file, to whoever has its password."""
 
 import base64
 import secrets
@@ -24,7 +24,7 @@ _HEADERS = {
 _SECONDS_TO_USE_A_PASS = 30
 # A link carries no password, so this page trades the UI's login for a pass that works once.
 # Nothing else remembers the login, so it ends with the UI's Logout.
-_DOOR = f"""<!doctype html><title>recsys</title>
+_LOGIN_PAGE = f"""<!doctype html><title>recsys</title>
 <p hidden><a href="/">Log in to the Prefect UI</a> first, then open this link again.</p>
 <script type="module">
 const headers = {{Authorization: `Basic ${{localStorage.getItem("{STORED_LOGIN}")}}`}};
@@ -61,7 +61,7 @@ class _Reports:
             # A browser that is challenged would keep the password until it is closed.
             is_browser = "sec-fetch-site" in request.headers
             challenge = {} if is_browser else {"WWW-Authenticate": 'Basic realm="recsys"'}
-            return HTMLResponse(_DOOR, 401, challenge)
+            return HTMLResponse(_LOGIN_PAGE, 401, challenge)
         run, _, name = request.path_params["path"].partition("/")
         if run == "latest" and (runs := list_runs(self._workspace)):
             run = runs[-1].id

@@ -8,7 +8,7 @@ from flows.commands import flags
 from recsys.errors import InputError
 from recsys.store.runs import Run, find_run, list_runs
 from recsys.store.workspace import Workspace
-from recsys.surfaces import surface_named
+from recsys.surfaces.mention import surface_suffix
 
 _HEADER = ("run", "status", "contexts", "cached", "took", "leader")
 
@@ -79,6 +79,5 @@ def _leader(headline: dict[str, Any]) -> str:
     if headline.get("value") is None:
         return ""
     tied = " (tied)" if headline["outcome"] == "tie" else ""
-    surface = surface_named(headline.get("surface"))
-    place = f", on {surface.name}" if surface.in_window else ""
+    place = surface_suffix(headline.get("surface"))
     return f"{headline['leader']}, {headline['metric']} {headline['value']:.4f}{tied}{place}"

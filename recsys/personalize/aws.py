@@ -158,8 +158,8 @@ class BucketFolder:
 
     def _delete_versions(self) -> None:
         ours = {"Bucket": self._entry.bucket, "Prefix": self._entry.folder}
-        for field in ("Versions", "DeleteMarkers"):
-            for one in listing(self._s3, "list_object_versions", field, **ours):
+        for kind in ("Versions", "DeleteMarkers"):
+            for one in listing(self._s3, "list_object_versions", kind, **ours):
                 self._call("delete_object", Key=one["Key"], VersionId=one["VersionId"])
 
     def _call(self, operation: str, **request: Any) -> dict[str, Any]:

@@ -68,15 +68,15 @@ class Days:
         ends = range(len(self.names) - count + 1, len(self.names) + 1)
         return [self.names[end - contexts : end] for end in ends]
 
-    def judge(self, names, models, broken=None):
+    def tables(self, names, models, broken=None):
         """`broken` is a context in which every model gives random lists."""
         question = Question(models, "popular", "ndcg", [], dated=True)
-        panel = Panel({name: self.users[name] for name in names}, self.segments)
+        design = Panel({name: self.users[name] for name in names}, self.segments)
 
         def read(name, model):
             return self.measures[name, "random" if name == broken else model]
 
-        return judge(panel, read, question), question
+        return judge(design, read, question), question
 
     def values(self, names, model):
         tops = {name: self.measures[name, model].per_user[TOP] for name in names}
@@ -106,7 +106,7 @@ def replay_verdicts(days, count, contexts):
     usual, ours = Counter(), Counter()
     for names in days.nights(count, contexts):
         usual[days.over_users_alone(names)] += 1
-        ours[days.judge(names, WATCHED[:2])[0].comparisons.verdict[0]] += 1
+        ours[days.tables(names, WATCHED[:2])[0].comparisons.verdict[0]] += 1
     for test, counts in [("users alone", usual), ("recsys", ours)]:
         print(f"{contexts:2} contexts, {test:11}: {dict(sorted(counts.items()))}")
 
@@ -118,7 +118,7 @@ def replay_gates(days, count):
     runs, standings, counts = [], {}, Counter()
 
     def check(names, broken=None, gives="most_liked"):
-        verdicts, question = days.judge(names, WATCHED, broken)
+        verdicts, question = days.tables(names, WATCHED, broken)
         changes, shared = ["its code changed"] * (gives != "most_liked"), names[:-1]
         pasts, values = {}, {}
         for model in WATCHED if runs else ():

@@ -1,9 +1,15 @@
-"""Text, shares and times as people read them, in the terminal and the report alike."""
+"""These functions write text, shares and times for people, in the terminal and the report alike."""
 
 import math
 import re
 
 MISSING = "–"
+RELATIONS = {
+    "better": "is better than",
+    "worse": "is worse than",
+    "unclear": "is not clearly different from",
+}
+"""Each verdict on two models or variants is said in these words."""
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
@@ -35,7 +41,7 @@ def duration(seconds: float | None) -> str:
 
 
 def size(count: int | None) -> str:
-    """Of bytes."""
+    """Write a number of bytes in MiB or GiB."""
     if count is None:
         return MISSING
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
@@ -46,17 +52,17 @@ def counted(count: int, noun: str) -> str:
 
 
 def tallied(counts: dict[str, int]) -> str:
-    """Those that are not 0, as in `repeats: 2; unknown items: 1,200`."""
+    """List the counts that are not 0, as in `repeats: 2; unknown items: 1,200`."""
     return "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
 
 
 def interval_text(low: float, high: float) -> str:
-    """Of a difference."""
+    """Write the interval of a difference, with signs."""
     return f"95% interval {number(low, True)} to {number(high, True)}"
 
 
 def number(value: float, sign: bool = False) -> str:
-    """Three significant digits, never in scientific notation."""
+    """Write three significant digits, never in scientific notation."""
     import numpy as np  # `recsys --help` loads this file, and need not wait for NumPy.
 
     digits = max(3, len(f"{abs(value):.0f}") + 1)

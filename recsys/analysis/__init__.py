@@ -1,1 +1,1 @@
-"""What helps people understand a result: who gets what, and why models differ."""
+"""This package helps people understand a result: who gets what, and why models differ."""

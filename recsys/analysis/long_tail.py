@@ -1,4 +1,4 @@
-"""How attention is spread from the catalogue's most used items to its least."""
+"""This module measures how attention is spread from the most used items to the least."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Personas: made-up people, and what each model would show them at the end of the log."""
+"""Personas are made-up people, for whom each model makes a page at the end of the log."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Where the difference between two models comes from. The parts of each way add up to it."""
+"""This module splits the difference between two models into parts, by segment and by item."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A few real requests, with what each knew, its truth, and every model's answer."""
+"""This module picks a few real requests, and lists what each knew, its truth and its answers."""
 
 import numpy as np
 import pandas as pd

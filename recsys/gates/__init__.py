@@ -1,1 +1,1 @@
-"""Gates: what must hold for a run to pass."""
+"""Gates say what must hold for a run to pass."""

@@ -1,4 +1,4 @@
-"""Every gate's checks on the results of one run."""
+"""This module runs every gate's checks on the results of one run."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -32,16 +32,16 @@ from recsys.text import interval_text, number
 
 @dataclass(frozen=True)
 class Age:
-    """In nanoseconds."""
+    """The log's last event and its last real activity are this old, in nanoseconds."""
 
     last_event: int
     last_activity: int
-    """It leaves out a few stray rows."""
+    """A few stray rows do not count as activity."""
 
 
 @dataclass(frozen=True, eq=False)
 class GateInputs:
-    """What the gates look at."""
+    """The gates look at these results of tonight's run and of earlier runs."""
 
     question: Question
     watched: list[str]

@@ -23,7 +23,8 @@ Count = Callable[[int, int], int]
 
 @dataclass(frozen=True)
 class WindowTraffic:
-    """A context that the split asked for, whether or not it could be tested."""
+    """The split asked for this window, which has this many test users, or 0 if it was not
+    tested."""
 
     name: str
     users: int
@@ -38,6 +39,8 @@ class WindowTraffic:
 
 @dataclass(frozen=True)
 class Evidence:
+    """The traffic of a run's windows says whether there is enough to judge the models by."""
+
     windows: list[WindowTraffic]
     resumed: bool
     """The log goes on after the newest window, so a lull in that window was a holiday."""

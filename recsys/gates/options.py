@@ -1,4 +1,4 @@
-"""The study's `gates` section."""
+"""These classes hold the options of the study's `gates` section."""
 
 import re
 from typing import Annotated, Literal, Self

@@ -1,4 +1,4 @@
-"""What one check of a gate found."""
+"""Every check of a gate ends with one of four statuses, and a reason."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,8 @@ PASSED, FAILED, SKIPPED, ACCEPTED = "passed", "failed", "skipped", "accepted"
 
 @dataclass(frozen=True)
 class CheckResult:
+    """One check gives one row of the table `gates`."""
+
     gate: str
     status: str
     reason: str

@@ -1,1 +1,1 @@
-"""What production served: its results online, and how it flatters the models offline."""
+"""This package judges what production served, and measures how that flatters models offline."""

@@ -17,9 +17,9 @@ from recsys.metrics.registry import Metric, is_built_in, metric_named
 from recsys.metrics.shown import Shown, ratio
 from recsys.splits.context import Context
 from recsys.splits.split import SplitPoint
-from recsys.statistics.intervals import ALPHA, Mean, share_interval
+from recsys.statistics.intervals import ALPHA, MeanEstimate, share_interval
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Panel, Sums
+from recsys.statistics.panel import Panel, SufficientStatistics
 
 MOST_REVERSALS = 3
 OVERLAP, ALL_LIKES, UNSHOWN = "overlap", "all likes", "likes never shown"
@@ -28,19 +28,21 @@ COLUMNS = ["model", "measure", "metric", "value", "low", "high", "users"]
 
 @dataclass(frozen=True, eq=False)
 class ImitationValues:
-    """One context's values."""
+    """One context gives these values, from which production's bias is judged."""
 
     users: pd.Series
     values: dict[tuple[str, str], np.ndarray]
-    """By model and measure, for each test user."""
+    """Each model and measure has a value from 0 to 1, or NaN, in the shape (requests,)."""
     likes: int
     unshown_likes: int
 
 
 @dataclass(frozen=True, eq=False)
 class Bias:
+    """The result says how far each model imitates production, and whose place depends on that."""
+
     table: pd.DataFrame
-    """In `COLUMNS`."""
+    """The table has the `COLUMNS`, and a row for each model and measure."""
     sentences: list[str]
     flattered: list[str]
     """The models that fall behind another on the likes never shown, best first."""
@@ -95,9 +97,11 @@ def judge_bias(contexts: dict[str, ImitationValues], metric: str, dated: bool) -
     if not keys:
         nothing = "Production served no list in any test window, so no model is compared with it."
         return Bias(pd.DataFrame(columns=COLUMNS), [nothing], [], [nothing])
-    panel = Panel.without_segments({name: one.users for name, one in contexts.items()})
+    design = Panel.without_segments({name: one.users for name, one in contexts.items()})
     values = {key: np.concatenate([one.values[key] for one in contexts.values()]) for key in keys}
-    mean = Mean.pooled(Sums.stack([panel.sums(column) for column in values.values()]))
+    mean = MeanEstimate.pooled(
+        SufficientStatistics.stack([design.sums(column) for column in values.values()])
+    )
     low, high = share_interval(mean)
     table = pd.DataFrame(keys, columns=["model", "measure"]).assign(
         value=mean.value[:, 0], low=low[:, 0], high=high[:, 0], users=mean.count[:, 0].astype(int)
@@ -107,7 +111,7 @@ def judge_bias(contexts: dict[str, ImitationValues], metric: str, dated: bool) -
     pairs = _reversed(wide)
     flattered = list(dict.fromkeys(model for model, _ in pairs))
     reversals = [
-        _reversal(pair, wide, _is_clear(pair, panel, values, dated))
+        _reversal(pair, wide, _is_clear(pair, design, values, dated))
         for pair in pairs[:MOST_REVERSALS]
     ]
     order = _order(wide, metric, reversals)
@@ -146,10 +150,12 @@ def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:
 
 
 def _is_clear(
-    pair: tuple[str, str], panel: Panel, values: dict[tuple[str, str], np.ndarray], dated: bool
+    pair: tuple[str, str], design: Panel, values: dict[tuple[str, str], np.ndarray], dated: bool
 ) -> bool:
     gap = values[pair[1], UNSHOWN] - values[pair[0], UNSHOWN]
-    test = paired_test(Sums.stack([panel.sums(gap, signs=True)]), np.ones(1), dated)
+    test = paired_test(
+        SufficientStatistics.stack([design.sums(gap, signs=True)]), np.ones(1), dated
+    )
     return bool(test["p_uncorrected"][0, 0] < ALPHA / MOST_REVERSALS)
 
 

@@ -1,14 +1,14 @@
-"""How small a change an A/B test could detect, from the log's own traffic and variance."""
+"""This module estimates the smallest change that an A/B test could detect, from a log's traffic."""
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from recsys.log import DAY, Events
-from recsys.statistics.intervals import ALPHA
+from recsys.statistics.intervals import ALPHA, POWER
 from recsys.statistics.paired import FEWEST_USERS
 
-WEEKS, POWER = (1, 2, 4), 0.8
+WEEKS = (1, 2, 4)
 
 
 def smallest_changes(events: Events, end: int) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The log of what was really served, and the likes that followed each list."""
+"""This module reads the log of what was served, and finds the likes that followed each list."""
 
 import numpy as np
 import pandas as pd

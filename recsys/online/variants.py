@@ -1,4 +1,4 @@
-"""What each variant of production achieved, and whether the variants differ."""
+"""This module measures each variant of production, and tests whether the variants differ."""
 
 from dataclasses import dataclass, replace
 
@@ -15,12 +15,12 @@ from recsys.metrics.registry import metric_named
 from recsys.metrics.shown import Shown
 from recsys.online.served import following_likes, nanoseconds
 from recsys.ranking.layouts import TOP
-from recsys.statistics.comparisons import RELATIONS, holm, sign_of, verdict_of
-from recsys.statistics.intervals import ALPHA, Mean, interval_of
+from recsys.statistics.comparisons import holm, sign_of, verdict_of
+from recsys.statistics.intervals import ALPHA, MeanEstimate, metric_intervals
 from recsys.statistics.paired import FEWEST_USERS
-from recsys.statistics.panel import Panel, Sums
+from recsys.statistics.panel import Panel, SufficientStatistics
 from recsys.statistics.summary import sums_for_mean
-from recsys.text import tallied
+from recsys.text import RELATIONS, tallied
 
 STRETCHES = 8
 """Popularity and profiles are those at the start of a list's stretch of the production log."""
@@ -31,18 +31,22 @@ TEST_COLUMNS = ["variant", "control", "metric", "difference", "low", "high", "p_
 
 @dataclass(frozen=True, eq=False)
 class VariantResults:
+    """The variants of production have these online metrics and tests."""
+
     metrics: pd.DataFrame
-    """In `COLUMNS`. The scope is `EVERY_LIST` or `LIKED`."""
+    """The table has the `COLUMNS`. Its scope is `EVERY_LIST` or `LIKED`."""
     tests: pd.DataFrame
     """Each variant against the control, over all lists, in `TEST_COLUMNS`."""
     metric: str
-    """The one that the sentences are about."""
+    """The sentences are about this metric."""
     sentences: list[str]
     notes: list[str]
 
 
 @dataclass(frozen=True)
 class VariantOptions:
+    """Served lists are cut at `k`, and judged by the likes that follow `within` that time."""
+
     k: int
     within: str
     repeats: bool
@@ -109,14 +113,16 @@ def _measure(
 
 def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """For each variant and metric. All the lists of one user are one draw."""
-    panel = Panel({"": lists.user_id}, {"": lists[["variant"]]})
+    design = Panel({"": lists.user_id}, {"": lists[["variant"]]})
     metrics = [*map(metric_named, values)]
-    sums = Sums.stack([sums_for_mean(panel, values[one.name].to_numpy(), one) for one in metrics])
-    mean = Mean.pooled(sums)
-    low, high = interval_of(metrics, mean, sums.least[0], sums.most[0])
+    sums = SufficientStatistics.stack(
+        [sums_for_mean(design, values[one.name].to_numpy(), one) for one in metrics]
+    )
+    mean = MeanEstimate.pooled(sums)
+    low, high = metric_intervals(metrics, mean, sums.minimum[0], sums.maximum[0])
     columns = {"value": mean.value, "low": low, "high": high}
     columns |= {"lists": mean.count, "users": mean.users}
-    variants = [segment.removeprefix("variant=") for segment in panel.segments[1:]]
+    variants = [segment.removeprefix("variant=") for segment in design.segments[1:]]
     table = pd.DataFrame(
         {name: column[:, 1:].ravel() for name, column in columns.items()},
         pd.MultiIndex.from_product([values.columns, variants], names=["metric", "variant"]),

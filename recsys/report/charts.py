@@ -1,12 +1,88 @@
-"""Vega-Lite specs. Every series is named beside it, so that none is known by colour alone."""
+"""This module draws Vega-Lite charts as SVG, and gives each model its colour and shape.
+
+A chart is drawn at the width of a phone and only ever enlarged, so its text stays legible. Every
+series is named beside it, so that none is known by colour alone. The user's text goes in the rows
+of `data`, never in a field's name or an expression.
+"""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
-from recsys.report.marks import ModelStyle
-from recsys.report.text import fit, shorten, told_apart
-from recsys.report.vega import GREY, INK, WIDTH, Spec, data
+from recsys.report.formatting import fit, shorten, told_apart
 from recsys.text import printable
+
+Spec = dict[str, Any]
+WIDTH, HEIGHT = 380, 250
+INK, GREY, RULE = "#1d2733", "#5b6675", "#e4e8ed"
+BLUE, STONE = "#0072b2", "#77736b"
+COLOURS = (STONE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", BLUE)
+"""Six of Okabe and Ito's colours for colour-blind readers, an indigo and a grey.
+
+The grey is first, since a study's first model is usually the one to beat.
+"""
+
+_TEXT = {"labelColor": GREY, "titleColor": GREY, "labelFontSize": 12, "titleFontSize": 12}
+_CONFIG = {
+    "font": "Helvetica, Arial, sans-serif",
+    "aria": False,
+    "view": {"stroke": None},
+    "mark": {"color": BLUE},
+    "range": {"category": (BLUE, *COLOURS[1:-1], STONE)},
+    "axis": _TEXT
+    | {"titleFontWeight": "normal", "gridColor": RULE, "domainColor": RULE, "tickColor": RULE},
+    "legend": _TEXT | {"orient": "bottom", "columns": 3, "labelLimit": 100, "title": None},
+}
+
+
+def svg(spec: Spec) -> Markup:
+    import vl_convert
+
+    size = {"width": WIDTH, "height": HEIGHT, "autosize": {"type": "fit", "contains": "padding"}}
+    whole = size | {"config": _CONFIG} | spec
+    return Markup(vl_convert.vegalite_to_svg(whole, allowed_base_urls=[]))
+
+
+def data(frame: pd.DataFrame) -> Spec:
+    """Inline rows of numbers and text. Give dates as text."""
+    rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return {"values": [{name: _plain(value) for name, value in row.items()} for row in rows]}
+
+
+def _plain(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) else value
+
+
+SHAPES = (
+    "M1,0A1,1,0,1,1,-1,0A1,1,0,1,1,1,0Z",
+    "M-0.85,-0.85H0.85V0.85H-0.85Z",
+    "M0,-1.1L1.1,0.9H-1.1Z",
+    "M0,-1.2L1.2,0L0,1.2L-1.2,0Z",
+    "M0,1.1L1.1,-0.9H-1.1Z",
+    "M-0.4,-1.1H0.4V-0.4H1.1V0.4H0.4V1.1H-0.4V0.4H-1.1V-0.4H-0.4Z",
+    "M1.1,0L-0.9,1.1V-1.1Z",
+)
+"""Seven shapes and eight colours give 56 models a pair of their own."""
+
+
+@dataclass(frozen=True)
+class ModelStyle:
+    """A model's colour and shape follow its place in the study, so they are the same every
+    night."""
+
+    label: str
+    colour: str
+    shape: str
+    is_baseline: bool
+
+
+def style_of(label: str, place: int, baseline: str | None) -> ModelStyle:
+    colour, shape = COLOURS[place % len(COLOURS)], SHAPES[place % len(SHAPES)]
+    return ModelStyle(label, colour, shape, label == baseline)
+
 
 LABEL_WIDTH, LINE = 124, 15
 _LEFT, _TOP, _BOTTOM, _GAP, _LEAST_HEIGHT = 46, 28, 44, 18, 200
@@ -91,7 +167,7 @@ def stacks(shares: pd.DataFrame, models: list[ModelStyle]) -> Spec:
 
 
 def apart(wanted: np.ndarray, gap: float, end: float) -> np.ndarray:
-    """The places nearest to the rising `wanted` that are `gap` apart, between 0 and `end`."""
+    """Find the places nearest to the rising `wanted` that are `gap` apart, between 0 and `end`."""
     steps, runs = np.arange(len(wanted)) * gap, list[list[float]]()
     for place in wanted - steps:
         runs.append([place])
@@ -153,7 +229,7 @@ def _room(labels: pd.Series) -> int:
 
 
 def _width_of(label: str) -> float:
-    """In pixels, and rather too many, since the reader's browser chooses the font."""
+    """Overestimate a label's width in pixels, since the reader's browser chooses the font."""
     return sum(
         12 if one in "MWmw@%" or one > "\u024f" else 8.7 if one.isupper() else 6.4 for one in label
     )

@@ -1,4 +1,4 @@
-"""Small plain tables for the report's later sections."""
+"""These functions make the small plain tables of the report's later sections."""
 
 import pandas as pd
 
@@ -8,8 +8,6 @@ from recsys.metrics.registry import Metric, declared
 from recsys.personalize.own_metrics import caption
 from recsys.ranking.layouts import PAGE, TOP
 from recsys.report.findings import Findings
-from recsys.report.scores import Score, score_of
-from recsys.report.text import figure
 from recsys.text import percent
 
 
@@ -47,24 +45,6 @@ def glossary(found: Findings) -> list[Metric]:
     names = {name for layout in (TOP, PAGE, RATING) for name in found.scores.names(layout)}
     usual = [name for name in declared(found.study.own_metrics) if name in names]
     return [found.metric(name) for name in dict.fromkeys([found.study.metric, *usual])]
-
-
-def imitation(rows: pd.DataFrame) -> dict[tuple[str, str], Score]:
-    """By model and measure."""
-    return {(row.model, row.measure): score_of(row) for row in rows.itertuples()}
-
-
-def online(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """A row for each scope and metric, the deciding one first, and a column for each variant."""
-    if rows.empty:
-        return rows
-    interval = " (" + rows.low.map(figure) + "–" + rows.high.map(figure) + ")"
-    rows["shown"] = rows.value.map(figure) + interval.where(rows.low.notna(), "")
-    rows["scope"] = rows.scope.replace({"all": "every list"})
-    rows["variant"] = '"' + rows.variant + '"'
-    table = rows.pivot_table("shown", ["metric", "scope"], "variant", "first", sort=False)
-    table = table.iloc[:, :20].reset_index()
-    return table.sort_values("metric", key=lambda name: name != metric, kind="stable")
 
 
 def sized_tests(rows: pd.DataFrame) -> pd.DataFrame:

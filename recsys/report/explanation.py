@@ -1,4 +1,4 @@
-"""The difference between two models, as tables and as text for a terminal or a notebook."""
+"""This module shows the difference between two models, for a terminal or a notebook."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 
 from recsys.analysis.shares import REST
 from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
-from recsys.report.text import fit, titles_of
+from recsys.report.formatting import fit, titles_of
 from recsys.text import interval_text, number, printable
 
 MOST_CAUSES, MOST_TITLES, FIRST_PLACES, TITLE_WIDTH = 3, 10, 10, 40
@@ -19,18 +19,20 @@ _PARTS = {EARLIER: "History", SESSION: "This session", TRUTH: "Truth"}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
+    """An explanation says where, and for whom, `model` differs from the model `against`."""
+
     model: str
     against: str
     metric: str
     overall: pd.Series | None
-    """`before` (the other model's mean), `after`, `difference`, `low` and `high`.
+    """The series holds `before` (the other model's mean), `after`, `difference`, `low` and `high`.
 
     None if one user was asked about."""
     shares: pd.DataFrame
     """For each way (`by`) and `group`: its `weight` among the requests or their truth, its `part`
     of the difference, and that as a `share`. The parts of a way add up to the difference."""
     requests: pd.DataFrame
-    """Those that lost and won most: a row for each item of each `part`."""
+    """The requests that lost and won most have a row for each item of each `part`."""
     by_request: bool
     """A user may have several requests in a context."""
 

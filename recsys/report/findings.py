@@ -1,4 +1,4 @@
-"""What a run found: its study and its stages' results, as the report reads them."""
+"""This module gathers what the report shows: a run's results, and earlier nights' values."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from recsys.metrics.registry import Metric, metric_named
-from recsys.report.marks import ModelStyle, entrant
+from recsys.report.charts import ModelStyle, style_of
+from recsys.report.formatting import shorten, told_apart
 from recsys.report.scores import Scores
-from recsys.report.text import shorten, told_apart
 from recsys.splits.split import Plan
 from recsys.statistics.headline import Headline
 from recsys.statistics.judge import standings
@@ -28,8 +28,10 @@ MOST_MODELS = 15
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    """The report reads a run's study and the results of its stages from this one object."""
+
     study: Study
-    """Resolved."""
+    """The study has every choice that was left to the data filled in."""
     ingestion: "Ingestion"
     likes: "LikeIndex"
     validation: "Validation"
@@ -77,7 +79,7 @@ class Findings:
         best = standings(self.metrics, self.study.metric, own=self.study.own_metrics)
         measured = self.metrics.model.unique()
         order = dict.fromkeys([*best.index, *(label for label in labels if label in measured)])
-        return [entrant(label, labels.index(label), self.study.baseline) for label in order]
+        return [style_of(label, labels.index(label), self.study.baseline) for label in order]
 
     @cached_property
     def short_names(self) -> dict[str, str]:
@@ -85,6 +87,6 @@ class Findings:
 
     @cached_property
     def shown(self) -> list[ModelStyle]:
-        """As many of them as a chart can hold: the baseline and the best of the others."""
+        """A chart can hold these models: the baseline and the best of the others."""
         kept = sorted(self.ranked, key=lambda model: not model.is_baseline)[:MOST_MODELS]
         return [model for model in self.ranked if model in kept]

@@ -1,4 +1,4 @@
-"""The models side by side, best first, for a terminal or an artifact."""
+"""The leaderboard sets the models side by side, best first, for a terminal or an artifact."""
 
 import pandas as pd
 from rich.cells import cell_len
@@ -6,8 +6,8 @@ from rich.cells import cell_len
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Own
 from recsys.ranking.layouts import TOP
+from recsys.report.formatting import fit
 from recsys.report.scores import Scores
-from recsys.report.text import fit
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.summary import POOLED, rows_with
 from recsys.text import MISSING, percent, printable

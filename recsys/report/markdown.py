@@ -1,4 +1,4 @@
-"""Markdown for artifacts, in which the user's text stays text."""
+"""These functions write Markdown for artifacts, in which the user's text stays text."""
 
 import re
 from typing import Any

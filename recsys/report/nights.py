@@ -1,4 +1,4 @@
-"""The contexts that earlier runs tested under the same protocol, and this run did not."""
+"""This module reads the contexts that earlier runs tested under the same protocol."""
 
 from itertools import islice
 
@@ -8,7 +8,6 @@ from recsys.history.earlier import comparable_runs, metrics_of
 from recsys.history.logs import Manifest
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.layouts import TOP
-from recsys.report.figures import followed
 from recsys.statistics.summary import POOLED
 from recsys.store.workspace import Workspace
 from recsys.study import Study
@@ -25,3 +24,8 @@ def earlier_nights(workspace: Workspace, heading: Manifest, study: Study) -> pd.
     key = ["context", "model", "metric"]
     rows = rows[rows.context.isin(contexts)].drop_duplicates(key, keep="last")
     return rows.sort_values(key)[[*key, "value"]]
+
+
+def followed(metric: str) -> list[str]:
+    """The metrics that are traced from one context to the next."""
+    return [metric, "hit_ratio" if metric == "coverage" else "coverage"]

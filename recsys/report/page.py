@@ -1,4 +1,4 @@
-"""The report: one HTML file that works offline.
+"""The report is one HTML file that works offline.
 
 Its sections depend on the results alone, so they are drawn once and stored. The page around them
 holds what belongs to one run or to the clock, and is filled in every time.
@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.report import details, models, production, requests, sentences, shelves, tables
-from recsys.report.figures import Figure, figures
+from recsys.report import details, sentences
 from recsys.report.findings import Findings
+from recsys.report.sections import examples, models, production, tables
+from recsys.report.sections.figures import Figure, figures
 from recsys.report.templating import render
-from recsys.statistics import wording
 from recsys.surfaces import surface_named
 
 SECTIONS = {
@@ -46,31 +46,24 @@ SECTIONS = {
 }
 """Each template and its heading, in the order of the page. One that prints nothing is left out."""
 _FRESH = ("gates", "notes", "run", "requests")
-"""The requests are people's own events, so no stage keeps them where their ids are not."""
+"""These sections are filled in for every run. The typical requests are people's own events, so no
+stage keeps them where their ids are not."""
 
 
 @dataclass(frozen=True)
 class Drawn:
+    """These parts of the page depend on the results alone, so they can be stored."""
+
     sections: pd.DataFrame
-    """`name` and `html`."""
+    """Each section has a row with its `name` and its `html`."""
     figures: dict[str, list[Figure]]
 
 
 def draw(found: Findings) -> Drawn:
     drawn = figures(found)
-    views: dict[str, Any] = {
-        "tables": tables,
-        "shelves": shelves,
-        "models": models,
-        "details": details,
-        "production": production,
-        "said": sentences,
-        "wording": wording,
-        "words": found.headline.words,
-        "surface": surface_named(found.headline.surface),
-    }
+    views = _views(found)
     rows = [
-        (name, str(render(f"sections/{name}", found=found, figures=drawn.get(name), **views)))
+        (name, str(render(f"sections/{name}", figures=drawn.get(name), **views)))
         for name in SECTIONS
         if name not in _FRESH
     ]
@@ -85,11 +78,25 @@ def page(
     about_data: list[str],
 ) -> str:
     """`sections` come from `draw`."""
-    run = {"found": found, "manifest": manifest, "gates": gates, "about_data": about_data}
-    run |= {"requests": requests, "shelves": shelves, "words": found.headline.words}
-    run["surface"] = surface_named(found.headline.surface)
+    run = _views(found) | {"manifest": manifest, "gates": gates, "about_data": about_data}
     html = dict(zip(sections.name, map(Markup, sections.html), strict=True))
     html |= {name: render(f"sections/{name}", **run) for name in _FRESH}
     present = [(name, title, html[name]) for name, title in SECTIONS.items() if html[name].strip()]
     title = found.study.title or "Which recommender is worth shipping?"
     return str(render("report", title=title, sections=present, **run))
+
+
+def _views(found: Findings) -> dict[str, Any]:
+    """Name what every template can use."""
+    surface = surface_named(found.headline.surface)
+    return {
+        "found": found,
+        "surface": surface,
+        "words": surface.wording,
+        "said": sentences,
+        "details": details,
+        "examples": examples,
+        "models": models,
+        "production": production,
+        "tables": tables,
+    }

@@ -1,12 +1,12 @@
-"""A log's profile as one HTML file, and as a few sentences."""
+"""This module writes a log's profile as one HTML file, and as a few sentences."""
 
 import pandas as pd
 from markupsafe import Markup
 
 from recsys.ingest.validation.profile import Profile
-from recsys.report import vega
+from recsys.report.charts import BLUE, GREY, STONE, Spec, data, svg
+from recsys.report.formatting import figure
 from recsys.report.templating import render
-from recsys.report.text import figure
 from recsys.text import counted, percent
 
 
@@ -44,7 +44,7 @@ def page(profile: Profile, name: str, notes: list[str]) -> str:
     return render("profile", title=f"Profile of {name}", **values)
 
 
-def _amount(field: str, **more: object) -> vega.Spec:
+def _amount(field: str, **more: object) -> Spec:
     return {
         "field": field,
         "type": "quantitative",
@@ -73,40 +73,40 @@ def _over_time(profile: Profile, by: str) -> Markup:
         "y2": {"field": "bottom"},
         "color": {"field": "name", "type": "nominal", "sort": None},
     }
-    return vega.svg({"data": vega.data(rows), "mark": "rect", "encoding": encoding})
+    return svg({"data": data(rows), "mark": "rect", "encoding": encoding})
 
 
 def _scores(scores: pd.DataFrame) -> Markup:
     rows = scores.assign(like=scores.like.map({True: "like", False: "not a like"}))
-    colours = {"domain": ["like", "not a like"], "range": [vega.BLUE, vega.STONE]}
+    colours = {"domain": ["like", "not a like"], "range": [BLUE, STONE]}
     axis = {"labelAngle": 0, "labelOverlap": True, "format": ",.4~r"}
     encoding = {
         "x": {"field": "score", "type": "ordinal", "axis": axis},
         "y": _amount("events"),
         "color": {"field": "like", "type": "nominal", "scale": colours},
     }
-    return vega.svg({"data": vega.data(rows), "mark": "bar", "encoding": encoding})
+    return svg({"data": data(rows), "mark": "bar", "encoding": encoding})
 
 
 def _users(activity: pd.DataFrame) -> Markup:
     bins = {"field": "events", "type": "ordinal", "sort": None, "axis": {"labelAngle": -40}}
     encoding = {"x": bins, "y": _amount("users")}
-    return vega.svg({"data": vega.data(activity), "mark": "bar", "encoding": encoding})
+    return svg({"data": data(activity), "mark": "bar", "encoding": encoding})
 
 
 def _long_tail(profile: Profile) -> Markup:
     share = {"type": "quantitative", "axis": {"format": "%"}, "scale": {"domain": [0, 1]}}
     half = pd.DataFrame({"items": [0, *[profile.head_share] * 2], "activity": [0.5, 0.5, 0]})
-    guide = {"type": "line", "color": vega.GREY, "strokeDash": [4, 3], "strokeWidth": 1}
-    return vega.svg(
+    guide = {"type": "line", "color": GREY, "strokeDash": [4, 3], "strokeWidth": 1}
+    return svg(
         {
             "encoding": {
                 "x": share | {"field": "items", "title": "items, the most active first"},
                 "y": share | {"field": "activity", "title": "share of the activity"},
             },
             "layer": [
-                {"data": vega.data(profile.long_tail), "mark": "line"},
-                {"data": vega.data(half), "mark": guide},
+                {"data": data(profile.long_tail), "mark": "line"},
+                {"data": data(half), "mark": guide},
             ],
         }
     )

@@ -1,4 +1,4 @@
-"""The pooled metrics, each with its comparison against the baseline, to look up by name."""
+"""The pooled means, and their tests against the baseline, are looked up by name here."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +14,14 @@ _KEY = ["model", "metric", "layout", "segment"]
 
 @dataclass(frozen=True)
 class Score:
+    """A model's mean of one metric comes with its interval and its number of requests."""
+
     value: float
     low: float
     high: float
     users: int
     test: Any = None
-    """Its row of `comparisons`, if it has one."""
+    """This is the mean's row of `comparisons`, if it has one."""
 
     @property
     def has_interval(self) -> bool:
@@ -31,7 +33,7 @@ class Score:
 
 
 class Scores:
-    """Segments are kept for the deciding metric alone."""
+    """A run's pooled means are indexed here. Segments are kept for the deciding metric alone."""
 
     def __init__(self, metrics: pd.DataFrame, comparisons: pd.DataFrame, deciding: str) -> None:
         tests = _by_key(comparisons, deciding)

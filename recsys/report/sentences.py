@@ -1,17 +1,17 @@
-"""The headline in plain sentences. They hold the user's labels, so they are text, not markup."""
+"""Every sentence of a verdict is written here. Sentences hold users' labels, and are not markup."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from recsys.statistics.comparisons import BETTER, RELATIONS
-from recsys.statistics.headline import Gap, Headline
+from recsys.statistics.comparisons import BETTER
+from recsys.statistics.headline import MOST_DATES, Difference, Headline
 from recsys.statistics.paired import FEWEST_DATES, FEWEST_USERS
-from recsys.statistics.segments import COLD
-from recsys.statistics.ties import MOST_DATES
+from recsys.statistics.segments import BUILT_IN_GROUPINGS, COLD, OTHER, UNKNOWN, Segments
+from recsys.statistics.tails import Concentration
 from recsys.statistics.weak_points import WeakPoint
-from recsys.statistics.wording import SHORTFALLS, item_group, who
-from recsys.surfaces import surface_named
-from recsys.text import counted, duration, interval_text, number, percent
+from recsys.surfaces import SurfaceName, surface_named
+from recsys.surfaces.surface import Wording, level_text
+from recsys.text import RELATIONS, counted, duration, interval_text, number, percent
 
 MOST_WEAK_POINTS = 4
 _LOWER = " (lower is better)"
@@ -22,7 +22,7 @@ _OUT_OF_REACH = {
 
 
 def sentences(headline: Headline) -> list[str]:
-    """The answer first, then its grounds, its limits and its cost."""
+    """Give the answer first, and then its grounds, its limits and its cost."""
     return [sentence for said in by_question(headline).values() for sentence in said]
 
 
@@ -50,7 +50,8 @@ def weakness(headline: Headline, point: WeakPoint) -> str:
     than = f"than {point.rival}"
     lower = point.value > point.rival_value
     if point.kind == "segment":
-        what = f"is worse {than} among {who(point.segment, headline.surface, headline.segments)}"
+        who = segment_text(point.segment, headline.surface, headline.segments)
+        what = f"is worse {than} among {who}"
         values = f"{point.metric} {values}{_LOWER * lower}"
     elif point.kind == "items":
         what, values = f"is worse {than} on {item_group(point.metric)}", f"recall {values}"
@@ -59,6 +60,14 @@ def weakness(headline: Headline, point: WeakPoint) -> str:
         values += f" ({point.metric}; {'lower' if lower else 'higher'} is better)"
     when = ", on these dates" if headline.dated and point.these_dates_only else ""
     return f"{headline.leader} {what}{when}: {values}."
+
+
+def concentration(found: Concentration) -> str:
+    make = "makes" if found.few == 1 else "make"
+    return (
+        f"Just {found.few:,} of the {found.users:,} users {make} {percent(found.share)} of "
+        f"the {found.metric} of {found.model}{', signs aside' * found.signed}."
+    )
 
 
 def all_told(headline: Headline) -> str:
@@ -116,8 +125,8 @@ def _more_dates(headline: Headline) -> Iterator[str]:
 
 
 def _rivals(headline: Headline) -> Iterator[str]:
-    roles: dict[Gap, list[str]] = {}
-    plain, personalising = headline.words.unpersonalised, headline.words.personalising
+    roles: dict[Difference, list[str]] = {}
+    plain, personalising = _words(headline).unpersonalised, _words(headline).personalising
     for gap, role in [
         (headline.runner_up, "the runner-up"),
         (headline.against_baseline, "the baseline"),
@@ -135,7 +144,7 @@ def _rivals(headline: Headline) -> Iterator[str]:
     if headline.best_unpersonalised is None:
         yield f"No {plain} has results. Add popular to see what {personalising} gains."
     elif headline.best_unpersonalised == headline.leader and headline.runner_up:
-        blind = f"{headline.leader} {headline.words.is_blind}"
+        blind = f"{headline.leader} {_words(headline).is_blind}"
         yield f"{blind}: nothing here shows that {personalising} pays."
 
 
@@ -155,7 +164,7 @@ def _the_few(headline: Headline) -> Iterator[str]:
     """The leader's sums, and on the deciding metric those of the models that it is set against."""
     rivals = {headline.baseline, headline.runner_up and headline.runner_up.baseline}
     told = [
-        str(one)
+        concentration(one)
         for one in headline.concentrated
         if one.model == headline.leader or (one.model in rivals and one.metric == headline.metric)
     ]
@@ -164,7 +173,7 @@ def _the_few(headline: Headline) -> Iterator[str]:
 
 
 def _warm(headline: Headline) -> Iterator[str]:
-    if headline.warm_value is None or not (warm := headline.words.warm):
+    if headline.warm_value is None or not (warm := _words(headline).warm):
         return
     start = f"Among {warm}, {headline.leader} has {number(headline.warm_value)}"
     gap = headline.warm
@@ -186,14 +195,14 @@ def _weak_points(headline: Headline) -> Iterator[str]:
 def _cold(headline: Headline) -> Iterator[str]:
     gap, told = headline.cold, headline.weak_points[:MOST_WEAK_POINTS]
     if gap and gap.verdict != BETTER and all(point.segment != COLD for point in told):
-        start = f"Among {headline.words.cold}, {headline.leader}"
+        start = f"Among {_words(headline).cold}, {headline.leader}"
         yield f"{start} is not clearly better than {gap.baseline}: {_size(gap)}."
 
 
 def _surface(headline: Headline) -> Iterator[str]:
     if surface_named(headline.surface).in_window:
         requests = counted(headline.requests, "request")
-        yield f"This tests {headline.words.place}: {headline.metric} is a mean over {requests}."
+        yield f"This tests {_words(headline).place}: {headline.metric} is a mean over {requests}."
 
 
 def _chance(headline: Headline) -> Iterator[str]:
@@ -241,7 +250,7 @@ def _cost(headline: Headline) -> Iterator[str]:
         yield f"One request alone takes it {duration(headline.request_seconds)}, at the median."
 
 
-def _size(gap: Gap) -> str:
+def _size(gap: Difference) -> str:
     details = [] if gap.relative is None else [percent(gap.relative, sign=True)]
     if gap.low is not None and gap.high is not None:
         details.append(interval_text(gap.low, gap.high))
@@ -251,3 +260,57 @@ def _size(gap: Gap) -> str:
 
 def listed(names: list[str], word: str) -> str:
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _words(headline: Headline) -> Wording:
+    return surface_named(headline.surface).wording
+
+
+SHORTFALLS = {
+    "ndcg": "is less accurate",
+    "pairwise_distance": "makes less diverse lists",
+    "self_information": "shows less novel items",
+    "discovery": "leads to fewer likes in genres new to the user",
+    "calibration": "strays further from each user's mix of genres",
+    "dislikes": "shows more disliked items",
+    "value": "takes less value",
+}
+"""A leader that is weak on a metric of `BEYOND_ACCURACY` is described in these words."""
+_ITEM_GROUPS = {
+    "recall_head": "the most used fifth of the catalogue",
+    "recall_tail": "the long tail",
+    "recall_new": "items under 30 days old",
+    "recall_old": "items over 30 days old",
+    "recall_repeat": "items that the user already had",
+    "recall_explore": "items new to the user",
+    "recall_new_to_session": "items new to the session",
+}
+
+
+def item_group(metric: str) -> str:
+    """Describe the items that a partial recall is about."""
+    family, _, name = metric.removesuffix("]").partition("[")
+    named = {"recall": f'the category "{name}"', "recall_type": f'items liked by "{name}"'}
+    return _ITEM_GROUPS.get(metric) or named.get(family, metric)
+
+
+def segment_text(segment: str, surface: SurfaceName, options: Segments) -> str:
+    """Describe a segment, such as `history=warm`, in words that follow the word among."""
+    grouping, _, label = segment.partition("=")
+    regular, veteran = options.regular_days, options.veteran_days
+    if grouping not in BUILT_IN_GROUPINGS:
+        value = {OTHER: "a rarer one", UNKNOWN: "unknown"}.get(label, label)
+        return f"users whose {grouping.removeprefix('users.')} is {value}"
+    match grouping, label:
+        case "history", _:
+            words = surface_named(surface).wording
+            return (words.warm if label == "warm" else words.cold) or "all requests"
+        case "tenure", "newcomer":
+            return f"newcomers (first seen under {regular} days before)"
+        case "tenure", "regular":
+            return f"regulars (first seen {regular} to {veteran - 1} days before)"
+        case "tenure", _:
+            return f"veterans (first seen {veteran} or more days before)"
+        case "activity", _:
+            return f"users with {level_text(label, 'item')} in their history"
+    return surface_named(surface).segment_text(grouping, label)

@@ -1,4 +1,4 @@
-"""Templates to HTML. Whatever a template prints is escaped, unless it is `Markup`."""
+"""This module renders templates. Whatever a template prints is escaped, unless it is `Markup`."""
 
 import re
 from functools import cache
@@ -7,10 +7,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from recsys.report.text import cell, figure, p_value, shorten
+from recsys.report.formatting import cell, figure, p_value, shorten
+from recsys.report.sentences import concentration
 from recsys.text import counted, duration, percent, printable, size
 
-_FILTERS = (cell, counted, duration, figure, p_value, percent, shorten, size)
+_FILTERS = (cell, concentration, counted, duration, figure, p_value, percent, shorten, size)
 
 
 def render(template: str, **values: Any) -> Markup:

@@ -1,4 +1,4 @@
-"""What the commands print. The user's text stays text: no markup, no control characters."""
+"""The commands print through this module. The user's text gets no markup or control codes."""
 
 import logging
 from collections.abc import Iterator

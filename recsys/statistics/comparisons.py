@@ -1,4 +1,4 @@
-"""One model against another, request by request, corrected for the number of questions."""
+"""Two models are compared request by request, and the p-values get Holm's correction."""
 
 from collections.abc import Iterable
 
@@ -9,18 +9,13 @@ from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Own, metric_named
 from recsys.statistics.intervals import ALPHA
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Panel, Sums
+from recsys.statistics.panel import Panel, SufficientStatistics
 from recsys.statistics.ratios import Ratio, ratio_test
 from recsys.statistics.segments import WARM, too_few
 from recsys.statistics.summary import Column, grid
-from recsys.statistics.tails import largest_few, make_most, with_unseen_gaps
+from recsys.statistics.tails import dominates, heavy_tailed_paired_sums, largest_few
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
-RELATIONS = {
-    BETTER: "is better than",
-    WORSE: "is worse than",
-    UNCLEAR: "is not clearly different from",
-}
 ENOUGH_DATES = 5
 COLUMNS = {
     **dict.fromkeys(["model", "baseline", "layout", "segment", "metric"], "str"),
@@ -38,12 +33,12 @@ _SAME = 1e-12
 
 
 def sign_of(metric: str, own: Own = ()) -> int:
-    """1 if more is better, -1 if less is, else 0."""
+    """Give 1 if more of the metric is better, -1 if less is, and else 0."""
     return {"higher": 1, "lower": -1, "neither": 0}[metric_named(metric, own).better]
 
 
 def differences(
-    panel: Panel,
+    design: Panel,
     pairs: Iterable[tuple[Column, np.ndarray, np.ndarray]],
     dated: bool,
     own: Own = (),
@@ -55,46 +50,46 @@ def differences(
         gap *= ~(np.abs(gap) <= _SAME * abs(top))
         if (metric := metric_named(column[1], own)).heavy_tailed:
             heavy[len(columns)] = gap, np.abs(ours) + np.abs(theirs)
-            sums.append(with_unseen_gaps(panel, gap))
+            sums.append(heavy_tailed_paired_sums(design, gap))
             spans.append([np.fmax.reduce(np.abs([ours, theirs]), None) or metric.width])
         else:
-            sums.append(panel.sums(gap, signs=True))
+            sums.append(design.sums(gap, signs=True))
             spans.append([1 if top <= 1 else top - np.fmin.reduce(theirs)])
         columns.append(column)
-    tested = paired_test(Sums.stack(sums), np.array(spans), dated)
+    tested = paired_test(SufficientStatistics.stack(sums), np.array(spans), dated)
     for at, (gap, sizes) in heavy.items():
         for segment in np.flatnonzero(tested["p_uncorrected"][at] < ALPHA):
-            for name, p in _without_the_few(panel, gap, sizes, int(segment), dated).items():
+            for name, p in _without_largest_users(design, gap, sizes, int(segment), dated).items():
                 tested[name][at, segment] = np.fmax(tested[name][at, segment], p)
-    return _rows(columns, panel, tested)
+    return _rows(columns, design, tested)
 
 
-def _rows(columns: list[Column], panel: Panel, tested: dict[str, np.ndarray]) -> pd.DataFrame:
-    table = grid(columns, panel.segments, **tested)
+def _rows(columns: list[Column], design: Panel, tested: dict[str, np.ndarray]) -> pd.DataFrame:
+    table = grid(columns, design.segments, **tested)
     return table[(table.users > 0) & ~too_few(table.segment, table.distinct_users)]
 
 
-def _without_the_few(
-    panel: Panel, gap: np.ndarray, sizes: np.ndarray, segment: int, dated: bool
+def _without_largest_users(
+    design: Panel, gap: np.ndarray, sizes: np.ndarray, segment: int, dated: bool
 ) -> dict[str, float]:
-    """The p-values of a segment's other users, if a few make most of its sum or its difference."""
-    rows = panel.rows_of(segment)
+    """Repeat a segment's test without its largest few users, if they make most of a sum."""
+    rows = design.rows_of(segment)
     rows = rows[~np.isnan(gap[rows])]
-    few = largest_few(panel.user[rows], sizes[rows])
-    if not (make_most(few, sizes[rows]) or make_most(few, gap[rows])):
+    few = largest_few(design.user[rows], sizes[rows])
+    if not (dominates(few, sizes[rows]) or dominates(few, gap[rows])):
         return {}
     rest = np.full(len(gap), np.nan)
     rest[rows[~few]] = gap[rows[~few]]
-    tested = paired_test(panel.sums(rest, signs=True), np.ones(1), dated)
+    tested = paired_test(design.sums(rest, signs=True), np.ones(1), dated)
     agree = tested["difference"][segment] * gap[rows].sum() > 0
     names = "p_uncorrected", "p_among_users"
     return {name: tested[name][segment] if agree else 1.0 for name in names}
 
 
 def ratio_differences(
-    panel: Panel, column: Column, ours: Ratio, theirs: Ratio, dated: bool
+    design: Panel, column: Column, ours: Ratio, theirs: Ratio, dated: bool
 ) -> pd.DataFrame:
-    return _rows([column], panel, ratio_test(panel, ours, theirs, dated))
+    return _rows([column], design, ratio_test(design, ours, theirs, dated))
 
 
 def with_corrected_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.DataFrame:
@@ -120,6 +115,7 @@ def with_corrected_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.Dat
 
 
 def verdict_of(gain: pd.Series, p_value: pd.Series) -> np.ndarray:
+    """Give each row's verdict. A positive `gain` is a difference for the better."""
     clear = p_value < ALPHA
     return np.select([clear & (gain > 0), clear & (gain < 0)], [BETTER, WORSE], UNCLEAR)
 
@@ -139,7 +135,7 @@ def _settle_for_these_dates(table: pd.DataFrame) -> None:
 
 
 def holm(p_values: pd.Series, family: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Holm's step-down correction within each family, and the size of each row's family."""
+    """Give Holm's step-down p-values within each family, and the size of each row's family."""
     rising = p_values.sort_values(kind="stable")
     families = rising.groupby(family)
     size = families.transform("size")

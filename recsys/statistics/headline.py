@@ -1,34 +1,36 @@
-"""The answer of a study: which model is best, by how much, how sure, where it loses, its cost."""
+"""The headline is a study's verdict as data: the best model, its lead, weak points and cost."""
 
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
+from scipy.special import stdtrit
 
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Own
 from recsys.ranking.layouts import TOP
 from recsys.statistics.comparisons import BETTER, UNCLEAR, WORSE, sign_of
-from recsys.statistics.judge import Question, Verdicts, standings
+from recsys.statistics.intervals import ALPHA, POWER, critical_t
+from recsys.statistics.judge import Question, ResultTables, standings
+from recsys.statistics.paired import FEWEST_DATES
 from recsys.statistics.segments import COLD, WARM, Segments
 from recsys.statistics.summary import POOLED
 from recsys.statistics.tails import Concentration
-from recsys.statistics.ties import more_dates
 from recsys.statistics.weak_points import WeakPoint, weak_points
-from recsys.surfaces import DEFAULT_SURFACE, SurfaceName, surface_named
-from recsys.surfaces.surface import Wording
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 
 
-class Gap(BaseModel, frozen=True):
-    """A row of a table of comparisons, on the deciding metric."""
+class Difference(BaseModel, frozen=True):
+    """One model differs from another by this much on the deciding metric, in one segment."""
 
     model: str
     baseline: str
+    """This is the other model, which need not be the study's baseline."""
     segment: str
     difference: float
     relative: float | None
-    """The difference as a share of the other model's value, unless that is 0."""
+    """The difference is this share of the other model's value, unless that value is 0."""
     low: float | None
     high: float | None
     p_value: float
@@ -41,85 +43,86 @@ class Gap(BaseModel, frozen=True):
 
 
 class Headline(BaseModel, frozen=True):
+    """These facts make a run's answer. The manifest stores them under their names."""
+
     outcome: Literal["winner", "tie", "alone", "none"]
     """`alone`: there is one model. `none`: no model has a value for the metric."""
     metric: str
     baseline: str
     dated: bool
+    """The contexts are dates, and not folds."""
     contexts: int
     surface: SurfaceName = DEFAULT_SURFACE
     lower_is_better: bool = False
     segments: Segments = Segments()
     requests: int = 0
-    """How many lists the leader's mean is over."""
+    """The leader's mean is over this many requests."""
     leader: str | None = None
-    """The model with the best mean. It is the winner only if the outcome says so."""
+    """This model has the best mean, `value`. It is the winner only if the outcome says so."""
     value: float | None = None
     tied: list[str] = []
-    """The models that the leader does not clearly beat."""
+    """The leader does not clearly beat these models."""
     meanwhile: str | None = None
-    """In a tie, the model to use until it is settled."""
+    """In a tie, this is the model to use until the tie is settled."""
     more_dates: int | None = None
-    """About how many would settle the tie, if a number within reach would."""
-    runner_up: Gap | None = None
-    against_baseline: Gap | None = None
-    """Empty if the baseline leads or has no results."""
+    """About this many more dates would settle the tie, if up to `MOST_DATES` would."""
+    runner_up: Difference | None = None
+    against_baseline: Difference | None = None
+    """This is None if the baseline leads or has no results."""
     baseline_failed: bool = False
     best_unpersonalised: str | None = None
-    against_unpersonalised: Gap | None = None
+    against_unpersonalised: Difference | None = None
     warm_leader: str | None = None
     warm_value: float | None = None
-    """The leader's value among users with a history."""
-    warm: Gap | None = None
-    """Among them, the leader against the best of the others."""
-    cold: Gap | None = None
-    """The same among those with no history."""
+    """The leader has this mean among users with a history."""
+    warm: Difference | None = None
+    """Among users with a history, the leader is set against the best of the other models."""
+    cold: Difference | None = None
+    """Among users with no history, the leader is set against the best of the other models."""
     weak_points: list[WeakPoint] = []
     places: int = 0
-    """In how many comparisons a weak point was looked for."""
-    losses: list[Gap] = []
-    """Segments in which a model is clearly worse than one that it beats overall."""
+    """A weak point was looked for in this many tests."""
+    losses: list[Difference] = []
+    """In these segments, a model is clearly worse than a model that it beats overall."""
     these_dates_only: list[str] = []
-    """The models whose clear difference from the baseline holds for these dates only."""
+    """These models differ clearly from the baseline, but on these dates only."""
     wins_these_dates_only: bool = False
     seconds: dict[str, float] = {}
-    """What each model takes to fit and recommend in a context."""
+    """Each model takes this long to fit and recommend in a context."""
     concentrated: list[Concentration] = []
-    """The sums of which a few users make most."""
+    """A few users make most of each of these sums."""
     new_to_session: dict[str, float] = {}
-    """Each model's `recall_new_to_session`, best first, where the run has it."""
+    """Each model has this `recall_new_to_session`, best first, if the run measures it."""
 
     request_seconds: float | None = None
-    """What the leader takes for one list alone, at the median."""
-
-    @property
-    def words(self) -> Wording:
-        return surface_named(self.surface).wording
+    """The leader takes this long for one list alone, at the median."""
 
     @property
     def winner(self) -> str | None:
         return self.leader if self.outcome == "winner" else None
 
 
-def headline(verdicts: Verdicts, question: Question) -> Headline:
-    metrics, metric, baseline = verdicts.metrics, question.metric, question.baseline
-    board, warm = (standings(metrics, metric, one, question.own).value for one in (EVERYONE, WARM))
+def headline(tables: ResultTables, spec: Question) -> Headline:
+    """Read the answer off the tables. No new test is made, apart from the weak points'
+    correction."""
+    metrics, metric, baseline = tables.metrics, spec.metric, spec.baseline
+    board, warm = (standings(metrics, metric, one, spec.own).value for one in (EVERYONE, WARM))
     contexts = max(metrics.context.nunique() - 1, 0)
-    asked = {"metric": metric, "baseline": baseline, "dated": question.dated, "contexts": contexts}
-    asked |= {"surface": question.surface, "segments": question.segments}
-    asked["lower_is_better"] = sign_of(metric, question.own) < 0
+    asked = {"metric": metric, "baseline": baseline, "dated": spec.dated, "contexts": contexts}
+    asked |= {"surface": spec.surface, "segments": spec.segments}
+    asked["lower_is_better"] = sign_of(metric, spec.own) < 0
     if board.empty:
         return Headline.model_validate(asked | {"outcome": "none"})
     leader, *others = board.index
-    gaps = _Gaps(verdicts, metric, question.own)
-    plain = question.best_unpersonalised(board.index)
+    gaps = _Differences(tables, metric, spec.own)
+    plain = spec.best_unpersonalised(board.index)
     tied = [rival for rival in others if not gaps.beats(leader, rival)]
     seconds = _seconds(metrics)
     found = {
         "outcome": "tie" if tied else "winner" if others else "alone",
         "leader": leader,
         "value": board[leader],
-        "requests": standings(metrics, metric, own=question.own).users[leader],
+        "requests": standings(metrics, metric, own=spec.own).users[leader],
         "tied": tied,
         "runner_up": gaps.find(leader, next(iter(others), None)),
         "against_baseline": gaps.find(leader, baseline),
@@ -130,14 +133,14 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
         "warm_value": warm.get(leader),
         "warm": gaps.to_best_other(leader, WARM),
         "cold": gaps.to_best_other(leader, COLD),
-        "weak_points": weak_points(verdicts.places, gaps.value_of, baseline, question.own),
-        "places": len(verdicts.places),
+        "weak_points": weak_points(tables.weak_point_tests, gaps.value_of, baseline, spec.own),
+        "places": len(tables.weak_point_tests),
         "losses": gaps.losses({baseline, plain, *others[:1]}),
         "these_dates_only": [one for one in board.index if gaps.dates_only(one, baseline)],
         "wins_these_dates_only": any(gaps.dates_only(leader, rival) for rival in others),
         "seconds": seconds,
         "request_seconds": standings(metrics, "request_p50_seconds").value.get(leader),
-        "concentrated": verdicts.concentrated,
+        "concentrated": tables.concentrated,
         "new_to_session": standings(metrics, "recall_new_to_session").value.to_dict(),
     }
     if tied:
@@ -148,9 +151,10 @@ def headline(verdicts: Verdicts, question: Question) -> Headline:
 
 
 def _meanwhile(
-    leader: str, tied: list[str], baseline: str, gaps: "_Gaps", seconds: dict[str, float]
+    leader: str, tied: list[str], baseline: str, gaps: "_Differences", seconds: dict[str, float]
 ) -> str:
-    """The baseline until it is beaten. Then the leader, unless an equal is far cheaper."""
+    """Choose the baseline until it is beaten, and then the leader, unless an equal is far
+    cheaper."""
     if baseline in (leader, *tied):
         return baseline
     half = seconds.get(leader, 0) / 2
@@ -158,35 +162,35 @@ def _meanwhile(
     return cheap[0] if cheap else leader
 
 
-def _dates_for(gap: Gap | None, dates: int, rivals: int) -> int | None:
+def _dates_for(gap: Difference | None, dates: int, rivals: int) -> int | None:
     if gap is None or (end := gap.low if gap.difference > 0 else gap.high) is None:
         return None
     return more_dates(abs(gap.difference), abs(gap.difference - end), dates, rivals)
 
 
-class _Gaps:
-    """Both tables of comparisons. Where both hold a pair, the one against the baseline stands."""
+class _Differences:
+    """Both tables of tests are looked up here. Where both hold a pair, `comparisons` stands."""
 
-    def __init__(self, verdicts: Verdicts, metric: str, own: Own) -> None:
-        table = pd.concat([verdicts.comparisons, verdicts.rivals])
+    def __init__(self, tables: ResultTables, metric: str, own: Own) -> None:
+        table = pd.concat([tables.comparisons, tables.rivals])
         table = table[(table.layout == TOP) & (table.metric == metric)]
         table = table.drop_duplicates(["model", "baseline", "segment"]).astype(object)
         known = table.notna() & ~table.isin([np.inf, -np.inf])  # JSON has no infinity.
         rows = table.where(known, None).to_dict("records")
         self._rows = {(row["model"], row["baseline"], row["segment"]): row for row in rows}
-        pooled = verdicts.metrics[verdicts.metrics.context == POOLED]
+        pooled = tables.metrics[tables.metrics.context == POOLED]
         self._metrics, self._metric, self._own = pooled, metric, own
 
-    def find(self, model: str, other: str | None, segment: str = EVERYONE) -> Gap | None:
+    def find(self, model: str, other: str | None, segment: str = EVERYONE) -> Difference | None:
         if (row := self._rows.get((model, other, segment))) is None:
             return None
         base = abs(self.value_of(row["baseline"], self._metric, segment))
-        return Gap(**row, relative=row["difference"] / base if base else None)
+        return Difference(**row, relative=row["difference"] / base if base else None)
 
     def value_of(self, model: str, metric: str, segment: str) -> float:
         return standings(self._metrics, metric, segment, self._own).value[model]
 
-    def to_best_other(self, model: str, segment: str) -> Gap | None:
+    def to_best_other(self, model: str, segment: str) -> Difference | None:
         best_first = standings(self._metrics, self._metric, segment, self._own).index
         return self.find(model, next((one for one in best_first if one != model), None), segment)
 
@@ -199,7 +203,7 @@ class _Gaps:
         row = self._rows.get((model, other, EVERYONE))
         return bool(row and row["verdict"] != UNCLEAR and row["these_dates_only"])
 
-    def losses(self, others: set[str | None]) -> list[Gap]:
+    def losses(self, others: set[str | None]) -> list[Difference]:
         lost = (key for key, row in self._rows.items() if row["verdict"] == WORSE)
         found = (self.find(*key) for key in lost if key[1] in others and self.beats(*key[:2]))
         return [gap for gap in found if gap]
@@ -211,3 +215,21 @@ class _Gaps:
 def _seconds(metrics: pd.DataFrame) -> dict[str, float]:
     parts = (standings(metrics, name).value for name in ("fit_seconds", "recommend_seconds"))
     return dict(pd.concat(parts).groupby(level=0, sort=False).sum())
+
+
+MOST_DATES = 100
+
+
+def more_dates(lead: float, half_width: float, dates: int, rivals: int) -> int | None:
+    """Count the further dates that would settle a tie, or give None if over `MOST_DATES` would.
+
+    `half_width` is how far the lead's interval goes towards 0. The lead keeps its size, and its
+    error falls with the root of the number of dates, which is hopeful where the same users come
+    back.
+    """
+    degrees_of_freedom = dates - 1 if dates >= FEWEST_DATES else np.inf
+    error = half_width / critical_t(degrees_of_freedom)
+    totals = np.arange(max(dates + 1, FEWEST_DATES), dates + MOST_DATES + 1)
+    needed = stdtrit(totals - 1, 1 - ALPHA / 2 / rivals) + stdtrit(totals - 1, POWER)
+    enough = totals[needed * error * np.sqrt(dates / totals) < lead]
+    return int(enough[0]) - dates if len(enough) else None

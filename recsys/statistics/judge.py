@@ -1,4 +1,4 @@
-"""From each user's values to the tables of a run. A few models are in memory at a time."""
+"""This module makes a run's tables from each request's metrics, a few models at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,18 +18,18 @@ from recsys.statistics.comparisons import (
 )
 from recsys.statistics.panel import Panel
 from recsys.statistics.segments import Segments
-from recsys.statistics.summary import COLUMNS, POOLED, ModelValues, rows_with, summarise
+from recsys.statistics.summary import COLUMNS, POOLED, ModelColumns, rows_with, summarise
 from recsys.statistics.tails import Concentration, concentration
-from recsys.statistics.weak_points import other_tests, places
+from recsys.statistics.weak_points import candidate_tests, other_metric_tests
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 
 
 @dataclass(frozen=True)
 class Question:
-    """Which of these models is best?"""
+    """The specification says which models are compared, against what, and on which metric."""
 
     models: list[str]
-    """Those that have results."""
+    """These are the labels of the models that have results."""
     baseline: str
     metric: str
     unpersonalised: list[str]
@@ -44,87 +44,97 @@ class Question:
 
 
 @dataclass(frozen=True, eq=False)
-class Verdicts:
+class ResultTables:
+    """These tables hold every mean and every test of a run."""
+
     metrics: pd.DataFrame
+    """Each context, model, layout, segment and metric has a row with a mean and an interval."""
     comparisons: pd.DataFrame
-    """Every model against the baseline."""
+    """Every model is tested against the baseline."""
     rivals: pd.DataFrame
-    """The leading model against every other, on the deciding metric, in the same columns."""
+    """The leader is tested against every other model on the deciding metric, in the same
+    columns."""
     concentrated: list[Concentration] = field(default_factory=list)
-    """The sums over top lists of which a few users make most."""
-    places: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """The uncorrected tests among which the leader's weak points are looked for."""
+    """A few users make most of each of these sums over the top lists."""
+    weak_point_tests: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The leader's weak points are looked for among these uncorrected tests."""
 
 
-def judge(panel: Panel, read: Callable[[str, str], Measures], question: Question) -> Verdicts:
-    """`read` gives the measures of a context and a model."""
+def judge(design: Panel, read: Callable[[str, str], Measures], spec: Question) -> ResultTables:
+    """Summarise and compare the models. `read(context, model)` gives one model's measures."""
 
-    def values_of(model: str) -> ModelValues:
-        return ModelValues(panel, model, [read(at, model) for at in panel.contexts], question.own)
+    def values_of(model: str) -> ModelColumns:
+        return ModelColumns(design, model, [read(at, model) for at in design.contexts], spec.own)
 
-    baseline = values_of(question.baseline) if question.baseline in question.models else None
+    baseline = values_of(spec.baseline) if spec.baseline in spec.models else None
 
     def judge_one(model: str) -> tuple[pd.DataFrame, list[pd.DataFrame], list[Concentration]]:
         if baseline and model == baseline.model:
-            return summarise(baseline), [], [*_concentrated(baseline, question)]
+            return summarise(baseline), [], [*_concentrated(baseline, spec)]
         values = values_of(model)
-        tests = [_against(values, baseline, question.dated)] if baseline else []
-        return summarise(values), tests, [*_concentrated(values, question)]
+        tests = [_against(values, baseline, spec.dated)] if baseline else []
+        return summarise(values), tests, [*_concentrated(values, spec)]
 
-    judged = [*as_they_come(judge_one, question.models)]
+    judged = [*as_they_come(judge_one, spec.models)]
     tables = [means for means, _, _ in judged] or [pd.DataFrame(columns=COLUMNS)]
     tests = [test for _, some, _ in judged for test in some]
     concentrated = [one for _, _, some in judged for one in some]
     metrics = pd.concat(tables, ignore_index=True)
-    best_first = standings(metrics, question.metric, own=question.own).index
-    rivals, others = _rivals(values_of, [*best_first], question)
-    of_baseline, of_leader = (with_corrected_verdicts(one, question.own) for one in (tests, rivals))
-    return Verdicts(metrics, of_baseline, of_leader, concentrated, places(rivals, others))
+    best_first = standings(metrics, spec.metric, own=spec.own).index
+    rivals, others = _rivals(values_of, [*best_first], spec)
+    of_baseline, of_leader = (with_corrected_verdicts(one, spec.own) for one in (tests, rivals))
+    return ResultTables(
+        metrics, of_baseline, of_leader, concentrated, candidate_tests(rivals, others)
+    )
 
 
 def standings(
     metrics: pd.DataFrame, metric: str, segment: str = EVERYONE, own: Own = ()
 ) -> pd.DataFrame:
-    """Each model's pooled row for a metric of the top list, best first."""
+    """Give each model's pooled row for a metric of the top list, best first."""
     rows = rows_with(metrics, context=POOLED, layout=TOP, segment=segment, metric=metric)
     lowest_first = sign_of(metric, own) < 0
     return rows.set_index("model").sort_values("value", ascending=lowest_first, kind="stable")
 
 
-def _against(values: ModelValues, baseline: ModelValues, dated: bool) -> pd.DataFrame:
+def _against(values: ModelColumns, baseline: ModelColumns, dated: bool) -> pd.DataFrame:
+    """Test a model against the baseline on every layout and metric that both have."""
     shared = (column for column in values.columns if column in baseline.columns)
     pairs = ((column, values[column], baseline[column]) for column in shared)
-    tables = [differences(values.panel, pairs, dated, values.own)]
+    tables = [differences(values.design, pairs, dated, values.own)]
     tables += [
-        ratio_differences(values.panel, column, values.ratio(column), baseline.ratio(column), dated)
+        ratio_differences(
+            values.design, column, values.ratio(column), baseline.ratio(column), dated
+        )
         for column in values.ratios
     ]
     return pd.concat(tables).assign(model=values.model, baseline=baseline.model)
 
 
-def _concentrated(values: ModelValues, question: Question) -> Iterator[Concentration]:
-    """Of cut-offs, only one that decides."""
+def _concentrated(values: ModelColumns, spec: Question) -> Iterator[Concentration]:
+    """Find the sums that a few users dominate. A metric at a cut-off counts only if it decides."""
     for layout, name in values.columns:
-        metric = metric_named(name, question.own)
+        metric = metric_named(name, spec.own)
         wanted = layout == TOP and metric.heavy_tailed
-        if wanted and (name == question.metric or not metric.cutoff):
-            found = concentration(values.panel, values[layout, name], values.model, name)
+        if wanted and (name == spec.metric or not metric.cutoff):
+            found = concentration(values.design, values[layout, name], values.model, name)
             if found:
                 yield found
 
 
 def _rivals(
-    values_of: Callable[[str], ModelValues], best_first: list[str], question: Question
+    values_of: Callable[[str], ModelColumns], best_first: list[str], spec: Question
 ) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
-    """The leader against each other model: on the deciding metric, and where it may be weak."""
+    """Test the leader against each other model: on the deciding metric, and on the other
+    metrics."""
     if len(best_first) < 2:
         return [], []
-    leader, decides, dated = values_of(best_first[0]), (TOP, question.metric), question.dated
-    main = {question.baseline, best_first[1], question.best_unpersonalised(best_first)}
-    whole, deciding, others = leader.panel.undivided(), [], []
+    leader, decides, dated = values_of(best_first[0]), (TOP, spec.metric), spec.dated
+    main = {spec.baseline, best_first[1], spec.best_unpersonalised(best_first)}
+    whole, deciding, others = leader.design.unsegmented(), [], []
     for rival in map(values_of, best_first[1:]):
         pair = decides, leader[decides], rival[decides]
-        table = differences(leader.panel, [pair], dated, question.own)
+        table = differences(leader.design, [pair], dated, spec.own)
         deciding.append(table.assign(model=leader.model, baseline=rival.model))
-        others += other_tests(whole, leader, rival, question.metric, dated, rival.model in main)
+        others += other_metric_tests(whole, leader, rival, spec.metric, dated, rival.model in main)
     return deciding, others

@@ -1,4 +1,4 @@
-"""Does a model do worse than an earlier run's, user by user, on the contexts that they share?"""
+"""This module pairs two sets of stored values request by request, such as those of two runs."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -14,15 +14,15 @@ from recsys.statistics.panel import Panel
 from recsys.store.tables import Table
 
 _PAIRED_BY = ("user_id", "timestamp", "given_item_id")
-"""Not by a request's number, which a late row would shift."""
+"""A request's number cannot pair two runs, since a late row would shift it."""
 
 UserValues = dict[str, pd.Series]
-"""For each context, what `user_values` gives."""
+"""Each context's name maps to the series that `user_values` gives."""
 
 
 @dataclass(frozen=True, eq=False)
 class EarlierModel:
-    """The model of the same label in an earlier run."""
+    """The model of the same label had these values in an earlier run."""
 
     run: str
     changes: list[str]
@@ -46,7 +46,7 @@ class EarlierModel:
 
 @dataclass(frozen=True)
 class PairedChange:
-    """Tonight's values less the earlier ones. `gain` is positive if that is for the better."""
+    """Tonight's values differ from the earlier ones by this much. A positive `gain` is better."""
 
     before: float
     after: float
@@ -59,7 +59,7 @@ class PairedChange:
 
 
 class Loss(BaseModel, frozen=True):
-    """One that has not been mended. It is carried from night to night, as contexts slide away."""
+    """A loss that has not been mended is carried from night to night, as contexts slide away."""
 
     reason: str
     explained: bool
@@ -79,7 +79,7 @@ class Loss(BaseModel, frozen=True):
 
 
 def user_values(measured: Table, metric: str) -> pd.Series:
-    """A context's values, indexed by what pairs a row with the same row of another run."""
+    """Read a context's values, indexed by what pairs a row with the same row of another run."""
     keys = [name for name in _PAIRED_BY if name in measured.columns]
     rows = measured.frame([*keys, metric])
     turn = rows.groupby(keys, dropna=False).cumcount().rename("turn")
@@ -89,7 +89,7 @@ def user_values(measured: Table, metric: str) -> pd.Series:
 def gap_between(
     tonight: UserValues, earlier: UserValues, contexts: Collection[str], metric: str, own: Own = ()
 ) -> PairedChange | None:
-    """None if no user has both values. The test is among users: the dates are the same ones."""
+    """Test the change among users, as the dates are the same. Give None if no user has both."""
     shared = {name: tonight[name] for name in contexts}
     if (tested := _paired(shared, earlier, metric, False, own)).empty:
         return None
@@ -130,7 +130,7 @@ def _paired(new: UserValues, old: UserValues, metric: str, dated: bool, own: Own
     users = {
         name: rows.index.get_level_values("user_id").to_series() for name, rows in both.items()
     }
-    panel = Panel.without_segments(users)
+    design = Panel.without_segments(users)
     after, before = pd.concat(both.values()).to_numpy().T
-    test = differences(panel, [((TOP, metric), after, before)], dated, own)
+    test = differences(design, [((TOP, metric), after, before)], dated, own)
     return test.assign(before=before.mean(), after=after.mean())

@@ -1,4 +1,4 @@
-"""Groups of test users, told apart by training data alone."""
+"""A segment is a group of requests, such as `history=warm`, that training data alone defines."""
 
 from itertools import pairwise
 
@@ -17,7 +17,7 @@ from recsys.training.data import Training
 WARM, COLD = "history=warm", "history=cold"
 OTHER, UNKNOWN = "(other)", "(unknown)"
 MOST_ATTRIBUTES = 8
-OWN_WAYS = (
+BUILT_IN_GROUPINGS = (
     "history",
     "tenure",
     "activity",
@@ -44,11 +44,11 @@ class Segments(Options):
 
 
 def attribute_groups(
-    users: pd.DataFrame, options: Segments, actors: np.ndarray | None = None
+    users: pd.DataFrame, options: Segments, event_users: np.ndarray | None = None
 ) -> dict[str, list]:
-    """For each column to group by, its commonest values or the numbers at which ranges start.
+    """For each column to group by, give its commonest values or the starts of its ranges.
 
-    A column of few values needs neither. `actors` is the user of each event, in order of time.
+    A column of few values needs neither. `event_users` is the user of each event, in order of time.
     The groups come from the earliest events' users, and that span moves only when the log
     doubles, so a label means the same in every context and from one night to the next.
     """
@@ -61,9 +61,9 @@ def attribute_groups(
     if chosen is None:
         chosen = [name for name in columns if _tells_groups(users[name])][:MOST_ATTRIBUTES]
     early = users
-    if chosen and actors is not None:
-        span = 1 << max(len(actors) // 3, 1).bit_length() - 1
-        early = users.iloc[np.flatnonzero(np.bincount(actors[:span]))]
+    if chosen and event_users is not None:
+        span = 1 << max(len(event_users) // 3, 1).bit_length() - 1
+        early = users.iloc[np.flatnonzero(np.bincount(event_users[:span]))]
     return {name: _groups(users[name], early[name], options.most_values) for name in chosen}
 
 
@@ -73,28 +73,30 @@ def segments_of(
     attributes: dict[str, list] | None = None,
     dated: bool = True,
 ) -> pd.DataFrame:
-    """A row for each test user, and a column for each way of grouping them."""
+    """Make a table with a row for each request, and a column for each grouping."""
     past, users, options = context.past, context.users, options or Segments()
-    ways = {"history": pd.Categorical.from_codes(context.warm.astype(int), ["cold", "warm"])}
+    groupings = {"history": pd.Categorical.from_codes(context.warm.astype(int), ["cold", "warm"])}
     if dated and past.timed:
-        ways["tenure"] = _tenure(past, users, options)
-    ways["activity"] = _activity(np.diff(past.history.starts)[users], options)
-    ways |= context.surface.segments(context.requests)
+        groupings["tenure"] = _tenure(past, users, options)
+    groupings["activity"] = _activity(np.diff(past.history.starts)[users], options)
+    groupings |= context.surface.segments(context.requests)
     for name, groups in (attributes or {}).items():
-        way = f"users.{name}" if name in OWN_WAYS else name
-        ways[way] = _crowds(_grouped(context.attributes[name].iloc[users], groups), users)
-    return pd.DataFrame(ways)
+        grouping = f"users.{name}" if name in BUILT_IN_GROUPINGS else name
+        groupings[grouping] = _without_rare(
+            _grouped(context.attributes[name].iloc[users], groups), users
+        )
+    return pd.DataFrame(groupings)
 
 
 def too_few(segments: pd.Series, people: np.ndarray) -> np.ndarray:
-    """Which rows to leave out. Some metrics have a value for only a part of a segment."""
-    own = segments.str.startswith(tuple(f"{way}=" for way in OWN_WAYS))
+    """Mark the rows of attributes' segments in which too few people have a value."""
+    own = segments.str.startswith(tuple(f"{grouping}=" for grouping in BUILT_IN_GROUPINGS))
     of_attribute = segments.str.contains("=", regex=False) & ~own
     return np.asarray(of_attribute) & (np.ravel(people) < FEWEST_PEOPLE)
 
 
-def _crowds(grouped: pd.Categorical, users: np.ndarray) -> pd.Categorical:
-    """Those with a rare value are in no segment, and its label is gone."""
+def _without_rare(grouped: pd.Categorical, users: np.ndarray) -> pd.Categorical:
+    """Take the users who have a rare value out of every segment, and remove its label."""
     people = pd.Series(users).groupby(grouped, observed=False).nunique()
     return grouped.remove_categories(people.index[people < FEWEST_PEOPLE])
 
@@ -113,7 +115,7 @@ def _activity(sizes: np.ndarray, options: Segments) -> pd.Categorical:
 
 
 def _tells_groups(column: pd.Series) -> bool:
-    """Not a constant, and not an id, name or postcode, whose commonest values cover few users."""
+    """Reject a constant, and an id, name or postcode, whose commonest values cover few users."""
     counts = column.value_counts()
     if len(counts) < 2:
         return len(counts) == 1 and 1 < counts.iloc[0] < len(column)

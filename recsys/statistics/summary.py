@@ -1,4 +1,4 @@
-"""The table of means: every context, model, layout, segment and metric."""
+"""This module makes the table of means, for every context, model, layout, segment and metric."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,29 +7,29 @@ import pandas as pd
 
 from recsys.metrics.measure import ByLayout, Measures
 from recsys.metrics.registry import Metric, Own, metric_named
-from recsys.statistics.intervals import Mean, interval_of, share_interval
-from recsys.statistics.panel import Panel, Sums
+from recsys.statistics.intervals import MeanEstimate, metric_intervals, share_interval
+from recsys.statistics.panel import Panel, SufficientStatistics
 from recsys.statistics.ratios import Ratio, ratio_mean
 from recsys.statistics.segments import too_few
-from recsys.statistics.tails import with_unseen_users
+from recsys.statistics.tails import heavy_tailed_sums
 
 POOLED = "all"
 COLUMNS = ["context", "model", "layout", "segment", "metric", "value", "low", "high", "users"]
 Column = tuple[str, str]
-"""A layout and a metric."""
+"""A column of values is named by its layout and its metric."""
 
 
-class ModelValues:
-    """One model's measures in every context of a panel."""
+class ModelColumns:
+    """One model's `Measures` of every context are joined into columns of shape (rows,)."""
 
-    def __init__(self, panel: Panel, model: str, measures: list[Measures], own: Own = ()) -> None:
-        self.panel, self.model, self.measures, self.own = panel, model, measures, own
+    def __init__(self, design: Panel, model: str, measures: list[Measures], own: Own = ()) -> None:
+        self.design, self.model, self.measures, self.own = design, model, measures, own
         self.columns = _named(one.per_user for one in measures)
         self.counts = _named(one.counts for one in measures)
         self.ratios = [column for column in self.counts if metric_named(column[1]).per]
 
     def __getitem__(self, column: Column) -> np.ndarray:
-        """A value for each row of the panel: NaN in a context that lacks the metric."""
+        """Give a value for each row of the design, or NaN in a context that lacks the metric."""
         return self._joined([one.per_user for one in self.measures], column, np.nan)
 
     def count(self, column: Column) -> np.ndarray:
@@ -41,7 +41,7 @@ class ModelValues:
 
     def _joined(self, contexts: list[ByLayout], column: Column, otherwise: float) -> np.ndarray:
         layout, metric = column
-        parts = zip((one.get(layout, {}) for one in contexts), self.panel.sizes, strict=True)
+        parts = zip((one.get(layout, {}) for one in contexts), self.design.sizes, strict=True)
         arrays = [
             table[metric] if metric in table else np.full(size, otherwise) for table, size in parts
         ]
@@ -53,8 +53,8 @@ def _named(contexts: Iterable[ByLayout]) -> list[Column]:
     return list(dict.fromkeys((layout, metric) for layout, table in tables for metric in table))
 
 
-def summarise(values: ModelValues, attributes: bool = True) -> pd.DataFrame:
-    """One model's rows of `metrics.parquet`. Segments by `attributes` need enough people."""
+def summarise(values: ModelColumns, attributes: bool = True) -> pd.DataFrame:
+    """Make one model's rows of `metrics.parquet`. Segments by `attributes` need enough people."""
     tables = [*_means(values, attributes), *_counts(values), _sets(values)]
     table = pd.concat(tables, ignore_index=True)
     return table[table.users > 0].assign(model=values.model).reindex(columns=COLUMNS)
@@ -64,13 +64,13 @@ def rows_with(table: pd.DataFrame, **equal: str) -> pd.DataFrame:
     return table[np.logical_and.reduce([table[name] == value for name, value in equal.items()])]
 
 
-def sums_for_mean(panel: Panel, values: np.ndarray, metric: Metric) -> Sums:
+def sums_for_mean(design: Panel, values: np.ndarray, metric: Metric) -> SufficientStatistics:
     heavy = metric.heavy_tailed
-    return with_unseen_users(panel, values, metric.width) if heavy else panel.sums(values)
+    return heavy_tailed_sums(design, values, metric.width) if heavy else design.sums(values)
 
 
 def grid(columns: list[Column], segments: list[str], **arrays: np.ndarray) -> pd.DataFrame:
-    """A long table from arrays whose last two axes are columns × segments."""
+    """Make a long table from arrays whose last two axes are columns × segments."""
     flat = {name: array.ravel() for name, array in arrays.items()}
     column, segment = np.divmod(np.arange(len(next(iter(flat.values())))), len(segments))
     layouts, metrics = (pd.array(names, "str") for names in zip(*columns, strict=True))
@@ -82,28 +82,38 @@ def grid(columns: list[Column], segments: list[str], **arrays: np.ndarray) -> pd
     return pd.DataFrame(keys | flat)
 
 
-def _means(values: ModelValues, attributes: bool) -> Iterator[pd.DataFrame]:
-    panel, columns = values.panel, values.columns
+def _means(values: ModelColumns, attributes: bool) -> Iterator[pd.DataFrame]:
+    design, columns = values.design, values.columns
     metrics = [metric_named(name, values.own) for _, name in columns]
     pairs = zip(columns, metrics, strict=True)
-    sums = Sums.stack([sums_for_mean(panel, values[column], metric) for column, metric in pairs])
-    each = panel.contexts, Mean.by_context(sums), sums.least, sums.most
-    pooled = [POOLED], Mean.pooled(sums), np.fmin.reduce(sums.least), np.fmax.reduce(sums.most)
+    sums = SufficientStatistics.stack(
+        [sums_for_mean(design, values[column], metric) for column, metric in pairs]
+    )
+    each = design.contexts, MeanEstimate.by_context(sums), sums.minimum, sums.maximum
+    pooled = (
+        [POOLED],
+        MeanEstimate.pooled(sums),
+        np.fmin.reduce(sums.minimum),
+        np.fmax.reduce(sums.maximum),
+    )
     for contexts, mean, least, most in (each, pooled):
-        low, high = interval_of(metrics, mean, least, most)
+        low, high = metric_intervals(metrics, mean, least, most)
         users = mean.count.astype(int)
-        table = grid(columns, panel.segments, value=mean.value, low=low, high=high, users=users)
+        table = grid(columns, design.segments, value=mean.value, low=low, high=high, users=users)
         table["context"] = np.repeat(contexts, len(table) // len(contexts))
         yield table[~too_few(table.segment, mean.users)] if attributes else table
 
 
-def _counts(values: ModelValues) -> Iterator[pd.DataFrame]:
+def _counts(values: ModelColumns) -> Iterator[pd.DataFrame]:
     """A total has no interval. `users` counts all the requests, whatever they added."""
-    panel = values.panel
+    design = values.design
     if not values.counts:
         return
-    for contexts, clusters in ((panel.contexts, panel.visits), ([POOLED], panel.users)):
-        users = clusters.total(np.ones(len(panel.user))).astype(int)
+    for contexts, clusters in (
+        (design.contexts, design.context_clusters),
+        ([POOLED], design.user_clusters),
+    ):
+        users = clusters.total(np.ones(len(design.user))).astype(int)
         for column in values.counts:
             if column in values.ratios:
                 mean = ratio_mean(clusters, values.ratio(column))
@@ -111,14 +121,14 @@ def _counts(values: ModelValues) -> Iterator[pd.DataFrame]:
                 people, found = mean.users, {"value": mean.value, "low": low, "high": high}
             else:
                 people, found = clusters.users, {"value": clusters.total(values.count(column))}
-            table = grid([column], panel.segments, users=users, **found)
-            table["context"] = np.repeat(contexts, len(panel.segments))
+            table = grid([column], design.segments, users=users, **found)
+            table["context"] = np.repeat(contexts, len(design.segments))
             yield table[table.value.notna() & ~too_few(table.segment, people)]
 
 
-def _sets(values: ModelValues) -> pd.DataFrame:
+def _sets(values: ModelColumns) -> pd.DataFrame:
     """Metrics of whole groups have no interval, and pool as the mean of the contexts' values."""
-    measured = zip(values.panel.contexts, values.measures, strict=True)
+    measured = zip(values.design.contexts, values.measures, strict=True)
     each = pd.concat([one.sets.assign(context=context) for context, one in measured])
     each = each[each.value.notna()].astype({"value": float, "users": int})
     groups = each.groupby(["layout", "segment", "metric"], sort=False, as_index=False)

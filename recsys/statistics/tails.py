@@ -1,4 +1,8 @@
-"""Values with a heavy tail, such as revenue: the users not seen, and the few who outweigh all."""
+"""Values with a heavy tail, such as revenue, need two more precautions.
+
+An interval makes an allowance for one more user, who is larger than any in the sample. And a run
+says when its largest few users make most of a sum.
+"""
 
 from dataclasses import replace
 
@@ -6,17 +10,16 @@ import numpy as np
 from pydantic import BaseModel
 
 from recsys.statistics.clusters import UserClusters
-from recsys.statistics.panel import Panel, Sums
-from recsys.text import percent
+from recsys.statistics.panel import Panel, SufficientStatistics
 
 FEW_USERS, FEW_SHARE = 10, 0.01
-MOST = 0.5
-_USUAL_SPREAD, _MOST_SPREAD = 3, 5
-"""Variances of the logarithms of users' sums."""
+MAJORITY = 0.5
+_PRIOR_LOG_VARIANCE, _MOST_LOG_VARIANCE = 3, 5
+"""The variance of the logarithms of users' sums has this prior and this cap."""
 
 
 class Concentration(BaseModel, frozen=True):
-    """What the largest few users make of a model's sum."""
+    """The largest `few` of the `users` make this `share` of a model's sum of a metric."""
 
     model: str
     metric: str
@@ -26,76 +29,71 @@ class Concentration(BaseModel, frozen=True):
     signed: bool
     """Some values are below 0, and count by their size."""
 
-    def __str__(self) -> str:
-        make = "makes" if self.few == 1 else "make"
-        return (
-            f"Just {self.few:,} of the {self.users:,} users {make} {percent(self.share)} of "
-            f"the {self.metric} of {self.model}{', signs aside' * self.signed}."
-        )
 
-
-def with_unseen_users(panel: Panel, values: np.ndarray, width: float) -> Sums:
-    """The sums for a mean. With no value but 0, only the `width` of the bounds limits the next."""
-    sums = panel.sums(values)
-    pooled = _unseen(panel.users, values, width)
-    each = _unseen(panel.visits, values, pooled[:, :1]).reshape(2, *sums.count.shape)
+def heavy_tailed_sums(design: Panel, values: np.ndarray, width: float) -> SufficientStatistics:
+    """Sum for a mean. If every value is 0, the allowance is the `width` of the metric's bounds."""
+    sums = design.sums(values)
+    pooled = _allowance(design.user_clusters, values, width)
+    each = _allowance(design.context_clusters, values, pooled[:, :1]).reshape(2, *sums.count.shape)
     return replace(
         sums,
-        each=sums.each._replace(unseen_down=each[0], unseen_up=each[1]),
-        pooled=sums.pooled._replace(unseen_down=pooled[0], unseen_up=pooled[1]),
+        by_context=sums.by_context._replace(allowance_down=each[0], allowance_up=each[1]),
+        pooled=sums.pooled._replace(allowance_down=pooled[0], allowance_up=pooled[1]),
     )
 
 
-def with_unseen_gaps(panel: Panel, gaps: np.ndarray) -> Sums:
-    """The sums for a difference. The unseen user may favour either model."""
-    sums, (down, up) = panel.sums(gaps, signs=True), _unseen(panel.users, gaps, 0)
-    return replace(sums, pooled=sums.pooled._replace(unseen_down=down, unseen_up=up))
+def heavy_tailed_paired_sums(design: Panel, gaps: np.ndarray) -> SufficientStatistics:
+    """Sum for a paired test. The one more user may favour either model."""
+    sums, (down, up) = design.sums(gaps, signs=True), _allowance(design.user_clusters, gaps, 0)
+    return replace(sums, pooled=sums.pooled._replace(allowance_down=down, allowance_up=up))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _unseen(
+def _allowance(
     clusters: UserClusters, values: np.ndarray, otherwise: np.ndarray | float
 ) -> np.ndarray:
-    """For each segment, how far one more user could move its sum down, and up.
+    """Say how far one more user could move each sum down and up, in the shape (2, segments).
 
     Most samples lack the largest users, and so have too low a mean and too low a variance at once.
-    The one imagined is a multiple of the largest seen. The multiple falls to 1 as more are seen,
-    and grows with the ratio of mean to median that a log-normal law of their spread would have.
+    The pseudo-user is a multiple of the largest residual. The multiple falls to 1 as more users are
+    seen, and grows with the ratio of mean to median that a log-normal law of their sums would have.
     Its constants are set by simulation. A segment with no value but 0 borrows the first one's.
     """
     present, values = 1.0 - np.isnan(values), np.nan_to_num(values)
     mean = clusters.total(values) / clusters.total(present)
-    segment, (own, size) = clusters.draws(values != 0, values, present)
-    segment, own, size = (one[own != 0] for one in (segment, own, size))
-    logs = np.log(np.abs(own))
-    draws, first, second = (np.bincount(segment, logs**power, len(mean)) for power in range(3))
-    spread = np.minimum((second - first**2 / draws + 2 * _USUAL_SPREAD) / (draws + 1), _MOST_SPREAD)
+    segment, (totals, size) = clusters.cluster_totals(values != 0, values, present)
+    segment, totals, size = (one[totals != 0] for one in (segment, totals, size))
+    logs = np.log(np.abs(totals))
+    users, first, second = (np.bincount(segment, logs**power, len(mean)) for power in range(3))
+    log_variance = (second - first**2 / users + 2 * _PRIOR_LOG_VARIANCE) / (users + 1)
+    mean_to_median = np.exp(np.minimum(log_variance, _MOST_LOG_VARIANCE) / 2)
     largest = np.maximum([mean, -mean], 0)
     for side, sign in zip(largest, (-1, 1), strict=True):
-        np.maximum.at(side, segment, sign * (own - size * mean[segment]))
-    unseen = largest * (1 + 6 * np.exp(spread / 2) / draws**0.7)
-    return np.where(draws, unseen, unseen[:, :1] if draws[0] else otherwise)
+        np.maximum.at(side, segment, sign * (totals - size * mean[segment]))
+    allowance = largest * (1 + 6 * mean_to_median / users**0.7)
+    return np.where(users, allowance, allowance[:, :1] if users[0] else otherwise)
 
 
 def largest_few(user: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The rows of the 10 users with the largest sums, or of 1% of those who have any, if more."""
+    """Mark the rows of the 10 users with the largest sums, or of 1% of those with any, if more."""
     sums = np.bincount(user, sizes)
     some = np.flatnonzero(sums)
     count = max(FEW_USERS, int(FEW_SHARE * len(some)))
     return np.isin(user, some[np.argsort(-sums[some], kind="stable")[:count]])
 
 
-def make_most(few: np.ndarray, values: np.ndarray) -> bool:
+def dominates(few: np.ndarray, values: np.ndarray) -> bool:
+    """Tell whether the marked rows make over half of the sum."""
     total = values.sum()
-    return bool(total and values[few].sum() / total > MOST)
+    return bool(total and values[few].sum() / total > MAJORITY)
 
 
 def concentration(
-    panel: Panel, values: np.ndarray, model: str, metric: str
+    design: Panel, values: np.ndarray, model: str, metric: str
 ) -> Concentration | None:
-    """None unless the largest few make most of the sum."""
-    sizes, user = np.abs(np.nan_to_num(values)), panel.user
-    if not make_most(few := largest_few(user, sizes), sizes):
+    """Measure the share of the largest few users, if it is over half."""
+    sizes, user = np.abs(np.nan_to_num(values)), design.user
+    if not dominates(few := largest_few(user, sizes), sizes):
         return None
     count, users = (len(np.unique(user[rows])) for rows in (few, ~np.isnan(values)))
     share, signed = sizes[few].sum() / sizes.sum(), bool((values < 0).any())

@@ -1,7 +1,7 @@
-"""Where the leader clearly loses: in a segment, on a group of items, or beyond accuracy."""
+"""A weak point is a segment, a group of items or another metric where the leader loses."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,22 +13,32 @@ from recsys.ranking.layouts import TOP
 from recsys.statistics.comparisons import ENOUGH_DATES, differences, holm, sign_of
 from recsys.statistics.intervals import ALPHA
 from recsys.statistics.panel import Panel
-from recsys.statistics.summary import ModelValues
-from recsys.statistics.wording import SHORTFALLS
+from recsys.statistics.summary import ModelColumns
 
-Kind = Literal["segment", "items", "beyond"]
-KINDS: tuple[Kind, ...] = ("segment", "items", "beyond")
+WeakPointKind = Literal["segment", "items", "beyond"]
+BEYOND_ACCURACY = (
+    "ndcg",
+    "pairwise_distance",
+    "self_information",
+    "discovery",
+    "calibration",
+    "dislikes",
+    "value",
+)
+"""The leader can be weak on these metrics, and on the study's own, unless they decide."""
 
 
 class WeakPoint(BaseModel, frozen=True):
-    kind: Kind
+    """In this place the leader, with `value`, is clearly worse than the `rival`."""
+
+    kind: WeakPointKind
     metric: str
     segment: str
     rival: str
     value: float
     rival_value: float
     p_value: float
-    """One-sided, and corrected for every place in which a weak point was looked for."""
+    """The test is one-sided, and corrected for every place in which a weak point was looked for."""
     these_dates_only: bool
 
     @property
@@ -36,15 +46,15 @@ class WeakPoint(BaseModel, frozen=True):
         return abs(self.value - self.rival_value) / max(abs(self.value), abs(self.rival_value))
 
 
-def other_tests(
-    panel: Panel, leader: ModelValues, rival: ModelValues, deciding: str, dated: bool, main: bool
+def other_metric_tests(
+    design: Panel, leader: ModelColumns, rival: ModelColumns, deciding: str, dated: bool, main: bool
 ) -> list[pd.DataFrame]:
-    """The leader against a rival on each group of items and, if it is a main one, beyond accuracy.
+    """Test the leader on each group of items and, against a `main` rival, beyond accuracy.
 
     Any useless model is more varied than a good one, which is no fault of the good one.
     """
     own, columns = leader.own, []
-    beyond = {*SHORTFALLS, *(one.metric.name for one in own)} if main else set()
+    beyond = {*BEYOND_ACCURACY, *(one.metric.name for one in own)} if main else set()
     for column in leader.columns:
         layout, metric = column[0], metric_named(column[1], own)
         wanted = metric.name in beyond or (metric.partial and not metric.cutoff)
@@ -53,13 +63,13 @@ def other_tests(
             columns.append(column)
     if not columns:
         return []
-    table = differences(panel, ((one, leader[one], rival[one]) for one in columns), dated, own)
+    table = differences(design, ((one, leader[one], rival[one]) for one in columns), dated, own)
     kinds = ["items" if metric_named(name, own).partial else "beyond" for name in table.metric]
     return [table.assign(kind=kinds, model=leader.model, baseline=rival.model)]
 
 
-def places(rivals: list[pd.DataFrame], others: list[pd.DataFrame]) -> pd.DataFrame:
-    """Every uncorrected test that could show a weak point."""
+def candidate_tests(rivals: list[pd.DataFrame], others: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join every uncorrected test that could show a weak point."""
     segments = [one[one.segment != EVERYONE].assign(kind="segment") for one in rivals]
     return pd.concat([*segments, *others], ignore_index=True) if rivals else pd.DataFrame()
 
@@ -67,7 +77,7 @@ def places(rivals: list[pd.DataFrame], others: list[pd.DataFrame]) -> pd.DataFra
 def weak_points(
     tests: pd.DataFrame, value_of: Callable[[str, str, str], float], baseline: str, own: Own
 ) -> list[WeakPoint]:
-    """One for each place, the kinds in turn. Losses to the baseline and large ones come first."""
+    """List one for each place, the kinds in turn. Losses to the baseline and large ones lead."""
     if tests.empty:
         return []
     found = [
@@ -80,7 +90,9 @@ def weak_points(
         )
         for row in _clear_losses(tests, own).to_dict("records")
     ]
-    worst: dict[Kind, dict[tuple[str, str], WeakPoint]] = {kind: {} for kind in KINDS}
+    worst: dict[WeakPointKind, dict[tuple[str, str], WeakPoint]] = {
+        kind: {} for kind in get_args(WeakPointKind)
+    }
     for one in sorted(found, key=lambda one: (one.rival != baseline, -one.size)):
         worst[one.kind].setdefault((one.metric, one.segment), one)
     turns = [pair for kind in worst.values() for pair in enumerate(kind.values())]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recsys.gates.check import Age, GateInputs, caveats, check_gates
-from recsys.gates.drops import drops
+from recsys.gates.no_drop import drops
 from recsys.gates.options import Gates
 from recsys.log import HOUR
 from recsys.models.registry import default_models

@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from recsys.report import charts
-from recsys.report.marks import entrant
-from recsys.report.vega import svg
+from recsys.report.charts import style_of, svg
 
-MODELS = [entrant(f"model {place}", place, None) for place in range(15)]
+MODELS = [style_of(f"model {place}", place, None) for place in range(15)]
 
 
 @pytest.mark.parametrize(

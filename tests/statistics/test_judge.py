@@ -26,17 +26,17 @@ def test_sums_follow_users_who_change_segment_or_have_no_value():
     users = [rng.choice(40, 25, replace=False) for _ in range(3)]
     segments = [{"a": rng.choice(["x", "y", None], 25), "b": ids % 2} for ids in users]
     values = np.where(rng.random(75) < 0.2, np.nan, rng.normal(size=75))
-    panel = panel_of(users, segments)
-    sums = panel.sums(values, signs=True)
+    design = panel_of(users, segments)
+    sums = design.sums(values, signs=True)
     pairs = pd.concat(map(pd.DataFrame, segments)).assign(user=np.concatenate(users), value=values)
-    assert panel.segments == ["all", "a=x", "a=y", "b=0", "b=1"]
+    assert design.segments == ["all", "a=x", "a=y", "b=0", "b=1"]
     chosen = [pairs.b >= 0, pairs.a == "x", pairs.a == "y", pairs.b == 0, pairs.b == 1]
     for at, members in enumerate(chosen):
         rows = pairs[members & pairs.value.notna()]
         by_user = (rows.value - rows.value.mean()).groupby(rows.user).sum()
         assert sums.count[:, at].sum() == len(rows)
         assert sums.total[:, at].sum() == pytest.approx(rows.value.sum())
-        assert sums.above[:, at].sum() == (rows.value > 0).sum()
+        assert sums.positive[:, at].sum() == (rows.value > 0).sum()
         assert sums.pooled.users[at] == len(by_user)
         assert sums.pooled.sum_of_squares[at] == pytest.approx((by_user**2).sum())
 

@@ -1,4 +1,4 @@
-"""Seeded simulations of `like_share`. Each study is a segment of one panel."""
+"""Seeded simulations of `like_share`. Each study is a segment of one design."""
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ class Raters:
     def __init__(self, kind, contexts):
         (users, law), self.rng = JUDGED[kind], np.random.default_rng(0)
         ids, self.contexts = np.arange(STUDIES * users), contexts
-        self.panel = panel_of([ids] * contexts, [{"study": ids // users}] * contexts)
+        self.design = panel_of([ids] * contexts, [{"study": ids // users}] * contexts)
         self.study = np.tile(ids // users, contexts)
         self.rate = np.tile(law(self.rng, len(ids)), contexts) / np.sqrt(contexts)
 
@@ -36,7 +36,7 @@ class Raters:
         return Ratio(1.0 * liked, 1.0 * judged)
 
     def test(self, ours, theirs):
-        tested = pd.DataFrame(ratio_test(self.panel, ours, theirs, dated=True))[1:]
+        tested = pd.DataFrame(ratio_test(self.design, ours, theirs, dated=True))[1:]
         assert (tested.users > 0).mean() > 0.6
         return tested[tested.users > 0]
 
@@ -50,7 +50,7 @@ def raters(request):
 
 @pytest.mark.parametrize("share", [0.6, 0.95])
 def test_the_interval_covers_and_is_not_needlessly_wide(raters, share):
-    mean = ratio_mean(raters.panel.users, raters.model(share))
+    mean = ratio_mean(raters.design.user_clusters, raters.model(share))
     low, high = share_interval(mean)
     some = np.flatnonzero(mean.count >= 100)[1:]
     covered = np.mean((low[some] <= share) & (share <= high[some]))

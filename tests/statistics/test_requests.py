@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.statistics.intervals import Mean, interval
+from recsys.statistics.intervals import MeanEstimate, interval
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Sums
+from recsys.statistics.panel import SufficientStatistics
 from tests.statistics.studies import judged, panel_of
 
 STUDIES = 500
@@ -31,7 +31,7 @@ class Requests:
         self.rng, self.studies, self.counts = rng, studies, counts.astype(int)
         self.user = rng.permutation(np.repeat(np.arange(len(counts)), self.counts))
         self.parts = np.array_split(self.user, contexts)
-        self.panel = panel_of(self.parts, [pd.DataFrame(index=one) for one in self.parts])
+        self.design = panel_of(self.parts, [pd.DataFrame(index=one) for one in self.parts])
         self.heavy = (counts / (counts + 20))[self.user]
         self.shape = studies, len(self.user)
 
@@ -40,7 +40,7 @@ class Requests:
 
     def by_date(self, deviation):
         dates = self.rng.normal(0, deviation, (self.studies, len(self.parts)))
-        return np.repeat(dates, self.panel.sizes, 1)
+        return np.repeat(dates, self.design.sizes, 1)
 
     def hits(self, chance):
         return 1.0 * (self.rng.random(self.shape) < chance)
@@ -49,7 +49,7 @@ class Requests:
         return self.rng.normal(size=self.shape)
 
     def sums(self, values):
-        return Sums.stack([self.panel.sums(one, signs=True) for one in values])
+        return SufficientStatistics.stack([self.design.sums(one, signs=True) for one in values])
 
     def test(self, gaps):
         tested = paired_test(self.sums(gaps), np.array(1), dated=True)
@@ -103,8 +103,8 @@ class TestUnequalUsers:
     def test_intervals_of_means_cover_in_each_context_and_pooled(self, asked, kind):
         values, expected = means(asked, kind)
         sums, free = asked.sums(values), np.array(False)
-        pooled = interval(Mean.pooled(sums), sums.least.min(0), sums.most.max(0), free)
-        each = interval(Mean.by_context(sums), sums.least, sums.most, free)
+        pooled = interval(MeanEstimate.pooled(sums), sums.minimum.min(0), sums.maximum.max(0), free)
+        each = interval(MeanEstimate.by_context(sums), sums.minimum, sums.maximum, free)
         truths = [[[one.mean()]] for one in np.array_split(expected, len(asked.parts))]
         print("mean", covered(*pooled, expected.mean()), covered(*each, np.array(truths)))
         assert covered(*pooled, expected.mean()) >= 0.93
@@ -167,7 +167,7 @@ def test_the_variance_is_the_jackknifes_where_a_heavy_user_stands_apart():
     user = np.repeat(np.arange(30), with_a_third(np.arange(29) % 4 + 1))
     values = 2000 + np.random.default_rng(4).normal(size=len(user)) + 3 * (user == 0)
     without = np.array([values[user != one].mean() for one in range(30)])
-    mean = Mean.pooled(panel_of([user]).sums(values))
+    mean = MeanEstimate.pooled(panel_of([user]).sums(values))
     assert mean.variance[0] == pytest.approx(((without - values.mean()) ** 2).sum() * 29 / 30)
 
 

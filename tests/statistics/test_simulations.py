@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from recsys.statistics.headline import headline
-from recsys.statistics.intervals import Mean, interval
+from recsys.statistics.intervals import MeanEstimate, interval
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Sums
+from recsys.statistics.panel import SufficientStatistics
 from tests.statistics.studies import judged, panel_of
 
 STUDIES = 2000
@@ -20,13 +20,15 @@ SHAPES = {
 }
 
 
-def sums_of(panel, studies, signs=False):
-    return Sums.stack([panel.sums(values, signs) for values in studies])
+def sums_of(design, studies, signs=False):
+    return SufficientStatistics.stack([design.sums(values, signs) for values in studies])
 
 
-def mean_intervals(panel, studies, cost=False):
-    sums = sums_of(panel, studies)
-    low, high = interval(Mean.pooled(sums), sums.least.min(0), sums.most.max(0), np.array(cost))
+def mean_intervals(design, studies, cost=False):
+    sums = sums_of(design, studies)
+    low, high = interval(
+        MeanEstimate.pooled(sums), sums.minimum.min(0), sums.maximum.max(0), np.array(cost)
+    )
     return low[:, 0], high[:, 0]
 
 

@@ -7,10 +7,10 @@ import pytest
 from recsys.metrics.registry import metric_named
 from recsys.report.sentences import sentences
 from recsys.statistics.headline import headline
-from recsys.statistics.intervals import Mean, interval_of
+from recsys.statistics.intervals import MeanEstimate, metric_intervals
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Panel, Sums
-from recsys.statistics.tails import with_unseen_gaps, with_unseen_users
+from recsys.statistics.panel import Panel, SufficientStatistics
+from recsys.statistics.tails import heavy_tailed_paired_sums, heavy_tailed_sums
 from tests.statistics.studies import judged
 
 VALUE = metric_named("value")
@@ -31,13 +31,13 @@ SAMPLES = {
 
 
 class Shops:
-    """Each study is a segment of one panel. A user's rows share the size of their spending."""
+    """Each study is a segment of one design. A user's rows share the size of their spending."""
 
     def __init__(self, counts, chance, studies):
         self.rng, self.chance = np.random.default_rng(0), chance
         self.user = np.repeat(np.arange(studies * len(counts)), np.tile(counts, studies))
         study = pd.DataFrame({"study": self.user // len(counts)})
-        self.panel = Panel({"": pd.Series(self.user)}, {"": study})
+        self.design = Panel({"": pd.Series(self.user)}, {"": study})
 
     def spending(self, law):
         return LAWS[law](self.rng, self.user[-1] + 1)[self.user]
@@ -46,7 +46,7 @@ class Shops:
         return self.rng.random(len(self.user)) < share * self.chance
 
     def test(self, gaps):
-        tested = paired_test(with_unseen_gaps(self.panel, gaps), np.array(1), dated=False)
+        tested = paired_test(heavy_tailed_paired_sums(self.design, gaps), np.array(1), dated=False)
         return {name: column[1:] for name, column in tested.items()}
 
 
@@ -63,10 +63,10 @@ def covered(low, high, truth):
 class TestRevenue:
     def test_the_interval_of_a_mean_covers(self, shops, law):
         values = shops.spending(law) * shops.hits()
-        sums = Sums.stack([with_unseen_users(shops.panel, values, np.inf)])
-        mean = Mean.pooled(sums)
+        sums = SufficientStatistics.stack([heavy_tailed_sums(shops.design, values, np.inf)])
+        mean = MeanEstimate.pooled(sums)
         most = np.r_[values.max(), values.reshape(mean.value.size - 1, -1).max(1)]
-        low, high = (end[0, 1:] for end in interval_of([VALUE], mean, 0, most))
+        low, high = (end[0, 1:] for end in metric_intervals([VALUE], mean, 0, most))
         some = mean.value[0, 1:] > 0  # The others borrow from the other studies.
         share = covered(low[some], high[some], shops.chance)
         width = np.median(high - low) / 3.92 / mean.value[0, 1:].std()

@@ -2,8 +2,7 @@ import numpy as np
 from scipy import stats
 
 from recsys.report.sentences import by_question
-from recsys.statistics.headline import headline
-from recsys.statistics.ties import more_dates
+from recsys.statistics.headline import headline, more_dates
 from tests.statistics.studies import judged
 
 NOISE = np.random.default_rng(0).uniform(0, 0.1, 100)

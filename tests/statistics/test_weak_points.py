@@ -2,13 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.report.sentences import by_question
+from recsys.report.sentences import by_question, segment_text
 from recsys.statistics.headline import headline
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Sums
+from recsys.statistics.panel import SufficientStatistics
 from recsys.statistics.segments import Segments
 from recsys.statistics.weak_points import weak_points
-from recsys.statistics.wording import who
 from tests.statistics.studies import judged, panel_of
 
 USERS, DATES, STUDIES = 600, 7, 200
@@ -65,12 +64,12 @@ def test_a_winner_with_no_weakness_is_seldom_given_one(dates, by_date):
     """The hardest case: in each of 30 places, the winner is exactly as good as its rival."""
     rng, users, places = np.random.default_rng(dates), 60, 30
     place = np.arange(users * places * 20) // users
-    panel = panel_of([np.arange(len(place))] * dates, [{"place": place}] * dates)
+    design = panel_of([np.arange(len(place))] * dates, [{"place": place}] * dates)
     rates = 0.3 + by_date * rng.normal(size=(2, STUDIES // 20, dates * places * 20))
     ours, theirs = (rng.random(one.size * users) < one.repeat(users) for one in rates)
     gaps = np.split(1.0 * ours - theirs, STUDIES // 20)
     tested = paired_test(
-        Sums.stack([panel.sums(one, signs=True) for one in gaps]), np.ones(1), True
+        SufficientStatistics.stack([design.sums(one, signs=True) for one in gaps]), np.ones(1), True
     )
     tests = pd.DataFrame({name: one[:, 1:].ravel() for name, one in tested.items()})
     tests = tests.assign(model="new", baseline="pop", metric="ndcg", segment="all")
@@ -94,4 +93,4 @@ def test_a_winner_with_no_weakness_is_seldom_given_one(dates, by_date):
     ],
 )
 def test_segments_have_words(segment, surface, words):
-    assert who(segment, surface, Segments(regular_days=7)) == words
+    assert segment_text(segment, surface, Segments(regular_days=7)) == words

@@ -1,25 +1,28 @@
-"""What each model shows an archetype or a persona, as shelves of titles."""
+"""Examples show as titles what each model gives to archetypes, personas and typical requests."""
 
 from dataclasses import dataclass
 
 import pandas as pd
 
+from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
 from recsys.ranking.layouts import TOP
+from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
-from recsys.report.marks import ModelStyle
-from recsys.report.text import titles_of
+from recsys.report.formatting import titles_of
 
 MOST_SHELVES, MOST_TITLES, MOST_LIKES, MOST_PAGES = 8, 5, 10, 120
-Page = dict[str, list[tuple[str, bool]]]
+TitledShelves = dict[str, list[tuple[str, bool]]]
 """The titles on each shelf, and whether each is a hit."""
 
 
 @dataclass(frozen=True)
 class Viewer:
+    """An archetype or a persona has these likes, and gets this page from each model."""
+
     name: str
     size: str
     likes: list[str]
-    pages: dict[ModelStyle, Page]
+    pages: dict[ModelStyle, TitledShelves]
 
 
 def archetypes(found: Findings) -> list[Viewer]:
@@ -56,14 +59,14 @@ def _viewers(
     ]
 
 
-def _pages(shown: pd.DataFrame, who: str) -> dict[tuple[str, str], Page]:
+def _pages(shown: pd.DataFrame, who: str) -> dict[tuple[str, str], TitledShelves]:
     """With no page of shelves, the start of the top list stands in."""
     on_page = shown.layout != TOP
     if on_page.any():
         rows = shown[on_page & (shown["rank"] <= MOST_TITLES)]
     else:
         rows = shown[shown["rank"] <= MOST_LIKES].assign(shelf="top list")
-    pages: dict[tuple[str, str], Page] = {}
+    pages: dict[tuple[str, str], TitledShelves] = {}
     hits = rows.get("hit", [False] * len(rows))
     columns = (rows[who], rows.model, rows.shelf, titles_of(rows), hits)
     for name, model, shelf, title, hit in zip(*map(list, columns), strict=True):
@@ -75,3 +78,44 @@ def _pages(shown: pd.DataFrame, who: str) -> dict[tuple[str, str], Page]:
 
 def untitled(found: Findings) -> bool:
     return bool((found.ingestion.items.frame(["title"]).title.fillna("") == "").all())
+
+
+@dataclass(frozen=True)
+class ExampleAnswer:
+    """One model gave this list for a typical request, with its first hit at the rank `hit_at`."""
+
+    model: ModelStyle
+    first: list[tuple[str, bool]]
+    """The first titles of its top list, and whether each is a hit."""
+    hit_at: int | None
+
+
+@dataclass(frozen=True)
+class ExampleRequest:
+    """A typical request is shown as titles: what it knew, its truth, and each model's answer."""
+
+    number: int
+    earlier: list[str]
+    session: list[str]
+    truth: list[str]
+    answers: list[ExampleAnswer]
+
+
+def typical(found: Findings) -> list[ExampleRequest]:
+    if not found.analysis.requests:
+        return []
+    rows = found.analysis.requests.typical_requests.frame()
+    requests = rows.assign(title=titles_of(rows)).groupby("request", sort=False)
+    return [_request(one, found.shown) for _, one in requests]
+
+
+def _request(rows: pd.DataFrame, models: list[ModelStyle]) -> ExampleRequest:
+    earlier, session, truth = (list(rows.title[rows.part == x]) for x in (EARLIER, SESSION, TRUTH))
+    lists = rows[rows.part == LIST]
+    answers = [_answer(model, lists[lists.model == model.label]) for model in models]
+    return ExampleRequest(int(rows.request.iloc[0]), earlier, session, truth, answers)
+
+
+def _answer(model: ModelStyle, rows: pd.DataFrame) -> ExampleAnswer:
+    first = list(zip(rows.title, rows.hit, strict=True))[:MOST_TITLES]
+    return ExampleAnswer(model, first, min(rows["rank"][rows.hit], default=None))

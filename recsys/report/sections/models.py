@@ -1,4 +1,4 @@
-"""What there is to say about each model, beyond its metrics."""
+"""This module gathers what there is to say about each model, beyond its metrics."""
 
 import inspect
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ import pandas as pd
 from recsys.config.redaction import without_secrets
 from recsys.log import ALWAYS
 from recsys.models.model import Model
+from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
-from recsys.report.marks import ModelStyle
-from recsys.statistics.segments import OWN_WAYS
+from recsys.statistics.segments import BUILT_IN_GROUPINGS
 
 MOST_FEATURES = 10
 
 
 @dataclass(frozen=True)
 class ClassifierSummary:
-    """Means over the contexts."""
+    """A ranker's classifier has these diagnostics, as means over the contexts."""
 
     roc_auc: float
     log_loss: float
@@ -28,6 +28,9 @@ class ClassifierSummary:
 
 @dataclass(frozen=True)
 class ModelCard:
+    """A card gives a model's idea, its options, its tuned values and its share of fallback
+    lists."""
+
     model: ModelStyle
     idea: str
     options: str
@@ -38,13 +41,13 @@ class ModelCard:
 
 def cards(found: Findings) -> list[ModelCard]:
     models = {model.title: model for model in found.study.models}
-    return [_card(found, entrant, models[entrant.label]) for entrant in found.ranked]
+    return [_card(found, style, models[style.label]) for style in found.ranked]
 
 
 def undated_tables(found: Findings) -> list[str]:
     """A sentence for each use of a table that may describe a later time than the pivot."""
-    notes, ways = [], found.evaluated.truths[-1].segments.columns
-    if attributes := [way for way in ways if way not in OWN_WAYS]:
+    notes, groupings = [], found.evaluated.truths[-1].segments.columns
+    if attributes := [grouping for grouping in groupings if grouping not in BUILT_IN_GROUPINGS]:
         notes.append(
             f"The segments by {', '.join(attributes)} come from the users table, which has no "
             "dates: it may describe people as they are now, not as they were when they were tested."
@@ -73,15 +76,15 @@ _UNDATED = {
 }
 
 
-def _card(found: Findings, entrant: ModelStyle, model: Model) -> ModelCard:
-    lists = [one for one in found.evaluated.lists if one.model == entrant.label]
+def _card(found: Findings, style: ModelStyle, model: Model) -> ModelCard:
+    lists = [one for one in found.evaluated.lists if one.model == style.label]
     users = [found.contexts[str(one.context)]["test_users"] for one in lists]
     return ModelCard(
-        entrant,
+        style,
         idea=(inspect.getdoc(type(model)) or "").split("\n\n")[0].replace("`", ""),
         options=_options(model),
         fallback_share=np.average([one.fallback_share for one in lists], None, users),
-        tuned=[note for one in found.tuned if one.model == entrant.label for note in one.notes],
+        tuned=[note for one in found.tuned if one.model == style.label for note in one.notes],
         classifier=_classifier([one.diagnostics for one in lists if one.diagnostics]),
     )
 

@@ -1,8 +1,12 @@
-"""What production's log says of the leader."""
+"""These tables and sentences tell what production's log says of the variants and the leader."""
+
+import pandas as pd
 
 from recsys.online.bias import ALL_LIKES, UNSHOWN
 from recsys.online.variants import LIKED
 from recsys.report.findings import Findings
+from recsys.report.formatting import figure
+from recsys.report.scores import Score, score_of
 from recsys.report.sentences import listed
 from recsys.surfaces import surface_named
 from recsys.text import number
@@ -44,3 +48,21 @@ def against_live(found: Findings) -> list[str]:
         f'"{online.control}", has {number(rows.value[live].iloc[0])} on its lists that a like '
         "followed. Users and times differ, so only an A/B test can confirm the gap."
     ]
+
+
+def imitation(rows: pd.DataFrame) -> dict[tuple[str, str], Score]:
+    """Index the table `imitation` by model and measure."""
+    return {(row.model, row.measure): score_of(row) for row in rows.itertuples()}
+
+
+def online(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """A row for each scope and metric, the deciding one first, and a column for each variant."""
+    if rows.empty:
+        return rows
+    interval = " (" + rows.low.map(figure) + "–" + rows.high.map(figure) + ")"
+    rows["shown"] = rows.value.map(figure) + interval.where(rows.low.notna(), "")
+    rows["scope"] = rows.scope.replace({"all": "every list"})
+    rows["variant"] = '"' + rows.variant + '"'
+    table = rows.pivot_table("shown", ["metric", "scope"], "variant", "first", sort=False)
+    table = table.iloc[:, :20].reset_index()
+    return table.sort_values("metric", key=lambda name: name != metric, kind="stable")

@@ -1,4 +1,4 @@
-"""Numbers and the user's text as a reader sees them."""
+"""These functions write the numbers of tables, and shorten the user's text to fit."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Which charts a run has the numbers for, with their titles and how to read them."""
+"""This module chooses the charts that a run has the numbers for, and gives them captions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,8 +12,9 @@ from recsys.metrics.registry import Metric
 from recsys.online.bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.ranking.layouts import TOP
 from recsys.report import charts
+from recsys.report.charts import Spec, svg
 from recsys.report.findings import Findings
-from recsys.report.vega import Spec, svg
+from recsys.report.nights import followed
 from recsys.statistics.summary import POOLED
 
 _TRADE_OFFS = {
@@ -27,6 +28,8 @@ _BANDS = np.array([0.05, 0.2, 0.5, 1])
 
 @dataclass(frozen=True)
 class Figure:
+    """A chart is drawn, and has a title and a caption that says how to read it."""
+
     title: str
     caption: str
     svg: Markup
@@ -36,7 +39,7 @@ Drafts = Iterator[tuple[str, str, Spec]]
 
 
 def figures(found: Findings) -> dict[str, list[Figure]]:
-    """By the name of their section."""
+    """Draw every chart, grouped by the name of its section."""
     makers = {
         "contexts": _over_contexts,
         "nights": _over_nights,
@@ -50,11 +53,6 @@ def figures(found: Findings) -> dict[str, list[Figure]]:
         section: [Figure(title, caption, svg(spec)) for title, caption, spec in make(found)]
         for section, make in makers.items()
     }
-
-
-def followed(metric: str) -> list[str]:
-    """The metrics that are traced from one context to the next."""
-    return [metric, "hit_ratio" if metric == "coverage" else "coverage"]
 
 
 def _over_contexts(found: Findings) -> Drafts:

@@ -1,15 +1,15 @@
-"""The report's two kinds of table: a board of one metric, and a grid with a column per model."""
+"""The page has two kinds of table: a board of one metric, and a grid with a column per model."""
 
 from dataclasses import dataclass, replace
 from math import isfinite
 
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.layouts import TOP
+from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
-from recsys.report.marks import ModelStyle
 from recsys.report.scores import Score, score_of
 from recsys.statistics.comparisons import WORSE, sign_of
-from recsys.statistics.headline import Gap
+from recsys.statistics.headline import Difference
 from recsys.statistics.weak_points import WeakPoint
 
 MOST_ROWS = 120
@@ -18,15 +18,17 @@ _BESIDE = ("hit_ratio", "recall", "coverage")
 
 @dataclass(frozen=True)
 class Board:
+    """A board lists the models on one metric, with their intervals drawn on a common scale."""
+
     metric: str
     layout: str
     scores: dict[ModelStyle, Score]
-    """Best first."""
+    """The best model comes first."""
     beside: list[str]
     """The metrics of the other columns."""
     start: float
     end: float
-    """Of the scale, which holds 0."""
+    """The scale runs from `start` to `end`, and holds 0."""
 
     def place(self, value: float) -> str:
         return f"{min(max((value - self.start) / (self.end - self.start or 1), 0), 1):.1%}"
@@ -37,11 +39,13 @@ class Board:
 
 
 @dataclass(frozen=True)
-class Row:
+class GridRow:
+    """A row of a grid gives one metric or segment for each model."""
+
     label: str
     note: str
     cells: list[Score | None]
-    """One for each of `Findings.shown`."""
+    """There is a cell for each model of `Findings.shown`."""
 
 
 def board(found: Findings, metric: str, layout: str = TOP) -> Board | None:
@@ -57,21 +61,22 @@ def board(found: Findings, metric: str, layout: str = TOP) -> Board | None:
     return Board(metric, layout, best_first, beside, min(ends), max(ends))
 
 
-def by_metric(found: Findings, names: list[str], layout: str = TOP) -> list[Row]:
+def by_metric(found: Findings, names: list[str], layout: str = TOP) -> list[GridRow]:
     """Cut-offs come last, since they can be many."""
     names = sorted(names, key=lambda name: name != found.study.metric and "@" in name)
     rows = (
-        Row(name, _direction(found, name), _cells(found, name, layout, EVERYONE)) for name in names
+        GridRow(name, _direction(found, name), _cells(found, name, layout, EVERYONE))
+        for name in names
     )
     return [row for row in rows if any(row.cells)]
 
 
-def by_item_group(found: Findings) -> list[Row]:
+def by_item_group(found: Findings) -> list[GridRow]:
     names = (name for name in found.scores.names() if found.metric(name).partial)
     return [_counted(name, _cells(found, name, TOP, EVERYONE)) for name in names]
 
 
-def by_segment(found: Findings) -> list[Row]:
+def by_segment(found: Findings) -> list[GridRow]:
     """If there are more than fit, those in which a model loses come first."""
     metric, segments = found.study.metric, found.scores.segments()
     rows = [_counted(one, _cells(found, metric, TOP, one)) for one in segments]
@@ -79,18 +84,18 @@ def by_segment(found: Findings) -> list[Row]:
     return rows if len(rows) <= MOST_ROWS else sorted(rows, key=_losses, reverse=True)
 
 
-def foremost(found: Findings, segments: list[Row]) -> tuple[list[Row], list[Row]]:
+def foremost(found: Findings, segments: list[GridRow]) -> tuple[list[GridRow], list[GridRow]]:
     """The segments to show at once, and those to fold."""
-    lost: list[Gap | WeakPoint] = [*found.headline.losses, *found.headline.weak_points]
+    lost: list[Difference | WeakPoint] = [*found.headline.losses, *found.headline.weak_points]
     named = {EVERYONE, *(one.segment for one in lost)}
-    first, others = list[Row](), list[Row]()
+    first, others = list[GridRow](), list[GridRow]()
     for row in segments:
         shown = row.label in named or row.label.startswith(("history=", "tenure="))
         (first if shown else others).append(row)
     return first, others
 
 
-def by_archetype(found: Findings) -> dict[str, list[Row]]:
+def by_archetype(found: Findings) -> dict[str, list[GridRow]]:
     """For each metric that the archetypes have."""
     if not (clusters := found.analysis.clusters) or not clusters.archetype_metrics:
         return {}
@@ -113,14 +118,14 @@ def _cells(found: Findings, metric: str, layout: str, segment: str) -> list[Scor
     return [cell and replace(cell, value=int(cell.value)) for cell in cells]
 
 
-def _counted(label: str, cells: list[Score | None]) -> Row:
+def _counted(label: str, cells: list[Score | None]) -> GridRow:
     tests = max((cell.users for cell in cells if cell), default=0)
-    return Row(label, f"n = {tests:,}", cells)
+    return GridRow(label, f"n = {tests:,}", cells)
 
 
 def _direction(found: Findings, metric: str) -> str:
     return "lower is better" if found.metric(metric).better == "lower" else ""
 
 
-def _losses(row: Row) -> int:
+def _losses(row: GridRow) -> int:
     return sum(cell.verdict == WORSE for cell in row.cells if cell)

@@ -1,0 +1,1 @@
+"""These modules prepare what the templates of the page's sections show."""

@@ -7,6 +7,7 @@ from recsys.errors import InputError
 from recsys.history.changes import metric_changes, run_changes, verdicts_between
 from recsys.history.earlier import models_of, protocol_changes
 from recsys.history.logs import Manifest, with_log
+from recsys.history.versions import with_params_from
 from recsys.report import terminal
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
@@ -27,6 +28,7 @@ _VERDICT = [
 def show_changes(workspace: Workspace, old: Run, new: Run, only: str | None) -> None:
     """Print the changes, the verdicts and the metrics, of every model or `only` of one label."""
     before, after = (with_log(workspace, run.manifest()) for run in (old, new))
+    before = with_params_from(before, after, workspace.secret)
     if only is not None and only not in (labels := [*(models_of(before) | models_of(after))]):
         raise InputError(f'Neither run has a model called "{only}". {nearest(only, labels)}')
     terminal.say(f"From {old.id} to {new.id}")

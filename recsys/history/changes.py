@@ -15,7 +15,7 @@ from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.history.earlier import metrics_of, models_of, options_of, protocol_changes, study_of
 from recsys.history.logs import Manifest, manifests
-from recsys.history.versions import code_changes, loaded_changes, without_folders
+from recsys.history.versions import code_changes, loaded_changes, with_params_from, without_folders
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.layouts import TOP
 from recsys.statistics.losses import UserValues, paired_verdicts, user_values
@@ -133,6 +133,7 @@ def runs_of_model(workspace: Workspace, label: str, last: int) -> pd.DataFrame:
         raise InputError(f'No run has a model called "{label}". {nearest(label, labels)}')
     rows, before = [], None
     for run, manifest in reversed(own):
+        before = before and with_params_from(before, manifest, workspace.secret)
         rows.append(_row(run, before, manifest, label))
         before = manifest
     return pd.DataFrame(rows[-last:])

@@ -7,7 +7,7 @@ from recsys.gates.no_drop import GateState, ModelHistory
 from recsys.history.changes import stored_values
 from recsys.history.earlier import comparable_runs, metrics_of, protocol_changes
 from recsys.history.logs import Manifest, manifests
-from recsys.history.versions import version_changes
+from recsys.history.versions import version_changes, with_params_from
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.layouts import TOP
 from recsys.statistics.losses import EarlierModel
@@ -78,6 +78,7 @@ def _last_passed(own: list[Manifest], tonight: Manifest, label: str) -> Manifest
 
 
 def _earlier(workspace: Workspace, theirs: Manifest, tonight: Manifest, label: str) -> EarlierModel:
+    theirs = with_params_from(theirs, tonight, workspace.secret)
     shared = [name for name in tonight["contexts"] if name in theirs["contexts"]]
     values = stored_values(workspace, theirs, label, tonight["study"]["metric"], shared)
     sizes, seen = theirs["contexts"], theirs.get("fingerprints", {})

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import Any
 
+from recsys.config.redaction import with_known_params
 from recsys.history.earlier import models_of
 from recsys.history.logs import Manifest
 
@@ -26,6 +27,11 @@ def loaded_by(reads: Iterable[dict[str, str]]) -> dict[str, dict[str, str]]:
         "files": {file.relative_to(folder).as_posix(): state for file, state in files.items()},
         "packages": {name: version for name, version in packages.items() if version},
     }
+
+
+def with_params_from(old: Manifest, new: Manifest, key: bytes) -> Manifest:
+    """Return the old manifest, with the params that it withheld and that the new one shows."""
+    return old | {"study": with_known_params(old["study"], new["study"], key)}
 
 
 def version_changes(old: Manifest, new: Manifest, label: str) -> list[str]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.config.withheld import withheld
 from recsys.gates.no_drop import NoDrop
 from recsys.history.past import pasts
 from recsys.history.versions import loaded_by, version_changes
@@ -23,10 +24,10 @@ class Nights:
     def __init__(self, folder):
         self.workspace = Workspace.create(folder)
 
-    def __call__(self, last, rate, code="v1", count=3, gated=True, accept=False, top=25):
+    def __call__(self, last, rate, code="v1", count=3, gated=True, accept=False, top=25, **options):
         """A night whose model hits that share of the users. It gives the gate's statuses."""
         tops = {f"{day(at):%F}": self._top(at, rate) for at in range(last - count + 1, last + 1)}
-        model = {"name": "python", "label": "mine", "path": "m.py:M"}
+        model = {"name": "python", "label": "mine", "path": "m.py:M"} | options
         study = {"source": {"events": "a"}, "models": [model], "layouts": {"top": top}}
         manifest = {
             "id": new_run_id(),
@@ -76,6 +77,13 @@ def test_a_loss_outlasts_its_contexts_and_retention_until_it_is_mended(night):
     assert len([*night.workspace.stages.glob("measure/*")]) == 6
     assert "failed" in night(11, 0.23, "v3")
     assert "failed" not in night(12, 0.3, "v4") | night(13, 0.3, "v4")
+
+
+@pytest.mark.parametrize(("tokens", "changed"), [(50, False), (60, True)])
+def test_a_param_that_a_release_withheld_is_compared_by_its_digest(night, tokens, changed):
+    night(2, 0.3, params={"max_tokens": withheld(50, night.workspace.secret)})
+    night(2, 0.3, params={"max_tokens": tokens})
+    assert ("That is no clear loss" in night.said) == changed
 
 
 def test_going_back_mends_a_loss_even_with_no_context_in_common(night):

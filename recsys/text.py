@@ -21,7 +21,7 @@ def printable(text: str) -> str:
 
 
 def percent(share: float | None, sign: bool = False) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Write a share as a percentage. Only none is 0%, and only all is 100%."""
     if share is None or not math.isfinite(share):
         return MISSING
     if not sign and 0 < share < 0.0005:

@@ -44,14 +44,14 @@ class Tastes:
     """Each sampled user is in the cluster of this number, in the shape (sampled users,)."""
 
     def nearest(self, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For sums of liked items' vectors: the cluster (-1 with no like), and its distance."""
+        """Give the cluster (-1 with no like) and its distance, for sums of liked items' vectors."""
         points = _unit(totals)
         distance = (self.centres**2).sum(1) + 1 - 2 * points @ self.centres.T
         return np.where(points.any(1), distance.argmin(1), -1), distance.min(1)
 
 
 def learn_tastes(log: Log, events: Events, count: int, seed: int) -> Tastes | None:
-    """Up to `count` clusters of at least 10 people each. None if there are not two."""
+    """Find up to `count` clusters of at least 10 people each, or None if there are not two."""
     liked = likes_of(events, _sample(log, events), log).tocsr().sign()
     count = min(count, liked.shape[0] // FEWEST_MEMBERS)
     if count < 2:
@@ -87,7 +87,7 @@ def _sample(log: Log, events: Events) -> np.ndarray:
 
 
 def _traits(items: pd.DataFrame, liked: csr_array) -> tuple[np.ndarray, list[str]]:
-    """The most liked genres and categories. A rarer one weighs more, as it tells more."""
+    """Make item vectors of the most liked genres and categories. A rarer one weighs more."""
     likes = liked.sum(0)
     flags, names = contents_of(items.assign(genres=items.genres + "|" + items.category))
     share = (likes @ flags) / likes.sum()
@@ -143,19 +143,20 @@ class Membership:
     """Each archetype has typical likes, and members in each context."""
 
     likes: pd.DataFrame
-    """`archetype`, `rank`, the item, and the `share` of the members who like it."""
+    """Each typical like has its `archetype`, `rank` and item, and the `share` of members who like
+    it."""
     members: dict[str, pd.DataFrame]
-    """For each context, a row for each test user: `user_id`, `archetype`, and how `unusual`."""
+    """Each context has a row for each request: `user_id`, `archetype`, and how `unusual` it is."""
 
     def sizes(self) -> pd.DataFrame:
-        """Distinct test users, each under their latest archetype. Those with no like have none."""
+        """Count distinct test users under their latest archetype. Those with no like have none."""
         latest = pd.concat(self.members.values()).drop_duplicates("user_id", keep="last")
         users = latest.archetype.value_counts().loc[lambda counts: counts > 0]
         table = pd.DataFrame({"archetype": users.index.astype("str"), "users": users.to_numpy()})
         return table.assign(name=table.archetype, share=table.users / len(latest))
 
     def typical(self) -> pd.DataFrame:
-        """For each archetype, the `context` and `user_id` of its most typical recent member."""
+        """Give the `context` and `user_id` of each archetype's most typical recent member."""
         everyone = pd.concat(self.members, names=["context"]).reset_index("context")
         ordered = everyone.assign(age=-pd.factorize(everyone.context)[0]).dropna()
         chosen = ordered.sort_values(["age", "unusual"]).drop_duplicates("archetype")
@@ -164,7 +165,8 @@ class Membership:
     def metrics(
         self, models: list[str], read: Callable[[str, str], Measures], own: Own = ()
     ) -> pd.DataFrame:
-        """Each model's pooled means and intervals. `read` gives a context's and a model's."""
+        """Give each model's pooled means and intervals. `read(context, model)` gives its
+        measures."""
         design = Panel(
             {context: one.user_id for context, one in self.members.items()},
             {context: one[[_WAY]] for context, one in self.members.items()},
@@ -221,7 +223,7 @@ def _members(
 
 
 def _typical_likes(tastes: Tastes, cluster: int, items: pd.DataFrame) -> pd.DataFrame:
-    """Items that many members like, and more of them than of everyone."""
+    """Choose items that many members like, and a larger share of them than of everyone."""
     members = tastes.liked[tastes.cluster == cluster]
     fans, everyones = members.sum(0), tastes.liked.sum(0)
     known = np.flatnonzero(fans >= FEWEST_FANS)
@@ -232,7 +234,7 @@ def _typical_likes(tastes: Tastes, cluster: int, items: pd.DataFrame) -> pd.Data
 
 
 def _names(tastes: Tastes, likes: list[pd.DataFrame], genres: list[str]) -> list[str]:
-    """After the traits that set a cluster apart, or else after its typical likes."""
+    """Name each cluster after the traits that set it apart, or else after its typical likes."""
     average, names = tastes.centres[tastes.cluster].mean(0), list[str]()
     for centre, liked in zip(tastes.centres, likes, strict=True):
         lead = centre - average

@@ -9,7 +9,7 @@ BINS = 20
 
 
 def long_tail(past: Training, exposure: dict[str, pd.Series]) -> pd.DataFrame:
-    """A row for each model and equal part of the catalogue, the most used first.
+    """Make a row for each model and equal part of the catalogue, the most used first.
 
     `exposure` gives, for each model, how often its top lists show each item id.
     """

@@ -33,7 +33,7 @@ class Persona(Options):
 
 
 def persona_likes(personas: list[Persona], items: pd.DataFrame) -> pd.DataFrame:
-    """A row for each like, indexed by the item's number."""
+    """Make a row for each like, indexed by the item's number."""
     ids, tables = pd.Index(items.item_id), dict[str, pd.DataFrame]()
     for persona in personas:
         if persona.name in tables:
@@ -53,7 +53,7 @@ def persona_likes(personas: list[Persona], items: pd.DataFrame) -> pd.DataFrame:
 def joined(
     log: Log, likes: pd.DataFrame, repeats: bool, surface: SurfaceName = DEFAULT_SURFACE
 ) -> Training:
-    """Everything known so far, and the personas as its last users. No metric comes from this."""
+    """Make training data of the whole log, with the personas as its last users."""
     persona, names = pd.factorize(likes.persona)
     users = pd.concat([log.users, pd.DataFrame({"user_id": _PREFIX + names})], ignore_index=True)
     now = int(log.events.time[-1])
@@ -73,7 +73,7 @@ def persona_pages(model: Model, past: Training, names: list[str], layouts: Layou
 
 
 def as_pages(shown: pd.DataFrame, model: str, items: pd.DataFrame, who: str) -> pd.DataFrame:
-    """Rows of stored lists with their titles, and with the column `user_id` renamed as `who`."""
+    """Add titles to the rows of stored lists, and rename the column `user_id` as `who`."""
     plain = shown.astype(dict.fromkeys(shown.columns.drop("rank"), "str"))
     titled = plain.merge(items[["item_id", "title"]], on="item_id", how="left")
     return titled.assign(model=model).rename(columns={"user_id": who})[[who, *PAGE_COLUMNS]]

@@ -23,19 +23,24 @@ _CREDIT: dict[str, Callable[[Shown], np.ndarray]] = {
     "ndcg_graded": lambda shown: shown.hit_gains / np.log2(shown.hits.rank + 1),
     "mar": lambda shown: shown.k + 1.0 - shown.hits.rank,
 }
-"""For the metrics that are sums over hits: each hit's term, but for its request's factor."""
+"""These metrics are sums over hits. Each function gives a hit's term, up to its request's
+factor."""
 
 
 def by_segment(context: str, segments: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """`values` has `ours` and `theirs` for the requests that have both."""
-    ways = segments.loc[values.index].astype("str").fillna("none").assign(**{DATE: context})
+    groupings = segments.loc[values.index].astype("str").fillna("none").assign(**{DATE: context})
     counted = values.assign(size=1.0)
-    parts = {way: counted.groupby(ways[way].rename("group")).sum() for way in [DATE, *segments]}
+    parts = {
+        grouping: counted.groupby(groupings[grouping].rename("group")).sum()
+        for grouping in [DATE, *segments]
+    }
     return pd.concat(parts, names=["by"]).reset_index()[COLUMNS]
 
 
 def by_item(metric: str, ours: Shown, theirs: Shown, values: pd.DataFrame) -> pd.DataFrame:
-    """A request's value goes to its hits, by their terms. Empty if the metric is not of hits."""
+    """Share each request's value among its hits. The table is empty if the metric is not of
+    hits."""
     if metric not in _CREDIT:
         return pd.DataFrame(columns=COLUMNS)
     reference, every = ours.reference, values.reindex(range(len(ours.items)))
@@ -47,12 +52,15 @@ def by_item(metric: str, ours: Shown, theirs: Shown, values: pd.DataFrame) -> pd
         entries[name] = np.bincount(
             shown.hit_entries, terms * factor[shown.hits.user], len(entries)
         )
-    parts = {way: entries.groupby(pd.Index(of, name="group")).sum() for way, of in _groups(ours)}
+    parts = {
+        grouping: entries.groupby(pd.Index(of, name="group")).sum()
+        for grouping, of in _groups(ours)
+    }
     return pd.concat(parts, names=["by"]).reset_index()[COLUMNS]
 
 
 def shares(sums: pd.DataFrame) -> pd.DataFrame:
-    """From the sums of all contexts: each way's largest parts, and then the rest as one."""
+    """Pool the sums of all contexts into each grouping's largest parts, and the rest as one."""
     sums = sums.astype(dict.fromkeys(COLUMNS[2:], float))
     whole = sums[sums.by == DATE][COLUMNS[2:]].sum()
     table = sums.groupby(["by", "group"], sort=False, as_index=False).sum()
@@ -73,7 +81,7 @@ def shares(sums: pd.DataFrame) -> pd.DataFrame:
 
 
 def _groups(shown: Shown) -> Iterator[tuple[str, np.ndarray]]:
-    """Each way of grouping the entries of the truth."""
+    """Give each grouping of the truth's entries, with its name."""
     reference = shown.reference
     item, past = reference.truth.indices, reference.past
     yield "item category", np.asarray(reference.categories[item])

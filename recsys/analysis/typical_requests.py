@@ -11,14 +11,14 @@ COLUMNS = ["context", "request", "user_id", "part", "model", "rank", "item_id", 
 
 
 def choose_typical(ease: np.ndarray, warm: np.ndarray) -> np.ndarray:
-    """The middle request of each equal part, from the easiest to the hardest. Warm ones, if any."""
+    """Pick the middle request of each equal part, from easy to hard, among warm ones if any."""
     pool = np.random.default_rng(0).permutation(np.flatnonzero(warm | ~warm.any()))
     ordered = pool[np.argsort(-ease[pool], kind="stable")]
     return np.array([part[len(part) // 2] for part in np.array_split(ordered, COUNT) if len(part)])
 
 
 def describe(context: Context, number: int, lists: pd.DataFrame) -> pd.DataFrame:
-    """A row for each item of each `part`. `lists` has the `model`, `rank` and `item_id` shown."""
+    """Make a row for each item of each `part`. `lists` has the `model`, `rank` and `item_id`."""
     events, in_session = context.requests.known_events(number)
     truth, ids = context.truth[[number]].indices, context.items.item_id.array
     parts = {

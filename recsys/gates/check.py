@@ -49,7 +49,7 @@ class GateInputs:
     comparisons: pd.DataFrame
     pasts: dict[str, ModelHistory] = field(default_factory=dict)
     values: dict[str, UserValues] = field(default_factory=dict)
-    """Both by label, for `no_drop`."""
+    """`no_drop` reads `pasts` and `values`, which are both by the model's label."""
     age: Age | None = None
     """None if the log has no times."""
     evidence: Evidence | None = None
@@ -57,22 +57,22 @@ class GateInputs:
     """Take what `no_drop` finds as the new standard."""
 
 
-def check_gates(gates: Gates, night: GateInputs) -> tuple[pd.DataFrame, dict[str, GateState]]:
-    """A row for each check, and what the next run needs. A check that lacks results fails."""
+def check_gates(gates: Gates, inputs: GateInputs) -> tuple[pd.DataFrame, dict[str, GateState]]:
+    """Give a row for each check, and what the next run needs. A check that lacks results fails."""
     outcomes, handed_on = list[CheckResult](), {}
-    shortfall = night.evidence and night.evidence.shortfall()
-    for model in night.watched:
-        outcomes += [one for floor in gates.floors for one in _floor(floor, model, night)]
+    shortfall = inputs.evidence and inputs.evidence.shortfall()
+    for model in inputs.watched:
+        outcomes += [one for floor in gates.floors for one in _floor(floor, model, inputs)]
         if gates.not_worse:
-            outcomes += _not_worse(model, gates.not_worse == "segments", gates.margin, night)
+            outcomes += _not_worse(model, gates.not_worse == "segments", gates.margin, inputs)
         if not gates.no_drop:
             continue
-        if gate := _no_drop(model, gates, night):
-            found, handed_on[model] = gate.check(night.accept and not shortfall)
+        if gate := _no_drop(model, gates, inputs):
+            found, handed_on[model] = gate.check(inputs.accept and not shortfall)
             outcomes += found
         else:
-            reason = f"{model} has no value for {night.question.metric}."
-            outcomes.append(CheckResult("no_drop", FAILED, reason, model, night.question.metric))
+            reason = f"{model} has no value for {inputs.question.metric}."
+            outcomes.append(CheckResult("no_drop", FAILED, reason, model, inputs.question.metric))
     if shortfall:
         status, reason = shortfall
         outcomes = [
@@ -82,12 +82,12 @@ def check_gates(gates: Gates, night: GateInputs) -> tuple[pd.DataFrame, dict[str
         handed_on = {
             model: one.model_copy(update={"sound": False}) for model, one in handed_on.items()
         }
-    fresh = [_fresh(gates.max_age, night.age)] if gates.max_age else []
+    fresh = [_fresh(gates.max_age, inputs.age)] if gates.max_age else []
     return pd.DataFrame([*fresh, *outcomes]), handed_on
 
 
 def caveats(table: pd.DataFrame) -> list[str]:
-    """A sentence or two for each gate that was skipped or accepted, wholly or in part."""
+    """Give a sentence or two for each gate that was skipped or accepted, wholly or in part."""
     rows = table[table.status.isin([SKIPPED, ACCEPTED])].drop_duplicates(["gate", "reason"])
     said = []
     for (gate, status), reasons in rows.groupby(["gate", "status"], sort=False).reason:
@@ -116,9 +116,9 @@ def _spelt(days: float) -> str:
     return f"{number(days)} days" if days >= 2 else f"{number(24 * days)} hours"
 
 
-def _floor(floor: Floor, model: str, night: GateInputs) -> Iterator[CheckResult]:
-    metric, segment = floor.metric or night.question.metric, floor.segment
-    rows = rows_with(night.metrics, model=model, metric=metric, segment=segment, context=POOLED)
+def _floor(floor: Floor, model: str, inputs: GateInputs) -> Iterator[CheckResult]:
+    metric, segment = floor.metric or inputs.question.metric, floor.segment
+    rows = rows_with(inputs.metrics, model=model, metric=metric, segment=segment, context=POOLED)
     layouts: list[str] = [*rows.layout]
     layout = floor.layout or (layouts[0] if layouts and TOP not in layouts else TOP)
     value = rows_with(rows, layout=layout).value.astype(float).mean()
@@ -132,11 +132,11 @@ def _floor(floor: Floor, model: str, night: GateInputs) -> Iterator[CheckResult]
 
 
 def _not_worse(
-    model: str, in_segments: bool, margin: float | str | None, night: GateInputs
+    model: str, in_segments: bool, margin: float | str | None, inputs: GateInputs
 ) -> Iterator[CheckResult]:
     """A small segment can rule out nothing, so there a loss must also be clear."""
-    metric, baseline = night.question.metric, night.question.baseline
-    rows = rows_with(night.comparisons, model=model, metric=metric, layout=TOP)
+    metric, baseline = inputs.question.metric, inputs.question.baseline
+    rows = rows_with(inputs.comparisons, model=model, metric=metric, layout=TOP)
     rows = rows if in_segments else rows_with(rows, segment=EVERYONE)
     if model == baseline:
         yield CheckResult("not_worse", SKIPPED, f"{model} is the baseline.", model, metric)
@@ -145,7 +145,7 @@ def _not_worse(
         yield CheckResult("not_worse", FAILED, reason, model, metric)
     elif margin is not None:
         judged = rows[(rows.segment == EVERYONE) | (rows.verdict == WORSE)]
-        yield from (_within_margin(row, margin, night) for row in judged.itertuples())
+        yield from (_within_margin(row, margin, inputs) for row in judged.itertuples())
     elif (rows.verdict != WORSE).all():
         scope = ", overall or in any segment" * in_segments
         reason = f"{model} is not clearly worse than {baseline} on {metric}{scope}."
@@ -157,14 +157,14 @@ def _not_worse(
             yield CheckResult("not_worse", FAILED, reason, *facts)
 
 
-def _within_margin(row: Any, given: float | str, night: GateInputs) -> CheckResult:
+def _within_margin(row: Any, given: float | str, inputs: GateInputs) -> CheckResult:
     """A percentage is of the baseline's value. With no interval, nothing is ruled out."""
-    theirs = standings(night.metrics, row.metric, row.segment, night.question.own).value
+    theirs = standings(inputs.metrics, row.metric, row.segment, inputs.question.own).value
     if isinstance(given, str):
         margin = float(given[:-1]) / 100 * abs(theirs[row.baseline])
     else:
         margin = given
-    worst = -row.low if sign_of(row.metric, night.question.own) > 0 else row.high
+    worst = -row.low if sign_of(row.metric, inputs.question.own) > 0 else row.high
     holds = worst <= margin and row.distinct_users >= FEWEST_USERS
     reason = (
         f"A loss of over {number(margin)} to {row.baseline} is {'' if holds else 'not '}ruled out "
@@ -180,16 +180,16 @@ def _difference(row: Any) -> str:
     return f"{row.metric}{_where(row.segment)}: {size}"
 
 
-def _no_drop(model: str, gates: Gates, night: GateInputs) -> NoDrop | None:
-    """None if the model has no value."""
-    metric, alarms = night.question.metric, gates.false_alarms / len(night.watched)
-    rows = rows_with(night.metrics, model=model, metric=metric, layout=TOP, segment=EVERYONE)
+def _no_drop(model: str, gates: Gates, inputs: GateInputs) -> NoDrop | None:
+    """Set up the gate for one model, or give None if the model has no value."""
+    metric, alarms = inputs.question.metric, gates.false_alarms / len(inputs.watched)
+    rows = rows_with(inputs.metrics, model=model, metric=metric, layout=TOP, segment=EVERYONE)
     if rows.empty:
         return None
-    values = night.values.get(model, {})
-    past = night.pasts.get(model, ModelHistory(rows[:0].assign(run="")))
-    quiet = night.evidence.quiet if night.evidence else []
-    dated, own = night.question.dated, night.question.own
+    values = inputs.values.get(model, {})
+    past = inputs.pasts.get(model, ModelHistory(rows[:0].assign(run="")))
+    quiet = inputs.evidence.quiet if inputs.evidence else []
+    dated, own = inputs.question.dated, inputs.question.own
     return NoDrop(model, metric, rows, values, past, dated, alarms, quiet, own)
 
 

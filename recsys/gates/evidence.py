@@ -1,4 +1,4 @@
-"""Is there enough to judge by? A stretch of a log is set against the same one in earlier weeks."""
+"""This module sets a run's traffic against earlier weeks, to tell if there is enough to judge."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class WindowTraffic:
     users: int
     low: float
     high: float
-    """The quartiles of the test users of such a window in earlier weeks."""
+    """`low` and `high` are the quartiles of such a window's test users in earlier weeks."""
 
     @property
     def lacking(self) -> bool:
@@ -47,7 +47,8 @@ class Evidence:
 
     @property
     def open(self) -> list[WindowTraffic]:
-        """Without those that are always next to empty, such as the Sundays of a shop."""
+        """These are the windows less those that are always next to empty, such as a shop's
+        Sundays."""
         usual = np.median([one.high for one in self.windows if one.high] or [0])
         return [one for one in self.windows if max(one.high, one.users) >= FAR_FEWER * usual]
 
@@ -58,7 +59,7 @@ class Evidence:
         return [w.name for w in self.windows if w.name not in sound and w.users < FEWEST_USERS]
 
     def shortfall(self) -> tuple[str, str] | None:
-        """If there is one: the status of every check that does not fail anyway, and why."""
+        """If evidence lacks, give the status of every check that does not fail anyway, and why."""
         windows = self.open
         lacking, newest = [one.name for one in windows if one.lacking], windows[-1]
         has = (
@@ -101,7 +102,7 @@ def evidence(
 
 
 def last_activity(events: Events, now: int, period: int) -> int:
-    """When the log was last more than a few stray rows, for a log that is due every `period`."""
+    """Find when a log that is due every `period` last had more than a few stray rows."""
     dated = events[~events.undated] if events.undated.any() else events
 
     def count(start: int, end: int) -> int:
@@ -126,7 +127,7 @@ def last_activity(events: Events, now: int, period: int) -> int:
 
 
 def _more_than_strays(usual: float) -> int:
-    """How many users that takes: a holiday has more, and one is enough for a tiny log."""
+    """Give the fewest users that count as activity. One is enough for a tiny log."""
     return int(max(min(FAR_FEWER * usual, usual**0.5), min(usual / 3, _FEW_USERS), 1))
 
 

@@ -12,7 +12,7 @@ from recsys.gates.outcomes import ACCEPTED, FAILED, PASSED, SKIPPED, CheckResult
 from recsys.metrics.registry import Own
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.intervals import ALPHA
-from recsys.statistics.losses import EarlierModel, Loss, PairedChange, UserValues
+from recsys.statistics.losses import EarlierModel, PairedChange, UserValues
 from recsys.statistics.paired import FEWEST_USERS
 from recsys.statistics.summary import POOLED
 from recsys.text import counted, number
@@ -78,6 +78,26 @@ def _root(values: np.ndarray) -> np.ndarray:
     return np.sign(values) * np.sqrt(np.abs(values))
 
 
+class Loss(BaseModel, frozen=True):
+    """A loss that has not been mended is carried from night to night, as contexts slide away."""
+
+    reason: str
+    explained: bool
+    """The model was known to have changed."""
+    first: float
+    left: float
+    """This much remains of the `first` loss, after what later versions regained."""
+    margin: float
+
+    def after(self, gap: PairedChange | None) -> "Loss | None":
+        """Give what remains after a version that differs by `gap` from the version before it."""
+        if gap is None:
+            return self
+        left = self.left - gap.gain
+        mended = left <= min(np.hypot(self.margin, gap.margin), self.first / 2)
+        return None if mended else self.model_copy(update={"left": left})
+
+
 class GateState(BaseModel, frozen=True):
     """A run's manifest hands this state of one model on to the next run."""
 
@@ -114,7 +134,7 @@ class NoDrop:
     model: str
     metric: str
     rows: pd.DataFrame
-    """Tonight's, as in `ModelHistory.metrics`."""
+    """These are tonight's rows, in the columns of `ModelHistory.metrics`."""
     values: UserValues
     past: ModelHistory
     dated: bool
@@ -130,7 +150,7 @@ class NoDrop:
         if self.past.ended:
             unjudged = f"{self.model} cannot be set against earlier runs. {self.past.ended}"
             kept = [one for one in outcomes if one in versions or one.status == FAILED]
-            outcomes = [self._outcome(SKIPPED, unjudged), *kept]
+            outcomes = [self._result(SKIPPED, unjudged), *kept]
         failed = any(one.status == FAILED for one in outcomes)
         if failed and accept:
             outcomes = [replace(o, status=ACCEPTED) if o.status == FAILED else o for o in outcomes]
@@ -150,21 +170,21 @@ class NoDrop:
             regained = self._gap(latest, changed=True) if latest else None
             left = None if reverted else loss.after(regained)
             if left := left or found:
-                return [self._outcome(FAILED, f"{left.reason} That has not been mended.")], left
-            return [self._outcome(PASSED, f"{self.model} has made up for its loss.")], None
+                return [self._result(FAILED, f"{left.reason} That has not been mended.")], left
+            return [self._result(PASSED, f"{self.model} has made up for its loss.")], None
         if found:
-            return [self._outcome(FAILED, found.reason, value=-found.left)], found
+            return [self._result(FAILED, found.reason, value=-found.left)], found
         if not passed or not passed.changes:
             return [], None
         if gap:
             reason = f"{self._compared(passed, gap)} That is no clear loss."
-            return [self._outcome(PASSED, reason, value=gap.gain)], None
+            return [self._result(PASSED, reason, value=gap.gain)], None
         why = "its values are no longer stored" if passed.shared else "they share no context"
         reason = (
             f"{self.model} cannot be set against the last run that passed, as {why}. "
             f"Since then {', '.join(passed.changes)}."
         )
-        return [self._outcome(SKIPPED, reason)], None
+        return [self._result(SKIPPED, reason)], None
 
     def _gap(self, earlier: EarlierModel, changed: bool) -> PairedChange | None:
         return earlier.gap(self.values, self.metric, changed, self.own)
@@ -189,10 +209,10 @@ class NoDrop:
 
     def _against_earlier_dates(self, since: str) -> list[CheckResult]:
         if not self.dated:
-            return [self._outcome(SKIPPED, "This split has no dates to compare.")]
+            return [self._result(SKIPPED, "This split has no dates to compare.")]
         if not (judged := self._drops(since)):
             reason = f"{self.model} has no new date with enough users to judge."
-            return [self._outcome(SKIPPED, reason)]
+            return [self._result(SKIPPED, reason)]
         enough = [one for one in judged if one.earlier >= FEWEST_EARLIER]
         return [*map(self._of_date, enough or judged[-1:])]
 
@@ -217,11 +237,11 @@ class NoDrop:
                 f", against {number(drop.usual)} at {drop.earlier} earlier dates. "
                 f"The usual variation reaches {number(drop.limit)}."
             )
-        outcome = self._outcome(status, reason, drop.value)
+        outcome = self._result(status, reason, drop.value)
         return replace(outcome, context=drop.context, limit=drop.limit)
 
     def _new_start(self, new_version: bool) -> str:
-        """Where the accepted level begins: with this version's contexts, or where it fell."""
+        """Find where the accepted level begins: with this version's contexts, or where it fell."""
         since = self.past.standing.since
         if new_version:
             since = max(since, self.rows.context[self.rows.context != POOLED].min())
@@ -229,5 +249,5 @@ class NoDrop:
             since = failed[-1].since
         return since
 
-    def _outcome(self, status: str, reason: str, value: float = float("nan")) -> CheckResult:
+    def _result(self, status: str, reason: str, value: float = float("nan")) -> CheckResult:
         return CheckResult("no_drop", status, reason, self.model, self.metric, value=value)

@@ -51,14 +51,14 @@ class Bias:
 
 
 def accuracy_metric(name: str) -> Metric:
-    """The study's metric if it measures accuracy on plain likes, and else NDCG."""
+    """Give the study's metric if it measures accuracy on plain likes, and else NDCG."""
     name = name if is_built_in(name) and not name.startswith("recall_type") else "ndcg"
     whole = metric_named(name.partition("@")[0] if "[" not in name else name)
     return metric_named(name if whole.partial or whole.name in vars(accuracy) else "ndcg")
 
 
 def served_in(listed: Rankings, cut: SplitPoint) -> np.ndarray:
-    """Which lists were served in the context's window. With no window, all."""
+    """Mark the lists that were served in the context's window, or all if it has no window."""
     time = listed.lists.time.to_numpy()
     return np.ones(len(time), bool) if cut.pivot is None else (time >= cut.pivot) & (time < cut.end)
 
@@ -84,7 +84,7 @@ def imitation(
 
 
 def _shown_to(context: Context, listed: Rankings) -> csr_array:
-    """Requests × items, with 1 for each item that one of the lists showed."""
+    """Make a matrix of requests × items, with 1 for each item that one of the lists showed."""
     request_users, people = pd.factorize(context.user_ids)
     user = rows_of(listed.lists.user_id, people)[listed.places.list]
     item = rows_of(listed.places.item_id, context.items.item_id)
@@ -139,7 +139,7 @@ def _order(wide: pd.DataFrame, metric: str, reversals: list[str]) -> list[str]:
 
 
 def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:
-    """Pairs whose first is ahead on all likes and behind on the unshown; the best models first."""
+    """List the pairs whose first leads on all likes and trails on the unshown, the best first."""
     before, after = wide[ALL_LIKES], wide[UNSHOWN]
     pairs = [
         (one, other)

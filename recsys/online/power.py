@@ -12,7 +12,7 @@ WEEKS = (1, 2, 4)
 
 
 def smallest_changes(events: Events, end: int) -> pd.DataFrame:
-    """For the last 1, 2 and 4 weeks before `end` that the log covers: likes, and any value."""
+    """Size a test on the log's last 1, 2 and 4 weeks before `end`, for likes and any value."""
     # The log may stop inside its last window, and the days after that are no days without traffic.
     end = end if end - events.time[-1] <= DAY else int(events.time[-1]) + 1
     first, rows = events.time[events.undated.argmin()], []

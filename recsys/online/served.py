@@ -102,11 +102,11 @@ def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -
     soon = likes.time - likes.served < nanoseconds(within)
     likes = likes[soon & (repeats | (likes["first"] >= likes.served))]
     scores = had.assign(like=events.like)[~np.isnan(events.score) & ~events.undated]
-    likes = _standing(likes, scores, nanoseconds(within)).merge(served)
+    likes = _not_taken_back(likes, scores, nanoseconds(within)).merge(served)
     return pd.DataFrame({"row": likes.row, "item_id": log.items.item_id.array.take(likes.item)})
 
 
-def _standing(likes: pd.DataFrame, scores: pd.DataFrame, length: int) -> pd.DataFrame:
+def _not_taken_back(likes: pd.DataFrame, scores: pd.DataFrame, length: int) -> pd.DataFrame:
     """The likes whose item's latest score after the list, if it has one, is a like too."""
     keys = ["user", "item", "served"]
     scores = likes[keys].drop_duplicates().merge(scores)

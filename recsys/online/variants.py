@@ -55,22 +55,23 @@ class VariantOptions:
     asked: list[str]
 
 
-def judge_online(listed: Rankings, log: Log, trial: VariantOptions) -> VariantResults:
+def judge_online(listed: Rankings, log: Log, options: VariantOptions) -> VariantResults:
     lists = listed.lists
-    likes = following_likes(lists, log, trial.within, trial.repeats)
-    values, sets, repeats = _measure(listed, likes, log, trial)
+    likes = following_likes(lists, log, options.within, options.repeats)
+    values, sets, repeats = _measure(listed, likes, log, options)
     # Served lists are judged on plain likes, with no values and no types of event.
-    measured = trial.metric in values and values[trial.metric].notna().any()
-    trial = trial if measured else replace(trial, metric="ndcg")
+    measured = options.metric in values and values[options.metric].notna().any()
+    options = options if measured else replace(options, metric="ndcg")
     sizes = lists.groupby("variant").user_id.agg(lists="size", users="nunique")
     tables = [_means(lists, values), sets.join(sizes, on="variant")]
     tables = [table.assign(scope=EVERY_LIST) for table in tables]
     if (liked := lists.index.isin(likes.row)).any():
         tables.append(_means(lists[liked], values[liked]).assign(scope=LIKED))
     metrics = pd.concat(tables, ignore_index=True)[COLUMNS]
-    tests, notes = _tests(lists, values, trial.control), _amiss(listed, log, repeats)
-    said = _sentences(metrics, tests, trial) + _cut_short(lists, log, trial.within)
-    return VariantResults(metrics, tests, trial.metric, said, [*listed.notes, *notes])
+    tests, notes = _tests(lists, values, options.control), _warnings(listed, log, repeats)
+    said = _sentences(metrics, tests, options.metric, options.control)
+    said += _cut_short(lists, log, options.within)
+    return VariantResults(metrics, tests, options.metric, said, [*listed.notes, *notes])
 
 
 def _cut_short(lists: pd.DataFrame, log: Log, within: str) -> list[str]:
@@ -79,7 +80,7 @@ def _cut_short(lists: pd.DataFrame, log: Log, within: str) -> list[str]:
     return [said] if count else []
 
 
-def _amiss(listed: Rankings, log: Log, repeats: int) -> list[str]:
+def _warnings(listed: Rankings, log: Log, repeats: int) -> list[str]:
     items = listed.places.item_id.cat
     counts = {
         "unknown items": (~among(items.categories, log.items.item_id))[items.codes].sum(),
@@ -90,9 +91,9 @@ def _amiss(listed: Rankings, log: Log, repeats: int) -> list[str]:
 
 
 def _measure(
-    listed: Rankings, likes: pd.DataFrame, log: Log, trial: VariantOptions
+    listed: Rankings, likes: pd.DataFrame, log: Log, options: VariantOptions
 ) -> tuple[pd.DataFrame, pd.DataFrame, int]:
-    """Each list's values, each variant's set metrics, and the number of repeats."""
+    """Give each list's values, each variant's set metrics, and the number of repeats."""
     time, items = listed.lists.time.to_numpy(), listed.places.item_id.cat.categories
     stretch = (time - time.min()) // max(np.ptp(time) // STRETCHES + 1, 7 * DAY)
     values, sets, repeats = [], [], 0
@@ -101,9 +102,9 @@ def _measure(
         theirs = theirs.assign(row=(np.cumsum(chosen) - 1)[theirs.row])
         past = known_at(log, int(time[chosen].min()))
         reference = reference_for(pd.Index(part.lists.user_id), theirs, items, log.items, past)
-        given = as_given(part, reference.items.item_id, trial.k)
-        layouts = {TOP: Shown(reference, given.items, trial.k)}
-        measures = measure_shown(layouts, part.lists.groupby("variant").indices, trial.asked)
+        given = as_given(part, reference.items.item_id, options.k)
+        layouts = {TOP: Shown(reference, given.items, options.k)}
+        measures = measure_shown(layouts, part.lists.groupby("variant").indices, options.asked)
         values.append(pd.DataFrame(measures.per_user[TOP], np.flatnonzero(chosen)))
         sets.append(measures.sets.rename(columns={"segment": "variant"}))
         repeats += given.repeats
@@ -112,7 +113,7 @@ def _measure(
 
 
 def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
-    """For each variant and metric. All the lists of one user are one draw."""
+    """Estimate each variant's mean of each metric, with each user's lists as one cluster."""
     design = Panel({"": lists.user_id}, {"": lists[["variant"]]})
     metrics = [*map(metric_named, values)]
     sums = SufficientStatistics.stack(
@@ -159,28 +160,28 @@ def _difference(pair: pd.DataFrame) -> pd.DataFrame:
     return pair.assign(difference=gap, low=gap - down, high=gap + up, p_value=p)
 
 
-def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, trial: VariantOptions) -> list[str]:
-    means = metrics[(metrics.metric == trial.metric) & (metrics.scope == EVERY_LIST)]
+def _sentences(metrics: pd.DataFrame, tests: pd.DataFrame, metric: str, control: str) -> list[str]:
+    means = metrics[(metrics.metric == metric) & (metrics.scope == EVERY_LIST)]
     if means.empty:
         return []
-    results = tests[tests.metric == trial.metric].set_index("variant")
+    results = tests[tests.metric == metric].set_index("variant")
     each = [
         f'{one.value:.4f} for "{one.variant}" over {one.lists:,} lists'
         for one in means.itertuples()
     ]
-    names = ", ".join(f'"{one}"' for one in means.variant if one != trial.control)
+    names = ", ".join(f'"{one}"' for one in means.variant if one != control)
     beside = f", and tried beside it: {names}" if names else ""
     said = [
-        f'A variant is a recommender that production ran. Its log has "{trial.control}", which is '
-        f"taken for what is live{beside}. Online, {trial.metric} is {'; '.join(each)}."
+        f'A variant is a recommender that production ran. Its log has "{control}", which is '
+        f"taken for what is live{beside}. Online, {metric} is {'; '.join(each)}."
     ]
-    for variant in means.variant[means.variant != trial.control]:
+    for variant in means.variant[means.variant != control]:
         if variant not in results.index:
-            said.append(f'"{variant}" and "{trial.control}" never ran together, so are not tested.')
+            said.append(f'"{variant}" and "{control}" never ran together, so are not tested.')
             continue
         test = results.loc[variant]
         said.append(
-            f'"{variant}" {RELATIONS[test.verdict]} "{trial.control}": {test.difference:+.4f} '
+            f'"{variant}" {RELATIONS[test.verdict]} "{control}": {test.difference:+.4f} '
             f"(95% interval {test.low:+.4f} to {test.high:+.4f})."
         )
     return said

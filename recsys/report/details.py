@@ -19,7 +19,7 @@ def contexts(found: Findings) -> pd.DataFrame:
 
 
 def rejections(found: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The commonest reasons, and a sample of rows that takes each reason in turn."""
+    """Give the commonest reasons, and a sample of rows that takes each reason in turn."""
     rows = found.ingestion.rejected.frame()
     groups = rows.groupby(["table", "reason"], observed=True)
     reasons = groups.size().sort_values(ascending=False).reset_index(name="rows")
@@ -29,7 +29,7 @@ def rejections(found: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def validation(found: Findings) -> pd.DataFrame:
-    """What did not pass comes first."""
+    """List the checks of the data, with those that did not pass first."""
     rows = found.validation.validation.frame()
     rows = rows.sort_values("status", key=lambda status: status == "passed", kind="stable")
     return rows[["status", *rows.columns.drop("status")]]
@@ -41,14 +41,14 @@ def left_out(found: Findings) -> list[str]:
 
 
 def glossary(found: Findings) -> list[Metric]:
-    """The metrics that this run has, each once whatever its cut-offs."""
-    names = {name for layout in (TOP, PAGE, RATING) for name in found.scores.names(layout)}
+    """List the metrics that this run has, each once whatever its cut-offs."""
+    names = {name for layout in (TOP, PAGE, RATING) for name in found.estimates.names(layout)}
     usual = [name for name in declared(found.study.own_metrics) if name in names]
     return [found.metric(name) for name in dict.fromkeys([found.study.metric, *usual])]
 
 
 def sized_tests(rows: pd.DataFrame) -> pd.DataFrame:
-    """A row for each length of an A/B test, and a column for likes and for any value."""
+    """Make a row for each length of an A/B test, and a column for likes and for any value."""
     table = rows[rows.outcome == "likes"][["weeks", "users"]].reset_index(drop=True)
     for outcome, some in rows.groupby("outcome"):
         gains = [
@@ -59,7 +59,7 @@ def sized_tests(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def service_metrics(rows: pd.DataFrame) -> tuple[str, pd.DataFrame] | None:
-    """Amazon Personalize's own numbers, and the sentence that must stand over them."""
+    """Give the sentence that must stand over Amazon Personalize's own numbers, and the numbers."""
     if rows.empty:
         return None
     return caption(rows), rows[["model", "context", "metric", "value"]]

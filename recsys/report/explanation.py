@@ -29,8 +29,8 @@ class Explanation:
 
     None if one user was asked about."""
     shares: pd.DataFrame
-    """For each way (`by`) and `group`: its `weight` among the requests or their truth, its `part`
-    of the difference, and that as a `share`. The parts of a way add up to the difference."""
+    """Each grouping (`by`) and `group` has its `weight` among the requests or their truth, its
+    `part` of the difference, and that as a `share`. A grouping's parts add up to the difference."""
     requests: pd.DataFrame
     """The requests that lost and won most have a row for each item of each `part`."""
     by_request: bool
@@ -68,8 +68,8 @@ class Explanation:
             return
         yield ""
         yield f"{'':<{TITLE_WIDTH + 2}}{'weight':>8}{'part':>12}{'share':>8}"
-        for way, rows in self.shares.groupby("by", sort=False):
-            yield str(way)
+        for grouping, rows in self.shares.groupby("by", sort=False):
+            yield str(grouping)
             for row in rows.itertuples():
                 share = "" if pd.isna(row.share) else f"{row.share:z.0%}"
                 yield f"  {_cell(str(row.group))}{row.weight:>8.0%}{row.part:>+12.5f}{share:>8}"

@@ -8,8 +8,8 @@ import pandas as pd
 
 from recsys.metrics.registry import Metric, metric_named
 from recsys.report.charts import ModelStyle, style_of
+from recsys.report.estimates import Estimates
 from recsys.report.formatting import shorten, told_apart
-from recsys.report.scores import Scores
 from recsys.splits.split import Plan
 from recsys.statistics.headline import Headline
 from recsys.statistics.judge import standings
@@ -60,8 +60,8 @@ class Findings:
         return metric_named(name, self.study.own_metrics)
 
     @cached_property
-    def scores(self) -> Scores:
-        return Scores(self.metrics, self.comparison.comparisons.frame(), self.study.metric)
+    def estimates(self) -> Estimates:
+        return Estimates(self.metrics, self.comparison.comparisons.frame(), self.study.metric)
 
     @cached_property
     def contexts(self) -> dict[str, dict[str, Any]]:

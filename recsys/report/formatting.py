@@ -12,7 +12,7 @@ from recsys.text import MISSING, number, printable
 
 
 def shorten(text: str, most: int) -> str:
-    """Both ends are kept, since labels often differ only in their last letters."""
+    """Cut the middle out of a long text, since labels often differ only in their last letters."""
     text, end = " ".join(text.split()), most // 3
     return text if len(text) <= most else f"{text[: most - end - 1]}…{text[-end:]}"
 
@@ -24,7 +24,7 @@ def fit(text: str, room: float, width_of: Callable[[str], float]) -> str:
 
 
 def told_apart(labels: list[str], short: Callable[[str], str]) -> dict[str, str]:
-    """Each label's short form. Those that would look alike lose what they share instead."""
+    """Give each label a short form. Those that would look alike lose what they share instead."""
     names = {label: short(label) for label in labels}
     for name, count in Counter(names.values()).items():
         if count > 1:
@@ -44,7 +44,8 @@ def told_apart(labels: list[str], short: Callable[[str], str]) -> dict[str, str]
 
 
 def figure(value: Any, sign: bool = False) -> str:
-    """Three significant digits, zeros included so that a column lines up. Counts are whole."""
+    """Write three significant digits, zeros included so that a column lines up. Counts are
+    whole."""
     if pd.isna(value):
         return MISSING
     if np.isinf(value):

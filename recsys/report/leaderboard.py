@@ -6,8 +6,8 @@ from rich.cells import cell_len
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Own
 from recsys.ranking.layouts import TOP
+from recsys.report.estimates import Estimates
 from recsys.report.formatting import fit
-from recsys.report.scores import Scores
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.summary import POOLED, rows_with
 from recsys.text import MISSING, percent, printable
@@ -17,7 +17,7 @@ _GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12
 
 
 def leaderboard(metrics: pd.DataFrame, metric: str, own: Own = ()) -> pd.DataFrame:
-    """A metric that no model has gets no column."""
+    """Make a row for each model, best first. A metric that no model has gets no column."""
     pooled = rows_with(metrics, context=POOLED, segment=EVERYONE, layout=TOP)
     board = pooled.pivot(index="model", columns="metric", values="value")
     others = [name for name in COLUMNS if name in board and name != metric]
@@ -33,13 +33,15 @@ def with_verdicts(
     baseline: str | None,
     own: Own = (),
 ) -> pd.DataFrame:
-    """The leaderboard, with the deciding metric's interval and each model's verdict."""
+    """Make the leaderboard, with the deciding metric's interval and each model's verdict."""
     board = leaderboard(metrics, metric, own)
-    scores = Scores(rows_with(metrics, metric=metric), rows_with(comparisons, metric=metric), "")
+    estimates = Estimates(
+        rows_with(metrics, metric=metric), rows_with(comparisons, metric=metric), ""
+    )
     verdicts = [
-        "baseline" if one == baseline else _verdict(scores, one, metric) for one in board.model
+        "baseline" if one == baseline else _verdict(estimates, one, metric) for one in board.model
     ]
-    board.insert(2, "95% interval", [_interval(scores, model, metric) for model in board.model])
+    board.insert(2, "95% interval", [_interval(estimates, model, metric) for model in board.model])
     board.insert(3, "vs baseline", verdicts)
     return board
 
@@ -55,12 +57,14 @@ def fitted(board: pd.DataFrame, width: int) -> pd.DataFrame:
     return board.iloc[:, :kept].assign(model=[fit(label, room, cell_len) for label in board.model])
 
 
-def _interval(scores: Scores, model: str, metric: str) -> str:
-    score = scores.get(model, metric)
-    return f"{score.low:.4f}–{score.high:.4f}" if score and score.has_interval else MISSING
+def _interval(estimates: Estimates, model: str, metric: str) -> str:
+    estimate = estimates.get(model, metric)
+    return (
+        f"{estimate.low:.4f}–{estimate.high:.4f}" if estimate and estimate.has_interval else MISSING
+    )
 
 
-def _verdict(scores: Scores, model: str, metric: str) -> str:
-    score, gain = scores.get(model, metric), scores.gain(model, metric)
+def _verdict(estimates: Estimates, model: str, metric: str) -> str:
+    estimate, gain = estimates.get(model, metric), estimates.gain(model, metric)
     size = "" if gain is None else f" {percent(gain, sign=True)}"
-    return f"{score.verdict}{size}" if score and score.test else MISSING
+    return f"{estimate.verdict}{size}" if estimate and estimate.test else MISSING

@@ -16,7 +16,7 @@ MOST_RUNS, MOST_CONTEXTS = 120, 90
 
 
 def earlier_nights(workspace: Workspace, heading: Manifest, study: Study) -> pd.DataFrame:
-    """Each value is that of the latest run that has it, so a mere rerun changes nothing here."""
+    """Read the contexts that this run did not test, each from the latest run that has it."""
     only = {"segment": [EVERYONE], "layout": [TOP], "metric": followed(study.metric)}
     runs = (run for run, _ in islice(comparable_runs(workspace, heading), MOST_RUNS))
     rows = metrics_of(runs, model=[model.title for model in study.models], **only)

@@ -27,7 +27,7 @@ def sentences(headline: Headline) -> list[str]:
 
 
 def by_question(headline: Headline) -> dict[str, list[str]]:
-    """The same sentences, under the question that each answers."""
+    """Group the sentences under the question that each answers."""
     if headline.outcome == "none":
         return {
             "What to ship": [f"There is no verdict: no model has a value for {headline.metric}."]
@@ -75,7 +75,7 @@ def all_told(headline: Headline) -> str:
 
 
 def truth_notes(contexts: list[dict[str, Any]], above: float = 0) -> list[str]:
-    """The share of the truth that no model could show, from the facts of each context."""
+    """Say what share of the truth no model could show, from the facts of each context."""
     notes = []
     for fact, where in _OUT_OF_REACH.items():
         known = [(one[fact], one["truth_pairs"]) for one in contexts if one[fact] is not None]
@@ -161,7 +161,7 @@ def _new_to_session(headline: Headline) -> Iterator[str]:
 
 
 def _the_few(headline: Headline) -> Iterator[str]:
-    """The leader's sums, and on the deciding metric those of the models that it is set against."""
+    """Say where a few users dominate the leader's sums, or its main rivals' deciding one."""
     rivals = {headline.baseline, headline.runner_up and headline.runner_up.baseline}
     told = [
         concentration(one)

@@ -195,7 +195,8 @@ class _Differences:
         return self.find(model, next((one for one in best_first if one != model), None), segment)
 
     def beats(self, model: str, other: str) -> bool:
-        """A leading baseline must also have the other model called worse in the main table."""
+        """Tell whether `model` is better, and `other` is not unclear in the reverse test, if
+        any."""
         forth, back = self._verdict(model, other), self._verdict(other, model)
         return forth == BETTER and back != UNCLEAR
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
 from recsys.metrics.registry import Own
 from recsys.ranking.layouts import TOP
@@ -26,15 +25,15 @@ class EarlierModel:
 
     run: str
     changes: list[str]
-    """What is known to have changed in the model since."""
+    """These things are known to have changed in the model since."""
     shared: list[str]
-    """The contexts that both runs have."""
+    """Both runs have these contexts."""
     values: UserValues
-    """Of those shared contexts that are still stored."""
+    """These are the values of the shared contexts that are still stored."""
     same_truth: list[str]
-    """The shared contexts whose truth has the same size."""
+    """The truth of these shared contexts has the same size in both runs."""
     same_data: list[str]
-    """The shared contexts in which nothing at all differs."""
+    """Nothing at all differs in the data of these shared contexts."""
 
     def gap(
         self, tonight: UserValues, metric: str, changed: bool, own: Own = ()
@@ -52,30 +51,10 @@ class PairedChange:
     after: float
     gain: float
     margin: float
-    """Half of the 95% interval."""
+    """This is the half-width of the 95% interval."""
     p_value: float
     users: int
     contexts: int
-
-
-class Loss(BaseModel, frozen=True):
-    """A loss that has not been mended is carried from night to night, as contexts slide away."""
-
-    reason: str
-    explained: bool
-    """The model was known to have changed."""
-    first: float
-    left: float
-    """The first loss, less what later versions regained."""
-    margin: float
-
-    def after(self, gap: PairedChange | None) -> "Loss | None":
-        """What is left after a version that differs by that much from the one before it."""
-        if gap is None:
-            return self
-        left = self.left - gap.gain
-        mended = left <= min(np.hypot(self.margin, gap.margin), self.first / 2)
-        return None if mended else self.model_copy(update={"left": left})
 
 
 def user_values(measured: Table, metric: str) -> pd.Series:
@@ -105,8 +84,8 @@ def gap_between(
 def paired_verdicts(
     pairs: dict[str, list[UserValues]], metric: str, dated: bool, own: Own = ()
 ) -> pd.DataFrame:
-    """For each label, its first values against its second: a row of `comparisons`, with the means
-    `after` and `before`. A label with no request in both has none."""
+    """Test each label's first values against its second. Give a row of `comparisons`, with the
+    means `after` and `before`, for each label that has a request in both."""
     tests = [
         _paired(new, old, metric, dated, own).assign(model=label, baseline="before")
         for label, (new, old) in pairs.items()

@@ -83,12 +83,12 @@ def _traces(found: Findings, rows: pd.DataFrame, steps: list[str], where: str) -
 
 
 def _trade_offs(found: Findings) -> Drafts:
-    metric, scores = accuracy_metric(found.study.metric).name, found.scores
+    metric, estimates = accuracy_metric(found.study.metric).name, found.estimates
     for name, title in _TRADE_OFFS.items():
         rows = [
             (model.label, x.value, y.value)
             for model in found.shown
-            if (x := scores.get(model.label, name)) and (y := scores.get(model.label, metric))
+            if (x := estimates.get(model.label, name)) and (y := estimates.get(model.label, metric))
         ]
         if rows:
             points = pd.DataFrame(rows, columns=["model", "x", "y"])

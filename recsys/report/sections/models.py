@@ -45,7 +45,7 @@ def cards(found: Findings) -> list[ModelCard]:
 
 
 def undated_tables(found: Findings) -> list[str]:
-    """A sentence for each use of a table that may describe a later time than the pivot."""
+    """Give a sentence for each use of a table that may describe a later time than the pivot."""
     notes, groupings = [], found.evaluated.truths[-1].segments.columns
     if attributes := [grouping for grouping in groupings if grouping not in BUILT_IN_GROUPINGS]:
         notes.append(

@@ -4,16 +4,16 @@ import pandas as pd
 
 from recsys.online.bias import ALL_LIKES, UNSHOWN
 from recsys.online.variants import LIKED
+from recsys.report.estimates import Estimate, estimate_of
 from recsys.report.findings import Findings
 from recsys.report.formatting import figure
-from recsys.report.scores import Score, score_of
 from recsys.report.sentences import listed
 from recsys.surfaces import surface_named
 from recsys.text import number
 
 
 def flattery(found: Findings) -> list[str]:
-    """Which models may owe their place to imitating production, and whether the leader does."""
+    """Say which models may owe their place to imitating production, and whether the leader does."""
     bias, leader = found.analysis.imitation, found.headline.leader
     if not (bias and leader):
         return []
@@ -39,24 +39,24 @@ def against_live(found: Findings) -> list[str]:
         return []
     if surface_named(found.headline.surface).in_window:
         return [f"{leader} cannot be set against what is live, which is judged as a home page."]
-    rows, score = online.online.frame(), found.scores.get(leader, online.metric)
+    rows, estimate = online.online.frame(), found.estimates.get(leader, online.metric)
     live = (rows.variant == online.control) & (rows.scope == LIKED) & (rows.metric == online.metric)
-    if not (score and live.any()):
+    if not (estimate and live.any()):
         return []
     return [
-        f"{leader} has {online.metric} {number(score.value)} offline. What is live, "
+        f"{leader} has {online.metric} {number(estimate.value)} offline. What is live, "
         f'"{online.control}", has {number(rows.value[live].iloc[0])} on its lists that a like '
         "followed. Users and times differ, so only an A/B test can confirm the gap."
     ]
 
 
-def imitation(rows: pd.DataFrame) -> dict[tuple[str, str], Score]:
+def imitation(rows: pd.DataFrame) -> dict[tuple[str, str], Estimate]:
     """Index the table `imitation` by model and measure."""
-    return {(row.model, row.measure): score_of(row) for row in rows.itertuples()}
+    return {(row.model, row.measure): estimate_of(row) for row in rows.itertuples()}
 
 
 def online(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """A row for each scope and metric, the deciding one first, and a column for each variant."""
+    """Make a row for each scope and metric, the deciding one first, and a column per variant."""
     if rows.empty:
         return rows
     interval = " (" + rows.low.map(figure) + "–" + rows.high.map(figure) + ")"

@@ -6,8 +6,8 @@ from math import isfinite
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.layouts import TOP
 from recsys.report.charts import ModelStyle
+from recsys.report.estimates import Estimate, estimate_of
 from recsys.report.findings import Findings
-from recsys.report.scores import Score, score_of
 from recsys.statistics.comparisons import WORSE, sign_of
 from recsys.statistics.headline import Difference
 from recsys.statistics.weak_points import WeakPoint
@@ -22,7 +22,7 @@ class Board:
 
     metric: str
     layout: str
-    scores: dict[ModelStyle, Score]
+    estimates: dict[ModelStyle, Estimate]
     """The best model comes first."""
     beside: list[str]
     """The metrics of the other columns."""
@@ -34,8 +34,10 @@ class Board:
         return f"{min(max((value - self.start) / (self.end - self.start or 1), 0), 1):.1%}"
 
     @property
-    def baseline(self) -> Score | None:
-        return next((score for model, score in self.scores.items() if model.is_baseline), None)
+    def baseline(self) -> Estimate | None:
+        return next(
+            (estimate for model, estimate in self.estimates.items() if model.is_baseline), None
+        )
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,25 @@ class GridRow:
 
     label: str
     note: str
-    cells: list[Score | None]
+    cells: list[Estimate | None]
     """There is a cell for each model of `Findings.shown`."""
 
 
 def board(found: Findings, metric: str, layout: str = TOP) -> Board | None:
-    pairs = ((model, found.scores.get(model.label, metric, layout)) for model in found.ranked)
-    scores = {model: score for model, score in pairs if score}
-    if not scores:
+    pairs = ((model, found.estimates.get(model.label, metric, layout)) for model in found.ranked)
+    estimates = {model: estimate for model, estimate in pairs if estimate}
+    if not estimates:
         return None
     sign = sign_of(metric, found.study.own_metrics)
-    best_first = dict(sorted(scores.items(), key=lambda pair: -sign * pair[1].value))
-    beside = [name for name in _BESIDE if name != metric and name in found.scores.names(layout)]
-    ends = [end for one in scores.values() for end in (0, one.low, one.value, one.high)]
+    best_first = dict(sorted(estimates.items(), key=lambda pair: -sign * pair[1].value))
+    beside = [name for name in _BESIDE if name != metric and name in found.estimates.names(layout)]
+    ends = [end for one in estimates.values() for end in (0, one.low, one.value, one.high)]
     ends = [*filter(isfinite, ends)]
     return Board(metric, layout, best_first, beside, min(ends), max(ends))
 
 
 def by_metric(found: Findings, names: list[str], layout: str = TOP) -> list[GridRow]:
-    """Cut-offs come last, since they can be many."""
+    """Make a row for each metric. Cut-offs come last, since they can be many."""
     names = sorted(names, key=lambda name: name != found.study.metric and "@" in name)
     rows = (
         GridRow(name, _direction(found, name), _cells(found, name, layout, EVERYONE))
@@ -72,20 +74,20 @@ def by_metric(found: Findings, names: list[str], layout: str = TOP) -> list[Grid
 
 
 def by_item_group(found: Findings) -> list[GridRow]:
-    names = (name for name in found.scores.names() if found.metric(name).partial)
+    names = (name for name in found.estimates.names() if found.metric(name).partial)
     return [_counted(name, _cells(found, name, TOP, EVERYONE)) for name in names]
 
 
 def by_segment(found: Findings) -> list[GridRow]:
-    """If there are more than fit, those in which a model loses come first."""
-    metric, segments = found.study.metric, found.scores.segments()
+    """Make a row for each segment. If too many to fit, those in which a model loses come first."""
+    metric, segments = found.study.metric, found.estimates.segments()
     rows = [_counted(one, _cells(found, metric, TOP, one)) for one in segments]
     rows = [row for row in rows if any(row.cells)]
     return rows if len(rows) <= MOST_ROWS else sorted(rows, key=_losses, reverse=True)
 
 
 def foremost(found: Findings, segments: list[GridRow]) -> tuple[list[GridRow], list[GridRow]]:
-    """The segments to show at once, and those to fold."""
+    """Split the segments into those to show at once and those to fold."""
     lost: list[Difference | WeakPoint] = [*found.headline.losses, *found.headline.weak_points]
     named = {EVERYONE, *(one.segment for one in lost)}
     first, others = list[GridRow](), list[GridRow]()
@@ -96,29 +98,29 @@ def foremost(found: Findings, segments: list[GridRow]) -> tuple[list[GridRow], l
 
 
 def by_archetype(found: Findings) -> dict[str, list[GridRow]]:
-    """For each metric that the archetypes have."""
+    """Make a grid of the archetypes for each metric that they have."""
     if not (clusters := found.analysis.clusters) or not clusters.archetype_metrics:
         return {}
     rows = clusters.archetype_metrics.frame().itertuples()
-    scores = {(row.metric, row.archetype, row.model): score_of(row) for row in rows}
+    estimates = {(row.metric, row.archetype, row.model): estimate_of(row) for row in rows}
     names = clusters.archetypes.frame().archetype
     return {
         metric: [
-            _counted(name, [scores.get((metric, name, model.label)) for model in found.shown])
+            _counted(name, [estimates.get((metric, name, model.label)) for model in found.shown])
             for name in names
         ]
-        for metric in dict.fromkeys(key[0] for key in scores)
+        for metric in dict.fromkeys(key[0] for key in estimates)
     }
 
 
-def _cells(found: Findings, metric: str, layout: str, segment: str) -> list[Score | None]:
-    cells = [found.scores.get(model.label, metric, layout, segment) for model in found.shown]
+def _cells(found: Findings, metric: str, layout: str, segment: str) -> list[Estimate | None]:
+    cells = [found.estimates.get(model.label, metric, layout, segment) for model in found.shown]
     if found.metric(metric).over != "count" or found.metric(metric).per:
         return cells
     return [cell and replace(cell, value=int(cell.value)) for cell in cells]
 
 
-def _counted(label: str, cells: list[Score | None]) -> GridRow:
+def _counted(label: str, cells: list[Estimate | None]) -> GridRow:
     tests = max((cell.users for cell in cells if cell), default=0)
     return GridRow(label, f"n = {tests:,}", cells)
 

@@ -13,7 +13,7 @@ _KEY = ["model", "metric", "layout", "segment"]
 
 
 @dataclass(frozen=True)
-class Score:
+class Estimate:
     """A model's mean of one metric comes with its interval and its number of requests."""
 
     value: float
@@ -32,35 +32,37 @@ class Score:
         return self.test.verdict if self.test else ""
 
 
-class Scores:
+class Estimates:
     """A run's pooled means are indexed here. Segments are kept for the deciding metric alone."""
 
     def __init__(self, metrics: pd.DataFrame, comparisons: pd.DataFrame, deciding: str) -> None:
         tests = _by_key(comparisons, deciding)
         pooled = _by_key(metrics[(metrics.context == POOLED) & metrics.value.notna()], deciding)
-        self._scores = {key: score_of(row, tests.get(key)) for key, row in pooled.items()}
+        self._estimates = {key: estimate_of(row, tests.get(key)) for key, row in pooled.items()}
 
     def get(
         self, model: str, metric: str, layout: str = TOP, segment: str = EVERYONE
-    ) -> Score | None:
-        return self._scores.get((model, metric, layout, segment))
+    ) -> Estimate | None:
+        return self._estimates.get((model, metric, layout, segment))
 
     def gain(self, model: str, metric: str, layout: str = TOP) -> float | None:
-        """The difference from the baseline, as a share of the baseline's value."""
-        score = self.get(model, metric, layout)
-        base = score and score.test and self.get(score.test.baseline, metric, layout)
-        return score.test.difference / abs(base.value) if score and base and base.value else None
+        """Give the difference from the baseline, as a share of the baseline's value."""
+        estimate = self.get(model, metric, layout)
+        base = estimate and estimate.test and self.get(estimate.test.baseline, metric, layout)
+        return (
+            estimate.test.difference / abs(base.value) if estimate and base and base.value else None
+        )
 
     def names(self, layout: str = TOP) -> list[str]:
-        """The metrics for which some model has a value."""
-        return list(dict.fromkeys(key[1] for key in self._scores if key[2] == layout))
+        """List the metrics for which some model has a value."""
+        return list(dict.fromkeys(key[1] for key in self._estimates if key[2] == layout))
 
     def segments(self) -> list[str]:
-        return list(dict.fromkeys(key[3] for key in self._scores))
+        return list(dict.fromkeys(key[3] for key in self._estimates))
 
 
-def score_of(row: Any, test: Any = None) -> Score:
-    return Score(row.value, row.low, row.high, row.users, test)
+def estimate_of(row: Any, test: Any = None) -> Estimate:
+    return Estimate(row.value, row.low, row.high, row.users, test)
 
 
 def _by_key(table: pd.DataFrame, deciding: str) -> dict[tuple[str, ...], Any]:

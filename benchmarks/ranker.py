@@ -18,7 +18,7 @@ import pandas as pd
 from recsys.metrics.accuracy import ndcg
 from recsys.metrics.reference import Reference
 from recsys.metrics.shown import Shown
-from recsys.models.ranker.two_stage import TwoStage
+from recsys.models.ranker.model import Ranker
 from recsys.models.rating import RatingModel
 from recsys.models.registry import MODELS
 from recsys.models.run import recommend
@@ -43,7 +43,7 @@ def rivals():
     return [
         model()
         for model in MODELS
-        if not issubclass(model, RatingModel | TwoStage)
+        if not issubclass(model, RatingModel | Ranker)
         and not any(field.is_required() for field in model.model_fields.values())
         and model.model_fields["name"].default != "personalize"
     ]
@@ -88,7 +88,7 @@ def main():
     parser.add_argument("--max-requests", type=int, help="in each context")
     options = parser.parse_args()
     asking = RequestOptions(surface=options.surface, max_requests=options.max_requests)
-    models = [TwoStage(), *(model for model in rivals() if model.name not in options.skip)]
+    models = [Ranker(), *(model for model in rivals() if model.name not in options.skip)]
     print("| Log | Requests | `popular` | Best other model | `ranker` | Lead |")
     print("|---" * 6 + "|")
     for name in options.logs:

@@ -1,4 +1,4 @@
-"""What models share when they were trained, or made their lists, outside the pipeline."""
+"""Some models are trained, or make their lists, outside the pipeline."""
 
 from collections.abc import Iterable
 from typing import ClassVar
@@ -16,7 +16,7 @@ from recsys.training.data import Training
 
 
 class ExternalModel(Model):
-    """A model that may know more than the training events that it is given."""
+    """An external model may know more than the training events that it is given."""
 
     trained_until: Moment | None = None
     """It learnt only from events before this moment. Earlier pivots are refused."""
@@ -24,7 +24,6 @@ class ExternalModel(Model):
     fits_here: ClassVar[bool] = False
 
     def check_contexts(self, cuts: list[SplitPoint], zone: str) -> None:
-        """Refuse contexts whose test events the model may have learnt from."""
         if self.trained_until is None:
             return
         until = instant(self.trained_until, zone)
@@ -37,7 +36,7 @@ class ExternalModel(Model):
 
 
 class FetchedLists(Model):
-    """Takes the place of a service's model in one context, once its lists are here."""
+    """Fetched lists take the place of a service's model in one context, once they are here."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
@@ -56,7 +55,6 @@ class FetchedLists(Model):
 
 
 def check_contexts(models: Iterable[Model], cuts: list[SplitPoint], zone: str) -> None:
-    """To be called before any model is fitted."""
+    """Refuse, before any model is fitted, the contexts that one of them may have seen."""
     for model in models:
-        if isinstance(model, ExternalModel):
-            model.check_contexts(cuts, zone)
+        model.check_contexts(cuts, zone)

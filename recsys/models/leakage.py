@@ -1,4 +1,4 @@
-"""Finding out that a model, or a file of lists, knew what people would like after the pivot.
+"""This check finds that a model, or a file of lists, knew what people would like later.
 
 Items with no training event are never shown, so they earn nothing. But a model that offers them to
 the very users who go on to like them has seen the test, and its other items cannot be trusted.
@@ -23,7 +23,7 @@ LUCK = 1e-6
 
 
 def refuse_leakage(context: Context, unknown: pd.DataFrame) -> None:
-    """`unknown` is as `Scorer.unknown_items` gives it. Each user, or product, counts once."""
+    """Judge what `Supervised.unknown_items` gave. Each user, or product, counts once."""
     listed, by_product = unknown.drop_duplicates(), "given_item_id" in unknown
     if by_product:
         listed = listed[listed.given_item_id != listed.item_id]
@@ -60,7 +60,7 @@ def refuse_leakage(context: Context, unknown: pd.DataFrame) -> None:
 def _chance(
     truth: csr_array, tastes: np.ndarray, rows: np.ndarray, items: np.ndarray, hit: np.ndarray
 ) -> float:
-    """The hits to expect if the same items went to anyone, or to others of the same taste.
+    """Give the hits to expect if the same items went to anyone, or to others of the same taste.
 
     The first clears a best-seller that everyone is offered. The second clears a model that matches
     new items to genres, or that offers more to those who like more.
@@ -80,7 +80,7 @@ def _far_above(hits: int, chance: float, tries: int) -> bool:
 
 
 def _products(context: Context) -> tuple[pd.Index, csr_array, np.ndarray]:
-    """The given items, all that is liked after each, and its genre."""
+    """Give the given items, all that is liked after each, and its genre."""
     given, product = np.unique(context.requests.given_items, return_inverse=True)
     likes, shape = context.truth.tocoo(), (len(given), len(context.items))
     truth = tally(product[likes.row], likes.col, shape).sign()
@@ -89,7 +89,7 @@ def _products(context: Context) -> tuple[pd.Index, csr_array, np.ndarray]:
 
 
 def _favourites(likes: csr_array, items: pd.DataFrame) -> np.ndarray:
-    """A number for each row's favourite genre; 0 for those that have none."""
+    """Number each row's favourite genre from 1. A row that has none gets 0."""
     counts = likes @ contents_of(items)[0]
     return np.where(np.diff(counts.indptr) > 0, counts.argmax(axis=1) + 1, 0)
 

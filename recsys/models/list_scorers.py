@@ -1,4 +1,4 @@
-"""Scorers for lists made elsewhere: for each user, or for each product, as in "also bought"."""
+"""These scorers serve lists that were made elsewhere, for each user or for each product."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -11,13 +11,14 @@ from recsys.compute.sparse import from_rows, tally
 from recsys.errors import ModelError
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import no_match
+from recsys.models.runner import Supervised
 from recsys.ranking.scorer import Scorer
 from recsys.text import tallied
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 
-class ListScorer(Scorer):
+class ListScorer(Scorer, Supervised):
     """Each user's listed items come first, in their order, and then the fallback order.
 
     `user_ids` and `item_ids` have an entry for each place, and each user's best comes first.
@@ -50,7 +51,7 @@ class ListScorer(Scorer):
         return pd.DataFrame(self._outside)
 
     def _account(self, users: np.ndarray, top: np.ndarray) -> dict[str, int]:
-        """How far the users' top lists are from those that were given."""
+        """Count how far the users' top lists are from those that were given."""
         theirs = np.isin(self._user, users)
         table, hidden = self._table[users], self._past.hidden[users]
         in_history = table.multiply(hidden).count_nonzero(axis=1)
@@ -70,7 +71,7 @@ class ListScorer(Scorer):
         return [f"of {len(users):,} test users' lists, {said}."] if said else []
 
 
-class ProductLists(Scorer):
+class ProductListScorer(Scorer, Supervised):
     """The given item's listed items come first, in their order, and then the fallback order.
 
     `given_ids` and `item_ids` have an entry for each place, and each product's best comes first.
@@ -112,12 +113,12 @@ class ProductLists(Scorer):
 
 
 def _numbers(ids: Iterable, known: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Each id's row in `known` or -1, and a number that tells unknown ids apart too."""
+    """Give each id's row in `known` or -1, and a number that tells unknown ids apart too."""
     codes, distinct = pd.factorize(pd.Series(ids), use_na_sentinel=False)
     return rows_of(distinct, known).astype(np.int64)[codes], codes
 
 
 def _expect_a_match(noun: str, rows: np.ndarray, ids: Iterable, known: pd.Series) -> None:
-    """`rows` are those of the `ids` among the `known`."""
+    """Refuse `ids` of which none is `known`. `rows` has the row of each, or -1."""
     if len(rows) and rows.max() < 0:
         raise ModelError(no_match(noun, next(iter(ids)), known.iloc[0], "the log"))

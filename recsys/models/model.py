@@ -1,4 +1,4 @@
-"""The protocol: a model is its options and one method, `fit`."""
+"""A model is its options and one method, `fit`. A combined model is made of other models."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -6,23 +6,24 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, SerializeAsAny
 from scipy.sparse import csr_array
 
 from recsys.config.options import Options
 from recsys.periods import Length, Period
 from recsys.ranking.rerank import Rerank
 from recsys.ranking.scorer import Scorer
+from recsys.splits.split import SplitPoint
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
-FAINTEST = np.float32(2.0**-40)
+LEAST_WEIGHT = np.float32(2.0**-40)
 """No event weighs less than this: products of smaller weights would round to 0."""
 
 
 @dataclass(frozen=True)
 class Search:
-    """Where tuning looks for a field's value: from `low` to `high`, or among `choices`."""
+    """Tuning looks for a field's value from `low` to `high`, or among `choices`."""
 
     low: float | None = None
     high: float | None = None
@@ -45,6 +46,8 @@ class Tune(Options):
 
 
 class Model(Options):
+    """A model's fields are its options, so they reach YAML, the form and the cache's key."""
+
     name: str
     label: str | None = Field(None, min_length=1, max_length=200)
     """What tables and the report call this model. Empty: its name."""
@@ -63,33 +66,75 @@ class Model(Options):
 
     @property
     def variables(self) -> dict[str, str]:
-        """The environment variables that its options name, with their values."""
+        """Give the environment variables that its options name, with their values."""
         return {}
 
     @classmethod
     def search_space(cls) -> dict[str, Search]:
-        """The fields that tuning may change."""
+        """Give the fields that tuning may change."""
         fields = cls.model_fields.items()
         marks = ((name, mark) for name, field in fields for mark in field.metadata)
         return {name: mark for name, mark in marks if isinstance(mark, Search)}
 
     @abstractmethod
-    def fit(self, past: Training) -> Scorer: ...
+    def fit(self, past: Training) -> Scorer:
+        """Learn from all that was known at the pivot."""
 
     def judged_by(self, metric: str) -> Self:
-        """The model as it should be in a study that this metric decides."""
+        """Give the model as it should be in a study that this metric decides."""
         return self
 
     def warm(self) -> None:
-        """Called as a run starts, to begin in the background whatever `fit` would wait for."""
+        """Begin in the background, as a run starts, whatever `fit` would wait for."""
+
+    def check_contexts(self, cuts: list[SplitPoint], zone: str) -> None:
+        """Refuse contexts whose test events the model may have learnt from."""
 
     def depends_on(self) -> list[Path] | None:
-        """The files that the model reads. None if they are unknown: it is then never cached."""
+        """List the files that the model reads. With None they are unknown, and it is not cached."""
         return []
 
 
+class CombinedModel(Model):
+    """A combined model makes its scorer from those of other models, which a `Runner` fits."""
+
+    members: list[SerializeAsAny[Model]] = []
+    """These are the models that it is made of. Their options are part of its own."""
+
+    @abstractmethod
+    def combine(self, past: Training, members: dict[str, Scorer]) -> Scorer:
+        """Make its scorer from the members' scorers, which are given by label."""
+
+    def fit(self, past: Training) -> Scorer:
+        raise TypeError("Only a Runner fits a combined model, as it must look after the members.")
+
+    @property
+    def personalised(self) -> bool:  # type: ignore[override]
+        return any(member.personalised for member in self.members)
+
+    @property
+    def fits_here(self) -> bool:  # type: ignore[override]
+        return all(member.fits_here for member in self.members)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: text for one in self.members for name, text in one.variables.items()}
+
+    def warm(self) -> None:
+        for member in self.members:
+            member.warm()
+
+    def check_contexts(self, cuts: list[SplitPoint], zone: str) -> None:
+        for member in self.members:
+            member.check_contexts(cuts, zone)
+
+    def depends_on(self) -> list[Path] | None:
+        declared = [member.depends_on() for member in self.members]
+        return None if None in declared else [file for files in declared for file in files or ()]
+
+
 class Decaying(Model):
-    """A model that learns from events, and can trust the recent ones more."""
+    """This kind of model learns from events, and can trust the recent ones more."""
 
     period: Period = "all"
     """Learn from this long before the pivot, such as 90d, or from `all`."""
@@ -97,23 +142,23 @@ class Decaying(Model):
     """The age at which an event counts half. Empty: all events count the same."""
 
     def weights(self, past: UserHistory, times: np.ndarray) -> np.ndarray:
-        """What an event at each time counts for."""
+        """Give the weight of an event at each time."""
         if self.half_life is None:
             return np.ones(len(times), np.float32)
-        return np.maximum(past.decay(times, self.half_life), FAINTEST)
+        return np.maximum(past.decay(times, self.half_life), LEAST_WEIGHT)
 
     def own_weights(self, past: UserHistory, users: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """`weights`, with ages counted from each user's latest event, however long ago that was."""
+        """Give `weights` with ages counted from each user's latest event, however old that is."""
         latest = np.full(past.user_count, np.iinfo(np.int64).min)
         np.maximum.at(latest, users, times)
         return self.weights(past, times - latest[users] + past.pivot)
 
 
 class Collaborative(Decaying):
-    """A model that learns from liked pairs."""
+    """A collaborative model learns from the pairs of a user and a liked item."""
 
     def likes(self, past: UserHistory) -> csr_array:
-        """Askers × items, with each liked pair's weight."""
+        """Give users × items, with each liked pair's weight."""
         recent = past.within(self.period)
         liked, events = recent.liked, recent.events
         if self.half_life is None and not events.has("weight"):

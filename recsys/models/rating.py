@@ -21,7 +21,7 @@ from recsys.training.user_history import UserHistory
 
 
 @dataclass(eq=False)
-class Predictor(Scorer):
+class RatingPredictor(Scorer):
     """mean + the user's bias + the item's bias + the dot product of their vectors."""
 
     mean: float
@@ -35,7 +35,9 @@ class Predictor(Scorer):
     reason = "its predicted score is high"
 
     @classmethod
-    def of_biases(cls, mean: float, user_bias: np.ndarray, item_bias: np.ndarray) -> "Predictor":
+    def of_biases(
+        cls, mean: float, user_bias: np.ndarray, item_bias: np.ndarray
+    ) -> "RatingPredictor":
         users, items = (np.zeros((len(bias), 0), np.float32) for bias in (user_bias, item_bias))
         return cls(mean, user_bias, item_bias, users, items)
 
@@ -68,10 +70,10 @@ class RatingModel(Model):
     """Learn from this long before the pivot, such as 90d, or from `all`."""
 
     @abstractmethod
-    def fit_scores(self, scores: csr_array, past: Training) -> Predictor:
+    def fit_scores(self, scores: csr_array, past: Training) -> RatingPredictor:
         """`scores` is users × items, with each pair's latest score."""
 
-    def fit(self, past: Training) -> Predictor:
+    def fit(self, past: Training) -> RatingPredictor:
         recent = past.within(self.period)
         latest = recent.events.score[recent.history.event]
         scored = ~np.isnan(latest)
@@ -80,7 +82,7 @@ class RatingModel(Model):
         return self.fit_scores(recent.history.where(scored).weighted(latest[scored]), past)
 
 
-def predictions(predictor: Predictor, context: Context) -> pd.DataFrame:
+def predictions(predictor: RatingPredictor, context: Context) -> pd.DataFrame:
     """Every scored event of the window, with its prediction clipped to the training scores."""
     past, scored = context.past, context.test[~np.isnan(context.test.score)]
     blocks = (scored[start : start + 100_000] for start in range(0, len(scored) + 1, 100_000))

@@ -25,7 +25,7 @@ from recsys.models.builtin.user_mean import UserMean
 from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.model import Model
 from recsys.models.python.model import Python
-from recsys.models.ranker.two_stage import TwoStage
+from recsys.models.ranker.model import Ranker
 from recsys.surfaces import SurfaceName, all_surfaces, surface_named
 
 MODELS: list[type[Model]] = [
@@ -46,7 +46,7 @@ MODELS: list[type[Model]] = [
     Rp3Beta,
     Ease,
     Sar,
-    TwoStage,
+    Ranker,
     UserMean,
     Biases,
     Svd,

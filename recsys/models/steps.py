@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from recsys.compute.grouping import group
 from recsys.compute.sparse import from_rows
 from recsys.compute.threads import in_blocks
-from recsys.models.model import FAINTEST, Decaying
+from recsys.models.model import LEAST_WEIGHT, Decaying
 from recsys.training.data import Training
 from recsys.training.pairs import consumed_rows
 from recsys.training.timeline import changes
@@ -114,7 +114,7 @@ def session_weights(known: UserHistory, decay: float) -> csr_array:
     events, own = known.events, np.flatnonzero(known.in_session & known.events.consumed)
     shape = known.user_count, known.item_count
     back = steps_back(events.user[own], events.item[own], events.time[own], shape)
-    weights = np.maximum(np.exp(-back.data / decay).astype(np.float32), FAINTEST)
+    weights = np.maximum(np.exp(-back.data / decay).astype(np.float32), LEAST_WEIGHT)
     return from_rows(back.indptr, back.indices, weights, known.item_count)
 
 

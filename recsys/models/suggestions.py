@@ -1,4 +1,4 @@
-"""Lists for people and products, from all that is known so far, with a reason for each item."""
+"""Today's lists for people and products use the whole log, and give a reason for each item."""
 
 from dataclasses import replace
 
@@ -31,7 +31,7 @@ class CannotReactError(InputError):
 def all_known(
     log: Log, repeats: bool, now: int, surface: SurfaceName = DEFAULT_SURFACE
 ) -> Training:
-    """The whole log, as it stood just after its last event, with the items on offer `now`."""
+    """Give the whole log as it stood just after its last event, with the items on offer `now`."""
     pivot, dates = int(log.events.time[-1]) + 1, log.availability
     if len(dates) and not catalogue_at(log, log.events, now).any():
         raise InputError("No item is available today: see available_from and available_until.")
@@ -55,7 +55,7 @@ def suggest(
     user_ids: list[str] | None = None,
     page: bool = False,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The top list or the page of these users, or of everyone; and the model's notes."""
+    """Give the top list or the page of these users, or of everyone, and the model's notes."""
     known = past.users.user_id
     users = known.argsort().to_numpy() if user_ids is None else _numbers("user", user_ids, known)
     return _table(model, Requests(past, users.astype(np.int32)), layouts, page)
@@ -69,7 +69,7 @@ def suggest_with(
     user_ids: list[str] | None = None,
     page: bool = False,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """`suggest`, for a product's page or a basket: as these users would see it, or a stranger."""
+    """Suggest for a product's page or a basket, as these users or else a stranger would see it."""
     surface = surface_named(past.surface)
     items = _numbers("item", item_ids, past.items.item_id)
     if not user_ids:
@@ -97,7 +97,7 @@ def _table(
             _expect_a_reaction(model, scorer)
             scorer = scorer.for_requests(requests.known)
         shown = lists.page if page else lists.top[:, None]
-        reasons = _reasons(scorer, selector, requests.rows, shown)
+        reasons = _reasons(scorer, selector, requests.rows, shown, ranked.runner.concurrent)
     reasons[(reasons == "") | lists.fallback[:, None, None]] = FALLBACK
     user, _, place = filled = np.nonzero(shown >= 0)
     items = past.items[["item_id", "title", "category"]].iloc[shown[filled]]
@@ -128,10 +128,10 @@ def _numbers(noun: str, ids: list[str], known: pd.Series) -> np.ndarray:
 
 
 def _reasons(
-    scorer: Scorer, selector: Selector, users: np.ndarray, shown: np.ndarray
+    scorer: Scorer, selector: Selector, users: np.ndarray, shown: np.ndarray, concurrent: bool
 ) -> np.ndarray:
     past, places = selector.past, shown.reshape(len(users), -1)
-    size = max(SCORES_AT_ONCE // past.item_count, 1) if scorer.concurrent else selector.block
+    size = max(SCORES_AT_ONCE // past.item_count, 1) if concurrent else selector.block
     blocks = [slice(start, start + size) for start in range(0, len(users), size)]
     texts = [scorer.reasons(past, users[block], places[block]) for block in blocks]
     return np.concatenate(texts, dtype=object).reshape(shown.shape)

@@ -1,6 +1,5 @@
-"""Re-rankers for any model: they trade some accuracy for variety, or for less popular items."""
+"""Re-ranking trades some of any model's accuracy for variety, or for less popular items."""
 
-from copy import copy
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
 from recsys.config.options import Options
 from recsys.ranking.layouts import Page
-from recsys.ranking.scorer import Scorer
+from recsys.ranking.scorer import CombinedScorer, Scorer
 from recsys.ranking.selector import Selector
 from recsys.training.contents import contents_of
 from recsys.training.data import Training
@@ -30,12 +29,12 @@ class Rerank(Options):
     """How many of the model's best items compete for the top list, and for each shelf."""
 
     def around(self, scorer: Scorer, selector: Selector) -> Scorer:
-        """The scorer that gives `selector` the re-ranked lists."""
+        """Wrap the scorer so that it gives `selector` the re-ranked lists."""
         wanted = self.diversity or self.popularity_penalty
         return _Reranked(scorer, selector, self) if wanted else scorer
 
 
-class _Reranked(Scorer):
+class _Reranked(CombinedScorer):
     """Maximal marginal relevance (Carbonell and Goldstein, 1998), with a term for popularity.
 
     Relevance comes from the rank, since scores have no common scale. The chosen items get scores
@@ -44,7 +43,7 @@ class _Reranked(Scorer):
 
     def __init__(self, scorer: Scorer, selector: Selector, options: Rerank) -> None:
         past, page = selector.past, selector.page
-        self._scorer, self.concurrent, self.apart = scorer, scorer.concurrent, scorer.apart
+        super().__init__({"model": scorer})
         self._depth = max(options.depth, selector.k, page.width)
         self._pools = Selector(past, self._depth, Page(page.shelves, self._depth, 1))
         self._places = selector.k, page.width * page.max_clicks
@@ -54,18 +53,15 @@ class _Reranked(Scorer):
         self._popularity = np.log1p(past.event_counts)
 
     def for_requests(self, known: UserHistory) -> Self:
-        other = copy(self)
-        other._scorer, other._pools = (
-            self._scorer.for_requests(known),
-            self._pools.for_requests(known),
-        )
+        other = super().for_requests(known)
+        other._pools = self._pools.for_requests(known)
         return other
 
     def expect(self, depth: int) -> None:
-        self._scorer.expect(max(depth, self._pools.depth))
+        super().expect(max(depth, self._pools.depth))
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        own = self._scorer.scores(users)
+        own = self.members["model"].scores(users)
         pools = self._pools.lists_of(own, users)
         scores = np.empty((len(users), own.shape[1]))
         np.clip(own, -_LARGEST, _LARGEST, out=scores, dtype=np.float64)
@@ -77,7 +73,7 @@ class _Reranked(Scorer):
         return scores
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._scorer.reasons(past, users, items)
+        return self.members["model"].reasons(past, users, items)
 
 
 @vector_kernel
@@ -138,7 +134,7 @@ def _next(
     closest: np.ndarray,
     diversity: float,
 ) -> int:
-    """The best of what is left. A shelf starts with its items of the top list, in their order."""
+    """Find the best item left. A shelf starts with its items of the top list, in their order."""
     best, highest = 0, -np.inf
     for at in range(len(pool)):
         if merit[at] > -np.inf:

@@ -1,4 +1,7 @@
-"""The shared selector: the whole catalogue, less the history, with ties in fallback order."""
+"""The selector lists the best items that may be shown, and settles ties in fallback order.
+
+Its kernels fill both layouts in one pass over each user's scores.
+"""
 
 import math
 from contextlib import nullcontext
@@ -8,14 +11,15 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys.compute.heap import room_for_peaks
+from recsys.compute import heap
+from recsys.compute.heap import CHUNK, room_for_peaks
+from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import parts
 from recsys.compute.threads import on_threads, one_blas_thread
 from recsys.errors import ModelError
 from recsys.ranking.layouts import Page
 from recsys.ranking.lists import Lists
 from recsys.ranking.scorer import Scorer
-from recsys.ranking.selection import select
 from recsys.surfaces.requests import Requests
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -23,42 +27,51 @@ from recsys.training.user_history import UserHistory
 BLOCK_SCORES = 3_000_000
 MOST_DEPTHS = 20
 NO_PAGE = Page([])
+Arrays = tuple[np.ndarray, ...]
+_STRIDE = 512
 
 
 class Selector:
-    """Ranks for a block of users at a time, so that no users × items matrix is ever made."""
+    """A selector ranks a block of users at a time, so no matrix of all users is ever made."""
 
     def __init__(self, past: Training, k: int, page: Page = NO_PAGE) -> None:
         self.past, self.k, self.page = past, k, page
         self.depth = max(k, len(page.shelves) * page.width * page.max_clicks)
         self.block = int(np.clip(BLOCK_SCORES // max(past.item_count, 1), 16, 256))
         self._shelf_of = page.shelf_of(past.items)[: past.catalogue_size]
-        self._hidden, self._askers, self._offer = (
-            parts(past.hidden)[:2],
-            past.request_users,
-            past.offer,
-        )
+        self._hidden, self._request_users = parts(past.hidden)[:2], past.request_users
+        self._offer = past.offer
 
     def for_requests(self, known: UserHistory) -> Self:
-        """The selector whose `users` are the rows of a batch of requests."""
+        """Give the selector whose `users` are the rows of a batch of requests."""
         other = copy(self)
-        other._hidden, other._askers = parts(known.hidden)[:2], known.request_users
+        other._hidden, other._request_users = parts(known.hidden)[:2], known.request_users
         return other
 
-    def lists(self, scorer: Scorer, requests: Requests, truth: csr_array | None = None) -> Lists:
-        """Both layouts. `truth`, a row for each request, serves only to count refresh clicks."""
-        batches = requests.batches(scorer.apart)
+    def lists(
+        self,
+        scorer: Scorer,
+        requests: Requests,
+        truth: csr_array | None = None,
+        concurrent: bool = True,
+        apart: int | None = None,
+    ) -> Lists:
+        """Make both layouts. `truth`, a row for each request, serves only to count refresh clicks.
+
+        Only if `concurrent` do other threads call the scorer. `Requests.batches` explains `apart`.
+        """
+        batches = requests.batches(apart)
         wanted = csr_array((len(requests), 1)) if truth is None else truth
         # Threads share the batches if there are several, and else the blocks of the one.
-        several = scorer.concurrent and len(batches) > 1
+        several = concurrent and len(batches) > 1
 
         def rank(numbers: np.ndarray) -> Lists:
             batch = requests[numbers]
             selector, own = self._for(batch, scorer)
-            threaded = scorer.concurrent and not several
+            threaded = concurrent and not several
             return selector._in_blocks(own, batch, wanted[numbers], threaded)
 
-        with one_blas_thread() if scorer.concurrent else nullcontext():
+        with one_blas_thread() if concurrent else nullcontext():
             done = on_threads(rank, batches) if several else [*map(rank, batches)]
         return Lists.join(done)[np.argsort(np.concatenate(batches))] if done[1:] else done[0]
 
@@ -111,11 +124,11 @@ class Selector:
         page = np.empty((count, len(self.page.shelves), self.page.width), np.int32)
         lists = Lists(top, page, np.empty(count, np.int16), np.empty(count, np.bool_))
         top_scores = np.empty(top.shape, precision)
-        offered, offer_of = self._offer.to(self._askers[users])
+        offered, offer_of = self._offer.to(self._request_users[users])
         if candidates is not None:
             offered = offered[offer_of] & (candidates[:, :size].toarray() != 0)
             offer_of = np.arange(count)
-        sound = select(
+        sound = _select_block(
             np.ascontiguousarray(scores, precision),
             users.astype(np.int32),
             self._hidden,
@@ -129,3 +142,132 @@ class Selector:
         if not sound:
             raise ModelError("it gave a score that is not a number (NaN).")
         return lists
+
+
+@vector_kernel
+def _select_block(
+    scores: np.ndarray,
+    users: np.ndarray,
+    hidden: Arrays,
+    offers: Arrays,
+    truth: Arrays,
+    shelf_of: np.ndarray,
+    max_clicks: int,
+    results: Arrays,
+    scratch: Arrays,
+) -> bool:
+    """Fill `results` for a block of users, and give false if a score is NaN."""
+    top_scores, top, page, clicks, fallback = results
+    page_scores, copies, peaks = scratch
+    for at in range(len(users)):
+        offered, allowed = offers[0][offers[1][at]], copies[offers[1][at]]
+        row = scores[min(at, len(scores) - 1)][: len(allowed)]
+        if at < len(scores) and not heap.find_peaks(row, peaks):
+            return False
+        history = hidden[1][hidden[0][users[at]] : hidden[0][users[at] + 1]]
+        _mark(allowed, history, offered, False)
+        ranked = row, peaks, allowed, shelf_of
+        _fill(ranked, top_scores[at], top[at], page_scores, page[at])
+        wanted = truth[1][truth[0][at] : truth[0][at + 1]]
+        clicks[at] = _clicks(ranked, wanted, page.shape[2], max_clicks)
+        fallback[at] = _all_tied(row, allowed, top_scores[at, 0])
+        _mark(allowed, history, offered, True)
+    return True
+
+
+@vector_kernel
+def _mark(allowed: np.ndarray, items: np.ndarray, offered: np.ndarray, value: bool) -> None:
+    for item in items:
+        if item < len(allowed):
+            allowed[np.uint32(item)] = value & offered[np.uint32(item)]
+
+
+@vector_kernel
+def _fill(
+    ranked: Arrays,
+    top_scores: np.ndarray,
+    top: np.ndarray,
+    page_scores: np.ndarray,
+    page: np.ndarray,
+) -> None:
+    row, peaks, allowed, shelf_of = ranked
+    heap.clear(top_scores, top)
+    for shelf in range(len(page)):
+        heap.clear(page_scores[shelf], page[shelf])
+    bar, full = top_scores[0], False
+    for number in range(len(peaks)):
+        if full and peaks[number] <= bar:
+            continue
+        chunk = row[number * CHUNK : (number + 1) * CHUNK]
+        for at in range(len(chunk)):
+            score, item = chunk[at], number * CHUNK + at
+            if (score > bar or not full) and allowed[item]:
+                _insert(top_scores, top, score, item)
+                if shelf_of[item] >= 0:
+                    _insert(page_scores[shelf_of[item]], page[shelf_of[item]], score, item)
+        bar, full = top_scores[-1], top[-1] != heap.EMPTY
+        for shelf in range(len(page)):
+            bar, full = min(bar, page_scores[shelf, -1]), full and page[shelf, -1] != heap.EMPTY
+
+
+@vector_kernel
+def _insert(scores: np.ndarray, items: np.ndarray, score: float, item: int) -> None:
+    """Insert into a list, best first. Items come in order, so a later one loses a tie."""
+    last = len(items) - 1
+    if score <= scores[last] and items[last] != heap.EMPTY:
+        return
+    at, left = 0, len(items)
+    while left > 1:
+        half = left // 2
+        before = np.uint64(at + half - 1)  # Unsigned, it needs no test for a sign.
+        at += half * ((score <= scores[before]) & (items[before] != heap.EMPTY))
+        left -= half
+    _put(scores[at:], score)
+    _put(items[at:], item)
+
+
+@vector_kernel
+def _put(values: np.ndarray, first: float) -> None:
+    """The others move down a place, and the last drops out."""
+    for at in range(len(values) - 1, 0, -1):
+        values[np.uint64(at)] = values[np.uint64(at - 1)]
+    values[0] = first
+
+
+@vector_kernel
+def _clicks(ranked: Arrays, wanted: np.ndarray, width: int, most: int) -> int:
+    row, _, allowed, shelf_of = ranked
+    for item in wanted:
+        if item < len(row) and shelf_of[item] >= 0 and allowed[item]:
+            most = min(most, _ahead(ranked, item, most * width) // width)
+    return most
+
+
+@vector_kernel
+def _ahead(ranked: Arrays, item: int, enough: int) -> int:
+    """Count the items that rank above this one on its shelf, and stop at `enough`."""
+    row, peaks, allowed, shelf_of = ranked
+    count, score, shelf = 0, row[item], shelf_of[item]
+    for number in range(len(peaks)):
+        if count >= enough:
+            break
+        if peaks[number] >= score:
+            part = slice(number * CHUNK, (number + 1) * CHUNK)
+            scores, shelves, free = row[part], shelf_of[part], allowed[part]
+            earlier = np.int32(item - number * CHUNK)
+            for at in range(len(scores)):
+                above = (scores[at] > score) | ((np.int32(at) < earlier) & (scores[at] == score))
+                count += above & (shelves[at] == shelf) & free[at]
+    return count
+
+
+@vector_kernel
+def _all_tied(row: np.ndarray, allowed: np.ndarray, best: float) -> bool:
+    for start in range(0, len(row), _STRIDE):
+        scores, free = row[start : start + _STRIDE], allowed[start : start + _STRIDE]
+        differs = False
+        for at in range(len(scores)):
+            differs |= (scores[at] != best) & free[at]
+        if differs:
+            return False
+    return True

@@ -12,7 +12,7 @@ from recsys.models.builtin.popular import Popular
 from recsys.models.external import ExternalModel
 from recsys.models.python.model import Python
 from recsys.models.registry import MODELS, default_models
-from recsys.models.run import recommend
+from recsys.models.run import ranking, recommend
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.ranking import selector
 from recsys.ranking.layouts import Layouts
@@ -97,9 +97,9 @@ def test_block_size_and_threads_change_nothing(model, monkeypatch):
     expected = recommend(model, context, layouts).lists
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     shared = selector.Selector(context.past, layouts.top, layouts.page(context.past))
-    scorer = model.rerank.around(model.fit(context.past), shared)
     for shared.block in (1, 7):
-        lists = shared.lists(scorer, context.requests, context.truth)
+        with ranking(model, shared, context.requests, context.truth) as ranked:
+            lists = ranked.lists
         for name, values in vars(expected).items():
             np.testing.assert_array_equal(getattr(lists, name), values)
 
@@ -137,9 +137,9 @@ def test_a_log_with_no_times_is_served(model):
 
 def test_every_place_has_a_reason_or_none(model):
     context = usual()
-    scorer = model.fit(context.past)
-    top = selector.Selector(context.past, 200).lists(scorer, context.requests).top
-    reasons = scorer.reasons(context.past, context.users, top)
+    with ranking(model, selector.Selector(context.past, 200), context.requests) as ranked:
+        top = ranked.lists.top
+        reasons = ranked.scorer.reasons(context.past, context.users, top)
     assert reasons.shape == top.shape
     assert all(isinstance(reason, str) for reason in reasons.flat)
 

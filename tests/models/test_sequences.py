@@ -34,7 +34,7 @@ def test_it_says_when_there_are_no_times(model):
     assert "no times" in model.fit(replace(context_of(ROWS, 5).past, timed=False)).notes[0]
 
 
-@pytest.mark.parametrize("limit", ["pair_sums.BULK_PAIRS", "builtin.previous_content.TABLE_PAIRS"])
+@pytest.mark.parametrize("limit", ["scorers.BULK_PAIRS", "builtin.previous_content.TABLE_PAIRS"])
 @pytest.mark.parametrize("pairs", [0, 1, 10_000])
 def test_previous_content_shares_a_step_among_its_items(limit, pairs, monkeypatch):
     monkeypatch.setattr(f"recsys.models.{limit}", pairs)
@@ -64,7 +64,7 @@ def test_previous_content_is_the_same_in_any_number_of_parts(monkeypatch):
     context = context_of(random_log()[0], 30)
     whole = PreviousContent().fit(context.past).scores(context.users)
     monkeypatch.setattr("recsys.models.steps.EVENTS_AT_ONCE", 100)
-    monkeypatch.setattr("recsys.models.pair_sums.BULK_PAIRS", 1)
+    monkeypatch.setattr("recsys.models.scorers.BULK_PAIRS", 1)
     assert (
         whole.any() and (PreviousContent().fit(context.past).scores(context.users) == whole).all()
     )

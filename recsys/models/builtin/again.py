@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.sparse import tally
 from recsys.models.model import Decaying, HalfLife
-from recsys.models.scorers import OwnItems
+from recsys.models.scorers import SparseScores
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -18,7 +18,7 @@ class Again(Decaying):
     """The age at which a like counts half. Empty: all likes count the same."""
 
     def fit(self, past: Training) -> Scorer:
-        scorer = OwnItems(self._counts, past, "you have had it before")
+        scorer = SparseScores(self._counts, past, "you have had it before")
         note = "Without `repeats` no item may be shown again, so it gives the fallback order."
         return scorer.noting(note, not past.shows_again)
 

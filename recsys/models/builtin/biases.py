@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.grouping import owners
 from recsys.models.model import Search
-from recsys.models.rating import Predictor, RatingModel
+from recsys.models.rating import RatingModel, RatingPredictor
 from recsys.training.data import Training
 
 
@@ -23,7 +23,7 @@ class Biases(RatingModel):
 
     personalised: ClassVar[bool] = False
 
-    def fit_scores(self, scores: csr_array, past: Training) -> Predictor:
+    def fit_scores(self, scores: csr_array, past: Training) -> RatingPredictor:
         user, item, mean = owners(scores.indptr), scores.indices, scores.data.mean()
         offsets, user_bias = scores.data - mean, np.zeros(past.user_count)
         item_weight = self.item_regularisation + np.bincount(item, minlength=past.item_count)
@@ -31,4 +31,4 @@ class Biases(RatingModel):
         for _ in range(self.epochs):
             item_bias = np.bincount(item, offsets - user_bias[user], past.item_count) / item_weight
             user_bias = np.bincount(user, offsets - item_bias[item], past.user_count) / user_weight
-        return Predictor.of_biases(mean, user_bias, item_bias)
+        return RatingPredictor.of_biases(mean, user_bias, item_bias)

@@ -11,7 +11,7 @@ from recsys.compute.sparse import Parts, dense_product, parts
 from recsys.compute.threads import in_blocks
 from recsys.errors import ModelError
 from recsys.models.model import Collaborative, Search
-from recsys.models.scorers import FromProfiles, titles
+from recsys.models.scorers import ProfileScorer, titles
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -68,7 +68,7 @@ def _gram(likes: csr_array) -> np.ndarray:
     return gram
 
 
-class _Regression(FromProfiles):
+class _Regression(ProfileScorer):
     def __init__(
         self,
         likes: Callable[[UserHistory], csr_array],

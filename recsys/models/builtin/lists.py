@@ -10,7 +10,7 @@ import numpy as np
 from recsys.errors import InputError, ModelError
 from recsys.ingest.lists import ListFile, Rankings, read_lists
 from recsys.models.external import ExternalModel
-from recsys.models.list_scorers import ListScorer, ProductLists
+from recsys.models.list_scorers import ListScorer, ProductListScorer
 from recsys.periods import instant, name_of
 from recsys.ranking.scorer import Scorer
 from recsys.splits.split import SplitPoint
@@ -54,7 +54,7 @@ class ListsModel(ListFile, ExternalModel):
                 f"{listed.name} has a list for each product, and this run tests {past.surface}. "
                 "Set `surface: similar_items`, or give lists with a user_id column."
             )
-        kind = ProductLists if listed.by_item else ListScorer
+        kind = ProductListScorer if listed.by_item else ListScorer
         owners = listed.lists.user_id.array.take(listed.places.list)
         try:
             scorer = kind(past, owners, listed.places.item_id)

@@ -3,7 +3,7 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack, vstack
 
-from recsys.models.pair_sums import PairSums, too_large
+from recsys.models.scorers import PairSums, too_large
 from recsys.models.steps import NO_ORDER, Sequential, Steps
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training

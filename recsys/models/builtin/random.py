@@ -5,7 +5,7 @@ from pydantic import Field
 
 from recsys.compute.hashing import uniform
 from recsys.models.model import Model
-from recsys.models.scorers import FromProfiles
+from recsys.models.scorers import ProfileScorer
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
@@ -25,10 +25,12 @@ class Random(Model):
     def fit(self, past: Training) -> Scorer:
         active = np.zeros(past.item_count, np.float32)
         active[past.within(self.period).events.item] = 1
-        return _Draws(past.user_hashes, past.item_hashes, active, (self.seed + past.pivot) % 2**64)
+        return _RandomScores(
+            past.user_hashes, past.item_hashes, active, (self.seed + past.pivot) % 2**64
+        )
 
 
-class _Draws(FromProfiles):
+class _RandomScores(ProfileScorer):
     reason = "drawn at random"
 
     def __init__(self, users: np.ndarray, items: np.ndarray, active: np.ndarray, seed: int) -> None:

@@ -9,7 +9,7 @@ from recsys.compute import heap
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts, reciprocal, scaled
 from recsys.models.model import Decaying, Search
-from recsys.models.scorers import FromProfiles
+from recsys.models.scorers import ProfileScorer
 from recsys.models.steps import session_weights, steps_back
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
@@ -43,15 +43,15 @@ class SessionKnn(Decaying):
         places = steps_back(
             session, events.item[likes], events.time[likes], (len(firsts), past.item_count)
         )
-        worth = self.weights(past, events.time[-firsts]) / np.sqrt(np.diff(places.indptr))
-        return _Neighbours(self._profile, past, places, worth, self)
+        session_weight = self.weights(past, events.time[-firsts]) / np.sqrt(np.diff(places.indptr))
+        return _Neighbours(self._profile, past, places, session_weight, self)
 
     def _profile(self, known: UserHistory) -> Parts:
         weights = session_weights(known.within(self.period).latest, self.own_decay)
         return parts(scaled(weights, reciprocal(np.sqrt(np.diff(weights.indptr)))))
 
 
-class _Neighbours(FromProfiles):
+class _Neighbours(ProfileScorer):
     reason = "liked in visits like this one"
 
     def __init__(
@@ -59,17 +59,21 @@ class _Neighbours(FromProfiles):
         profile: Callable[[UserHistory], Parts],
         past: Training,
         places: csr_array,
-        worth: np.ndarray,
+        session_weight: np.ndarray,
         options: SessionKnn,
     ) -> None:
         super().__init__(profile, profile(past))
         self._items, self._index = parts(places, np.int32), parts(places.T.tocsr(), np.int32)
         distances = np.arange(places.data.max(initial=0) + 1)
         self._fade = np.exp(-distances / options.neighbour_decay).astype(np.float32)
-        self._worth, self._options, self._width = worth.astype(np.float32), options, past.item_count
+        self._session_weight, self._options, self._width = (
+            session_weight.astype(np.float32),
+            options,
+            past.item_count,
+        )
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        count, keep = len(self._worth), self._options.neighbours
+        count, keep = len(self._session_weight), self._options.neighbours
         scores = np.empty((len(users), self._width), np.float32)
         _score(
             self.profiles,
@@ -77,7 +81,7 @@ class _Neighbours(FromProfiles):
             self._index,
             min(self._options.sessions, count),
             self._items,
-            self._worth,
+            self._session_weight,
             self._fade,
             np.zeros(count, np.int32),
             (
@@ -98,7 +102,7 @@ def _score(
     index: Parts,
     latest: int,
     items: Parts,
-    worth: np.ndarray,
+    session_weight: np.ndarray,
     fade: np.ndarray,
     slot_of: np.ndarray,
     met: Parts,
@@ -111,11 +115,11 @@ def _score(
         if count <= len(chosen):
             for slot in range(count):
                 chosen[slot] = sessions[slot]
-                similarities[slot] = weights[slot, 0] * worth[sessions[slot]]
+                similarities[slot] = weights[slot, 0] * session_weight[sessions[slot]]
         else:
             heap.clear(similarities, chosen)
             for slot in range(count):
-                similarity = weights[slot, 0] * worth[sessions[slot]]
+                similarity = weights[slot, 0] * session_weight[sessions[slot]]
                 heap.offer(similarities, chosen, similarity, np.int64(sessions[slot]))  # type: ignore[arg-type]
         total = scores[line]
         for item in range(len(total)):

@@ -8,7 +8,7 @@ from recsys.compute.hashing import uniform
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
 from recsys.models.model import Search
-from recsys.models.rating import Predictor, RatingModel
+from recsys.models.rating import RatingModel, RatingPredictor
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -31,7 +31,7 @@ class Svd(RatingModel):
     seed: int = Field(0, ge=0, lt=2**32)
     """The seed of the starting vectors."""
 
-    def fit_scores(self, scores: csr_array, past: Training) -> Predictor:
+    def fit_scores(self, scores: csr_array, past: Training) -> RatingPredictor:
         mean, spread = float(scores.data.mean()), float(scores.data.std()) or 1.0
         starts, items, _ = parts(scores)
         standard = (starts, items, ((scores.data - mean) / spread).astype(np.float32))
@@ -57,7 +57,9 @@ class Svd(RatingModel):
                 _descend(own, bias, item_bias, vectors, works, rate, np.float32(0), penalty)
             return vectors * spread
 
-        return Predictor(mean, user_bias * spread, item_bias * spread, users * spread, works, solve)
+        return RatingPredictor(
+            mean, user_bias * spread, item_bias * spread, users * spread, works, solve
+        )
 
     def _start(self, hashes: np.ndarray, counts: np.ndarray, side: int) -> np.ndarray:
         draws = uniform(hashes, np.arange(self.factors, dtype=np.uint64), 2 * self.seed + side)

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.sparse import reciprocal, tally
 from recsys.models.model import Decaying
-from recsys.models.pair_sums import PairSums, too_large
+from recsys.models.scorers import PairSums, too_large
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory

@@ -3,7 +3,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys.models.rating import Predictor, RatingModel
+from recsys.models.rating import RatingModel, RatingPredictor
 from recsys.training.data import Training
 
 
@@ -14,7 +14,7 @@ class UserMean(RatingModel):
 
     personalised: ClassVar[bool] = False
 
-    def fit_scores(self, scores: csr_array, past: Training) -> Predictor:
+    def fit_scores(self, scores: csr_array, past: Training) -> RatingPredictor:
         mean, counts = scores.data.mean(), np.diff(scores.indptr)
         user_bias = (scores.sum(axis=1) - mean * counts) / np.maximum(counts, 1)
-        return Predictor.of_biases(mean, user_bias, np.zeros(past.item_count))
+        return RatingPredictor.of_biases(mean, user_bias, np.zeros(past.item_count))

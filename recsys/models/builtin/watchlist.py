@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from recsys.compute.sparse import tally
 from recsys.log import DAY, Events
 from recsys.models.model import Model
-from recsys.models.scorers import OwnItems
+from recsys.models.scorers import SparseScores
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
@@ -24,7 +24,7 @@ class Watchlist(Model):
     def fit(self, past: Training) -> Scorer:
         note = "There are no bookmarks to learn from, so it gives the fallback order."
         none = past.within(self.period).events.consumed.all()
-        return OwnItems(self._wishes, past, "on your watchlist").noting(note, none)
+        return SparseScores(self._wishes, past, "on your watchlist").noting(note, none)
 
     def _wishes(self, known: UserHistory) -> csr_array:
         wishes = _open_bookmarks(known.within(self.period).events, known.item_count)

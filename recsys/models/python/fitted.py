@@ -1,4 +1,4 @@
-"""A fitted instance of the user's class, as a scorer."""
+"""A fitted instance of the user's class serves as a scorer."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,12 +14,15 @@ from recsys.models.python.child.host import Host
 from recsys.models.python.child.wire import Message
 from recsys.models.python.masking import Redactor
 from recsys.models.python.process import Process
+from recsys.models.runner import Supervised
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 
 class InThisProcess:
+    """An object from a notebook is called directly, in place of a process."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
 
@@ -31,20 +34,24 @@ class InThisProcess:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedInstance:
+    """The user's class has been fitted, and its host waits for calls."""
+
     host: Process | InThisProcess
-    voice: Redactor
+    redactor: Redactor
     scoring: bool
     """It gives scores, and not lists."""
     reacts: bool
     overhead: float
 
 
-class OwnScorer(Scorer):
+class PythonScorer(Scorer, Supervised):
+    """This scorer asks a fitted instance of the user's class, and keeps count of the overhead."""
+
     concurrent = False
 
-    def __init__(self, fitted: Fitted, past: Training) -> None:
-        self._fitted, self._past, self._depth = fitted, past, past.item_count
+    def __init__(self, fitted: FittedInstance, past: Training) -> None:
+        self._fitted, self._past, self._depth = fitted, past, 0
         self._unknown: list[pd.DataFrame] = []
         self.overhead = fitted.overhead
 
@@ -52,13 +59,14 @@ class OwnScorer(Scorer):
         self.peak_memory = self._fitted.host.close()
 
     def expect(self, depth: int) -> None:
-        self._depth = depth
+        """Keep the greatest depth, as several parts of a combined model may ask this scorer."""
+        self._depth = max(self._depth, depth)
 
     def unknown_items(self) -> pd.DataFrame | None:
         return pd.concat(self._unknown) if self._unknown else None
 
     def _depths(self, known: UserHistory, rows: np.ndarray) -> np.ndarray:
-        """How long a list to ask for.
+        """Choose how long a list to ask for.
 
         It must last when the history and the unavailable items are removed. Histories are rounded
         up to a power of 4, so that a block needs few calls and no one's `k` depends on another's.
@@ -67,7 +75,8 @@ class OwnScorer(Scorer):
             return np.ones(len(rows), int)
         past, starts = self._past, known.hidden.indptr
         had = 4 ** np.ceil(np.log2(np.maximum(starts[rows + 1] - starts[rows], 16)) / 2)
-        depths = self._depth + had.astype(int) + past.item_count - past.catalogue_size
+        shown = self._depth or past.item_count
+        depths = shown + had.astype(int) + past.item_count - past.catalogue_size
         return np.minimum(depths, past.item_count)
 
     def _by_depth(
@@ -77,7 +86,7 @@ class OwnScorer(Scorer):
         depths: np.ndarray,
         size: int,
     ) -> np.ndarray:
-        """At most `size` rows at a time. One with a depth of 0 is not asked about."""
+        """Ask about at most `size` rows at a time. A row with a depth of 0 is left out."""
         if depths.min() == depths.max() > 0 and len(rows) <= size:
             return ask(rows, int(depths[0]))
         scores = np.full((len(rows), self._past.item_count), -np.inf)
@@ -88,11 +97,11 @@ class OwnScorer(Scorer):
         return scores
 
     def _call(self, name: str, **arguments: Any) -> Message:
-        voice = self._fitted.voice
-        with self._untimed(), voice.masking():
+        redactor = self._fitted.redactor
+        with self._untimed(), redactor.masking():
             reply = self._fitted.host.call(name, **arguments)
         self.overhead -= reply["seconds"]
-        self.notes = [*dict.fromkeys([*self.notes, *map(voice.masked, reply["notes"])])]
+        self.notes = [*dict.fromkeys([*self.notes, *map(redactor.masked, reply["notes"])])]
         return reply
 
     @contextmanager
@@ -104,10 +113,10 @@ class OwnScorer(Scorer):
             self.overhead = before + time.perf_counter() - start
 
 
-class ByUser(OwnScorer):
-    """For a class that is asked about users, of whom the first `asked` are put to it."""
+class UserScorer(PythonScorer):
+    """This scorer asks a class about users. Only the first `asked` users are put to it."""
 
-    def __init__(self, fitted: Fitted, past: Training, asked: int, size: int) -> None:
+    def __init__(self, fitted: FittedInstance, past: Training, asked: int, size: int) -> None:
         super().__init__(fitted, past)
         self._asked, self._size = asked, size
 

@@ -6,28 +6,64 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr, model_validator
 
-from recsys.config.options import Location, base_folder
+from recsys.config.options import Location, Options, base_folder
 from recsys.config.params import filled_in, variables_in
 from recsys.config.time_limit import TimeLimit
 from recsys.config.withheld import MARK
 from recsys.errors import InputError, ModelError
 from recsys.models.external import ExternalModel
+from recsys.models.model import Search, Tune
 from recsys.models.python import launchers
 from recsys.models.python.child.code import anchored
 from recsys.models.python.child.host import Host
-from recsys.models.python.fitted import ByUser, Fitted, InThisProcess
+from recsys.models.python.fitted import FittedInstance, InThisProcess, UserScorer
 from recsys.models.python.masking import Redactor, Secrets
 from recsys.models.python.memory import MemoryLimit
 from recsys.models.python.process import Process, loaded_process
-from recsys.models.python.questions import Questions
-from recsys.models.python.ranges import OwnTune
-from recsys.models.python.reacting import Reacting
-from recsys.models.python.tables import table_of
+from recsys.models.python.reacting import RequestScorer
+from recsys.models.python.tables import RequestMessages, table_of
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
+
+
+class Range(Options):
+    """Numbers from `low` to `high`, or some `choices`."""
+
+    low: int | float | None = None
+    """The least. Whole numbers are tried if both ends are whole, and more than 1 apart."""
+    high: int | float | None = None
+    """The greatest."""
+    log: bool = False
+    """Give each power of ten the same chance."""
+    choices: list[JsonValue] = Field([], max_length=1000)
+    """The values to try."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.choices and self.low is None and self.high is None and not self.log:
+            return self
+        if self.choices or self.low is None or self.high is None:
+            raise ValueError("give either low and high, or choices.")
+        if not self.low < self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high and, with log, above 0.")
+        return self
+
+    @property
+    def search(self) -> Search:
+        low, high = self.low, self.high
+        whole = isinstance(low, int) and isinstance(high, int) and high - low > 1
+        return Search(low, high, self.log, tuple(self.choices), whole)
+
+
+class PythonTune(Tune):
+    """Search for the best params, on windows before the first pivot."""
+
+    params: dict[str, Range] = Field({}, max_length=100)
+    """Where to look for each keyword argument of the class."""
+
 
 ClassPath = Annotated[str, AfterValidator(lambda path, info: anchored(path, base_folder(info)))]
 
@@ -42,7 +78,7 @@ class Python(ExternalModel):
     """`my_model.py:MyModel`, or `package.module:MyModel`."""
     params: dict[str, JsonValue] = Field({}, repr=False)
     """The keyword arguments of the class. Write a secret as ${NAME}, an environment variable."""
-    tune: OwnTune | None = None
+    tune: PythonTune | None = None
     """Search for the best `params`. Empty: use them as they are."""
     files: list[Location] | None = Field(None, alias="depends_on", max_length=1000)
     """The files and folders that it reads, besides its code. Unset: it is never cached."""
@@ -99,10 +135,10 @@ class Python(ExternalModel):
         self._check()
         fitted, everyone = self._fitted(past), self.new_users == "ask"
         if fitted.reacts:
-            home, again = Questions(past, past, self.period), partial(self._fitted, past)
-            return Reacting(again, fitted, home, self.batch_size, everyone)
+            home, again = RequestMessages(past, past, self.period), partial(self._fitted, past)
+            return RequestScorer(again, fitted, home, self.batch_size, everyone)
         asked = past.user_count if everyone else past.known_users
-        return ByUser(fitted, past, asked, self.batch_size)
+        return UserScorer(fitted, past, asked, self.batch_size)
 
     def _check(self) -> None:
         if missing := self._missing():
@@ -116,17 +152,17 @@ class Python(ExternalModel):
                 "study.yaml, or give the value again."
             )
 
-    def _fitted(self, past: Training) -> Fitted:
-        voice = Redactor(Secrets(self.params, self._variables), past.users.user_id)
+    def _fitted(self, past: Training) -> FittedInstance:
+        redactor = Redactor(Secrets(self.params, self._variables), past.users.user_id)
         start, fetch = time.perf_counter(), partial(table_of, past.within(self.period))
         pivot = int(past.pivot) if past.timed else None
         setting = {"pivot": pivot, "repeats": bool(past.repeats), "surface": past.surface}
         host: Process | InThisProcess
-        with voice.masking():
+        with redactor.masking():
             params = filled_in(self.params, self._variables)
             if self._instance is None:
                 speaker = f"{self.title} at {past.name}"
-                host = loaded_process(self, speaker, fetch, voice.secrets.mask)
+                host = loaded_process(self, speaker, fetch, redactor.secrets.mask)
             else:
                 host = InThisProcess(Host(fetch, self._instance))
             try:
@@ -135,7 +171,7 @@ class Python(ExternalModel):
                 host.close()
                 raise
         overhead = time.perf_counter() - start - reply["seconds"]
-        return Fitted(host, voice, reply["scoring"], reply["reacts"], overhead)
+        return FittedInstance(host, redactor, reply["scoring"], reply["reacts"], overhead)
 
     def _missing(self) -> list[str]:
         return [file for file in self.files or () if not Path(file).exists()]

@@ -1,7 +1,7 @@
 """The first stage: a blend of the cheap models chooses each request's candidates."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,18 +9,127 @@ import numpy as np
 from recsys.compute import sparse
 from recsys.compute.heap import find_peaks, room_for_peaks
 from recsys.compute.kernel import vector_kernel
+from recsys.compute.sparse import tally
 from recsys.compute.threads import on_threads
-from recsys.models.ranker.facts import Columns
-from recsys.models.ranker.signals import Signal
-from recsys.models.ranker.worth import ExpectedGain
+from recsys.errors import ModelError
+from recsys.log import HOUR, Events
+from recsys.models.builtin.again import Again
+from recsys.models.builtin.als import Als
+from recsys.models.builtin.content import Content
+from recsys.models.builtin.rp3beta import Rp3Beta
+from recsys.models.builtin.scouts import Scouts
+from recsys.models.builtin.sequential_rules import SequentialRules
+from recsys.models.builtin.session_knn import SessionKnn
+from recsys.models.builtin.together import Together
+from recsys.models.builtin.trending import Trending
+from recsys.models.builtin.watchlist import Watchlist
+from recsys.models.model import Model
+from recsys.models.ranker.features import Columns
 from recsys.ranking.layouts import Layouts
-from recsys.ranking.scorer import Scorer
+from recsys.ranking.scorer import CombinedScorer, Scorer
 from recsys.ranking.selector import Selector
+from recsys.surfaces import surface_named
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
+_MOST_HOURS = 800_000
+ENOUGH_EVENTS, LEAST_SHARE = 2_000_000, 0.2
+"""A costly signal learns from this many of the latest events, or this share if that is more."""
+USUAL_LIKES = 3
+"""An item's mean starts from this many usual likes, so that one odd order does not decide it."""
 SHELF_DEPTH = 6
 _FAINTEST, _FAINT_SHARE = 1e-30, 0.002
+
+
+@dataclass(frozen=True)
+class Signal:
+    model: Model
+    weight: float
+    """Its say in the choice of candidates."""
+    proposes: float = 0
+    """Its own best items are candidates too: this many, as a share of the blend's."""
+    steep: bool = False
+    """Its scores span orders of magnitude, so the classifier also sees their logarithms."""
+    costly: bool = False
+    """In a long log it learns from the latest events, and is still asked with whole histories."""
+
+    def fit(self, past: Training) -> Scorer:
+        events = past.events
+        enough = max(ENOUGH_EVENTS, int(LEAST_SHARE * len(events)))
+        older = events.count_before(events.time[-enough]) if len(events) > enough else 0
+        if self.costly and older:
+            return self.model.fit(replace(past, events=events[older:])).for_requests(past)
+        return self.model.fit(past)
+
+
+def signals_for(past: Training, scale: float) -> dict[str, Signal]:
+    """Those that the log has the makings of. Half-lives are multiples of `scale`."""
+
+    def windows(count: float) -> str:
+        return f"{min(round(count * scale / HOUR), _MOST_HOURS)}h"
+
+    factors = 32 if len(past.events) > ENOUGH_EVENTS else 24
+    signals = {
+        "trending": Signal(Trending(half_life=windows(1)), 1, proposes=0.5),
+        # Pruned by columns it is weaker alone, but repeats less of what popularity already says.
+        "rp3beta": Signal(Rp3Beta(neighbours=100, prune="columns"), 1, costly=True),
+        "als": Signal(Als(factors=factors, epochs=5), 0.7),
+    }
+    if past.timed:
+        recent = Rp3Beta(neighbours=100, half_life=windows(3), period=windows(15))
+        signals["recent_rp3beta"] = Signal(recent, 0.5)
+        rules = SequentialRules(steps=5, neighbours=50)
+        signals["sequential_rules"] = Signal(rules, 0.3, costly=True)
+    if (past.items[["genres", "title", "text"]] != "").any(axis=None):
+        signals["content"] = Signal(Content(terms=30), 0.2)
+    surface = surface_named(past.surface)
+    if surface.in_window:
+        signals["session_knn"] = Signal(SessionKnn(), 2, proposes=0.75, steep=True)
+        signals["together"] = Signal(Together(), 0.5, steep=True)
+    if not surface.personal:
+        return signals
+    if past.shows_again:
+        signals["again"] = Signal(Again(half_life=windows(20)), 3)
+    if not past.events.consumed.all():
+        signals["watchlist"] = Signal(Watchlist(), 1)
+    if (past.links.user < past.known_users).any():
+        signals["scouts"] = Signal(Scouts(half_life=windows(3)), 0.5)
+    return signals
+
+
+class ExpectedGain:
+    """The item's mean gain, moved towards what the asker's own likes of it were worth."""
+
+    def __init__(self, past: Training) -> None:
+        if not (past.graded or past.events.has("value")):
+            raise ModelError("its aim needs source.value.")
+        self._graded = past.graded
+        likes, gains = self._gains(past.events)
+        self._usual = float(gains.mean()) if gains.any() else 1.0
+        totals, counts = (np.bincount(likes.item, one, past.item_count) for one in (gains, None))
+        self.of_items = (totals / self._usual + USUAL_LIKES) / (counts + USUAL_LIKES)
+        """As a multiple of the usual like."""
+        self._know(past)
+
+    def for_requests(self, known: UserHistory) -> Self:
+        other = copy(self)
+        other._know(known)
+        return other
+
+    def of(self, request_users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        totals, counts = self._totals[request_users, items], self._counts[request_users, items]
+        return (self.of_items[items] + totals) / (1 + counts)
+
+    def _know(self, known: UserHistory) -> None:
+        likes, gains = self._gains(known.events)
+        shape = known.user_count, known.item_count
+        self._counts = tally(likes.user, likes.item, shape)
+        self._totals = tally(likes.user, likes.item, shape, gains / self._usual)
+
+    def _gains(self, events: Events) -> tuple[Events, np.ndarray]:
+        gains = events.score if self._graded else events.value
+        counted = events.like & events.target & ~np.isnan(gains)
+        return events[counted], gains[counted].clip(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +155,7 @@ class _Part:
         return self.scores[row, item].clip(0) * self.factor[row]
 
 
-class CandidateGenerator(Scorer):
+class CandidateGenerator(CombinedScorer):
     """The weighted sum of the signals, each as a share of its best score for the user."""
 
     def __init__(
@@ -54,28 +163,28 @@ class CandidateGenerator(Scorer):
         past: Training,
         signals: dict[str, Signal],
         candidates: int,
-        worth: ExpectedGain | None = None,
+        expected_gain: ExpectedGain | None = None,
         period: str = "all",
     ) -> None:
         self._size, self._signals, self._period = past.catalogue_size, signals, period
         fitted = on_threads(lambda signal: signal.fit(past), signals.values())
-        self._scorers = dict(zip(signals, fitted, strict=True))
+        super().__init__(dict(zip(signals, fitted, strict=True)))
         self._selector = Selector(past, candidates, Layouts(per_category=SHELF_DEPTH).page(past))
         self._proposers = {
             name: Selector(past, int(candidates * signal.proposes))
             for name, signal in signals.items()
             if signal.proposes
         }
-        self.worth = worth
+        self.expected_gain = expected_gain
         self.known: UserHistory = past
         self.block = self._selector.block
 
     def for_requests(self, known: UserHistory) -> Self:
-        other, known = copy(self), known.within(self._period)
-        other._scorers = {name: one.for_requests(known) for name, one in self._scorers.items()}
+        known = known.within(self._period)
+        other = super().for_requests(known)
         other._proposers = {name: one.for_requests(known) for name, one in self._proposers.items()}
         other._selector, other.known = self._selector.for_requests(known), known
-        other.worth = self.worth and self.worth.for_requests(known)
+        other.expected_gain = self.expected_gain and self.expected_gain.for_requests(known)
         return other
 
     def scores(self, users: np.ndarray) -> np.ndarray:
@@ -86,7 +195,9 @@ class CandidateGenerator(Scorer):
         blend, parts = self._blended(users)
         lists = self._selector.lists_of(blend, users)
         own = [one.lists_of(parts[name].scores, users).top for name, one in self._proposers.items()]
-        own += [self._selector.lists_of(self._valued(blend), users).top] if self.worth else []
+        own += (
+            [self._selector.lists_of(self._valued(blend), users).top] if self.expected_gain else []
+        )
         items = np.sort(np.hstack([lists.top, lists.page.reshape(len(users), -1), *own]), axis=1)
         row, place = np.nonzero(np.diff(items, prepend=-1))
         item = items[row, place]
@@ -102,18 +213,22 @@ class CandidateGenerator(Scorer):
         reasons, most = np.full(items.shape, "", object), np.zeros(items.shape, np.float32)
         for name, part in self._blended(users)[1].items():
             added = part.at(np.arange(len(users))[:, None], items)
-            theirs = self._scorers[name].reasons(past, users, items)
+            theirs = self.members[name].reasons(past, users, items)
             reasons, most = np.where(added > most, theirs, reasons), np.maximum(added, most)
         return reasons
 
     def _valued(self, blend: np.ndarray) -> np.ndarray:
-        return blend * self.worth.of_items[: self._size].astype(np.float32) if self.worth else blend
+        return (
+            blend * self.expected_gain.of_items[: self._size].astype(np.float32)
+            if self.expected_gain
+            else blend
+        )
 
     def _blended(self, users: np.ndarray) -> tuple[np.ndarray, dict[str, _Part]]:
         hidden, parts = sparse.parts(self.known.hidden)[:2], {}
         blend = np.zeros((len(users), self._size), np.float32)
         peaks = room_for_peaks(self._size, np.float32)
-        for name, scorer in self._scorers.items():
+        for name, scorer in self.members.items():
             signal, scores = self._signals[name], scorer.scores(users)
             if signal.model.personalised:
                 _hide(scores, users.astype(np.int32), *hidden)

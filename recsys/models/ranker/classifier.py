@@ -1,5 +1,7 @@
 """The second stage: the chance that a user will like a candidate."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit
 from threadpoolctl import ThreadpoolController
@@ -7,13 +9,13 @@ from threadpoolctl import ThreadpoolController
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.threads import one_blas_thread
 from recsys.models.ranker.examples import Examples
-from recsys.models.ranker.facts import Columns
-from recsys.models.ranker.trees import Trees
+from recsys.models.ranker.features import Columns
 
 PENALTY = 20
 """Of the regression. It goes into the weights, as its option differs between library versions."""
 LEVELS = 12
 """Standardised features are rounded to this many steps a deviation, which makes binning cheap."""
+ROWS_AT_ONCE = 512
 
 
 class Classifier:
@@ -30,15 +32,15 @@ class Classifier:
         leaves: int,
         learning_rate: float,
         seed: int,
-        say: float = 1,
+        tree_weight: float = 1,
     ) -> None:
-        """`say` is the trees' weight in the average, against the regression's 1."""
+        """`tree_weight` is the trees' weight in the average, against the regression's 1."""
         from sklearn.ensemble import HistGradientBoostingClassifier
         from sklearn.linear_model import LogisticRegression
 
         table, labels = examples.features, examples.labels
         table = table.loc[:, table.max() > table.min()]
-        self.names, self._say = list(table), say
+        self.names, self._tree_weight = list(table), tree_weight
         self._centre, self._spread = (
             table.mean().to_numpy()[:, None],
             table.std().to_numpy()[:, None],
@@ -76,7 +78,7 @@ class Classifier:
     def chance(self, values: np.ndarray) -> np.ndarray:
         linear = self._linear(values)
         boosted = self._trees.decide(_rounded(values, linear))
-        return expit((linear + self._say * boosted) / (1 + self._say))
+        return expit((linear + self._tree_weight * boosted) / (1 + self._tree_weight))
 
     def _linear(self, values: np.ndarray) -> np.ndarray:
         """Unlike a BLAS product, this rounds a row in the same way whatever the other rows."""
@@ -97,3 +99,80 @@ def _add_terms(values: np.ndarray, weights: np.ndarray, total: np.ndarray) -> No
         own, weight = values[feature], weights[feature]
         for row in range(len(total)):
             total[row] += 0 if np.isnan(own[row]) else own[row] * weight
+
+
+def diagnose(classifier: Classifier, held_out: Examples, seed: int) -> dict[str, Any]:
+    """A feature's importance is the rise in log loss when its values are shuffled between rows."""
+    from sklearn.metrics import roc_auc_score
+
+    liked, weights = held_out.labels.liked.to_numpy(), held_out.labels.stands_for.to_numpy()
+    if liked.all() or not liked.any():
+        return {}
+    values = classifier.standardise(dict(held_out.features.items()))
+    order = np.random.default_rng(seed).permutation(len(liked))
+
+    def log_loss(chance: np.ndarray) -> float:
+        return float(-np.average(np.log(np.where(liked, chance, 1 - chance)), weights=weights))
+
+    def shuffled(feature: int) -> np.ndarray:
+        changed = values.copy()
+        changed[feature] = values[feature, order]
+        return classifier.chance(changed)
+
+    chance = classifier.chance(values)
+    loss = log_loss(chance)
+    rises = {name: log_loss(shuffled(at)) - loss for at, name in enumerate(classifier.names)}
+    return {
+        "roc_auc": float(roc_auc_score(liked, chance, sample_weight=weights)),
+        "log_loss": loss,
+        "importances": dict(sorted(rises.items(), key=lambda entry: -entry[1])),
+    }
+
+
+class Trees:
+    """Each split is put to a whole run of rows, which takes vector instructions and no branch."""
+
+    def __init__(self, boosting: Any) -> None:
+        """From a fitted `HistGradientBoostingClassifier` of two classes."""
+        trees = [tree.nodes for (tree,) in boosting._predictors]
+        self._nodes, self._base = np.concatenate(trees), float(boosting._baseline_prediction[0, 0])
+        self._starts = np.cumsum([0, *map(len, trees)])
+
+    def decide(self, values: np.ndarray) -> np.ndarray:
+        """Its `decision_function`, for features × rows."""
+        totals, places = np.full(values.shape[1], self._base), np.empty(ROWS_AT_ONCE, np.int32)
+        _add_leaves(self._nodes, self._starts, values, places, totals)
+        return totals
+
+
+@vector_kernel
+def _add_leaves(
+    nodes: np.ndarray,
+    starts: np.ndarray,
+    values: np.ndarray,
+    places: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    for first in range(0, len(totals), ROWS_AT_ONCE):
+        rows = slice(first, first + ROWS_AT_ONCE)
+        total = totals[rows]
+        for number in range(len(starts) - 1):
+            tree = nodes[starts[number] : starts[number + 1]]
+            for row in range(len(places)):
+                places[row] = 0
+            for place in range(len(tree)):  # A node comes before its children.
+                if not tree[place]["is_leaf"]:
+                    _split(tree[place], place, values[tree[place]["feature_idx"]][rows], places)
+            for row in range(len(total)):
+                total[row] += tree[np.uint32(places[row])]["value"]
+
+
+@vector_kernel
+def _split(node: Any, place: int, values: np.ndarray, places: np.ndarray) -> None:
+    """Move the rows that are at this node on to its children."""
+    here, left, right = np.int32(place), np.int32(node["left"]), np.int32(node["right"])
+    limit, gaps = node["num_threshold"], left if node["missing_go_to_left"] else right
+    for row in range(len(values)):
+        child = left if values[row] <= limit else right
+        child = gaps if np.isnan(values[row]) else child
+        places[row] = child if places[row] == here else places[row]

@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from recsys.compute.grouping import sums
-from recsys.compute.sparse import tally
-from recsys.compute.threads import in_pieces, take
-from recsys.models.ranker.facts import Columns, OfPairs, item_facts, user_facts
-from recsys.models.ranker.session import session_facts
+from recsys.compute.grouping import means, owners, sums
+from recsys.compute.sparse import reciprocal, scaled, tally
+from recsys.compute.threads import in_blocks, in_pieces, take
+from recsys.log import DAY
+from recsys.models.steps import session_weights
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.surfaces import surface_named
+from recsys.training.contents import release_years
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -35,6 +36,19 @@ FOR_COLD_USERS = (
     "release_age",
 )
 """With no history to go on, these count differently, and the regression needs a term for that."""
+Columns = dict[str, np.ndarray]
+OfPairs = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+HALF_LIVES = {"now": 1 / 8, "lately": 1 / 2, "this_season": 3.0}
+NEWCOMER = 0.25
+"""For this long after their first event, a user is a newcomer."""
+USERS_AT_ONCE = 4096
+_FORGOTTEN = 100
+"""Half-lives. Older weights would count for nothing either, and take long to compute."""
+LARGEST_SCORE = 1e12
+"""Any number can be a score, and the squares of the features must fit float32."""
+DECAY = 4
+SECOND = 10**9
 
 
 class Features:
@@ -43,7 +57,7 @@ class Features:
     def __init__(self, past: Training, scale: float, people: UserFeatures) -> None:
         self._past, self._scale = past, scale
         age = self._ages(past)
-        self._items = item_facts(past, age)
+        self._items = item_features(past, age)
         self._typical = {name: _typical(values) for name, values in self._items.items()}
         codes, names = pd.factorize(past.items.category)
         self._category = codes.astype(np.int32)
@@ -60,15 +74,15 @@ class Features:
     def for_requests(self, known: UserHistory) -> Self:
         """The features whose `users` are the rows of `known`."""
         other, age = copy(self), self._ages(known)
-        other._users = user_facts(known, age, self._items)
+        other._users = history_features(known, age, self._items)
         other._pairs = {name: self._taste(name, known, age) for name in self._category_shares}
         if known.personal and known.shows_again:
             other._pairs |= _own_likes(known, age)
         if known.personal:
             other._add_people(known.request_users)
         if known.personal and surface_named(self._past.surface).in_window:
-            of_askers, of_pairs = session_facts(known.latest, self._category)
-            other._users |= of_askers
+            of_requests, of_pairs = session_features(known.latest, self._category)
+            other._users |= of_requests
             other._pairs |= of_pairs
         return other
 
@@ -97,11 +111,11 @@ class Features:
         return lambda users, items: lift(users, category[items])
 
     def _add_people(self, request_users: np.ndarray) -> None:
-        def by_asker(of: OfPairs) -> OfPairs:
+        def by_request(of: OfPairs) -> OfPairs:
             return lambda users, items: of(request_users[users], items)
 
         for name, column in self._people.items():
-            self._pairs[f"liked_by_same_{name}"] = by_asker(self._peers[name])
+            self._pairs[f"liked_by_same_{name}"] = by_request(self._peers[name])
             if not isinstance(column.dtype, pd.CategoricalDtype):
                 self._users[f"user_{name}"] = column.to_numpy()[request_users]
 
@@ -158,3 +172,113 @@ def _peers(past: Training, column: pd.Series) -> OfPairs:
     shares = _shares(likes.item, likes.like, past.item_count)
     lift = _lift(group[likes.user], likes.item, likes.like, int(group.max()) + 1, shares, prior=5)
     return lambda users, items: lift(group[users], items)
+
+
+def item_features(past: Training, age: np.ndarray) -> Columns:
+    """`age` is that of each event. Counts are logarithms of shares, which stay alike over time."""
+    events, count = past.events, past.item_count
+
+    def total(weights: np.ndarray) -> np.ndarray:
+        return sums(events.item, weights, count)
+
+    def recent(chosen: np.ndarray, half_life: float) -> np.ndarray:
+        return _share(
+            total(
+                chosen
+                * in_pieces(lambda ages: np.exp2(-(ages / half_life).clip(max=_FORGOTTEN)), age)
+            )
+        )
+
+    likes, seen = total(events.like), past.event_counts
+    columns = {"likes": _share(likes), "like_rate": _smoothed(likes, seen)}
+    scored = ~np.isnan(events.score)
+    if scored.any():
+        scores = events.score.clip(-LARGEST_SCORE, LARGEST_SCORE)
+        scores[~scored] = 0
+        columns["mean_score"] = _smoothed(total(scores), total(scored))
+    if past.repeats:
+        buyers = np.bincount(past.history.item, minlength=count)
+        columns["repeat_rate"] = np.log1p(_smoothed(seen, buyers))
+    if not np.isnan(years := release_years(past.items)).all():
+        now = 1970 + past.pivot / (365.25 * DAY) if past.timed else np.nanmax(years)
+        columns["release_age"] = np.log1p((now - years).clip(0))
+    if past.timed:
+        for name, half_life in HALF_LIVES.items():
+            columns[f"likes_{name}"] = recent(events.like, half_life)
+        columns["momentum"] = columns["likes_now"] - columns["likes_lately"]
+        columns["growth"] = columns["likes_lately"] - columns["likes_this_season"]
+        columns["item_age"] = np.log1p(_oldest(events.item, age, count))
+        new = take(_oldest(events.user, age, past.user_count), events.user) - age < NEWCOMER
+        columns["likes_of_newcomers"] = recent(events.like & new, 3)
+    return columns
+
+
+def history_features(known: UserHistory, age: np.ndarray, items: Columns) -> Columns:
+    """A user with no history has gaps."""
+    history, count = known.history, known.user_count
+
+    def mean(of_pairs: Callable[[slice], np.ndarray]) -> np.ndarray:
+        def block(first: int, last: int) -> np.ndarray:
+            starts = history.starts[first : last + 1]
+            return means(of_pairs(slice(starts[0], starts[-1])), starts - starts[0])
+
+        return np.concatenate(in_blocks(block, count, USERS_AT_ONCE))
+
+    def usual(values: np.ndarray) -> np.ndarray:
+        return mean(lambda pairs: values.take(history.item[pairs]))
+
+    columns = {"history": np.log1p(np.diff(history.starts))}
+    for name in [name for name in ("likes", "like_rate", "release_age") if name in items]:
+        columns[f"usual_{name}"] = usual(items[name])
+    if known.timed:
+        columns["absence"] = np.log(0.01 - _oldest(known.events.user, -age, count))
+        item_age = np.expm1(items["item_age"])
+
+        def age_when_met(pairs: slice) -> np.ndarray:
+            then = item_age.take(history.item[pairs]) - age.take(history.event[pairs])
+            return np.log1p(then.clip(0))
+
+        columns["usual_item_age"] = mean(age_when_met)
+    return columns
+
+
+def _share(counts: np.ndarray) -> np.ndarray:
+    return np.log((counts + 0.3) / (counts.sum() + 1))
+
+
+def _smoothed(totals: np.ndarray, counts: np.ndarray, prior: float = 5) -> np.ndarray:
+    return (totals + prior * totals.sum() / max(counts.sum(), 1)) / (counts + prior)
+
+
+def _oldest(keys: np.ndarray, age: np.ndarray, count: int) -> np.ndarray:
+    oldest = np.full(count, -np.inf, age.dtype)
+    np.maximum.at(oldest, keys, age)
+    return np.where(np.isinf(oldest), np.nan, oldest)
+
+
+def session_features(
+    known: UserHistory, category: np.ndarray
+) -> tuple[Columns, dict[str, OfPairs]]:
+    """`category` is each item's number."""
+    counts = known.tally(known.in_session & known.events.consumed)
+    weights = session_weights(known, DECAY)
+    length, distinct = counts.sum(axis=1), np.diff(counts.indptr)
+    pause = np.where(length > 0, (known.pivot - known.last_time.astype(float)) / SECOND, np.nan)
+    of_requests = {
+        "session_length": np.log1p(length),
+        "session_returns": (length - distinct) / (length + 1),
+        "pause": np.log1p(pause),
+    }
+    of_pairs: dict[str, OfPairs] = {}
+    if known.shows_again:
+        of_pairs |= {
+            "in_session": lambda users, items: np.sign(counts[users, items]),
+            "times_in_session": lambda users, items: np.log1p(counts[users, items]),
+            "recency_in_session": lambda users, items: weights[users, items],
+        }
+    if category.any():
+        shares = scaled(weights, reciprocal(weights.sum(axis=1)))
+        shape = known.user_count, category.max() + 1
+        of_category = tally(owners(shares.indptr), category[shares.indices], shape, shares.data)
+        of_pairs["category_in_session"] = lambda users, items: of_category[users, category[items]]
+    return of_requests, of_pairs

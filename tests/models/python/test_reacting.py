@@ -8,8 +8,8 @@ import pytest
 
 from recsys.errors import ModelError
 from recsys.models.python import reacting
-from recsys.models.python.agreement import same_list, same_scores
 from recsys.models.python.model import Python
+from recsys.models.python.reacting import same_list, same_scores
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
 from tests.logs import context_of, day, lists_by_request

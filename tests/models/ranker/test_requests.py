@@ -7,7 +7,7 @@ import pytest
 import recsys
 from recsys.models.builtin.again import Again
 from recsys.models.ranker.features import Features
-from recsys.models.ranker.two_stage import TwoStage
+from recsys.models.ranker.model import Ranker
 from recsys.models.ranker.validation_windows import validation_windows
 from recsys.ranking.selector import Selector
 from recsys.surfaces import window_requests
@@ -22,7 +22,7 @@ def test_it_learns_from_requests_of_the_surface(surface, monkeypatch):
     monkeypatch.setattr(window_requests, "BATCH_REQUESTS", 150)
     context = context_of(EVENTS, 38, ITEMS, USERS, repeats=True, surface=surface)
     assert next(validation_windows(context.past, 1)).surface.name == surface
-    scorer = TwoStage(windows=2, trees=5, period="30d", user_features="metadata").fit(context.past)
+    scorer = Ranker(windows=2, trees=5, period="30d", user_features="metadata").fit(context.past)
     used = scorer.diagnostics["importances"].keys()
     assert {"session_knn", "together"} <= used
     personal = {"again", "own_likes", "session_length", "liked_by_same_side"}
@@ -53,6 +53,6 @@ def test_with_a_target_it_sees_what_people_have_only_looked_at():
     log = recsys.log_from_frames(EVENTS.drop(columns="rating").assign(kind=types))
     split = {"window": "2d", "pivots": ["2021-08-08"]}
     (context,) = recsys.contexts(log, split, False, surface="next_item", target=["purchase"])
-    used = TwoStage(windows=2, trees=5).fit(context.past).diagnostics["importances"].keys()
+    used = Ranker(windows=2, trees=5).fit(context.past).diagnostics["importances"].keys()
     assert {"again", "own_likes", "in_session"} <= used
     assert not Again().fit(context.past).notes

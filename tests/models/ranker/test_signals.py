@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from recsys.models.builtin.rp3beta import Rp3Beta
-from recsys.models.ranker import signals
+from recsys.models.ranker import candidates as signals
 from tests.logs import context_of, events_of
 
 OLD = [("ann", "a", 1, 9), ("ann", "old", 2, 9), ("me", "a", 3, 9)]

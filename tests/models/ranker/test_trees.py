@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from recsys.models.ranker.trees import ROWS_AT_ONCE, Trees
+from recsys.models.ranker.classifier import ROWS_AT_ONCE, Trees
 
 
 @pytest.mark.parametrize("leaves", [2, 40])

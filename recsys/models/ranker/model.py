@@ -5,18 +5,15 @@ from pydantic import Field
 
 from recsys.compute.threads import side_by_side
 from recsys.models.model import Model, Search
-from recsys.models.ranker.candidates import CandidateGenerator
-from recsys.models.ranker.classifier import Classifier
-from recsys.models.ranker.diagnostics import diagnose
+from recsys.models.ranker.candidates import CandidateGenerator, ExpectedGain, Signal, signals_for
+from recsys.models.ranker.classifier import Classifier, diagnose
 from recsys.models.ranker.examples import Examples, examples_of
 from recsys.models.ranker.features import Features
-from recsys.models.ranker.signals import Signal, signals_for
 from recsys.models.ranker.validation_windows import (
     MOST_VALIDATION_EVENTS,
     time_scale,
     validation_windows,
 )
-from recsys.models.ranker.worth import ExpectedGain
 from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.periods import Period
@@ -28,16 +25,16 @@ from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 MOST_REQUESTS, MOST_MISSES, LEAST_HITS = 6_000, 40_000, 50
-MORE_OFF_HOME = 2
+MORE_IN_WINDOW = 2
 """A request has fewer hits to learn from than a user's whole window."""
-HITS_FOR_A_SAY = 5_000
+HITS_PER_TREE_WEIGHT = 5_000
 """Off the home page the trees pull ahead of the regression as the hits grow past this."""
 MOST_WINDOWS = 4
 _LEAST_CHANCE = 1e-9
 Aim = Literal["ndcg", "value", "value_recall", "ndcg_graded"]
 
 
-class TwoStage(Model):
+class Ranker(Model):
     """Re-rank the cheap models' candidates with gradient boosting, trained on earlier windows."""
 
     name: Literal["ranker"] = "ranker"
@@ -83,21 +80,21 @@ class TwoStage(Model):
             lambda: self._blend(past, signals),
             lambda: Features(past, scale, self.user_features).for_requests(past),
         )
-        return _Reranked(blend, features, classifier, diagnostics).noting(
+        return _Classified(blend, features, classifier, diagnostics).noting(
             "The users have no attributes, so user_features adds nothing.",
             self.user_features != "none" and user_features(past, self.user_features).empty,
         )
 
     def _blend(self, past: Training, signals: dict[str, Signal]) -> CandidateGenerator:
-        worth = ExpectedGain(past) if self.aim in BY_GAIN else None
-        return CandidateGenerator(past, signals, self.candidates, worth, self.period)
+        expected_gain = ExpectedGain(past) if self.aim in BY_GAIN else None
+        return CandidateGenerator(past, signals, self.candidates, expected_gain, self.period)
 
     def _classifier(self, past: Training, examples: Examples) -> tuple[Classifier, dict[str, Any]]:
         held_out = examples.labels.held_out
         settings = self.trees, self.leaves, self.learning_rate, self.seed
         in_window = surface_named(past.surface).in_window
-        say = max(examples.labels.liked.sum() / HITS_FOR_A_SAY, 1) if in_window else 1
-        classifier = Classifier(examples.where(~held_out), *settings, float(say))
+        tree_weight = max(examples.labels.liked.sum() / HITS_PER_TREE_WEIGHT, 1) if in_window else 1
+        classifier = Classifier(examples.where(~held_out), *settings, float(tree_weight))
         return classifier, diagnose(classifier, examples.where(held_out), self.seed)
 
     def _examples(
@@ -105,7 +102,7 @@ class TwoStage(Model):
     ) -> Examples | None:
         """None if there are too few hits or misses to learn from."""
         count = self.windows or np.clip(MOST_VALIDATION_EVENTS // len(past.events), 1, MOST_WINDOWS)
-        more = MORE_OFF_HOME if surface_named(past.surface).in_window else 1
+        more = MORE_IN_WINDOW if surface_named(past.surface).in_window else 1
         limits = more * MOST_REQUESTS // count, more * MOST_MISSES // count
 
         def learn(context: Context) -> Examples | None:
@@ -127,7 +124,7 @@ class TwoStage(Model):
         return examples if min(liked.sum(), (~liked).sum()) >= LEAST_HITS else None
 
 
-class _Reranked(Scorer):
+class _Classified(Scorer):
     """A candidate's score is its chance, times its worth if that is the aim.
 
     Other items follow, in the order of the blend.
@@ -154,8 +151,8 @@ class _Reranked(Scorer):
         if len(found.row):
             columns = found.signals | self._features.of(users[found.row], found.item)
             chance = self._classifier.chance(self._classifier.standardise(columns))
-            if worth := self._blend.worth:
-                chance = chance * worth.of(users[found.row], found.item)
+            if expected_gain := self._blend.expected_gain:
+                chance = chance * expected_gain.of(users[found.row], found.item)
             scores[found.row, found.item] = chance + _LEAST_CHANCE
         return scores
 

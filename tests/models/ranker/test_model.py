@@ -9,8 +9,8 @@ from recsys.metrics.accuracy import ndcg
 from recsys.metrics.reference import Reference
 from recsys.metrics.shown import Shown
 from recsys.models.builtin.trending import Trending
-from recsys.models.ranker import validation_windows as rehearsing
-from recsys.models.ranker.two_stage import TwoStage
+from recsys.models.ranker import validation_windows as windows
+from recsys.models.ranker.model import Ranker
 from recsys.models.ranker.validation_windows import validation_windows
 from recsys.models.run import recommend
 from recsys.pipeline.library.logs import log_from_frames, read_log
@@ -45,14 +45,14 @@ def context():
 
 @pytest.fixture(scope="module")
 def scorer(context):
-    return TwoStage().fit(context.past)
+    return Ranker().fit(context.past)
 
 
 def test_it_reaches_the_target_on_movietweetings(shared):
     pivots = ["2013-08-05", "2013-08-12", "2013-08-19", "2013-08-26"]
     log = read_log(shared / "data/movietweetings-100k")
     weeks = contexts(log, Temporal(window="7d", pivots=pivots))
-    assert np.mean([quality(TwoStage(), week).mean() for week in weeks]) >= 0.160
+    assert np.mean([quality(Ranker(), week).mean() for week in weeks]) >= 0.160
 
 
 def test_the_shipped_study_is_three_different_experiments_on_movielens(shared):
@@ -83,8 +83,8 @@ def test_metadata_serves_people_who_have_no_history():
     users = pd.DataFrame({"user_id": [f"u{n}" for n in range(1500)], "side": ["a", "b"] * 750})
     context = context_of(events, 26, users=users)
     assert not context.warm.any()
-    told = TwoStage(user_features="metadata")
-    assert quality(told, context).mean() > 1.5 * quality(TwoStage(), context).mean()
+    told = Ranker(user_features="metadata")
+    assert quality(told, context).mean() > 1.5 * quality(Ranker(), context).mean()
     assert next(iter(told.fit(context.past).diagnostics["importances"])) == "liked_by_same_side"
 
 
@@ -94,7 +94,7 @@ def test_scores_depend_on_neither_the_block_nor_the_threads(context, scorer, mon
     assert np.array_equal(together, np.vstack([scorer.scores(user) for user in users[:, None]]))
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     monkeypatch.setattr("recsys.ranking.selector.BLOCK_SCORES", 1)
-    assert np.array_equal(together, TwoStage().fit(context.past).scores(users))
+    assert np.array_equal(together, Ranker().fit(context.past).scores(users))
 
 
 @pytest.mark.parametrize("features", ["none", "metadata", "pca"])
@@ -102,7 +102,7 @@ def test_events_after_the_pivot_change_no_list(context, features):
     later = EVENTS.timestamp >= day(34)
     strangers = EVENTS[later].assign(user_id=lambda rows: "new" + rows.user_id, item_id="novelty")
     edited = pd.concat([EVENTS[~later], EVENTS[later][::2].assign(item_id="i399"), strangers])
-    model = TwoStage(user_features=features, trees=10)
+    model = Ranker(user_features=features, trees=10)
     before, after = (
         shown_ids(one, recommend(model, one, Layouts()).lists.top)
         for one in (context, context_of(edited, 34, ITEMS, USERS))
@@ -112,7 +112,7 @@ def test_events_after_the_pivot_change_no_list(context, features):
 
 
 def test_each_shelf_is_filled_with_candidates_and_the_rest_follow_in_order(context):
-    scorer, past = TwoStage(candidates=10).fit(context.past), context.past
+    scorer, past = Ranker(candidates=10).fit(context.past), context.past
     users = context.users[:50]
     scores = scorer.scores(users)
     page = Selector(past, 25, Layouts().page(past)).lists(scorer, context.requests[:50]).page
@@ -145,20 +145,20 @@ def test_it_learns_tastes_without_a_timeline(split, timed):
     log = log_from_frames(events if timed else events.drop(columns="timestamp"), items)
     context = split.context(log, SplitPoint(name="held out"), False)
     assert {inner.past.split for inner in validation_windows(context.past, 4)} == {split.kind}
-    assert TwoStage().fit(context.past).diagnostics["roc_auc"] > 0.55
-    assert quality(TwoStage(), context).mean() > 1.1 * quality(Trending(), context).mean()
+    assert Ranker().fit(context.past).diagnostics["roc_auc"] > 0.55
+    assert quality(Ranker(), context).mean() > 1.1 * quality(Trending(), context).mean()
 
 
 def test_with_repeats_it_finds_each_persons_habit():
     events = [(f"u{n}", f"i{n % 70}", when) for n in range(140) for when in range(n % 3, 30, 3)]
     context = context_of(events, 27, repeats=True)
-    assert quality(TwoStage(), context).mean() == 1
+    assert quality(Ranker(), context).mean() == 1
 
 
 def test_with_too_little_data_it_blends_the_cheap_models_and_says_so():
     events = [("a", "x", 1), ("a", "y", 2), ("b", "x", 3), ("c", "z", 3), ("b", "y", 6)]
     context = context_of(events, 5)
-    result = recommend(TwoStage(), context, Layouts())
+    result = recommend(Ranker(), context, Layouts())
     assert shown_ids(context, result.lists.top) == {"b": ["y", "z"]}
     assert "too little" in result.notes[0] and result.diagnostics == {}
 
@@ -169,19 +169,19 @@ def test_an_attribute_that_only_later_turns_out_to_name_people_is_dropped():
     names = [*USERS.user_id[:10], *(user for user, *_ in late)]
     users = pd.DataFrame({"user_id": names, "nickname": names})
     context = context_of(events, 34, ITEMS, users)
-    result = recommend(TwoStage(user_features="metadata", trees=5), context, Layouts())
+    result = recommend(Ranker(user_features="metadata", trees=5), context, Layouts())
     assert "liked_by_same_nickname" in result.diagnostics["importances"]
     assert (result.lists.top >= 0).all()
 
 
 def test_a_long_pause_before_the_pivot_still_leaves_windows_to_learn_from(context):
     paused = replace(context.past, pivot=day(900).value)
-    assert TwoStage().fit(paused).diagnostics["roc_auc"] > 0.6
+    assert Ranker().fit(paused).diagnostics["roc_auc"] > 0.6
 
 
 def test_a_long_log_is_rehearsed_on_all_the_events_of_some_users(context, monkeypatch):
     past = context.past
-    monkeypatch.setattr(rehearsing, "EVENTS_TO_REHEARSE", len(past.events) // 2)
+    monkeypatch.setattr(windows, "MOST_VALIDATION_EVENTS", len(past.events) // 2)
     (rehearsal,) = validation_windows(past, 1)
     theirs = rehearsal.past.frame(rehearsal.past.events).user_id.value_counts()
     before = past.events[: past.events.count_before(rehearsal.past.pivot)]

@@ -98,7 +98,7 @@ class Model(Options):
 class CombinedModel(Model):
     """A combined model makes its scorer from those of other models, which a `Runner` fits."""
 
-    members: list[SerializeAsAny[Model]] = []
+    members: list[SerializeAsAny[Model]] = Field([])
     """These are the models that it is made of. Their options are part of its own."""
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Recommendation as regression: what the models that predict scores share."""
+"""The models that predict a user's score of an item share these parts."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -22,15 +22,19 @@ from recsys.training.user_history import UserHistory
 
 @dataclass(eq=False)
 class RatingPredictor(Scorer):
-    """mean + the user's bias + the item's bias + the dot product of their vectors."""
+    """A prediction is the mean, plus two biases, plus the dot product of two vectors."""
 
     mean: float
     user_bias: np.ndarray
+    """Each user has one bias, in points of score."""
     item_bias: np.ndarray
+    """Each item has one bias, in points of score."""
     user_vectors: np.ndarray
+    """The users' vectors are users × factors. There may be no factors."""
     item_vectors: np.ndarray
+    """The items' vectors are items × factors."""
     solve: Callable[[UserHistory], np.ndarray] = field(default=lambda known: np.empty(0))
-    """The vectors of requests."""
+    """This finds the vectors of a batch of requests."""
 
     reason = "its predicted score is high"
 
@@ -66,6 +70,8 @@ class RatingPredictor(Scorer):
 
 
 class RatingModel(Model):
+    """A rating model predicts scores, so it is also measured by `rmse` and `mae`."""
+
     period: Period = "all"
     """Learn from this long before the pivot, such as 90d, or from `all`."""
 
@@ -83,7 +89,7 @@ class RatingModel(Model):
 
 
 def predictions(predictor: RatingPredictor, context: Context) -> pd.DataFrame:
-    """Every scored event of the window, with its prediction clipped to the training scores."""
+    """Give every scored event of the window, with a prediction in the training range."""
     past, scored = context.past, context.test[~np.isnan(context.test.score)]
     blocks = (scored[start : start + 100_000] for start in range(0, len(scored) + 1, 100_000))
     predicted = np.concatenate([predictor.predict(block.user, block.item) for block in blocks])

@@ -1,4 +1,4 @@
-"""Every model that a study can name."""
+"""A study can name every model that is listed here."""
 
 from typing import Any
 

@@ -157,6 +157,5 @@ class Runner(ExitStack):
 
 def _find(model: Model, fits: list[Fit]) -> Fit | None:
     """Labels are compared first, as a model may hold a user's object with its own `==`."""
-    return next(
-        (one for one in fits if one.model.title == model.title and one.model == model), None
-    )
+    namesakes = (fit for fit in fits if fit.model.title == model.title)
+    return next((fit for fit in namesakes if fit.model == model), None)

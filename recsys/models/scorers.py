@@ -1,4 +1,4 @@
-"""The shapes that most fitted models take."""
+"""Most fitted models are one of these scorers: a constant row, a sum of rows or a dot product."""
 
 from collections.abc import Callable
 from copy import copy
@@ -18,12 +18,12 @@ BULK_PAIRS = 10_000
 
 
 def titles(past: Training) -> np.ndarray:
-    """What to call each item."""
+    """Give each item's title, or else its id."""
     return past.items.title.mask(past.items.title == "", past.items.item_id).to_numpy(object)
 
 
 def phrases(reason: str, values: np.ndarray) -> np.ndarray:
-    """`reason`, with each value in place of its `{}`."""
+    """Write `reason` once for each value, which takes the place of its `{}`."""
     distinct, which = np.unique(values, return_inverse=True)
     return np.array([reason.format(value) for value in distinct], object)[which]
 
@@ -33,7 +33,7 @@ def during(past: Training, period: str) -> str:
 
 
 class SameForEveryone(Scorer):
-    """`reason` may have a place for the item's value."""
+    """Every user gets the same `values`, one for each item. `reason` may have a `{}` for it."""
 
     def __init__(self, values: np.ndarray, reason: str = Scorer.reason) -> None:
         self.values, self.reason = values.astype(np.float32), reason
@@ -49,10 +49,10 @@ class SameForEveryone(Scorer):
 
 
 class ProfileScorer(Scorer):
-    """What it has learnt of items stays, and each asker has a `profile` from what they know."""
+    """This scorer keeps what it learnt of items, and makes a profile for each request."""
 
     def __init__(self, profile: Callable[[UserHistory], Any], profiles: Any) -> None:
-        """`profiles` are those of the training data's users."""
+        """`profile` makes them for a batch, and `profiles` are those of the users at the pivot."""
         self._profile, self.profiles = profile, profiles
 
     def for_requests(self, known: UserHistory) -> Self:
@@ -62,7 +62,7 @@ class ProfileScorer(Scorer):
 
 
 class SumOfRows(ProfileScorer):
-    """`profiles @ table`: a profile weighs rows of a sparse table of item scores.
+    """The scores are `profiles @ table`: a profile weighs rows of a sparse table of item scores.
 
     The reason ends with the name of the row that added most: one of `names`, or an item's title.
     """
@@ -88,7 +88,7 @@ class SumOfRows(ProfileScorer):
 
 
 class SparseScores(SumOfRows):
-    """Scores that are already a sparse matrix of askers × items."""
+    """The scores are already a sparse matrix of requests × items."""
 
     def __init__(
         self, scores: Callable[[UserHistory], csr_array], past: Training, reason: str
@@ -100,7 +100,7 @@ class SparseScores(SumOfRows):
 
 
 class Factors(ProfileScorer):
-    """The dot product of an asker's vector and an item's."""
+    """A score is the dot product of a request's vector and an item's."""
 
     reason = "matches the taste learnt from your history"
 
@@ -118,7 +118,7 @@ class Factors(ProfileScorer):
 
 
 def too_large(pairs: np.ndarray, room: int) -> np.ndarray:
-    """Which groups of pairs would fill the table, such as two bulk imports in a row."""
+    """Mark the groups of pairs that would fill the table, such as two bulk imports in a row."""
     limit = BULK_PAIRS
     while limit > 1 and pairs.sum(where=pairs <= limit) > room:
         limit //= 2
@@ -126,8 +126,9 @@ def too_large(pairs: np.ndarray, room: int) -> np.ndarray:
 
 
 class PairSums(ProfileScorer):
-    """`profiles @ (table + before @ after)`. The product is made for one block at a time.
+    """The scores are `profiles @ (table + before @ after)`.
 
+    Groups that would fill the table stay in `before` and `after`, and are multiplied for one block.
     Sums are made in float64 and then rounded, so that 1/2 + 1/3 ties with five times 1/6.
     """
 

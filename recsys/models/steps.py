@@ -1,4 +1,10 @@
-"""Each user's events as a sequence. Events at one time are one step: they have no order."""
+"""A user's events form a sequence of steps. Events at one time are one step, and have no order.
+
+If user 0 has item a and then both b and c, and user 1 has only a, there are three steps:
+
+    first_step = [0, 2, 3]
+    items      = [[a], [b, c], [a]]
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,14 +29,16 @@ NO_ORDER = "The log has no times, so nothing follows anything: it gives the fall
 
 @dataclass(frozen=True, eq=False)
 class Steps:
+    """The steps of all users are numbered by user, and then in order of time."""
+
     first_step: np.ndarray
-    """Each user's first step, and one more entry: a user's steps are consecutive."""
+    """Each user's steps begin at this number. One more entry ends those of the last user."""
     items: csr_array
-    """Steps × items, with 1 for each non-bookmark event."""
+    """This matrix of steps × items has 1 for each event other than a bookmark."""
     like: np.ndarray
-    """The like index of each entry of `items`."""
+    """Each entry of `items` has a flag, which is true for a like."""
     times: np.ndarray
-    """When each step was."""
+    """Each step has its time, in nanoseconds since 1970."""
 
     @classmethod
     def of(cls, past: Training) -> Self:
@@ -67,19 +75,19 @@ class Steps:
         return np.diff(self.items.indptr)
 
     def followed(self) -> np.ndarray:
-        """Which steps are not their user's last."""
+        """Mark the steps that are not their user's last."""
         followed = np.ones(self.items.shape[0], np.bool_)
         followed[self.first_step[self.first_step > 0] - 1] = False
         return followed
 
     def leading(self, steps: np.ndarray) -> csr_array:
-        """Items × these steps, with a weight of 1 shared among the items of each."""
+        """Give items × these steps, with a weight of 1 shared among the items of each."""
         items, sizes = self.items[steps], self.sizes[steps]
         shares = np.repeat(1 / sizes, sizes)
         return from_rows(items.indptr, items.indices, shares, items.shape[1]).T.tocsr()
 
     def liked(self, weights: np.ndarray) -> csr_array:
-        """Steps × items, with the step's weight for each like."""
+        """Give steps × items, with the step's weight for each like."""
         likes = np.flatnonzero(self.like)
         starts = np.r_[0, np.cumsum(self.like)][self.items.indptr]
         values = np.repeat(weights, np.diff(starts))
@@ -87,7 +95,7 @@ class Steps:
 
 
 class Sequential(Decaying):
-    """A model that goes by the asker's last step."""
+    """A sequential model goes by the last step that a request knows."""
 
     def last_step(self, known: UserHistory) -> csr_array:
         return known.within(self.period).latest.last_step()
@@ -96,7 +104,7 @@ class Sequential(Decaying):
 def steps_back(
     owner: np.ndarray, item: np.ndarray, time: np.ndarray, shape: tuple[int, int]
 ) -> csr_array:
-    """Owners × items: how many steps before its owner's last each item last came, 0 included.
+    """Give owners × items: how many steps before its owner's last an item last came, 0 included.
 
     Each owner's events must be in order of time.
     """
@@ -110,7 +118,7 @@ def steps_back(
 
 
 def session_weights(known: UserHistory, decay: float) -> csr_array:
-    """Askers × the items of their session: exp(-d / `decay`), d steps before its last."""
+    """Weigh the items of each request's session by exp(-d / `decay`), d steps before its last."""
     events, own = known.events, np.flatnonzero(known.in_session & known.events.consumed)
     shape = known.user_count, known.item_count
     back = steps_back(events.user[own], events.item[own], events.time[own], shape)

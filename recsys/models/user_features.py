@@ -1,4 +1,4 @@
-"""What a model may know about people: nothing, their attributes, or a few principal components.
+"""Of people, a model may know nothing, their attributes, or a few principal components.
 
 Everything is fitted on the users who have training events, so those who are only served, whose
 very presence comes from the future, change nobody's features.
@@ -23,7 +23,7 @@ _AREA_LENGTH = 3
 
 
 def user_features(past: Training, kind: UserFeatures) -> pd.DataFrame:
-    """A row for each of `past.users`. Columns are float64 or categorical, and may have gaps.
+    """Give a row for each of `past.users`. Columns are float64 or categorical, and may have gaps.
 
     - `none`: no columns.
     - `metadata`: the attributes, with a postcode cut to its first three characters.
@@ -41,7 +41,7 @@ def user_features(past: Training, kind: UserFeatures) -> pd.DataFrame:
 
 
 def _commonest(column: pd.Series, known_users: int, count: int) -> pd.Series:
-    """A categorical column with only the known users' commonest values; the rest become gaps."""
+    """Keep only the known users' commonest values of a column. The rest become gaps."""
     counts = column.iloc[:known_users].value_counts(sort=False)
     return column.cat.set_categories(sorted(counts.nlargest(count).index))
 

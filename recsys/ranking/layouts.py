@@ -1,4 +1,4 @@
-"""The two ways in which lists are shown: one top list, and a page of shelves."""
+"""Lists are shown in two layouts: one top list, and a page of shelves."""
 
 from dataclasses import dataclass
 
@@ -43,12 +43,14 @@ class Layouts(Options):
 
 @dataclass(frozen=True)
 class Page:
+    """A page has a shelf for each of some categories, and `width` items on a shelf."""
+
     shelves: list[str]
-    """Empty if there is no page."""
+    """These are the categories. The list is empty if there is no page."""
     width: int = 1
     max_clicks: int = 0
 
     def shelf_of(self, items: pd.DataFrame) -> np.ndarray:
-        """Each item's shelf, or -1 if it is on none."""
+        """Give each item's shelf, or -1 if it is on none."""
         texts = (pa.array(names, pa.large_string()) for names in (items.category, self.shelves))
         return np.array(pc.index_in(*texts).fill_null(-1), np.int16)

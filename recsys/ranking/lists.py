@@ -1,4 +1,4 @@
-"""One model's lists for one context, and the tables that store them."""
+"""A model's lists for one context are held as arrays, and stored as two tables."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ class Lists:
     """Each array has one row for each request. Places that no item fills hold `EMPTY`."""
 
     top: np.ndarray
-    """Users × k."""
+    """The top lists are requests × k item numbers, best first."""
     page: np.ndarray
-    """Users × shelves × width."""
+    """The pages are requests × shelves × width item numbers."""
     clicks: np.ndarray
-    """Clicks on "refresh" until a truth item is on the page."""
+    """Each request needs this many clicks on "refresh" until a truth item is on its page."""
     fallback: np.ndarray
-    """The model had nothing to say, so the lists are the fallback order."""
+    """A request's flag is true if the model had nothing to say, so it got the fallback order."""
 
     def __getitem__(self, rows: np.ndarray) -> "Lists":
         return Lists(*(column[rows] for column in vars(self).values()))
@@ -85,7 +85,7 @@ def _coded(codes: np.ndarray, names: pa.Array) -> pa.DictionaryArray:
 
 
 def _rows(column: pa.ChunkedArray, known: Iterable[str]) -> np.ndarray:
-    """Each id's place among the `known`, for a column that `_coded` made."""
+    """Give each id's place among the `known`, for a column that `_coded` made."""
     whole = column.combine_chunks()
     places = pc.index_in(whole.dictionary, pa.array(known, whole.dictionary.type))
     return places.fill_null(EMPTY).to_numpy().take(whole.indices.to_numpy())

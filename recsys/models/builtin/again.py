@@ -1,3 +1,5 @@
+"""The model `again` recommends what the user has liked before."""
+
 from typing import Literal
 
 from scipy.sparse import csr_array

@@ -1,3 +1,5 @@
+"""The model `als` factorises the likes by alternating least squares."""
+
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Literal
@@ -29,9 +31,9 @@ from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 STEPS, STEPS_FROM_ZERO = 2, 8
-"""Of conjugate gradients: in each epoch, and for a request's vector."""
+"""Conjugate gradients take this many steps in each epoch, and for a request's vector."""
 AHEAD = 12
-"""How many likes ahead a row starts to load."""
+"""A row starts to load this many likes ahead."""
 
 
 class Als(Collaborative):
@@ -79,15 +81,15 @@ class Als(Collaborative):
         )
 
     def _solver(self, items: np.ndarray, liked_items: int) -> Callable[[UserHistory], np.ndarray]:
-        """It finds each request's vector, against the fitted items."""
+        """Give a function that finds each request's vector, against the fitted items."""
 
         @cache
-        def turned() -> tuple[np.ndarray, np.ndarray, Dense]:
-            diagonal, turn = self._axes(items)
-            return Dense(turn).after(items), diagonal, Dense(turn[: self.factors].T)
+        def rotated() -> tuple[np.ndarray, np.ndarray, Dense]:
+            diagonal, rotation = self._axes(items)
+            return Dense(rotation).after(items), diagonal, Dense(rotation[: self.factors].T)
 
         def solve(known: UserHistory) -> np.ndarray:
-            (fixed, diagonal, back), likes = turned(), self.likes(known)
+            (fixed, diagonal, back), likes = rotated(), self.likes(known)
             vectors = padded_rows(known.user_count, self.factors)
             system = fixed, parts(likes), self._penalty(likes, liked_items), diagonal
             room = padded_rows(4, self.factors), lanes_for(self.factors)
@@ -101,7 +103,7 @@ class Als(Collaborative):
         return (self.regularisation * frequency).astype(np.float32)
 
     def _axes(self, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The term for all pairs as a diagonal, and the turn to the axes on which it is one."""
+        """Diagonalise the term for all pairs: give the diagonal, and the rotation to its axes."""
         grams = in_blocks(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192)
         size, padding = self.factors, (0, fixed.shape[1] - self.factors)
         spread, axes = np.linalg.eigh(
@@ -113,19 +115,19 @@ class Als(Collaborative):
     def _improve(
         self, vectors: np.ndarray, fixed: np.ndarray, likes: Parts, penalty: np.ndarray
     ) -> None:
-        """Turn both sides to those axes, and solve."""
+        """Rotate both sides to those axes, and solve."""
         diagonal, axes = self._axes(fixed)
-        turn = Dense(axes)
+        rotation = Dense(axes)
 
-        def turn_fixed(start: int, stop: int) -> None:
-            fixed[start:stop] = turn.after(fixed[start:stop])
+        def rotate_fixed(start: int, stop: int) -> None:
+            fixed[start:stop] = rotation.after(fixed[start:stop])
 
         def solve(start: int, stop: int) -> None:
-            vectors[start:stop] = turn.after(vectors[start:stop])
+            vectors[start:stop] = rotation.after(vectors[start:stop])
             room = padded_rows(4, self.factors), lanes_for(self.factors)
             _solve(vectors, fixed, likes, penalty, diagonal, start, stop, STEPS, *room)
 
-        in_blocks(turn_fixed, len(fixed), 2048)
+        in_blocks(rotate_fixed, len(fixed), 2048)
         in_blocks(solve, len(vectors), 1024)
 
 
@@ -142,7 +144,7 @@ def _solve(
     scratch: np.ndarray,
     lanes: Lanes,
 ) -> None:
-    """A few steps of conjugate gradients for each vector, preconditioned by the diagonal."""
+    """Take a few steps of conjugate gradients for each vector, preconditioned by the diagonal."""
     residual, direction, image, scale = scratch[0], scratch[1], scratch[2], scratch[3]
     for row in range(start, stop):
         liked = slice(likes[0][row], likes[0][row + 1])
@@ -179,7 +181,7 @@ def _apply(
     result: np.ndarray,
     lanes: Lanes,
 ) -> None:
-    """The loss's gradient at `vector`; with a target of 0, its Hessian times `vector`."""
+    """Write the loss's gradient at `vector` or, with a target of 0, its Hessian times `vector`."""
     for at in range(len(vector)):
         result[at] = scale[at] * vector[at]
     own: Row = load(vector, lanes)

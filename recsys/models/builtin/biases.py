@@ -1,3 +1,5 @@
+"""The model `biases` predicts a score from the biases of the user and the item."""
+
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The model `content` matches items to a user by their genres and words."""
+
 from collections.abc import Callable
 from typing import Annotated, Literal
 
@@ -86,7 +88,7 @@ class _ByTerms(SumOfRows):
 
 
 def _words(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
-    """Items × words, for the words that at least two items share."""
+    """Count items × words, for the words that at least two items share."""
     text = pc.utf8_normalize(pa.array(items.title + " " + items.text), "NFKD")
     unaccented = pc.replace_substring_regex(pc.utf8_lower(text), "[\u0300-\u036f]", "")
     lists = pc.split_pattern_regex(unaccented, r"[^\pL\pM\pN]+")
@@ -97,7 +99,7 @@ def _words(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
 
 
 def _tf_idf(counts: csr_array) -> csr_array:
-    """(1 + ln count) × ln(items / items with the term), in rows of length 1."""
+    """Weigh by (1 + ln count) × ln(items / items with the term), in rows of length 1."""
     items_with = np.bincount(counts.indices)[counts.indices]
     weighted = counts.copy()
     weighted.data = (1 + np.log(counts.data)) * np.log(counts.shape[0] / items_with)

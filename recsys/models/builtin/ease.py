@@ -1,3 +1,5 @@
+"""The model `ease` regresses each item on all the others."""
+
 from collections.abc import Callable
 from typing import Annotated, Literal
 

@@ -1,3 +1,5 @@
+"""The model `item_knn` recommends items that the same users liked."""
+
 from typing import Annotated, Literal
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Lists made elsewhere, as a model like any other."""
+"""The model `lists` reads lists that were made elsewhere from a file."""
 
 import re
 from contextlib import suppress
@@ -69,7 +69,7 @@ class ListsModel(ListFile, ExternalModel):
 
 @lru_cache(maxsize=4)
 def _read(options: str, *digests: str) -> Rankings:
-    """Once for all the contexts, and again when the files' content changes."""
+    """Read once for all the contexts, and again when the files' content changes."""
     model = ListsModel.model_validate_json(options)
     return read_lists(model.depends_on(), model, "the model's ")
 

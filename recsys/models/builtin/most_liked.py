@@ -1,3 +1,5 @@
+"""The model `most_liked` counts each item's recent likes."""
+
 from typing import ClassVar, Literal
 
 from recsys.compute.grouping import counts

@@ -1,3 +1,5 @@
+"""The model `popular` counts each item's recent events."""
+
 from typing import ClassVar, Literal
 
 from recsys.models.model import Model, RecentPeriod

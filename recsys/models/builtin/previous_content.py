@@ -1,3 +1,5 @@
+"""The model `previous_content` learns which items come directly after which."""
+
 from typing import Literal
 
 import numpy as np

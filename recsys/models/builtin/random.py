@@ -1,3 +1,5 @@
+"""The model `random` draws items at random."""
+
 from typing import ClassVar, Literal
 
 import numpy as np

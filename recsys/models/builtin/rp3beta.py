@@ -1,3 +1,5 @@
+"""The model `rp3beta` walks at random between items and users."""
+
 from typing import Annotated, Literal
 
 from pydantic import Field

@@ -1,3 +1,5 @@
+"""The model `sar` multiplies a user's affinities by the similarities of items."""
+
 from typing import Literal
 
 import numpy as np

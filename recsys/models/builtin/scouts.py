@@ -1,3 +1,5 @@
+"""The model `scouts` goes by the people whom a user follows."""
+
 from typing import Literal
 
 import numpy as np

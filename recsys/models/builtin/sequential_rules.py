@@ -1,3 +1,5 @@
+"""The model `sequential_rules` learns which items come within a few steps of which."""
+
 from itertools import pairwise
 from typing import Annotated, Literal
 

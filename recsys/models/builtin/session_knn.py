@@ -1,3 +1,5 @@
+"""The model `session_knn` goes by the sessions that are most like the request's."""
+
 from collections.abc import Callable
 from typing import Annotated, Literal
 

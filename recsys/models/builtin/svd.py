@@ -1,3 +1,5 @@
+"""The model `svd` predicts scores by matrix factorisation."""
+
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,7 +15,7 @@ from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 LARGEST_ERROR = 5.0
-"""In standard deviations. Cutting errors here keeps one wild score from wrecking the vectors."""
+"""Errors are cut at this many standard deviations, so one wild score cannot wreck the vectors."""
 
 
 class Svd(RatingModel):
@@ -36,14 +38,19 @@ class Svd(RatingModel):
         starts, items, _ = parts(scores)
         standard = (starts, items, ((scores.data - mean) / spread).astype(np.float32))
         users = self._start(past.user_hashes, np.diff(starts), 0)
-        works = self._start(past.item_hashes, np.bincount(items, minlength=past.item_count), 1)
-        user_bias, item_bias = np.zeros(len(users), np.float32), np.zeros(len(works), np.float32)
+        item_vectors = self._start(
+            past.item_hashes, np.bincount(items, minlength=past.item_count), 1
+        )
+        user_bias, item_bias = (
+            np.zeros(len(users), np.float32),
+            np.zeros(len(item_vectors), np.float32),
+        )
         rate, penalty = np.float32(self.learning_rate), np.float32(self.regularisation)
         for _ in range(self.epochs):
-            _descend(standard, user_bias, item_bias, users, works, rate, rate, penalty)
+            _descend(standard, user_bias, item_bias, users, item_vectors, rate, rate, penalty)
 
         def solve(known: UserHistory) -> np.ndarray:
-            """Against the fitted items. A like with no score counts as a good score."""
+            """Solve against the fitted items. A like with no score counts as a good score."""
             recent = known.within(self.period)
             latest = np.nan_to_num(
                 (recent.events.score[recent.history.event] - mean) / spread, nan=1
@@ -54,11 +61,11 @@ class Svd(RatingModel):
             )
             vectors = np.zeros((known.user_count, self.factors), np.float32)
             for _ in range(self.epochs):
-                _descend(own, bias, item_bias, vectors, works, rate, np.float32(0), penalty)
+                _descend(own, bias, item_bias, vectors, item_vectors, rate, np.float32(0), penalty)
             return vectors * spread
 
         return RatingPredictor(
-            mean, user_bias * spread, item_bias * spread, users * spread, works, solve
+            mean, user_bias * spread, item_bias * spread, users * spread, item_vectors, solve
         )
 
     def _start(self, hashes: np.ndarray, counts: np.ndarray, side: int) -> np.ndarray:

@@ -1,3 +1,5 @@
+"""The model `together` counts the items that share a session."""
+
 from typing import Literal
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The model `trending` counts likes with a weight that decays."""
+
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 

@@ -1,3 +1,5 @@
+"""The model `user_mean` predicts that a user gives every item their mean score."""
+
 from typing import ClassVar, Literal
 
 import numpy as np

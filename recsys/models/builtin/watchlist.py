@@ -1,3 +1,5 @@
+"""The model `watchlist` recommends a user's own bookmarks."""
+
 from typing import Literal
 
 import numpy as np
@@ -33,7 +35,7 @@ class Watchlist(Model):
 
 
 def _open_bookmarks(events: Events, items: int) -> Events:
-    """The bookmarks that are their pair's last event; at equal times, having the item wins."""
+    """Keep the bookmarks that are their pair's last event. At equal times, having the item wins."""
     pair, consumed = events.user.astype(np.int64) * items + events.item, events.consumed
     rows = np.flatnonzero(pd.Index(pair).isin(pair[~consumed]))
     rows = rows[np.lexsort((consumed[rows], events.time[rows]))]

@@ -1,4 +1,4 @@
-"""The model `python`: its options, and how a fit of the user's class is started."""
+"""The model `python` fits a user's class. Its options include the ranges for tuning."""
 
 import os
 import time
@@ -110,7 +110,7 @@ class Python(ExternalModel):
 
     @classmethod
     def of(cls, instance: Any, **options: Any) -> Self:
-        """A class or an object, as in a notebook. Each fit gets its own deep copy of an object."""
+        """Wrap a class or an object, as in a notebook. Each fit gets a deep copy of an object."""
         name = (instance if isinstance(instance, type) else type(instance)).__name__
         model = cls(path=f"an_instance_of:{name}", **{"label": name, **options})
         if model.time_limit or model.memory_limit or model.interpreter:

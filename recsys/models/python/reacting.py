@@ -19,7 +19,7 @@ from recsys.surfaces import surface_named
 from recsys.training.user_history import UserHistory
 
 CHECKS_AT_FIRST, FIRST_CHECKS, CHECKS_LATER = 32, 512, 2
-"""How many of a batch are also asked alone, until there have been that many, and then."""
+"""Of each batch, 32 requests are also asked alone until there have been 512, and then 2."""
 MOST_PROBES = 16
 POOLS = (
     "Its answer to a request changed with the others in the batch, so it was fitted again and "
@@ -30,11 +30,11 @@ UNSTEADY = (
     "from the test. Keep nothing between calls, and seed any randomness from the request."
 )
 ROUNDING = 1e-5
-"""As a share of the largest score. BLAS adds in an order that depends on the batch."""
+"""Scores may differ by this share of the largest, as BLAS adds in an order set by the batch."""
 TIE = 4
 """This many equal scores are no accident, and whatever parts them decides a list."""
 SWAPS = 0.04
-"""The share of a list's items that may change places with a neighbour."""
+"""This share of a list's items may change places with a neighbour."""
 
 
 class RequestScorer(PythonScorer):

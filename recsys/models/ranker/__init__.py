@@ -1,1 +1,1 @@
-"""Recommendation as classification: cheap models propose candidates, and trees re-rank them."""
+"""The model `ranker` has two stages: cheap models propose candidates, and trees re-rank them."""

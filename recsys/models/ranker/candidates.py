@@ -1,4 +1,7 @@
-"""The first stage: a blend of the cheap models chooses each request's candidates."""
+"""In the first stage, a blend of cheap models chooses each request's candidates.
+
+These models are the signals. Their scores also describe the candidates to the classifier.
+"""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -43,9 +46,11 @@ _FAINTEST, _FAINT_SHARE = 1e-30, 0.002
 
 @dataclass(frozen=True)
 class Signal:
+    """A signal is a cheap model, with the part that it plays in the blend."""
+
     model: Model
     weight: float
-    """Its say in the choice of candidates."""
+    """Its scores count this much in the choice of candidates."""
     proposes: float = 0
     """Its own best items are candidates too: this many, as a share of the blend's."""
     steep: bool = False
@@ -63,7 +68,7 @@ class Signal:
 
 
 def signals_for(past: Training, scale: float) -> dict[str, Signal]:
-    """Those that the log has the makings of. Half-lives are multiples of `scale`."""
+    """Choose the signals for which the log has data. Half-lives are multiples of `scale`."""
 
     def windows(count: float) -> str:
         return f"{min(round(count * scale / HOUR), _MOST_HOURS)}h"
@@ -98,7 +103,7 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
 
 
 class ExpectedGain:
-    """The item's mean gain, moved towards what the asker's own likes of it were worth."""
+    """A like is worth the item's mean gain, moved towards that of the user's own likes of it."""
 
     def __init__(self, past: Training) -> None:
         if not (past.graded or past.events.has("value")):
@@ -108,7 +113,7 @@ class ExpectedGain:
         self._usual = float(gains.mean()) if gains.any() else 1.0
         totals, counts = (np.bincount(likes.item, one, past.item_count) for one in (gains, None))
         self.of_items = (totals / self._usual + USUAL_LIKES) / (counts + USUAL_LIKES)
-        """As a multiple of the usual like."""
+        """Each item has its mean gain, as a multiple of the usual like's."""
         self._know(past)
 
     def for_requests(self, known: UserHistory) -> Self:
@@ -134,18 +139,21 @@ class ExpectedGain:
 
 @dataclass(frozen=True, eq=False)
 class CandidateBlock:
-    """For a block of users. `row`, `item` and each of `signals` have an entry for a candidate."""
+    """A block of users has these candidates, in order of user and then of item."""
 
     blend: np.ndarray
-    """Users × catalogue."""
+    """The blend's scores are users × catalogue."""
     row: np.ndarray
+    """Each candidate is for this row of `blend`."""
     item: np.ndarray
+    """Each candidate has the number of its item."""
     signals: Columns
+    """Each of these features has a value for each candidate."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """What one signal adds to the blend: each user's positive scores times their factor."""
+    """A signal adds each user's positive scores, times that user's factor, to the blend."""
 
     scores: np.ndarray
     factor: np.ndarray
@@ -156,7 +164,7 @@ class _Part:
 
 
 class CandidateGenerator(CombinedScorer):
-    """The weighted sum of the signals, each as a share of its best score for the user."""
+    """The blend is a weighted sum of the signals, each as a share of its best for the user."""
 
     def __init__(
         self,
@@ -191,7 +199,7 @@ class CandidateGenerator(CombinedScorer):
         return self._valued(self.candidates(users).blend)
 
     def candidates(self, users: np.ndarray) -> CandidateBlock:
-        """The best of the blend, overall and on each shelf, and the best of some signals."""
+        """Take the best of the blend, overall and on each shelf, and the best of some signals."""
         blend, parts = self._blended(users)
         lists = self._selector.lists_of(blend, users)
         own = [one.lists_of(parts[name].scores, users).top for name, one in self._proposers.items()]
@@ -209,7 +217,7 @@ class CandidateGenerator(CombinedScorer):
         return CandidateBlock(blend, row, item, signals)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Those of the signal that adds most to the item."""
+        """Give the reason of the signal that adds most to the item."""
         reasons, most = np.full(items.shape, "", object), np.zeros(items.shape, np.float32)
         for name, part in self._blended(users)[1].items():
             added = part.at(np.arange(len(users))[:, None], items)

@@ -1,4 +1,7 @@
-"""The second stage: the chance that a user will like a candidate."""
+"""In the second stage, a classifier gives the chance that a user will like a candidate.
+
+Only `Trees` relies on scikit-learn's internals.
+"""
 
 from typing import Any
 
@@ -12,14 +15,14 @@ from recsys.models.ranker.examples import Examples
 from recsys.models.ranker.features import Columns
 
 PENALTY = 20
-"""Of the regression. It goes into the weights, as its option differs between library versions."""
+"""The regression's penalty goes into the weights, as its option differs between versions."""
 LEVELS = 12
 """Standardised features are rounded to this many steps a deviation, which makes binning cheap."""
 ROWS_AT_ONCE = 512
 
 
 class Classifier:
-    """Gradient boosting, averaged with a logistic regression whose output it also sees.
+    """Gradient boosting is averaged with a logistic regression, whose output it also sees.
 
     Trees alone give many candidates the same score, and cannot follow a trend past the values that
     they have met. The regression does both, and the trees add what depends on the kind of user.
@@ -59,7 +62,7 @@ class Classifier:
             random_state=seed,
         )
         values = self.standardise({name: table[name].to_numpy() for name in table})
-        weights = (labels.stands_for * labels.emphasis / labels.emphasis.mean()).to_numpy()
+        weights = (labels.sample_weight * labels.emphasis / labels.emphasis.mean()).to_numpy()
         with one_blas_thread(), openmp.limit(limits=1):
             self._line.fit(
                 np.nan_to_num(values.T).astype(np.float64), labels.liked, weights / PENALTY
@@ -68,7 +71,7 @@ class Classifier:
         self._trees = Trees(boosting)
 
     def standardise(self, columns: Columns) -> np.ndarray:
-        """`names` × rows, in deviations from the mean. A feature that has gone is all gaps."""
+        """Give `names` × rows, in deviations from the mean. A missing feature is all gaps."""
         gaps = np.full(len(next(iter(columns.values()))), np.nan)
         values = np.stack([columns.get(name, gaps) for name in self.names], dtype=np.float32)
         values -= self._centre
@@ -102,10 +105,13 @@ def _add_terms(values: np.ndarray, weights: np.ndarray, total: np.ndarray) -> No
 
 
 def diagnose(classifier: Classifier, held_out: Examples, seed: int) -> dict[str, Any]:
-    """A feature's importance is the rise in log loss when its values are shuffled between rows."""
+    """Measure the classifier on users whom it was not trained on.
+
+    A feature's importance is the rise in log loss when its values are shuffled between rows.
+    """
     from sklearn.metrics import roc_auc_score
 
-    liked, weights = held_out.labels.liked.to_numpy(), held_out.labels.stands_for.to_numpy()
+    liked, weights = held_out.labels.liked.to_numpy(), held_out.labels.sample_weight.to_numpy()
     if liked.all() or not liked.any():
         return {}
     values = classifier.standardise(dict(held_out.features.items()))
@@ -133,13 +139,13 @@ class Trees:
     """Each split is put to a whole run of rows, which takes vector instructions and no branch."""
 
     def __init__(self, boosting: Any) -> None:
-        """From a fitted `HistGradientBoostingClassifier` of two classes."""
+        """Read a fitted `HistGradientBoostingClassifier` of two classes."""
         trees = [tree.nodes for (tree,) in boosting._predictors]
         self._nodes, self._base = np.concatenate(trees), float(boosting._baseline_prediction[0, 0])
         self._starts = np.cumsum([0, *map(len, trees)])
 
     def decide(self, values: np.ndarray) -> np.ndarray:
-        """Its `decision_function`, for features × rows."""
+        """Give its `decision_function` for features × rows."""
         totals, places = np.full(values.shape[1], self._base), np.empty(ROWS_AT_ONCE, np.int32)
         _add_leaves(self._nodes, self._starts, values, places, totals)
         return totals

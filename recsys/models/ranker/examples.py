@@ -1,4 +1,4 @@
-"""Labelled rows: a rehearsal's candidates, and whether the user went on to like each."""
+"""The classifier learns from a validation window's candidates, labelled as liked or not."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,12 +19,14 @@ LONGEST_TRUTH = 25
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """Each example is one candidate of one request."""
+
     features: pd.DataFrame
     labels: pd.DataFrame
-    """A row for each row of `features`:
+    """Each row of `features` has a row here, with these columns:
 
     - `liked`
-    - `stands_for`: how many candidates the row represents, since most misses are dropped
+    - `sample_weight`: how many candidates the row represents, since most misses are dropped
     - `emphasis`: less for those who like much, since metrics count every user once
     - `held_out`: the user is kept from training, to judge the classifier
     """
@@ -46,7 +48,7 @@ def examples_of(
     most_misses: int,
     seed: int,
 ) -> Examples | None:
-    """Every hit of at `most` so many requests, and a sample of their misses. None with no hit."""
+    """Take every hit of at `most` so many requests, and some misses. With no hit, give None."""
     hashes, turns = context.past.user_hashes[context.users], _turns(context.users)
     draws = uniform(hashes + turns, np.arange(1, dtype=np.uint64), seed)[:, 0]
     held_out = uniform(hashes, np.arange(2, dtype=np.uint64), seed)[:, 1] <= HELD_OUT_SHARE
@@ -67,7 +69,7 @@ def examples_of(
         row, item, liked = row[keep], item[keep], liked[keep]
         labels = {
             "liked": liked,
-            "stands_for": np.where(liked, 1, 1 / rate),
+            "sample_weight": np.where(liked, 1, 1 / rate),
             "emphasis": np.diff(context.truth.indptr)[numbers[row]].clip(max=LONGEST_TRUTH) ** -0.5,
             "held_out": held_out[numbers[row]],
         }
@@ -78,12 +80,12 @@ def examples_of(
 
 
 def _turns(users: np.ndarray) -> np.ndarray:
-    """How many requests of its user come before each one. A few users would teach little."""
+    """Count its user's earlier requests for each one, so that requests are drawn, not users."""
     return (np.arange(len(users)) - np.searchsorted(users, users)).astype(np.uint64)
 
 
 def _candidates(blend: CandidateGenerator, batch: Requests) -> pd.DataFrame:
-    """The `row` of the batch, the `item` and the signals."""
+    """Give each candidate's `row` in the batch, its `item` and its signals."""
     own = blend if batch.known is blend.known else blend.for_requests(batch.known)
 
     def propose(start: int, stop: int) -> pd.DataFrame:

@@ -1,4 +1,7 @@
-"""The features of (asker, item) pairs, other than the cheap models' scores."""
+"""Features describe the item, the request and the pair of them. Ages are counted in windows.
+
+The scores of the signals are features too, and come with the candidates.
+"""
 
 from collections.abc import Callable
 from copy import copy
@@ -23,7 +26,7 @@ TASTES: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {
     "category_taste": (np.ones_like, 1),
     "category_taste_lately": (lambda age: (1 + age) ** -2, 0.1),
 }
-"""The weight of an event of each age, and the prior."""
+"""Each taste has a function that weighs an event by its age, and a prior."""
 BANDS = 4
 COLDNESS = 2
 FOR_COLD_USERS = (
@@ -44,7 +47,7 @@ NEWCOMER = 0.25
 """For this long after their first event, a user is a newcomer."""
 USERS_AT_ONCE = 4096
 _FORGOTTEN = 100
-"""Half-lives. Older weights would count for nothing either, and take long to compute."""
+"""Ages are cut at this many half-lives, as smaller weights only take longer to compute."""
 LARGEST_SCORE = 1e12
 """Any number can be a score, and the squares of the features must fit float32."""
 DECAY = 4
@@ -52,7 +55,7 @@ SECOND = 10**9
 
 
 class Features:
-    """What it has learnt of the items stays. `for_requests` adds the askers, whom `of` needs."""
+    """The items' features are computed once. `for_requests` adds the rest, which `of` needs."""
 
     def __init__(self, past: Training, scale: float, people: UserFeatures) -> None:
         self._past, self._scale = past, scale
@@ -72,7 +75,7 @@ class Features:
         self._pairs: dict[str, OfPairs] = {}
 
     def for_requests(self, known: UserHistory) -> Self:
-        """The features whose `users` are the rows of `known`."""
+        """Give the features whose `users` are the rows of `known`."""
         other, age = copy(self), self._ages(known)
         other._users = history_features(known, age, self._items)
         other._pairs = {name: self._taste(name, known, age) for name in self._category_shares}
@@ -104,7 +107,7 @@ class Features:
         return in_pieces(lambda times: (now - times) / self._scale, known.events.time)
 
     def _taste(self, name: str, known: UserHistory, age: np.ndarray) -> OfPairs:
-        """How much more than others the asker turns to the item's category."""
+        """Measure how much more than others the user turns to the item's category."""
         (weigh, prior), events, category = TASTES[name], known.events, self._category
         entries = events.user, take(category, events.item), in_pieces(weigh, age)
         lift = _lift(*entries, known.user_count, self._category_shares[name], prior)
@@ -121,7 +124,7 @@ class Features:
 
 
 def _typical(values: np.ndarray) -> float:
-    """Among the first items in fallback order, which are the usual candidates."""
+    """Average over the first items in fallback order, which are the usual candidates."""
     return float(np.nan_to_num(pd.Series(values[:100]).mean()))
 
 
@@ -138,7 +141,7 @@ def _lift(
     shares: np.ndarray,
     prior: float,
 ) -> OfPairs:
-    """The logarithm of a cell's count over what its row and its column's share would give."""
+    """Give the logarithm of a cell's count over what its row and its column's share would give."""
     width, sizes = len(shares), sums(rows, weights, height)
     if height * width <= len(rows):  # Dense, it is far quicker to add up, and no larger.
         counts = sums(rows * np.int32(width) + columns, weights, height * width).reshape(-1, width)
@@ -162,7 +165,7 @@ def _own_likes(known: UserHistory, age: np.ndarray) -> dict[str, OfPairs]:
 
 
 def _peers(past: Training, column: pd.Series) -> OfPairs:
-    """How much more than others those with the user's value, or in their band, like the item."""
+    """Measure how much more than others those with the user's value or band like the item."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         group = column.cat.codes.to_numpy(np.int32) + 1
     else:
@@ -175,19 +178,15 @@ def _peers(past: Training, column: pd.Series) -> OfPairs:
 
 
 def item_features(past: Training, age: np.ndarray) -> Columns:
-    """`age` is that of each event. Counts are logarithms of shares, which stay alike over time."""
+    """Describe each item, from each event's `age`. Counts become logarithms of shares."""
     events, count = past.events, past.item_count
 
     def total(weights: np.ndarray) -> np.ndarray:
         return sums(events.item, weights, count)
 
     def recent(chosen: np.ndarray, half_life: float) -> np.ndarray:
-        return _share(
-            total(
-                chosen
-                * in_pieces(lambda ages: np.exp2(-(ages / half_life).clip(max=_FORGOTTEN)), age)
-            )
-        )
+        decay = in_pieces(lambda ages: np.exp2(-(ages / half_life).clip(max=_FORGOTTEN)), age)
+        return _share(total(chosen * decay))
 
     likes, seen = total(events.like), past.event_counts
     columns = {"likes": _share(likes), "like_rate": _smoothed(likes, seen)}
@@ -214,7 +213,7 @@ def item_features(past: Training, age: np.ndarray) -> Columns:
 
 
 def history_features(known: UserHistory, age: np.ndarray, items: Columns) -> Columns:
-    """A user with no history has gaps."""
+    """Describe each request's history. A request with none has gaps."""
     history, count = known.history, known.user_count
 
     def mean(of_pairs: Callable[[slice], np.ndarray]) -> np.ndarray:
@@ -259,7 +258,7 @@ def _oldest(keys: np.ndarray, age: np.ndarray, count: int) -> np.ndarray:
 def session_features(
     known: UserHistory, category: np.ndarray
 ) -> tuple[Columns, dict[str, OfPairs]]:
-    """`category` is each item's number."""
+    """Describe each request's session, and each item in it. `category` has a code for each item."""
     counts = known.tally(known.in_session & known.events.consumed)
     weights = session_weights(known, DECAY)
     length, distinct = counts.sum(axis=1), np.diff(counts.indptr)

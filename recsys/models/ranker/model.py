@@ -1,3 +1,5 @@
+"""The ranker trains its classifier on validation windows, and then scores the candidates."""
+
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -100,7 +102,7 @@ class Ranker(Model):
     def _examples(
         self, past: Training, signals: dict[str, Signal], scale: float
     ) -> Examples | None:
-        """None if there are too few hits or misses to learn from."""
+        """Gather the examples, or None if there are too few hits or misses to learn from."""
         count = self.windows or np.clip(MOST_VALIDATION_EVENTS // len(past.events), 1, MOST_WINDOWS)
         more = MORE_IN_WINDOW if surface_named(past.surface).in_window else 1
         limits = more * MOST_REQUESTS // count, more * MOST_MISSES // count

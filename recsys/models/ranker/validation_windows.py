@@ -1,4 +1,4 @@
-"""Contexts inside the training events, whose truth is known, to learn from."""
+"""A validation window is a context inside the training events, so its truth is known."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,13 +19,13 @@ from recsys.training.data import Training
 ENOUGH_USERS = 1000
 LEAST_SHARE, MOST_SHARE = 0.01, 0.08
 MOST_VALIDATION_EVENTS, LEAST_USERS = 4_000_000, 0.25
-"""A rehearsal holds at most so many events, or this share of the users if that is more."""
+"""A window's log holds at most so many events, or this share of the users if that is more."""
 _SALT = 2
-"""Unlike those by which requests are drawn and held out."""
+"""This salt differs from those by which requests are drawn and held out."""
 
 
 def validation_windows(past: Training, count: int) -> Iterator[Context]:
-    """Up to `count` contexts that are cut like the real one. Each is made when it is asked for."""
+    """Make up to `count` contexts, one at a time, that are cut like the real one."""
     past = _sampled(past)
     pivots = _pivots(past, count) if past.split == "temporal" else []
     options = RequestOptions(surface=past.surface)
@@ -36,7 +36,7 @@ def validation_windows(past: Training, count: int) -> Iterator[Context]:
 
 
 def _sampled(past: Training) -> Training:
-    """The classifier learns from a few thousand requests, so some of a long log's users do."""
+    """Keep only some users of a long log, as the classifier needs a few thousand requests."""
     if (share := max(MOST_VALIDATION_EVENTS / len(past.events), LEAST_USERS)) >= 1:
         return past
     chosen = uniform(past.user_hashes, np.array([_SALT], np.uint64), 0)[:, 0] <= share
@@ -44,13 +44,13 @@ def _sampled(past: Training) -> Training:
 
 
 def time_scale(past: Training) -> float:
-    """How long a window lasts, in nanoseconds. Ages and half-lives are multiples of it."""
+    """Give a window's length, in nanoseconds. Ages and half-lives are multiples of it."""
     times = past.events.time
     return max(float(times[-1] - times[-_window_events(past)]), HOUR)
 
 
 def _window_events(past: Training) -> int:
-    """As many of the latest events as it takes to find enough users who like something."""
+    """Count the latest events that it takes to find enough users who like something."""
     total = len(past.events)
     latest = past.events[total - max(int(total * MOST_SHARE), 1) :][::-1]
     rows = np.flatnonzero(latest.like)
@@ -60,7 +60,7 @@ def _window_events(past: Training) -> int:
 
 
 def _pivots(past: Training, count: int) -> list[int]:
-    """Latest first. Where days are short enough, they keep the real pivot's time of day."""
+    """Give the latest first. If days are short enough, they keep the real pivot's time of day."""
     times, size = past.events.time, _window_events(past)
     pivots = [past.pivot]
     while len(pivots) <= count and (end := past.events.count_before(pivots[-1])) > size:
@@ -74,7 +74,7 @@ def _pivots(past: Training, count: int) -> list[int]:
 
 
 def held_out(past: Training, count: int) -> Iterator[Context]:
-    """Contexts that ignore the timeline, as the real one does."""
+    """Make contexts that ignore the timeline, as the real one does."""
     splits: list[Split] = [RandomSplit(share=0.15, seed=seed) for seed in range(min(count, 2))]
     for split in [LeaveLastOut()] if past.split == "leave_last_out" else splits:
         try:

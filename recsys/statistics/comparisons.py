@@ -10,7 +10,6 @@ from recsys.metrics.registry import Own, metric_named
 from recsys.statistics.intervals import ALPHA
 from recsys.statistics.paired import paired_test
 from recsys.statistics.panel import Panel, SufficientStatistics
-from recsys.statistics.ratios import Ratio, ratio_test
 from recsys.statistics.segments import WARM, too_few
 from recsys.statistics.summary import Column, grid
 from recsys.statistics.tails import dominates, heavy_tailed_paired_sums, largest_few
@@ -61,10 +60,11 @@ def differences(
         for segment in np.flatnonzero(tested["p_uncorrected"][at] < ALPHA):
             for name, p in _without_largest_users(design, gap, sizes, int(segment), dated).items():
                 tested[name][at, segment] = np.fmax(tested[name][at, segment], p)
-    return _rows(columns, design, tested)
+    return as_table(columns, design, tested)
 
 
-def _rows(columns: list[Column], design: Panel, tested: dict[str, np.ndarray]) -> pd.DataFrame:
+def as_table(columns: list[Column], design: Panel, tested: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Make a row of each test that has requests, and enough people to be shown."""
     table = grid(columns, design.segments, **tested)
     return table[(table.users > 0) & ~too_few(table.segment, table.distinct_users)]
 
@@ -84,12 +84,6 @@ def _without_largest_users(
     agree = tested["difference"][segment] * gap[rows].sum() > 0
     names = "p_uncorrected", "p_among_users"
     return {name: tested[name][segment] if agree else 1.0 for name in names}
-
-
-def ratio_differences(
-    design: Panel, column: Column, ours: Ratio, theirs: Ratio, dated: bool
-) -> pd.DataFrame:
-    return _rows([column], design, ratio_test(design, ours, theirs, dated))
 
 
 def with_corrected_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.DataFrame:

@@ -11,12 +11,13 @@ from recsys.metrics.own import OwnMetric
 from recsys.metrics.registry import Own, metric_named
 from recsys.ranking.layouts import TOP
 from recsys.statistics.comparisons import (
+    as_table,
     differences,
-    ratio_differences,
     sign_of,
     with_corrected_verdicts,
 )
 from recsys.statistics.panel import Panel
+from recsys.statistics.ratios import ratio_test
 from recsys.statistics.segments import Segments
 from recsys.statistics.summary import COLUMNS, POOLED, ModelColumns, rows_with, summarise
 from recsys.statistics.tails import Concentration, concentration
@@ -102,12 +103,9 @@ def _against(values: ModelColumns, baseline: ModelColumns, dated: bool) -> pd.Da
     shared = (column for column in values.columns if column in baseline.columns)
     pairs = ((column, values[column], baseline[column]) for column in shared)
     tables = [differences(values.design, pairs, dated, values.own)]
-    tables += [
-        ratio_differences(
-            values.design, column, values.ratio(column), baseline.ratio(column), dated
-        )
-        for column in values.ratios
-    ]
+    for column in values.ratios:
+        tested = ratio_test(values.design, values.ratio(column), baseline.ratio(column), dated)
+        tables.append(as_table([column], values.design, tested))
     return pd.concat(tables).assign(model=values.model, baseline=baseline.model)
 
 

@@ -52,28 +52,20 @@ def undated_tables(found: Findings) -> list[str]:
             f"The segments by {', '.join(attributes)} come from the users table, which has no "
             "dates: it may describe people as they are now, not as they were when they were tested."
         )
-    for table, reads in _UNDATED.items():
-        if readers := [one.title for one in found.study.models if reads(found, one)]:
-            notes.append(f"{table.format(', '.join(readers))}: it may tell of a later time.")
+    models = found.study.models
+    of_users = [one for one in models if getattr(one, "user_features", "none") != "none"]
+    of_links = [one for one in models if one.name in ("scouts", "ranker")]
+    if of_links and not (found.ingestion.links.frame().time == ALWAYS).any():
+        of_links = []
+    of_all = [one for one in models if one.name == "python"]
+    for table, readers in [
+        ("The users table, which has no dates, is an input of", of_users),
+        ("The table of scouts, in which some links have no date, is an input of", of_links),
+        ("Any table without dates, such as that of the users, is open to the code of", of_all),
+    ]:
+        if names := ", ".join(one.title for one in readers):
+            notes.append(f"{table} {names}: it may tell of a later time.")
     return notes
-
-
-def _reads_users(found: Findings, model: Model) -> bool:
-    return getattr(model, "user_features", "none") != "none"
-
-
-def _reads_links(found: Findings, model: Model) -> bool:
-    follows = model.name in ("scouts", "ranker")
-    return follows and bool((found.ingestion.links.frame().time == ALWAYS).any())
-
-
-_UNDATED = {
-    "The users table, which has no dates, is an input of {}": _reads_users,
-    "The table of scouts, in which some links have no date, is an input of {}": _reads_links,
-    "Any table without dates, such as that of the users, is open to the code of {}": (
-        lambda found, model: model.name == "python"
-    ),
-}
 
 
 def _card(found: Findings, style: ModelStyle, model: Model) -> ModelCard:

@@ -1,4 +1,4 @@
-"""The main flow: from a log to a report. `tasks/stages.py` has the task of each stage."""
+"""The main flow takes a log to a report. `recsys/pipeline/order.py` has its stages, in order."""
 
 from prefect import flow
 
@@ -8,16 +8,8 @@ from flows.server.notify import check_block, notify
 from flows.server.running import as_served, check_acceptance, running
 from flows.server.verdict import announce, completed, name_run
 from recsys.errors import GateError, ModelError
-from recsys.metrics.own import check_functions
-from recsys.models.external import check_contexts
-from recsys.pipeline.analysis import analyse
-from recsys.pipeline.comparison import compare
-from recsys.pipeline.evaluation import evaluate_models
-from recsys.pipeline.gates import judge_gates
-from recsys.pipeline.personalize import fetch_lists
-from recsys.pipeline.prepare import prepare
-from recsys.pipeline.publishing import Judged, describe, gather, publish
-from recsys.pipeline.tuning import tune_models
+from recsys.pipeline.order import run_stages
+from recsys.pipeline.publish import publish
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT
 from recsys.study import Study
@@ -45,25 +37,11 @@ def evaluate(
     if accept:
         check_acceptance(study)
     with running(study, out) as job:
-        check_functions(study.own_metrics)
-        reading, planned = prepare(job, study)  # ingest, likes, validate, plan
-        check_contexts(study.models, planned.plan.cuts, reading.ingestion.timezone)
-        planned, tuning = tune_models(job, planned)  # trial, tune
-        fetching = fetch_lists(job, planned, tuning.stand_ins, yes)  # export, personalize
-        with spread(job, dask):  # split, recommend, measure
-            evaluated = evaluate_models(job, planned, fetching.stand_ins)
-        job.sum_up()
-        question = planned.study.question(evaluated.models, planned.dated)
-        comparing = job.submit(compare, evaluated.truths, evaluated.measurements, question)
-        analysis = analyse(job, planned, evaluated)  # production, long tail, examples
-        comparison = job.add(comparing())
-        heading = describe(job, reading, planned, evaluated)
-        gates = judge_gates(job, planned, evaluated, comparison, heading, accept)
+        results = run_stages(job, study, cluster=spread(job, dask), may_pay=yes, accept_drop=accept)
         job.say(*check_block(study))
-        judged = Judged(job, reading, planned, tuning, evaluated, comparison, gates, heading)
-        run = publish(judged, gather(judged, analysis, fetching.deliveries))  # report
+        run = publish(results)
         announce(run, job.workspace)
-    if gates and (reasons := gates.failed):
+    if (gates := results.gates) and (reasons := gates.failed):
         subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"
         notify(study, subject.lower(), "\n".join([*reasons, f"Report: {run.report}"]))
         cure = ["If a drop is intended, run once with --accept."] * gates.acceptable

@@ -1,4 +1,4 @@
-"""The flow that collects from SensCritique."""
+"""This flow collects a log from SensCritique."""
 
 from prefect import flow
 

@@ -1,4 +1,4 @@
-"""Every option, once: this model is the YAML file, the flags and the Prefect UI's form."""
+"""A study declares every option once, for the YAML file, the flags and the Prefect UI's form."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -63,7 +63,7 @@ _WINDOW = checking("window", LENGTHS, "Write a length of time such as 12h, 7d, 2
 
 
 def _one_of(choices: Sequence[type[Options]], key: str, noun: str, default: str = "") -> Any:
-    """A union told apart by one key. A bare word stands for that key: `popular`, `random`."""
+    """Make a union that is told apart by one key. A bare word stands for that key's value."""
     names = [choice.model_fields[key].default for choice in choices]
 
     def spell_out(given: Any) -> Any:
@@ -214,19 +214,21 @@ class Study(Options):
 
     @property
     def extra_metrics(self) -> list[str]:
-        """The metrics that the study needs beyond the usual ones, such as `ndcg@10`."""
+        """The study needs these metrics beyond the usual ones, such as `ndcg@10`."""
         cut, usual = at_cutoffs(self.cutoffs, self.own_metrics), declared(self.own_metrics)
         names = dict.fromkeys([*cut, self.metric, *self.gates.metrics])
         return [name for name in names if name not in usual]
 
     @property
     def deciding_own(self) -> OwnMetric | None:
-        """The study's `metric`, if it is one of its own."""
+        """This is the study's `metric` if that is one of its `own_metrics`, and else None."""
         name = self.metric.partition("@")[0]
         return next((one for one in self.own_metrics if one.name == name), None)
 
     def check_value(self) -> None:
-        """In the library the source joins the study late, so this is no validator."""
+        """Refuse a metric by value in a log with none. The library adds the source after
+        validation.
+        """
         if self.metric.partition("@")[0] in BY_GAIN and not self.source.value:
             raise InputError(
                 f'metric is "{self.metric}", and nothing says what a like is worth. Set '
@@ -234,7 +236,7 @@ class Study(Options):
             )
 
     def heading(self, run_id: str, workspace: Workspace) -> dict[str, Any]:
-        """How a run's manifest starts: all that decides which runs it can be compared with."""
+        """Start a run's manifest with all that decides which runs it can be compared with."""
         return {
             "id": run_id,
             "origin": keyed(origin(self.source), workspace.secret),
@@ -245,27 +247,27 @@ class Study(Options):
         }
 
     def record(self, key: bytes | None = None) -> dict[str, Any]:
-        """With a workspace's key, a value that is withheld leaves a digest."""
+        """Write the study as JSON. With a workspace's key, a withheld value leaves a digest."""
         return self.model_dump(mode="json", context={"key": key})
 
     @property
     def addresses(self) -> list[str]:
-        """The URLs that the log is read from."""
+        """The log is read from these URLs."""
         places = *(getattr(self.source, name) for name in PLACES), self.split.held_out
         return [place for place in places if place and "://" in place]
 
     def restore(self, options: dict[str, Any], key: bytes | None = None) -> dict[str, Any]:
-        """Options that were recorded, with the secrets of this study where they belong."""
+        """Put this study's secrets back where they belong in options that were recorded."""
         return dict(with_secrets(options, self.record(key), self.model_dump()))
 
     def read_from(self, file: Path) -> Self:
-        """The study, knowing the file from which its secrets can be read again."""
+        """Give a copy that knows the file from which its secrets can be read again."""
         study = self.model_copy()
         study._file = file.absolute()
         return study
 
     def question(self, measured: list[str], dated: bool) -> Question:
-        """What the verdict must answer about the models that have results."""
+        """State what the verdict must answer about the models that have results."""
         return Question(
             models=[model.title for model in self.models if model.title in measured],
             baseline=str(self.baseline),
@@ -278,7 +280,7 @@ class Study(Options):
         )
 
     def with_scale(self, scale: str | None, like_above: float | None) -> Self:
-        """The study with what the scores decided written out."""
+        """Give the study with what the scores decided written out."""
         source = self.source.model_copy(update={"scale": scale})
         return self.model_copy(update={"source": source, "like_above": like_above})
 
@@ -287,7 +289,7 @@ class Study(Options):
         return self.models or list({model.title: model for model in usual}.values())
 
     def with_plan(self, plan: Plan) -> Self:
-        """The study with all else that the data decided written out."""
+        """Give the study with all else that the data decided written out."""
         models = [one.judged_by(self.metric) for one in self._models(plan.repeats, plan.surface)]
         popular = min(models, key=lambda model: (model.title != "popular", model.name != "popular"))
         settled = {

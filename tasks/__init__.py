@@ -1,1 +1,1 @@
-"""One Prefect task for each stage of `recsys.pipeline`. It adds a key, retries and an artifact."""
+"""Each stage of `recsys.pipeline` runs as a Prefect task, with a cache, retries and an artifact."""

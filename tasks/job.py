@@ -1,4 +1,4 @@
-"""The job of a flow run, in which each stage is a task."""
+"""In a flow run, the job makes each stage a task."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,14 +7,16 @@ from typing import Any
 import pandas as pd
 
 from recsys.pipeline.job import Job
+from recsys.pipeline.stage import STAGES
 from recsys.report import markdown
 from recsys.store.workspace import Workspace
 from tasks.cache import Cache
-from tasks.stages import TASKS
-from tasks.task import attempt, leave_artifact
+from tasks.task import attempt, leave_artifact, submit
 
 
 class FlowJob(Job):
+    """This job submits each stage as a cached Prefect task, and writes to its workspace."""
+
     records_a_run = True
     workspace: Workspace
 
@@ -23,7 +25,11 @@ class FlowJob(Job):
         self.cache = Cache(workspace, self.run_id, self.now)
 
     def submit(self, stage: Callable[..., Any], *args: Any, **named: Any) -> Callable[[], Any]:
-        return TASKS[stage].submit(self.cache, args, named).result
+        return submit(STAGES[stage], self.cache, args, named).result
+
+    def defer(self, work: Callable[[], Any]) -> Callable[[], Any]:
+        result = work()
+        return lambda: result
 
     def attempt(self, title: str, work: Callable[[], Any]) -> Any:
         return attempt(title, work)
@@ -33,7 +39,7 @@ class FlowJob(Job):
         leave_artifact(markdown.page(title, markdown.table(table, len(table))), name)
 
     def sum_up(self) -> None:
-        """One artifact for the latest context, and one for each model there.
+        """Leave one artifact for the latest context, and one for each model there.
 
         The UI lists only 200, and each stage of each context would leave one.
         """
@@ -43,10 +49,6 @@ class FlowJob(Job):
             if (model or stage.context) and name != "trial":  # `tune` has them all.
                 pages[model].append(stage.artifact)
         for model, parts in pages.items():
-            names, caption = ["split"], ""
-            if model:
-                names, caption = (
-                    ["model", model],
-                    f"The lists and metrics of {markdown.text(model)}",
-                )
+            names = ["model", model] if model else ["split"]
+            caption = f"The lists and metrics of {markdown.text(model)}" if model else ""
             leave_artifact("\n\n".join(parts), *names, caption=caption)

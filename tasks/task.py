@@ -1,77 +1,67 @@
-"""What every task does: try again after a transient fault, use the store, leave an artifact."""
+"""Every task tries again after a transient fault, uses the store, and leaves an artifact."""
 
 import errno
+import functools
 import inspect
+import logging
 import os
 import re
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, get_type_hints
+from contextlib import suppress
+from typing import Any
 
 from prefect import Task, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import MissingContextError
 from prefect.futures import PrefectFuture
+from prefect.logging import get_run_logger
 from prefect.states import Completed, State
 
 from recsys.errors import TransientError
 from recsys.pipeline import progress
-from recsys.pipeline.result import Result
+from recsys.pipeline.stage import Result, Stage
 from tasks.cache import Cache
-from tasks.logs import forward_to_prefect
 
 UNWATCHED = "RECSYS_TEMPORARY_SERVER"
 """Set in the environment when the server ends with the command, so nobody can see artifacts."""
 RETRY_DELAYS = [1.0, 5.0, 20.0]
 _TRANSIENT_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE}
 
-forward_to_prefect()
+
+class _ToPrefect(logging.Handler):
+    """This handler sends what the library says during a flow run to that run's log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(MissingContextError):
+            if text := record.getMessage():
+                get_run_logger().info("%s", text)
 
 
-@dataclass(frozen=True)
-class StageTask:
-    function: Callable[..., Result]
-    name: str
-    """Of its folder in the workspace, and in manifests."""
-    layer: str
-    """The last layer of the library whose code it runs."""
-    title: str
-    """For the UI and the terminal. It may quote the stage's arguments."""
-    artifact: Callable[..., str]
-    """Markdown, from the result and the stage's first arguments."""
-    reusable: bool = True
-    meanwhile: Callable[[], Any] = lambda: None
-    """What a spare core can get ready for later stages, while this one is computed."""
+progress.logger.addHandler(_ToPrefect(logging.INFO))
+progress.logger.setLevel(logging.DEBUG)
+progress.logger.propagate = False
 
-    def submit(self, store: Cache, arguments: tuple, clock: dict[str, Any]) -> PrefectFuture:
-        """The key holds the `arguments`. The `clock` is left to the result's `is_fresh`."""
-        given = inspect.signature(self.function).bind(*arguments, **clock).arguments
-        title = self.title.format_map(given)
-        return _task(self.name, _run_stage).submit(title, self, store, arguments, clock)
+
+def submit(stage: Stage, cache: Cache, arguments: tuple, clock: dict[str, Any]) -> PrefectFuture:
+    """Start a stage's task. Its key holds the `arguments`, and leaves the `clock` to `is_fresh`."""
+    given = inspect.signature(stage.function).bind(*arguments, **clock).arguments
+    title = stage.title.format_map(given)
+    return _task(stage.name, _run_stage).submit(title, stage, cache, arguments, clock)
 
 
 def _run_stage(
-    title: str, stage: StageTask, store: Cache, arguments: tuple, clock: dict[str, Any]
+    title: str, stage: Stage, cache: Cache, arguments: tuple, clock: dict[str, Any]
 ) -> State[Result]:
-    def compute() -> tuple[Result, str]:
-        with ThreadPoolExecutor(1) as spare_core:
-            spare_core.submit(stage.meanwhile)
-            result = stage.function(*arguments, **clock)
-        wanted = len(inspect.signature(stage.artifact).parameters)
-        return result, stage.artifact(*(result, *arguments)[:wanted])
-
-    kind, key = get_type_hints(stage.function)["return"], arguments if stage.reusable else None
-    result, stored = store.get(stage.name, stage.layer, key, kind, compute, title)
+    result, stored = cache.get(stage, arguments, clock, title)
     if not (result.context or result.model):  # The job sums up the others: there are hundreds.
         leave_artifact(stored.artifact, stage.name)
-    result.enforce()
+    result.raise_if_failed()
     return Completed(name="Cached" if stored.status == "cached" else "Completed", data=result)
 
 
 def attempt(title: str, work: Callable[[], Any]) -> Any:
-    """A task with nothing to store. It runs in the caller's thread, where Ctrl-C can end it."""
+    """Run a task that stores nothing. It runs in the caller's thread, where Ctrl-C can end it."""
     return _task("step", _run_step)(title, work)
 
 
@@ -80,7 +70,7 @@ def _run_step(title: str, work: Callable[[], Any]) -> Any:
         return work()
 
 
-@cache
+@functools.cache
 def _task(name: str, function: Callable[..., Any]) -> Task:
     return task(
         name=name,
@@ -101,7 +91,7 @@ def _is_transient(task: Any, task_run: Any, state: State) -> bool:
 
 
 def leave_artifact(markdown: str, *names: str, caption: str = "") -> None:
-    """The caption is Markdown too. By default it is the first line."""
+    """Show Markdown in the UI. The caption is Markdown too, and by default the first line."""
     key = re.sub("[^a-z0-9]+", "-", " ".join(names).lower()).strip("-")
     if UNWATCHED not in os.environ:
         heading = caption or markdown.partition("\n")[0].lstrip("# ")

@@ -14,18 +14,17 @@ from pathlib import Path
 from numba.core.dispatcher import Dispatcher
 
 import recsys
-from recsys.store.keys import LAYERS
+from recsys.pipeline.stage import STAGES
 
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PACKAGES = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 
 
-def test_cache_keys_follow_the_import_contract():
-    layers = [
-        layer.strip("()") for layer in PROJECT["tool"]["importlinter"]["contracts"][-1]["layers"]
-    ]
-    assert [layer for layer in reversed(layers) if layer in LAYERS] == list(LAYERS)
+def test_no_two_stages_have_one_name():
+    importlib.import_module("recsys.pipeline.order")
+    names = [stage.name for stage in STAGES.values()]
+    assert "split" in names and len(set(names)) == len(names)
 
 
 def test_a_kernel_calls_only_kernels_of_its_own_file_and_of_compute():

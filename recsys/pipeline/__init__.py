@@ -1,5 +1,14 @@
-"""Every stage as a plain function with a typed result, and the policy that joins the stages.
+"""The pipeline takes a study to a verdict. Start with `order.py`.
 
-A stage's result follows from its arguments alone. A `Job` calls the stages: as they are for the
-library and the quick commands, and as cached tasks in a flow.
+order, prepare    the order of the stages, and the part of it that every command runs
+stages/           the stages: plain functions whose results follow from their arguments
+stage, job        how a stage is declared, and what calls it
+progress          what a job says while it works
+resources         what the stages in one process share
+log_matching      which of a workspace's logs this one is
+publish           the manifest and the folder of a run
+explain           why two models differ in a finished run
+recommend         which study and model make today's lists
+library/          the calls of `import recsys`
+erasure/          how a person is erased
 """

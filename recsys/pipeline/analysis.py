@@ -1,4 +1,4 @@
-"""What helps people understand a run: the long tail, typical requests, people and production."""
+"""The analyses help people understand a run. They have no say in its verdict."""
 
 from dataclasses import dataclass
 
@@ -18,40 +18,77 @@ from recsys.analysis.typical_requests import choose_typical, describe
 from recsys.errors import InputError, ModelError
 from recsys.models.model import Model
 from recsys.online.power import smallest_changes
-from recsys.pipeline.archetypes import ArchetypeTables, archetypes
 from recsys.pipeline.evaluation import Evaluated, Measurements, Recommendations
 from recsys.pipeline.job import Job
-from recsys.pipeline.planning import ContextRef, Planned
-from recsys.pipeline.production import Imitation, Online, judge_production
 from recsys.pipeline.reading import LogRef
-from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
+from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stages.archetypes import ArchetypeTables, archetypes
+from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
+from recsys.pipeline.stages.production import Imitation, OnlineResult, judge_production
 from recsys.ranking.layouts import TOP, Layouts
+from recsys.report.details import sized_tests
 from recsys.splits.split import Plan
 from recsys.store.tables import Table
 from recsys.surfaces import surface_named
+from recsys.text import percent
 
 
 class LongTail(Result):
+    """The long tail shows how each model's exposure is spread, from popular items to rare ones."""
+
     long_tail: Table
+
+    def artifact(self) -> str:
+        shares = self.long_tail.frame().pivot(index="bin", columns="model", values="exposure_share")
+        shown = shares.map(percent).reset_index(names="part")
+        note = (
+            "Each model's share of exposure, from the most used part of the catalogue to the least."
+        )
+        return table_page("Where the exposure goes", shown, note)
 
 
 class OnlineTest(Result):
+    """This gives the smallest gains that A/B tests of several lengths could detect."""
+
     online_test: Table
+
+    def artifact(self) -> str:
+        sizes = sized_tests(self.online_test.frame())
+        note = "The smallest gain for each user that a test of that length could detect."
+        return table_page("What an A/B test could detect", sizes, note, rows=10)
 
 
 class TypicalRequests(Result):
+    """A few requests, from easy to hard, are shown with each model's list."""
+
     typical_requests: Table
+
+    def artifact(self) -> str:
+        rows = self.typical_requests.frame()
+        hits = rows.pivot_table("hit", "request", "model", aggfunc="sum", sort=False)
+        hits.index = [f"Request {number}" for number in range(1, len(hits) + 1)]
+        note = "They go from the easiest to the hardest. The report shows each one."
+        return table_page("Hits in typical requests", hits.reset_index(names=""), note, rows=10)
 
 
 class PersonaPages(Result):
+    """These are the pages that each model would show each made-up person, and their likes."""
+
     persona_pages: Table
     personas: Table
+
+    def artifact(self) -> str:
+        rows = self.persona_pages.frame()
+        first = rows[(rows.layout == TOP) & (rows["rank"] <= 3)].drop(columns=["layout", "shelf"])
+        return table_page("Personas", first, *self.notes, rows=100)
 
 
 @dataclass(eq=False)
 class Analysis:
-    online: Online | None = None
+    """Each field is the result of one analysis, or None. Their tables go in the run's folder."""
+
+    online: OnlineResult | None = None
     imitation: Imitation | None = None
     long_tail: LongTail | None = None
     requests: TypicalRequests | None = None
@@ -60,7 +97,8 @@ class Analysis:
     online_test: OnlineTest | None = None
 
 
-def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
+def analyse(job: Job, planned: PlannedStudy, evaluated: Evaluated) -> Analysis:
+    """Run each analysis that the study asks for and the surface allows."""
     study, contexts, surface = planned.study, planned.contexts, surface_named(planned.plan.surface)
     found = Analysis()
     if study.production:
@@ -90,12 +128,14 @@ def analyse(job: Job, planned: Planned, evaluated: Evaluated) -> Analysis:
     return found
 
 
+@stage("long_tail", "trace the long tail")
 def long_tail(context: ContextRef, lists: list[Recommendations]) -> LongTail:
     exposure = {str(one.model): _exposure(one.lists) for one in lists}
     with CORES:
         return LongTail(long_tail=Table(spread(context.load().past, exposure)))
 
 
+@stage("online_test", "size an A/B test")
 def online_test(context: ContextRef) -> OnlineTest:
     """The weeks end with the last context, so that a stray later row does not empty them."""
     with CORES:
@@ -110,6 +150,7 @@ def _exposure(lists: Table) -> pd.Series:
     return pd.Series(np.bincount(top, minlength=len(items.categories)), items.categories)
 
 
+@stage("requests", "pick typical requests")
 def typical_requests(
     context: ContextRef, lists: list[Recommendations], measurements: list[Measurements]
 ) -> TypicalRequests:
@@ -125,6 +166,7 @@ def typical_requests(
         return TypicalRequests(typical_requests=Table(pd.concat(described)))
 
 
+@stage("personas", "recommend to the personas")
 def personas(
     log: LogRef, people: list[Persona], models: list[Model], layouts: Layouts, plan: Plan
 ) -> PersonaPages:

@@ -1,10 +1,11 @@
-"""Pooling the contexts, comparing the models, and giving the answer."""
+"""The stage `compare` pools the contexts, compares the models, and gives the verdict."""
 
 import pandas as pd
 
-from recsys.pipeline.evaluation import Measurements, Truth
-from recsys.pipeline.result import Result
-from recsys.report.leaderboard import with_verdicts
+from recsys.pipeline.evaluation import Measurements, SplitResult
+from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
+from recsys.report import markdown
+from recsys.report.leaderboard import leaderboard, with_verdicts
 from recsys.report.sentences import sentences, truth_notes
 from recsys.statistics.headline import Headline, headline
 from recsys.statistics.judge import Question, judge
@@ -16,6 +17,8 @@ MUCH_OUT_OF_REACH = 0.1
 
 
 class Comparison(Result):
+    """A comparison has every metric with its interval, the paired tests, and the verdict."""
+
     metrics: Table
     comparisons: Table
     rivals: Table
@@ -23,14 +26,24 @@ class Comparison(Result):
     headline: Headline
     sentences: list[str]
     out_of_reach: list[str]
+    """These sentences say how much of the truth no list could have shown."""
 
     def leaderboard(self) -> pd.DataFrame:
         metrics, tests, asked = self.metrics.frame(), self.comparisons.frame(), self.question
         return with_verdicts(metrics, tests, asked.metric, asked.baseline, asked.own)
 
+    def artifact(self) -> str:
+        metrics, asked = self.metrics.frame(), self.question
+        blocks = [*map(markdown.text, self.sentences)]
+        if (metrics.metric == asked.metric).any():
+            board = leaderboard(metrics, asked.metric, asked.own)
+            blocks.append(markdown.table(board, ARTIFACT_ROWS))
+        return markdown.page("The models compared", *blocks)
 
+
+@stage("compare", "compare the models")
 def compare(
-    truths: list[Truth], measurements: list[Measurements], question: Question
+    truths: list[SplitResult], measurements: list[Measurements], question: Question
 ) -> Comparison:
     measured = {(one.context, one.model): one for one in measurements}
     panel = Panel(

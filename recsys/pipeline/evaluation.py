@@ -1,9 +1,9 @@
-"""Every model in every context: split, recommend and measure. A model that fails does so alone."""
+"""The backtest runs `split` in every context, and `recommend` and `measure` for every model."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from recsys.errors import ModelError
@@ -14,23 +14,24 @@ from recsys.models import run
 from recsys.models.model import Model
 from recsys.pipeline import shared
 from recsys.pipeline.job import Job
-from recsys.pipeline.planning import ContextRef, Planned
-from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
+from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.ranking.layouts import PAGE, TOP, Layouts
 from recsys.ranking.lists import Lists
+from recsys.report import markdown
 from recsys.splits.context import Context
 from recsys.statistics.segments import Segments, segments_of
 from recsys.store.tables import Arrays, Table
 from recsys.surfaces.requests import KEYS
-from recsys.text import size
+from recsys.text import duration, percent, size
 
-StandIns = dict[tuple[str, str], Model]
-"""By context and label: a model as it was tuned for one fold, or with lists fetched elsewhere."""
 _COUNTS = "_counts"
 
 
-class Truth(Result):
+class SplitResult(Result):
+    """A split gives one context's truth, its requests, their segments, and its sizes."""
+
     truth: Table
     users: Table
     segments: Table
@@ -48,12 +49,19 @@ class Truth(Result):
         return {name: fact for name, fact in self.facts.items() if name not in Result.model_fields}
 
     def heading(self, size: str) -> str:
-        """What people call one of the `sizes`."""
+        """Give the words that people use for one of the `sizes`."""
         unit = "requests" if "request" in self.users.columns else "users"
         return size.replace("users", unit).replace("_", " ")
 
+    def artifact(self) -> str:
+        shown = {self.heading(name): one for name, one in self.sizes.items() if one is not None}
+        shown |= {name: percent(one) for name, one in shown.items() if isinstance(one, float)}
+        return markdown.page(f"Training and test events at {self.context}", markdown.facts(shown))
+
 
 class Recommendations(Result):
+    """These are one model's lists in one context, with what it cost to make them."""
+
     lists: Table
     users: Table
     ratings: Table | None
@@ -62,20 +70,43 @@ class Recommendations(Result):
     fallback_share: float
     diagnostics: dict[str, Any]
     example: list[dict[str, str]]
-    """The items of one top list."""
+    """These are the first items of one top list."""
 
     def shown(self, context: Context, layouts: Layouts) -> Lists:
+        """Decode the lists into the context's item numbers."""
         tables, page = (self.lists.arrow(), self.users.arrow()), layouts.page(context.past)
         return Lists.from_tables(*tables, context.items.item_id, layouts.top, page)
 
+    def artifact(self) -> str:
+        shown: dict[str, Any] = durations(self.seconds)
+        shown["lists in the fallback order"] = percent(self.fallback_share)
+        for name, value in self.diagnostics.items():
+            shown[name.replace("_", " ")] = [*value][:5] if isinstance(value, dict) else value
+        example = pd.DataFrame(self.example, columns=["item_id", "title", "category"])
+        blocks = markdown.facts(shown), "One of them starts with:", markdown.table(example)
+        title = f"The lists of {self.model} at {self.context}"
+        return markdown.page(title, *blocks, notes=self.notes)
+
+
+def durations(seconds: dict[str, float]) -> dict[str, str]:
+    """Word a model's times for an artifact."""
+    return {
+        name.removesuffix("_seconds").replace("_", " "): duration(one)
+        for name, one in seconds.items()
+    }
+
 
 class Measurements(Result):
+    """These are one model's metrics in one context, with a row for each request and layout."""
+
     top: Table
     per_category: Table | None = None
     top_counts: Table | None = None
     per_category_counts: Table | None = None
     sets: Table
+    """This holds the metrics of all the lists together, such as coverage."""
     left_out: dict[str, str]
+    """This maps each metric that could not be measured to the reason."""
 
     def measures(self) -> metrics.Measures:
         per_user, counts = (
@@ -84,10 +115,18 @@ class Measurements(Result):
         )
         return metrics.Measures(per_user, self.sets.frame(), self.left_out, counts)
 
+    def artifact(self) -> str:
+        layouts = self.measures().per_user.items()
+        means = pd.DataFrame({name: pd.DataFrame(one, dtype=float).mean() for name, one in layouts})
+        title = f"The metrics of {self.model} at {self.context}"
+        return table_page(title, means.reset_index(names="metric"), *self.notes)
+
 
 @dataclass(eq=False)
 class Evaluated:
-    truths: list[Truth] = field(default_factory=list)
+    """A backtest holds each context's split, and the lists and metrics of each model there."""
+
+    truths: list[SplitResult] = field(default_factory=list)
     lists: list[Recommendations] = field(default_factory=list)
     measurements: list[Measurements] = field(default_factory=list)
 
@@ -97,71 +136,64 @@ class Evaluated:
 
     @property
     def peak_memory(self) -> dict[str, int]:
-        """In bytes, for each model that had a process of its own."""
+        """This maps each model that had a process of its own to its peak memory, in bytes."""
         peaks = sorted((one.peak_memory, str(one.model)) for one in self.lists if one.peak_memory)
         return {model: peak for peak, model in peaks}
 
 
-def evaluate_models(job: Job, planned: Planned, stand_ins: StandIns) -> Evaluated:
-    """One context after the other, so that only one is in memory. A cluster gets them all at once.
+def run_backtest(job: Job, planned: PlannedStudy) -> Evaluated:
+    """Test one context at a time, so that only one is in memory. A cluster gets them all at once.
 
     A model that fails anywhere is left out everywhere: its mean over some of the contexts could
     not be compared with the others' means.
     """
-    found, contexts = Evaluated(), planned.contexts
+    backtest, contexts = Evaluated(), planned.contexts
     for batch in [contexts] if job.on_cluster else [[context] for context in contexts]:
-        _evaluate(job, planned, batch, stand_ins, found)
+        _evaluate(job, planned, batch, backtest)
     failed = job.failures
-    found.lists = [one for one in found.lists if one.model not in failed]
-    found.measurements = [one for one in found.measurements if one.model not in failed]
+    backtest.lists = [one for one in backtest.lists if one.model not in failed]
+    backtest.measurements = [one for one in backtest.measurements if one.model not in failed]
     job.say(
-        *(f'Model "{m}" used {size(n)} of memory at most.' for m, n in found.peak_memory.items())
+        *(f'Model "{m}" used {size(n)} of memory at most.' for m, n in backtest.peak_memory.items())
     )
-    return found
+    return backtest
 
 
 def _evaluate(
-    job: Job, planned: Planned, contexts: list[ContextRef], stand_ins: StandIns, found: Evaluated
+    job: Job, planned: PlannedStudy, contexts: list[ContextRef], backtest: Evaluated
 ) -> None:
     study, layouts = planned.study, planned.study.layouts
     models = [model for model in study.models if model.title not in job.failures]
     splitting = [job.submit(split, at, layouts, study.segments, planned.groups) for at in contexts]
     truths = {at: job.add(done()) for at, done in zip(contexts, splitting, strict=True)}
     recommending = {
-        (at, one.title): job.submit(
-            recommend, at, stand_ins.get((at.name, one.title), one), layouts
-        )
+        (at, model.title): job.submit(recommend, at, planned.model_in(at, model), layouts)
         for at in contexts
-        for one in models
+        for model in models
     }
     measuring, asked = [], (study.extra_metrics, study.own_metrics)
-    for at, lists in _unless_failed(job, recommending):
-        found.lists.append(job.add(lists))
-        segments = truths[at].segments
-        measuring.append(job.submit(measure, at, lists, segments, layouts, *asked))
-    found.truths += truths.values()
-    found.measurements += [job.add(done()) for done in measuring]
-
-
-def _unless_failed(
-    job: Job, recommending: dict[tuple[ContextRef, str], Callable[[], Recommendations]]
-) -> Iterator[tuple[ContextRef, Recommendations]]:
-    for (context, label), done in recommending.items():
+    for (at, label), done in recommending.items():
         try:
-            yield context, done()
+            lists = job.add(done())
         except ModelError as error:
-            job.fail("recommend", context.name, label, error)
+            job.fail("recommend", at.name, label, error)
+        else:
+            backtest.lists.append(lists)
+            measuring.append(job.submit(measure, at, lists, truths[at].segments, layouts, *asked))
+    backtest.truths += truths.values()
+    backtest.measurements += [job.add(done()) for done in measuring]
 
 
+@stage("split", "split at {context.name}")
 def split(
     context: ContextRef, layouts: Layouts, options: Segments, groups: dict[str, list]
-) -> Truth:
+) -> SplitResult:
     with CORES:
         made = context.load()
         truth, page = made.truth_table(), layouts.page(made.past)
         segments = segments_of(made, options, groups, dated=context.cut.pivot is not None)
     on_shelf = page.shelf_of(made.items)[made.truth.indices] >= 0
-    return Truth(
+    return SplitResult(
         context=made.name,
         truth=Table(truth),
         users=Table(made.requests.keys()),
@@ -178,6 +210,7 @@ def split(
     )
 
 
+@stage("recommend", "recommend with {model.title} at {context.name}")
 def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommendations:
     with CORES:
         made = context.load()
@@ -201,6 +234,7 @@ def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommenda
     )
 
 
+@stage("measure", "measure {lists.model} at {context.name}")
 def measure(
     context: ContextRef,
     lists: Recommendations,

@@ -1,4 +1,4 @@
-"""Why one model differs from another in a run: where, and for whom."""
+"""`explain` tells where, and for whom, one model of a finished run differs from another."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ def explain(
     metric: str | None = None,
     examples: int = 3,
 ) -> Explanation:
-    """By default against the baseline, on the study's metric."""
+    """Compare two models. The defaults are the baseline and the study's metric."""
     study = record.study
     pair, metric = (model, against or str(study.baseline)), metric or study.metric
     _check(record, pair, metric)
@@ -90,7 +90,7 @@ def _measured(record: Record, model: str, metric: str) -> UserValues:
 
 
 def _values(both: list[pd.Series], user: str | None) -> pd.DataFrame:
-    """By the number of the request, for those that have both."""
+    """Give both models' values, by the request's number, for the requests that have both."""
     values = pd.DataFrame({side: one.to_numpy() for side, one in zip(SIDES, both, strict=True)})
     return (values[both[0].index.get_level_values("user_id") == user] if user else values).dropna()
 
@@ -115,7 +115,7 @@ def _sums(
 
 
 def _extremes(rows: pd.DataFrame, count: int, user: str | None) -> pd.DataFrame:
-    """Those that lost most, then those that won most. One person's ties are of interest too."""
+    """Pick the rows that lost most, then those that won most. One person's ties count too."""
     ordered = rows.sort_values("gain", kind="stable")
     lost = ordered[ordered.gain < 0]
     won = ordered[ordered.gain >= 0 if user else ordered.gain > 0]

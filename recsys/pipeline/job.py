@@ -1,4 +1,4 @@
-"""One pass through the pipeline: how its stages are called, and what it has said."""
+"""A job is one pass through the pipeline. It calls the stages, and keeps what they said."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsys.errors import ModelError
 from recsys.pipeline import progress, shared
-from recsys.pipeline.result import Result
+from recsys.pipeline.stage import Result
 from recsys.store.runs import new_run_id
 from recsys.store.saved_choices import SavedChoices
 from recsys.store.stages import StageRecord
@@ -20,9 +20,9 @@ Value = TypeVar("Value")
 
 
 class Job:
-    """Here a stage is a plain call, and a workspace is only consulted.
+    """This job calls each stage directly, and only consults its workspace.
 
-    A flow's job, in `tasks`, makes each stage a cached task and records a run.
+    The flow's subclass, in `tasks`, makes each stage a cached task and records a run.
     """
 
     records_a_run = False
@@ -32,7 +32,7 @@ class Job:
         self.workspace, self.run_id, self.now = workspace, new_run_id(), time.time_ns()
         self.stages: list[StageRecord] = []
         self.notes: list[str] = []
-        """All that the job has said, each sentence once."""
+        """These are the sentences that the job has said, each once."""
 
     def __enter__(self) -> Self:
         return self
@@ -47,24 +47,29 @@ class Job:
 
         def call() -> Outcome:
             result = stage(*args, **named)
-            result.enforce()
+            result.raise_if_failed()
             return result
 
         return call
 
     def add(self, result: Outcome) -> Outcome:
-        """Make a result part of the job."""
-        self.stages += [result.stage] if result.stage else []
+        """Take a finished stage into the job: list it for the manifest, and say its notes."""
+        self.stages += [result.record] if result.record else []
         self.say(*result.notes)
         return result
 
     def run(
         self, stage: Callable[Arguments, Outcome], *args: Arguments.args, **named: Arguments.kwargs
     ) -> Outcome:
+        """Run a stage to its end, and add its result to the job."""
         return self.add(self.submit(stage, *args, **named)())
 
+    def defer(self, work: Callable[[], Value]) -> Callable[[], Value]:
+        """Put off work until its result is asked for. A flow always needs it, and does it now."""
+        return work
+
     def attempt(self, title: str, work: Callable[[], Value]) -> Value:
-        """Work that has no result to store. A flow tries it again after a transient fault."""
+        """Do work that has no result to store. A flow tries it again after a transient fault."""
         return work()
 
     def fail(self, stage: str, context: str | None, model: str, error: ModelError) -> None:
@@ -76,11 +81,12 @@ class Job:
 
     @property
     def failures(self) -> dict[str, str]:
-        """What first happened to each model that failed."""
+        """This maps the label of each model that failed to its first error."""
         failed = [stage for stage in self.stages if stage.status == "failed"]
         return {str(stage.model): stage.notes[0] for stage in reversed(failed)}
 
-    def memory(self, *subject: Any) -> SavedChoices:
+    def saved_choices(self, *subject: Any) -> SavedChoices:
+        """Open what earlier runs chose about a subject. Only a flow's job can change it."""
         return SavedChoices(self.workspace, *subject, read_only=not self.records_a_run)
 
     def say(self, *notes: str) -> None:
@@ -92,3 +98,6 @@ class Job:
     def show(self, name: str, title: str, table: pd.DataFrame) -> None:
         progress.say(f"{title}:")
         progress.show(table)
+
+    def sum_up(self) -> None:
+        """Leave the artifacts of the backtest. Only a flow has a UI to show them in."""

@@ -1,23 +1,37 @@
-"""How every command prepares a log. The library takes the same two steps, one call apart."""
+"""Every command and every call of the library prepares a study's log and contexts here."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from recsys.pipeline.job import Job
-from recsys.pipeline.planning import NoContextError, Planned, choose_contexts
-from recsys.pipeline.reading import Reading, read
+from recsys.pipeline.reading import PreparedLog, read
+from recsys.pipeline.stages.plan import NoContextError, PlannedStudy, choose_contexts
 from recsys.study import Study
 from recsys.surfaces import DEFAULT_SURFACE, surface_named
 
+LogReader = Callable[[Job, Study], PreparedLog]
+"""A log reader takes a study's log through the stages `ingest`, `likes` and `validate`."""
 
-def prepare(job: Job, study: Study) -> tuple[Reading, Planned]:
+
+def read_from_source(job: Job, study: Study) -> PreparedLog:
+    """Read the files that the study names."""
+    source, held_out = study.source, study.split.held_out
+    guests = surface_named(study.surface).in_window
+    return read(job, source, study.like_above, study.expectations, held_out, guest_sessions=guests)
+
+
+def prepare(
+    job: Job, study: Study, read_log: LogReader = read_from_source
+) -> tuple[PreparedLog, PlannedStudy]:
+    """Read the study's log, and choose its contexts."""
     study.check_value()
-    reading, study = _read(job, study)
+    reading, study = _in_scope(job, read_log(job, study), study)
     return reading, choose_contexts(job, study, reading.log, reading.log_id)
 
 
-def prepare_whole_log(job: Job, study: Study) -> tuple[Reading, Study]:
-    """`prepare`, for a command that can do without contexts. The study has the data's choices."""
-    reading, study = _read(job, study)
+def prepare_whole_log(job: Job, study: Study) -> tuple[PreparedLog, Study]:
+    """Prepare for a command that can do without contexts. The study gets the data's choices."""
+    reading, study = _in_scope(job, read_from_source(job, study), study)
     try:
         plan = choose_contexts(job, study, reading.log, reading.log_id).plan
         settled = {"repeats": plan.repeats, "surface": plan.surface}
@@ -27,20 +41,8 @@ def prepare_whole_log(job: Job, study: Study) -> tuple[Reading, Study]:
     return reading, study.model_copy(update=settled)
 
 
-def _read(job: Job, study: Study) -> tuple[Reading, Study]:
-    reading = read(
-        job,
-        study.source,
-        study.like_above,
-        study.expectations,
-        study.split.held_out,
-        guest_sessions=surface_named(study.surface).in_window,
-    )
-    return scoped(job, reading, study)
-
-
-def scoped(job: Job, reading: Reading, study: Study) -> tuple[Reading, Study]:
-    """The log as the study asks for it, and the study with what the scores decided."""
+def _in_scope(job: Job, reading: PreparedLog, study: Study) -> tuple[PreparedLog, Study]:
+    """Give the log as the study asks for it, and the study with what the scores decided."""
     if not study.target:
         job.say(*reading.ingestion.advice)
     reading = replace(reading, log=reading.log.within(study.scope))

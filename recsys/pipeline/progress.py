@@ -1,4 +1,4 @@
-"""What a job says while it works. The terminal and Prefect's log both listen to this logger."""
+"""A job reports its progress to one logger, which the terminal and Prefect's log listen to."""
 
 import logging
 import time
@@ -23,9 +23,11 @@ def show(table: pd.DataFrame) -> None:
 
 @dataclass
 class Work:
+    """A piece of work is shown on the screen, and timed, while it runs."""
+
     label: str
     seconds: float = 0.0
-    """Final once the work has ended. Waiting for the cores does not count."""
+    """The time is final once the work has ended. Waiting for the cores does not count."""
 
     def start(self) -> None:
         self.seconds -= time.perf_counter()

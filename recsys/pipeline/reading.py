@@ -1,9 +1,9 @@
-"""From a source to a checked log: ingest, the like index, and validation."""
+"""The stages `ingest`, `likes` and `validate` turn a source into a checked log."""
 
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -20,23 +20,27 @@ from recsys.ingest.origin import origin
 from recsys.ingest.source import Source
 from recsys.ingest.tables.account import what_a_like_is
 from recsys.ingest.tables.likes import SCALES, like_index, threshold
-from recsys.ingest.validation import validation
+from recsys.ingest.validation import suite, validation
 from recsys.ingest.validation.anomalies import anomalies, staleness
 from recsys.ingest.validation.expectations import Expectation
 from recsys.log import Events, Log
 from recsys.pipeline import shared
-from recsys.pipeline.identity import recognise
 from recsys.pipeline.job import Job
-from recsys.pipeline.result import Result
+from recsys.pipeline.log_matching import match_known_log
+from recsys.pipeline.stage import Result, stage, table_page
+from recsys.report import markdown
 from recsys.splits.fingerprint import landmarks, plain_hashes
 from recsys.splits.scope import Scope
 from recsys.store.files import stamps
 from recsys.store.keys import digest
 from recsys.store.tables import Table
+from recsys.text import percent
 from recsys.training.catalogue import present
 
 
 class Ingestion(Result):
+    """An ingested log has the tables and facts of a `Log`, apart from its like index."""
+
     events: Table
     users: Table
     items: Table
@@ -48,10 +52,10 @@ class Ingestion(Result):
     rejected: Table
     counts: dict[str, int]
     active: dict[str, int]
-    """The users and the items that have an event."""
+    """This counts the users and the items that have an event."""
     balance: RowBalance
     columns: dict[str, str]
-    """The header that each role of the events was read from."""
+    """This maps each role of the events to the header that it was read from."""
     scale: str | None
     timezone: str
     timed: bool
@@ -64,13 +68,15 @@ class Ingestion(Result):
     advice: list[str]
     last_event: int
     landmarks: list[int]
+    """These hashes of a sample of the events let a later run recognise the log."""
     valid: tuple[int, int]
-    """The clock times [from, until) at which the same rows are in the future."""
+    """At clock times in [from, until), in nanoseconds, the same rows are in the future."""
 
     def is_fresh(self, now: int) -> bool:
         return self.valid[0] <= now < self.valid[1]
 
     def log(self, like: np.ndarray | None = None) -> Log:
+        """Decode the log. Without a like index, no event is a like."""
         like = np.zeros(self.counts["events"], bool) if like is None else like
         return Log(
             events=Events.of(**self.events.arrays(), like=like),
@@ -90,35 +96,68 @@ class Ingestion(Result):
             extras=self.extras.frame() if self.extras else pd.DataFrame(),
         )
 
+    def artifact(self) -> str:
+        log = self.log()
+        last = log.frame(log.events[-markdown.PREVIEW_ROWS :])
+        # An artifact names nobody, and the likes are not known yet.
+        preview = last.drop(columns=["user_id", "session_id", "like"], errors="ignore")
+        blocks = [markdown.facts(self.counts), "The last events:", markdown.table(preview)]
+        if len(rejected := self.rejected.frame()):
+            blocks.append(markdown.table(rejected))
+        notes = [f"{self.balance}.", *self.notes]
+        return markdown.page("The log, as it was read", *blocks, notes=notes)
+
 
 class LikeIndex(Result):
+    """The like index says which events are likes, and why."""
+
     likes: Table
     like_above: int | float | None
-    """Whole where the scale gives it, as in the keys of what workspaces remember."""
+    """The threshold is an int where the scale gives it, as in the keys of saved choices."""
     why: str
     like_count: int
     like_share: float
 
+    @property
+    def like(self) -> np.ndarray:
+        """This boolean array, of shape (events,), is true for each event that is a like."""
+        return self.likes.arrays()["like"]
+
+    def artifact(self) -> str:
+        shown = {"likes": self.like_count, "share of the events": percent(self.like_share)}
+        if self.like_above is not None:
+            shown["a like is a score above"] = self.like_above
+        why = f"Why: {self.why}."
+        return markdown.page("What counts as a like", markdown.facts(shown), notes=[why])
+
 
 class Validation(Result):
+    """A validation has a row for each check of the data. A failed check stops the run."""
+
     validation: Table
     passed: int
     warnings: int
 
-    def enforce(self) -> None:
+    def raise_if_failed(self) -> None:
         validation.refuse_failures(self.validation.frame())
+
+    def artifact(self) -> str:
+        return table_page("Checks of the data", self.validation.frame(), *self.notes)
 
 
 class LogRef:
-    """A log that is decoded only by the stages that have to be computed."""
+    """A `LogRef` stands for a log, which is decoded only by the stages that have to be computed.
+
+    Cache keys hold its `digest`. Its `load` is never a lambda, so that it can be pickled.
+    """
 
     def __init__(self, digest: str, load: Callable[[], Log]) -> None:
         self.digest, self.load = digest, load
 
     @classmethod
     def of(cls, log: Log) -> Self:
-        """One that is in memory already."""
-        return cls(uuid.uuid4().hex, lambda: log)
+        """Refer to a log that is in memory already."""
+        return cls(uuid.uuid4().hex, partial(_itself, log))
 
     @classmethod
     def of_results(cls, ingestion: Ingestion, likes: LikeIndex) -> Self:
@@ -126,28 +165,42 @@ class LogRef:
         return cls(key, partial(shared.latest, "log", key, partial(_decode, ingestion, likes)))
 
     def within(self, scope: Scope) -> "LogRef":
+        """Refer to the log with the study's `target` and `catalogue` applied."""
         if scope == Scope():
             return self
-        return LogRef(digest(self.digest, scope), lambda: scope.of(self.load()))
+        return LogRef(digest(self.digest, scope), partial(_load_within, self, scope))
+
+
+def _itself(log: Log) -> Log:
+    return log
+
+
+def _load_within(log: LogRef, scope: Scope) -> Log:
+    return scope.of(log.load())
 
 
 def _decode(ingestion: Ingestion, likes: LikeIndex) -> Log:
-    return ingestion.log(likes.likes.arrays()["like"])
+    return ingestion.log(likes.like)
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    located: SourceFiles
+class PreparedLog:
+    """A prepared log has been ingested, has its like index and has passed validation.
+
+    The last three fields are left out for a log that the library's caller already holds.
+    """
+
     ingestion: Ingestion
     likes: LikeIndex
     validation: Validation
     log: LogRef
     notes: list[str]
-    """All that was said about the data."""
-    log_id: str
-    """What the workspace remembers about this log is kept under this name."""
-    same_events: Callable[[Source], bool]
-    """Whether other options find the very same events in the same files."""
+    """These sentences are all that was said about the data."""
+    located: SourceFiles = field(default_factory=partial(SourceFiles, {}))
+    log_id: str = ""
+    """The workspace keeps what it remembers about this log under this name."""
+    same_events: Callable[[Source], bool] | None = None
+    """This tells whether other options find the very same events in the same files."""
 
 
 def read(
@@ -158,10 +211,11 @@ def read(
     held_out: str | None = None,
     located: SourceFiles | None = None,
     guest_sessions: bool = False,
-) -> Reading:
-    """`located` gives tables that are at hand, such as data frames, in place of the source's.
+) -> PreparedLog:
+    """Run the three stages on a source.
 
-    With `guest_sessions`, each session of a guest is a user.
+    `located` gives tables that are at hand, such as data frames, in place of the source's. With
+    `guest_sessions`, each session of a guest is a user.
     """
     with place_for_downloads(job.workspace) as (downloads, data_sets):
         located = located or job.attempt(
@@ -183,7 +237,7 @@ def read(
         theirs = ingest(located, other, other.scale is None, guest_sessions, now=job.now)
         return _contents(theirs) == _contents(ingestion)
 
-    return Reading(located, ingestion, likes, checked, log, [*job.notes], log_id, same_events)
+    return PreparedLog(ingestion, likes, checked, log, [*job.notes], located, log_id, same_events)
 
 
 def _contents(ingestion: Ingestion) -> tuple[str, bool, list[bytes]]:
@@ -195,14 +249,15 @@ def _contents(ingestion: Ingestion) -> tuple[str, bool, list[bytes]]:
 def _ingest_and_recognise(
     job: Job, located: SourceFiles, source: Source, any_score: bool, guest_sessions: bool
 ) -> tuple[Ingestion, str, list[str]]:
-    """Also gives the log's name. Its scale of earlier nights is kept for as long as it fits."""
-    memory, place = job.memory("logs"), place_of(origin(source), source.model_dump(mode="json"))
-    known, open_scale = known_logs(job.workspace, memory), not (source.scale or any_score)
+    """Ingest, and name the log. Its scale of earlier nights is kept for as long as it fits."""
+    saved = job.saved_choices("logs")
+    place = place_of(origin(source), source.model_dump(mode="json"))
+    known, open_scale = known_logs(job.workspace, saved), not (source.scale or any_score)
 
     def on_scale(scale: str | None) -> tuple[Ingestion, KnownLog]:
         scaled = source.model_copy(update={"scale": scale})
         found = job.submit(ingest, located, scaled, any_score, guest_sessions, now=job.now)()
-        return found, recognise(known, place, found.landmarks, found.log)
+        return found, match_known_log(known, place, found.landmarks, found.log)
 
     try:
         ingestion, log = on_scale(source.scale)
@@ -219,14 +274,14 @@ def _ingest_and_recognise(
             f"{SCALES[log.scale].words}. Set source.scale to settle it."
         )
     scale, places = (open_scale and ingestion.scale) or log.scale, sorted({*log.places, place})
-    replace(log, landmarks=ingestion.landmarks, places=places, scale=scale).keep(memory)
+    replace(log, landmarks=ingestion.landmarks, places=places, scale=scale).keep(saved)
     return ingestion, log.name, notes
 
 
 def _on_a_known_scale(
     known: list[KnownLog], on_scale: Callable[[str], tuple[Ingestion, KnownLog]]
 ) -> tuple[Ingestion, KnownLog] | None:
-    """For a log that cannot be read as it stands, and so has not been recognised yet."""
+    """Try the known logs' scales on a log that cannot be read, and so is not recognised yet."""
     for scale in sorted({log.scale for log in known if log.scale}):
         with suppress(InputError):
             ingestion, log = on_scale(scale)
@@ -235,6 +290,7 @@ def _on_a_known_scale(
     return None
 
 
+@stage("ingest", "read the log", meanwhile=suite.load)
 def ingest(
     located: SourceFiles, source: Source, any_score: bool, guest_sessions: bool = False, *, now: int
 ) -> Ingestion:
@@ -275,6 +331,7 @@ def ingest(
     )
 
 
+@stage("likes", "index the likes")
 def index_likes(events: Table, scale: str | None, like_above: float | None) -> LikeIndex:
     like_above, why = threshold(scale, like_above)
     columns = events.arrays(["kind", "score"])
@@ -289,9 +346,12 @@ def index_likes(events: Table, scale: str | None, like_above: float | None) -> L
     )
 
 
+@stage("validate", "validate the log")
 def validate(log: LogRef, scale: str | None, own: list[Expectation], usual: bool) -> Validation:
-    """The `usual` checks confirm what ingestion promises, for a run's record. Great Expectations
-    takes seconds to load, so other jobs call on it only for the study's `own`."""
+    """Run the study's `own` checks, and with `usual` those that confirm what ingestion promises.
+
+    Great Expectations takes seconds to load, so only a run's record asks for the usual checks.
+    """
     whole = log.load()
     checks = [*validation.usual_checks(SCALES.get(scale or "")), *own] if usual else own
     results = validation.validate(whole, checks)

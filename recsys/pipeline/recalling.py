@@ -1,4 +1,4 @@
-"""The study that today's lists are made with: an earlier run's, or one completed from it."""
+"""`recsys recommend` takes its study, and chooses its model, with the help of the latest run."""
 
 from contextlib import suppress
 from typing import Any
@@ -19,7 +19,10 @@ from recsys.study import Study, build_study, load_study
 
 
 def recall(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None]:
-    """The latest run of the study's log, or of any; and the study, with its gaps filled from it."""
+    """Give the study with its gaps filled from the latest run of its log, and that run.
+
+    With no study, the latest run of any log gives the whole study.
+    """
     for run in reversed(list_runs(workspace)):
         if (manifest := run.readable_manifest()) is None:
             continue

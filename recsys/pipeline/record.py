@@ -1,4 +1,4 @@
-"""What a run has kept of each context and model, in memory or in a workspace."""
+"""A finished run's outputs are read in the same way from memory and from a workspace."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ from recsys.errors import InputError
 from recsys.history.earlier import study_of
 from recsys.log import HOUR, Log, no_availability, no_releases
 from recsys.pipeline.evaluation import Evaluated
-from recsys.pipeline.planning import Planned
 from recsys.pipeline.reading import Ingestion
-from recsys.pipeline.result import Result
+from recsys.pipeline.stage import Result
+from recsys.pipeline.stages.plan import PlannedStudy
 from recsys.splits.context import Context
 from recsys.splits.split import Plan
 from recsys.store.runs import Run
@@ -23,15 +23,17 @@ from recsys.study import Study
 
 @dataclass(frozen=True, eq=False)
 class Record:
+    """These are the outputs that a finished run has kept for each context and model."""
+
     study: Study
     models: list[str]
-    """Those that have results."""
+    """These are the labels of the models that have results."""
     contexts: Mapping[str, Callable[[], Context]]
     tables: Callable[[str, str, str | None], dict[str, Table]]
-    """Of a stage, in a context, and for a model."""
+    """This gives the tables of a stage, given its name, a context and a model."""
 
     @classmethod
-    def in_memory(cls, planned: Planned, evaluated: Evaluated) -> Self:
+    def in_memory(cls, planned: PlannedStudy, evaluated: Evaluated) -> Self:
         stages: dict[str, Sequence[Result]] = {
             "split": evaluated.truths,
             "recommend": evaluated.lists,

@@ -1,4 +1,4 @@
-"""What the stages in one process share: the cores, and the latest decoded log and context."""
+"""The stages in one process share the cores, and the latest decoded log and context."""
 
 import threading
 from collections.abc import Callable
@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 
 
 class _Cores:
-    """The lock for work that uses every core, so that a model is timed alone."""
+    """Work that uses every core holds this lock, so that a model is timed alone."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -29,7 +29,7 @@ _kept: dict[str, tuple[str, Any]] = {}
 
 
 def latest(slot: str, key: str, load: Callable[[], Value]) -> Value:
-    """Each slot keeps its latest value only, which bounds the memory."""
+    """Give the value of a key, loading it if need be. A slot keeps one value, to bound memory."""
     with CORES:
         if (kept := _kept.get(slot)) is None or kept[0] != key:
             kept = None

@@ -1,4 +1,4 @@
-"""Which model makes today's lists, and why it is that one."""
+"""These functions choose the model that makes today's lists, and say why."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ _CURE = "--model chooses another"
 
 
 def choose_model(study: Study, run: Run | None, label: str | None) -> tuple[Model, str]:
-    """The one that is asked for, or else the run's best."""
+    """Choose the model that is asked for, or else the run's best, and give the reason."""
     if label is not None:
         return _named(study, label).judged_by(study.metric), "as asked"
     if run and (ranked := _best_first(study, run)):
@@ -28,7 +28,7 @@ def choose_model(study: Study, run: Run | None, label: str | None) -> tuple[Mode
 
 
 def choose_for_items(study: Study, run: Run | None, label: str | None) -> list[tuple[Model, str]]:
-    """The models to try in turn, as only a fit shows whether a user's can react to an item.
+    """List the models to try in turn, as only a fit shows whether a user's can react to an item.
 
     The best on a home page may ignore the items, so only a run of a like surface has a say.
     """

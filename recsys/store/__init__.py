@@ -1,1 +1,1 @@
-"""The workspace: content-addressed Parquet stages, and the runs that refer to them."""
+"""A workspace stores stages as content-addressed Parquet, and the runs that refer to them."""

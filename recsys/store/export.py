@@ -1,4 +1,4 @@
-"""Writing a table for people and for other programs."""
+"""A table is exported as Parquet or CSV, for people and for other programs."""
 
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ def refuse_overwriting(path: Path, workspace: Workspace, run: Run) -> None:
 
 
 def _paths(options: Any) -> list[str]:
-    """A resolved study's paths are absolute."""
+    """Find the paths among a resolved study's options, where every path is absolute."""
     if isinstance(options, dict | list):
         values = options.values() if isinstance(options, dict) else options
         return [path for value in values for path in _paths(value)]
@@ -48,7 +48,7 @@ def _paths(options: Any) -> list[str]:
 
 
 def as_csv(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with no formula in any cell or header."""
+    """Give the frame with no formula in any cell or header."""
     columns = [one if one.dtype.kind in "biufM" else _inert(one) for _, one in frame.items()]
     return pd.concat(columns, axis=1).set_axis(list(_inert(pd.Series(frame.columns))), axis=1)
 

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and telling whether it has changed."""
+"""Files are written whole or not at all. Digests, keyed by a secret if need be, show changes."""
 
 import errno
 import hashlib
@@ -42,5 +42,5 @@ def file_digest(path: Path) -> str:
 
 
 def stamps(files: list[Path]) -> list[tuple[int, int]]:
-    """These change if a file is written to. One that is gone has none."""
+    """Give each file's size and time, which change if it is written to. Skip one that is gone."""
     return [(one.st_size, one.st_mtime_ns) for one in map(Path.stat, filter(Path.exists, files))]

@@ -1,4 +1,4 @@
-"""A stage's key: its parameters, its inputs' content, its code and the libraries under it."""
+"""Cache keys are digests of values, of the source code, and of the libraries' versions."""
 
 import platform
 from contextlib import suppress
@@ -9,27 +9,6 @@ from typing import Any
 
 import xxhash
 from pydantic_core import to_json
-
-LAYERS = (
-    "ingest",
-    "senscritique",
-    "simulator",
-    "training",
-    "surfaces",
-    "splits",
-    "ranking",
-    "models",
-    "metrics",
-    "tuning",
-    "personalize",
-    "statistics",
-    "gates",
-    "online",
-    "analysis",
-    "history",
-    "report",
-)
-"""A layer imports only those before it, so a stage's code is its own layer and the earlier ones."""
 
 LIBRARIES = (
     "charset-normalizer",
@@ -42,7 +21,7 @@ LIBRARIES = (
     "prefect",
     "pyarrow",
     "python-calamine",
-    "recsys-eval",
+    "recsys-backtest",
     "scikit-learn",
     "scipy",
     "vl-convert-python",
@@ -50,7 +29,7 @@ LIBRARIES = (
 
 
 def digest(*parts: Any) -> str:
-    """Of anything that pydantic can write as JSON, small frames, and what has a `digest`."""
+    """Digest anything that pydantic can write as JSON, small frames, and what has a `digest`."""
     return xxhash.xxh3_128_hexdigest(to_json(parts, fallback=_content))
 
 
@@ -58,23 +37,19 @@ def _content(part: Any) -> Any:
     return part.to_csv(index=False) if hasattr(part, "to_csv") else part.digest
 
 
-@cache
-def code_digest(layer: str = LAYERS[-1]) -> str:
-    library = Path(__file__).parent.parent
-    later = LAYERS[LAYERS.index(layer) + 1 :]
-    return digest([one for name, one in source_digests(library).items() if name not in later])
+def code_digest() -> str:
+    """Digest the whole source of the package `recsys`."""
+    return source_digest(Path(__file__).parent.parent)
 
 
 @cache
-def source_digests(package: Path) -> dict[str, str]:
-    """One digest for each file or folder at the top of a package."""
-    states: dict[str, xxhash.xxh3_128] = {}
+def source_digest(package: Path) -> str:
+    """Digest the name and the content of every file of a package, templates included."""
+    state = xxhash.xxh3_128()
     for path in sorted(package.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
-            name = path.relative_to(package)
-            state = states.setdefault(name.parts[0], xxhash.xxh3_128())
-            state.update(name.as_posix().encode() + path.read_bytes())
-    return {name: state.hexdigest() for name, state in states.items()}
+            state.update(path.relative_to(package).as_posix().encode() + path.read_bytes())
+    return state.hexdigest()
 
 
 @cache

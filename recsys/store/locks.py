@@ -1,4 +1,4 @@
-"""Who is using a workspace. The system releases a lock when its process ends, however it ends."""
+"""Locks tell who is using a workspace. A lock is released when its process ends, in any way."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,4 +1,4 @@
-"""Freeing the disk of what can be computed or downloaded again.
+"""Retention frees the disk of what can be computed or downloaded again.
 
 Files are removed one by one, by the names that the product gave them, and no link is followed.
 """
@@ -38,6 +38,8 @@ class Retention(Options):
 
 @dataclass(frozen=True)
 class Freed:
+    """A cleaning freed this many files, and this many bytes."""
+
     files: int
     size: int
 
@@ -45,7 +47,7 @@ class Freed:
 def clean(
     workspace: Workspace, retention: Retention, dry_run: bool = False, for_gates: bool = True
 ) -> Freed | None:
-    """None if a run is in progress: it may need anything, and it cleans when it ends."""
+    """Remove what is not needed. During a run, which cleans when it ends, do nothing: give None."""
     with if_unused(workspace) as unused:
         if not unused:
             return None
@@ -89,7 +91,7 @@ def _used(workspace: Workspace, manifest: dict[str, Any]) -> Iterator[Path]:
 
 
 def _for_gates(workspace: Workspace, manifests: list[dict[str, Any]]) -> Iterator[Path]:
-    """Each watched model's values in its latest run, and in the run that this was set against."""
+    """Yield each watched model's values in its latest run, and in the run it was set against."""
     wanted: dict[tuple[str, str], tuple[str, str | None]] = {}
     for manifest in manifests:
         for label, standing in manifest.get("standings", {}).items():
@@ -102,7 +104,7 @@ def _for_gates(workspace: Workspace, manifests: list[dict[str, Any]]) -> Iterato
 
 
 def written(workspace: Workspace) -> Iterator[tuple[Path, set[Path]]]:
-    """Each folder that may be emptied, with the files that the product may have put there."""
+    """Yield each folder that may be emptied, with the files that recsys may have put there."""
     for folder in workspace.stages.glob("*/*/"):
         if _KEY.fullmatch(folder.name):
             yield folder, {*stages.files_in(folder), *_temporary(folder)}

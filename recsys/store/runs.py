@@ -26,6 +26,8 @@ MANIFEST, REPORT = "manifest.json", "report.html"
 
 @dataclass(frozen=True)
 class Run:
+    """A finished run is read from its folder: a manifest, a report and Parquet tables."""
+
     folder: Path
 
     @property
@@ -37,7 +39,9 @@ class Run:
         return self.folder / REPORT
 
     def manifest(self) -> dict[str, Any]:
-        """Version 0.1.0 had no key. Its params and origin are read as recorded now, to compare."""
+        """Read the manifest. Version 0.1.0 had no secret, so its digests are keyed here, to
+        compare.
+        """
         manifest = self.as_written()
         if "study" in manifest and "study_file" not in manifest:
             key = Workspace(self.folder.parent.parent).secret
@@ -51,7 +55,7 @@ class Run:
         return manifest
 
     def readable_manifest(self) -> dict[str, Any] | None:
-        """None if it is damaged."""
+        """Read the manifest, or give None if it is damaged."""
         try:
             return self.manifest()
         except (OSError, ValueError, KeyError, TypeError):
@@ -67,7 +71,7 @@ class Run:
 
 
 def alias_of(user: str, run_id: str, key: bytes) -> str:
-    """What a run's folder, which is shared, calls someone. Only `erase` has to find them by it."""
+    """Give a user's alias in a run's folder, which may be shared. Only `erase` looks it up."""
     return keyed(f"{run_id} {user}", key)
 
 
@@ -90,7 +94,7 @@ def stage_entry(stage: "StageRecord") -> dict[str, Any]:
 
 
 def stage_folder(workspace: Workspace, entry: dict[str, Any]) -> Path:
-    """Where a manifest's stage is now: the workspace may have moved since the run."""
+    """Find a manifest's stage, in a workspace that may have moved since the run."""
     return workspace.stage(*Path(entry["path"]).parts[-3:-1])
 
 
@@ -114,13 +118,13 @@ def publish(
 
 
 def list_runs(workspace: Workspace) -> list[Run]:
-    """Oldest first."""
+    """List the finished runs, oldest first."""
     folders = sorted(path.parent for path in workspace.runs.glob(f"*/{MANIFEST}"))
     return [Run(folder) for folder in folders if ID.fullmatch(folder.name)]
 
 
 def find_run(workspace: Workspace, name: str = "latest") -> Run:
-    """By its id, the start or end of its id, `latest` or `previous`."""
+    """Find a run by its id, the start or end of its id, `latest` or `previous`."""
     runs = list_runs(workspace)
     found = {"latest": runs[-1:], "previous": runs[-2:-1]}.get(
         name, [run for run in runs if run.id.startswith(name) or run.id.endswith(name)]

@@ -1,4 +1,4 @@
-"""Choices that a workspace keeps from one night to the next."""
+"""A workspace keeps some choices from one night to the next."""
 
 import json
 from contextlib import suppress
@@ -10,7 +10,7 @@ from recsys.store.workspace import Workspace
 
 
 class SavedChoices:
-    """With no workspace there is nothing to recall, and nothing is kept."""
+    """The choices about one subject are one JSON file. With no workspace, nothing is kept."""
 
     def __init__(self, workspace: Workspace | None, *subject: Any, read_only: bool = False) -> None:
         self._path = workspace and workspace.memory / f"{digest(*subject)}.json"

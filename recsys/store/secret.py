@@ -1,4 +1,4 @@
-"""The key of a folder's digests, without which no password can be guessed from one of them."""
+"""A folder's secret keys its digests, so that no password can be guessed from one of them."""
 
 import os
 import secrets
@@ -10,7 +10,7 @@ _FOR_THIS_PROCESS = secrets.token_bytes(32)
 
 
 def make_secret(folder: Path) -> bytes:
-    """It is made once. Of several runs that start together, the first to append to it decides."""
+    """Make the secret once. Of several runs that start together, the first to append decides."""
     file = folder / SECRET
     if not file.exists() or not file.stat().st_size:
         folder.mkdir(parents=True, exist_ok=True)
@@ -20,7 +20,7 @@ def make_secret(folder: Path) -> bytes:
 
 
 def secret_of(folder: Path) -> bytes:
-    """For a reader. A folder that has none holds no digest that this one would have to match."""
+    """Read the secret. A folder with none holds no digest to match, so any secret will do."""
     with suppress(OSError):
         return (folder / SECRET).read_bytes().partition(b"\n")[0]
     return _FOR_THIS_PROCESS

@@ -1,4 +1,4 @@
-"""How a server tells other commands that it serves a workspace, and how they get in."""
+"""A server leaves its address and password in the workspace, for other commands to find."""
 
 import secrets
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def serving(workspace: Workspace, address: str) -> Iterator[None]:
 
 
 def served_at(workspace: Workspace) -> str | None:
-    """None unless this user's server is alive: a dead one's port may be a stranger's by now."""
+    """Give the address if this user's server is alive: a dead one's port may be a stranger's."""
     with suppress(OSError):
         if is_held(workspace.server / _LOCK):
             return (workspace.server / _ADDRESS).read_text(encoding="utf-8")

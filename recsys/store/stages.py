@@ -13,13 +13,13 @@ from recsys.store.tables import Table
 
 RECORD, LOCK = "stage.json", ".lock"
 _INTENT = ".tables"
-"""Written first, so that even the files of an unfinished stage are known to be ours."""
+"""This file is written first, so that even an unfinished stage's files are known to be ours."""
 Status = Literal["computed", "cached", "failed"]
 
 
 @dataclass(frozen=True)
 class StageRecord:
-    """A stored stage, and what became of it in a run."""
+    """A record describes a stored stage, and what became of it in a run."""
 
     name: str
     status: Status
@@ -27,14 +27,14 @@ class StageRecord:
     model: str | None = None
     folder: Path = Path()
     files: dict[str, str] = field(default_factory=dict)
-    """The digest of each table. The first is the main one."""
+    """This maps each table to its digest. The first table is the main one."""
     artifact: str = ""
-    """Markdown that shows the stage in the Prefect UI."""
+    """This Markdown shows the stage in the Prefect UI."""
     facts: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
     reads: dict[str, str] = field(default_factory=dict)
-    """The state of each file and package that it read from outside the workspace's stages."""
+    """This has the state of each file and package that it read from outside the stages."""
 
     @property
     def path(self) -> Path | None:
@@ -46,7 +46,7 @@ class StageRecord:
 
 
 def find(folder: Path) -> StageRecord | None:
-    """The stage in a folder, unless its record or a table is missing or damaged."""
+    """Read the stage in a folder, unless its record or a table is missing or damaged."""
     try:
         seal, record = json.loads((folder / RECORD).read_bytes())
         tables = record["files"].items()
@@ -71,7 +71,7 @@ def save(
 
 
 def files_in(folder: Path) -> list[Path]:
-    """What `save` may have written there."""
+    """List what `save` may have written in a folder."""
     try:
         tables = (folder / _INTENT).read_text(encoding="utf-8", errors="replace").splitlines()
     except FileNotFoundError:

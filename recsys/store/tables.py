@@ -1,4 +1,4 @@
-"""The tables that stages hand to each other, and how they are written."""
+"""Stages hand each other tables, which are stored as Parquet."""
 
 import uuid
 from functools import cached_property
@@ -16,7 +16,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class Table:
-    """It is in memory when it is made, and a reference to its Parquet file once it is stored."""
+    """A table is in memory when it is made, and refers to its Parquet file once it is stored."""
 
     def __init__(self, content: pd.DataFrame | pa.Table | Arrays | Path, digest: str = "") -> None:
         if isinstance(content, pd.DataFrame):
@@ -24,14 +24,15 @@ class Table:
         self._content = content
         self._arrays = content if isinstance(content, dict) else None
         self.digest = digest or uuid.uuid4().hex
-        """Of the file's content. A table in memory equals no other."""
+        """The digest is that of the file. A table in memory equals no other."""
 
     def store(self, path: Path) -> None:
         """Arrays stay in memory too, since the log that is used next is made of them."""
         self.digest, self._content = write_table(self.arrow(), path), path
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_arrays": None}
+        """A stored table travels as its path alone."""
+        return vars(self) | ({"_arrays": None} if isinstance(self._content, Path) else {})
 
     @cached_property
     def columns(self) -> list[str]:
@@ -49,11 +50,13 @@ class Table:
         return self.arrow(columns).to_pandas()
 
     def numbers(self, columns: list[str]) -> Arrays:
-        """A gap is NaN. It reads many short columns at once, where `arrays` spares memory."""
+        """Read many short columns at once, with NaN for a gap. `arrays` is slower but spares
+        memory.
+        """
         return dict(zip(columns, map(np.asarray, self.arrow(columns).columns), strict=True))
 
     def arrays(self, columns: list[str] | None = None) -> Arrays:
-        """Of a table that was made of arrays."""
+        """Give back the arrays that this table was made of."""
         if self._arrays is not None:
             return self._arrays
         with pq.ParquetFile(self._content) as file:

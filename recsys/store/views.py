@@ -1,4 +1,4 @@
-"""A run's tables as people read them: with their own ids and titles."""
+"""A run's tables are shown as people read them: with their own ids and titles."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,7 +19,7 @@ _TITLED = {"given_item_id": "given_title", "item_id": "title"}
 
 
 class RunTables:
-    """A table is named `metrics` (the run's own), `split` (a stage's first), or `split.users`."""
+    """This reads a run's tables by name: `metrics`, `split` (its first table), or `split.users`."""
 
     def __init__(self, workspace: Workspace, run: Run) -> None:
         self._workspace, self._run = workspace, run
@@ -31,7 +31,7 @@ class RunTables:
         return [*own, *dict.fromkeys(staged)]
 
     def read(self, name: str, **wanted: str | int) -> Iterator[pd.DataFrame]:
-        """A part for each context and model. `wanted` gives the values that columns must have."""
+        """Yield a part for each context and model, of the rows that have the `wanted` values."""
         for frame in self._parts(self._full_name(name), wanted):
             for column, value in wanted.items():
                 if column not in frame:
@@ -68,7 +68,7 @@ class RunTables:
         return stage
 
     def stage(self, name: str, context: str | None = None, model: str | None = None) -> StageRecord:
-        """The last, where a run made one twice."""
+        """Find a stage of the run. If the run made it twice, give the last."""
         by_key = {(one["name"], one["context"], one["model"]): one for one in self._entries}
         return self._stage(by_key[name, context, model])
 
@@ -106,7 +106,7 @@ class RunTables:
 
 
 def _with_ids(log: StageRecord, table: str, frame: pd.DataFrame) -> pd.DataFrame:
-    """A table of the stored log, with ids for its row numbers and dates for its times."""
+    """Put ids for the row numbers, and dates for the times, in a table of the stored log."""
     if table == "links":
         ids = log.tables["users"].frame().user_id.array
         since = pd.to_datetime(frame.time, unit="ns", utc=True).mask(frame.time == ALWAYS)
@@ -122,7 +122,7 @@ def _with_ids(log: StageRecord, table: str, frame: pd.DataFrame) -> pd.DataFrame
 
 
 def with_titles(frame: pd.DataFrame, titles: pd.Series) -> pd.DataFrame:
-    """Beside each column of items' ids, if any item has one. `titles` is indexed by id."""
+    """Add titles beside each column of item ids, if any item has one. `titles` is indexed by id."""
     titled = frame.copy(deep=False)
     for ids, name in _TITLED.items():
         if ids in frame and name not in frame and (titles != "").any():
@@ -132,7 +132,7 @@ def with_titles(frame: pd.DataFrame, titles: pd.Series) -> pd.DataFrame:
 
 
 def with_hits(lists: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-    """`hit` says whether an item is in its request's truth."""
+    """Add the column `hit`, which says whether an item is in its request's truth."""
     keys = ["request" if "request" in lists else "user_id", "item_id"]
     return lists.assign(
         hit=pd.MultiIndex.from_frame(lists[keys]).isin(pd.MultiIndex.from_frame(truth[keys]))

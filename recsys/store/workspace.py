@@ -1,4 +1,4 @@
-"""Where things are in a workspace."""
+"""A workspace is the folder that holds the runs and the cache."""
 
 import json
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ _CLAIMED = ".recsys"
 
 @dataclass(frozen=True)
 class Workspace:
+    """A workspace knows where each kind of file goes under its root."""
+
     root: Path
 
     @classmethod
@@ -34,7 +36,7 @@ class Workspace:
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
-        """A workspace that exists. Nothing is written."""
+        """Open a workspace that exists. Nothing is written."""
         root = Path(folder).expanduser().resolve()
         if not _check_marker(root) and not any(root.glob("runs/*Z-*/manifest.json")):
             raise InputError(f"{root} is not a workspace. Name one with --out, or evaluate a log.")
@@ -42,7 +44,7 @@ class Workspace:
 
     @classmethod
     def if_any(cls, folder: str | Path) -> Self | None:
-        """For a command that consults a workspace, and can do without."""
+        """Open the workspace if there is one, for a command that can do without."""
         root = Path(folder).expanduser().resolve()
         return cls(root) if _check_marker(root) else None
 
@@ -63,7 +65,7 @@ class Workspace:
 
     @property
     def drafts(self) -> Path:
-        """Runs that are being written."""
+        """Runs are written here, and then moved to `runs`."""
         return self.root / "drafts"
 
     @property
@@ -72,7 +74,7 @@ class Workspace:
 
     @property
     def memory(self) -> Path:
-        """What earlier runs chose, and later ones keep."""
+        """This folder holds what earlier runs chose, and later ones keep."""
         return self.root / "memory"
 
     @property
@@ -81,7 +83,7 @@ class Workspace:
 
     @property
     def server(self) -> Path:
-        """The password, address and database of `recsys serve`."""
+        """This folder holds the password, address and database of `recsys serve`."""
         return self.root / "server"
 
 

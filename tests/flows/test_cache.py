@@ -178,7 +178,7 @@ def test_a_model_that_exits_fails_alone_and_once(run, tmp_path):
     assert "status 0" in failed["notes"][0] and set(ran.frame("metrics").model) == {"popular"}
 
 
-def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypatch):
+def test_a_change_of_a_models_or_a_surfaces_code_is_noticed(prefect_server, tmp_path, monkeypatch):
     for package in ("recsys", "tasks", "flows"):
         shutil.copytree(Path(__file__).parents[2] / package, tmp_path / package)
     EVENTS.to_csv(tmp_path / "events.csv", index=False)
@@ -201,7 +201,8 @@ def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypa
         )
         return values.value, {stage["name"] for stage in computed(run)}
 
-    before, _ = evaluate()
+    before, every_stage = evaluate()
+    assert evaluate()[1] == set()
     with (tmp_path / "recsys/models/builtin/popular.py").open("a") as source:
         source.write(
             "\nfrom recsys.models.builtin.most_liked import MostLiked\n"
@@ -210,4 +211,9 @@ def test_a_change_of_a_models_code_is_noticed(prefect_server, tmp_path, monkeypa
     after, recomputed = evaluate()
     assert not before.popular.equals(before.most_liked)
     assert after.popular.dropna().equals(before.most_liked.dropna())
-    assert "ingest" not in recomputed
+    assert recomputed == every_stage
+
+    # A surface is imported by its name, so no import statement leads from a stage to its code.
+    with (tmp_path / "recsys/surfaces/home.py").open("a") as source:
+        source.write("\nEDITED = True\n")
+    assert "split" in evaluate()[1]

@@ -45,7 +45,7 @@ def test_the_stored_log_is_the_log_and_the_clock_stays_out_of_the_cache(night, t
 
     first, second = (night(day(number).value) for number in (41, 49))
     results = second.ingestion, second.likes, second.validation
-    assert [result.stage.status for result in results] == ["cached"] * 3
+    assert [result.record.status for result in results] == ["cached"] * 3
     assert first.notes[0].endswith("+ 1 rejected.")
     assert list(second.ingestion.rejected.frame().reason) == ["time in the future"]
     assert ["stale" in " ".join(run.notes) for run in (first, second)] == [False, True]

@@ -1,1 +1,1 @@
-"""The pipeline as a few calls on data frames, with no Prefect and no files."""
+"""The library offers the pipeline as a few calls on data frames, with no Prefect and no files."""

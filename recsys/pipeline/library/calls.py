@@ -1,4 +1,4 @@
-"""They call the stages that the tasks call, so the numbers, notes and refusals are the same."""
+"""These calls run the stages that the flow runs, so numbers, notes and refusals are the same."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,28 +11,21 @@ from recsys.errors import InputError
 from recsys.ingest.source import Source
 from recsys.log import Log
 from recsys.metrics.measure import measure
-from recsys.metrics.own import OwnMetric, check_functions
+from recsys.metrics.own import OwnMetric
 from recsys.metrics.reference import Reference
 from recsys.models import run
 from recsys.models.builtin.random import Random
 from recsys.models.external import check_contexts
 from recsys.models.model import Model
 from recsys.models.python.model import Python
-from recsys.pipeline.comparison import compare
-from recsys.pipeline.evaluation import evaluate_models
-from recsys.pipeline.gates import judge_gates
 from recsys.pipeline.job import Job
 from recsys.pipeline.library.evaluation import Evaluation
-from recsys.pipeline.library.logs import ReadLog
-from recsys.pipeline.planning import Planned, choose_contexts
-from recsys.pipeline.prepare import scoped
-from recsys.pipeline.publishing import Judged
-from recsys.pipeline.reading import Reading
-from recsys.pipeline.tuning import tune_models
+from recsys.pipeline.library.logs import LibraryLog
+from recsys.pipeline.order import run_stages
+from recsys.pipeline.prepare import LogReader, prepare
 from recsys.splits.context import Context
 from recsys.splits.split import SplitPoint
 from recsys.statistics.segments import segments_of
-from recsys.store.keys import versions
 from recsys.study import Study
 from recsys.surfaces import surface_named
 
@@ -46,7 +39,7 @@ _NEED_A_COMMAND = ("personalize", "scrape", "schedule", "retention")
 
 @dataclass(frozen=True, eq=False)
 class ContextLists:
-    """One model's lists in one context."""
+    """`recsys.recommend` gives one model's lists in one context, and can measure them."""
 
     context: Context
     _result: run.Recommended
@@ -54,14 +47,14 @@ class ContextLists:
 
     @property
     def lists(self) -> pd.DataFrame:
-        """`user_id`, `layout`, `shelf`, `rank` and `item_id`."""
+        """The columns are `user_id`, `layout`, `shelf`, `rank` and `item_id`."""
         context, page = self.context, self._study.layouts.page(self.context.past)
         tables = self._result.lists.to_tables(context.requests.keys(), context.items.item_id, page)
         texts = dict.fromkeys(["user_id", "layout", "shelf", "item_id"], "str")
         return tables["lists"].to_pandas().astype(texts)
 
     def metrics(self, layout: str = "top", own_metrics: OwnMetrics = ()) -> pd.DataFrame:
-        """A row for each request, and a column for each metric."""
+        """Give a row for each request, and a column for each metric."""
         context, result = self.context, self._result
         page, segments = self._study.layouts.page(context.past), segments_of(context)
         reference, own = Reference.of(context), _study(own_metrics=own_metrics).own_metrics
@@ -77,8 +70,9 @@ class ContextLists:
 def contexts(
     log: Log, split: Section = None, repeats: bool | None = None, **options: Any
 ) -> Iterator[Context]:
-    """Each context of a split, made when it is needed. `options` are a study's, as `surface`."""
-    _, planned = _prepare(Job(), log, _study(split=split, repeats=repeats, **options))
+    """Make each context of a split when it is needed. `options` are a study's, as `surface`."""
+    study, read_log = _on_log(_study(split=split, repeats=repeats, **options), log)
+    _, planned = prepare(Job(), study, read_log)
     return (context.build() for context in planned.contexts)
 
 
@@ -98,27 +92,19 @@ def recommend(model: GivenModel, context: Context, layouts: Section = None) -> C
 def evaluate(
     log: Log, models: Sequence[GivenModel] | GivenModel = (), **options: Any
 ) -> Evaluation:
-    """Every model in every context, with intervals and verdicts.
+    """Test every model in every context, with intervals and verdicts.
 
     `options` are the keys of a study: `surface`, `split`, `like_above`, `target`, `repeats`,
     `metric`, `baseline`, `layouts`, `segments`, `gates`, `production`, `personas` and the rest.
     """
-    study = _study(models, **options)
-    check_functions(study.own_metrics)
+    study, read_log = _on_log(_study(models, **options), log)
     with Job() as job:
-        reading, planned = _prepare(job, log, study)
-        check_contexts(study.models, planned.plan.cuts, log.timezone)
-        planned, tuning = tune_models(job, planned)
-        evaluated = evaluate_models(job, planned, tuning.stand_ins)
-        question = planned.study.question(evaluated.models, planned.dated)
-        found = job.run(compare, evaluated.truths, evaluated.measurements, question)
-        heading = {"id": job.run_id, "versions": versions()}
-        gates = judge_gates(job, planned, evaluated, found, heading)
-    return Evaluation(Judged(job, reading, planned, tuning, evaluated, found, gates, heading))
+        return Evaluation(run_stages(job, study, read_log))
 
 
-def _prepare(job: Job, log: Log, study: Study) -> tuple[Reading, Planned]:
-    if not isinstance(log, ReadLog):
+def _on_log(study: Study, log: Log) -> tuple[Study, LogReader]:
+    """Give the study with the log's source, and a reader that reuses the log."""
+    if not isinstance(log, LibraryLog):
         raise InputError(
             f"This needs a log, not a {type(log).__name__}. Make one with "
             "recsys.log_from_frames(events) or recsys.read_log(path)."
@@ -130,11 +116,7 @@ def _prepare(job: Job, log: Log, study: Study) -> tuple[Reading, Planned]:
         )
     if surface_named(study.surface).in_window:
         log = log.with_guests or log
-    reading = log.reading(job, study.like_above, study.expectations)
-    study = study.model_copy(update={"source": log.source})
-    study.check_value()
-    reading, study = scoped(job, reading, study)
-    return reading, choose_contexts(job, study, reading.log)
+    return study.model_copy(update={"source": log.source}), log.for_study
 
 
 def _study(models: Sequence[GivenModel] | GivenModel = (), **options: Any) -> Study:

@@ -1,4 +1,4 @@
-"""What `recsys.evaluate` gives: all that a run's folder and commands would."""
+"""`recsys.evaluate` returns an `Evaluation`, which has all that a run's folder and commands do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +8,11 @@ from pathlib import Path
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.pipeline.analysis import analyse
 from recsys.pipeline.explaining import explain
-from recsys.pipeline.publishing import Judged, compose, gather, tables_of
+from recsys.pipeline.publish import StudyResults, findings_of, manifest_and_report, tables_of
 from recsys.pipeline.reading import validate
 from recsys.pipeline.record import Record
-from recsys.pipeline.result import Result
+from recsys.pipeline.stage import Result
 from recsys.report.explanation import Explanation
 from recsys.report.findings import Findings
 from recsys.store.views import with_hits, with_titles
@@ -21,7 +20,7 @@ from recsys.text import printable
 
 
 class NotebookPage(str):
-    """HTML that a notebook shows in a frame of its own."""
+    """A notebook shows this HTML in a frame of its own."""
 
     def _repr_html_(self) -> str:
         frame = '<iframe srcdoc="{}" style="width: 100%; height: 80vh; border: 0"></iframe>'
@@ -30,52 +29,57 @@ class NotebookPage(str):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    _judged: Judged
+    """An evaluation has a study's verdict, its tables and its report. It can be pickled.
+
+    The analyses and the report are computed when they are first asked for.
+    """
+
+    _results: StudyResults
 
     @property
     def answer(self) -> list[str]:
-        """The sentences that open the report."""
-        return self._judged.comparison.sentences
+        """These sentences open the report."""
+        return self._results.comparison.sentences
 
     @property
     def notes(self) -> list[str]:
-        return self._judged.job.notes
+        return self._results.job.notes
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """As a run's `metrics.parquet`."""
-        return self._judged.comparison.metrics.frame()
+        """This is the table that a run has as `metrics.parquet`."""
+        return self._results.comparison.metrics.frame()
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        """As a run's `comparisons.parquet`."""
-        return self._judged.comparison.comparisons.frame()
+        """This is the table that a run has as `comparisons.parquet`."""
+        return self._results.comparison.comparisons.frame()
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
-        return self._judged.comparison.leaderboard()
+        return self._results.comparison.leaderboard()
 
     @cached_property
     def lists(self) -> pd.DataFrame:
         """A row for each item that each model showed, with `hit` and any `title`."""
-        truths = {one.context: one.truth.frame() for one in self._judged.evaluated.truths}
+        truths = {one.context: one.truth.frame() for one in self._results.evaluated.truths}
         shown = [
             (one, with_hits(one.lists.frame(), truths[one.context]))
-            for one in self._judged.evaluated.lists
+            for one in self._results.evaluated.lists
         ]
         return self._titled(_stacked(shown))
 
     @cached_property
     def truth(self) -> pd.DataFrame:
         """A row for each item that a request was judged on."""
-        truths = self._judged.evaluated.truths
+        truths = self._results.evaluated.truths
         return self._titled(_stacked([(one, one.truth.frame()) for one in truths]))
 
     @cached_property
     def per_request(self) -> pd.DataFrame:
         """A row for each model and request, with its segments and each metric of the top list."""
-        segments = {one.context: one.segments.frame() for one in self._judged.evaluated.truths}
-        measured = self._judged.evaluated.measurements
+        segments = {one.context: one.segments.frame() for one in self._results.evaluated.truths}
+        measured = self._results.evaluated.measurements
         return _stacked(
             [(one, _beside(one.top.frame(), segments[one.context])) for one in measured]
         )
@@ -83,12 +87,12 @@ class Evaluation:
     @cached_property
     def tuning(self) -> pd.DataFrame:
         """A row for each trial of each model that has `tune`."""
-        return _stacked([(one, one.trials.frame()) for one in self._judged.tuning.choices])
+        return _stacked([(one, one.trials.frame()) for one in self._results.searches])
 
     @property
     def gates(self) -> pd.DataFrame:
-        """As a run's `gates.parquet`. A failed gate raises nothing here: see `passed`."""
-        checks = self._judged.gates
+        """This has a row for each check. A failed gate raises nothing here: see `passed`."""
+        checks = self._results.gates
         return checks.gates.frame() if checks else pd.DataFrame()
 
     @property
@@ -98,7 +102,7 @@ class Evaluation:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table of a run's folder, such as `archetypes` and `online_test`."""
-        return tables_of(self._findings, self._judged.gates)
+        return tables_of(self._findings, self._results.gates)
 
     def explain(
         self,
@@ -109,13 +113,13 @@ class Evaluation:
         metric: str | None = None,
         examples: int = 3,
     ) -> Explanation:
-        """Where `model` differs from another, by default the baseline, and for whom."""
-        record = Record.in_memory(self._judged.planned, self._judged.evaluated)
+        """Tell where `model` differs from another, by default the baseline, and for whom."""
+        record = Record.in_memory(self._results.planned, self._results.evaluated)
         user_id = None if user is None else str(user)
         return explain(record, model, against, user_id, metric, examples)
 
     def report(self, path: str | Path | None = None) -> NotebookPage:
-        """The report. With a `path`, it is also written there."""
+        """Give the report. With a `path`, it is also written there."""
         if path is not None:
             Path(path).write_text(self._report, encoding="utf-8")
         return self._report
@@ -134,31 +138,31 @@ class Evaluation:
 
     @property
     def _failed_gates(self) -> list[str]:
-        return self._judged.gates.failed if self._judged.gates else []
+        return self._results.gates.failed if self._results.gates else []
 
     @cached_property
     def _findings(self) -> Findings:
         """The analyses and the usual checks of the data cost seconds, so they wait until now."""
-        judged = self._judged
-        reading, planned = judged.reading, judged.planned
-        with judged.job as job:
-            scale, own = reading.ingestion.scale, planned.study.expectations
+        results = self._results
+        reading = results.reading
+        with results.job as job:
+            scale, own = reading.ingestion.scale, results.planned.study.expectations
             reading = replace(reading, validation=job.run(validate, reading.log, scale, own, True))
-            analysis = analyse(job, planned, judged.evaluated)
-            return gather(replace(judged, reading=reading), analysis, deliveries=[])
+            return findings_of(replace(results, reading=reading))
 
     @cached_property
     def _report(self) -> NotebookPage:
-        _, html = compose(self._judged, self._findings)
+        # Drawing caches rows that cannot be pickled, so it gets a copy of the findings.
+        _, html = manifest_and_report(self._results, replace(self._findings))
         return NotebookPage(html)
 
     def _titled(self, frame: pd.DataFrame) -> pd.DataFrame:
-        items = self._judged.reading.log.load().items
+        items = self._results.reading.log.load().items
         return with_titles(frame, items.set_index("item_id").title)
 
 
 def _stacked(parts: Sequence[tuple[Result, pd.DataFrame]]) -> pd.DataFrame:
-    """With the `context` and the `model` of each part, where it has them, in front."""
+    """Stack the frames, with the `context` and the `model` of each, if it has them, in front."""
     frames = []
     for result, frame in parts:
         labels = result.model_dump(include={"context", "model"}, exclude_none=True)

@@ -1,10 +1,10 @@
-"""A log in one call, for notebooks and tests. It is read as every command reads it."""
+"""These calls make a log for the library. They read it as every command does."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -21,43 +21,43 @@ from recsys.pipeline.reading import (
     Ingestion,
     LikeIndex,
     LogRef,
-    Reading,
+    PreparedLog,
     Validation,
     index_likes,
     read,
     validate,
 )
 
+if TYPE_CHECKING:  # Reading a log should not wait for every model to be imported.
+    from recsys.study import Study
+
 Checks = Sequence[dict[str, Any]]
-"""A study's `expectations`."""
+"""These are checks of the data, written as a study's `expectations` are."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class ReadLog(Log):
-    """It keeps what a report says of how it was read."""
+class LibraryLog(Log):
+    """The library's log keeps the results of the stages that read it, for studies to reuse."""
 
     source: Source
     ingestion: Ingestion
     likes: LikeIndex
     validation: Validation
-    with_guests: "ReadLog | None" = None
-    """If there are guests: the log in which each one's session is a user."""
+    with_guests: "LibraryLog | None" = None
+    """If there are guests, this is the log in which each guest's session is a user."""
 
-    def reading(self, job: Job, like_above: float | None, checks: list[Expectation]) -> Reading:
-        """As `read` would give it. With a `like_above`, the likes are indexed again."""
-        got, likes, log = self.ingestion, self.likes, self
-        outdated = [*got.advice, *([] if like_above is None else likes.notes)]
+    def for_study(self, job: Job, study: "Study") -> PreparedLog:
+        """Give what `read` would. Only the stages whose options the study sets are run again."""
+        ingestion, likes, checked, log = self.ingestion, self.likes, self.validation, self
+        outdated = [*ingestion.advice, *([] if study.like_above is None else likes.notes)]
         job.say(*(note for note in self.notes if note not in outdated))
-        if like_above is not None:
-            likes = job.run(index_likes, got.events, got.scale, like_above)
-            log = replace(self, events=replace(self.events, like=likes.likes.arrays()["like"]))
-        at_hand = LogRef.of(log)
-        checked = (
-            job.run(validate, at_hand, got.scale, checks, False) if checks else self.validation
-        )
-        return Reading(
-            SourceFiles({}), got, likes, checked, at_hand, [*job.notes], "", lambda _: False
-        )
+        if study.like_above is not None:
+            likes = job.run(index_likes, ingestion.events, ingestion.scale, study.like_above)
+            log = replace(self, events=replace(self.events, like=likes.like))
+        in_memory = LogRef.of(log)
+        if study.expectations:
+            checked = job.run(validate, in_memory, ingestion.scale, study.expectations, False)
+        return PreparedLog(ingestion, likes, checked, in_memory, [*job.notes])
 
 
 def log_from_frames(
@@ -72,7 +72,7 @@ def log_from_frames(
     expectations: Checks = (),
     **options: Any,
 ) -> Log:
-    """A log from data frames. `options` are those of a study's `source`, such as `timezone`."""
+    """Make a log from data frames. `options` are those of a study's `source`, as `timezone`."""
     given = {"events": events, "items": items, "users": users, "links": links}
     given |= {"availability": availability, "held_out": held_out}
     located = SourceFiles({name: [frame] for name, frame in given.items() if frame is not None})
@@ -81,7 +81,7 @@ def log_from_frames(
 
 
 def read_log(source: str | Path | Source, like_above: float | None = None, **options: Any) -> Log:
-    """A log from a file, a folder, a glob, a URL, the name of a data set, or a whole `Source`."""
+    """Read a log from a file, a folder, a glob, a URL, a data set's name, or a whole `Source`."""
     return _log(read_source(source, like_above, **options))
 
 
@@ -93,7 +93,7 @@ def read_source(
     expectations: Checks = (),
     **options: Any,
 ) -> Ingested:
-    """As `read_log`, with the rejected rows, the row balance and the reader's notes.
+    """Read as `read_log` does, and also give the rejected rows, the row balance and the notes.
 
     `downloads` is a folder in which to keep copies of URLs, so that they are fetched only once.
     """
@@ -114,23 +114,25 @@ def _read(
 ) -> Ingested:
     checks = [validated(Expectation, check, "expectations") for check in expectations]
 
-    def log_of(guest_sessions: bool) -> tuple[Reading, ReadLog]:
+    def log_of(guest_sessions: bool) -> tuple[PreparedLog, LibraryLog]:
         with Job() as job:
             reading = read(job, source, like_above, checks, held_out, located, guest_sessions)
             parts: dict[str, Any] = vars(reading.log.load()) | {
                 "notes": [*reading.notes, *reading.ingestion.advice]
             }
         stages = {name: getattr(reading, name) for name in ("ingestion", "likes", "validation")}
-        return reading, ReadLog(**parts, **stages, source=source)
+        return reading, LibraryLog(**parts, **stages, source=source)
 
     reading, log = log_of(guest_sessions=False)
-    got = reading.ingestion
-    rejected = got.rejected.frame()
+    ingestion = reading.ingestion
+    rejected = ingestion.rejected.frame()
     # Whether guests count depends on the surface, which the library is told only later.
-    if "session_id" in got.columns and (rejected.reason == GUEST).any():
+    if "session_id" in ingestion.columns and (rejected.reason == GUEST).any():
         log = replace(log, with_guests=log_of(guest_sessions=True)[1])
-    notes = [*reading.located.notes, *got.notes]
-    return Ingested(log, rejected, got.balance, got.scale, got.columns, notes, got.valid)
+    notes = [*reading.located.notes, *ingestion.notes]
+    return Ingested(
+        log, rejected, ingestion.balance, ingestion.scale, ingestion.columns, notes, ingestion.valid
+    )
 
 
 def _log(ingested: Ingested) -> Log:

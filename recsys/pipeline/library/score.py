@@ -1,45 +1,97 @@
-"""The metrics of lists made elsewhere, against a truth made elsewhere."""
+"""`recsys.score` measures lists that were made elsewhere, against a truth made elsewhere."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, field_validator, model_validator
 from scipy.sparse import csr_array
 
 from recsys.compute.grouping import ranges
 from recsys.compute.heap import EMPTY
-from recsys.compute.sparse import tally
-from recsys.config.options import nearest, validated
+from recsys.compute.sparse import entries_of, tally
+from recsys.config.options import Options, nearest, validated
 from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import among, expect_a_match
 from recsys.ingest.columns.table import Origin
-from recsys.ingest.files.locate import find_files, place_for_downloads
+from recsys.ingest.files.locate import SourceFiles, find_files, place_for_downloads
 from recsys.ingest.lists import (
+    ListFormat,
     Rankings,
+    read_judgements,
     read_lists,
     read_product_truth,
 )
-from recsys.metrics.as_given import as_given, reference_for
+from recsys.ingest.source import BY_SCORE, ItemColumns, Source
+from recsys.ingest.tables.catalogue import complete, expect_named, read_items
+from recsys.ingest.tables.rejects import refuse_if_too_many
+from recsys.log import Log
+from recsys.metrics.as_given import as_given, known_at, reference_for
 from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
+from recsys.metrics.own import OwnMetrics
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
-from recsys.pipeline.library.score_inputs import Scoring, read_background, read_truth
+from recsys.pipeline.reading import index_likes, ingest
 from recsys.ranking.layouts import TOP
+from recsys.splits.truth import TruthEvents
+from recsys.training.catalogue import present
+from recsys.training.data import Training
+from recsys.training.pairs import standing_dislikes, standing_likes
 
 Given: TypeAlias = pd.DataFrame | Path | str
 
 
+class ScoringOptions(Options):
+    """These options say how lists are read and scored."""
+
+    k: int = Field(25, ge=1, le=1000)
+    """How many places of each list count."""
+    cutoffs: list[Annotated[int, Field(ge=1)]] = Field([], max_length=10)
+    """Also measure the first places: 10 gives ndcg@10, recall@10 and so on."""
+    own_metrics: OwnMetrics = Field([], max_length=20)
+    """Metrics of your own, each a function in a file."""
+    like_above: float | None = None
+    """A score above this is a like. Empty: it follows the scale of the scores."""
+    context: str | None = None
+    """Which context's lists to score, if the file holds several."""
+    lists: ListFormat = Field(default_factory=ListFormat)
+    """How the lists are written."""
+    source: Source = Field(default_factory=lambda: Source(events="truth"))
+    """How the truth, the training events and the items are written."""
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _needs_no_location(cls, given: Any) -> Any:
+        return {"events": "truth"} | given if isinstance(given, dict) else given
+
+    @field_validator("source")
+    @classmethod
+    def _whole(cls, source: Source) -> Source:
+        if source.sample < 1:
+            raise ValueError("lists are scored on all the truth that is given. Remove its sample.")
+        return source
+
+    @model_validator(mode="after")
+    def _cutoffs_within_k(self) -> Self:
+        if max(self.cutoffs, default=0) > self.k:
+            raise ValueError(f"the cut-off {max(self.cutoffs)} is past k, {self.k}. Raise k.")
+        return self
+
+
 @dataclass(frozen=True, eq=False)
-class Scored:
+class ScoreResult:
+    """`recsys.score` gives the mean of each metric, each user's values, and what was amiss."""
+
     metrics: dict[str, float]
     per_user: pd.DataFrame
-    """`user_id`, then a column for each metric that has a value for each user."""
+    """The columns are `user_id`, then each metric that has a value for each user."""
     counts: dict[str, int]
-    """Test users, and all that is amiss with their lists."""
+    """These count the test users, and all that is amiss with their lists."""
     notes: list[str]
 
 
@@ -50,28 +102,30 @@ def score(
     items: Given | None = None,
     lists_options: dict[str, Any] | None = None,
     **options: Any,
-) -> Scored:
-    """Judge lists exactly as given. Each table is a frame or a file; `options` are `Scoring`'s.
+) -> ScoreResult:
+    """Judge lists exactly as given. Each table is a frame or a file.
 
-    `lists_options` is its section `lists`.
+    `options` are the fields of `ScoringOptions`, and `lists_options` is its section `lists`.
 
     >>> lists = pd.DataFrame({"user_id": ["ann"], "items": [["x", "a"]]})
     >>> truth = pd.DataFrame({"user_id": ["ann"], "item_id": ["a"]})
     >>> score(lists, truth, k=2).metrics["mrr"]
     0.5
     """
-    how = validated(Scoring, options | {"lists": lists_options}, "options")
+    scoring = validated(ScoringOptions, options | {"lists": lists_options}, "options")
     with place_for_downloads(None) as (downloads, _):
         inputs = {"lists": lists, "truth": truth, "events": train, "items": items}
         tables = {name: _origins(one, downloads) for name, one in inputs.items() if one is not None}
-        listed = _one_context(read_lists(tables.pop("lists"), how.lists, "lists."), how.context)
+        listed = _one_context(
+            read_lists(tables.pop("lists"), scoring.lists, "lists."), scoring.context
+        )
         notes, truths = list(listed.notes), tables.pop("truth")
-        known, past, scale = read_background(tables, how, notes)
+        known, past, scale = _read_background(tables, scoring, notes)
         if listed.by_item:
-            listed, judged = _by_request(listed, read_product_truth(truths, how.source))
+            listed, judged = _by_request(listed, read_product_truth(truths, scoring.source))
             notes.append("The lists are by product, so each request of the truth is a test user.")
         else:
-            judged = read_truth(truths, how, scale, notes)
+            judged = _read_truth(truths, scoring, scale, notes)
     likes = judged[judged.like]
     if likes.empty:
         raise InputError("The truth holds no like, so there is no test user. Set like_above.")
@@ -84,12 +138,75 @@ def score(
     reference = replace(reference, disliked=_disliked(judged, users, reference.items.item_id))
     row = rows_of(users, listed.lists.user_id)
     tested = among(listed.lists.user_id, users)
-    given = as_given(listed.where(tested), reference.items.item_id, how.k)
-    places = np.full((len(users), how.k), EMPTY, np.int32)
+    given = as_given(listed.where(tested), reference.items.item_id, scoring.k)
+    places = np.full((len(users), scoring.k), EMPTY, np.int32)
     places[row >= 0] = given.items
-    shown = Shown(reference, places, how.k)
+    shown = Shown(reference, places, scoring.k)
     counts = _counts(shown, given.repeats, int((~tested).sum()))
-    return _scored(shown, users, how, counts, notes)
+    return _scored(shown, users, scoring, counts, notes)
+
+
+def _read_background(
+    tables: dict[str, Sequence[Origin]], scoring: ScoringOptions, notes: list[str]
+) -> tuple[pd.DataFrame | None, Training | None, str | None]:
+    """Give all that is known of the items, the training events, and the scale of their scores."""
+    if "events" in tables:
+        source = scoring.source.model_copy(update={"value": []})
+        log, scale = _read_log(tables, source, scoring.like_above, notes)
+        return log.items, known_at(log, int(log.events.time[-1]) + 1), scale
+    if "items" not in tables:
+        return None, None, None
+    table = read_items(tables["items"], scoring.source)
+    refuse_if_too_many(table.rows, scoring.source.max_rejected)
+    expect_named(scoring.source, [table.rows.table])
+    notes += table.notes
+    return complete(table.frame, table.frame.item_id, None), None, None
+
+
+def _read_truth(
+    origins: Sequence[Origin], scoring: ScoringOptions, scale: str | None, notes: list[str]
+) -> pd.DataFrame:
+    """Give `user_id`, `item_id`, `like`, and any `dislike` and `gain`, on the training's scale."""
+    valued = scoring.source.value not in ([], BY_SCORE)
+    if not valued and (judged := read_judgements(origins, scoring.source, notes)) is not None:
+        return _judged(judged, scoring.like_above or 0, notes)
+    of_items = dict.fromkeys(ItemColumns.model_fields.keys() - {"item_id"})
+    columns = scoring.source.columns.model_copy(update=of_items)
+    scale = scoring.source.scale or scale
+    source = scoring.source.model_copy(update={"scale": scale, "columns": columns})
+    log, _ = _read_log({"events": origins}, source, scoring.like_above, notes)
+    events, shape = log.events, (len(log.users), len(log.items))
+    standing = standing_likes(events, *shape)
+    truth = tally(events.user[standing], events.item[standing], shape)
+    like = entries_of(truth, events.user, events.item)[1] & events.like
+    judged = log.frame(events).assign(like=like)
+    if not np.isnan(events.score).all():
+        judged["dislike"] = present(standing_dislikes(events, *shape), len(events))
+    if not source.value:
+        return judged
+    gain = np.zeros(len(events))
+    gain[standing] = TruthEvents.behind(truth, events).gains(log.graded)
+    return judged.assign(gain=gain)
+
+
+def _read_log(
+    tables: dict[str, Sequence[Origin]], source: Source, like_above: float | None, notes: list[str]
+) -> tuple[Log, str | None]:
+    """Run the pipeline's first two stages, and give the log and the scale of its scores."""
+    ingestion = ingest(SourceFiles(tables), source, like_above is not None, now=time.time_ns())
+    likes = index_likes(ingestion.events, ingestion.scale, like_above)
+    notes += [f"{ingestion.balance}.", *ingestion.notes, *likes.notes]
+    return ingestion.log(likes.like), ingestion.scale
+
+
+def _judged(judged: pd.DataFrame, above: float, notes: list[str]) -> pd.DataFrame:
+    like, pair = judged.relevance > above, ["user_id", "item_id"]
+    notes.append(f"A relevance above {above:g} is a like: {like.sum():,} of {len(like):,} rows.")
+    if (judged.relevance == 1).all():
+        return judged.assign(like=like)
+    again = judged.sort_values("relevance").duplicated(pair, keep="last")
+    judged = judged.assign(like=like, gain=judged.relevance.clip(lower=0).mask(again, 0))
+    return judged if like.all() else judged.assign(dislike=~like & ~again)
 
 
 def _origins(given: Given, downloads: Path) -> Sequence[Origin]:
@@ -143,12 +260,12 @@ def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:
 
 
 def _scored(
-    shown: Shown, users: pd.Index, how: Scoring, counts: dict[str, int], notes: list[str]
-) -> Scored:
-    everyone, own = {EVERYONE: np.arange(len(users))}, how.own_metrics
-    measures = measure_shown({TOP: shown}, everyone, at_cutoffs(how.cutoffs, own), own)
+    shown: Shown, users: pd.Index, scoring: ScoringOptions, counts: dict[str, int], notes: list[str]
+) -> ScoreResult:
+    everyone, own = {EVERYONE: np.arange(len(users))}, scoring.own_metrics
+    measures = measure_shown({TOP: shown}, everyone, at_cutoffs(scoring.cutoffs, own), own)
     per_user = pd.DataFrame(measures.per_user[TOP])
     metrics = per_user.mean().dropna().to_dict() | measures.sets.set_index("metric").value.to_dict()
     metrics |= measures.totals(TOP)
     notes = [*dict.fromkeys(notes), *left_out_notes(measures.left_out)]
-    return Scored(metrics, users.to_frame(False, "user_id").join(per_user), counts, notes)
+    return ScoreResult(metrics, users.to_frame(False, "user_id").join(per_user), counts, notes)

@@ -1,4 +1,4 @@
-"""Groups of test users with like tastes, each with its metrics and a typical member's pages."""
+"""The stage `archetypes` groups the test users by taste, and measures each group."""
 
 import pandas as pd
 import pyarrow.compute as pc
@@ -9,23 +9,35 @@ from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.metrics.own import OwnMetric
 from recsys.pipeline.evaluation import Evaluated, Measurements
-from recsys.pipeline.planning import ContextRef
-from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
+from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stages.plan import ContextRef
 from recsys.ranking.layouts import TOP
+from recsys.report import markdown
 from recsys.store.tables import Table
 from recsys.store.views import with_hits
+from recsys.text import percent
 
 _METRICS = ("ndcg", "hit_ratio", "recall")
+_NONE = "There are no archetypes: too few test users had differing likes before the contexts."
 
 
 class ArchetypeTables(Result):
+    """Each archetype has a size, its likes, its metrics and a typical member's pages."""
+
     archetypes: Table
     archetype_likes: Table | None = None
     archetype_metrics: Table | None = None
     archetype_pages: Table | None = None
 
+    def artifact(self) -> str:
+        if (sizes := self.archetypes.frame()).empty:
+            return markdown.page("Archetypes", notes=[_NONE])
+        shown = sizes.drop(columns="name").assign(share=sizes.share.map(percent))
+        return table_page("Groups of users with like tastes", shown)
 
+
+@stage("archetypes", "find the archetypes")
 def archetypes(
     contexts: list[ContextRef],
     evaluated: Evaluated,

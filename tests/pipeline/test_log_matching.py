@@ -5,8 +5,8 @@ import pytest
 
 from recsys.history.logs import how_read
 from recsys.ingest.source import Source
-from recsys.pipeline.identity import reading_of
 from recsys.pipeline.job import Job
+from recsys.pipeline.log_matching import reading_of
 from recsys.pipeline.reading import read
 from recsys.store.runs import new_run_id, publish
 from recsys.store.saved_choices import SavedChoices
@@ -18,7 +18,7 @@ FIRST = EVENTS[EVENTS.timestamp < day(30)]
 
 
 class Remembering(Job):
-    def memory(self, *subject):
+    def saved_choices(self, *subject):
         return SavedChoices(self.workspace, *subject)
 
 

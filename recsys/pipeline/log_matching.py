@@ -1,4 +1,4 @@
-"""Which of the workspace's logs tonight's is, and whether it is read as in earlier runs."""
+"""A log is matched to those of earlier runs by its events, so that it keeps its history."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,14 +16,17 @@ from recsys.store.keys import digest
 from recsys.store.workspace import Workspace
 
 SAME_LOG = 0.8
-"""How much of its past a log at a new place must share with a known one."""
+"""A log at a new place must share this much of its past with a known log."""
 _MOST_REREADS = 3
 
 
-def recognise(
+def match_known_log(
     known: list[KnownLog], place: str, marks: list[int], load: Callable[[], Log]
 ) -> KnownLog:
-    """At its own place a log may be cut or corrected at will. Elsewhere it must be the same."""
+    """Find the known log that this one continues, or name a new one.
+
+    At its own place a log may be cut or corrected at will. Elsewhere it must be the same.
+    """
     shared = {log.name: len({*marks} & {*log.landmarks}) for log in known}
     alike = [log for log in known if shared[log.name]]
     alike.sort(key=lambda log: (place not in log.places, -shared[log.name]))
@@ -36,7 +39,7 @@ def recognise(
 def reading_of(
     workspace: Workspace, name: str, source: dict[str, Any], same_events: Callable[[Source], bool]
 ) -> str:
-    """A name for how a log is read. It stays when an option changes and no event does."""
+    """Name the way a log is read. The name stays when an option changes and no event does."""
     options, others = how_read(source), dict[str, dict[str, Any]]()
     for _, manifest in manifests(workspace):
         if manifest["log"]["name"] == name:

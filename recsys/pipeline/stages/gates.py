@@ -1,4 +1,4 @@
-"""Checking a run's gates, against the clock and the earlier runs."""
+"""The stage `gates` checks a run against its floors, the clock and the earlier runs."""
 
 from functools import cache
 
@@ -15,8 +15,9 @@ from recsys.periods import Span
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.evaluation import Evaluated
 from recsys.pipeline.job import Job
-from recsys.pipeline.planning import Planned
-from recsys.pipeline.result import Result
+from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
+from recsys.pipeline.stages.plan import PlannedStudy
+from recsys.report import markdown
 from recsys.splits.temporal import Temporal
 from recsys.statistics.losses import UserValues, user_values
 from recsys.store.tables import Table
@@ -24,25 +25,31 @@ from recsys.surfaces import surface_named
 
 
 class GateChecks(Result):
+    """The table has a row for each check of each gate."""
+
     gates: Table
     failed: list[str]
-    """The reason of each check that failed."""
+    """These are the reasons of the checks that failed."""
     caveats: list[str]
-    """What was skipped or accepted, to be said beside the verdict."""
+    """These sentences, said beside the verdict, tell what was skipped or accepted."""
     standings: dict[str, GateState]
 
     @property
     def acceptable(self) -> bool:
-        """Whether a failure is one that `--accept` would take."""
+        """This is true if a failure is one that `--accept` would take."""
         return any(one.failed for one in self.standings.values())
 
-    def enforce(self) -> None:
+    def raise_if_failed(self) -> None:
         if self.failed:
             raise _FailedChecksError(self)
 
+    def artifact(self) -> str:
+        checks = markdown.table(self.gates.frame(["gate", "status", "reason"]), ARTIFACT_ROWS)
+        return markdown.page("Gates", *map(markdown.text, self.caveats), checks)
+
 
 class _FailedChecksError(GateError):
-    """It fails the gates' task. The run goes on, to write its report."""
+    """This error fails the gates' task. The run goes on, to write its report."""
 
     def __init__(self, checks: GateChecks) -> None:
         super().__init__(checks)
@@ -54,18 +61,19 @@ class _FailedChecksError(GateError):
 
 def judge_gates(
     job: Job,
-    planned: Planned,
+    planned: PlannedStudy,
     evaluated: Evaluated,
     comparison: Comparison,
     heading: Manifest,
-    accept: bool = False,
+    accept: bool,
 ) -> GateChecks | None:
+    """Gather what the gates need, and check them. A failed gate raises nothing here."""
     study, options = planned.study, planned.study.gates
     if not options.in_use:
         return None
     watched = options.watched(study.models, str(study.baseline))
     followed = [one for one in watched if one in evaluated.models] if options.no_drop else []
-    night = GateInputs(
+    inputs = GateInputs(
         comparison.question,
         watched,
         comparison.metrics.frame(),
@@ -77,13 +85,14 @@ def judge_gates(
         accept,
     )
     try:
-        return job.run(gates, options, night)
+        return job.run(gates, options, inputs)
     except _FailedChecksError as error:
         return job.add(error.checks)
 
 
-def gates(options: Gates, night: GateInputs) -> GateChecks:
-    table, standings = check_gates(options, night)
+@stage("gates", "check the gates", reusable=False)
+def gates(options: Gates, inputs: GateInputs) -> GateChecks:
+    table, standings = check_gates(options, inputs)
     failed = list(table.reason[table.status == FAILED].unique())
     return GateChecks(
         gates=Table(table), failed=failed, caveats=caveats(table), standings=standings
@@ -95,7 +104,7 @@ def _values(evaluated: Evaluated, label: str, metric: str) -> UserValues:
     return {str(o.context): user_values(o.top, metric) for o in own if metric in o.top.columns}
 
 
-def _age(planned: Planned, now: int, max_age: str) -> Age | None:
+def _age(planned: PlannedStudy, now: int, max_age: str) -> Age | None:
     log = planned.log.load()
     if not log.timed or log.events.undated.all():
         return None
@@ -104,7 +113,7 @@ def _age(planned: Planned, now: int, max_age: str) -> Age | None:
     return Age(now - last, now - active)
 
 
-def _evidence(planned: Planned, now: int) -> Evidence | None:
+def _evidence(planned: PlannedStudy, now: int) -> Evidence | None:
     if not isinstance(split := planned.study.split, Temporal):
         return None
     log = planned.log.load()

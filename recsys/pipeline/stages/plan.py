@@ -1,16 +1,17 @@
-"""Choosing the contexts, and keeping the choices from one night to the next."""
+"""The stage `plan` chooses the contexts. A workspace keeps the choices from night to night."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from recsys.analysis.personas import Persona, persona_likes
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
+from recsys.models.model import Model
 from recsys.pipeline import shared
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import LogRef
-from recsys.pipeline.result import Result
+from recsys.pipeline.stage import Result, stage, table_page
 from recsys.ranking.layouts import Layouts
 from recsys.splits.context import Context
 from recsys.splits.fingerprint import fingerprints
@@ -29,28 +30,36 @@ class NoContextError(InputError):
     """The log and the study are sound, but the split finds nothing to test."""
 
 
-class Planning(Result):
+class PlanResult(Result):
+    """A plan's result names the contexts, and digests what each of them can see of the log."""
+
     contexts: Table
     plan: Plan
     fingerprints: list[str]
     groups: dict[str, list]
-    """How each of the users' attributes is cut into segments."""
+    """This says how each of the users' attributes is cut into segments."""
     settled: bool
     """Until an hour after the last event, its window may not have ended yet."""
 
     def is_fresh(self, now: int) -> bool:
         return self.settled
 
+    def artifact(self) -> str:
+        contexts = self.contexts.frame(["context", "window"])
+        return table_page("The contexts that are tested", contexts, *self.plan.notes)
+
 
 class ContextRef:
     """A context is rebuilt from tonight's log, and keyed by only what it can see of it."""
 
     def __init__(
-        self, log: LogRef, split: Split, cut: SplitPoint, repeats: bool, seen: str
+        self, log: LogRef, split: Split, cut: SplitPoint, repeats: bool, fingerprint: str
     ) -> None:
         self.log, self.split, self.cut, self.repeats = log, split, cut, repeats
         self.name = cut.name
-        self.digest = digest(seen, cut, repeats, split.model_dump(exclude=set(split.choosing)))
+        self.digest = digest(
+            fingerprint, cut, repeats, split.model_dump(exclude=set(split.choosing))
+        )
 
     def build(self) -> Context:
         return self.split.context(self.log.load(), self.cut, self.repeats)
@@ -60,22 +69,31 @@ class ContextRef:
 
 
 @dataclass(frozen=True, eq=False)
-class Planned:
+class PlannedStudy:
+    """A planned study has its log and its contexts, and is ready for models to be fitted."""
+
     study: Study
-    """With all that the data decided written out."""
+    """The study has all that the data decided written out."""
     log: LogRef
     log_id: str
-    """What the workspace remembers about this log is kept under this name."""
+    """The workspace keeps what it remembers about this log under this name."""
     contexts: list[ContextRef]
     plan: Plan
     groups: dict[str, list]
+    overrides: dict[tuple[str, str], Model] = field(default_factory=dict)
+    """By context and label, these take a model's place: tuned for one fold, or as fetched lists."""
+
+    def model_in(self, context: ContextRef, model: Model) -> Model:
+        """Give the model that runs in this context for one of the study's models."""
+        return self.overrides.get((context.name, model.title), model)
 
     @property
     def dated(self) -> bool:
+        """This is true if the contexts lie on a timeline, and are not folds."""
         return self.contexts[0].cut.pivot is not None
 
 
-def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str = "") -> Planned:
+def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str) -> PlannedStudy:
     """Plan from the data, and again if an earlier night chose otherwise for the same log."""
     named = study.max_requests, study.layouts.shelves, study.personas, study.segments
     split, surface = study.split, study.surface
@@ -83,8 +101,8 @@ def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str = "") -> Pl
     choices = planning.plan.choices
     own_name = [surface] if surface_named(surface).in_window else []
     place = ["chosen"] if "surface" in choices else own_name
-    memory = job.memory(log_id, split.kind, bool(getattr(split, "pivots", ())), *place)
-    kept = memory.recall()
+    saved = job.saved_choices(log_id, split.kind, bool(getattr(split, "pivots", ())), *place)
+    kept = saved.recall()
     if changed := {name for name, one in choices.items() if kept.get(name, one.value) != one.value}:
         if "window" in changed:
             split = split.model_copy(update={"window": kept["window"]})
@@ -99,17 +117,18 @@ def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str = "") -> Pl
         else:
             reasons = {name: _kept(kept[name], choices[name]) for name in changed}
             choices = choices | planning.plan.choices | reasons
-    memory.keep({name: choice.value for name, choice in choices.items()})
+    saved.keep({name: choice.value for name, choice in choices.items()})
     chosen = planning.plan.model_copy(update={"choices": choices})
     job.say(*(f"{name} is {choice}." for name, choice in choices.items()), *chosen.notes)
     job.say(f"Contexts: {', '.join(cut.name for cut in chosen.cuts)}.")
     contexts = [
-        ContextRef(log, study.split, cut, chosen.repeats, seen)
-        for cut, seen in zip(chosen.cuts, planning.fingerprints, strict=True)
+        ContextRef(log, study.split, cut, chosen.repeats, fingerprint)
+        for cut, fingerprint in zip(chosen.cuts, planning.fingerprints, strict=True)
     ]
-    return Planned(study.with_plan(chosen), log, log_id, contexts, chosen, planning.groups)
+    return PlannedStudy(study.with_plan(chosen), log, log_id, contexts, chosen, planning.groups)
 
 
+@stage("plan", "choose the contexts")
 def plan(
     log: LogRef,
     split: Split,
@@ -121,7 +140,7 @@ def plan(
     segments: Segments,
     *,
     now: int,
-) -> Planning:
+) -> PlanResult:
     """What the study names in the log is checked here, before any model is fitted."""
     whole = log.load()
     Layouts(shelves=shelves).check_shelves(whole.items)
@@ -133,7 +152,7 @@ def plan(
     except InputError as error:
         raise NoContextError(str(error)) from None
     names, seen = [cut.name for cut in chosen.cuts], fingerprints(whole, chosen.cuts)
-    return Planning(
+    return PlanResult(
         contexts=Table(
             pd.DataFrame({"context": names, "window": chosen.window, "fingerprint": seen})
         ),

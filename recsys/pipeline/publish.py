@@ -1,4 +1,4 @@
-"""Drawing the report, and writing the run's folder: its tables, its manifest and its report."""
+"""A run is published as a folder with its tables, its manifest and its report."""
 
 import time
 from collections.abc import Callable
@@ -14,55 +14,50 @@ from recsys.pipeline import progress
 from recsys.pipeline.analysis import Analysis
 from recsys.pipeline.comparison import Comparison
 from recsys.pipeline.evaluation import Evaluated
-from recsys.pipeline.gates import GateChecks
-from recsys.pipeline.identity import reading_of
 from recsys.pipeline.job import Job
+from recsys.pipeline.log_matching import reading_of
 from recsys.pipeline.personalize import Delivered
-from recsys.pipeline.planning import Planned
-from recsys.pipeline.reading import Reading
-from recsys.pipeline.result import Result
-from recsys.pipeline.tuning import Tuning
+from recsys.pipeline.reading import PreparedLog
+from recsys.pipeline.stages.gates import GateChecks
+from recsys.pipeline.stages.plan import PlannedStudy
+from recsys.pipeline.stages.report import draw_report, short_leaderboard
+from recsys.pipeline.tuning import BestValues
 from recsys.report.findings import Findings
-from recsys.report.leaderboard import fitted
 from recsys.report.nights import earlier_nights
-from recsys.report.page import draw, page
+from recsys.report.page import page
 from recsys.splits.split import Choice
 from recsys.store import runs
 from recsys.store.keys import code_digest, digest, versions
-from recsys.store.tables import Table
-
-BOARD_WIDTH = 80
-_PICTURED = {"contexts": slice(1), "variety": slice(1), "long_tail": slice(1, 2)}
-"""Which of each section's charts sum a run up."""
 
 
 @dataclass(frozen=True, eq=False)
-class Judged:
-    """A job that has its verdict, with the results that led there."""
+class StudyResults:
+    """These are the results of all the stages of a study, up to its verdict and its gates."""
 
     job: Job
-    reading: Reading
-    planned: Planned
-    tuning: Tuning
+    reading: PreparedLog
+    planned: PlannedStudy
+    searches: list[BestValues]
+    deliveries: list[Delivered]
     evaluated: Evaluated
     comparison: Comparison
+    analysis: Callable[[], Analysis]
+    """In a flow the analyses are done. In the library, calling this computes them."""
     gates: GateChecks | None
     heading: Manifest
+    """This is the start of the manifest: see `manifest_heading`."""
 
 
-class Report(Result):
-    sections: Table
-    pictures: dict[str, str]
-    """SVG, by its title."""
-
-
-def describe(job: Job, reading: Reading, planned: Planned, evaluated: Evaluated) -> Manifest:
-    """The part of the manifest by which a run is set against others."""
-    assert job.workspace is not None
+def manifest_heading(
+    job: Job, reading: PreparedLog, planned: PlannedStudy, evaluated: Evaluated
+) -> Manifest:
+    """Write the part of the manifest by which a run is compared with other runs."""
+    if not (job.workspace and reading.same_events):
+        return {"id": job.run_id, "versions": versions()}
     heading, name = planned.study.heading(job.run_id, job.workspace), reading.log_id
     how = reading_of(job.workspace, name, heading["study"]["source"], reading.same_events)
     heading["log"] = {"name": name, "reading": how}
-    fits = [one.stage for one in evaluated.lists if one.stage]
+    fits = [one.record for one in evaluated.lists if one.record]
     return heading | {
         "protocol": digest(protocol(heading)),
         "contexts": {str(one.context): one.sizes for one in evaluated.truths},
@@ -76,61 +71,55 @@ def describe(job: Job, reading: Reading, planned: Planned, evaluated: Evaluated)
     }
 
 
-def gather(judged: Judged, analysis: Analysis, deliveries: list[Delivered]) -> Findings:
-    job, reading, planned = judged.job, judged.reading, judged.planned
+def findings_of(results: StudyResults) -> Findings:
+    """Gather what the report reads. In the library, this computes the analyses."""
+    job, reading, planned = results.job, results.reading, results.planned
     nights = pd.DataFrame()
     if planned.dated and job.workspace:
-        nights = earlier_nights(job.workspace, judged.heading, planned.study)
+        nights = earlier_nights(job.workspace, results.heading, planned.study)
     return Findings(
         study=planned.study,
         ingestion=reading.ingestion,
         likes=reading.likes,
         validation=reading.validation,
         plan=planned.plan.model_copy(update={"choices": {}}),
-        tuned=judged.tuning.choices,
-        deliveries=deliveries,
-        evaluated=judged.evaluated,
-        comparison=judged.comparison,
-        analysis=analysis,
+        tuned=results.searches,
+        deliveries=results.deliveries,
+        evaluated=results.evaluated,
+        comparison=results.comparison,
+        analysis=results.analysis(),
         failures=job.failures,
         nights=nights,
-        caveats=judged.gates.caveats if judged.gates else [],
+        caveats=results.gates.caveats if results.gates else [],
     )
 
 
-def draw_report(found: Findings) -> Report:
-    drawn = draw(found)
-    pictured = (one for name, some in _PICTURED.items() for one in drawn.figures[name][some])
-    return Report(sections=Table(drawn.sections), pictures={one.title: one.svg for one in pictured})
-
-
-def publish(judged: Judged, found: Findings) -> runs.Run:
-    job = judged.job
+def publish(results: StudyResults) -> runs.Run:
+    """Say the verdict, draw the report, and write the run's folder."""
+    job, found = results.job, findings_of(results)
     assert job.workspace is not None
     # The answer comes first, as the report takes seconds to draw.
     progress.say("", *found.comparison.sentences, *found.caveats)
-    if len(shown := board(found)):
-        progress.show(shown)
-    manifest, html = compose(judged, found)
+    if len(board := short_leaderboard(found)):
+        progress.show(board)
+    manifest, html = manifest_and_report(results, found)
     alias = partial(runs.alias_of, run_id=job.run_id, key=job.workspace.secret)
-    tables = {name: _unnamed(one, alias) for name, one in tables_of(found, judged.gates).items()}
+    tables = {
+        name: _with_aliases(one, alias) for name, one in tables_of(found, results.gates).items()
+    }
     return runs.publish(job.workspace, manifest, tables, html)
 
 
-def compose(judged: Judged, found: Findings) -> tuple[Manifest, str]:
-    """The manifest, which lists the stage that draws the report, and the report."""
-    sections = judged.job.run(draw_report, found).sections.frame()
-    manifest = judged.heading | _manifest(judged, found)
-    checks = judged.gates.gates.frame() if judged.gates else pd.DataFrame()
-    return manifest, page(found, sections, manifest, checks, judged.reading.notes)
-
-
-def board(found: Findings) -> pd.DataFrame:
-    return fitted(found.comparison.leaderboard(), BOARD_WIDTH)
+def manifest_and_report(results: StudyResults, found: Findings) -> tuple[Manifest, str]:
+    """Draw the report, and give the whole manifest, which lists that stage too, and the HTML."""
+    sections = results.job.run(draw_report, found).sections.frame()
+    manifest = results.heading | _manifest(results, found)
+    checks = results.gates.gates.frame() if results.gates else pd.DataFrame()
+    return manifest, page(found, sections, manifest, checks, results.reading.notes)
 
 
 def tables_of(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame]:
-    """These are copied into the run's folder, where they outlive `recsys clean`."""
+    """Give the tables that are copied into the run's folder, where they outlive `recsys clean`."""
     kept = filter(None, [found.validation, found.comparison, gates, *vars(found.analysis).values()])
     tables = {name: table.frame() for result in kept for name, table in result.tables.items()}
     if found.deliveries:
@@ -138,15 +127,15 @@ def tables_of(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFra
     return tables
 
 
-def _unnamed(table: pd.DataFrame, alias: Callable[[str], str]) -> pd.DataFrame:
+def _with_aliases(table: pd.DataFrame, alias: Callable[[str], str]) -> pd.DataFrame:
     if "user_id" not in table:
         return table
     return table.assign(user_id=table.user_id.map(alias)).rename(columns={"user_id": "user_alias"})
 
 
-def _manifest(judged: Judged, found: Findings) -> Manifest:
-    job, gates, choices = judged.job, judged.gates, judged.planned.plan.choices
-    likes, stored = found.likes, found.ingestion.stage
+def _manifest(results: StudyResults, found: Findings) -> Manifest:
+    job, gates, choices = results.job, results.gates, results.planned.plan.choices
+    likes, stored = found.likes, found.ingestion.record
     standings = gates.standings if gates else {}
     if likes.like_above is not None:
         choices = {"like_above": Choice(value=likes.like_above, reason=likes.why)} | choices

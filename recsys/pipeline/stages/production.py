@@ -1,4 +1,4 @@
-"""Judging what production served, and how much each model owes to imitating it."""
+"""These stages judge what production served, and how much each model owes to imitating it."""
 
 from recsys.ingest.lists import Rankings
 from recsys.metrics.registry import is_built_in
@@ -8,17 +8,19 @@ from recsys.online.variants import VariantOptions, judge_online
 from recsys.pipeline import shared
 from recsys.pipeline.evaluation import Evaluated, Recommendations
 from recsys.pipeline.job import Job
-from recsys.pipeline.planning import ContextRef, Planned
 from recsys.pipeline.reading import LogRef
-from recsys.pipeline.result import Result
 from recsys.pipeline.shared import CORES
+from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.ranking.layouts import Layouts
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
 from recsys.store.tables import Table
 
 
-class Online(Result):
+class OnlineResult(Result):
+    """Each variant that production served has its metrics, and its tests against the control."""
+
     online: Table
     online_tests: Table
     metric: str
@@ -26,14 +28,26 @@ class Online(Result):
     control: str
     sentences: list[str]
 
+    def artifact(self) -> str:
+        rows = self.online.frame()
+        deciding = rows[rows.metric == self.metric]
+        return table_page("Production, online", deciding, *self.notes, *self.sentences, rows=100)
+
 
 class Imitation(Result):
+    """This shows how much of each model's accuracy comes from showing what production showed."""
+
     imitation: Table
     sentences: list[str]
     flattered: list[str]
 
+    def artifact(self) -> str:
+        return table_page("Models and production", self.imitation.frame(), *self.sentences)
 
-def judge_production(job: Job, planned: Planned, evaluated: Evaluated) -> tuple[Online, Imitation]:
+
+def judge_production(
+    job: Job, planned: PlannedStudy, evaluated: Evaluated
+) -> tuple[OnlineResult, Imitation]:
     study, log = planned.study, planned.log
     assert study.production is not None
     within = study.production.within or planned.plan.window or "7d"
@@ -47,6 +61,7 @@ def judge_production(job: Job, planned: Planned, evaluated: Evaluated) -> tuple[
     )
 
 
+@stage("online", "judge production's lists")
 def online(
     log: LogRef,
     production: Production,
@@ -55,14 +70,14 @@ def online(
     repeats: bool,
     metric: str,
     asked: list[str],
-) -> Online:
+) -> OnlineResult:
     with CORES:
         served = _served(log, production)
         control = production.control_of(served.lists.variant)
         result = judge_online(
             served, log.load(), VariantOptions(k, within, repeats, control, metric, asked)
         )
-    return Online(
+    return OnlineResult(
         online=Table(result.metrics),
         online_tests=Table(result.tests),
         metric=result.metric,
@@ -73,6 +88,7 @@ def online(
     )
 
 
+@stage("imitation", "compare with production")
 def imitation(
     log: LogRef,
     production: Production,

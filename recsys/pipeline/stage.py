@@ -1,0 +1,110 @@
+"""A stage is a plain function, declared with `stage`, that returns a `Result`.
+
+    class Sizes(Result):
+        sizes: Table
+
+        def artifact(self) -> str:
+            return table_page("Sizes", self.sizes.frame())
+
+    @stage("sizes", "count at {context.name}")
+    def sizes(context: ContextRef) -> Sizes: ...
+
+The result must follow from the arguments alone, since a flow caches it under their digest. Only the
+clock may be left out: pass it as the keyword `now`, and override `Result.is_fresh`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, PrivateAttr
+
+from recsys.report import markdown
+from recsys.store.stages import StageRecord
+from recsys.store.tables import Table
+
+ARTIFACT_ROWS = 200
+"""An artifact shows at most this many rows of a table."""
+
+
+class Result(BaseModel):
+    """A result stores each `Table` field as Parquet under its name, and the rest as JSON."""
+
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True)
+
+    context: str | None = None
+    model: str | None = None
+    notes: list[str] = []
+    """The terminal and the report show these sentences."""
+    _record: StageRecord | None = PrivateAttr(None)
+
+    @classmethod
+    def stored_as(cls, record: StageRecord, tables: dict[str, Table]) -> Self:
+        result = cls.model_validate(record.facts | tables | {"notes": record.notes})
+        result._record = record
+        return result
+
+    @property
+    def record(self) -> StageRecord | None:
+        """This says where the result is stored, and is None outside a flow."""
+        return self._record
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        return {name: value for name, value in self if isinstance(value, Table)}
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name not in (*self.tables, "notes")}
+
+    @abstractmethod
+    def artifact(self) -> str:
+        """Write the Markdown that shows this result in the Prefect UI. It must name no user."""
+
+    def is_fresh(self, now: int) -> bool:
+        """Tell whether the same arguments would still give this result at this time."""
+        return True
+
+    def raise_if_failed(self) -> None:
+        """Raise if this result stops the run. It has been stored and shown by then."""
+
+
+StageFunction = TypeVar("StageFunction", bound=Callable[..., Result])
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stage's declaration holds all that a flow needs to run the function as a cached task."""
+
+    function: Callable[..., Result]
+    name: str
+    """The name is that of the stage's folder in a workspace, and of its entries in manifests."""
+    title: str
+    """The UI and the terminal show the title. It may quote arguments, as `{model.title}`."""
+    reusable: bool
+    """If this is false, each run computes the stage again."""
+    meanwhile: Callable[[], Any]
+    """A spare core calls this while the stage is computed, to get ready for later stages."""
+
+
+STAGES: dict[Callable[..., Result], Stage] = {}
+"""This maps each function that `stage` has decorated to its declaration."""
+
+
+def stage(
+    name: str, title: str, reusable: bool = True, meanwhile: Callable[[], Any] = lambda: None
+) -> Callable[[StageFunction], StageFunction]:
+    """Declare a function as a stage. The function stays as it is, and can be called directly."""
+
+    def declare(function: StageFunction) -> StageFunction:
+        STAGES[function] = Stage(function, name, title, reusable, meanwhile)
+        return function
+
+    return declare
+
+
+def table_page(title: str, table: pd.DataFrame, *notes: str, rows: int = ARTIFACT_ROWS) -> str:
+    """Write the usual artifact: a heading, a table and some sentences."""
+    return markdown.page(title, markdown.table(table, rows), notes=[*notes])

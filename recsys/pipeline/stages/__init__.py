@@ -1,0 +1,14 @@
+"""Each file here declares some stages, with their results and the function that calls them.
+
+read         ingest, likes, validate
+plan         plan
+tune         trial, tune
+personalize  export, personalize
+backtest     split, recommend, measure
+compare      compare
+analyses     long_tail, online_test, requests, personas; it also calls the next two
+production   online, imitation
+archetypes   archetypes
+gates        gates
+report       report
+"""

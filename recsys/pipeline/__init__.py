@@ -8,7 +8,7 @@ resources         what the stages in one process share
 log_matching      which of a workspace's logs this one is
 publish           the manifest and the folder of a run
 explain           why two models differ in a finished run
-recommend         which study and model make today's lists
+latest_run        what `recsys recommend` takes from an earlier run
+todays_lists      which model makes the lists of `recsys recommend`, and those lists
 library/          the calls of `import recsys`
-erasure/          how a person is erased
 """

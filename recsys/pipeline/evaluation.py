@@ -12,9 +12,8 @@ from recsys.metrics.own import OwnMetric
 from recsys.metrics.reference import Reference
 from recsys.models import run
 from recsys.models.model import Model
-from recsys.pipeline import shared
 from recsys.pipeline.job import Job
-from recsys.pipeline.shared import CORES
+from recsys.pipeline.shared import CORES, cached_in_slot
 from recsys.pipeline.stage import Result, stage, table_page
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.ranking.layouts import PAGE, TOP, Layouts
@@ -246,7 +245,7 @@ def measure(
     made, ratings = context.load(), lists.ratings and lists.ratings.frame()
     shown, page = lists.shown(made, layouts), layouts.page(made.past)
     with CORES:
-        reference = shared.latest("reference", context.digest, lambda: Reference.of(made))
+        reference = cached_in_slot("reference", context.digest, lambda: Reference.of(made))
         result = metrics.measure(
             shown, reference, page, segments.frame(), lists.seconds, asked, ratings, own
         )

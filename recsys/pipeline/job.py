@@ -7,7 +7,8 @@ from typing import Any, ParamSpec, Self, TypeVar
 import pandas as pd
 
 from recsys.errors import ModelError
-from recsys.pipeline import progress, shared
+from recsys.pipeline import progress
+from recsys.pipeline.shared import release
 from recsys.pipeline.stage import Result
 from recsys.store.runs import new_run_id
 from recsys.store.saved_choices import SavedChoices
@@ -38,7 +39,7 @@ class Job:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        shared.release()
+        release()
 
     def submit(
         self, stage: Callable[Arguments, Outcome], *args: Arguments.args, **named: Arguments.kwargs

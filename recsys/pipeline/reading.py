@@ -24,9 +24,9 @@ from recsys.ingest.validation import suite, validation
 from recsys.ingest.validation.anomalies import anomalies, staleness
 from recsys.ingest.validation.expectations import Expectation
 from recsys.log import Events, Log
-from recsys.pipeline import shared
 from recsys.pipeline.job import Job
 from recsys.pipeline.log_matching import match_known_log
+from recsys.pipeline.shared import cached_in_slot
 from recsys.pipeline.stage import Result, stage, table_page
 from recsys.report import markdown
 from recsys.splits.fingerprint import landmarks, plain_hashes
@@ -162,7 +162,7 @@ class LogRef:
     @classmethod
     def of_results(cls, ingestion: Ingestion, likes: LikeIndex) -> Self:
         key = digest(ingestion, likes.likes)
-        return cls(key, partial(shared.latest, "log", key, partial(_decode, ingestion, likes)))
+        return cls(key, partial(cached_in_slot, "log", key, partial(_decode, ingestion, likes)))
 
     def within(self, scope: Scope) -> "LogRef":
         """Refer to the log with the study's `target` and `catalogue` applied."""

@@ -1,4 +1,4 @@
-"""`recsys recommend` takes its study, and chooses its model, with the help of the latest run."""
+"""`recsys recommend` takes its study from the latest run, or completes it from that run."""
 
 from contextlib import suppress
 from typing import Any

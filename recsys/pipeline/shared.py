@@ -28,7 +28,7 @@ CORES = _Cores()
 _kept: dict[str, tuple[str, Any]] = {}
 
 
-def latest(slot: str, key: str, load: Callable[[], Value]) -> Value:
+def cached_in_slot(slot: str, key: str, load: Callable[[], Value]) -> Value:
     """Give the value of a key, loading it if need be. A slot keeps one value, to bound memory."""
     with CORES:
         if (kept := _kept.get(slot)) is None or kept[0] != key:

@@ -8,9 +8,9 @@ from recsys.analysis.personas import Persona, persona_likes
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
 from recsys.models.model import Model
-from recsys.pipeline import shared
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import LogRef
+from recsys.pipeline.shared import cached_in_slot
 from recsys.pipeline.stage import Result, stage, table_page
 from recsys.ranking.layouts import Layouts
 from recsys.splits.context import Context
@@ -65,7 +65,7 @@ class ContextRef:
         return self.split.context(self.log.load(), self.cut, self.repeats)
 
     def load(self) -> Context:
-        return shared.latest("context", self.digest, self.build)
+        return cached_in_slot("context", self.digest, self.build)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,10 @@ from recsys.metrics.registry import is_built_in
 from recsys.online import bias
 from recsys.online.served import Production
 from recsys.online.variants import VariantOptions, judge_online
-from recsys.pipeline import shared
 from recsys.pipeline.evaluation import Evaluated, Recommendations
 from recsys.pipeline.job import Job
 from recsys.pipeline.reading import LogRef
-from recsys.pipeline.shared import CORES
+from recsys.pipeline.shared import CORES, cached_in_slot
 from recsys.pipeline.stage import Result, stage, table_page
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.ranking.layouts import Layouts
@@ -116,4 +115,4 @@ def imitation(
 
 def _served(log: LogRef, production: Production) -> Rankings:
     key = digest(log, production, [*map(file_digest, production.depends_on())])
-    return shared.latest("production", key, lambda: production.read(log.load()))
+    return cached_in_slot("production", key, lambda: production.read(log.load()))

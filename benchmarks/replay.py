@@ -30,9 +30,9 @@ from recsys.periods import instant, name_of
 from recsys.pipeline.library.logs import read_log
 from recsys.ranking.layouts import TOP, Layouts
 from recsys.splits.context import context_between
-from recsys.statistics.judge import Question, judge
-from recsys.statistics.losses import EarlierModel, user_values
-from recsys.statistics.panel import Panel
+from recsys.statistics.design import SampleDesign
+from recsys.statistics.matched_pairs import EarlierModel, user_values
+from recsys.statistics.results import ComparisonSpec, compare_models
 from recsys.statistics.segments import segments_of
 from recsys.store.tables import Table
 from recsys.surfaces import surface_named
@@ -70,13 +70,13 @@ class Days:
 
     def tables(self, names, models, broken=None):
         """`broken` is a context in which every model gives random lists."""
-        question = Question(models, "popular", "ndcg", [], dated=True)
-        design = Panel({name: self.users[name] for name in names}, self.segments)
+        question = ComparisonSpec(models, "popular", "ndcg", [], dated=True)
+        design = SampleDesign({name: self.users[name] for name in names}, self.segments)
 
         def read(name, model):
             return self.measures[name, "random" if name == broken else model]
 
-        return judge(design, read, question), question
+        return compare_models(design, read, question), question
 
     def values(self, names, model):
         tops = {name: self.measures[name, model].per_user[TOP] for name in names}

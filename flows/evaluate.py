@@ -2,8 +2,8 @@
 
 from prefect import flow
 
-from flows.server.cluster import spread
-from flows.server.internals import threads
+from flows.server.cluster import on_dask
+from flows.server.internals import thread_runner
 from flows.server.notify import check_block, notify
 from flows.server.running import as_served, check_acceptance, running
 from flows.server.verdict import announce, completed, name_run
@@ -15,7 +15,7 @@ from recsys.store.workspace import DEFAULT
 from recsys.study import Study
 
 
-@flow(task_runner=threads())
+@flow(task_runner=thread_runner())
 def evaluate(
     study: Study,
     out: str = DEFAULT,
@@ -37,7 +37,9 @@ def evaluate(
     if accept:
         check_acceptance(study)
     with running(study, out) as job:
-        results = run_stages(job, study, cluster=spread(job, dask), may_pay=yes, accept_drop=accept)
+        results = run_stages(
+            job, study, cluster=on_dask(job, dask), may_pay=yes, accept_drop=accept
+        )
         job.say(*check_block(study))
         run = publish(results)
         announce(run, job.workspace)

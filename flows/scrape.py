@@ -3,12 +3,12 @@
 from prefect import flow
 
 from recsys.senscritique import Scrape
-from recsys.senscritique.crawl import Scraped
+from recsys.senscritique.crawl import ScrapeSummary
 from tasks.scrape import collect
 
 
 @flow
-def scrape(options: Scrape) -> Scraped:
+def scrape(options: Scrape) -> ScrapeSummary:
     """Collect public profiles from SensCritique into a folder that can be evaluated.
 
     Args:

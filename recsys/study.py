@@ -23,16 +23,14 @@ from pydantic import (
 from recsys.analysis.archetypes import Archetypes
 from recsys.analysis.personas import Persona
 from recsys.config.form import checking, suggesting, usual_first
+from recsys.config.limits import TimeLimit
 from recsys.config.options import Options, nearest, validated
-from recsys.config.redaction import with_secrets, without_secrets
-from recsys.config.time_limit import TimeLimit
-from recsys.config.withheld import keyed, withheld
+from recsys.config.redaction import keyed_digest, placeholder, with_secrets, without_secrets
 from recsys.config.yaml_text import read_options
 from recsys.errors import InputError
 from recsys.gates.options import Gates
-from recsys.ingest.origin import origin
-from recsys.ingest.places import PLACES
-from recsys.ingest.source import Source
+from recsys.ingest.locations import LOCATION_OPTIONS
+from recsys.ingest.source import Source, origin
 from recsys.ingest.validation.expectations import Expectation
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
@@ -40,18 +38,15 @@ from recsys.models.model import Model
 from recsys.models.registry import MODELS, USUAL_NAMES, default_models
 from recsys.online.served import Production
 from recsys.periods import LENGTHS
-from recsys.personalize.account import Account
-from recsys.personalize.model import Personalize
+from recsys.personalize.model import Account, Personalize
 from recsys.ranking.layouts import Layouts
 from recsys.senscritique import Scrape
-from recsys.splits.given import Given
-from recsys.splits.leave_last_out import LeaveLastOut
-from recsys.splits.sampled import RandomSplit, Stratified
+from recsys.splits.holdout import Given, LeaveLastOut, RandomSplit, Stratified
 from recsys.splits.scope import Catalogue, Scope
 from recsys.splits.split import ONE_OR_MANY, Plan, Split
 from recsys.splits.temporal import Temporal
 from recsys.splits.truth import BY_GAIN
-from recsys.statistics.judge import Question
+from recsys.statistics.results import ComparisonSpec
 from recsys.statistics.segments import Segments
 from recsys.store.retention import Retention
 from recsys.store.workspace import Workspace
@@ -239,11 +234,11 @@ class Study(Options):
         """Start a run's manifest with all that decides which runs it can be compared with."""
         return {
             "id": run_id,
-            "origin": keyed(origin(self.source), workspace.secret),
+            "origin": keyed_digest(origin(self.source), workspace.secret),
             "study": self.record(workspace.secret),
             "own_metric": self.deciding_own and self.deciding_own.version(),
             "study_file": self._file and str(self._file),
-            "addresses": withheld(self.addresses, workspace.secret),
+            "addresses": placeholder(self.addresses, workspace.secret),
         }
 
     def record(self, key: bytes | None = None) -> dict[str, Any]:
@@ -253,7 +248,7 @@ class Study(Options):
     @property
     def addresses(self) -> list[str]:
         """The log is read from these URLs."""
-        places = *(getattr(self.source, name) for name in PLACES), self.split.held_out
+        places = *(getattr(self.source, name) for name in LOCATION_OPTIONS), self.split.held_out
         return [place for place in places if place and "://" in place]
 
     def restore(self, options: dict[str, Any], key: bytes | None = None) -> dict[str, Any]:
@@ -266,9 +261,9 @@ class Study(Options):
         study._file = file.absolute()
         return study
 
-    def question(self, measured: list[str], dated: bool) -> Question:
+    def question(self, measured: list[str], dated: bool) -> ComparisonSpec:
         """State what the verdict must answer about the models that have results."""
-        return Question(
+        return ComparisonSpec(
             models=[model.title for model in self.models if model.title in measured],
             baseline=str(self.baseline),
             metric=self.metric,

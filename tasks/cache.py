@@ -16,7 +16,7 @@ from typing import Any, get_type_hints
 
 from filelock import FileLock
 
-from recsys.config.withheld import keyed
+from recsys.config.redaction import keyed_digest
 from recsys.errors import InputError
 from recsys.models.python import loaded
 from recsys.pipeline import progress
@@ -82,7 +82,7 @@ class Cache:
 
     def _key(self, *parts: Any) -> str:
         """Digest with a secret, since manifests show keys and options may hold passwords."""
-        return keyed(digest(*parts), self._secret)
+        return keyed_digest(digest(*parts), self._secret)
 
 
 def _readers(arguments: tuple) -> list[Any]:

@@ -5,12 +5,12 @@ from dataclasses import asdict
 from recsys.pipeline import progress
 from recsys.report import markdown
 from recsys.senscritique import Scrape
-from recsys.senscritique.crawl import Scraped, scrape
+from recsys.senscritique.crawl import ScrapeSummary, scrape
 from tasks.task import attempt, leave_artifact
 
 
-def collect(options: Scrape) -> Scraped:
-    scraped: Scraped = attempt("scrape", lambda: scrape(options, progress.say))
+def collect(options: Scrape) -> ScrapeSummary:
+    scraped: ScrapeSummary = attempt("scrape", lambda: scrape(options, progress.say))
     facts = {name.replace("_", " "): value for name, value in asdict(scraped).items()}
     leave_artifact(markdown.page("SensCritique", markdown.facts(facts)), "scrape")
     progress.say(str(scraped))

@@ -21,12 +21,12 @@ def explain(
     out: flags.Out = flags.DEFAULT_OUT,
 ) -> None:
     """Say where two models of a run differ, and show the requests that lost and won most."""
-    from recsys.pipeline import explaining
-    from recsys.pipeline.record import Record
+    from recsys.pipeline import explain as explaining
+    from recsys.pipeline.explain import RunOutputs
     from recsys.report import terminal
     from recsys.store.runs import find_run
     from recsys.store.workspace import Workspace
 
     workspace = Workspace.open(out)
-    record = Record.stored(workspace, find_run(workspace, run))
+    record = RunOutputs.stored(workspace, find_run(workspace, run))
     terminal.say(repr(explaining.explain(record, model, against, user, metric, examples)))

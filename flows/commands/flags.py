@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from recsys.errors import InputError
-from recsys.ingest.datasets import DATA_SETS
-from recsys.ingest.places import PLACES
+from recsys.ingest.locations import DATA_SETS, LOCATION_OPTIONS
 from recsys.store.workspace import DEFAULT
 from recsys.surfaces import SurfaceName
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 DEFAULT_OUT = Path(DEFAULT)
 _BARE_WORDS = {"source": "events", "split": "kind"}
 """A section that is one word, as in `split: random`, is the value of this key."""
-_PATHS = {*(f"source.{name}" for name in PLACES), "split.test"}
+_PATHS = {*(f"source.{name}" for name in LOCATION_OPTIONS), "split.test"}
 _MODELS = "models."
 
 Source = Annotated[

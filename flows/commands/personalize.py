@@ -40,7 +40,7 @@ def export(
     workspace: flags.Consulted = flags.DEFAULT_OUT,
 ) -> None:
     """Write the training events, items, users, schemas and batch input. Nothing is uploaded."""
-    from recsys.personalize.export import datasets_of, newcomers, write_datasets
+    from recsys.personalize.export import cold_user_notes, datasets_of, write_datasets
     from recsys.personalize.model import MOST_RESULTS
     from recsys.personalize.questions import batches, questions_for, write_questions
     from recsys.pipeline.job import Job
@@ -60,7 +60,7 @@ def export(
         datasets = datasets_of(context.past, user_features, learn_from)
         questions = questions_for(context, study.models[0] if candidates else None, MOST_RESULTS)
     write_datasets(datasets, out)
-    for note in newcomers(context, datasets):
+    for note in cold_user_notes(context, datasets):
         terminal.say(note)
     for name, table in datasets.items():
         terminal.say(f"{out / name}.csv: {len(table):,} rows, with its schema in {name}.avsc.")
@@ -106,10 +106,10 @@ def cleanup(
     ] = 5,
 ) -> None:
     """Delete what this workspace's crashed runs left at AWS, and nothing else."""
-    from recsys.personalize.account import Account
+    from recsys.personalize.aws import Polling
     from recsys.personalize.ledger import Ledger
-    from recsys.personalize.polling import Polling
-    from recsys.personalize.teardown import clean_up
+    from recsys.personalize.life_cycle import clean_up
+    from recsys.personalize.model import Account
     from recsys.report import terminal
 
     ledger, failed = Ledger(out.expanduser().resolve()), False

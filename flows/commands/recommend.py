@@ -49,7 +49,7 @@ def recommend(
         raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
 
     from recsys.pipeline.job import Job
-    from recsys.pipeline.recalling import recall
+    from recsys.pipeline.latest_run import study_from_latest_run
     from recsys.pipeline.todays_lists import todays_lists
     from recsys.report import terminal
     from recsys.store.export import export_table
@@ -58,9 +58,13 @@ def recommend(
     settings = flags.with_surface(settings, surface)
     runs = Workspace(out.expanduser().resolve())
     if source and flags.is_study(source):
-        study, run = recall(runs, flags.study_from(source, items, users, settings=settings))
+        study, run = study_from_latest_run(
+            runs, flags.study_from(source, items, users, settings=settings)
+        )
     else:
-        study, run = recall(runs, flags.study_from(source, items, users) if source else None)
+        study, run = study_from_latest_run(
+            runs, flags.study_from(source, items, users) if source else None
+        )
         study = flags.overridden(study, items, users, settings)
     user_ids = list(dict.fromkeys(user_ids or ()))
     item_ids = list(dict.fromkeys(item_ids or ()))

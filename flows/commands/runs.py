@@ -8,7 +8,7 @@ from flows.commands import flags
 from recsys.errors import InputError
 from recsys.store.runs import Run, find_run, list_runs
 from recsys.store.workspace import Workspace
-from recsys.surfaces.mention import surface_suffix
+from recsys.surfaces import surface_suffix
 
 _HEADER = ("run", "status", "contexts", "cached", "took", "leader")
 
@@ -35,7 +35,7 @@ def runs(
     elif not ids:
         _list(list_runs(workspace), last)
     elif len(ids) <= 2:
-        from flows.commands.changes import show_changes
+        from recsys.report.changes import show_changes
 
         old, new = (find_run(workspace, name) for name in [*ids, "latest"][:2])
         show_changes(workspace, old, new, model)

@@ -10,7 +10,7 @@ from flows.commands import flags
 from recsys.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flows.server.own_server import LocalServer
+    from flows.server.local_server import LocalServer
 
 
 def serve(
@@ -23,7 +23,7 @@ def serve(
 ) -> None:
     """Start Prefect's server and UI, and run the study every night. Ctrl-C stops it all."""
     from flows.commands.demo import demo_study
-    from flows.server.own_server import NO_ANALYTICS, LocalServer, client_settings
+    from flows.server.local_server import NO_ANALYTICS, LocalServer, client_settings
     from recsys.store.served import serving
 
     workspace, server = Workspace.create(out), LocalServer(port)

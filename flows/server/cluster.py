@@ -13,7 +13,8 @@ from flows.server import internals
 from recsys.compute.threads import thread_count
 from recsys.errors import InputError, RecsysError, needs_extra
 from recsys.models.python.launchers import stop_launchers
-from recsys.pipeline import progress, shared
+from recsys.pipeline import progress
+from recsys.pipeline import resources
 from tasks.cache import refuse_other_code, running_code
 from tasks.job import FlowJob
 
@@ -22,7 +23,7 @@ MOST_LOCAL_WORKERS = 4
 
 
 @contextmanager
-def spread(job: FlowJob, address: str | None) -> Iterator[None]:
+def on_dask(job: FlowJob, address: str | None) -> Iterator[None]:
     """Send the block's tasks to the scheduler at `address`, or to a `local` one, if it is given."""
     if not address:
         yield
@@ -54,7 +55,7 @@ def spread(job: FlowJob, address: str | None) -> Iterator[None]:
 
 def _release_worker() -> None:
     """Free what a worker still holds of the run."""
-    shared.release()
+    resources.release()
     stop_launchers()
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from flows.server import internals
-from flows.server.own_server import NO_ANALYTICS, LocalServer, client_settings
+from flows.server.local_server import NO_ANALYTICS, LocalServer, client_settings
 from recsys.errors import RecsysError
 from recsys.store.served import password, served_at
 from recsys.store.workspace import DEFAULT, Workspace

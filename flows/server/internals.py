@@ -33,7 +33,7 @@ def _as_message(record: logging.LogRecord) -> bool:
     return True
 
 
-def threads() -> Any:
+def thread_runner() -> Any:
     """Make a task runner that an interrupted run does not wait for, as a fit may take hours."""
     from prefect.task_runners import ThreadPoolTaskRunner
 

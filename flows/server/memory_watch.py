@@ -11,7 +11,7 @@ import psutil
 import pyarrow as pa
 
 from recsys.errors import InputError
-from recsys.ingest.files.memory import free_memory, surely_smaller
+from recsys.ingest.files.memory import free_memory, safe_sample
 
 RESERVE_SHARE, LEAST_RESERVE, MOST_RESERVE = 0.02, 2**27, 2**30
 FASTEST_GROWTH = 2**33
@@ -55,7 +55,7 @@ def _fills(available: float, done: threading.Event) -> bool:
 def _message(available: float, sample: float) -> str:
     return (
         f"The run does not fit in the {available / 2**30:,.1f} GiB of memory that were free. "
-        f"Set source.sample to {surely_smaller(sample):g} to keep that share of the users, "
+        f"Set source.sample to {safe_sample(sample):g} to keep that share of the users, "
         "choose lighter models, or give the run more memory."
     )
 

@@ -22,7 +22,7 @@ from prefect.states import Failed, State
 
 from flows.server import child, internals
 from flows.server.notify import NIGHT, notify_of_night
-from recsys.config.time_limit import seconds_in
+from recsys.config.limits import seconds_in
 from recsys.errors import RecsysError
 from recsys.personalize.model import Personalize
 from recsys.store.files import write_text

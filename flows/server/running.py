@@ -13,7 +13,7 @@ from prefect.states import Failed
 
 from flows.server.memory_watch import watching_memory
 from flows.server.notify import NIGHT
-from recsys.config.withheld import HIDDEN
+from recsys.config.redaction import NOT_RECORDED
 from recsys.errors import InputError
 from recsys.models.python.launchers import stop_launchers
 from recsys.pipeline import progress
@@ -74,7 +74,7 @@ def as_served(study: Study) -> Study:
     if not path or not deployment.id or NIGHT in os.environ:
         return study
     given, form = study.model_dump(), study.model_dump_json()
-    whole = load_study(path).restore(given) if "://" in form or HIDDEN in form else given
+    whole = load_study(path).restore(given) if "://" in form or NOT_RECORDED in form else given
     if whole != given:
         study = build_study(whole, Path.cwd(), "form")
     return study.read_from(Path(path))

@@ -10,7 +10,7 @@ from prefect.client.orchestration import get_client
 from prefect.runtime import flow_run
 from prefect.states import Completed
 
-from recsys.history.earlier import study_of
+from recsys.history.protocol import study_of
 from recsys.pipeline import progress
 from recsys.report import markdown
 from recsys.report.leaderboard import with_verdicts

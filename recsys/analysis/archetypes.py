@@ -15,10 +15,10 @@ from recsys.config.options import Options
 from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.metrics.measure import Measures
-from recsys.metrics.registry import Own
-from recsys.statistics.panel import Panel
+from recsys.metrics.registry import OwnDeclarations
+from recsys.statistics.design import SampleDesign
 from recsys.statistics.summary import POOLED, ModelColumns, summarise
-from recsys.training.contents import contents_of
+from recsys.training.catalogue import contents_of
 
 FEWEST_LIKES = 3
 FEWEST_MEMBERS = 10
@@ -163,11 +163,11 @@ class Membership:
         return chosen[["archetype", "context", "user_id"]].astype("str")
 
     def metrics(
-        self, models: list[str], read: Callable[[str, str], Measures], own: Own = ()
+        self, models: list[str], read: Callable[[str, str], Measures], own: OwnDeclarations = ()
     ) -> pd.DataFrame:
         """Give each model's pooled means and intervals. `read(context, model)` gives its
         measures."""
-        design = Panel(
+        design = SampleDesign(
             {context: one.user_id for context, one in self.members.items()},
             {context: one[[_WAY]] for context, one in self.members.items()},
         )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.metrics.reference import MissingInputError
-from recsys.metrics.shown import Shown, holds, ratio
+from recsys.metrics.shown import Shown, has_entries, ratio
 
 MOST_GROUPS, REST, DATE = 6, "all others", "context"
 COLUMNS = ["by", "group", "size", "ours", "theirs"]
@@ -90,5 +90,5 @@ def _groups(shown: Shown) -> Iterator[tuple[str, np.ndarray]]:
     if past.old is not None:
         yield "item age", np.where(past.old[item], "old", "new")
     if past.repeats:
-        had = holds(reference.repeated, reference.truth_users, item)
+        had = has_entries(reference.repeated, reference.truth_users, item)
         yield "item had before", np.where(had, "yes", "no")

@@ -16,8 +16,7 @@ from pydantic import (
 )
 
 from recsys.config.form import for_the_form
-from recsys.config.redaction import text_without_secrets
-from recsys.config.withheld import HIDDEN
+from recsys.config.redaction import NOT_RECORDED, text_without_secrets
 from recsys.errors import InputError
 
 
@@ -96,7 +95,9 @@ def _without_logins(text: str) -> str:
     """A misplaced URL is repeated in a message, which a night's log keeps."""
     text = re.sub(r"(://)(?:\S*@)?([^\s?'\"]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
     return re.sub(
-        r'"[^"]*"', lambda one: HIDDEN if text_without_secrets(one[0]) != one[0] else one[0], text
+        r'"[^"]*"',
+        lambda one: NOT_RECORDED if text_without_secrets(one[0]) != one[0] else one[0],
+        text,
     )
 
 

@@ -23,9 +23,9 @@ from recsys.metrics.measure import EVERYONE
 from recsys.periods import Span
 from recsys.ranking.layouts import TOP
 from recsys.statistics.comparisons import WORSE, sign_of
-from recsys.statistics.judge import Question, standings
-from recsys.statistics.losses import UserValues
+from recsys.statistics.matched_pairs import UserValues
 from recsys.statistics.paired import FEWEST_USERS
+from recsys.statistics.results import ComparisonSpec, standings
 from recsys.statistics.summary import POOLED, rows_with
 from recsys.text import interval_text, number
 
@@ -43,7 +43,7 @@ class Age:
 class GateInputs:
     """The gates look at these results of tonight's run and of earlier runs."""
 
-    question: Question
+    question: ComparisonSpec
     watched: list[str]
     metrics: pd.DataFrame
     comparisons: pd.DataFrame

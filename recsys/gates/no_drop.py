@@ -9,10 +9,10 @@ from pydantic import BaseModel
 from scipy.special import ndtri, stdtrit
 
 from recsys.gates.outcomes import ACCEPTED, FAILED, PASSED, SKIPPED, CheckResult, status_of
-from recsys.metrics.registry import Own
+from recsys.metrics.registry import OwnDeclarations
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.intervals import ALPHA
-from recsys.statistics.losses import EarlierModel, PairedChange, UserValues
+from recsys.statistics.matched_pairs import EarlierModel, PairedChange, UserValues
 from recsys.statistics.paired import FEWEST_USERS
 from recsys.statistics.summary import POOLED
 from recsys.text import counted, number
@@ -141,7 +141,7 @@ class NoDrop:
     alarms: float
     quiet: Collection[str] = ()
     """Contexts with too few users to be judged."""
-    own: Own = ()
+    own: OwnDeclarations = ()
 
     def check(self, accept: bool = False) -> tuple[list[CheckResult], GateState]:
         versions, loss = self._against_the_passed_run()

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from recsys.config.options import Options, nearest
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import Own, metric_named
+from recsys.metrics.registry import OwnDeclarations, metric_named
 from recsys.models.model import Model
 from recsys.periods import Length
 
@@ -86,7 +86,7 @@ class Gates(Options):
         others = [one.title for one in models if one.title != baseline and one.name != "random"]
         return list(dict.fromkeys(self.models)) or others or [baseline]
 
-    def check_metrics(self, own: Own) -> None:
+    def check_metrics(self, own: OwnDeclarations) -> None:
         for at, floor in enumerate(self.floors):
             try:
                 metric_named(floor.metric or "ndcg", own)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from recsys.ingest.places import PLACES
+from recsys.ingest.locations import LOCATION_OPTIONS
 from recsys.ingest.source import Source
 from recsys.store.keys import digest
 from recsys.store.runs import Run, list_runs
@@ -14,7 +14,7 @@ from recsys.store.workspace import Workspace
 Manifest = dict[str, Any]
 
 _WHICH_EVENTS = ("sheets", "columns", "where", "event_types", "sample")
-_WHERE_FROM = (*PLACES, "query", "items_query", "users_query")
+_WHERE_FROM = (*LOCATION_OPTIONS, "query", "items_query", "users_query")
 _INCIDENTAL = ("database_env", "max_rejected", "stale_after_days")
 
 

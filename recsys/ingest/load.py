@@ -23,7 +23,7 @@ from recsys.ingest.tables.duplicates import check_duplicates
 from recsys.ingest.tables.events import GUEST, RawEvents, parse_events, read_events_table
 from recsys.ingest.tables.kinds import describe_types
 from recsys.ingest.tables.likes import apply_scale
-from recsys.ingest.tables.rejects import RowStatus, describe, refuse_if_too_many
+from recsys.ingest.tables.rejects import RowStatus, describe_rejected, refuse_if_too_many
 from recsys.ingest.tables.sampling import describe_sample
 from recsys.ingest.tables.side_tables import SideTable, read_links, read_users
 from recsys.ingest.tables.values import suggest_options, with_values_and_weights
@@ -71,7 +71,7 @@ class Ingested:
     columns: dict[str, str]
     """Each role of the events was read from this header."""
     notes: list[str]
-    holds: tuple[int, int]
+    valid_between: tuple[int, int]
     """The same files give this result while the clock is in [from, until), in nanoseconds."""
     advice: Sequence[str] = ()
     """These lines say what a study that sets no value, weights or target could set."""
@@ -80,23 +80,23 @@ class Ingested:
 def ingest_tables(
     tables: Mapping[str, Sequence[Origin]],
     source: Source,
-    any_score: bool,
+    has_like_above: bool,
     now: int,
     guest_sessions: bool = False,
 ) -> Ingested:
     """Read the `events`, any `held_out` events and any side tables into a log.
 
-    `any_score` is true if the study sets `like_above`, so that any number can be a score.
+    `has_like_above` is true if the study sets `like_above`, so that any number can be a score.
     `now` is the clock, in nanoseconds. With `guest_sessions`, each session of a guest is a user.
     """
     events = tables["events"]
     if source.timezone is None and isinstance(events[0], Path) and (zone := stated_zone(events[0])):
         source = source.model_copy(update={"timezone": zone})
     table = read_events_table([*events, *tables.get("held_out", ())], source)
-    raw = parse_events(table, len(events), source, any_score, guest_sessions)
+    raw = parse_events(table, len(events), source, has_like_above, guest_sessions)
     rows = raw.rows
-    holds = _reject_future(raw, now)
-    scale = apply_scale(rows, raw.score, source, any_score)
+    valid_between = _reject_future(raw, now)
+    scale = apply_scale(rows, raw.score, source, has_like_above)
     refuse_if_too_many(rows, source.max_rejected, raw.time if raw.timed else None)
     rejected, usable = rows.rejected(), int(np.count_nonzero(rows.kept))
     if not usable:
@@ -113,9 +113,9 @@ def ingest_tables(
     if "items" in side:
         notes += note_uncatalogued(log, side["items"].frame.item_id)
     if len(rejected):
-        notes.append(f"Rejected rows. {describe(rejected)}")
+        notes.append(f"Rejected rows. {describe_rejected(rejected)}")
     advice = suggest_options(log, table, source)
-    return Ingested(log, rejected, balance, scale, table.roles, notes, holds, advice)
+    return Ingested(log, rejected, balance, scale, table.roles, notes, valid_between, advice)
 
 
 def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:
@@ -129,7 +129,7 @@ def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:
 
 def _no_event_error(rows: RowStatus, rejected: pd.DataFrame) -> InputError:
     nobody = "The sample holds nobody. Raise source.sample." * (rows.unsampled > 0)
-    cause = f"{describe(rejected)} {nobody}".strip() or "It has a header and no rows."
+    cause = f"{describe_rejected(rejected)} {nobody}".strip() or "It has a header and no rows."
     if "session_id" in rows.table and GUEST in set(rejected.reason):
         cause += " Set source.columns.user_id to none to take each session for a user."
     return InputError(f"{rows.table.name}: no event is left to evaluate on. {cause}")

@@ -1,18 +1,57 @@
 """The `source` section of a study says which log to read, and how to read it."""
 
 import codecs
+import os
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qsl
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from recsys.config.limits import TimeLimit
 from recsys.config.options import Location, Options, base_folder, nearest
 from recsys.config.redaction import redacted
-from recsys.config.time_limit import TimeLimit
-from recsys.ingest.conditions import Condition
-from recsys.ingest.datasets import DATA_SETS
-from recsys.ingest.places import PLACES
+from recsys.ingest.locations import DATA_SETS, LOCATION_OPTIONS
+from recsys.store.keys import digest
+
+_WORD_OPERATORS = "not starts with|starts with|not in|in"
+_CONDITION = re.compile(rf"(.+?)(?:(==|!=|<=|>=|<|>|=)| ({_WORD_OPERATORS}) )(.+)", re.DOTALL)
+_VALUE = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]+)""")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A condition of `source.where` compares a column with values, and is never run as code.
+
+    For example, `Country in UK, Eire` is `Condition("Country", "in", ("UK", "Eire"))`.
+    """
+
+    column: str
+    operator: str
+    values: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Parse one condition, or raise a `ValueError` that explains the grammar."""
+        found = _CONDITION.fullmatch(text.strip())
+        if not found or re.search(r"^[<>=]|\s(and|or)\s.*[<>=]", found[4], re.IGNORECASE):
+            raise ValueError(
+                f'"{text}" is not one condition. Write a column, one of == != < <= > >= '
+                f'{_WORD_OPERATORS.replace("|", ", ")}, and a value, as in "Quantity > 0"; '
+                "list several conditions to require them all."
+            )
+        operator, value = found[2] or found[3], found[4].strip()
+        values = _VALUE.findall(value.strip("[]()")) if operator.endswith("in") else [value]
+        operator = "==" if operator == "=" else operator
+        return cls(_unquote(found[1]), operator, tuple(map(_unquote, values)))
+
+
+def _unquote(text: str) -> str:
+    return text.strip().strip("\"'`")
+
 
 Unscored = Literal["interaction", "bookmark", "ignore"]
 ScaleName = Literal["thumbs", "five", "ten", "hundred"]
@@ -223,7 +262,7 @@ class Source(Dialect):
 
     def public(self) -> Self:
         """Return the source as it may be shown or stored, without the secrets of its URLs."""
-        places = {name: getattr(self, name) for name in PLACES}
+        places = {name: getattr(self, name) for name in LOCATION_OPTIONS}
         return self.model_copy(update={name: at and redacted(at) for name, at in places.items()})
 
     @model_validator(mode="before")
@@ -251,3 +290,25 @@ class Source(Dialect):
         if (self.items and self.items_query) or (self.users and self.users_query):
             raise ValueError("give items and users as a file or as a query, not as both")
         return self
+
+
+_SIGNING = re.compile(
+    r"x-(amz|goog)-.*|.*(token|key|key-?pair-?id|access(key)?id|secret|password|sig|signature)"
+    r"|auth|policy|exp|expires|hmac|nonce"
+    r"|s[eiprstv]|s(ip|pr|rt|dd)|sk([estv]|oid|tid)",  # Azure's shared access signatures
+    re.IGNORECASE,
+)
+
+
+def origin(source: Source) -> str:
+    """Return a digest that tells which log a source is, from one night to the next.
+
+    The digest follows a URL's query and a query's database, but not their credentials. Not all
+    credentials can be recognised, so it is recorded only with the workspace's key.
+    """
+    place = source.events or os.environ.get(source.database_env, "")
+    if "://" not in place:
+        return digest(place, source.query)
+    address, _, query = place.partition("?")
+    asked = [pair for pair in parse_qsl(query, True) if not _SIGNING.fullmatch(pair[0])]
+    return digest(re.sub("(?<=://)[^/]*@", "", address), sorted(asked), source.query)

@@ -10,7 +10,7 @@ from recsys.compute.sparse import entries_of, tally
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import among
 from recsys.ingest.lists import Rankings
-from recsys.ingest.tables.catalogue import complete
+from recsys.ingest.tables.catalogue import complete_items
 from recsys.log import Log
 from recsys.metrics.reference import Reference, TrainingFacts
 from recsys.splits.context import context_between
@@ -60,11 +60,11 @@ def reference_for(
 
     `listed` are the ids of the lists' items. With no `past`, the `known` items are the catalogue.
     """
-    known = complete(None, likes.item_id[:0], None) if known is None else known
+    known = complete_items(None, likes.item_id[:0], None) if known is None else known
     first = known if past is None else past.items
     named = pd.concat([listed.to_series(), likes.item_id]).drop_duplicates()
     others = named[~among(named, first.item_id) & (named != "")].sort_values(ignore_index=True)
-    items = pd.concat([first, complete(known, others, None)], ignore_index=True)
+    items = pd.concat([first, complete_items(known, others, None)], ignore_index=True)
     item = rows_of(likes.item_id, items.item_id)
     truth = tally(likes.row.to_numpy(), item, (len(users), len(items))).sign()
     entry, _ = entries_of(truth, likes.row.to_numpy(), item)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import BY_GROUP, Metric, PerUser, metric
-from recsys.metrics.shown import Shown, holds, ratio
+from recsys.metrics.shown import Shown, has_entries, ratio
 from recsys.ranking.layouts import TOP
 from recsys.surfaces import surface_named
 
@@ -106,7 +106,7 @@ def _had(reference: Reference) -> np.ndarray:
 
 
 def _among(reference: Reference, part: csr_array) -> np.ndarray:
-    return holds(part, reference.truth_users, reference.truth.indices)
+    return has_entries(part, reference.truth_users, reference.truth.indices)
 
 
 def _recall_on(shown: Shown, members: np.ndarray) -> PerUser:

@@ -11,7 +11,7 @@ from recsys.metrics.exposure import Exposure
 from recsys.metrics.item_groups import group_recalls
 from recsys.metrics.rating import RATING, rating_errors
 from recsys.metrics.reference import MissingInputError, Reference
-from recsys.metrics.registry import FEWEST_COUNTED, Metric, Own, declared, metric_named
+from recsys.metrics.registry import FEWEST_COUNTED, Metric, OwnDeclarations, declared, metric_named
 from recsys.metrics.shown import Shown
 from recsys.ranking.layouts import PAGE, TOP, Page
 from recsys.ranking.lists import Lists
@@ -54,7 +54,7 @@ def measure(
     seconds: dict[str, float],
     asked: Iterable[str] = (),
     ratings: pd.DataFrame | None = None,
-    own: Own = (),
+    own: OwnDeclarations = (),
 ) -> Measures:
     """`segments` has a row for each test user, and a column for each way of grouping them.
 
@@ -74,7 +74,7 @@ def measure_shown(
     layouts: dict[str, Shown],
     groups: dict[str, np.ndarray],
     asked: Iterable[str] = (),
-    own: Own = (),
+    own: OwnDeclarations = (),
 ) -> Measures:
     usual = [*declared(own).values(), *group_recalls(layouts[TOP].reference)]
     more = [metric_named(name, own) for name in asked]

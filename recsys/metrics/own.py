@@ -25,7 +25,7 @@ from recsys.config.options import Location, Options, base_folder, nearest, valid
 from recsys.errors import InputError, ModelError
 from recsys.metrics.registry import METRICS, Better, Metric, PerUser
 from recsys.metrics.shown import Shown
-from recsys.models.python.child.code import running
+from recsys.models.python.child.user_code import as_model_error
 from recsys.models.python.masking import without_users
 from recsys.ranking.layouts import TOP
 from recsys.store.files import file_digest
@@ -157,7 +157,7 @@ class OwnMetric(Options):
         module = ModuleType(f"own_metric_{uuid.uuid4().hex}")
         module.__file__, sys.modules[module.__name__] = str(self.file), module
         try:
-            with running(f"loading {self.file.name}"):
+            with as_model_error(f"loading {self.file.name}"):
                 exec(compile(self.file.read_bytes(), self.file, "exec"), vars(module))
         except ModelError as error:
             raise self._fault(str(error)) from None
@@ -172,7 +172,7 @@ class OwnMetric(Options):
     def _values(self, shown: Shown) -> PerUser:
         function = self.load()
         try:
-            with running(f"{self.name}(data)"):
+            with as_model_error(f"{self.name}(data)"):
                 given = function(MetricData(shown))
         except ModelError as error:
             said = without_users(str(error), shown.reference.keys().user_id.drop_duplicates())

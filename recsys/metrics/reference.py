@@ -13,8 +13,7 @@ from recsys.compute.grouping import owners
 from recsys.compute.sparse import from_rows
 from recsys.splits.context import Context
 from recsys.surfaces.requests import Requests
-from recsys.training.catalogue import head_of
-from recsys.training.contents import contents_of, release_years
+from recsys.training.catalogue import contents_of, head_of, release_years
 from recsys.training.user_history import UserHistory
 
 NEW_PERIOD = "30d"

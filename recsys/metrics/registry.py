@@ -70,7 +70,7 @@ class _Declares(Protocol):
     def metric(self) -> Metric: ...
 
 
-Own = Sequence[_Declares]
+OwnDeclarations = Sequence[_Declares]
 """A study's own metrics. They are handed along and never registered: a server runs many studies."""
 
 METRICS: dict[str, Metric] = {}
@@ -90,11 +90,11 @@ def metric(
     return declare
 
 
-def declared(own: Own = ()) -> dict[str, Metric]:
+def declared(own: OwnDeclarations = ()) -> dict[str, Metric]:
     return METRICS | {one.metric.name: one.metric for one in own} if own else METRICS
 
 
-def metric_named(name: str, own: Own = ()) -> Metric:
+def metric_named(name: str, own: OwnDeclarations = ()) -> Metric:
     """Also at a cut-off, as in `ndcg@10`, and for one category, as in `recall[film]`."""
     if name in (known := declared(own)):
         return known[name]
@@ -109,7 +109,7 @@ def is_built_in(name: str) -> bool:
     return re.split(r"[@\[]", name)[0] in (*METRICS, *BY_GROUP)
 
 
-def check_cutoffs(names: Iterable[str], top: int, own: Own = ()) -> None:
+def check_cutoffs(names: Iterable[str], top: int, own: OwnDeclarations = ()) -> None:
     for name in names:
         if (cutoff := metric_named(name, own).cutoff or 0) > top:
             raise ValueError(
@@ -117,7 +117,7 @@ def check_cutoffs(names: Iterable[str], top: int, own: Own = ()) -> None:
             )
 
 
-def at_cutoffs(cutoffs: Iterable[int], own: Own = ()) -> list[str]:
+def at_cutoffs(cutoffs: Iterable[int], own: OwnDeclarations = ()) -> list[str]:
     """The names of the top list's metrics at each cut-off."""
     names = [name for name, one in declared(own).items() if _can_cut(one) and not one.partial]
     return [f"{name}@{cutoff}" for cutoff in sorted(set(cutoffs)) for name in names]

@@ -122,7 +122,7 @@ def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
     return np.bincount(owners(matrix.indptr), values, matrix.shape[0]).astype(np.float64)
 
 
-def holds(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def has_entries(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Whether the matrix has an entry at each row and column."""
     return matrix[rows, columns] > 0 if len(rows) else np.zeros(0, np.bool_)
 

@@ -6,7 +6,7 @@ from recsys.compute.grouping import owners
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.threads import in_blocks
 from recsys.metrics.registry import PerUser, metric
-from recsys.metrics.shown import Shown, holds, ratio
+from recsys.metrics.shown import Shown, has_entries, ratio
 
 SMOOTHING = 0.01
 Arrays = tuple[np.ndarray, ...]
@@ -64,7 +64,7 @@ def _new_genres(shown: Shown) -> np.ndarray:
     """How many of each hit's genres are outside the user's profile."""
     genres = shown.reference.contents[shown.hits.item]
     hit = owners(genres.indptr)
-    familiar = holds(shown.reference.profiles, shown.hits.user[hit], genres.indices)
+    familiar = has_entries(shown.reference.profiles, shown.hits.user[hit], genres.indices)
     return np.bincount(hit[~familiar], minlength=genres.shape[0])
 
 

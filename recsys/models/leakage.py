@@ -13,7 +13,7 @@ from recsys.compute.sparse import tally
 from recsys.errors import ModelError
 from recsys.ids import rows_of
 from recsys.splits.context import Context
-from recsys.training.contents import contents_of
+from recsys.training.catalogue import contents_of
 
 DEPTHS = (1, 5, 25)
 """How many of each user's unknown items are tried. Padding after the first must not hide them."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.compute.threads import one_blas_thread
-from recsys.training.contents import contents_of
+from recsys.training.catalogue import contents_of
 from recsys.training.data import Training
 
 UserFeatures = Literal["none", "metadata", "pca"]

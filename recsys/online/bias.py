@@ -17,9 +17,9 @@ from recsys.metrics.registry import Metric, is_built_in, metric_named
 from recsys.metrics.shown import Shown, ratio
 from recsys.splits.context import Context
 from recsys.splits.split import SplitPoint
+from recsys.statistics.design import SampleDesign, SufficientStatistics
 from recsys.statistics.intervals import ALPHA, MeanEstimate, share_interval
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Panel, SufficientStatistics
 
 MOST_REVERSALS = 3
 OVERLAP, ALL_LIKES, UNSHOWN = "overlap", "all likes", "likes never shown"
@@ -97,7 +97,7 @@ def judge_bias(contexts: dict[str, ImitationValues], metric: str, dated: bool) -
     if not keys:
         nothing = "Production served no list in any test window, so no model is compared with it."
         return Bias(pd.DataFrame(columns=COLUMNS), [nothing], [], [nothing])
-    design = Panel.without_segments({name: one.users for name, one in contexts.items()})
+    design = SampleDesign.without_segments({name: one.users for name, one in contexts.items()})
     values = {key: np.concatenate([one.values[key] for one in contexts.values()]) for key in keys}
     mean = MeanEstimate.pooled(
         SufficientStatistics.stack([design.sums(column) for column in values.values()])
@@ -150,7 +150,10 @@ def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:
 
 
 def _is_clear(
-    pair: tuple[str, str], design: Panel, values: dict[tuple[str, str], np.ndarray], dated: bool
+    pair: tuple[str, str],
+    design: SampleDesign,
+    values: dict[tuple[str, str], np.ndarray],
+    dated: bool,
 ) -> bool:
     gap = values[pair[1], UNSHOWN] - values[pair[0], UNSHOWN]
     test = paired_test(

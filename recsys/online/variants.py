@@ -16,9 +16,9 @@ from recsys.metrics.shown import Shown
 from recsys.online.served import following_likes, nanoseconds
 from recsys.ranking.layouts import TOP
 from recsys.statistics.comparisons import holm, sign_of, verdict_of
+from recsys.statistics.design import SampleDesign, SufficientStatistics
 from recsys.statistics.intervals import ALPHA, MeanEstimate, metric_intervals
 from recsys.statistics.paired import FEWEST_USERS
-from recsys.statistics.panel import Panel, SufficientStatistics
 from recsys.statistics.summary import sums_for_mean
 from recsys.text import RELATIONS, tallied
 
@@ -114,7 +114,7 @@ def _measure(
 
 def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """Estimate each variant's mean of each metric, with each user's lists as one cluster."""
-    design = Panel({"": lists.user_id}, {"": lists[["variant"]]})
+    design = SampleDesign({"": lists.user_id}, {"": lists[["variant"]]})
     metrics = [*map(metric_named, values)]
     sums = SufficientStatistics.stack(
         [sums_for_mean(design, values[one.name].to_numpy(), one) for one in metrics]

@@ -16,13 +16,12 @@ import pyarrow.compute as pc
 from recsys.config.mentions import without_mentions
 from recsys.errors import InputError, ModelError
 from recsys.ingest.files.locate import find_files
-from recsys.personalize.answers import Answer, read_line, table_of
-from recsys.personalize.aws import AwsClients
+from recsys.personalize.aws import AwsClients, Polling
 from recsys.personalize.inference import ask
 from recsys.personalize.ledger import Ledger
-from recsys.personalize.orders import Order
-from recsys.personalize.own_metrics import host_of, is_aws, read_summary
-from recsys.personalize.polling import Polling
+from recsys.personalize.orders import PersonalizeOrder
+from recsys.personalize.questions import Answer, read_line, table_of
+from recsys.personalize.service_metrics import host_of, is_aws, read_summary
 
 _NOT_OUTPUT = (
     "this is not a batch job's output for a user, such as "
@@ -43,7 +42,7 @@ class Delivery:
     notes: list[str]
 
 
-def from_purchase(order: Order, ledger: Ledger) -> Delivery:
+def from_purchase(order: PersonalizeOrder, ledger: Ledger) -> Delivery:
     """Deliver the test users' lists from the answers that are stored in the workspace."""
     questions, training = (
         order.table("questions"),
@@ -53,7 +52,7 @@ def from_purchase(order: Order, ledger: Ledger) -> Delivery:
     return _delivery(answers, training, training.get("endpoint"), order.answers(ledger).folder)
 
 
-def from_campaign(order: Order, polling: Polling) -> Delivery:
+def from_campaign(order: PersonalizeOrder, polling: Polling) -> Delivery:
     """Ask an existing campaign for the test users' lists."""
     arn = str(order.model.campaign_arn)
     aws = AwsClients(region=arn.split(":")[3])

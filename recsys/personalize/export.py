@@ -24,7 +24,7 @@ from recsys.models.user_features import UserFeatures, user_features
 from recsys.personalize.model import LearnFrom
 from recsys.splits.context import Context
 from recsys.store.files import replacing, write_text
-from recsys.training.contents import release_years
+from recsys.training.catalogue import release_years
 from recsys.training.data import Training
 
 Datasets = dict[str, pd.DataFrame]
@@ -54,7 +54,7 @@ def datasets_of(past: Training, features: UserFeatures, learn_from: LearnFrom) -
     return datasets
 
 
-def newcomers(context: Context, datasets: Datasets) -> list[str]:
+def cold_user_notes(context: Context, datasets: Datasets) -> list[str]:
     """Return a note if user features are uploaded, but cannot reach some test users."""
     users = np.unique(context.users)
     count = int((users >= context.past.known_users).sum())

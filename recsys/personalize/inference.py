@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from recsys.personalize.answers import CHUNK, Answer, answer, read_line
-from recsys.personalize.aws import AwsClients, AwsRefusal, call
+from recsys.personalize.aws import AwsClients, AwsRefusal, Polling, call
 from recsys.personalize.export import stable_digest
 from recsys.personalize.ledger import Resource
 from recsys.personalize.model import MOST_RESULTS
-from recsys.personalize.orders import Order
-from recsys.personalize.polling import Polling
-from recsys.personalize.questions import batches, write_questions
+from recsys.personalize.orders import PersonalizeOrder
+from recsys.personalize.questions import CHUNK, Answer, answer, batches, read_line, write_questions
 from recsys.personalize.resources import ResourceManager, seconds_taken, start_job
 
 ROUNDS = 2
@@ -25,7 +23,9 @@ _ABSENT = "no readable line in the output"
 class Inference:
     """An inference asks an order's unanswered questions, and stores the answers as they come."""
 
-    def __init__(self, resources: ResourceManager, order: Order, version_arn: str) -> None:
+    def __init__(
+        self, resources: ResourceManager, order: PersonalizeOrder, version_arn: str
+    ) -> None:
         self._resources, self._model, self._version_arn = resources, order.model, version_arn
         self._questions = list(order.table("questions").question)
         self._answers = order.answers(resources.ledger)

@@ -4,27 +4,30 @@ Each step can be run again and creates nothing twice, so a run that was killed i
 starting from the first step.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from recsys.errors import ModelError, TransientError
-from recsys.personalize.account import Account
-from recsys.personalize.aws import AwsClients
+from recsys.personalize.aws import AwsClients, Polling
 from recsys.personalize.export import schema_of, write_csv
 from recsys.personalize.inference import Inference
 from recsys.personalize.ledger import Ledger, LedgerEntry, Resource
-from recsys.personalize.orders import Order, Purchase
-from recsys.personalize.own_metrics import save_summary
-from recsys.personalize.polling import Polling
+from recsys.personalize.model import Account
+from recsys.personalize.orders import PersonalizeOrder, TrainingPurchase
 from recsys.personalize.resources import ResourceManager, claim_group, start_job, tear_down
+from recsys.personalize.service_metrics import save_summary
 
 RunStep = Callable[[str, Callable[[], None]], None]
 """A function of this type carries out a named step. A flow makes each step a task."""
 
 
 def fulfil(
-    purchase: Purchase, ledger: Ledger, account: Account, polling: Polling, run_step: RunStep
+    purchase: TrainingPurchase,
+    ledger: Ledger,
+    account: Account,
+    polling: Polling,
+    run_step: RunStep,
 ) -> None:
     """Buy the lists that are due, unless another run does so first, and leave nothing at AWS."""
     key = purchase.key
@@ -43,7 +46,9 @@ def fulfil(
             _buy(ResourceManager(aws, ledger, entry, polling), account, due, run_step)
 
 
-def _buy(resources: ResourceManager, account: Account, due: list[Order], run_step: RunStep) -> None:
+def _buy(
+    resources: ResourceManager, account: Account, due: list[PersonalizeOrder], run_step: RunStep
+) -> None:
     resources.bucket.check()
     resources.ledger.write(resources.entry)
     training, failure = TrainingSteps(resources, account, due[0]), ""
@@ -89,7 +94,7 @@ class TrainingSteps:
 
     resources: ResourceManager
     account: Account
-    order: Order
+    order: PersonalizeOrder
     """This order gives the uploads and the recipe, which all orders of a training share."""
 
     def upload(self) -> None:
@@ -121,7 +126,7 @@ class TrainingSteps:
         version = self.resources.ensure("solution_version", solutionArn=self._arn("solution"))
         save_summary(self.resources, version, self.resources.active(version))
 
-    def infer(self, order: Order) -> None:
+    def infer(self, order: PersonalizeOrder) -> None:
         inference = Inference(self.resources, order, self._arn("solution_version"))
         if order.model.inference == "batch":
             inference.by_batch(str(self.account.role_arn))
@@ -148,3 +153,18 @@ class TrainingSteps:
     def _arn(self, kind: str) -> str:
         (resource,) = self.resources.entry.of_kind(kind)
         return str(resource.arn)
+
+
+def clean_up(ledger: Ledger, polling: Polling) -> Iterator[tuple[str, bool]]:
+    """Delete what crashed runs left. Yield a sentence on each entry, and whether it went wrong."""
+    for key in ledger.open_keys():
+        if (lock := ledger.try_lock(key)) is None:
+            yield f"Kept {key}: a run is using it.", False
+            continue
+        try:
+            with lock:
+                if entry := ledger.read(key):
+                    tear_down(ResourceManager(AwsClients(entry.region), ledger, entry, polling))
+                    yield f"Deleted {entry.name}, with its files in s3://{entry.bucket}.", False
+        except (ModelError, TransientError) as error:
+            yield f"Could not delete {key}: {error}", True

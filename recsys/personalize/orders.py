@@ -5,16 +5,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 from recsys.errors import InputError
-from recsys.personalize.account import Account
-from recsys.personalize.answers import AnswerStore
 from recsys.personalize.export import stable_digest
 from recsys.personalize.ledger import Ledger
-from recsys.personalize.model import Personalize
+from recsys.personalize.model import Account, Personalize
+from recsys.personalize.questions import AnswerStore
 from recsys.store.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Order:
+class PersonalizeOrder:
     """An order asks for the lists of one `personalize` model in one context."""
 
     context: str
@@ -49,12 +48,12 @@ class Order:
 
 
 @dataclass(eq=False)
-class Purchase:
+class TrainingPurchase:
     """A purchase is one training, with all the orders that it serves."""
 
     key: str
-    orders: list[Order]
-    due: list[Order]
+    orders: list[PersonalizeOrder]
+    due: list[PersonalizeOrder]
     """The lists of these orders are not in the workspace yet."""
     unfinished: bool
     """Another run has begun this training, and its entry in the ledger is still open."""
@@ -64,17 +63,17 @@ class Purchase:
         return f"{self.orders[0].model.title} at {self.orders[0].context}"
 
 
-def purchases_for(orders: list[Order], ledger: Ledger) -> list[Purchase]:
+def purchases_for(orders: list[PersonalizeOrder], ledger: Ledger) -> list[TrainingPurchase]:
     """Group the orders that need a training by that training's key."""
     purchases, begun = [], ledger.open_keys()
     for key in dict.fromkeys(order.key for order in orders if order.model.trains):
         served = [order for order in orders if order.key == key]
         due = [order for order in served if not order.is_filled(ledger)]
-        purchases.append(Purchase(key, served, due, unfinished=key in begun))
+        purchases.append(TrainingPurchase(key, served, due, unfinished=key in begun))
     return purchases
 
 
-def plan_table(orders: list[Order], purchases: list[Purchase]) -> pd.DataFrame:
+def plan_table(orders: list[PersonalizeOrder], purchases: list[TrainingPurchase]) -> pd.DataFrame:
     """Return the plan that the user agrees to, with one row for each order."""
     by_key = {purchase.key: purchase for purchase in purchases}
     rows = [
@@ -91,7 +90,7 @@ def plan_table(orders: list[Order], purchases: list[Purchase]) -> pd.DataFrame:
     return pd.DataFrame(rows).astype({"events": "Int64"})
 
 
-def check_consent(purchases: list[Purchase], account: Account, yes: bool) -> None:
+def check_consent(purchases: list[TrainingPurchase], account: Account, yes: bool) -> None:
     """Stop unless the user has agreed to pay for the trainings that are due.
 
     A training that is resumed counts too, because only the service knows how far it got.
@@ -116,7 +115,7 @@ def check_consent(purchases: list[Purchase], account: Account, yes: bool) -> Non
         raise InputError(" ".join([*problems, "This run created nothing."]))
 
 
-def _action(order: Order, purchase: Purchase | None) -> str:
+def _action(order: PersonalizeOrder, purchase: TrainingPurchase | None) -> str:
     if purchase is None:
         return "ask the existing campaign" if order.model.campaign_arn else "read the file"
     if order not in purchase.due:

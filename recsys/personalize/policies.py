@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recsys.personalize.account import Account
+from recsys.personalize.model import Account
 from recsys.personalize.resources import KINDS
 
 Policy = dict[str, Any]

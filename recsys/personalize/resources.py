@@ -10,9 +10,16 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from recsys.errors import ModelError, TransientError
-from recsys.personalize.aws import AwsClients, AwsRefusal, BucketFolder, call, listing, tolerating
+from recsys.personalize.aws import (
+    AwsClients,
+    AwsRefusal,
+    BucketFolder,
+    Polling,
+    call,
+    listing,
+    tolerating,
+)
 from recsys.personalize.ledger import Ledger, LedgerEntry, Resource
-from recsys.personalize.polling import Polling
 
 Description = dict[str, Any]
 """A description is what a `Describe` request says of a resource."""

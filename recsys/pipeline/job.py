@@ -8,7 +8,7 @@ import pandas as pd
 
 from recsys.errors import ModelError
 from recsys.pipeline import progress
-from recsys.pipeline.shared import release
+from recsys.pipeline.resources import release
 from recsys.pipeline.stage import Result
 from recsys.store.runs import new_run_id
 from recsys.store.saved_choices import SavedChoices

@@ -5,15 +5,15 @@ from functools import partial
 
 from recsys.metrics.own import check_functions
 from recsys.models.external import check_contexts
-from recsys.pipeline.analysis import analyse
-from recsys.pipeline.comparison import compare
-from recsys.pipeline.evaluation import run_backtest
 from recsys.pipeline.job import Job
-from recsys.pipeline.personalize import fetch_lists
 from recsys.pipeline.prepare import LogReader, prepare, read_from_source
 from recsys.pipeline.publish import StudyResults, manifest_heading
+from recsys.pipeline.stages.analyses import analyse
+from recsys.pipeline.stages.backtest import run_backtest
+from recsys.pipeline.stages.compare import compare
 from recsys.pipeline.stages.gates import judge_gates
-from recsys.pipeline.tuning import tune_models
+from recsys.pipeline.stages.personalize import fetch_lists
+from recsys.pipeline.stages.tune import tune_models
 from recsys.study import Study
 
 
@@ -41,14 +41,14 @@ def run_stages(
     planned, searches = tune_models(job, planned)  # trial, tune
     planned, deliveries = fetch_lists(job, planned, may_pay)  # export, personalize
     with cluster or nullcontext():
-        evaluated = run_backtest(job, planned)  # split, recommend, measure
+        backtest = run_backtest(job, planned)  # split, recommend, measure
     job.sum_up()
-    question = planned.study.question(evaluated.models, planned.dated)
-    comparing = job.submit(compare, evaluated.truths, evaluated.measurements, question)  # compare
-    analysis = job.defer(partial(analyse, job, planned, evaluated))  # long_tail, personas...
+    question = planned.study.question(backtest.models, planned.dated)
+    comparing = job.submit(compare, backtest.truths, backtest.measurements, question)  # compare
+    analysis = job.defer(partial(analyse, job, planned, backtest))  # long_tail, personas...
     comparison = job.add(comparing())
-    heading = manifest_heading(job, reading, planned, evaluated)
-    gates = judge_gates(job, planned, evaluated, comparison, heading, accept_drop)  # gates
+    heading = manifest_heading(job, reading, planned, backtest)
+    gates = judge_gates(job, planned, backtest, comparison, heading, accept_drop)  # gates
     return StudyResults(
-        job, reading, planned, searches, deliveries, evaluated, comparison, analysis, gates, heading
+        job, reading, planned, searches, deliveries, backtest, comparison, analysis, gates, heading
     )

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from recsys.pipeline.job import Job
-from recsys.pipeline.reading import PreparedLog, read
 from recsys.pipeline.stages.plan import NoContextError, PlannedStudy, choose_contexts
+from recsys.pipeline.stages.read import PreparedLog, read
 from recsys.study import Study
 from recsys.surfaces import DEFAULT_SURFACE, surface_named
 

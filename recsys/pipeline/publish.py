@@ -7,23 +7,22 @@ from functools import partial
 
 import pandas as pd
 
-from recsys.history.earlier import protocol
+from recsys.history.changes import loaded_by
 from recsys.history.logs import Manifest
-from recsys.history.versions import loaded_by
+from recsys.history.protocol import protocol
 from recsys.pipeline import progress
-from recsys.pipeline.analysis import Analysis
-from recsys.pipeline.comparison import Comparison
-from recsys.pipeline.evaluation import Evaluated
 from recsys.pipeline.job import Job
 from recsys.pipeline.log_matching import reading_of
-from recsys.pipeline.personalize import Delivered
-from recsys.pipeline.reading import PreparedLog
+from recsys.pipeline.stages.analyses import Analysis
+from recsys.pipeline.stages.backtest import Backtest
+from recsys.pipeline.stages.compare import Comparison
 from recsys.pipeline.stages.gates import GateChecks
+from recsys.pipeline.stages.personalize import PersonalizeLists
 from recsys.pipeline.stages.plan import PlannedStudy
+from recsys.pipeline.stages.read import PreparedLog
 from recsys.pipeline.stages.report import draw_report, short_leaderboard
-from recsys.pipeline.tuning import BestValues
-from recsys.report.findings import Findings
-from recsys.report.nights import earlier_nights
+from recsys.pipeline.stages.tune import BestValues
+from recsys.report.findings import Findings, earlier_nights
 from recsys.report.page import page
 from recsys.splits.split import Choice
 from recsys.store import runs
@@ -38,8 +37,8 @@ class StudyResults:
     reading: PreparedLog
     planned: PlannedStudy
     searches: list[BestValues]
-    deliveries: list[Delivered]
-    evaluated: Evaluated
+    deliveries: list[PersonalizeLists]
+    backtest: Backtest
     comparison: Comparison
     analysis: Callable[[], Analysis]
     """In a flow the analyses are done. In the library, calling this computes them."""
@@ -49,7 +48,7 @@ class StudyResults:
 
 
 def manifest_heading(
-    job: Job, reading: PreparedLog, planned: PlannedStudy, evaluated: Evaluated
+    job: Job, reading: PreparedLog, planned: PlannedStudy, backtest: Backtest
 ) -> Manifest:
     """Write the part of the manifest by which a run is compared with other runs."""
     if not (job.workspace and reading.same_events):
@@ -57,16 +56,16 @@ def manifest_heading(
     heading, name = planned.study.heading(job.run_id, job.workspace), reading.log_id
     how = reading_of(job.workspace, name, heading["study"]["source"], reading.same_events)
     heading["log"] = {"name": name, "reading": how}
-    fits = [one.record for one in evaluated.lists if one.record]
+    fits = [one.record for one in backtest.lists if one.record]
     return heading | {
         "protocol": digest(protocol(heading)),
-        "contexts": {str(one.context): one.sizes for one in evaluated.truths},
+        "contexts": {str(one.context): one.sizes for one in backtest.truths},
         "fingerprints": {context.name: context.digest for context in planned.contexts},
         "versions": versions(),
         "code": code_digest(),
         "loaded": {
             label: loaded_by(stage.reads for stage in fits if stage.model == label)
-            for label in evaluated.models
+            for label in backtest.models
         },
     }
 
@@ -85,7 +84,7 @@ def findings_of(results: StudyResults) -> Findings:
         plan=planned.plan.model_copy(update={"choices": {}}),
         tuned=results.searches,
         deliveries=results.deliveries,
-        evaluated=results.evaluated,
+        backtest=results.backtest,
         comparison=results.comparison,
         analysis=results.analysis(),
         failures=job.failures,
@@ -147,7 +146,7 @@ def _manifest(results: StudyResults, found: Findings) -> Manifest:
         "gate_caveats": found.caveats,
         "standings": {label: one.model_dump() for label, one in standings.items()},
         "choices": {name: choice.model_dump() for name, choice in choices.items()},
-        "peak_memory": found.evaluated.peak_memory,
+        "peak_memory": found.backtest.peak_memory,
         "inputs": stored.reads if stored else {},
         "counts": found.ingestion.counts,
         "notes": job.notes,

@@ -11,7 +11,7 @@ from recsys.config.options import Options
 from recsys.ranking.layouts import Page
 from recsys.ranking.scorer import CombinedScorer, Scorer
 from recsys.ranking.selector import Selector
-from recsys.training.contents import contents_of
+from recsys.training.catalogue import contents_of
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 

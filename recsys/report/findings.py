@@ -2,26 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from recsys.history.logs import Manifest
+from recsys.history.protocol import comparable_runs, metrics_of
+from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Metric, metric_named
+from recsys.ranking.layouts import TOP
 from recsys.report.charts import ModelStyle, style_of
 from recsys.report.estimates import Estimates
 from recsys.report.formatting import shorten, told_apart
 from recsys.splits.split import Plan
 from recsys.statistics.headline import Headline
-from recsys.statistics.judge import standings
+from recsys.statistics.results import standings
+from recsys.statistics.summary import POOLED
+from recsys.store.workspace import Workspace
 from recsys.study import Study
 
 if TYPE_CHECKING:
-    from recsys.pipeline.analysis import Analysis
-    from recsys.pipeline.comparison import Comparison
-    from recsys.pipeline.evaluation import Evaluated
-    from recsys.pipeline.personalize import Delivered
-    from recsys.pipeline.reading import Ingestion, LikeIndex, Validation
-    from recsys.pipeline.tuning import BestValues
+    from recsys.pipeline.stages.analyses import Analysis
+    from recsys.pipeline.stages.backtest import Backtest
+    from recsys.pipeline.stages.compare import Comparison
+    from recsys.pipeline.stages.personalize import PersonalizeLists
+    from recsys.pipeline.stages.read import Ingestion, LikeIndex, Validation
+    from recsys.pipeline.stages.tune import BestValues
 
 MOST_MODELS = 15
 
@@ -37,8 +44,8 @@ class Findings:
     validation: "Validation"
     plan: Plan
     tuned: list["BestValues"]
-    deliveries: list["Delivered"]
-    evaluated: "Evaluated"
+    deliveries: list["PersonalizeLists"]
+    backtest: "Backtest"
     comparison: "Comparison"
     analysis: "Analysis"
     failures: dict[str, str]
@@ -65,7 +72,7 @@ class Findings:
 
     @cached_property
     def contexts(self) -> dict[str, dict[str, Any]]:
-        return {str(one.context): one.sizes for one in self.evaluated.truths}
+        return {str(one.context): one.sizes for one in self.backtest.truths}
 
     @property
     def service_metrics(self) -> pd.DataFrame:
@@ -90,3 +97,22 @@ class Findings:
         """A chart can hold these models: the baseline and the best of the others."""
         kept = sorted(self.ranked, key=lambda model: not model.is_baseline)[:MOST_MODELS]
         return [model for model in self.ranked if model in kept]
+
+
+MOST_RUNS, MOST_CONTEXTS = 120, 90
+
+
+def earlier_nights(workspace: Workspace, heading: Manifest, study: Study) -> pd.DataFrame:
+    """Read the contexts that this run did not test, each from the latest run that has it."""
+    only = {"segment": [EVERYONE], "layout": [TOP], "metric": followed(study.metric)}
+    runs = (run for run, _ in islice(comparable_runs(workspace, heading), MOST_RUNS))
+    rows = metrics_of(runs, model=[model.title for model in study.models], **only)
+    contexts = sorted(set(rows.context) - {POOLED, *heading["contexts"]})[-MOST_CONTEXTS:]
+    key = ["context", "model", "metric"]
+    rows = rows[rows.context.isin(contexts)].drop_duplicates(key, keep="last")
+    return rows.sort_values(key)[[*key, "value"]]
+
+
+def followed(metric: str) -> list[str]:
+    """The metrics that are traced from one context to the next."""
+    return [metric, "hit_ratio" if metric == "coverage" else "coverage"]

@@ -4,7 +4,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import Own
+from recsys.metrics.registry import OwnDeclarations
 from recsys.ranking.layouts import TOP
 from recsys.report.estimates import Estimates
 from recsys.report.formatting import fit
@@ -16,7 +16,7 @@ COLUMNS = ["ndcg", "hit_ratio", "recall", "coverage", "fit_seconds"]
 _GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12
 
 
-def leaderboard(metrics: pd.DataFrame, metric: str, own: Own = ()) -> pd.DataFrame:
+def leaderboard(metrics: pd.DataFrame, metric: str, own: OwnDeclarations = ()) -> pd.DataFrame:
     """Make a row for each model, best first. A metric that no model has gets no column."""
     pooled = rows_with(metrics, context=POOLED, segment=EVERYONE, layout=TOP)
     board = pooled.pivot(index="model", columns="metric", values="value")
@@ -31,7 +31,7 @@ def with_verdicts(
     comparisons: pd.DataFrame,
     metric: str,
     baseline: str | None,
-    own: Own = (),
+    own: OwnDeclarations = (),
 ) -> pd.DataFrame:
     """Make the leaderboard, with the deciding metric's interval and each model's verdict."""
     board = leaderboard(metrics, metric, own)

@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.report import details, sentences
+from recsys.report import sentences
 from recsys.report.findings import Findings
-from recsys.report.sections import examples, models, production, tables
+from recsys.report.sections import details, examples, models, production, tables
 from recsys.report.sections.figures import Figure, figures
 from recsys.report.templating import render
 from recsys.surfaces import surface_named

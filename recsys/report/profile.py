@@ -3,14 +3,14 @@
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.ingest.validation.profile import Profile
+from recsys.ingest.validation.profile import LogProfile
 from recsys.report.charts import BLUE, GREY, STONE, Spec, data, svg
 from recsys.report.formatting import figure
 from recsys.report.templating import render
 from recsys.text import counted, percent
 
 
-def summary(profile: Profile) -> dict[str, str]:
+def summary(profile: LogProfile) -> dict[str, str]:
     counts, each = profile.counts, profile.events_per_user
     span = " from {:%Y-%m-%d} to {:%Y-%m-%d}".format(*profile.span) if profile.span else ""
     sentences = {
@@ -34,7 +34,7 @@ def summary(profile: Profile) -> dict[str, str]:
     return sentences
 
 
-def page(profile: Profile, name: str, notes: list[str]) -> str:
+def page(profile: LogProfile, name: str, notes: list[str]) -> str:
     charts = {"users": _users(profile.user_activity), "long_tail": _long_tail(profile)}
     if profile.span:
         charts |= {by: _over_time(profile, by) for by in ("category", "kind")}
@@ -52,7 +52,7 @@ def _amount(field: str, **more: object) -> Spec:
     } | more
 
 
-def _over_time(profile: Profile, by: str) -> Markup:
+def _over_time(profile: LogProfile, by: str) -> Markup:
     totals = profile.activity.groupby(["start", by], sort=False).events.sum().reset_index()
     ends = totals.start + pd.DateOffset(**{f"{profile.period}s": 1})
     rows = pd.DataFrame(
@@ -94,7 +94,7 @@ def _users(activity: pd.DataFrame) -> Markup:
     return svg({"data": data(activity), "mark": "bar", "encoding": encoding})
 
 
-def _long_tail(profile: Profile) -> Markup:
+def _long_tail(profile: LogProfile) -> Markup:
     share = {"type": "quantitative", "axis": {"format": "%"}, "scale": {"domain": [0, 1]}}
     half = pd.DataFrame({"items": [0, *[profile.head_share] * 2], "activity": [0.5, 0.5, 0]})
     guide = {"type": "line", "color": GREY, "strokeDash": [4, 3], "strokeWidth": 1}

@@ -76,7 +76,7 @@ class SiteClient:
     def __init__(self, http: httpx.Client, options: Scrape, state: CrawlState, say: Say) -> None:
         self.http, self.options, self.state, self.say = http, options, state, say
         self.address = options.address()
-        agent = f"recsys-eval/{version('recsys-eval')} (evaluates recommenders; a robot)"
+        agent = f"recsys-backtest/{version('recsys-backtest')} (evaluates recommenders; a robot)"
         self.http.headers["User-Agent"] = agent
         self.requests = 0
 

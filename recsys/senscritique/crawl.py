@@ -23,7 +23,7 @@ _WITNESSES = 3
 
 
 @dataclass(frozen=True)
-class Scraped:
+class ScrapeSummary:
     """The summary says what the folder holds after a crawl, and what the crawl did."""
 
     folder: Path
@@ -44,7 +44,7 @@ class Scraped:
         )
 
 
-def scrape(options: Scrape, say: Say = lambda line: None) -> Scraped:
+def scrape(options: Scrape, say: Say = lambda line: None) -> ScrapeSummary:
     """Bring the folder `options.out` up to date. `say` gets a line for each step and each wait."""
     folder, started = Path(options.out), time.time()
     with open_state(folder) as state, httpx.Client(timeout=60) as http:
@@ -59,7 +59,7 @@ def scrape(options: Scrape, say: Say = lambda line: None) -> Scraped:
             ):
                 export(state, folder)
             raise
-        return Scraped(
+        return ScrapeSummary(
             folder,
             **export(state, folder),
             new_events=state.value("SELECT count(*) FROM events WHERE collected_at >= ?", started),

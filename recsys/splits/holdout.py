@@ -2,14 +2,28 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
+from recsys.compute.grouping import group
+from recsys.compute.hashing import hash_ids
 from recsys.compute.sparse import tally
+from recsys.config.options import Location, nearest
 from recsys.errors import InputError
 from recsys.log import Events, Log, no_availability
 from recsys.splits.context import Context, build_context
-from recsys.splits.split import Plan, Split, SplitPoint, check_likes, choose_repeats
+from recsys.splits.fingerprint import hash_events
+from recsys.splits.split import (
+    ONE_OR_MANY,
+    Plan,
+    Split,
+    SplitPoint,
+    check_likes,
+    choose_repeats,
+    dated_times,
+)
 from recsys.surfaces import surface_named
 from recsys.surfaces.surface import AT_PIVOT, RequestOptions
 from recsys.training.catalogue import catalogue_at
@@ -94,3 +108,118 @@ class Holdout(Split):
 
 def _pivot(train: Events) -> int:
     return int(train.time[-1]) + 1
+
+
+class Given(Holdout):
+    """Train on the source, and test on another file."""
+
+    kind: Literal["given"] = "given"
+    test: Location
+    """The test events, written like the source's."""
+
+    @property
+    def held_out(self) -> str:
+        return self.test
+
+    def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        return ~log.events.held_out, log.events.held_out & ~_also_in_training(log)
+
+    def plan(
+        self, log: Log, repeats: bool | None, now: int, options: RequestOptions = AT_PIVOT
+    ) -> Plan:
+        both = int(_also_in_training(log).sum())
+        if both and both == log.events.held_out.sum():
+            raise InputError(
+                "Every test event is also in the source, which is the training data. Take the "
+                "test events out of the source."
+            )
+        plan = super().plan(log, repeats, now, options)
+        note = f"{both:,} test events are also in the source, and count as training only."
+        return plan.model_copy(update={"notes": [*plan.notes, note]}) if both else plan
+
+
+def _also_in_training(log: Log) -> np.ndarray:
+    """Equal events are neighbours. With no times, a repeat cannot be told from a copy."""
+    events = log.events
+    twins = np.full(len(events) - 1, log.timed)
+    for column in (events.user, events.item, events.time, events.kind, np.nan_to_num(events.score)):
+        twins &= column[1:] == column[:-1]
+    return events.held_out & (np.r_[False, twins] | np.r_[twins, False])
+
+
+class LeaveLastOut(Holdout):
+    """Test on what each user did last. Other users' later events stay in training."""
+
+    kind: Literal["leave_last_out"] = "leave_last_out"
+
+    def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """Events at one time have no order, so all those at a user's last time are held out."""
+        dated_times(log)
+        events, limits = log.events, np.iinfo(np.int64)
+        usable = events.consumed & ~events.undated
+        first, last = np.full(len(log.users), limits.max), np.full(len(log.users), limits.min)
+        np.minimum.at(first, events.user[usable], events.time[usable])
+        np.maximum.at(last, events.user[usable], events.time[usable])
+        held = events.time >= np.where(first < last, last, limits.max)[events.user]
+        return ~held, held & usable
+
+
+ACTIVITY = "activity"
+
+
+class Sampled(Holdout):
+    """Test events are drawn at random, and evenly from every stratum."""
+
+    share: float = Field(0.2, gt=0, lt=1)
+    """The share of the events to test on, if there are no folds."""
+    folds: int | None = Field(None, ge=2, le=100)
+    """Cross-validate: every event is tested in one of this many contexts."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Another seed draws other events."""
+
+    @property
+    def names(self) -> list[str]:
+        return [f"fold-{fold + 1}" for fold in range(self.folds)] if self.folds else [self.kind]
+
+    def strata(self, log: Log) -> np.ndarray:
+        """Give each user the number of their stratum."""
+        return np.zeros(len(log.users), np.int32)
+
+    def divide(self, log: Log, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """Shuffle within each stratum, line the strata up, and take events at even steps."""
+        events, strata = log.events, self.strata(log)
+        users = hash_ids(log.users.user_id) + np.uint64(self.seed)
+        draws = hash_events(events, users, hash_ids(log.items.item_id), judged=False)
+        shuffled = np.argsort(draws, kind="stable").astype(np.int32)
+        _, rows = group(strata[events.user], strata.max() + 1, shuffled[~events.undated[shuffled]])
+        test = np.zeros(len(events), np.bool_)
+        if self.folds:
+            test[rows[fold :: self.folds]] = True
+        else:
+            count = round(len(rows) * self.share)
+            test[rows[(2 * np.arange(count) + 1) * len(rows) // (2 * max(count, 1))]] = True
+        return ~test, test
+
+
+class RandomSplit(Sampled):
+    """Test on events drawn at random. This ignores the timeline."""
+
+    kind: Literal["random"] = "random"
+
+
+class Stratified(Sampled):
+    """Draw test events at random, so that both parts hold the same mix of users."""
+
+    kind: Literal["stratified"] = "stratified"
+    by: Annotated[list[str], ONE_OR_MANY] = Field([ACTIVITY], min_length=1, max_length=20)
+    """Columns of the users table, or `activity`, which divides each user's own events."""
+
+    def strata(self, log: Log) -> np.ndarray:
+        activity = np.bincount(log.events.user, minlength=len(log.users))
+        users = log.users.assign(**({} if ACTIVITY in log.users else {ACTIVITY: activity}))
+        for column in self.by:
+            if column not in users:
+                cure = nearest(column, [*users.columns[1:]])
+                raise InputError(f'split.by: the users have no column "{column}". {cure}')
+        keys = [*self.by, "user_id"] if ACTIVITY in self.by else self.by
+        return users.groupby(list(dict.fromkeys(keys)), dropna=False).ngroup().to_numpy(np.int32)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from recsys.errors import InputError
-from recsys.ingest.columns.values import by_type
+from recsys.ingest.tables.values import by_type
 from recsys.log import Log
 
 Catalogue = Literal["seen", "released"]

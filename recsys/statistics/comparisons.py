@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import Own, metric_named
+from recsys.metrics.registry import OwnDeclarations, metric_named
+from recsys.statistics.design import SampleDesign, SufficientStatistics
 from recsys.statistics.intervals import ALPHA
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Panel, SufficientStatistics
 from recsys.statistics.segments import WARM, too_few
 from recsys.statistics.summary import Column, grid
 from recsys.statistics.tails import dominates, heavy_tailed_paired_sums, largest_few
@@ -31,16 +31,16 @@ _SAME = 1e-12
 """Two sums of the same terms in another order differ by less than this share."""
 
 
-def sign_of(metric: str, own: Own = ()) -> int:
+def sign_of(metric: str, own: OwnDeclarations = ()) -> int:
     """Give 1 if more of the metric is better, -1 if less is, and else 0."""
     return {"higher": 1, "lower": -1, "neither": 0}[metric_named(metric, own).better]
 
 
 def differences(
-    design: Panel,
+    design: SampleDesign,
     pairs: Iterable[tuple[Column, np.ndarray, np.ndarray]],
     dated: bool,
-    own: Own = (),
+    own: OwnDeclarations = (),
 ) -> pd.DataFrame:
     """Test each column's first values less its second, in every segment, without correction."""
     columns, sums, spans, heavy = list[Column](), [], [], {}
@@ -63,14 +63,16 @@ def differences(
     return as_table(columns, design, tested)
 
 
-def as_table(columns: list[Column], design: Panel, tested: dict[str, np.ndarray]) -> pd.DataFrame:
+def as_table(
+    columns: list[Column], design: SampleDesign, tested: dict[str, np.ndarray]
+) -> pd.DataFrame:
     """Make a row of each test that has requests, and enough people to be shown."""
     table = grid(columns, design.segments, **tested)
     return table[(table.users > 0) & ~too_few(table.segment, table.distinct_users)]
 
 
 def _without_largest_users(
-    design: Panel, gap: np.ndarray, sizes: np.ndarray, segment: int, dated: bool
+    design: SampleDesign, gap: np.ndarray, sizes: np.ndarray, segment: int, dated: bool
 ) -> dict[str, float]:
     """Repeat a segment's test without its largest few users, if they make most of a sum."""
     rows = design.rows_of(segment)
@@ -86,7 +88,7 @@ def _without_largest_users(
     return {name: tested[name][segment] if agree else 1.0 for name in names}
 
 
-def with_corrected_verdicts(tables: list[pd.DataFrame], own: Own = ()) -> pd.DataFrame:
+def with_corrected_verdicts(tables: list[pd.DataFrame], own: OwnDeclarations = ()) -> pd.DataFrame:
     """Correct and judge `differences` that have been given their `model` and `baseline`.
 
     For one layout and metric, the comparisons over all users are one family, those over warm

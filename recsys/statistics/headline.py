@@ -8,12 +8,12 @@ from pydantic import BaseModel
 from scipy.special import stdtrit
 
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import Own
+from recsys.metrics.registry import OwnDeclarations
 from recsys.ranking.layouts import TOP
 from recsys.statistics.comparisons import BETTER, UNCLEAR, WORSE, sign_of
 from recsys.statistics.intervals import ALPHA, POWER, critical_t
-from recsys.statistics.judge import Question, ResultTables, standings
 from recsys.statistics.paired import FEWEST_DATES
+from recsys.statistics.results import ComparisonSpec, ResultTables, standings
 from recsys.statistics.segments import COLD, WARM, Segments
 from recsys.statistics.summary import POOLED
 from recsys.statistics.tails import Concentration
@@ -102,7 +102,7 @@ class Headline(BaseModel, frozen=True):
         return self.leader if self.outcome == "winner" else None
 
 
-def headline(tables: ResultTables, spec: Question) -> Headline:
+def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
     """Read the answer off the tables. No new test is made, apart from the weak points'
     correction."""
     metrics, metric, baseline = tables.metrics, spec.metric, spec.baseline
@@ -171,7 +171,7 @@ def _dates_for(gap: Difference | None, dates: int, rivals: int) -> int | None:
 class _Differences:
     """Both tables of tests are looked up here. Where both hold a pair, `comparisons` stands."""
 
-    def __init__(self, tables: ResultTables, metric: str, own: Own) -> None:
+    def __init__(self, tables: ResultTables, metric: str, own: OwnDeclarations) -> None:
         table = pd.concat([tables.comparisons, tables.rivals])
         table = table[(table.layout == TOP) & (table.metric == metric)]
         table = table.drop_duplicates(["model", "baseline", "segment"]).astype(object)

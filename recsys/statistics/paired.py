@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
+from recsys.statistics.design import SufficientStatistics
 from recsys.statistics.intervals import MeanEstimate, Sides, critical_t, half_width
-from recsys.statistics.panel import SufficientStatistics
 
 FEWEST_USERS = 20
 FEWEST_DATES = 3

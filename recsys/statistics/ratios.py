@@ -7,9 +7,9 @@ import numpy as np
 
 from recsys.metrics.registry import FEWEST_COUNTED
 from recsys.statistics.clusters import UserClusters
+from recsys.statistics.design import SampleDesign
 from recsys.statistics.intervals import MeanEstimate
 from recsys.statistics.paired import SamplingError, both_tests, error_among_dates
-from recsys.statistics.panel import Panel
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,9 @@ def ratio_mean(clusters: UserClusters, ratio: Ratio) -> MeanEstimate:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def ratio_test(design: Panel, ours: Ratio, theirs: Ratio, dated: bool) -> dict[str, np.ndarray]:
+def ratio_test(
+    design: SampleDesign, ours: Ratio, theirs: Ratio, dated: bool
+) -> dict[str, np.ndarray]:
     """Test two ratios, as `paired_test` does two means. `users` is 0 where one has no value."""
     clusters = design.user_clusters
     a, b = _ClusterTotals.of(clusters, ours, theirs)
@@ -103,7 +105,7 @@ def ratio_test(design: Panel, ours: Ratio, theirs: Ratio, dated: bool) -> dict[s
 
 
 def _by_context(
-    design: Panel, ratios: tuple[Ratio, Ratio], pooled: tuple[_ClusterTotals, _ClusterTotals]
+    design: SampleDesign, ratios: tuple[Ratio, Ratio], pooled: tuple[_ClusterTotals, _ClusterTotals]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Linearise the difference into `weight`, `residual` and `within` of `error_among_dates`."""
     each, shape = _ClusterTotals.of(design.context_clusters, *ratios), (len(design.contexts), -1)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from recsys.metrics.measure import ByLayout, Measures
-from recsys.metrics.registry import Metric, Own, metric_named
+from recsys.metrics.registry import Metric, OwnDeclarations, metric_named
+from recsys.statistics.design import SampleDesign, SufficientStatistics
 from recsys.statistics.intervals import MeanEstimate, metric_intervals, share_interval
-from recsys.statistics.panel import Panel, SufficientStatistics
 from recsys.statistics.ratios import Ratio, ratio_mean
 from recsys.statistics.segments import too_few
 from recsys.statistics.tails import heavy_tailed_sums
@@ -22,7 +22,9 @@ Column = tuple[str, str]
 class ModelColumns:
     """One model's `Measures` of every context are joined into columns of shape (rows,)."""
 
-    def __init__(self, design: Panel, model: str, measures: list[Measures], own: Own = ()) -> None:
+    def __init__(
+        self, design: SampleDesign, model: str, measures: list[Measures], own: OwnDeclarations = ()
+    ) -> None:
         self.design, self.model, self.measures, self.own = design, model, measures, own
         self.columns = _named(one.per_user for one in measures)
         self.counts = _named(one.counts for one in measures)
@@ -64,7 +66,7 @@ def rows_with(table: pd.DataFrame, **equal: str) -> pd.DataFrame:
     return table[np.logical_and.reduce([table[name] == value for name, value in equal.items()])]
 
 
-def sums_for_mean(design: Panel, values: np.ndarray, metric: Metric) -> SufficientStatistics:
+def sums_for_mean(design: SampleDesign, values: np.ndarray, metric: Metric) -> SufficientStatistics:
     heavy = metric.heavy_tailed
     return heavy_tailed_sums(design, values, metric.width) if heavy else design.sums(values)
 

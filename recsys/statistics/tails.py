@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from recsys.statistics.clusters import UserClusters
-from recsys.statistics.panel import Panel, SufficientStatistics
+from recsys.statistics.design import SampleDesign, SufficientStatistics
 
 FEW_USERS, FEW_SHARE = 10, 0.01
 MAJORITY = 0.5
@@ -30,7 +30,9 @@ class Concentration(BaseModel, frozen=True):
     """Some values are below 0, and count by their size."""
 
 
-def heavy_tailed_sums(design: Panel, values: np.ndarray, width: float) -> SufficientStatistics:
+def heavy_tailed_sums(
+    design: SampleDesign, values: np.ndarray, width: float
+) -> SufficientStatistics:
     """Sum for a mean. If every value is 0, the allowance is the `width` of the metric's bounds."""
     sums = design.sums(values)
     pooled = _allowance(design.user_clusters, values, width)
@@ -42,7 +44,7 @@ def heavy_tailed_sums(design: Panel, values: np.ndarray, width: float) -> Suffic
     )
 
 
-def heavy_tailed_paired_sums(design: Panel, gaps: np.ndarray) -> SufficientStatistics:
+def heavy_tailed_paired_sums(design: SampleDesign, gaps: np.ndarray) -> SufficientStatistics:
     """Sum for a paired test. The one more user may favour either model."""
     sums, (down, up) = design.sums(gaps, signs=True), _allowance(design.user_clusters, gaps, 0)
     return replace(sums, pooled=sums.pooled._replace(allowance_down=down, allowance_up=up))
@@ -89,7 +91,7 @@ def dominates(few: np.ndarray, values: np.ndarray) -> bool:
 
 
 def concentration(
-    design: Panel, values: np.ndarray, model: str, metric: str
+    design: SampleDesign, values: np.ndarray, model: str, metric: str
 ) -> Concentration | None:
     """Measure the share of the largest few users, if it is over half."""
     sizes, user = np.abs(np.nan_to_num(values)), design.user

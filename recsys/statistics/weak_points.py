@@ -8,11 +8,11 @@ import pandas as pd
 from pydantic import BaseModel
 
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import Own, metric_named
+from recsys.metrics.registry import OwnDeclarations, metric_named
 from recsys.ranking.layouts import TOP
 from recsys.statistics.comparisons import ENOUGH_DATES, differences, holm, sign_of
+from recsys.statistics.design import SampleDesign
 from recsys.statistics.intervals import ALPHA
-from recsys.statistics.panel import Panel
 from recsys.statistics.summary import ModelColumns
 
 WeakPointKind = Literal["segment", "items", "beyond"]
@@ -47,7 +47,12 @@ class WeakPoint(BaseModel, frozen=True):
 
 
 def other_metric_tests(
-    design: Panel, leader: ModelColumns, rival: ModelColumns, deciding: str, dated: bool, main: bool
+    design: SampleDesign,
+    leader: ModelColumns,
+    rival: ModelColumns,
+    deciding: str,
+    dated: bool,
+    main: bool,
 ) -> list[pd.DataFrame]:
     """Test the leader on each group of items and, against a `main` rival, beyond accuracy.
 
@@ -75,7 +80,10 @@ def candidate_tests(rivals: list[pd.DataFrame], others: list[pd.DataFrame]) -> p
 
 
 def weak_points(
-    tests: pd.DataFrame, value_of: Callable[[str, str, str], float], baseline: str, own: Own
+    tests: pd.DataFrame,
+    value_of: Callable[[str, str, str], float],
+    baseline: str,
+    own: OwnDeclarations,
 ) -> list[WeakPoint]:
     """List one for each place, the kinds in turn. Losses to the baseline and large ones lead."""
     if tests.empty:
@@ -99,7 +107,7 @@ def weak_points(
     return [one for _, one in sorted(turns, key=lambda pair: pair[0])]
 
 
-def _clear_losses(tests: pd.DataFrame, own: Own) -> pd.DataFrame:
+def _clear_losses(tests: pd.DataFrame, own: OwnDeclarations) -> pd.DataFrame:
     """Each kind is a family for Holm's correction, and has an equal part of the risk.
 
     A few dates cannot bear a correction. As in the tables, they can still show a loss on these

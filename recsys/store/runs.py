@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recsys.config.redaction import without_secrets
-from recsys.config.withheld import keyed
+from recsys.config.redaction import keyed_digest, without_secrets
 from recsys.errors import InputError
 from recsys.store.files import write_text
 from recsys.store.workspace import FORMAT_VERSION, Workspace, refuse_newer
@@ -46,7 +45,7 @@ class Run:
         if "study" in manifest and "study_file" not in manifest:
             key = Workspace(self.folder.parent.parent).secret
             manifest["study"] = without_secrets(manifest["study"], key)
-            manifest["origin"] = keyed(manifest.get("origin", ""), key)
+            manifest["origin"] = keyed_digest(manifest.get("origin", ""), key)
         return manifest
 
     def as_written(self) -> dict[str, Any]:
@@ -72,7 +71,7 @@ class Run:
 
 def alias_of(user: str, run_id: str, key: bytes) -> str:
     """Give a user's alias in a run's folder, which may be shared. Only `erase` looks it up."""
-    return keyed(f"{run_id} {user}", key)
+    return keyed_digest(f"{run_id} {user}", key)
 
 
 def new_run_id() -> str:

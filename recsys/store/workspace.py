@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from recsys.errors import InputError
-from recsys.store.files import write_text
-from recsys.store.secret import make_secret, secret_of
+from recsys.store.files import make_secret, secret_of, write_text
 
 DEFAULT = "data/workspace"
 FORMAT_VERSION = 1

@@ -21,3 +21,8 @@ def surface_named(name: str | None) -> "Surface":
 
 def all_surfaces() -> list["Surface"]:
     return [surface_named(name) for name in get_args(SurfaceName)]
+
+
+def surface_suffix(name: str | None) -> str:
+    """Give words such as ", on basket" to follow a result. The default surface goes unsaid."""
+    return "" if name in (None, DEFAULT_SURFACE) else f", on {name}"

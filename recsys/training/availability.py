@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.compute.sparse import Parts, dense_product, parts, tally
-from recsys.ingest.tables.side_tables import as_compared
+from recsys.ingest.tables.side_tables import comparable_text
 from recsys.log import WHOSE
 from recsys.training.catalogue import open_at, present
 
@@ -37,7 +37,7 @@ class Availability:
         if rows.empty:
             nothing = parts(tally(rows.item.to_numpy(), rows.item.to_numpy(), (1, 1)))
             return cls(everyones, np.zeros(len(users), np.int32), nothing, nothing)
-        people = {name: as_compared(users[name.removeprefix(WHOSE)]) for name in columns}
+        people = {name: comparable_text(users[name.removeprefix(WHOSE)]) for name in columns}
         (group, groups), (rule, rules) = _distinct(pd.DataFrame(people)), _distinct(rows[columns])
         meets = tally(*_meeting(groups, rules), (len(groups), len(rules)))
         opens = tally(rule, rows.item.to_numpy(), (len(rules), size)).sign()

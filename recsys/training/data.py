@@ -9,7 +9,7 @@ import pandas as pd
 
 from recsys.compute.grouping import counts, group, ranges
 from recsys.compute.hashing import hash_ids
-from recsys.ingest.columns.cells import ABSENT
+from recsys.ingest.columns.cells import MISSING_VALUES
 from recsys.ingest.tables.side_tables import typed_attribute
 from recsys.log import Events, Log
 from recsys.periods import Span
@@ -125,7 +125,7 @@ def typed_by_first(users: pd.DataFrame, count: int) -> pd.DataFrame:
 def _typed(column: pd.Series, count: int) -> pd.Series:
     known, later = column[:count], column[count:]
     if not pd.api.types.is_numeric_dtype(column):
-        if known.dropna().drop_duplicates().str.lower().isin(ABSENT).all():
+        if known.dropna().drop_duplicates().str.lower().isin(MISSING_VALUES).all():
             return column.where(column.index >= count)
         known = typed_attribute(known)
         if not pd.api.types.is_numeric_dtype(known):

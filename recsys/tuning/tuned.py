@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from recsys.errors import ModelError
 from recsys.models.model import Model
+from recsys.store.saved_choices import SavedChoices
 from recsys.tuning.objective import Objective
-from recsys.tuning.search import Trial, search
-from recsys.tuning.space import Values, with_values
+from recsys.tuning.search import Trial, Values, search, with_values
 
 Judge = Callable[[Model], tuple[float, list[str]]]
 """Gives a model's score, and the names of the contexts behind it."""
@@ -71,3 +71,26 @@ def as_cells(values: Values) -> Values:
         name: json.dumps(one) if isinstance(one, list | dict) else one
         for name, one in values.items()
     }
+
+
+class SavedTuning:
+    """Each search is filed under the end of the events that it saw.
+
+    So a run at earlier dates neither uses what was tuned on its future, nor replaces it.
+    """
+
+    def __init__(self, memory: SavedChoices) -> None:
+        self._memory = memory
+
+    def usable_at(self, pivot: int) -> Tuned | None:
+        """The latest search that saw nothing at or after the pivot."""
+        searches = {
+            int(end): one for end, one in self._memory.recall().items() if int(end) <= pivot
+        }
+        try:
+            return Tuned.model_validate(searches[max(searches)]) if searches else None
+        except ValidationError:
+            return None
+
+    def keep(self, tuned: Tuned, end: int) -> None:
+        self._memory.keep({str(end): tuned.model_dump(mode="json")})

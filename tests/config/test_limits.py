@@ -1,7 +1,6 @@
 import pytest
 
-from recsys.config.time_limit import seconds_in
-from recsys.models.python.memory import bytes_in
+from recsys.config.limits import bytes_in, seconds_in
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,15 @@ import pickle
 
 import pytest
 
-from recsys.config.redaction import redacted, with_known_params, without_secrets
-from recsys.config.withheld import HIDDEN, withheld
+from recsys.config.redaction import (
+    NOT_RECORDED,
+    placeholder,
+    redacted,
+    with_known_params,
+    without_secrets,
+)
 from recsys.errors import InputError
-from recsys.history.earlier import models_of
+from recsys.history.protocol import models_of
 from recsys.ingest.files.locate import locate
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
@@ -75,7 +80,7 @@ def test_a_variable_is_followed_and_not_recorded(monkeypatch):
         study = pickle.loads(pickle.dumps(study_with({"a": "${WORD}", "b": ["x ${WORD}"]})))
         records.append(params_of(study.record(b"key")))
         assert value not in json.dumps(records)
-        assert params_of(study.record()) == {"a": "${WORD}", "b": HIDDEN}
+        assert params_of(study.record()) == {"a": "${WORD}", "b": NOT_RECORDED}
     assert all(records[0][name] != records[1][name] for name in "ab")
 
 
@@ -95,8 +100,8 @@ def test_a_param_that_a_release_withheld_compares_with_its_value():
     study = Study(source="log.csv", models=[model | {"tune": tune}])
     today, old = study.record(b"key"), study.record(b"key")
     ranges = old["models"][0]["tune"]["params"]
-    ranges["key_dim"] = withheld(ranges["key_dim"], b"key")
-    params_of(old)["max_tokens"] = withheld(50, b"key")
+    ranges["key_dim"] = placeholder(ranges["key_dim"], b"key")
+    params_of(old)["max_tokens"] = placeholder(50, b"key")
     assert with_known_params(old, today, b"key") == today != old
     changed = study_with({"max_tokens": 51, "pin": 50}).record(b"key")
     assert with_known_params(old, changed, b"key") == old
@@ -115,7 +120,7 @@ def test_an_edited_model_gets_its_own_secrets_back():
     whole = study.restore(form)
     assert [one["params"] for one in whole["models"]] == [
         {"key": "b", "n": 2},
-        {"key": HIDDEN, "n": 1},
+        {"key": NOT_RECORDED, "n": 1},
     ]
     assert whole["source"]["events"] == "https://u:p@h/x?table=a"
     form["source"]["events"] = "https://other/x"

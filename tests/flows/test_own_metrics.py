@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from recsys.errors import GateError, InputError
-from recsys.history.earlier import protocol_changes
-from recsys.pipeline.recalling import recall
-from recsys.pipeline.suggesting import choose_model
+from recsys.history.protocol import protocol_changes
+from recsys.pipeline.latest_run import study_from_latest_run
+from recsys.pipeline.todays_lists import choose_model
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from tests.logs import random_log
@@ -58,4 +58,4 @@ def test_it_decides_is_cached_by_its_file_and_outlives_it(run_study, tmp_path):
     file.unlink()
     changed = protocol_changes(first.manifest(), second.manifest())
     assert changed == ["the function of the study's metric"]
-    assert choose_model(*recall(workspace, None), None)[0].title == "item_knn"
+    assert choose_model(*study_from_latest_run(workspace, None), None)[0].title == "item_knn"

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import recsys
 from flows.commands.main import app
 from recsys.analysis.typical_requests import LIST, SESSION, TRUTH
-from recsys.history.earlier import protocol
+from recsys.history.protocol import protocol
 from recsys.pipeline.job import Job
 from recsys.pipeline.prepare import prepare
 from recsys.study import Study, build_study

@@ -21,8 +21,8 @@ def scored(scores, **columns):
     return pd.DataFrame({"user_id": rows, "item_id": "a", "rating": scores, **columns})
 
 
-def take_in(*frames, any_score=False, now=NOW, **options):
-    return ingest_tables({"events": frames}, Source(events="log", **options), any_score, now)
+def take_in(*frames, has_like_above=False, now=NOW, **options):
+    return ingest_tables({"events": frames}, Source(events="log", **options), has_like_above, now)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_rejects_that_gather_in_one_drop_or_the_last_week_stop_too():
 
 def test_the_result_says_between_which_clock_times_it_holds():
     frame = scored([4] * 5, timestamp=[NOW - DAY] * 4 + [NOW + DAY])
-    start, end = take_in(frame).holds
+    start, end = take_in(frame).valid_between
     assert (start, end) == (NOW - DAY - CLOCK_SLACK, NOW + DAY - CLOCK_SLACK)
     assert [take_in(frame, now=now).balance.kept for now in (start, end - 1, end)] == [4, 4, 5]
 

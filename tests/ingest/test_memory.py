@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.ingest.files import memory as memory
+from recsys.ingest.files import memory
 from recsys.pipeline.library.logs import read_source
 from tests.ingest.files import refused, write
 

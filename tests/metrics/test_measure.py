@@ -15,7 +15,7 @@ from recsys.metrics.registry import at_cutoffs, check_cutoffs, metric_named
 from recsys.metrics.shown import Shown
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.popular import Popular
-from recsys.models.list_scorers import ListScorer
+from recsys.models.external import ListScorer
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
 from recsys.ranking.selector import Selector

@@ -12,8 +12,8 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
+from recsys.store.files import SECRET
 from recsys.store.runs import list_runs
-from recsys.store.secret import SECRET
 from recsys.store.workspace import Workspace
 from tests.logs import random_log
 

@@ -97,7 +97,7 @@ def test_a_full_disk_is_named_and_loses_nothing(
 def test_a_log_that_changes_while_it_is_read_is_read_again(
     clean_run, evaluate_file, tmp_path, monkeypatch, no_pause_between_tries
 ):
-    from recsys.pipeline import reading
+    from recsys.pipeline.stages import read as reading
 
     study, log = write_study(tmp_path), tmp_path / "log.csv"
     whole, real, reads = log.read_text(), reading.ingest_tables, []

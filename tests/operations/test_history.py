@@ -14,10 +14,9 @@ from typer.testing import CliRunner
 
 from flows.commands.demo import demo_study
 from flows.commands.main import app
-from recsys.config.withheld import keyed
+from recsys.config.redaction import keyed_digest
 from recsys.errors import GateError, InputError
-from recsys.ingest.origin import origin
-from recsys.ingest.source import Source
+from recsys.ingest.source import Source, origin
 from recsys.store.workspace import Workspace
 from tests.logs import random_log
 from tests.operations.helpers import runs_in, write_study
@@ -127,7 +126,7 @@ def test_a_failed_gate_is_listed_and_retention_is_still_applied(out, evaluate_fi
 def test_a_run_records_the_origin_of_its_log(out):
     (recorded,) = {run.manifest()["origin"] for run in runs_in(out)}
     place = origin(Source(events=str(out.parent / "log.csv")))
-    assert recorded == keyed(place, Workspace(out).secret)
+    assert recorded == keyed_digest(place, Workspace(out).secret)
 
 
 def test_the_demo_never_overwrites_a_folder_of_the_users(tmp_path):

@@ -142,7 +142,7 @@ def test_a_wrong_study_fails_the_night_with_a_message_and_no_secret(nightly, tmp
 
 def test_waiting_for_the_cores_is_not_counted(monkeypatch):
     from recsys.pipeline import progress
-    from recsys.pipeline.shared import CORES
+    from recsys.pipeline.resources import CORES
 
     clock, works, paused = [0.0], [], threading.Event()
 

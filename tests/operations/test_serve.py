@@ -19,7 +19,7 @@ import httpx
 import psutil
 import pytest
 
-from recsys.pipeline.recalling import recall
+from recsys.pipeline.latest_run import study_from_latest_run
 from recsys.store.workspace import Workspace
 from recsys.study import load_study
 from tests.models.python.files import GUARDED
@@ -200,7 +200,7 @@ def test_a_run_from_the_form_gets_its_secrets_back(server, study, nights):
     path = f"deployments/{server.api.deployment('evaluate')}/create_flow_run"
     ended = server.api.ended(server.api.ask(path, parameters={"study": form})["id"])
     assert ended["state_name"] == "Completed", ended["state"]["message"]
-    recalled = recall(Workspace(server.out), None)[0]
+    recalled = study_from_latest_run(Workspace(server.out), None)[0]
     assert recalled.models[0].params == params | {"item": "i8"}
     study()
 

@@ -3,13 +3,12 @@
 from functools import cache
 
 from recsys.models.builtin.popular import Popular
-from recsys.personalize.account import Account
+from recsys.personalize.aws import Polling
 from recsys.personalize.export import datasets_of, training_key
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.life_cycle import fulfil
-from recsys.personalize.model import Personalize
-from recsys.personalize.orders import Order, purchases_for
-from recsys.personalize.polling import Polling
+from recsys.personalize.model import Account, Personalize
+from recsys.personalize.orders import PersonalizeOrder, purchases_for
 from recsys.personalize.questions import questions_for
 from recsys.store.tables import Table
 from tests.logs import context_of, random_log
@@ -32,7 +31,9 @@ def order_for(context=None, spare=1000, **options):
         training_key(datasets, model.solution_request),
         datasets | {"questions": questions},
     )
-    return Order(context.name, model, key, {name: Table(one) for name, one in tables.items()})
+    return PersonalizeOrder(
+        context.name, model, key, {name: Table(one) for name, one in tables.items()}
+    )
 
 
 class Shop:

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from recsys.personalize.delivery import from_purchase
-from recsys.personalize.teardown import clean_up
+from recsys.personalize.life_cycle import clean_up
 from tests.conftest import REPOSITORY
 from tests.personalize.shop import order_for, small_context
 

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from recsys.errors import InputError, ModelError, TransientError
-from recsys.personalize.account import Account
+from recsys.personalize.aws import Interrupted
 from recsys.personalize.delivery import from_purchase
+from recsys.personalize.life_cycle import clean_up
+from recsys.personalize.model import Account
 from recsys.personalize.orders import check_consent, plan_table, purchases_for
 from recsys.personalize.policies import policies
-from recsys.personalize.polling import Interrupted
-from recsys.personalize.teardown import clean_up
 from tests.personalize.shop import ROLE, order_for, small_context
 from tests.personalize.standin import MOST_JOBS, CoOccurrence, Fault
 

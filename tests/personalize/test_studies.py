@@ -16,8 +16,8 @@ import yaml
 
 from recsys.config.yaml_text import read_options
 from recsys.errors import InputError, ModelError, RecsysError
+from recsys.personalize.aws import TRIES
 from recsys.personalize.ledger import LedgerEntry
-from recsys.personalize.polling import TRIES
 from recsys.pipeline import progress
 from recsys.store import stages
 from recsys.store.runs import list_runs

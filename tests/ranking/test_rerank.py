@@ -11,7 +11,7 @@ from recsys.models.scorers import SameForEveryone
 from recsys.ranking.layouts import Layouts
 from recsys.ranking.rerank import Rerank
 from recsys.ranking.selector import Selector
-from recsys.training.contents import contents_of
+from recsys.training.catalogue import contents_of
 from tests.logs import context_of, random_log, shown_ids
 from tests.models.fitted import all_shown, tops_of
 

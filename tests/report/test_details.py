@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pandas as pd
 
-from recsys.report import details
+from recsys.report.sections import details
 from recsys.store.tables import Table
 
 

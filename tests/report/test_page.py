@@ -8,7 +8,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from rich.cells import cell_len
 
-from recsys.statistics.judge import standings
+from recsys.statistics.results import standings
 from recsys.store.retention import Retention, clean
 from recsys.store.workspace import Workspace
 from recsys.text import percent

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from recsys.personalize.own_metrics import tidy
-from recsys.report import details
+from recsys.personalize.service_metrics import metrics_table
+from recsys.report.sections import details
 from recsys.report.templating import render
 
 
@@ -15,7 +15,9 @@ from recsys.report.templating import render
     ],
 )
 def test_the_services_own_metrics_come_with_their_origin(host, caption):
-    own = tidy({"metrics": {"precision_at_5": 0.125}, "endpoint": host}, "2021-07-15", "aws")
+    own = metrics_table(
+        {"metrics": {"precision_at_5": 0.125}, "endpoint": host}, "2021-07-15", "aws"
+    )
     found = SimpleNamespace(service_metrics=own)
     shown = render("sections/service", found=found, details=details)
 

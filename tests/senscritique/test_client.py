@@ -30,7 +30,7 @@ def test_by_default_requests_are_named_and_spaced(site, folder, clock):
     site.mishap = lambda request, reply: times.append(clock.now)
     folder.scrape(pause=Scrape(usernames=["ada"]).pause)
     assert {later - earlier for earlier, later in pairwise(times)} == {3}
-    assert [agent.split("/")[0] for agent in site.agents] == ["recsys-eval"]
+    assert [agent.split("/")[0] for agent in site.agents] == ["recsys-backtest"]
 
 
 @pytest.mark.parametrize("as_date", [False, True])

@@ -5,7 +5,7 @@ import pytest
 from recsys.errors import InputError
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
-from recsys.splits.given import Given
+from recsys.splits.holdout import Given
 from recsys.surfaces import surface_named
 from tests.logs import context_of, day, events_of
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.models.python.tables import table_of
+from recsys.models.python.messages import table_of
 from recsys.personalize.export import datasets_of
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.export import export_context
 from recsys.splits.fingerprint import fingerprints
-from recsys.splits.given import Given
+from recsys.splits.holdout import Given
 from recsys.splits.scope import Scope
 from recsys.splits.split import SplitPoint
 from recsys.surfaces.surface import RequestOptions

@@ -4,9 +4,7 @@ import pytest
 
 from recsys.errors import InputError
 from recsys.pipeline.library.logs import log_from_frames
-from recsys.splits.given import Given
-from recsys.splits.leave_last_out import LeaveLastOut
-from recsys.splits.sampled import RandomSplit, Stratified
+from recsys.splits.holdout import Given, LeaveLastOut, RandomSplit, Stratified
 from tests.logs import events_of, random_log
 
 EVENTS = random_log()[0]

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from recsys.metrics.measure import SET_COLUMNS, Measures
-from recsys.statistics.judge import Question, judge
-from recsys.statistics.panel import Panel
+from recsys.statistics.design import SampleDesign
+from recsys.statistics.results import ComparisonSpec, compare_models
 from tests.logs import events_of
 
 GENRES = ["Crime", "Folk", "Space"]
@@ -15,7 +15,7 @@ def panel_of(users, segments=None):
     """`users` holds each context's ids, and `segments` each context's columns."""
     names = [f"c{at}" for at in range(len(users))]
     segments = segments or [{"history": ["warm"] * len(ids)} for ids in users]
-    return Panel(
+    return SampleDesign(
         {name: pd.Series(ids) for name, ids in zip(names, users, strict=True)},
         {name: pd.DataFrame(one) for name, one in zip(names, segments, strict=True)},
     )
@@ -33,8 +33,8 @@ def judged(models, users=None, segments=None, sets=(), **asked):
     first = next(iter(models), "")
     users = users or [np.arange(len(values)) for values in models[first]]
     usual = {"baseline": first, "metric": "ndcg", "unpersonalised": [first], "dated": True}
-    question = Question(list(models), **usual | asked)
-    return judge(panel_of(users, segments), read, question), question
+    question = ComparisonSpec(list(models), **usual | asked)
+    return compare_models(panel_of(users, segments), read, question), question
 
 
 def three_tastes():

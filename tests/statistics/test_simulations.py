@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from recsys.statistics.design import SufficientStatistics
 from recsys.statistics.headline import headline
 from recsys.statistics.intervals import MeanEstimate, interval
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import SufficientStatistics
 from tests.statistics.studies import judged, panel_of
 
 STUDIES = 2000

@@ -6,10 +6,10 @@ import pytest
 
 from recsys.metrics.registry import metric_named
 from recsys.report.sentences import sentences
+from recsys.statistics.design import SampleDesign, SufficientStatistics
 from recsys.statistics.headline import headline
 from recsys.statistics.intervals import MeanEstimate, metric_intervals
 from recsys.statistics.paired import paired_test
-from recsys.statistics.panel import Panel, SufficientStatistics
 from recsys.statistics.tails import heavy_tailed_paired_sums, heavy_tailed_sums
 from tests.statistics.studies import judged
 
@@ -37,7 +37,7 @@ class Shops:
         self.rng, self.chance = np.random.default_rng(0), chance
         self.user = np.repeat(np.arange(studies * len(counts)), np.tile(counts, studies))
         study = pd.DataFrame({"study": self.user // len(counts)})
-        self.design = Panel({"": pd.Series(self.user)}, {"": study})
+        self.design = SampleDesign({"": pd.Series(self.user)}, {"": study})
 
     def spending(self, law):
         return LAWS[law](self.rng, self.user[-1] + 1)[self.user]

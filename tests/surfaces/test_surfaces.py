@@ -13,7 +13,7 @@ from recsys.errors import InputError
 from recsys.metrics.reference import Reference
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
-from recsys.splits.sampled import RandomSplit
+from recsys.splits.holdout import RandomSplit
 from recsys.splits.temporal import Temporal
 from recsys.surfaces import next_item, session_items, window_requests
 from recsys.surfaces.surface import RequestOptions

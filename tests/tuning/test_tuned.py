@@ -14,15 +14,14 @@ from recsys.models.model import Tune
 from recsys.models.python.model import Python
 from recsys.pipeline.library.logs import log_from_frames
 from recsys.ranking.layouts import Layouts
-from recsys.splits.given import Given
+from recsys.splits.holdout import Given
 from recsys.splits.split import SplitPoint
 from recsys.store.saved_choices import SavedChoices
 from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
-from recsys.tuning.kept import SavedTuning
 from recsys.tuning.objective import Objective
-from recsys.tuning.space import open_fields
-from recsys.tuning.tuned import tune_with
+from recsys.tuning.search import open_fields
+from recsys.tuning.tuned import SavedTuning, tune_with
 from tests.conftest import REPOSITORY
 from tests.logs import context_of, day, random_log
 

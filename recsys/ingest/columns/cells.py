@@ -18,9 +18,9 @@ from recsys.errors import InputError
 TEXT = pa.large_string()
 PACKED = pa.dictionary(pa.uint32(), TEXT)
 """`pack` gives text of this type, in which each chunk holds each of its texts once and no other."""
-ABSENT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>")
+MISSING_VALUES = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>")
 """People and programs write a missing number or date in these ways. An id is never read so."""
-ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
+ROUNDED_ID = r"^\d(?:[.,]\d+)?[eE]\+\d\d$"
 """This matches an id that was held as a float and lost digits, such as 9.78014E+12."""
 UNCLOSED_QUOTE = r"[\r\n].*[,;\t|]"
 """This matches a cell that holds the rows after it, as when a quote is left open."""
@@ -228,9 +228,9 @@ def _as_integer(text: str) -> str:
     return text
 
 
-def is_absent(text: pa.Array) -> pa.Array:
+def is_missing(text: pa.Array) -> pa.Array:
     """Mark the texts that stand for a missing value."""
-    return pc.is_in(pc.utf8_lower(text), pa.array(ABSENT, TEXT))
+    return pc.is_in(pc.utf8_lower(text), pa.array(MISSING_VALUES, TEXT))
 
 
 def read_numbers(
@@ -258,7 +258,7 @@ def read_numbers(
     number = rf"^-?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
     readable = pc.if_else(pc.match_substring_regex(text, number), text, "inf")
     readable = pc.replace_substring(pc.replace_substring(readable, group, ""), mark, ".")
-    values = pc.if_else(is_absent(text), np.nan, readable.cast(pa.float64()))
+    values = pc.if_else(is_missing(text), np.nan, readable.cast(pa.float64()))
     return take(values.to_numpy(), cells.codes)
 
 

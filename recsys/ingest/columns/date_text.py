@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT, encode
-from recsys.ingest.columns.names import plain
+from recsys.ingest.columns.names import normalize
 
 _MOST_DAYS = 500_000
 _FIRST_OF_1900S = 40
@@ -125,7 +125,7 @@ def _infer_order(readings: dict[str, dict[str, date]], place: str) -> str:
 def _readings(text: str) -> dict[str, date]:
     """Give the dates that a text can be, by order. One that needs no order is under ""."""
     numbers = re.findall(r"[0-9]+", text[:100])
-    words = [plain(word) for word in re.findall(r"[^\W\d_]+", text[:100])]
+    words = [normalize(word) for word in re.findall(r"[^\W\d_]+", text[:100])]
     months = [_month(word) for word in words if not _FILLERS.fullmatch(word)]
     if not months and len(numbers) == 3:
         if len(numbers[0]) == 4:

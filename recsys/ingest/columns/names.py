@@ -67,7 +67,7 @@ _OTHER_SUBJECT = re.compile(
 """These words show that a time, a score or a quantity is not the event's own."""
 
 
-def plain(header: str) -> str:
+def normalize(header: str) -> str:
     """Normalize a header: drop its case, accents, punctuation and RecBole's type."""
     return "".join(_split(header))
 

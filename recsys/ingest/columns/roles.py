@@ -17,14 +17,13 @@ from recsys.ingest.columns.names import (
     has_other_subject,
     ids,
     names,
-    plain,
+    normalize,
 )
 from recsys.ingest.columns.samples import ColumnSample
 from recsys.ingest.columns.spec import ColumnSpec, Positions, Role, named_by
 from recsys.ingest.columns.table import ColumnKey, OptionColumn
 from recsys.ingest.columns.times import BAD_TIME
-from recsys.ingest.conditions import Condition
-from recsys.ingest.source import BY_SCORE, Source
+from recsys.ingest.source import BY_SCORE, Condition, Source
 from recsys.log import HOUR
 
 ITEM_ROLES = ("category", "title")
@@ -50,7 +49,9 @@ _CLOCK = r"(?i)^\d\d?[:h]\d\d[\d:., ]*([ap]\.?m\.?)?( ?(Z|UTC|[+-][\d:]+))?$"
 
 def log_columns(source: Source) -> ColumnSpec:
     """Specify the columns to take from a source's events."""
-    listed = {plain(word) for words in source.event_types.model_dump().values() for word in words}
+    listed = {
+        normalize(word) for words in source.event_types.model_dump().values() for word in words
+    }
     optional = {
         "user_id": Role(USER),
         "collected_at": Role(("collectedat",)),
@@ -188,7 +189,7 @@ def _is_item_title(found: Positions, columns: Sequence[ColumnSample]) -> bool:
 
 def _user_is_session(found: Positions, columns: Sequence[ColumnSample]) -> bool:
     """Tell whether the column that the study names as the user has the name of a session."""
-    return plain(columns[found["user_id"]].header) in (*_SESSION.names, *_SESSION.ambiguous)
+    return normalize(columns[found["user_id"]].header) in (*_SESSION.names, *_SESSION.ambiguous)
 
 
 def _finer_time(found: Positions, columns: Sequence[ColumnSample], replaceable: bool) -> Positions:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import TEXT, Column, as_text, is_absent, read_numbers
+from recsys.ingest.columns.cells import TEXT, Column, as_text, is_missing, read_numbers
 from recsys.ingest.columns.names import Names, words
 from recsys.ingest.columns.times import BAD_TIME, read_times
 from recsys.log import DAY
@@ -22,7 +22,7 @@ _PLAUSIBLE = 10 * 365 * DAY, 130 * 365 * DAY
 """Only times from about 1980 to 2100 suggest that a column holds times."""
 
 
-def drawn(count: int, most: int = SAMPLE_ROWS) -> np.ndarray:
+def draw_rows(count: int, most: int = SAMPLE_ROWS) -> np.ndarray:
     """Draw the positions of some rows at random. Every nth could miss rows that alternate."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
@@ -44,7 +44,7 @@ class ColumnSample:
     def cells(self) -> list[str]:
         """These are the cells as text, with "" for every way of writing a missing value."""
         text = pc.utf8_slice_codeunits(as_text(self.draw()), 0, 100)
-        return pc.if_else(is_absent(text), "", text).to_pylist()
+        return pc.if_else(is_missing(text), "", text).to_pylist()
 
     @cached_property
     def filled(self) -> list[str]:

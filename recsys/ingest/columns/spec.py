@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from recsys.errors import InputError
-from recsys.ingest.columns.names import Names, matching_names, plain
+from recsys.ingest.columns.names import Names, matching_names, normalize
 from recsys.ingest.columns.samples import ColumnSample
 from recsys.ingest.columns.table import ColumnKey, OptionColumn
 
@@ -154,4 +154,6 @@ class ColumnSpec:
 def _positions(name: str, header: Sequence[str]) -> list[int]:
     """Find the columns of a name that the user gave: spelt exactly so, or else once normalized."""
     exact = [at for at, cell in enumerate(header) if cell.strip() == name]
-    return exact or [at for at, cell in enumerate(header) if plain(cell) == plain(name) != ""]
+    return exact or [
+        at for at, cell in enumerate(header) if normalize(cell) == normalize(name) != ""
+    ]

@@ -60,7 +60,7 @@ class SourceTable:
     """The user is told these things about the table. Whatever parses it adds its own."""
     positions: np.ndarray | None = None
     """Each row has this position in its file: shape (rows,). It is None if every row was held."""
-    passed_over: int = 0
+    dropped_rows: int = 0
     """This many rows were outside the sample, and were dropped while the files were read."""
     unreadable: dict[str, str] = field(default_factory=dict)
     """This holds, by header, the first cell that was not a number or not a time."""
@@ -144,7 +144,7 @@ class SourceTable:
             return np.zeros(len(self), bool)
         return np.array(pc.fill_null(self.columns[MALFORMED_ROWS], False))
 
-    def whereabouts(self, rows: np.ndarray) -> pd.DataFrame:
+    def file_and_row(self, rows: np.ndarray) -> pd.DataFrame:
         """Give the `file` of some rows, and their `row` in it as a spreadsheet would number it."""
         file = np.searchsorted(self.starts, rows, side="right") - 1
         within = rows - self.starts[file] if self.positions is None else self.positions[rows]

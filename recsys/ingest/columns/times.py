@@ -13,7 +13,7 @@ from recsys.ingest.columns.cells import (
     Column,
     as_text,
     encode,
-    is_absent,
+    is_missing,
     is_number,
     is_text,
     writable,
@@ -186,7 +186,7 @@ def _with_pattern(text: pa.Array, place: str, zone: str, pattern: str) -> np.nda
     except (ValueError, re.error) as error:
         raise InputError(f'{place}: source.date_format "{pattern}" is unusable: {error}.') from None
     times = _from_timestamps(pa.array(parsed), zone)
-    times[(times == NO_TIME) & ~np.array(is_absent(text))] = BAD_TIME
+    times[(times == NO_TIME) & ~np.array(is_missing(text))] = BAD_TIME
     return times
 
 
@@ -198,7 +198,7 @@ def _from_text(text: pa.Array, place: str, zone: str, date_format: str | None) -
     for rows, number in ((whole, pa.int64()), (fraction, pa.float64())):
         numbers = pc.replace_substring(text.filter(rows), ",", ".").cast(number)
         times[rows] = _from_numbers(numbers, place, zone, date_format)
-    written = ~(whole | fraction | np.array(is_absent(text)))
+    written = ~(whole | fraction | np.array(is_missing(text)))
     if written.any():
         days, clock, offset = parse_datetimes(text.filter(written), place, date_format)
         local = days.astype(np.int64).clip(EARLIEST // DAY, LATEST // DAY) * DAY + clock

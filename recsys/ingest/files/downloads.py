@@ -15,15 +15,13 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-from recsys.config.redaction import redacted
-from recsys.config.withheld import keyed
+from recsys.config.redaction import keyed_digest, redacted
 from recsys.errors import NO_AWS_CREDENTIALS, InputError, RecsysError, TransientError
-from recsys.ingest.datasets import DATA_SETS
 from recsys.ingest.files.folders import is_hidden, is_table
 from recsys.ingest.files.formats.unpacking import members, refuse_bomb
-from recsys.store.files import file_digest, replacing, write_text
+from recsys.ingest.locations import DATA_SETS
+from recsys.store.files import file_digest, make_secret, replacing, write_text
 from recsys.store.keys import digest
-from recsys.store.secret import make_secret
 
 MIRROR = "RECSYS_DATA_MIRROR"
 """This environment variable holds the URL of a folder that stands in for the publishers."""
@@ -42,7 +40,9 @@ def download(url: str, downloads: Path) -> Path | list[Path]:
 
 def _folder(url: str, downloads: Path) -> Path:
     """Name the folder of a URL's copies. Reports show the name, so a password's digest is keyed."""
-    return downloads / (digest(url) if redacted(url) == url else keyed(url, make_secret(downloads)))
+    return downloads / (
+        digest(url) if redacted(url) == url else keyed_digest(url, make_secret(downloads))
+    )
 
 
 def _fetch(url: str, target: Path) -> Path:

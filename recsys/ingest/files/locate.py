@@ -14,10 +14,9 @@ import platformdirs
 from recsys.config.redaction import redacted
 from recsys.errors import InputError
 from recsys.ingest.columns.table import Origin
-from recsys.ingest.datasets import DATA_SETS
 from recsys.ingest.files.downloads import data_set, download, unzipped
 from recsys.ingest.files.folders import files_below, is_hidden, refuse_versioned, table_files
-from recsys.ingest.places import PLACES
+from recsys.ingest.locations import DATA_SETS, LOCATION_OPTIONS
 from recsys.ingest.source import Source
 from recsys.store.workspace import Workspace
 
@@ -37,7 +36,7 @@ class SourceFiles:
 
 
 @contextmanager
-def place_for_downloads(workspace: Workspace | None) -> Iterator[tuple[Path, Path]]:
+def download_folders(workspace: Workspace | None) -> Iterator[tuple[Path, Path]]:
     """Yield the folder for downloads, and the folder where named data sets are kept.
 
     Only a workspace is ever cleaned, so without one the downloads last no longer than the block.
@@ -58,7 +57,7 @@ def locate(
     """
     named = DATA_SETS.get(source.events or "")
     queries = {"events": source.query, "items": source.items_query, "users": source.users_query}
-    files = {table: getattr(source, table) for table in PLACES if table != "events"}
+    files = {table: getattr(source, table) for table in LOCATION_OPTIONS if table != "events"}
     found = {
         table: find_files(where, downloads)
         for table, where in (files | {"held_out": held_out}).items()

@@ -89,7 +89,7 @@ class MemoryBudget:
         )
 
 
-def tight_fit(events: int, sample: float) -> list[str]:
+def memory_warnings(events: int, sample: float) -> list[str]:
     """Warn if the models may run out of memory, which is too uncertain to stop the run for."""
     if (needed := USUAL_ROW_BYTES * events) <= (free := free_memory()):
         return []
@@ -100,7 +100,7 @@ def tight_fit(events: int, sample: float) -> list[str]:
     ]
 
 
-def surely_smaller(sample: float) -> float:
+def safe_sample(sample: float) -> float:
     """Return a sample that should fit, for a log that was read but then filled the memory.
 
     The log was not refused, so there are at least `LEAST_ROW_BYTES` for each of its rows.

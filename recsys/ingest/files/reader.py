@@ -23,7 +23,7 @@ import pyarrow as pa
 from recsys.compute.threads import as_they_come
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import PACKED, TEXT, as_text, pack
-from recsys.ingest.columns.names import plain
+from recsys.ingest.columns.names import normalize
 from recsys.ingest.columns.samples import ColumnSample
 from recsys.ingest.columns.spec import ColumnSpec, Positions
 from recsys.ingest.columns.table import MALFORMED_ROWS, ColumnKey, Origin, SourceTable
@@ -89,7 +89,7 @@ class _KeptPart:
     notes: tuple[str, ...]
     positions: list[np.ndarray]
     """With a row filter, each batch adds the positions of its kept rows in the part."""
-    passed_over: int
+    dropped_rows: int
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -128,7 +128,7 @@ def read_table(
         dialect=dialect,
         notes=[*notes, *_differing_columns(parts)],
         positions=np.concatenate(positions) if options.row_filter else None,
-        passed_over=sum(part.passed_over for part in parts),
+        dropped_rows=sum(part.dropped_rows for part in parts),
     )
 
 
@@ -205,7 +205,7 @@ def _read_part(
         first_row=part.first_row,
         notes=part.notes,
         positions=[one.positions for one in kept if one.positions is not None],
-        passed_over=kept[-1].end - rows,
+        dropped_rows=kept[-1].end - rows,
     )
 
 
@@ -220,7 +220,7 @@ def _size(origin: Origin) -> int:
 
 def _differing_columns(parts: list[_KeptPart]) -> list[str]:
     """Warn if the files differ in their columns, since the export may have changed its meaning."""
-    read = {part.name: {*map(plain, part.headers.values())} for part in parts}
+    read = {part.name: {*map(normalize, part.headers.values())} for part in parts}
     first = parts[0].name
     for name, headers in read.items():
         if differing := sorted(headers ^ read[first]):

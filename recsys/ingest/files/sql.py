@@ -11,13 +11,12 @@ import pyarrow.parquet as pq
 from sqlalchemy import URL, CursorResult, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlchemyError
 
-from recsys.config.withheld import keyed
+from recsys.config.redaction import keyed_digest
 from recsys.errors import InputError, TransientError, needs_extra
 from recsys.ingest.columns.cells import TEXT, as_text
 from recsys.ingest.files.formats.frame import to_arrow
-from recsys.store.files import replacing
+from recsys.store.files import make_secret, replacing
 from recsys.store.keys import digest
-from recsys.store.secret import make_secret
 
 BATCH_ROWS = 100_000
 _READ_ONLY = {
@@ -44,7 +43,10 @@ def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
     url = _url(variable)
     # Manifests name the folder, and a query may hold a password.
     asked = digest(url.drivername, url.host, url.port, url.database, query)
-    target, connected = downloads / keyed(asked, make_secret(downloads)) / f"{table}.parquet", False
+    target, connected = (
+        downloads / keyed_digest(asked, make_secret(downloads)) / f"{table}.parquet",
+        False,
+    )
     try:
         with create_engine(url, poolclass=NullPool).connect() as connection:
             connected = True

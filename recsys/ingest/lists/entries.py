@@ -21,8 +21,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import ROUNDED, TEXT, EncodedColumn, is_absent, read_ids
-from recsys.ingest.columns.names import ITEM, names, plain
+from recsys.ingest.columns.cells import ROUNDED_ID, TEXT, EncodedColumn, is_missing, read_ids
+from recsys.ingest.columns.names import ITEM, names, normalize
 from recsys.ingest.columns.spec import ColumnSpec, Role
 from recsys.ingest.columns.table import SourceTable
 
@@ -50,13 +50,13 @@ def read_entries(table: SourceTable) -> tuple[EncodedColumn, np.ndarray | None]:
     if not pa.types.is_nested(column.type):
         cells = read_ids(column)
         text = cells.values
-        filled = pc.if_else(is_absent(text), "", text)
+        filled = pc.if_else(is_missing(text), "", text)
         bracketed = pc.all(pc.match_substring_regex(filled, _BRACKETED)).as_py()
         ordered = "rank" in table or "score" in table or "distance" in table
         if bracketed and pc.any(pc.match_substring_regex(filled, r"^\[|,")).as_py():
             parsed = [_parse_list(cell, place) for cell in filled.to_pylist()]
             lists = pa.array(parsed, pa.list_(TEXT))
-        elif plain(table.headers["item_id"]) in (*PLURALS, *RELATED_PLURALS) and not ordered:
+        elif normalize(table.headers["item_id"]) in (*PLURALS, *RELATED_PLURALS) and not ordered:
             marks = (mark for mark in "|;," if pc.any(pc.match_substring(text, mark)).as_py())
             lists = pc.split_pattern_regex(text, re.escape(next(marks, "")) or r"\s+")
         else:
@@ -81,7 +81,7 @@ def data_rows(
     nobody = user.among([""])
     refuse_rows(table, table.malformed(), "is malformed")
     refuse_rows(table, nobody[rows] & ~item.among([""]), "has no user id", rows)
-    rounded = user.matching(ROUNDED)[rows] | item.matching(ROUNDED)
+    rounded = user.matching(ROUNDED_ID)[rows] | item.matching(ROUNDED_ID)
     refuse_rows(table, rounded, "has an id that was rounded by a spreadsheet or a float", rows)
     header = user.among([table.headers["user_id"]])
     header[rows[~item.among([table.headers["item_id"]])]] = False
@@ -98,7 +98,7 @@ def refuse_rows(
     No row is ever left out instead, since that would move the items after it up.
     """
     if (at := np.flatnonzero(bad)).size:
-        file, row = table.whereabouts(at[:1] if rows is None else rows[at[:1]]).iloc[0]
+        file, row = table.file_and_row(at[:1] if rows is None else rows[at[:1]]).iloc[0]
         others = f", like {len(at) - 1:,} more" if len(at) > 1 else ""
         raise InputError(f"{file}: row {row} {cause}{others}. Mend or remove it.")
 
@@ -181,7 +181,7 @@ def _may_be_ranks(value: np.ndarray, number: np.ndarray) -> bool:
 def _suspect_ranks(table: SourceTable, notes: list[str]) -> None:
     """Refuse scores that look like ranks, or only warn if their column is called "score"."""
     doubt = f"{table.place('score')}: each list's values count up one by one, as ranks do."
-    if plain(table.headers["score"]) != "score":
+    if normalize(table.headers["score"]) != "score":
         raise InputError(
             f"{doubt} Name it in source.columns.rank if the lowest comes first, or in "
             "source.columns.score if the highest does."
@@ -210,7 +210,7 @@ def refuse_ties(
     if (tied := _tied(places)).any():
         number, rank = places.list[tied.argmax()], places.key[tied.argmax()]
         theirs = (entries["list"].to_numpy() == number) & (entries["key"].to_numpy() == rank)
-        file, row = table.whereabouts(rows[theirs][-1:]).iloc[0]
+        file, row = table.file_and_row(rows[theirs][-1:]).iloc[0]
         column = "list_id" if "timestamp" in table else "context"
         raise InputError(
             f"{file}: row {row} is in a list with two items at rank {rank:g}. If these are two "

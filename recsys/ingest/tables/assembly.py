@@ -16,7 +16,7 @@ from recsys.compute.threads import take
 from recsys.ids import rows_of
 from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text
 from recsys.ingest.tables.availability import match_to_log
-from recsys.ingest.tables.catalogue import complete
+from recsys.ingest.tables.catalogue import complete_items
 from recsys.ingest.tables.duplicates import distinct_events
 from recsys.ingest.tables.events import RawEvents
 from recsys.ingest.tables.ids import with_guests
@@ -45,8 +45,10 @@ def assemble(raw: RawEvents, side: Mapping[str, SideTable], timezone: str) -> Lo
     return Log(
         events=events,
         users=everyone if users is None else everyone.merge(users, how="left", on="user_id"),
-        items=complete(items, item_ids, from_events),
-        catalogued=complete(items, item_ids)[[*from_events]] if from_events else pd.DataFrame(),
+        items=complete_items(items, item_ids, from_events),
+        catalogued=complete_items(items, item_ids)[[*from_events]]
+        if from_events
+        else pd.DataFrame(),
         links=_numbered_links(links, pd.Index(user_ids)),
         timezone=timezone,
         timed=raw.timed,

@@ -13,13 +13,13 @@ from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import as_text, is_number, is_text
 from recsys.ingest.columns.matching import expect_a_match
-from recsys.ingest.columns.names import ITEM, names, plain
+from recsys.ingest.columns.names import ITEM, names, normalize
 from recsys.ingest.columns.spec import ColumnSpec, Role, by_names
 from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME, EARLIEST, LATEST, NO_TIME
 from recsys.ingest.source import Source
 from recsys.ingest.tables.rejects import RowStatus
-from recsys.ingest.tables.side_tables import SideTable, as_compared, key_names, open_side_table
+from recsys.ingest.tables.side_tables import SideTable, comparable_text, key_names, open_side_table
 from recsys.log import ALWAYS, DAY, NEVER, WHOSE
 
 PERIOD_NAMES = {
@@ -68,7 +68,7 @@ def read_availability(origins: Sequence[Origin], source: Source, events: SourceT
     closed = pd.DataFrame({"item_id": items, "start": NEVER, "end": NEVER})
     frame = pd.concat([read_periods(items, rows, source.zone), closed[listed & ~rows.kept]])
     for name in [name for name in table.roles if name not in ("item_id", *PERIOD_NAMES)]:
-        cells = as_compared(table.text(name).to_pandas()[listed])
+        cells = comparable_text(table.text(name).to_pandas()[listed])
         frame[WHOSE + name] = cells.mask(cells.isin(["null", "\\n"]), "")
     return SideTable(frame, rows)
 
@@ -82,10 +82,10 @@ def match_to_log(given: SideTable, log_items: pd.Series, users: pd.DataFrame) ->
     rows, place = given.frame, given.rows.table.name
     if len(rows):
         expect_a_match(place, "item", rows.item_id.drop_duplicates(), log_items, "the log")
-    user_columns = {plain(name): name for name in users}
+    user_columns = {normalize(name): name for name in users}
     for column in [name for name in rows if name.startswith(WHOSE)]:
         header = column.removeprefix(WHOSE)
-        if (name := header if header in users else user_columns.get(plain(header))) is None:
+        if (name := header if header in users else user_columns.get(normalize(header))) is None:
             raise InputError(
                 f'{place}: its column "{header}" would limit a row to some users, and the users\' '
                 f"table has no such column. Remove it, add it to source.users or, if it holds the "
@@ -94,8 +94,10 @@ def match_to_log(given: SideTable, log_items: pd.Series, users: pd.DataFrame) ->
             )
         if pd.api.types.is_numeric_dtype(users[name]):
             numbers = pd.to_numeric(rows[column].str.replace(",", "."), errors="coerce")
-            rows = rows.assign(**{column: as_compared(numbers).mask(numbers.isna(), rows[column])})
-        named, held = set(rows[column].unique()) - {""}, set(as_compared(users[name]).unique())
+            rows = rows.assign(
+                **{column: comparable_text(numbers).mask(numbers.isna(), rows[column])}
+            )
+        named, held = set(rows[column].unique()) - {""}, set(comparable_text(users[name]).unique())
         given.notes.extend(_check_values(named, held, name, place))
         rows = rows.rename(columns={column: WHOSE + name})
     return rows

@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.ids import rows_of
-from recsys.ingest.columns.cells import TEXT, encode, is_absent
+from recsys.ingest.columns.cells import TEXT, encode, is_missing
 from recsys.ingest.columns.date_text import parse_datetimes
-from recsys.ingest.columns.names import CATEGORY, ITEM, TITLE, names, plain
+from recsys.ingest.columns.names import CATEGORY, ITEM, TITLE, names, normalize
 from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names, named_by
 from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME, NO_TIME, read_times
@@ -77,13 +77,13 @@ def read_items(
     availability = read_periods(items.item_id, rows, source.zone) if dated else None
     releases = _released_by(items.item_id, release, bare_year, source.zone)
     items = items[rows.kept]
-    if plain(table.headers.get("genres", "")) == "genre" and not items.item_id.is_unique:
+    if normalize(table.headers.get("genres", "")) == "genre" and not items.item_id.is_unique:
         items = items.assign(genres=items.groupby("item_id").genres.transform(_union_of_genres))
     items = one_row_each(items, table)
     return SideTable(items, rows, availability, releases[releases.index.isin(items.index)])
 
 
-def complete(
+def complete_items(
     known: pd.DataFrame | None, ids: pd.Series, from_events: Mapping[str, pd.Series] | None = None
 ) -> pd.DataFrame:
     """Give a row for each of `ids`. What the events say of an item fills the catalogue's gaps."""
@@ -104,11 +104,11 @@ def expect_named(source: Source, tables: Sequence[SourceTable]) -> None:
     """Stop if `source.columns` names a column of items that was read from none of the tables."""
     named = source.columns.model_dump(include={*_OPTIONAL}, exclude_none=True)
     for role, name in named.items():
-        read = [plain(table.headers.get(role, "")) for table in tables]
-        if name == UNUSED or plain(name) in read or getattr(source.items_columns, role):
+        read = [normalize(table.headers.get(role, "")) for table in tables]
+        if name == UNUSED or normalize(name) in read or getattr(source.items_columns, role):
             continue
         header = [cell for table in tables for cell in (*table.headers.values(), *table.unused)]
-        if plain(name) in map(plain, header):
+        if normalize(name) in map(normalize, header):
             raise InputError(
                 f'source.columns.{role} names "{name}" of {tables[0].name}, but only a catalogue '
                 f"gives an item's {role}. Name the file in source.items too, or remove the option."
@@ -160,7 +160,7 @@ def _read_releases(
     numbers = text.str.fullmatch(r"-?\d{5,}").to_numpy()
     times = read_times(pa.array(text[numbers]), place, "UTC", source.date_format)
     dates[numbers] = np.where(times > BAD_TIME, times, NO_TIME).view("M8[ns]").astype("M8[D]")
-    written = np.isnat(dates) & ~np.array(is_absent(cells.values)) & (text != "0").to_numpy()
+    written = np.isnat(dates) & ~np.array(is_missing(cells.values)) & (text != "0").to_numpy()
     if written.any():
         days, _, _ = parse_datetimes(pa.array(text[written], TEXT), place, source.date_format)
         dates[written] = days

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.compute.threads import on_threads
-from recsys.ingest.columns.cells import ROUNDED, TEXT, EncodedColumn, is_text, pack
+from recsys.ingest.columns.cells import ROUNDED_ID, TEXT, EncodedColumn, is_text, pack
 from recsys.ingest.columns.names import UNTYPED
 from recsys.ingest.columns.roles import ITEM_ROLES, extra_columns, log_columns
 from recsys.ingest.columns.table import ColumnKey, Origin, SourceTable
@@ -102,11 +102,15 @@ def packed(date_format: str | None, cells: Cells) -> Cells:
 
 
 def parse_events(
-    table: SourceTable, held_out_from: int, source: Source, any_score: bool, guest_sessions: bool
+    table: SourceTable,
+    held_out_from: int,
+    source: Source,
+    has_like_above: bool,
+    guest_sessions: bool,
 ) -> RawEvents:
     """Parse the table's columns, and reject each unusable row for the first reason that applies.
 
-    The origins from position `held_out_from` on are test files. `any_score` is true if
+    The origins from position `held_out_from` on are test files. `has_like_above` is true if
     the study sets `like_above`. With `guest_sessions`, a guest who has a session is kept.
     """
     rows = RowStatus(table, "events")
@@ -124,7 +128,7 @@ def parse_events(
     rows.reject(repeated_headers(table, user, item), "repeated header", fault=False)
     guest = find_guests(user, source)
     if table.positions is not None:
-        unknown = guest | user.matching(ROUNDED)
+        unknown = guest | user.matching(ROUNDED_ID)
         rows.sample(events_in_sample(user, unknown, session, table.positions, source.sample))
     apply_filters(rows, item, source)
     guest_session = None
@@ -136,7 +140,7 @@ def parse_events(
     kind = np.full(len(table), UNTYPED, np.int8)
     if types := read_types(table, source):
         kind = type_meanings(types, rows.kept, source.event_types, table.place("kind"))
-    settle_kinds(kind, score, rows, source, any_score)
+    settle_kinds(kind, score, rows, source, has_like_above)
     rows.reject_bad_ids(user, "user_id", exempt=guest)
     rows.reject_bad_ids(item, "item_id")
     rows.reject(time == NO_TIME, "no time")

@@ -11,8 +11,7 @@ from recsys.ingest.columns.cells import NEGATIVE, TEXT, EncodedColumn
 from recsys.ingest.columns.roles import filter_columns
 from recsys.ingest.columns.table import OptionColumn, SourceTable
 from recsys.ingest.columns.times import BAD_TIME, read_times
-from recsys.ingest.conditions import Condition
-from recsys.ingest.source import Source
+from recsys.ingest.source import Condition, Source
 from recsys.ingest.tables.rejects import RowStatus
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

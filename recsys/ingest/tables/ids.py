@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import ROUNDED, TEXT, EncodedColumn, is_absent
+from recsys.ingest.columns.cells import ROUNDED_ID, TEXT, EncodedColumn, is_missing
 from recsys.ingest.columns.spec import ColumnSpec, Role
 from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.source import Source
@@ -26,7 +26,7 @@ def read_sessions(table: SourceTable) -> EncodedColumn | None:
     if "session_id" not in table:
         return None
     ids = table.ids("session_id")
-    if count := np.count_nonzero(ids.matching(ROUNDED)):
+    if count := np.count_nonzero(ids.matching(ROUNDED_ID)):
         table.notes.append(
             f"{table.place('session_id')}: {count:,} rows have an id that was rounded by a "
             "spreadsheet or a float, and count as having no session. Export it as text."
@@ -36,7 +36,7 @@ def read_sessions(table: SourceTable) -> EncodedColumn | None:
 
 def usable_sessions(ids: EncodedColumn) -> EncodedColumn:
     """Blank the missing ids, and those that lost digits and so would join several sessions."""
-    unusable = pc.or_(pc.match_substring_regex(ids.values, ROUNDED), is_absent(ids.values))
+    unusable = pc.or_(pc.match_substring_regex(ids.values, ROUNDED_ID), is_missing(ids.values))
     return EncodedColumn(ids.codes, pc.if_else(unusable, "", ids.values))
 
 
@@ -69,7 +69,7 @@ def repeated_headers(table: SourceTable, user: EncodedColumn, item: EncodedColum
     same = user.among([table.user_header]) & item.among([table.headers["item_id"]])
     names = {*table.headers.values(), *table.unused, *USUAL_HEADERS}
     if (other := user.among(names) & item.among(names) & ~same).any():
-        file, row = table.whereabouts(np.flatnonzero(other)[:1]).iloc[0]
+        file, row = table.file_and_row(np.flatnonzero(other)[:1]).iloc[0]
         raise InputError(
             f"{file}: row {row} is another header, with its columns in another order. Remove what "
             "is above it, or save each table as a file of its own."

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import EncodedColumn, as_text, is_absent
-from recsys.ingest.columns.names import ACTION, IGNORED, UNTYPED, plain, usual_kind
+from recsys.ingest.columns.cells import EncodedColumn, as_text, is_missing
+from recsys.ingest.columns.names import ACTION, IGNORED, UNTYPED, normalize, usual_kind
 from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.source import EventTypes, Source
 from recsys.ingest.tables.rejects import RowStatus
@@ -30,8 +30,8 @@ def read_types(table: SourceTable, source: Source) -> EncodedColumn | None:
             )
         return None
     types = table.encoded("kind")
-    seen = {plain(word) for word in types.values.to_pylist()}
-    if unseen := [word for word in listed if word != "*" and plain(word) not in seen]:
+    seen = {normalize(word) for word in types.values.to_pylist()}
+    if unseen := [word for word in listed if word != "*" and normalize(word) not in seen]:
         table.notes.append(f"No event has the type {', '.join(unseen[:5])}, of source.event_types.")
     return types
 
@@ -41,12 +41,12 @@ def type_meanings(
 ) -> np.ndarray:
     """Give each row a `Kind`, `IGNORED`, `UNTYPED` or `ACTION`. An unknown type stops the run."""
     meanings = {
-        plain(word) or word: int(kind)
+        normalize(word) or word: int(kind)
         for name, kind in {"review": Kind.REVIEW, **_MEANINGS}.items()
         for word in getattr(given, name)
     }
     words = types.values.to_pylist()
-    keys = [plain(word) or word for word in words]
+    keys = [normalize(word) or word for word in words]
     if "*" not in meanings:
         usual = {key: kind for key in keys if (kind := usual_kind(key)) is not None}
         meanings = {**usual, "": UNTYPED, **meanings}
@@ -62,14 +62,14 @@ def type_meanings(
 
 
 def settle_kinds(
-    kind: np.ndarray, score: np.ndarray, rows: RowStatus, source: Source, any_score: bool
+    kind: np.ndarray, score: np.ndarray, rows: RowStatus, source: Source, has_like_above: bool
 ) -> None:
     """Turn the types' meanings into kinds, in place. Only reviews and critics keep a score.
 
-    Amazon Personalize's EVENT_VALUE is the score of an action only with `any_score`.
+    Amazon Personalize's EVENT_VALUE is the score of an action only with `has_like_above`.
     """
     table = rows.table
-    if plain(table.headers.get("rating", "")) == "eventvalue" and not any_score:
+    if normalize(table.headers.get("rating", "")) == "eventvalue" and not has_like_above:
         score[kind == ACTION] = np.nan
     unscored = np.isnan(score)
     kind[(kind == ACTION) & unscored] = Kind.INTERACTION
@@ -78,7 +78,7 @@ def settle_kinds(
     kind[kind < IGNORED] = Kind.REVIEW
     scored = (kind == Kind.REVIEW.value) | (kind == Kind.CRITIC.value)
     if "text" in table:
-        written = [~np.array(is_absent(as_text(c))) for c in table.columns.pop("text").chunks]
+        written = [~np.array(is_missing(as_text(c))) for c in table.columns.pop("text").chunks]
         kind[scored & np.concatenate([np.empty(0, bool), *written])] = Kind.CRITIC
     for answer, chosen in ((source.no_score, unscored), (source.zero_score, score == 0)):
         if answer in _MEANINGS:

@@ -42,17 +42,19 @@ SCALES = {
 }
 
 
-def apply_scale(rows: RowStatus, score: np.ndarray, source: Source, any_score: bool) -> str | None:
+def apply_scale(
+    rows: RowStatus, score: np.ndarray, source: Source, has_like_above: bool
+) -> str | None:
     """Reject the scores that are off the log's scale, and give its name.
 
     There is no scale if there are no scores, or if the study sets `like_above` and no scale.
     """
     scored = rows.kept & ~np.isnan(score)
-    if not scored.any() or (any_score and source.scale is None):
+    if not scored.any() or (has_like_above and source.scale is None):
         return None
     scores, place = score if scored.all() else score[scored], rows.table.place("rating")
     scale = SCALES[source.scale] if source.scale else _infer_scale(scores, place)
-    if not any_score:
+    if not has_like_above:
         _expect_a_like(scores, scale, place)
     if source.zero_score is None:
         _ask_about_zero(scores, scale, place)
@@ -118,7 +120,7 @@ def _tally(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return tally.index.to_numpy(), tally.to_numpy()
 
 
-def threshold(scale: str | None, like_above: float | None) -> tuple[float | None, str]:
+def like_threshold(scale: str | None, like_above: float | None) -> tuple[float | None, str]:
     """Give the score above which an event is a like, and why. `like_above` is the study's."""
     if like_above is not None:
         return like_above, "the study sets it"
@@ -131,3 +133,11 @@ def like_index(kind: np.ndarray, score: np.ndarray, like_above: float | None) ->
     """Mark the likes, which are the interactions and the scores above `like_above`."""
     like = kind == Kind.INTERACTION.value
     return like if like_above is None else like | (score > like_above)
+
+
+def describe_likes(like: np.ndarray, like_above: float | None, why: str) -> str:
+    """Tell the user what counts as a like, and how many there are."""
+    count = f"{np.count_nonzero(like):,} of {len(like):,} events are likes."
+    if like_above is None:
+        return f"{why.capitalize()}: {count}"
+    return f"like_above is {like_above:g}: {why}. A higher score is a like, and {count}"

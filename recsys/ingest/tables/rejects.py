@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import ROUNDED, UNCLOSED_QUOTE, EncodedColumn
+from recsys.ingest.columns.cells import ROUNDED_ID, UNCLOSED_QUOTE, EncodedColumn
 from recsys.ingest.columns.table import SourceTable
 from recsys.log import DAY
 
@@ -71,13 +71,13 @@ class RowStatus:
         """Reject rounded ids, and empty ones unless `exempt`. Stop at a quote that is left open."""
         noun = role.replace("_", " ")
         if (unclosed := np.flatnonzero(ids.matching(UNCLOSED_QUOTE))).size:
-            file, row = self.table.whereabouts(unclosed[:1]).iloc[0]
+            file, row = self.table.file_and_row(unclosed[:1]).iloc[0]
             raise InputError(
                 f"{file}: the {noun} in row {row} runs over several lines, as when a quote is "
                 'left open. Close it, or set source.quote to "".'
             )
         self.reject(ids.among([""]) & ~exempt, f"no {noun}")
-        self.reject(ids.matching(ROUNDED), f"{noun} rounded by a spreadsheet or a float")
+        self.reject(ids.matching(ROUNDED_ID), f"{noun} rounded by a spreadsheet or a float")
 
     def _mark(self, rows: np.ndarray, status: int) -> None:
         if rows.any():
@@ -96,18 +96,18 @@ class RowStatus:
     @property
     def count(self) -> int:
         """This is the number of rows in the files, without empty lines."""
-        return int(np.count_nonzero(self._status != _EMPTY)) + self.table.passed_over
+        return int(np.count_nonzero(self._status != _EMPTY)) + self.table.dropped_rows
 
     @property
     def unsampled(self) -> int:
         """This is the number of rows outside the sample."""
-        return int(np.count_nonzero(self._status == _UNSAMPLED)) + self.table.passed_over
+        return int(np.count_nonzero(self._status == _UNSAMPLED)) + self.table.dropped_rows
 
     def rejected(self) -> pd.DataFrame:
         """Give the `table`, `file`, `row`, `reason` and `fault` of every rejected row."""
         rows = np.flatnonzero(self._status > _UNSAMPLED)
         reasons = pd.Categorical([reason.text for reason in self._reasons]).take(self._status[rows])
-        frame = self.table.whereabouts(rows).assign(reason=reasons, fault=self.faulty[rows])
+        frame = self.table.file_and_row(rows).assign(reason=reasons, fault=self.faulty[rows])
         frame.insert(0, "table", pd.Categorical([self.name]).repeat(len(rows)))
         return frame
 
@@ -127,7 +127,7 @@ def refuse_if_too_many(rows: RowStatus, accepted: float, time: np.ndarray | None
         if bad > accepted * factor * count and (bad > FEW_ROWS or bad > count / 4 or accepted == 0):
             enough = np.ceil(100 * bad / count / factor) / 100
             rejected = rows.rejected()
-            faults = describe(rejected[rejected.fault])
+            faults = describe_rejected(rejected[rejected.fault])
             cells = [f'Column "{k}" holds "{cell}". ' for k, cell in rows.table.unreadable.items()]
             accept = f", or set source.max_rejected to {enough:g} to go on without them"
             raise InputError(
@@ -151,7 +151,7 @@ def _parts(
             yield f"{table.name}, from its last week on", recent, _PART_FACTOR
 
 
-def describe(rejected: pd.DataFrame) -> str:
+def describe_rejected(rejected: pd.DataFrame) -> str:
     """Give each reason with its count, its first row and any option that bears on it."""
     sentences = []
     for reason, some in rejected.groupby("reason", observed=True):

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.ingest.columns.cells import ABSENT, EncodedColumn, as_text
-from recsys.ingest.columns.names import TIME, USER, Names, names, plain, without_type
+from recsys.ingest.columns.cells import MISSING_VALUES, EncodedColumn, as_text
+from recsys.ingest.columns.names import TIME, USER, Names, names, normalize, without_type
 from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names
 from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME, NO_TIME
@@ -80,7 +80,7 @@ def _keep_sampled(rows: RowStatus, people: list[EncodedColumn], source: Source) 
 def key_names(events: SourceTable | None, role: str, usual: Names) -> Names:
     """Give the names of a table's key. In a table of tracks, `id` is likelier than `artist_id`."""
     in_the_log = role if events is None else events.headers.get(role, role)
-    return plain(in_the_log), plain(role), "id", *usual
+    return normalize(in_the_log), normalize(role), "id", *usual
 
 
 def one_row_each(frame: pd.DataFrame, table: SourceTable) -> pd.DataFrame:
@@ -117,14 +117,14 @@ def read_users(origins: Sequence[Origin], source: Source, events: SourceTable) -
 def typed_attribute(text: pd.Series) -> pd.Series:
     """Give numbers if every value is plainly one, or else text. The postcode 01000 is text."""
     text = text.where(text != "")
-    known = text[~text.str.lower().isin(ABSENT)].dropna()
+    known = text[~text.str.lower().isin(MISSING_VALUES)].dropna()
     if known.empty or not known.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+|,\d\d?)?").all():
         return text
     numbers = known.str.replace(",", ".").astype(float).reindex(text.index)
     return numbers.astype("Int64") if (numbers.dropna() % 1 == 0).all() else numbers
 
 
-def as_compared(values: pd.Series) -> pd.Series:
+def comparable_text(values: pd.Series) -> pd.Series:
     """Give text for comparing, in which FR is fr, 33.0 is 33 and an unknown value is empty."""
     text = values.astype("str").fillna("").str.lower()
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
@@ -132,7 +132,7 @@ def as_compared(values: pd.Series) -> pd.Series:
 
 def read_links(origins: Sequence[Origin], source: Source, events: SourceTable) -> SideTable:
     """Read who follows whom: `user_id`, `scout_id`, and the `time` when that was first seen."""
-    required = by_names(scout_id=_SCOUT, user_id=(*_FOLLOWER, plain(events.user_header), *USER))
+    required = by_names(scout_id=_SCOUT, user_id=(*_FOLLOWER, normalize(events.user_header), *USER))
     spec = ColumnSpec(required, by_names(first_seen=("firstseen", "since", *TIME)))
     rows, (scout, user) = open_side_table(origins, spec, source, "links")
     _keep_sampled(rows, [scout, user], source)

@@ -1,18 +1,19 @@
 """This module gives each event its value and its weight: `source.value` and `source.weights`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.config.options import nearest
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import encode, is_text
 from recsys.ingest.columns.clues import ADJUSTMENT, PRICE, REVENUE
-from recsys.ingest.columns.names import plain
+from recsys.ingest.columns.names import normalize
 from recsys.ingest.columns.roles import value_columns
 from recsys.ingest.columns.table import OptionColumn, SourceTable
-from recsys.ingest.columns.values import by_type
 from recsys.ingest.source import BY_SCORE, Source
 from recsys.ingest.tables.rejects import RowStatus
 from recsys.log import Kind, Log
@@ -104,9 +105,9 @@ def suggest_options(log: Log, table: SourceTable, source: Source) -> list[str]:
 
 def _likely_factors(table: SourceTable) -> list[str]:
     """Give the headers of a quantity and a price, or else of a total, or else of either one."""
-    unused = [name for name in table.unused if not ADJUSTMENT.search(plain(name))]
-    total = [name for name in unused if REVENUE.search(plain(name))][:1]
-    price = [name for name in unused if PRICE.search(plain(name))][:1]
+    unused = [name for name in table.unused if not ADJUSTMENT.search(normalize(name))]
+    total = [name for name in unused if REVENUE.search(normalize(name))][:1]
+    price = [name for name in unused if PRICE.search(normalize(name))][:1]
     quantity = [table.headers["quantity"]] if "quantity" in table else []
     return quantity + price if quantity and price else total or quantity or price
 
@@ -116,3 +117,28 @@ def _interaction_types(log: Log) -> list[str]:
         return []
     codes = log.events.type[log.events.kind == Kind.INTERACTION.value]
     return [log.event_types[code] for code in np.flatnonzero(np.bincount(codes + 1)[1:]).tolist()]
+
+
+def by_type(
+    given: Mapping[str, float], types: Sequence[str], default: float, option: str
+) -> np.ndarray:
+    """Give an option's number for each of a log's types, and last for an event with no type."""
+    if not types:
+        raise InputError(
+            f"{option} names types of event, and the log has none. Name their column in "
+            "source.columns.kind."
+        )
+    values, known = (
+        {_type_key(name): value for name, value in given.items()},
+        [*map(_type_key, types)],
+    )
+    for name in given:
+        if _type_key(name) not in known:
+            raise InputError(
+                f'{option}: no event that is kept has the type "{name}". {nearest(name, [*types])}'
+            )
+    return np.array([*(values.get(name, default) for name in known), default], np.float64)
+
+
+def _type_key(name: str) -> str:
+    return normalize(name) or name.lower()

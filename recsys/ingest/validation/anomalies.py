@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.ingest.columns.times import local_to_utc
-from recsys.ingest.datasets import DATA_SETS
+from recsys.ingest.locations import DATA_SETS
 from recsys.ingest.source import Source
 from recsys.log import DAY, Events, Kind, Log, local_time
 

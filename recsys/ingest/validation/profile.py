@@ -23,7 +23,7 @@ _PERIODS = {
 
 
 @dataclass(frozen=True)
-class Profile:
+class LogProfile:
     """A profile holds the descriptive statistics of a log that its report shows."""
 
     counts: dict[str, int]
@@ -58,7 +58,7 @@ class Profile:
         return f"{self.head_share:.{digits}%} of items make 50% of the activity"
 
 
-def profile(log: Log) -> Profile:
+def profile(log: Log) -> LogProfile:
     """Compute the statistics of a log."""
     events = log.events
     by_user, by_item = np.bincount(events.user), np.bincount(events.item)
@@ -71,7 +71,7 @@ def profile(log: Log) -> Profile:
     span = _span(events.time[dated], log.timezone)
     period, activity = _activity(events, dated, span, names, category)
     cumulative = np.cumsum(np.sort(by_item)[::-1])
-    return Profile(
+    return LogProfile(
         counts={
             "events": len(events),
             "users": len(by_user),

@@ -24,7 +24,7 @@ from recsys.compute.sparse import (
 from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import SumOfRows
 from recsys.ranking.scorer import Scorer
-from recsys.training.contents import contents_of
+from recsys.training.catalogue import contents_of
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from recsys.errors import InputError, ModelError
 from recsys.ingest.lists import ListFile, Rankings, read_lists
-from recsys.models.external import ExternalModel
-from recsys.models.list_scorers import ListScorer, ProductListScorer
+from recsys.models.external import ExternalModel, ListScorer, ProductListScorer
 from recsys.periods import instant, name_of
 from recsys.ranking.scorer import Scorer
 from recsys.splits.split import SplitPoint

@@ -13,7 +13,7 @@ from recsys.errors import ModelError
 from recsys.models.python.child.host import Host
 from recsys.models.python.child.wire import Message
 from recsys.models.python.masking import Redactor
-from recsys.models.python.process import Process
+from recsys.models.python.process import ModelProcess
 from recsys.models.runner import Supervised
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
@@ -37,7 +37,7 @@ class InThisProcess:
 class FittedInstance:
     """The user's class has been fitted, and its host waits for calls."""
 
-    host: Process | InThisProcess
+    host: ModelProcess | InThisProcess
     redactor: Redactor
     scoring: bool
     """It gives scores, and not lists."""

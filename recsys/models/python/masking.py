@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus, unquote
 import pandas as pd
 
 from recsys.config.mentions import is_distinctive, without_mentions
-from recsys.config.params import filled_in, is_harmless, is_secret_name
+from recsys.config.redaction import filled_in, is_harmless, is_secret_name
 from recsys.errors import ModelError
 
 _SHORT = 5
@@ -22,12 +22,12 @@ _LOGIN = re.compile(r"(?:^|://)([^\s:/]*:(?!//)(.+))@")
 _BETWEEN_PIECES = re.compile(r"""[\s;,&=:@?'"{}()\[\]]+""")
 
 
-class Secrets:
+class SecretMasker:
     """The secrets of a model are its environment variables and the params that are not recorded.
 
     A library may quote only a part of a connection string, so the parts are masked too.
 
-    >>> Secrets({"dsn": "host=db password=hunter"}, {}).mask("hunter was refused by db")
+    >>> SecretMasker({"dsn": "host=db password=hunter"}, {}).mask("hunter was refused by db")
     '<params.dsn> was refused by db'
     """
 
@@ -53,7 +53,7 @@ class Secrets:
 class Redactor:
     """A redactor masks a model's failure and notes, which reach the report that people share."""
 
-    def __init__(self, secrets: Secrets, user_ids: pd.Series) -> None:
+    def __init__(self, secrets: SecretMasker, user_ids: pd.Series) -> None:
         self.secrets, self._user_ids, self._cache = secrets, user_ids, dict[str, str]()
 
     def masked(self, text: str) -> str:

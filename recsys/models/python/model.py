@@ -8,22 +8,20 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PrivateAttr, model_validator
 
+from recsys.config.limits import MemoryLimit, TimeLimit
 from recsys.config.options import Location, Options, base_folder
-from recsys.config.params import filled_in, variables_in
-from recsys.config.time_limit import TimeLimit
-from recsys.config.withheld import MARK
+from recsys.config.redaction import PLACEHOLDER, filled_in, variables_in
 from recsys.errors import InputError, ModelError
 from recsys.models.external import ExternalModel
 from recsys.models.model import Search, Tune
 from recsys.models.python import launchers
-from recsys.models.python.child.code import anchored
 from recsys.models.python.child.host import Host
+from recsys.models.python.child.user_code import resolve_class_path
 from recsys.models.python.fitted import FittedInstance, InThisProcess, UserScorer
-from recsys.models.python.masking import Redactor, Secrets
-from recsys.models.python.memory import MemoryLimit
-from recsys.models.python.process import Process, loaded_process
+from recsys.models.python.masking import Redactor, SecretMasker
+from recsys.models.python.messages import RequestMessages, table_of
+from recsys.models.python.process import ModelProcess, start_process
 from recsys.models.python.reacting import RequestScorer
-from recsys.models.python.tables import RequestMessages, table_of
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
@@ -65,7 +63,9 @@ class PythonTune(Tune):
     """Where to look for each keyword argument of the class."""
 
 
-ClassPath = Annotated[str, AfterValidator(lambda path, info: anchored(path, base_folder(info)))]
+ClassPath = Annotated[
+    str, AfterValidator(lambda path, info: resolve_class_path(path, base_folder(info)))
+]
 
 
 class Python(ExternalModel):
@@ -145,7 +145,7 @@ class Python(ExternalModel):
             raise ModelError(f"it depends on {missing[0]}, which does not exist.")
         if unset := [name for name in variables_in(self.params) if name not in self._variables]:
             raise ModelError(f"its params need the environment variable {unset[0]}. Set it.")
-        if lost := [name for name, value in self.params.items() if MARK.search(str(value))]:
+        if lost := [name for name, value in self.params.items() if PLACEHOLDER.search(str(value))]:
             raise ModelError(
                 f"params.{lost[0]} was not recorded, and the study's file does not give it: the "
                 "file has changed or moved, or the value came from --set or the form. Name the "
@@ -153,16 +153,16 @@ class Python(ExternalModel):
             )
 
     def _fitted(self, past: Training) -> FittedInstance:
-        redactor = Redactor(Secrets(self.params, self._variables), past.users.user_id)
+        redactor = Redactor(SecretMasker(self.params, self._variables), past.users.user_id)
         start, fetch = time.perf_counter(), partial(table_of, past.within(self.period))
         pivot = int(past.pivot) if past.timed else None
         setting = {"pivot": pivot, "repeats": bool(past.repeats), "surface": past.surface}
-        host: Process | InThisProcess
+        host: ModelProcess | InThisProcess
         with redactor.masking():
             params = filled_in(self.params, self._variables)
             if self._instance is None:
                 speaker = f"{self.title} at {past.name}"
-                host = loaded_process(self, speaker, fetch, redactor.secrets.mask)
+                host = start_process(self, speaker, fetch, redactor.secrets.mask)
             else:
                 host = InThisProcess(Host(fetch, self._instance))
             try:

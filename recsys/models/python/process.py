@@ -18,15 +18,14 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, Protocol
 
+from recsys.config.limits import bytes_in, seconds_in
 from recsys.config.options import nearest
-from recsys.config.time_limit import seconds_in
 from recsys.errors import ModelError
 from recsys.models.python.child import wire
-from recsys.models.python.child.code import root_of
 from recsys.models.python.child.main import SHOW_STACK
+from recsys.models.python.child.user_code import root_of
 from recsys.models.python.launchers import environment, launch
 from recsys.models.python.loaded import UNKNOWN, Loaded, current, from_notes, record
-from recsys.models.python.memory import bytes_in
 from recsys.processes.supervisor import Supervisor
 from recsys.text import printable
 
@@ -53,9 +52,9 @@ class ProcessOptions(Protocol):
     def memory_limit(self) -> str | None: ...
 
 
-def loaded_process(model: ProcessOptions, speaker: str, fetch: Fetch, mask: Mask) -> "Process":
+def start_process(model: ProcessOptions, speaker: str, fetch: Fetch, mask: Mask) -> "ModelProcess":
     """Start a process and import the model's class in it. Its prints start with `speaker`."""
-    process = Process(model, speaker, fetch, mask)
+    process = ModelProcess(model, speaker, fetch, mask)
     try:
         reply = process.load()
         if "too_late" not in reply and not reply["found"]:
@@ -69,10 +68,10 @@ def loaded_process(model: ProcessOptions, speaker: str, fetch: Fetch, mask: Mask
         return process
     process.end()
     _bare.add(model.path)
-    return loaded_process(model, speaker, fetch, mask)
+    return start_process(model, speaker, fetch, mask)
 
 
-class Process:
+class ModelProcess:
     """The pipeline calls one instance of the user's class through this handle on its process."""
 
     def __init__(self, model: ProcessOptions, speaker: str, fetch: Fetch, mask: Mask) -> None:

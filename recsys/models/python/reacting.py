@@ -12,7 +12,7 @@ import pandas as pd
 
 from recsys.errors import ModelError
 from recsys.models.python.fitted import FittedInstance, PythonScorer
-from recsys.models.python.tables import RequestMessages
+from recsys.models.python.messages import RequestMessages
 from recsys.models.runner import AskAgainError
 from recsys.ranking.scorer import Scorer
 from recsys.surfaces import surface_named

@@ -17,7 +17,7 @@ from recsys.log import DAY
 from recsys.models.steps import session_weights
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.surfaces import surface_named
-from recsys.training.contents import release_years
+from recsys.training.catalogue import release_years
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 

@@ -10,8 +10,7 @@ from recsys.compute.threads import take
 from recsys.errors import InputError
 from recsys.log import DAY, HOUR
 from recsys.splits.context import Context, context_between
-from recsys.splits.leave_last_out import LeaveLastOut
-from recsys.splits.sampled import RandomSplit
+from recsys.splits.holdout import LeaveLastOut, RandomSplit
 from recsys.splits.split import Split, SplitPoint
 from recsys.surfaces.surface import RequestOptions
 from recsys.training.data import Training

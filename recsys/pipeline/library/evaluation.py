@@ -8,11 +8,10 @@ from pathlib import Path
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.pipeline.explaining import explain
+from recsys.pipeline.explain import RunOutputs, explain
 from recsys.pipeline.publish import StudyResults, findings_of, manifest_and_report, tables_of
-from recsys.pipeline.reading import validate
-from recsys.pipeline.record import Record
 from recsys.pipeline.stage import Result
+from recsys.pipeline.stages.read import validate
 from recsys.report.explanation import Explanation
 from recsys.report.findings import Findings
 from recsys.store.views import with_hits, with_titles
@@ -62,24 +61,24 @@ class Evaluation:
     @cached_property
     def lists(self) -> pd.DataFrame:
         """A row for each item that each model showed, with `hit` and any `title`."""
-        truths = {one.context: one.truth.frame() for one in self._results.evaluated.truths}
+        truths = {one.context: one.truth.frame() for one in self._results.backtest.truths}
         shown = [
             (one, with_hits(one.lists.frame(), truths[one.context]))
-            for one in self._results.evaluated.lists
+            for one in self._results.backtest.lists
         ]
         return self._titled(_stacked(shown))
 
     @cached_property
     def truth(self) -> pd.DataFrame:
         """A row for each item that a request was judged on."""
-        truths = self._results.evaluated.truths
+        truths = self._results.backtest.truths
         return self._titled(_stacked([(one, one.truth.frame()) for one in truths]))
 
     @cached_property
     def per_request(self) -> pd.DataFrame:
         """A row for each model and request, with its segments and each metric of the top list."""
-        segments = {one.context: one.segments.frame() for one in self._results.evaluated.truths}
-        measured = self._results.evaluated.measurements
+        segments = {one.context: one.segments.frame() for one in self._results.backtest.truths}
+        measured = self._results.backtest.measurements
         return _stacked(
             [(one, _beside(one.top.frame(), segments[one.context])) for one in measured]
         )
@@ -114,7 +113,7 @@ class Evaluation:
         examples: int = 3,
     ) -> Explanation:
         """Tell where `model` differs from another, by default the baseline, and for whom."""
-        record = Record.in_memory(self._results.planned, self._results.evaluated)
+        record = RunOutputs.in_memory(self._results.planned, self._results.backtest)
         user_id = None if user is None else str(user)
         return explain(record, model, against, user_id, metric, examples)
 

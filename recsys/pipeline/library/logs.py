@@ -13,11 +13,11 @@ from recsys.ingest.files.locate import SourceFiles, locate
 from recsys.ingest.load import Ingested
 from recsys.ingest.source import Source
 from recsys.ingest.tables.events import GUEST
-from recsys.ingest.tables.rejects import describe
+from recsys.ingest.tables.rejects import describe_rejected
 from recsys.ingest.validation.expectations import Expectation
 from recsys.log import Log
 from recsys.pipeline.job import Job
-from recsys.pipeline.reading import (
+from recsys.pipeline.stages.read import (
     Ingestion,
     LikeIndex,
     LogRef,
@@ -138,6 +138,6 @@ def _read(
 def _log(ingested: Ingested) -> Log:
     """Nothing prints the row balance here, so rows that are left out are a warning."""
     if len(ingested.rejected):
-        message = f"{ingested.balance}. Rejected rows. {describe(ingested.rejected)}"
+        message = f"{ingested.balance}. Rejected rows. {describe_rejected(ingested.rejected)}"
         warnings.warn(message, stacklevel=3)
     return ingested.log

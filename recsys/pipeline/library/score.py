@@ -19,7 +19,7 @@ from recsys.errors import InputError
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import among, expect_a_match
 from recsys.ingest.columns.table import Origin
-from recsys.ingest.files.locate import SourceFiles, find_files, place_for_downloads
+from recsys.ingest.files.locate import SourceFiles, download_folders, find_files
 from recsys.ingest.lists import (
     ListFormat,
     Rankings,
@@ -28,7 +28,7 @@ from recsys.ingest.lists import (
     read_product_truth,
 )
 from recsys.ingest.source import BY_SCORE, ItemColumns, Source
-from recsys.ingest.tables.catalogue import complete, expect_named, read_items
+from recsys.ingest.tables.catalogue import complete_items, expect_named, read_items
 from recsys.ingest.tables.rejects import refuse_if_too_many
 from recsys.log import Log
 from recsys.metrics.as_given import as_given, known_at, reference_for
@@ -36,7 +36,7 @@ from recsys.metrics.measure import EVERYONE, left_out_notes, measure_shown
 from recsys.metrics.own import OwnMetrics
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
-from recsys.pipeline.reading import index_likes, ingest
+from recsys.pipeline.stages.read import index_likes, ingest
 from recsys.ranking.layouts import TOP
 from recsys.splits.truth import TruthEvents
 from recsys.training.catalogue import present
@@ -113,7 +113,7 @@ def score(
     0.5
     """
     scoring = validated(ScoringOptions, options | {"lists": lists_options}, "options")
-    with place_for_downloads(None) as (downloads, _):
+    with download_folders(None) as (downloads, _):
         inputs = {"lists": lists, "truth": truth, "events": train, "items": items}
         tables = {name: _origins(one, downloads) for name, one in inputs.items() if one is not None}
         listed = _one_context(
@@ -160,7 +160,7 @@ def _read_background(
     refuse_if_too_many(table.rows, scoring.source.max_rejected)
     expect_named(scoring.source, [table.rows.table])
     notes += table.notes
-    return complete(table.frame, table.frame.item_id, None), None, None
+    return complete_items(table.frame, table.frame.item_id, None), None, None
 
 
 def _read_truth(

@@ -8,9 +8,9 @@ from recsys.analysis.personas import as_pages
 from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.metrics.own import OwnMetric
-from recsys.pipeline.evaluation import Evaluated, Measurements
-from recsys.pipeline.shared import CORES
+from recsys.pipeline.resources import CORES
 from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stages.backtest import Backtest, Measurements
 from recsys.pipeline.stages.plan import ContextRef
 from recsys.ranking.layouts import TOP
 from recsys.report import markdown
@@ -40,14 +40,14 @@ class ArchetypeTables(Result):
 @stage("archetypes", "find the archetypes")
 def archetypes(
     contexts: list[ContextRef],
-    evaluated: Evaluated,
+    backtest: Backtest,
     options: Archetypes,
     metric: str,
     own: list[OwnMetric],
 ) -> ArchetypeTables:
     with CORES:
         log, training = _training(contexts)
-        tested = (one for one in evaluated.truths if one.context in training)
+        tested = (one for one in backtest.truths if one.context in training)
         users = {str(one.context): one.users.frame().user_id for one in tested}
         found = None if log.anonymous else find_archetypes(log, training, users, options)
     if found is None or found.sizes().empty:
@@ -57,8 +57,8 @@ def archetypes(
     return ArchetypeTables(
         archetypes=Table(found.sizes()),
         archetype_likes=Table(found.likes),
-        archetype_metrics=Table(_metrics(found, evaluated.measurements, names, own)),
-        archetype_pages=Table(_pages(found.typical(), evaluated, log.items)),
+        archetype_metrics=Table(_metrics(found, backtest.measurements, names, own)),
+        archetype_pages=Table(_pages(found.typical(), backtest, log.items)),
     )
 
 
@@ -86,9 +86,9 @@ def _metrics(
     return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read, own)
 
 
-def _pages(typical: pd.DataFrame, evaluated: Evaluated, items: pd.DataFrame) -> pd.DataFrame:
-    pages, truths = [], {one.context: one.truth for one in evaluated.truths}
-    for one in evaluated.lists:
+def _pages(typical: pd.DataFrame, backtest: Backtest, items: pd.DataFrame) -> pd.DataFrame:
+    pages, truths = [], {one.context: one.truth for one in backtest.truths}
+    for one in backtest.lists:
         if len(members := typical[typical.context == one.context]):
             theirs = pc.field("user_id").isin(list(members.user_id))
             shown = one.lists.arrow().filter(theirs).to_pandas()

@@ -9,17 +9,17 @@ from recsys.gates.no_drop import GateState
 from recsys.gates.options import Gates
 from recsys.gates.outcomes import FAILED
 from recsys.history.logs import Manifest
-from recsys.history.past import pasts
+from recsys.history.model_history import model_histories
 from recsys.log import DAY
 from recsys.periods import Span
-from recsys.pipeline.comparison import Comparison
-from recsys.pipeline.evaluation import Evaluated
 from recsys.pipeline.job import Job
 from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
+from recsys.pipeline.stages.backtest import Backtest
+from recsys.pipeline.stages.compare import Comparison
 from recsys.pipeline.stages.plan import PlannedStudy
 from recsys.report import markdown
 from recsys.splits.temporal import Temporal
-from recsys.statistics.losses import UserValues, user_values
+from recsys.statistics.matched_pairs import UserValues, user_values
 from recsys.store.tables import Table
 from recsys.surfaces import surface_named
 
@@ -62,7 +62,7 @@ class _FailedChecksError(GateError):
 def judge_gates(
     job: Job,
     planned: PlannedStudy,
-    evaluated: Evaluated,
+    backtest: Backtest,
     comparison: Comparison,
     heading: Manifest,
     accept: bool,
@@ -72,14 +72,14 @@ def judge_gates(
     if not options.in_use:
         return None
     watched = options.watched(study.models, str(study.baseline))
-    followed = [one for one in watched if one in evaluated.models] if options.no_drop else []
+    followed = [one for one in watched if one in backtest.models] if options.no_drop else []
     inputs = GateInputs(
         comparison.question,
         watched,
         comparison.metrics.frame(),
         comparison.comparisons.frame(),
-        pasts(job.workspace, heading, followed) if followed and job.workspace else {},
-        {label: _values(evaluated, label, study.metric) for label in followed},
+        model_histories(job.workspace, heading, followed) if followed and job.workspace else {},
+        {label: _values(backtest, label, study.metric) for label in followed},
         _age(planned, job.now, options.max_age) if options.max_age else None,
         _evidence(planned, job.now) if options.judge_models else None,
         accept,
@@ -99,8 +99,8 @@ def gates(options: Gates, inputs: GateInputs) -> GateChecks:
     )
 
 
-def _values(evaluated: Evaluated, label: str, metric: str) -> UserValues:
-    own = (one for one in evaluated.measurements if one.model == label)
+def _values(backtest: Backtest, label: str, metric: str) -> UserValues:
+    own = (one for one in backtest.measurements if one.model == label)
     return {str(o.context): user_values(o.top, metric) for o in own if metric in o.top.columns}
 
 

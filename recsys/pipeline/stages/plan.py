@@ -9,9 +9,9 @@ from recsys.errors import InputError
 from recsys.log import HOUR, Log
 from recsys.models.model import Model
 from recsys.pipeline.job import Job
-from recsys.pipeline.reading import LogRef
-from recsys.pipeline.shared import cached_in_slot
+from recsys.pipeline.resources import cached_in_slot
 from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stages.read import LogRef
 from recsys.ranking.layouts import Layouts
 from recsys.splits.context import Context
 from recsys.splits.fingerprint import fingerprints

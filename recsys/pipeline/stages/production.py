@@ -5,12 +5,12 @@ from recsys.metrics.registry import is_built_in
 from recsys.online import bias
 from recsys.online.served import Production
 from recsys.online.variants import VariantOptions, judge_online
-from recsys.pipeline.evaluation import Evaluated, Recommendations
 from recsys.pipeline.job import Job
-from recsys.pipeline.reading import LogRef
-from recsys.pipeline.shared import CORES, cached_in_slot
+from recsys.pipeline.resources import CORES, cached_in_slot
 from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stages.backtest import Backtest, Recommendations
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
+from recsys.pipeline.stages.read import LogRef
 from recsys.ranking.layouts import Layouts
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
@@ -45,7 +45,7 @@ class Imitation(Result):
 
 
 def judge_production(
-    job: Job, planned: PlannedStudy, evaluated: Evaluated
+    job: Job, planned: PlannedStudy, backtest: Backtest
 ) -> tuple[OnlineResult, Imitation]:
     study, log = planned.study, planned.log
     assert study.production is not None
@@ -56,7 +56,7 @@ def judge_production(
     production, layouts, repeats = study.production, study.layouts, planned.plan.repeats
     return (
         job.run(online, log, production, layouts.top, within, repeats, metric, asked),
-        job.run(imitation, log, production, planned.contexts, evaluated.lists, layouts, metric),
+        job.run(imitation, log, production, planned.contexts, backtest.lists, layouts, metric),
     )
 
 

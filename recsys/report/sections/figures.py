@@ -13,8 +13,7 @@ from recsys.online.bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.ranking.layouts import TOP
 from recsys.report import charts
 from recsys.report.charts import Spec, svg
-from recsys.report.findings import Findings
-from recsys.report.nights import followed
+from recsys.report.findings import Findings, followed
 from recsys.statistics.summary import POOLED
 
 _TRADE_OFFS = {

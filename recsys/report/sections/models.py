@@ -46,7 +46,7 @@ def cards(found: Findings) -> list[ModelCard]:
 
 def undated_tables(found: Findings) -> list[str]:
     """Give a sentence for each use of a table that may describe a later time than the pivot."""
-    notes, groupings = [], found.evaluated.truths[-1].segments.columns
+    notes, groupings = [], found.backtest.truths[-1].segments.columns
     if attributes := [grouping for grouping in groupings if grouping not in BUILT_IN_GROUPINGS]:
         notes.append(
             f"The segments by {', '.join(attributes)} come from the users table, which has no "
@@ -69,7 +69,7 @@ def undated_tables(found: Findings) -> list[str]:
 
 
 def _card(found: Findings, style: ModelStyle, model: Model) -> ModelCard:
-    lists = [one for one in found.evaluated.lists if one.model == style.label]
+    lists = [one for one in found.backtest.lists if one.model == style.label]
     users = [found.contexts[str(one.context)]["test_users"] for one in lists]
     return ModelCard(
         style,

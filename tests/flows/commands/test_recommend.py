@@ -10,11 +10,11 @@ from typer.testing import CliRunner
 from flows.commands.flags import study_from
 from flows.commands.main import app
 from recsys.errors import InputError, ModelError
-from recsys.pipeline.recalling import recall
+from recsys.pipeline.latest_run import study_from_latest_run
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study
-from recsys.tuning.space import with_values
+from recsys.tuning.search import with_values
 from tests.logs import events_of, random_log
 from tests.models.python.files import GUARDED
 
@@ -121,7 +121,7 @@ def test_a_url_that_lost_its_query_is_never_fetched_from_a_run(folder):
     run = publish(workspace, manifest, {"metrics": pd.DataFrame({"value": [1]})}, "")
     with pytest.raises(InputError, match="Name the source"):
         recommend("--user u1")
-    recalled, found = recall(workspace, Study(source=study.source.events))
+    recalled, found = study_from_latest_run(workspace, Study(source=study.source.events))
     assert (recalled.source.events, recalled.models, found) == (
         study.source.events,
         study.models,
@@ -173,7 +173,7 @@ def test_a_url_is_read_from_the_study_again_unless_it_was_another(folder):
     def recalled(*settings):
         study = study_from("study.yaml", settings=[*settings])
         publish(workspace, study.heading(new_run_id(), workspace), {}, "")
-        return recall(workspace, None)[0]
+        return study_from_latest_run(workspace, None)[0]
 
     assert recalled("layouts.top=3").source.events.endswith("?day=1")
     with pytest.raises(InputError, match="Name the source"):
@@ -227,4 +227,6 @@ def test_a_tuned_value_that_was_not_recorded_is_found_among_the_studys_choices(f
     assert "Text-Large" not in json.dumps(heading)
     publish(workspace, heading, {}, "")
     for given in (None, study):
-        assert recall(workspace, given)[0].models[0].params == {"encoder": "Text-Large-v2"}
+        assert study_from_latest_run(workspace, given)[0].models[0].params == {
+            "encoder": "Text-Large-v2"
+        }

@@ -3,7 +3,7 @@ import pytest
 from recsys.ingest.source import Source
 from recsys.pipeline.job import Job
 from recsys.pipeline.library.logs import read_log
-from recsys.pipeline.reading import read as read_in
+from recsys.pipeline.stages.read import read as read_in
 from tests.ingest.files import read, refused, write
 
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from recsys.errors import ModelError
-from recsys.models.python.masking import Secrets, without_users
+from recsys.models.python.masking import SecretMasker, without_users
 from tests.models.python.files import first, model_in, write
 
 TELLING = """
@@ -32,21 +32,21 @@ class Mine:
     ],
 )
 def test_any_part_of_a_secret_is_masked(params, said):
-    masked = Secrets(params, {}).mask(said)
+    masked = SecretMasker(params, {}).mask(said)
     assert "hunter" not in masked and "4711" not in masked
     assert f"<params.{next(iter(params))}>" in masked
 
 
 def test_the_rest_of_a_message_stays():
-    secrets = Secrets({"dsn": "host=db password=ab", "loss": "warp", "n": 64}, {})
+    secrets = SecretMasker({"dsn": "host=db password=ab", "loss": "warp", "n": 64}, {})
     said = "warp is unstable at 64: host down, password refused"
     assert secrets.mask(said) == said
 
 
 def test_a_number_is_masked_only_if_it_is_withheld_and_stands_alone():
     said = "loss 0.64, then 64.5, at 64."
-    assert Secrets({"key_dim": 64, "max_tokens": 64}, {}).mask(said) == said
-    assert Secrets({"pin": 64}, {}).mask(said) == "loss 0.64, then 64.5, at <params.pin>."
+    assert SecretMasker({"key_dim": 64, "max_tokens": 64}, {}).mask(said) == said
+    assert SecretMasker({"pin": 64}, {}).mask(said) == "loss 0.64, then 64.5, at <params.pin>."
 
 
 @pytest.mark.parametrize(

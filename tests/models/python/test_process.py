@@ -16,8 +16,8 @@ from recsys.models.python.child import wire
 from recsys.models.python.child.data import Data
 from recsys.models.python.launchers import stop_launchers
 from recsys.models.python.loaded import current, recording
+from recsys.models.python.messages import table_of
 from recsys.models.python.model import Python
-from recsys.models.python.tables import table_of
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
 from tests.conftest import REPOSITORY

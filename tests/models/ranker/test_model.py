@@ -16,8 +16,7 @@ from recsys.models.run import recommend
 from recsys.pipeline.library.logs import log_from_frames, read_log
 from recsys.ranking.layouts import Layouts
 from recsys.ranking.selector import Selector
-from recsys.splits.leave_last_out import LeaveLastOut
-from recsys.splits.sampled import RandomSplit
+from recsys.splits.holdout import LeaveLastOut, RandomSplit
 from recsys.splits.split import SplitPoint
 from recsys.splits.temporal import Temporal
 from recsys.study import load_study

@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.ingest.columns.cells import TEXT
-from recsys.ingest.columns.samples import drawn
+from recsys.ingest.columns.samples import draw_rows
 from recsys.ingest.files.formats.part import FilePart, RowBatch
 
 
@@ -12,7 +12,7 @@ def read_frame(frame: pd.DataFrame, name: str) -> FilePart:
     """Open a data frame as one part. A named index counts as a column."""
     if any(level is not None and level not in frame for level in frame.index.names):
         frame = frame.reset_index()
-    rows = drawn(len(frame))
+    rows = draw_rows(len(frame))
     return FilePart(
         name,
         header=[str(label) for label in frame.columns],

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from recsys.ingest.columns.cells import Column
 from recsys.ingest.columns.names import INSIDE
-from recsys.ingest.columns.samples import SAMPLE_ROWS, drawn
+from recsys.ingest.columns.samples import SAMPLE_ROWS, draw_rows
 from recsys.ingest.columns.spec import ColumnSpec
 from recsys.ingest.files.formats.header import with_records
 from recsys.ingest.files.formats.part import FilePart, RowBatch
@@ -94,14 +94,14 @@ class _ParquetTable:
             yield pieces
 
     def sample(self, place: int) -> Column:
-        groups = drawn(self.file.num_row_groups, _SAMPLED_GROUPS).tolist()
+        groups = draw_rows(self.file.num_row_groups, _SAMPLED_GROUPS).tolist()
         chunks, decoded = [], 0
         for (chunk,) in self._batches([place], groups):
             chunks.append(chunk)
             if (decoded := decoded + chunk.nbytes) > ANY_RATIO_BYTES // 4:
                 break
         column = pa.chunked_array(chunks)
-        return column.take(drawn(len(column), SAMPLE_ROWS))
+        return column.take(draw_rows(len(column), SAMPLE_ROWS))
 
     def _batches(self, places: list[int], groups: list[int]) -> Iterator[list[pa.Array]]:
         """Decode some row groups in pieces, since whole columns take twice their size."""

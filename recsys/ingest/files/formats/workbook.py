@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.ingest.columns.samples import drawn
+from recsys.ingest.columns.samples import draw_rows
 from recsys.ingest.columns.spec import ColumnSpec
 from recsys.ingest.files.formats.header import HEADER_LINES, header_fit
 from recsys.ingest.files.formats.part import FilePart, RowBatch
@@ -41,7 +41,7 @@ def _part(
     name: str, header: list[str], rows: list[list], first: int, notes: tuple[str, ...]
 ) -> FilePart:
     def sample(at: int) -> pa.Array:
-        return pa.array([_text(rows[row][at]) for row in drawn(len(rows))], pa.string())
+        return pa.array([_text(rows[row][at]) for row in draw_rows(len(rows))], pa.string())
 
     def column(at: int) -> pa.ChunkedArray:
         _refuse_swapped_dates([row[at] for row in rows], f'{name}, column "{header[at]}"')

@@ -9,8 +9,8 @@ from scipy.sparse import issparse
 
 from recsys.errors import ModelError
 from recsys.ids import rows_of
-from recsys.models.python.child.code import shortened
 from recsys.models.python.child.data import REQUEST
+from recsys.models.python.child.user_code import shortened
 
 _LISTS = (list, tuple, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 MOST_UNKNOWN = 25

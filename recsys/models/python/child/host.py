@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recsys.errors import ModelError
-from recsys.models.python.child.code import import_from, running
+from recsys.models.python.child.user_code import as_model_error, import_from
 from recsys.models.python.child.wire import Message
 
 _METHODS = ("score_requests", "recommend_requests", "score", "recommend")
@@ -29,7 +29,7 @@ class Host:
         place, _, name = path.rpartition(":")
         if place.endswith(".py") and not Path(place).is_file():
             raise ModelError(f"there is no file {place}.")
-        with running("loading it"):
+        with as_model_error("loading it"):
             module = import_from(place)
             self._given, self.loaded = getattr(module, name, None), True
         classes = [name for name, value in vars(module).items() if isinstance(value, type)]
@@ -45,7 +45,7 @@ class Host:
         self._answers = Answers(self._item_ids)
         start, given = self._clock(), self._given
         makes = self.loaded or isinstance(given, type)
-        with running("making it"):
+        with as_model_error("making it"):
             self._instance = given(**deepcopy(params)) if makes else deepcopy(given)
             has = [name for name in ("fit", *_METHODS) if hasattr(self._instance, name)]
         if "fit" not in has or len(has) < 2:
@@ -53,7 +53,7 @@ class Host:
                 "its class needs fit(data), and score(user_ids) or recommend(user_ids, k), or else "
                 "score_requests(requests) or recommend_requests(requests, k)."
             )
-        with running("`fit`"):
+        with as_model_error("`fit`"):
             self._instance.fit(Data(self._fetch, **setting))
         self._method, self._scoring = has[1], has[1].startswith("score")
         reacts = self._method.endswith("requests")
@@ -84,7 +84,7 @@ class Host:
 
     def _reply(self, asked: Any, ids: Any, depth: int) -> Message:
         start = self._clock()
-        with running(f"`{self._method}`"):
+        with as_model_error(f"`{self._method}`"):
             method = getattr(self._instance, self._method)
             answer = method(asked) if self._scoring else method(asked, depth)
         read = self._answers.from_scores if self._scoring else self._answers.from_lists

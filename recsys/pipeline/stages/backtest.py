@@ -1,0 +1,270 @@
+"""The backtest runs `split` in every context, and `recommend` and `measure` for every model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from recsys.errors import ModelError
+from recsys.metrics import measure as metrics
+from recsys.metrics.own import OwnMetric
+from recsys.metrics.reference import Reference
+from recsys.models import run
+from recsys.models.model import Model
+from recsys.pipeline.job import Job
+from recsys.pipeline.resources import CORES, cached_in_slot
+from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
+from recsys.ranking.layouts import PAGE, TOP, Layouts
+from recsys.ranking.lists import Lists
+from recsys.report import markdown
+from recsys.splits.context import Context
+from recsys.statistics.segments import Segments, segments_of
+from recsys.store.tables import Arrays, Table
+from recsys.surfaces.requests import KEYS
+from recsys.text import duration, percent, size
+
+_COUNTS = "_counts"
+
+
+class SplitResult(Result):
+    """A split gives one context's truth, its requests, their segments, and its sizes."""
+
+    truth: Table
+    users: Table
+    segments: Table
+    training_events: int
+    catalogue: int
+    test_users: int
+    warm_users: int
+    truth_pairs: int
+    truth_outside_catalogue: float
+    truth_on_no_shelf: float | None
+    shelves: list[str]
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        return {name: fact for name, fact in self.facts.items() if name not in Result.model_fields}
+
+    def heading(self, size: str) -> str:
+        """Give the words that people use for one of the `sizes`."""
+        unit = "requests" if "request" in self.users.columns else "users"
+        return size.replace("users", unit).replace("_", " ")
+
+    def artifact(self) -> str:
+        shown = {self.heading(name): one for name, one in self.sizes.items() if one is not None}
+        shown |= {name: percent(one) for name, one in shown.items() if isinstance(one, float)}
+        return markdown.page(f"Training and test events at {self.context}", markdown.facts(shown))
+
+
+class Recommendations(Result):
+    """These are one model's lists in one context, with what it cost to make them."""
+
+    lists: Table
+    users: Table
+    ratings: Table | None
+    seconds: dict[str, float]
+    peak_memory: int | None
+    fallback_share: float
+    diagnostics: dict[str, Any]
+    example: list[dict[str, str]]
+    """These are the first items of one top list."""
+
+    def shown(self, context: Context, layouts: Layouts) -> Lists:
+        """Decode the lists into the context's item numbers."""
+        tables, page = (self.lists.arrow(), self.users.arrow()), layouts.page(context.past)
+        return Lists.from_tables(*tables, context.items.item_id, layouts.top, page)
+
+    def artifact(self) -> str:
+        shown: dict[str, Any] = durations(self.seconds)
+        shown["lists in the fallback order"] = percent(self.fallback_share)
+        for name, value in self.diagnostics.items():
+            shown[name.replace("_", " ")] = [*value][:5] if isinstance(value, dict) else value
+        example = pd.DataFrame(self.example, columns=["item_id", "title", "category"])
+        blocks = markdown.facts(shown), "One of them starts with:", markdown.table(example)
+        title = f"The lists of {self.model} at {self.context}"
+        return markdown.page(title, *blocks, notes=self.notes)
+
+
+def durations(seconds: dict[str, float]) -> dict[str, str]:
+    """Word a model's times for an artifact."""
+    return {
+        name.removesuffix("_seconds").replace("_", " "): duration(one)
+        for name, one in seconds.items()
+    }
+
+
+class Measurements(Result):
+    """These are one model's metrics in one context, with a row for each request and layout."""
+
+    top: Table
+    per_category: Table | None = None
+    top_counts: Table | None = None
+    per_category_counts: Table | None = None
+    sets: Table
+    """This holds the metrics of all the lists together, such as coverage."""
+    left_out: dict[str, str]
+    """This maps each metric that could not be measured to the reason."""
+
+    def measures(self) -> metrics.Measures:
+        per_user, counts = (
+            {one: _values(table) for one in (TOP, PAGE) if (table := self.tables.get(one + end))}
+            for end in ("", _COUNTS)
+        )
+        return metrics.Measures(per_user, self.sets.frame(), self.left_out, counts)
+
+    def artifact(self) -> str:
+        layouts = self.measures().per_user.items()
+        means = pd.DataFrame({name: pd.DataFrame(one, dtype=float).mean() for name, one in layouts})
+        title = f"The metrics of {self.model} at {self.context}"
+        return table_page(title, means.reset_index(names="metric"), *self.notes)
+
+
+@dataclass(eq=False)
+class Backtest:
+    """A backtest holds each context's split, and the lists and metrics of each model there."""
+
+    truths: list[SplitResult] = field(default_factory=list)
+    lists: list[Recommendations] = field(default_factory=list)
+    measurements: list[Measurements] = field(default_factory=list)
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(str(one.model) for one in self.lists))
+
+    @property
+    def peak_memory(self) -> dict[str, int]:
+        """This maps each model that had a process of its own to its peak memory, in bytes."""
+        peaks = sorted((one.peak_memory, str(one.model)) for one in self.lists if one.peak_memory)
+        return {model: peak for peak, model in peaks}
+
+
+def run_backtest(job: Job, planned: PlannedStudy) -> Backtest:
+    """Test one context at a time, so that only one is in memory. A cluster gets them all at once.
+
+    A model that fails anywhere is left out everywhere: its mean over some of the contexts could
+    not be compared with the others' means.
+    """
+    backtest, contexts = Backtest(), planned.contexts
+    for batch in [contexts] if job.on_cluster else [[context] for context in contexts]:
+        _evaluate(job, planned, batch, backtest)
+    failed = job.failures
+    backtest.lists = [one for one in backtest.lists if one.model not in failed]
+    backtest.measurements = [one for one in backtest.measurements if one.model not in failed]
+    job.say(
+        *(f'Model "{m}" used {size(n)} of memory at most.' for m, n in backtest.peak_memory.items())
+    )
+    return backtest
+
+
+def _evaluate(
+    job: Job, planned: PlannedStudy, contexts: list[ContextRef], backtest: Backtest
+) -> None:
+    study, layouts = planned.study, planned.study.layouts
+    models = [model for model in study.models if model.title not in job.failures]
+    splitting = [job.submit(split, at, layouts, study.segments, planned.groups) for at in contexts]
+    truths = {at: job.add(done()) for at, done in zip(contexts, splitting, strict=True)}
+    recommending = {
+        (at, model.title): job.submit(recommend, at, planned.model_in(at, model), layouts)
+        for at in contexts
+        for model in models
+    }
+    measuring, asked = [], (study.extra_metrics, study.own_metrics)
+    for (at, label), done in recommending.items():
+        try:
+            lists = job.add(done())
+        except ModelError as error:
+            job.fail("recommend", at.name, label, error)
+        else:
+            backtest.lists.append(lists)
+            measuring.append(job.submit(measure, at, lists, truths[at].segments, layouts, *asked))
+    backtest.truths += truths.values()
+    backtest.measurements += [job.add(done()) for done in measuring]
+
+
+@stage("split", "split at {context.name}")
+def split(
+    context: ContextRef, layouts: Layouts, options: Segments, groups: dict[str, list]
+) -> SplitResult:
+    with CORES:
+        made = context.load()
+        truth, page = made.truth_table(), layouts.page(made.past)
+        segments = segments_of(made, options, groups, dated=context.cut.pivot is not None)
+    on_shelf = page.shelf_of(made.items)[made.truth.indices] >= 0
+    return SplitResult(
+        context=made.name,
+        truth=Table(truth),
+        users=Table(made.requests.keys()),
+        segments=Table(segments),
+        training_events=len(made.past.events),
+        catalogue=made.past.catalogue_size,
+        test_users=len(made.users),
+        warm_users=int(made.warm.sum()),
+        truth_pairs=len(truth),
+        truth_outside_catalogue=float(1 - truth.in_catalogue.mean()),
+        truth_on_no_shelf=float(1 - on_shelf.mean()) if page.shelves else None,
+        shelves=page.shelves,
+        notes=made.notes,
+    )
+
+
+@stage("recommend", "recommend with {model.title} at {context.name}")
+def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommendations:
+    with CORES:
+        made = context.load()
+        result = run.recommend(model, made, layouts)
+    tables = result.lists.to_tables(
+        made.requests.keys(), made.items.item_id, layouts.page(made.past)
+    )
+    top = result.lists.top[made.warm.argmax(), :10]
+    return Recommendations(
+        context=made.name,
+        model=model.title,
+        lists=Table(tables["lists"]),
+        users=Table(tables["users"]),
+        ratings=None if result.ratings is None else Table(result.ratings),
+        seconds=result.seconds,
+        peak_memory=result.peak_memory,
+        fallback_share=float(result.lists.fallback.mean()),
+        diagnostics=result.diagnostics,
+        example=made.items.iloc[top[top >= 0]][["item_id", "title", "category"]].to_dict("records"),
+        notes=result.notes,
+    )
+
+
+@stage("measure", "measure {lists.model} at {context.name}")
+def measure(
+    context: ContextRef,
+    lists: Recommendations,
+    segments: Table,
+    layouts: Layouts,
+    asked: list[str],
+    own: list[OwnMetric],
+) -> Measurements:
+    made, ratings = context.load(), lists.ratings and lists.ratings.frame()
+    shown, page = lists.shown(made, layouts), layouts.page(made.past)
+    with CORES:
+        reference = cached_in_slot("reference", context.digest, lambda: Reference.of(made))
+        result = metrics.measure(
+            shown, reference, page, segments.frame(), lists.seconds, asked, ratings, own
+        )
+    keys = Table(made.requests.keys()).arrow()
+    tables = result.per_user | {layout + _COUNTS: one for layout, one in result.counts.items()}
+    return Measurements(
+        context=made.name,
+        model=lists.model,
+        **{name: _keyed(keys, values) for name, values in tables.items()},
+        sets=Table(result.sets),
+        left_out=result.left_out,
+        notes=metrics.left_out_notes(result.left_out),
+    )
+
+
+def _keyed(keys: pa.Table, values: Arrays) -> Table:
+    columns = (pa.array(one, from_pandas=True) for one in values.values())
+    return Table(pa.table([*keys.columns, *columns], [*keys.column_names, *values]))
+
+
+def _values(table: Table) -> Arrays:
+    return table.numbers([name for name in table.columns if name not in KEYS])

@@ -1,0 +1,64 @@
+"""The stage `compare` pools the contexts, compares the models, and gives the verdict."""
+
+import pandas as pd
+
+from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
+from recsys.pipeline.stages.backtest import Measurements, SplitResult
+from recsys.report import markdown
+from recsys.report.leaderboard import leaderboard, with_verdicts
+from recsys.report.sentences import sentences, truth_notes
+from recsys.statistics.design import SampleDesign
+from recsys.statistics.headline import Headline, headline
+from recsys.statistics.results import ComparisonSpec, compare_models
+from recsys.store.tables import Table
+
+MUCH_OUT_OF_REACH = 0.1
+"""A smaller share of the truth is told in the report alone."""
+
+
+class Comparison(Result):
+    """A comparison has every metric with its interval, the paired tests, and the verdict."""
+
+    metrics: Table
+    comparisons: Table
+    rivals: Table
+    question: ComparisonSpec
+    headline: Headline
+    sentences: list[str]
+    out_of_reach: list[str]
+    """These sentences say how much of the truth no list could have shown."""
+
+    def leaderboard(self) -> pd.DataFrame:
+        metrics, tests, asked = self.metrics.frame(), self.comparisons.frame(), self.question
+        return with_verdicts(metrics, tests, asked.metric, asked.baseline, asked.own)
+
+    def artifact(self) -> str:
+        metrics, asked = self.metrics.frame(), self.question
+        blocks = [*map(markdown.text, self.sentences)]
+        if (metrics.metric == asked.metric).any():
+            board = leaderboard(metrics, asked.metric, asked.own)
+            blocks.append(markdown.table(board, ARTIFACT_ROWS))
+        return markdown.page("The models compared", *blocks)
+
+
+@stage("compare", "compare the models")
+def compare(
+    truths: list[SplitResult], measurements: list[Measurements], question: ComparisonSpec
+) -> Comparison:
+    measured = {(one.context, one.model): one for one in measurements}
+    panel = SampleDesign(
+        {str(one.context): one.users.frame().user_id for one in truths},
+        {str(one.context): one.segments.frame() for one in truths},
+    )
+    verdicts = compare_models(panel, lambda *key: measured[key].measures(), question)
+    answer, sizes = headline(verdicts, question), [one.sizes for one in truths]
+    return Comparison(
+        metrics=Table(verdicts.metrics),
+        comparisons=Table(verdicts.comparisons),
+        rivals=Table(verdicts.rivals),
+        question=question,
+        headline=answer,
+        sentences=sentences(answer),
+        out_of_reach=truth_notes(sizes),
+        notes=truth_notes(sizes, above=MUCH_OUT_OF_REACH),
+    )

@@ -1,0 +1,140 @@
+"""This module makes a run's tables from each request's metrics, a few models at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from recsys.compute.threads import as_they_come
+from recsys.metrics.measure import EVERYONE, Measures
+from recsys.metrics.own import OwnMetric
+from recsys.metrics.registry import OwnDeclarations, metric_named
+from recsys.ranking.layouts import TOP
+from recsys.statistics.comparisons import (
+    as_table,
+    differences,
+    sign_of,
+    with_corrected_verdicts,
+)
+from recsys.statistics.design import SampleDesign
+from recsys.statistics.ratios import ratio_test
+from recsys.statistics.segments import Segments
+from recsys.statistics.summary import COLUMNS, POOLED, ModelColumns, rows_with, summarise
+from recsys.statistics.tails import Concentration, concentration
+from recsys.statistics.weak_points import candidate_tests, other_metric_tests
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
+
+
+@dataclass(frozen=True)
+class ComparisonSpec:
+    """The specification says which models are compared, against what, and on which metric."""
+
+    models: list[str]
+    """These are the labels of the models that have results."""
+    baseline: str
+    metric: str
+    unpersonalised: list[str]
+    dated: bool
+    """The contexts are dates, in order, rather than folds."""
+    surface: SurfaceName = DEFAULT_SURFACE
+    own: list[OwnMetric] = field(default_factory=list)
+    segments: Segments = field(default_factory=Segments)
+
+    def best_unpersonalised(self, best_first: Iterable[str]) -> str | None:
+        return next((model for model in best_first if model in self.unpersonalised), None)
+
+
+@dataclass(frozen=True, eq=False)
+class ResultTables:
+    """These tables hold every mean and every test of a run."""
+
+    metrics: pd.DataFrame
+    """Each context, model, layout, segment and metric has a row with a mean and an interval."""
+    comparisons: pd.DataFrame
+    """Every model is tested against the baseline."""
+    rivals: pd.DataFrame
+    """The leader is tested against every other model on the deciding metric, in the same
+    columns."""
+    concentrated: list[Concentration] = field(default_factory=list)
+    """A few users make most of each of these sums over the top lists."""
+    weak_point_tests: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The leader's weak points are looked for among these uncorrected tests."""
+
+
+def compare_models(
+    design: SampleDesign, read: Callable[[str, str], Measures], spec: ComparisonSpec
+) -> ResultTables:
+    """Summarise and compare the models. `read(context, model)` gives one model's measures."""
+
+    def values_of(model: str) -> ModelColumns:
+        return ModelColumns(design, model, [read(at, model) for at in design.contexts], spec.own)
+
+    baseline = values_of(spec.baseline) if spec.baseline in spec.models else None
+
+    def judge_one(model: str) -> tuple[pd.DataFrame, list[pd.DataFrame], list[Concentration]]:
+        if baseline and model == baseline.model:
+            return summarise(baseline), [], [*_concentrated(baseline, spec)]
+        values = values_of(model)
+        tests = [_against(values, baseline, spec.dated)] if baseline else []
+        return summarise(values), tests, [*_concentrated(values, spec)]
+
+    judged = [*as_they_come(judge_one, spec.models)]
+    tables = [means for means, _, _ in judged] or [pd.DataFrame(columns=COLUMNS)]
+    tests = [test for _, some, _ in judged for test in some]
+    concentrated = [one for _, _, some in judged for one in some]
+    metrics = pd.concat(tables, ignore_index=True)
+    best_first = standings(metrics, spec.metric, own=spec.own).index
+    rivals, others = _rivals(values_of, [*best_first], spec)
+    of_baseline, of_leader = (with_corrected_verdicts(one, spec.own) for one in (tests, rivals))
+    return ResultTables(
+        metrics, of_baseline, of_leader, concentrated, candidate_tests(rivals, others)
+    )
+
+
+def standings(
+    metrics: pd.DataFrame, metric: str, segment: str = EVERYONE, own: OwnDeclarations = ()
+) -> pd.DataFrame:
+    """Give each model's pooled row for a metric of the top list, best first."""
+    rows = rows_with(metrics, context=POOLED, layout=TOP, segment=segment, metric=metric)
+    lowest_first = sign_of(metric, own) < 0
+    return rows.set_index("model").sort_values("value", ascending=lowest_first, kind="stable")
+
+
+def _against(values: ModelColumns, baseline: ModelColumns, dated: bool) -> pd.DataFrame:
+    """Test a model against the baseline on every layout and metric that both have."""
+    shared = (column for column in values.columns if column in baseline.columns)
+    pairs = ((column, values[column], baseline[column]) for column in shared)
+    tables = [differences(values.design, pairs, dated, values.own)]
+    for column in values.ratios:
+        tested = ratio_test(values.design, values.ratio(column), baseline.ratio(column), dated)
+        tables.append(as_table([column], values.design, tested))
+    return pd.concat(tables).assign(model=values.model, baseline=baseline.model)
+
+
+def _concentrated(values: ModelColumns, spec: ComparisonSpec) -> Iterator[Concentration]:
+    """Find the sums that a few users dominate. A metric at a cut-off counts only if it decides."""
+    for layout, name in values.columns:
+        metric = metric_named(name, spec.own)
+        wanted = layout == TOP and metric.heavy_tailed
+        if wanted and (name == spec.metric or not metric.cutoff):
+            found = concentration(values.design, values[layout, name], values.model, name)
+            if found:
+                yield found
+
+
+def _rivals(
+    values_of: Callable[[str], ModelColumns], best_first: list[str], spec: ComparisonSpec
+) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
+    """Test the leader against each other model: on the deciding metric, and on the other
+    metrics."""
+    if len(best_first) < 2:
+        return [], []
+    leader, decides, dated = values_of(best_first[0]), (TOP, spec.metric), spec.dated
+    main = {spec.baseline, best_first[1], spec.best_unpersonalised(best_first)}
+    whole, deciding, others = leader.design.unsegmented(), [], []
+    for rival in map(values_of, best_first[1:]):
+        pair = decides, leader[decides], rival[decides]
+        table = differences(leader.design, [pair], dated, spec.own)
+        deciding.append(table.assign(model=leader.model, baseline=rival.model))
+        others += other_metric_tests(whole, leader, rival, spec.metric, dated, rival.model in main)
+    return deciding, others

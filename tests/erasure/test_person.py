@@ -1,0 +1,31 @@
+import pandas as pd
+import pytest
+
+from recsys.erasure.person import Person
+from recsys.erasure.workspace import erase_person
+from recsys.personalize.ledger import Ledger
+from recsys.personalize.questions import AnswerStore, answer, question
+from recsys.store.workspace import Workspace
+
+
+@pytest.mark.parametrize(
+    ("user", "page", "erased"),
+    [
+        ("12", '<td width="12">12</td><p>such as &#34;12&#34;, 0.12</p>', 1),
+        ("table", "<table><p>The table has the user 'table'.</p>", 1),
+        ("o'neil@x.org", "<p>o&#39;neil@x.org. Not jo&#39;neil@x.org</p>", 1),
+        ("u1", "<p>user u10</p>", 0),
+    ],
+)
+def test_only_the_person_leaves_a_page(user, page, erased):
+    assert Person(user).out_of_page(page).count("(erased)") == erased
+
+
+def test_other_peoples_paid_lists_stay(tmp_path):
+    workspace = Workspace.create(tmp_path)
+    paid = AnswerStore(Ledger(workspace.root).results("key") / "config")
+    asked = [question(user, None) for user in ("ann", "bob")]
+    paid.add("batch", [answer(one, ["i1"], None) for one in asked])
+    erase_person(workspace, Person("ann"), dry_run=False)
+    assert paid.unanswered(asked) == asked[:1]
+    assert list(pd.read_parquet(paid.parts()[0]).user_id) == ["bob"]

@@ -18,4 +18,5 @@ def rows_of(ids: Iterable, known: Iterable) -> np.ndarray:
     if isinstance(given, pd.CategoricalIndex):
         return np.append(rows_of(given.categories, known), UNKNOWN)[given.codes]
     places = known if isinstance(known, pd.Index) else pd.Index(known)
-    return places.get_indexer(given.astype("str"))
+    rows = places.get_indexer(given.astype("str"))
+    return np.where(given.isna(), UNKNOWN, rows)  # pandas 2 spells a missing id as "nan" or "None".

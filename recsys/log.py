@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from recsys.frames import STRING
 from recsys.text import printable
 
 HOUR = 3_600 * 10**9
@@ -276,7 +277,7 @@ def readable(
     )
     if events.has("type") and not {*types} <= {*frame.kind.cat.categories}:
         # As categories, they would tell a model of types that first occur after its pivot.
-        frame["type"] = pd.array([*types], "str").take(events.type, allow_fill=True)
+        frame["type"] = pd.array([*types], STRING).take(events.type, allow_fill=True)
     if events.has("value"):
         frame["value"] = events.value
     return frame if timed else frame.drop(columns="timestamp")

@@ -13,8 +13,7 @@ from flows.server import internals
 from recsys.compute.threads import thread_count
 from recsys.errors import InputError, RecsysError, needs_extra
 from recsys.models.python.launchers import stop_launchers
-from recsys.pipeline import progress
-from recsys.pipeline import resources
+from recsys.pipeline import progress, resources
 from tasks.cache import refuse_other_code, running_code
 from tasks.job import FlowJob
 

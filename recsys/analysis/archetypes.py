@@ -12,6 +12,7 @@ from scipy.sparse import coo_array, csr_array
 
 from recsys.compute.hashing import hash_ids
 from recsys.config.options import Options
+from recsys.frames import STRING
 from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.metrics.measure import Measures
@@ -152,7 +153,7 @@ class Membership:
         """Count distinct test users under their latest archetype. Those with no like have none."""
         latest = pd.concat(self.members.values()).drop_duplicates("user_id", keep="last")
         users = latest.archetype.value_counts().loc[lambda counts: counts > 0]
-        table = pd.DataFrame({"archetype": users.index.astype("str"), "users": users.to_numpy()})
+        table = pd.DataFrame({"archetype": users.index.astype(STRING), "users": users.to_numpy()})
         return table.assign(name=table.archetype, share=table.users / len(latest))
 
     def typical(self) -> pd.DataFrame:
@@ -160,7 +161,7 @@ class Membership:
         everyone = pd.concat(self.members, names=["context"]).reset_index("context")
         ordered = everyone.assign(age=-pd.factorize(everyone.context)[0]).dropna()
         chosen = ordered.sort_values(["age", "unusual"]).drop_duplicates("archetype")
-        return chosen[["archetype", "context", "user_id"]].astype("str")
+        return chosen[["archetype", "context", "user_id"]].astype(STRING)
 
     def metrics(
         self, models: list[str], read: Callable[[str, str], Measures], own: OwnDeclarations = ()

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from recsys.config.options import Options
 from recsys.errors import InputError
+from recsys.frames import STRING, to_pandas
 from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.models.model import Model
@@ -69,11 +70,11 @@ def persona_pages(model: Model, past: Training, names: list[str], layouts: Layou
     page, users = layouts.page(past), np.arange(-len(names), 0, dtype=np.int32) + past.known_users
     with ranking(model, Selector(past, layouts.top, page), Requests(past, users)) as ranked:
         tables = ranked.lists.to_tables(pd.DataFrame({"user_id": names}), past.items.item_id, page)
-    return as_pages(tables["lists"].to_pandas(), model.title, past.items, "persona")
+    return as_pages(to_pandas(tables["lists"]), model.title, past.items, "persona")
 
 
 def as_pages(shown: pd.DataFrame, model: str, items: pd.DataFrame, who: str) -> pd.DataFrame:
     """Add titles to the rows of stored lists, and rename the column `user_id` as `who`."""
-    plain = shown.astype(dict.fromkeys(shown.columns.drop("rank"), "str"))
+    plain = shown.astype(dict.fromkeys(shown.columns.drop("rank"), STRING))
     titled = plain.merge(items[["item_id", "title"]], on="item_id", how="left")
     return titled.assign(model=model).rename(columns={"user_id": who})[[who, *PAGE_COLUMNS]]

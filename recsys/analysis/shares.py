@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from recsys.frames import STRING
 from recsys.metrics.reference import MissingInputError
 from recsys.metrics.shown import Shown, has_entries, ratio
 
@@ -29,7 +30,7 @@ factor."""
 
 def by_segment(context: str, segments: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """`values` has `ours` and `theirs` for the requests that have both."""
-    groupings = segments.loc[values.index].astype("str").fillna("none").assign(**{DATE: context})
+    groupings = segments.loc[values.index].astype(STRING).fillna("none").assign(**{DATE: context})
     counted = values.assign(size=1.0)
     parts = {
         grouping: counted.groupby(groupings[grouping].rename("group")).sum()
@@ -42,7 +43,7 @@ def by_item(metric: str, ours: Shown, theirs: Shown, values: pd.DataFrame) -> pd
     """Share each request's value among its hits. The table is empty if the metric is not of
     hits."""
     if metric not in _CREDIT:
-        return pd.DataFrame(columns=COLUMNS)
+        return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:], float))
     reference, every = ours.reference, values.reindex(range(len(ours.items)))
     size = every.ours.notna().to_numpy() / reference.truth_size
     entries = pd.DataFrame({"size": size[reference.truth_users]})

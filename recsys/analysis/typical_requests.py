@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from recsys.frames import STRING
 from recsys.splits.context import Context
 
 COUNT = 6
@@ -30,7 +31,7 @@ def describe(context: Context, number: int, lists: pd.DataFrame) -> pd.DataFrame
         pd.DataFrame({"part": part, "rank": np.arange(len(items)) + 1, "item_id": ids.take(items)})
         for part, items in parts.items()
     )
-    rows = pd.concat([*facts, lists.assign(part=LIST)]).astype({"item_id": "str"})
+    rows = pd.concat([*facts, lists.assign(part=LIST)]).astype({"item_id": STRING})
     rows["hit"] = (rows.part == LIST) & rows.item_id.isin(list(ids.take(truth)))
     rows = rows.assign(context=context.name, request=number).merge(
         context.items[["item_id", "title"]], on="item_id", how="left"

@@ -1,4 +1,4 @@
-"""Products with a dense matrix, in which a row's result never depends on the other rows.
+"""In these products with a dense matrix, a row's result never depends on the other rows.
 
 BLAS adds in an order that follows the block, so a user's list would depend on who else is tested.
 """
@@ -23,7 +23,7 @@ TILE = AT_ONCE * LANE
 
 
 class Dense:
-    """A matrix in tiles of a few columns. One stays in the cache while a block of rows uses it."""
+    """The matrix is kept in tiles of a few columns, each in the cache while a block uses it."""
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.height, self.width = matrix.shape

@@ -1,4 +1,4 @@
-"""Rows grouped by a small integer key, in linear time."""
+"""Rows are grouped by a small integer key, in linear time."""
 
 import numpy as np
 
@@ -21,12 +21,12 @@ def group(keys: np.ndarray, count: int, rows: np.ndarray) -> tuple[np.ndarray, n
 
 
 def owners(starts: np.ndarray) -> np.ndarray:
-    """The group of each row, from the groups' starts (a CSR matrix's `indptr`)."""
+    """Give the group of each row, from the groups' starts (a CSR matrix's `indptr`)."""
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
 def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The members of several ranges, one range after the other: whose each is, and its value."""
+    """Spell out several ranges. Give each member's range, and its value."""
     sizes = stops - starts
     owner = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     return owner, np.arange(len(owner)) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
@@ -48,7 +48,7 @@ def counts(keys: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
 
 @kernel
 def means(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Of each group's values other than NaN; NaN if it has none."""
+    """Give the mean of each group's values other than NaN, or NaN if it has none."""
     result = np.empty(len(starts) - 1)
     for at in range(len(result)):
         total, count = 0.0, 0

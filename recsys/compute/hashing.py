@@ -1,4 +1,4 @@
-"""Numbers that follow from ids, so that they stay the same when a log grows."""
+"""Hashes and random numbers follow from ids, so they stay the same when a log grows."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""The best k of many scores, with ties going to the lower item number.
+"""These kernels find the best k of many scores. A tie goes to the lower item number.
 
 Entries are a pair of arrays, scores and items. `offer` keeps them as a heap, the worst first.
 """

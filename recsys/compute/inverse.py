@@ -1,4 +1,4 @@
-"""The inverse of a large symmetric positive definite matrix, in place."""
+"""A large symmetric positive definite matrix is inverted in place."""
 
 import numpy as np
 

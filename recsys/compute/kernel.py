@@ -1,4 +1,4 @@
-"""The one way in which functions are compiled."""
+"""Every kernel is compiled by one of the two decorators here."""
 
 import os
 import time

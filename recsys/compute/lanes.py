@@ -1,4 +1,4 @@
-"""Rows of floats as single values, which kernels keep in the processor's vector registers."""
+"""A kernel can treat a row of floats as one value, and keep it in vector registers."""
 
 import math
 from functools import reduce
@@ -41,7 +41,7 @@ def padded_rows(count: int, length: int) -> np.ndarray:
 
 
 class Row(numba.types.Type):
-    """Its lanes stay apart, as LLVM is slow with one vector whose length is no power of 2."""
+    """A row of floats is kept as separate lanes, since LLVM is slow with one odd-sized vector."""
 
     def __init__(self, number: Any, lanes: int) -> None:
         self.number, self.lanes = number, lanes

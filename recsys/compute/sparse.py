@@ -1,4 +1,4 @@
-"""Sparse matrices: building them, and the products that neighbourhood models need."""
+"""Sparse matrices are built here, and multiplied as neighbourhood models need."""
 
 import numpy as np
 from scipy.sparse import csr_array

@@ -1,4 +1,4 @@
-"""All cores, through plain threads: Numba's own `parallel` aborts when two tasks call it."""
+"""Plain threads use all the cores, since Numba's `parallel` aborts when two tasks call it."""
 
 import os
 import sys

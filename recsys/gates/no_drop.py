@@ -45,7 +45,8 @@ def drops(tonight: pd.DataFrame, history: pd.DataFrame, sign: int, alarms: float
     tonight, history = tonight[tonight.context != POOLED], history[history.context != POOLED]
     earlier_night = history.groupby("run").context.transform("max") < tonight.context.max()
     new = {*tonight.context} - {*history.context[earlier_night]}
-    series = pd.concat([history, tonight]).drop_duplicates("context", keep="last")
+    series = pd.concat([history, tonight]) if len(history) else tonight
+    series = series.drop_duplicates("context", keep="last")
     return [
         one for one in _in_turn(series.sort_values("context"), sign, alarms) if one.context in new
     ]

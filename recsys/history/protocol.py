@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from recsys.errors import InputError
+from recsys.frames import to_pandas
 from recsys.history.logs import Manifest, manifests
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
@@ -109,5 +110,5 @@ def metrics_of(runs: Iterable[Run], **only: str | list[str]) -> pd.DataFrame:
             table = pq.read_table(run.file("metrics"), filters=picked)
         except (OSError, ValueError, TypeError):
             continue  # One damaged night must not stop every later one.
-        frames.append(table.to_pandas().assign(run=run.id)[_COLUMNS])
+        frames.append(to_pandas(table).assign(run=run.id)[_COLUMNS])
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_COLUMNS)

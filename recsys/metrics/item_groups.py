@@ -86,7 +86,7 @@ def group_recalls(reference: Reference) -> list[Metric]:
         weights = reference.background.event_counts
     else:
         weights = reference.truth.sum(axis=0)
-    sizes = pd.Series(weights).groupby(reference.categories).sum()
+    sizes = pd.Series(weights).groupby(reference.categories, observed=True).sum()
     busiest = sizes.sort_values(ascending=False, kind="stable").index[:MOST_GROUPS]
     types = sorted(reference.types, key=lambda name: -reference.types[name].sum())[:MOST_GROUPS]
     by_category = [*map(recall_in, busiest)] if len(busiest) > 1 else []

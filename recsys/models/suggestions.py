@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
+from recsys.frames import STRING
 from recsys.ids import rows_of
 from recsys.log import ALWAYS, NEVER, Log
 from recsys.models.model import Model
@@ -103,7 +104,7 @@ def _table(
     items = past.items[["item_id", "title", "category"]].iloc[shown[filled]]
     columns = {"user_id": past.users.user_id.array.take(users[user]), "rank": place + 1}
     parts = [pd.DataFrame(columns), items.reset_index(drop=True)]
-    table = pd.concat(parts, axis=1).assign(reason=pd.array(reasons[filled], dtype="str"))
+    table = pd.concat(parts, axis=1).assign(reason=pd.array(reasons[filled], dtype=STRING))
     return table, [*ranked.scorer.notes]
 
 

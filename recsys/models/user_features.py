@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.compute.threads import one_blas_thread
+from recsys.frames import STRING
 from recsys.training.catalogue import contents_of
 from recsys.training.data import Training
 
@@ -50,14 +51,14 @@ def _attributes(past: Training) -> pd.DataFrame:
     columns = {}
     for name, column in past.users.drop(columns="user_id").items():
         if _POSTCODE.search(str(name)):
-            column = column.astype("str").str[:_AREA_LENGTH]
+            column = column.astype(STRING).str[:_AREA_LENGTH]
         elif pd.api.types.is_numeric_dtype(column):
             columns[name] = column.astype(np.float64)
             continue
-        known = column.iloc[: past.known_users].dropna().astype("str")
+        known = column.iloc[: past.known_users].dropna().astype(STRING)
         if not _names_people(known):
             values = pd.Index(known.unique()).sort_values()
-            codes = values.get_indexer(column.astype("str"))
+            codes = values.get_indexer(column.astype(STRING))
             columns[name] = pd.Series(pd.Categorical.from_codes(codes, values), column.index)
     table = pd.DataFrame(columns, past.users.index)
     return table.loc[:, table.iloc[: past.known_users].notna().any()]

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from recsys.config.mentions import without_mentions
 from recsys.errors import InputError, ModelError
+from recsys.frames import to_pandas
 from recsys.ingest.files.locate import find_files
 from recsys.personalize.aws import AwsClients, Polling
 from recsys.personalize.inference import ask
@@ -75,7 +76,7 @@ def from_files(files: list[Path]) -> Delivery:
     answers = table_of(read())
     if not len(answers):
         raise InputError(f"{files[0].name} has no line. Name the .out file of a finished job.")
-    listed = answers.filter(pc.is_null(answers["error"]))["user_id"].to_pandas()
+    listed = to_pandas(answers.filter(pc.is_null(answers["error"]))["user_id"])
     if len(again := listed[listed.duplicated()]):
         raise InputError(
             f"{files[0].name}: {again.nunique():,} of the users have several lists, whose scores "
@@ -103,7 +104,7 @@ def _delivery(
         "item_id": pc.list_flatten(answers["items"]).dictionary_encode(),
     }
     # Newcomers share one question, whose time was spent once.
-    asked = answers.select(["question", "seconds"]).to_pandas().drop_duplicates("question")
+    asked = to_pandas(answers.select(["question", "seconds"])).drop_duplicates("question")
     seconds = {
         "fit_seconds": training.get("seconds"),
         "recommend_seconds": asked.seconds.sum(min_count=1),

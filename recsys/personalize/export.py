@@ -19,6 +19,7 @@ import pandas as pd
 
 from recsys.config.mentions import example
 from recsys.errors import InputError
+from recsys.frames import STRING
 from recsys.log import Kind
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.personalize.model import LearnFrom
@@ -125,7 +126,7 @@ def _interactions(past: Training) -> pd.DataFrame:
             "USER_ID": past.users.user_id.array.take(events.user),
             "ITEM_ID": past.items.item_id.array.take(events.item),
             "TIMESTAMP": events.time // 10**9,
-            "EVENT_TYPE": pd.array(["dislike", "like", "bookmark"], "str").take(kind),
+            "EVENT_TYPE": pd.array(["dislike", "like", "bookmark"], STRING).take(kind),
         }
     )
     return table if np.isnan(events.score).all() else table.assign(EVENT_VALUE=events.score)
@@ -174,7 +175,7 @@ def _one_value(column: pd.Series) -> pd.Series:
 
 
 def _one_line(column: pd.Series) -> pd.Series:
-    return column.astype("str").str.replace("[\r\n]+", " ", regex=True)
+    return column.astype(STRING).str.replace("[\r\n]+", " ", regex=True)
 
 
 def _cells(column: pd.Series) -> list[str]:
@@ -214,7 +215,7 @@ def _check_limits(datasets: Datasets, learn_from: LearnFrom) -> None:
             "Remove some from the users' file, or set user_features to pca."
         )
     for table in datasets.values():
-        for _, column in table.select_dtypes("str").items():
+        for _, column in table.select_dtypes([STRING, object]).items():
             check_text(column)
             _check_quotes(column)
 

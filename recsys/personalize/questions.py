@@ -23,6 +23,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys.errors import ModelError
+from recsys.frames import to_pandas
 from recsys.models.model import Model
 from recsys.models.run import ranking
 from recsys.personalize.export import check_text
@@ -163,7 +164,7 @@ class AnswerStore:
 
     def unanswered(self, questions: Iterable[str], tries: int = 1) -> list[str]:
         """List the distinct questions that have no list, and failed fewer than `tries` times."""
-        known = self._read(["question", "error"]).to_pandas()
+        known = to_pandas(self._read(["question", "error"]))
         spent = known.error.isna().map({True: tries, False: 1}).groupby(known.question).sum()
         settled = set(spent.index[spent >= tries])
         return [one for one in dict.fromkeys(questions) if _digest(one) not in settled]
@@ -171,7 +172,7 @@ class AnswerStore:
     def look_up(self, questions: pd.DataFrame) -> pa.Table:
         """Return the answer to each row of `questions`. A list is preferred to a failure."""
         known = self._read(SCHEMA.names)
-        index = known.select(["question", "error"]).to_pandas()
+        index = to_pandas(known.select(["question", "error"]))
         best = index.iloc[np.argsort(index.error.notna(), kind="stable")]
         best = best.drop_duplicates("question")
         rows = pd.Series(best.index, best.question).loc[questions.question.map(_digest)]

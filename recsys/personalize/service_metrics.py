@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pandas as pd
 
+from recsys.frames import STRING
 from recsys.personalize.aws import AwsRefusal
 from recsys.personalize.ledger import Resource
 from recsys.personalize.resources import Description, ResourceManager, seconds_taken
@@ -45,7 +46,7 @@ def metrics_table(summary: dict[str, Any], context: str, model: str) -> pd.DataF
     """Return a summary's metrics as a long table, with the host that gave them."""
     values = pd.Series(summary.get("metrics", {}), dtype=float).sort_index()
     host = summary.get("endpoint", "")
-    columns = {"context": context, "model": model, "metric": values.index.astype("str")}
+    columns = {"context": context, "model": model, "metric": values.index.astype(STRING)}
     origin = {"endpoint": host, "from_aws": is_aws(host)}
     return pd.DataFrame({**columns, "value": values.to_numpy(), **origin})
 

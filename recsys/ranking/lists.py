@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.compute.heap import EMPTY
+from recsys.frames import to_pandas
 from recsys.ranking.layouts import PAGE, TOP, Page
 
 
@@ -66,7 +67,7 @@ class Lists:
     def from_tables(
         cls, shown: pa.Table, served: pa.Table, items: pd.Series, k: int, page: Page
     ) -> "Lists":
-        users = served["user_id"].to_pandas()
+        users = to_pandas(served["user_id"])
         numbered = "request" in shown.column_names
         request = shown["request"].to_numpy() if numbered else _rows(shown["user_id"], users)
         shelf = _rows(shown["shelf"], ["", *page.shelves])

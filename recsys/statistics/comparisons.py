@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from recsys.frames import STRING
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import OwnDeclarations, metric_named
 from recsys.statistics.design import SampleDesign, SufficientStatistics
@@ -17,12 +18,12 @@ from recsys.statistics.tails import dominates, heavy_tailed_paired_sums, largest
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
 ENOUGH_DATES = 5
 COLUMNS = {
-    **dict.fromkeys(["model", "baseline", "layout", "segment", "metric"], "str"),
+    **dict.fromkeys(["model", "baseline", "layout", "segment", "metric"], STRING),
     **dict.fromkeys(["difference", "low", "high", "p_value"], "float64"),
-    "verdict": "str",
+    "verdict": STRING,
     **dict.fromkeys(["p_uncorrected", "effect_size"], "float64"),
     **dict.fromkeys(["wins", "ties", "losses", "users", "distinct_users", "contexts"], "int64"),
-    "family": "str",
+    "family": STRING,
     "family_size": "int64",
     "these_dates_only": "bool",
 }
@@ -98,7 +99,7 @@ def with_corrected_verdicts(tables: list[pd.DataFrame], own: OwnDeclarations = (
         return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
     table = pd.concat(tables, ignore_index=True)
     pair = "the other segments of " + table.model + " against " + table.baseline
-    scope = table.segment.map(_HEADLINE_FAMILIES).astype("str").fillna(pair)
+    scope = table.segment.map(_HEADLINE_FAMILIES).astype(STRING).fillna(pair)
     table["family"] = table.metric + " on " + table.layout + ": " + scope
     table["p_value"], table["family_size"] = holm(table.p_uncorrected, table.family)
     _settle_for_these_dates(table)

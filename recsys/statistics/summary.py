@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from recsys.frames import STRING
 from recsys.metrics.measure import ByLayout, Measures
 from recsys.metrics.registry import Metric, OwnDeclarations, metric_named
 from recsys.statistics.design import SampleDesign, SufficientStatistics
@@ -58,7 +59,7 @@ def _named(contexts: Iterable[ByLayout]) -> list[Column]:
 def summarise(values: ModelColumns, attributes: bool = True) -> pd.DataFrame:
     """Make one model's rows of `metrics.parquet`. Segments by `attributes` need enough people."""
     tables = [*_means(values, attributes), *_counts(values), _sets(values)]
-    table = pd.concat(tables, ignore_index=True)
+    table = pd.concat(filter(len, tables), ignore_index=True)
     return table[table.users > 0].assign(model=values.model).reindex(columns=COLUMNS)
 
 
@@ -75,10 +76,10 @@ def grid(columns: list[Column], segments: list[str], **arrays: np.ndarray) -> pd
     """Make a long table from arrays whose last two axes are columns × segments."""
     flat = {name: array.ravel() for name, array in arrays.items()}
     column, segment = np.divmod(np.arange(len(next(iter(flat.values())))), len(segments))
-    layouts, metrics = (pd.array(names, "str") for names in zip(*columns, strict=True))
+    layouts, metrics = (pd.array(names, STRING) for names in zip(*columns, strict=True))
     keys = {
         "layout": layouts.take(column % len(columns)),
-        "segment": pd.array(segments, "str").take(segment),
+        "segment": pd.array(segments, STRING).take(segment),
         "metric": metrics.take(column % len(columns)),
     }
     return pd.DataFrame(keys | flat)

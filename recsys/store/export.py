@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recsys.errors import InputError
+from recsys.frames import STRING
 from recsys.store.files import replacing
 from recsys.store.runs import Run
 from recsys.store.tables import write_table
@@ -54,5 +55,5 @@ def as_csv(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _inert(column: pd.Series) -> pd.Series:
-    text = column.astype("str")
+    text = column.astype(STRING)
     return text.mask(text.str.contains(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)

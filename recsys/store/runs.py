@@ -64,9 +64,9 @@ class Run:
         return self.folder / f"{table}.parquet"
 
     def frame(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
+        from recsys.store.tables import Table
 
-        return pd.read_parquet(self.file(name))
+        return Table(self.file(name)).frame()
 
 
 def alias_of(user: str, run_id: str, key: bytes) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from recsys.frames import to_pandas
 from recsys.store.files import file_digest, replacing
 
 Arrays = dict[str, np.ndarray]
@@ -47,7 +48,7 @@ class Table:
         return whole if columns is None else whole.select(columns)
 
     def frame(self, columns: list[str] | None = None) -> pd.DataFrame:
-        return self.arrow(columns).to_pandas()
+        return to_pandas(self.arrow(columns))
 
     def numbers(self, columns: list[str]) -> Arrays:
         """Read many short columns at once, with NaN for a gap. `arrays` is slower but spares

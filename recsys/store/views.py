@@ -9,6 +9,7 @@ import pandas as pd
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
+from recsys.frames import STRING
 from recsys.log import ALWAYS, Events, instants, readable
 from recsys.store import stages
 from recsys.store.runs import Run, stage_folder
@@ -126,7 +127,7 @@ def with_titles(frame: pd.DataFrame, titles: pd.Series) -> pd.DataFrame:
     titled = frame.copy(deep=False)
     for ids, name in _TITLED.items():
         if ids in frame and name not in frame and (titles != "").any():
-            found = titles.reindex(frame[ids].astype("str"))
+            found = titles.reindex(frame[ids].astype(STRING))
             titled.insert(list(titled).index(ids) + 1, name, found.array)
     return titled
 

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.grouping import counts
 from recsys.compute.sparse import tally
+from recsys.frames import to_pandas
 from recsys.log import ALWAYS, NEVER, WHOSE, Events, Log
 
 HEAD_SHARE = 0.2
@@ -79,7 +80,7 @@ def contents_of(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
     """Give items × genres as 0/1 flags, and the genres' names. With no genres, categories serve."""
     flags = items.genres if (items.genres != "").any() else items.category.str.replace("|", "/")
     lists = pc.split_pattern(pa.array(flags, pa.large_string()), "|")
-    item, genre = np.asarray(pc.list_parent_indices(lists)), pc.list_flatten(lists).to_pandas()
+    item, genre = np.asarray(pc.list_parent_indices(lists)), to_pandas(pc.list_flatten(lists))
     named = (genre != "").to_numpy()
     codes, names = pd.factorize(genre[named], sort=True)
     return tally(item[named], codes, (len(items), len(names))).sign(), list(names)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from recsys.compute.grouping import counts, group, ranges
 from recsys.compute.hashing import hash_ids
+from recsys.frames import STRING
 from recsys.ingest.columns.cells import MISSING_VALUES
 from recsys.ingest.tables.side_tables import typed_attribute
 from recsys.log import Events, Log
@@ -132,7 +133,7 @@ def _typed(column: pd.Series, count: int) -> pd.Series:
             return column
         later = pd.to_numeric(later.str.replace(",", "."), errors="coerce")
     if known.isna().all():
-        return column.astype("str")
+        return column.astype(STRING)
     numbers = pd.concat([known.astype(float), later.astype(float)])
     whole = numbers.where((numbers % 1 == 0) & (numbers.abs() < 2**63))
     return whole.astype("Int64") if whole[:count].count() == known.count() else numbers

@@ -30,6 +30,7 @@ def test_neither_the_other_rows_nor_the_tile_change_a_bit(tile, monkeypatch):
     np.testing.assert_array_equal(alone, together)
 
 
+@pytest.mark.slow
 def test_the_vector_kernels_are_right_on_the_plainest_processor(tmp_path):
     plainest = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     tests = [f"{__file__}::test_it_is_the_product", "tests/compute/test_heap.py"]

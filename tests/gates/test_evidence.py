@@ -112,6 +112,7 @@ def test_an_honest_log_is_as_old_as_its_last_event():
     assert hours_old(log_of(SUNDAYS_CLOSED), 42 + 3 / 24) < 36
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mean", "open_share"), [(1, 1), (4, 1), (100, 0.4)])
 def test_small_and_bursty_logs_seldom_fail(mean, open_share):
     rng = np.random.default_rng(0)

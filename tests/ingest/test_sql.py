@@ -73,6 +73,7 @@ def ask(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_a_query_gives_the_log_and_cannot_write(database, request, ask):
     url = request.getfixturevalue(database)

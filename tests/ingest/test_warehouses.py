@@ -70,6 +70,7 @@ def test_hives_parts(tmp_path, pattern):
     assert list(zip(items.item_id, items.category, strict=True)) == [("0", "other"), ("10", "toys")]
 
 
+@pytest.mark.slow
 def test_a_text_that_expands_hugely_is_refused_early(tmp_path):
     rows = 300_000
     text = pa.DictionaryArray.from_arrays(pa.repeat(0, rows), ["x" * 20_000])

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import yaml
 from typer.testing import CliRunner
 
@@ -39,6 +40,7 @@ def test_every_model_has_a_formula_or_a_page():
     assert set(names) - set(defined) == {"ranker", "python", "lists"}
 
 
+@pytest.mark.slow
 def test_the_studies_and_the_notebook_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

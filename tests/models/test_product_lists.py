@@ -46,6 +46,7 @@ def test_other_surfaces_and_unclear_files_are_refused(tmp_path):
         model_of(tmp_path, "given_item_id,item_id\nA,d\n", **SINCE).fit(PAGES.past)
 
 
+@pytest.mark.slow
 def test_a_table_that_knows_which_new_item_follows_each_product_fails(tmp_path):
     numbers = range(60)
     rows = [("x", f"old{n}", 1) for n in numbers]

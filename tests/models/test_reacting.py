@@ -43,6 +43,7 @@ def usual(surface, repeats=False):
     return context_from(EVENTS, surface, repeats)
 
 
+@pytest.mark.slow
 @each_surface
 def test_lists_are_full_and_hide_what_they_must_whatever_the_batches(model, surface, monkeypatch):
     context = usual(surface)
@@ -71,6 +72,7 @@ def test_a_product_page_depends_on_the_product_alone(model):
     assert len(lists) < len(top) / 2 and not lists.item.duplicated().any()
 
 
+@pytest.mark.slow
 @each_surface
 @settings(max_examples=2, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(seed=st.integers(1, 1000))

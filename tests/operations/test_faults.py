@@ -27,6 +27,8 @@ from tests.operations.helpers import (
     write_study,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def no_pause_between_tries(monkeypatch):

@@ -10,6 +10,8 @@ from prefect.client.schemas.filters import FlowRunFilter
 
 from tests.logs import random_log
 
+pytestmark = pytest.mark.slow
+
 GROWING = """
 import sys, time, numpy, psutil
 from flows.server import memory_watch

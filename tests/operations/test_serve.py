@@ -38,6 +38,8 @@ from tests.operations.helpers import (
 )
 from tests.operations.nights import GATES, inbox, states_of
 
+pytestmark = pytest.mark.slow
+
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",

@@ -1,10 +1,14 @@
 import subprocess
 import sys
 
+import pytest
+
 from recsys.personalize.delivery import from_purchase
 from recsys.personalize.life_cycle import clean_up
 from tests.conftest import REPOSITORY
 from tests.personalize.shop import order_for, small_context
+
+pytestmark = pytest.mark.slow
 
 ONCE = {
     "DatasetGroup": 1,

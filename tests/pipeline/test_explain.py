@@ -19,6 +19,7 @@ def evaluated(surface="home"):
     return recsys.evaluate(log, ["popular", "item_knn"], **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("surface", ["home", "next_item", "similar_items", "basket"])
 def test_every_ways_parts_add_up_to_the_runs_difference(surface):
     run = evaluated(surface)

@@ -7,11 +7,13 @@ from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
 import recsys
 from flows.commands.main import app
+from recsys.frames import to_pandas
 from recsys.pipeline.library.logs import read_source
 from tests.logs import day, random_log
 
@@ -72,9 +74,9 @@ def test_all_five_find_the_same_events_and_say_the_same(run_study):
 
     CliRunner().invoke(app, ["show", "events", "--out", "workspace", "--export", "run.parquet"])
     events = log.frame(log.events)
-    pd.testing.assert_frame_equal(pd.read_parquet("run.parquet")[[*events]], events)
-    (exported,) = map(pd.read_parquet, Path("export").glob("*/train.parquet"))
-    pd.testing.assert_frame_equal(exported, events[: len(exported)])
+    pd.testing.assert_frame_equal(to_pandas(pq.read_table("run.parquet"))[[*events]], events)
+    (exported,) = map(pq.read_table, Path("export").glob("*/train.parquet"))
+    pd.testing.assert_frame_equal(to_pandas(exported), events[: len(exported)])
     assert set(pd.read_csv("all.csv").user_id) == set(events.user_id)
     assert f"{len(events):,} events by" in Path("workspace/profile.html").read_text()
 

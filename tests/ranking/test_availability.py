@@ -78,6 +78,7 @@ def test_every_list_holds_all_that_is_on_offer_and_nothing_else(surface, seed):
             assert set(ids[lists.page[at].ravel()]) - {""} <= offered
 
 
+@pytest.mark.slow
 def test_todays_lists_keep_to_todays_rules():
     users, stock = rules(0)
     log = recsys.log_from_frames(EVENTS, ITEMS, users, availability=stock)

@@ -39,6 +39,7 @@ def test_an_edit_that_did_not_reorder_is_found_by_the_periodic_reading(site, fol
     assert folder.next_night().new_events == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_a_collection_that_shifts_between_pages_and_stops_loses_nothing(site, folder, seed):
     ada, rng = site.join("ada", range(90)), random.Random(seed)

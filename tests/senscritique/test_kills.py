@@ -11,6 +11,8 @@ from recsys.errors import RecsysError
 from tests.senscritique.conftest import Folder
 from tests.senscritique.standin import Reply
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import os, signal, sys
 from recsys.senscritique import Scrape, collection, crawl, export

@@ -34,6 +34,7 @@ def warm_likes(events, pivot, window):
     return events[inside & (events.rating > 5) & events.user_id.isin(known.unique())]
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_bytes_and_another_seed_does_not(folder, tmp_path):
     simulate(tmp_path)
     assert contents(tmp_path) == contents(folder)

@@ -108,6 +108,7 @@ def given_to_models(context, folder):
     return given
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "seed"), [*((at_the_pivot, seed) for seed in range(4)), (with_a_test_file, 1)]
 )

@@ -97,6 +97,7 @@ def asked(request, counts):
     return Requests(rng, COUNTS[counts](rng), request.param)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["rare hits", "continuous"])
 @pytest.mark.parametrize("counts", COUNTS)
 class TestUnequalUsers:

@@ -9,6 +9,8 @@ from recsys.statistics.intervals import MeanEstimate, interval
 from recsys.statistics.paired import paired_test
 from tests.statistics.studies import judged, panel_of
 
+pytestmark = pytest.mark.slow
+
 STUDIES = 2000
 SHAPES = {
     "rare hits": (lambda rng, size: 1.0 * (rng.random(size) < 0.02), 0.02),

@@ -59,6 +59,7 @@ def test_the_answer_says_that_none_was_found():
     assert said.startswith("No weak point of new was found")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dates", "by_date"), [(1, 0), (3, 0), (7, 0.03)])
 def test_a_winner_with_no_weakness_is_seldom_given_one(dates, by_date):
     """The hardest case: in each of 30 places, the winner is exactly as good as its rival."""

@@ -100,6 +100,7 @@ def as_found(context):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("surface", SURFACES)
 @settings(max_examples=40)
 @given(st.lists(EVENT, min_size=8, max_size=30, unique_by=lambda row: row[:4]), st.booleans())

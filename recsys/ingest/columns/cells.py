@@ -4,6 +4,7 @@ Work on text is done once for each distinct value, through an `EncodedColumn`.
 """
 
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -107,8 +108,16 @@ def as_text(column: Column) -> pa.Array:
     if is_decimal:
         column = pc.replace_substring_regex(column, r"^(0)E-\d+$|\.0+$", r"\1")
     if not pc.all(pc.string_is_ascii(column)).as_py():
-        column = pc.utf8_normalize(column, "NFC")
+        column = _composed(column)
     return pc.utf8_trim(column, " \t\r\n\0\u00a0\u202f\u200b\ufeff")
+
+
+def _composed(text: pa.Array) -> pa.Array:
+    """Give the text in Unicode's NFC. Asked for that form, Arrow before 26 decomposes instead."""
+    encoded = text.dictionary_encode()
+    distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
+    composed = pa.array([unicodedata.normalize("NFC", one) for one in distinct], TEXT)
+    return composed.take(encoded.indices)
 
 
 def _objects_as_text(column: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from recsys.config.mentions import example
 from recsys.errors import InputError
+from recsys.frames import STRING
 from recsys.ids import rows_of
 
 
@@ -17,7 +18,7 @@ def among(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray:
 
 def expect_a_match(name: str, noun: str, given: Iterable, known: Iterable, where: str) -> None:
     """Stop if none of the `given` ids of the file `name` is among the `known` ids of `where`."""
-    theirs, ours = pd.Series(given, dtype="str"), pd.Series(known, dtype="str")
+    theirs, ours = pd.Series(given, dtype=STRING), pd.Series(known, dtype=STRING)
     if not among(theirs, ours).any():
         raise InputError(f"{name}: {no_match(noun, theirs.max(), ours.max(), where)}")
 

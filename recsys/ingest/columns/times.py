@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
+from recsys.frames import to_pandas
 from recsys.ingest.columns.cells import (
     Column,
     as_text,
@@ -182,12 +184,23 @@ def _from_pattern(column: Column, place: str, zone: str, pattern: str) -> np.nda
 def _with_pattern(text: pa.Array, place: str, zone: str, pattern: str) -> np.ndarray:
     zoned = "%z" in pattern.lower()
     try:
-        parsed = pd.to_datetime(text.to_pandas(), format=pattern, errors="coerce", utc=zoned)
+        parsed = pd.to_datetime(to_pandas(text), format=pattern, errors="coerce", utc=zoned)
     except (ValueError, re.error) as error:
         raise InputError(f'{place}: source.date_format "{pattern}" is unusable: {error}.') from None
     times = _from_timestamps(pa.array(parsed), zone)
-    times[(times == NO_TIME) & ~np.array(is_missing(text))] = BAD_TIME
+    unread = (times == NO_TIME) & ~np.array(is_missing(text))
+    times[unread] = BAD_TIME
+    if parsed.dt.unit == "ns":  # Then pandas 2 has also refused the years that this unit lacks.
+        times[unread] = [_far_time(cell, pattern) for cell in text.filter(unread).to_pylist()]
     return times
+
+
+def _far_time(cell: str, pattern: str) -> int:
+    """Give the nearest limit for a time that is out of range, and `BAD_TIME` for any other cell."""
+    with suppress(ValueError):
+        if not 1677 < (year := datetime.strptime(cell, pattern).year) < 2262:
+            return EARLIEST if year < 1970 else LATEST
+    return BAD_TIME
 
 
 def _from_text(text: pa.Array, place: str, zone: str, date_format: str | None) -> np.ndarray:

@@ -43,10 +43,10 @@ def snapshot(query: str, table: str, variable: str, downloads: Path) -> Path:
     url = _url(variable)
     # Manifests name the folder, and a query may hold a password.
     asked = digest(url.drivername, url.host, url.port, url.database, query)
-    target, connected = (
-        downloads / keyed_digest(asked, make_secret(downloads)) / f"{table}.parquet",
-        False,
-    )
+    target = downloads / keyed_digest(asked, make_secret(downloads)) / f"{table}.parquet"
+    if url.drivername == "postgresql":  # Before 2.1, SQLAlchemy would look for psycopg2.
+        url = url.set(drivername="postgresql+psycopg")
+    connected = False
     try:
         with create_engine(url, poolclass=NullPool).connect() as connection:
             connected = True

@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
+from recsys.frames import to_pandas
 from recsys.ingest.columns.cells import ROUNDED_ID, TEXT, EncodedColumn, is_missing, read_ids
 from recsys.ingest.columns.names import ITEM, names, normalize
 from recsys.ingest.columns.spec import ColumnSpec, Role
@@ -225,7 +226,7 @@ def _tied(places: pd.DataFrame) -> np.ndarray:
 def sort_entries(entries: pa.Table, by_id: str) -> pd.DataFrame:
     """Sort by `list`, `key` and `item`, the last in the direction `by_id`, and drop repeats."""
     keys = [("list", "ascending"), ("key", "ascending"), ("item", by_id)]
-    places = entries.take(pc.sort_indices(entries, keys)).to_pandas()
+    places = to_pandas(entries.take(pc.sort_indices(entries, keys)))
     again = np.logical_and.reduce([_same_as_before(places[name]) for name in places])
     return places[~again].reset_index(drop=True) if again.any() else places
 

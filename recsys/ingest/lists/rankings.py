@@ -17,6 +17,7 @@ from pydantic import Field, field_validator, model_validator
 
 from recsys.config.options import Location, Options
 from recsys.errors import InputError
+from recsys.frames import STRING, to_pandas
 from recsys.ingest.columns.cells import EncodedColumn
 from recsys.ingest.columns.names import ITEM, TIME, USER, names
 from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names
@@ -264,7 +265,7 @@ def _column_spec(options: ListFormat, zone: str | None) -> ColumnSpec:
 
 def _categorical(cells: EncodedColumn) -> pd.Categorical:
     """Convert ids to a categorical whose categories are sorted as text."""
-    codes, values = pd.factorize(cells.values.to_pandas(), sort=True)
+    codes, values = pd.factorize(to_pandas(cells.values), sort=True)
     return pd.Categorical.from_codes(codes.astype(np.int32)[cells.codes], values, validate=False)
 
 
@@ -287,4 +288,4 @@ def _group_lists(
     list_of_row = np.full(len(rows), -1)
     list_of_row[is_data] = grouped.ngroup()
     lists = grouped.min() if len(keys) < rows.shape[1] else grouped.size().drop(columns="size")
-    return lists.astype({key: "str" for key in keys if key != "time"}), list_of_row
+    return lists.astype({key: STRING for key in keys if key != "time"}), list_of_row

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
+from recsys.frames import STRING, to_pandas
 from recsys.ingest.columns.cells import TEXT
 from recsys.ingest.columns.spec import ColumnSpec
 from recsys.ingest.columns.table import Origin, SourceTable
@@ -97,7 +98,7 @@ def _split_fields(lines: pa.Array, name: str, names: Sequence[str]) -> pd.DataFr
     fields = pa.table({field: pc.list_element(cells, at) for at, field in enumerate(names)})
     rounds, items = (pc.count_distinct(fields[one]).as_py() for one in (ITERATION, "item_id"))
     # A log with no header has its items in the second field.
-    return fields.to_pandas() if rounds <= items else None
+    return to_pandas(fields) if rounds <= items else None
 
 
 def _from_nested_json(content: object, trec: TrecFormat, spec: ColumnSpec) -> pd.DataFrame | None:
@@ -111,5 +112,5 @@ def _from_nested_json(content: object, trec: TrecFormat, spec: ColumnSpec) -> pd
         return pd.DataFrame({"user_id": [*content], "items": [*map(json.dumps, content.values())]})
     if all(isinstance(items, dict) for items in content.values()):
         rows = [(user, *pair) for user, items in content.items() for pair in items.items()]
-        return pd.DataFrame(rows, columns=["user_id", "item_id", trec.value], dtype="str")
+        return pd.DataFrame(rows, columns=["user_id", "item_id", trec.value], dtype=STRING)
     return None

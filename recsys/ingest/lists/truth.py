@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.errors import InputError
+from recsys.frames import to_pandas
 from recsys.ingest.columns.names import ITEM, USER, names
 from recsys.ingest.columns.roles import SCORE, ask_about
 from recsys.ingest.columns.samples import ColumnSample
@@ -38,7 +39,7 @@ def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFram
     cells.insert(0, table.ids("request") if "request" in table else cells[0])
     empty = np.logical_or.reduce([one.among([""]) for one in cells])
     refuse_rows(table, table.malformed() | empty, "is malformed, or lacks an id")
-    return pa.table([one.text() for one in cells], ["request", *spec.required]).to_pandas()
+    return to_pandas(pa.table([one.text() for one in cells], ["request", *spec.required]))
 
 
 class _TruthColumns(ColumnSpec):
@@ -92,4 +93,4 @@ def read_judgements(
         cause = f'has no number in "{table.headers[role]}", which is read as the relevance'
         refuse_rows(table, kept & ~np.isfinite(relevance), cause)
     columns = {"user_id": user.text().take(rows), "item_id": item.text(), "relevance": relevance}
-    return pa.table(columns).filter(kept).to_pandas()
+    return to_pandas(pa.table(columns).filter(kept))

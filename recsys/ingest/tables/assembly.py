@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from recsys.compute.grouping import counts
 from recsys.compute.threads import take
+from recsys.frames import STRING, to_pandas
 from recsys.ids import rows_of
 from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text
 from recsys.ingest.tables.availability import match_to_log
@@ -80,9 +81,9 @@ def _side_frames(side: Mapping[str, SideTable], raw: RawEvents) -> dict[str, pd.
     """Give each side table's rows. An item's rows of availability replace its catalogue dates."""
     frames = {name: table.frame for name, table in side.items()}
     if given := side.get("availability"):
-        users = pd.DataFrame({"user_id": raw.user.values.to_pandas()})
+        users = pd.DataFrame({"user_id": to_pandas(raw.user.values)})
         users = users.merge(frames["users"], how="outer") if "users" in frames else users
-        frames["availability"] = match_to_log(given, raw.item.values.to_pandas(), users)
+        frames["availability"] = match_to_log(given, to_pandas(raw.item.values), users)
     if (items := side.get("items")) is None:
         return frames
     if items.releases is not None and len(items.releases):
@@ -102,7 +103,7 @@ def _renumber(ids: EncodedColumn, kept: np.ndarray, others: list[pd.Series]) -> 
     chunks = [ids.values.filter(used), *map(_texts, others)]
     everyone = pc.unique(pa.chunked_array(chunks, TEXT)).sort()
     ids.codes[:] = take(pc.index_in(ids.values, everyone).fill_null(0).to_numpy(), ids.codes)
-    return everyone.to_pandas()
+    return to_pandas(everyone)
 
 
 def _texts(ids: pd.Series) -> pa.Array:
@@ -129,9 +130,9 @@ def _types(
     """Give the events' column `type`, if any event has one, and the names of its codes."""
     if cells is None:
         return {}, []
-    lowered = pc.utf8_lower(cells.values).to_pandas()
+    lowered = to_pandas(pc.utf8_lower(cells.values))
     names = sorted(set(lowered[np.bincount(cells.codes[kept], minlength=len(lowered)) > 0]) - {""})
-    codes = pd.Index(names, dtype="str").get_indexer(lowered).astype(np.int16)
+    codes = pd.Index(names, dtype=STRING).get_indexer(lowered).astype(np.int16)
     return {"type": codes[cells.codes]} if names else {}, names
 
 
@@ -139,7 +140,7 @@ def _extras(cells: dict[str, EncodedColumn]) -> tuple[dict[str, np.ndarray], pd.
     """Give the events' column `extra`, if any is asked for, and the rows that it points to."""
     if not cells:
         return {}, pd.DataFrame()
-    frame = pd.DataFrame({name: one.text().to_pandas() for name, one in cells.items()})
+    frame = pd.DataFrame({name: to_pandas(one.text()) for name, one in cells.items()})
     groups = frame.groupby([*cells])
     return {"extra": groups.ngroup().to_numpy(np.int32)}, groups.size().index.to_frame(index=False)
 
@@ -150,7 +151,7 @@ def _earliest_text(raw: RawEvents, cells: EncodedColumn, kept: np.ndarray, count
     first = np.full(count, np.iinfo(np.int64).max)
     np.minimum.at(first, item, time)
     earliest = time == first[item]
-    names = cells.values.take(cells.codes[kept][earliest]).to_pandas()
+    names = to_pandas(cells.values.take(cells.codes[kept][earliest]))
     found = pd.DataFrame({"item": item[earliest], "name": names})[names != ""]
     found = found.sort_values("name").drop_duplicates("item")
     return found.set_index("item").name.reindex(range(count), fill_value="")

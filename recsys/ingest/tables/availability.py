@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from recsys.config.mentions import example
 from recsys.config.options import nearest
 from recsys.errors import InputError
+from recsys.frames import to_pandas
 from recsys.ingest.columns.cells import as_text, is_number, is_text
 from recsys.ingest.columns.matching import expect_a_match
 from recsys.ingest.columns.names import ITEM, names, normalize
@@ -63,12 +64,12 @@ def read_availability(origins: Sequence[Origin], source: Source, events: SourceT
     rows, (ids,) = open_side_table(origins, spec, source, "availability")
     table = rows.table
     rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)
-    listed, items = rows.kept, ids.text().to_pandas()
+    listed, items = rows.kept, to_pandas(ids.text())
     # A row with an unreadable date opens nothing. Without it, its item would be open to all.
     closed = pd.DataFrame({"item_id": items, "start": NEVER, "end": NEVER})
     frame = pd.concat([read_periods(items, rows, source.zone), closed[listed & ~rows.kept]])
     for name in [name for name in table.roles if name not in ("item_id", *PERIOD_NAMES)]:
-        cells = comparable_text(table.text(name).to_pandas()[listed])
+        cells = comparable_text(to_pandas(table.text(name))[listed])
         frame[WHOSE + name] = cells.mask(cells.isin(["null", "\\n"]), "")
     return SideTable(frame, rows)
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
+from recsys.frames import STRING, to_pandas
 from recsys.ids import rows_of
 from recsys.ingest.columns.cells import TEXT, encode, is_missing
 from recsys.ingest.columns.date_text import parse_datetimes
@@ -55,7 +56,7 @@ def read_items(
     rows, (ids,) = open_side_table(origins, spec, source, "items")
     table = rows.table
     rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)
-    title = table.text("title").to_pandas()
+    title = to_pandas(table.text("title"))
     release, bare_year = _read_releases(table, title, source)
     if "genres" in table or (source.items_columns.genres or source.columns.genres) == UNUSED:
         genres = _read_genres(table)
@@ -64,13 +65,13 @@ def read_items(
         genres = _read_genre_flags(table, others, rows.kept)
     items = pd.DataFrame(
         {
-            "item_id": ids.text().to_pandas(),
+            "item_id": to_pandas(ids.text()),
             "title": title,
             "category": _read_categories(table),
             "genres": genres,
             "text": _read_descriptions(table),
             "release": release,
-            **{EXTRA + column.header: table.text(column).to_pandas() for column in extra},
+            **{EXTRA + column.header: to_pandas(table.text(column)) for column in extra},
         }
     )
     dated = "available_from" in table or "available_until" in table
@@ -89,7 +90,7 @@ def complete_items(
     """Give a row for each of `ids`. What the events say of an item fills the catalogue's gaps."""
     if known is None:
         texts = ["item_id", "title", "category", "genres", "text"]
-        known = pd.DataFrame(columns=texts, dtype="str")
+        known = pd.DataFrame(columns=texts, dtype=STRING)
         known["release"] = np.empty(0, "M8[s]")
     items = ids.to_frame("item_id").merge(known, how="left", on="item_id")
     items = items.fillna(dict.fromkeys(items.columns.drop("release"), ""))
@@ -153,7 +154,7 @@ def _read_releases(
         days = np.array(dates.cast(pa.date32(), safe=False))
         return days.astype("M8[s]"), np.zeros(len(table), bool)
     cells = encode(column)
-    text = cells.values.to_pandas().str.replace(r"^(\d{4}-\d\d)$", r"\1-01", regex=True)
+    text = to_pandas(cells.values).str.replace(r"^(\d{4}-\d\d)$", r"\1-01", regex=True)
     text = text.str.replace(r"^([^\d ]+ \d{4})$", r"1 \1", regex=True)
     dates = _years(text.str.extract(r"^(\d{3,4})(?:[.,]0+)?$")[0].astype(float).to_numpy())
     bare = ~np.isnat(dates)
@@ -211,7 +212,7 @@ def _read_genre_flags(table: SourceTable, names: list[str], kept: np.ndarray) ->
         words = set(pc.utf8_lower(used).to_pylist())
         if words <= _FLAGS and words != {""} and not _NOT_GENRES.search(name):
             flags[name.replace("|", "/")] = cells.matching(r"(?i)^(1|1\.0|true)$")
-    genres = pd.Series("", range(len(table)), "str")
+    genres = pd.Series("", range(len(table)), STRING)
     if len(flags) < _MIN_FLAGS:
         return genres
     for name, flagged in flags.items():
@@ -241,7 +242,7 @@ def _map_distinct(text: pa.Array, convert: Callable[[str], str]) -> pd.Series:
     """Convert each row's text, with one call for each distinct text."""
     cells = encode(text)
     converted = pa.array(map(convert, cells.values.to_pylist()), TEXT)
-    return converted.take(cells.codes).to_pandas()
+    return to_pandas(converted.take(cells.codes))
 
 
 def _parse_list(text: str) -> list[str]:
@@ -276,4 +277,4 @@ def _one_spelling(names: pd.Series) -> pd.Series:
     counts = names.value_counts().sort_index(ascending=False).sort_values(kind="stable")
     keys = counts.index.str.normalize("NFKC").str.casefold().str.rstrip(".")
     commonest = dict(zip(keys, counts.index, strict=True))
-    return names.map(pd.Series(keys.map(commonest), counts.index, "str"))
+    return names.map(pd.Series(keys.map(commonest), counts.index, STRING))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
+from recsys.frames import to_pandas
 from recsys.ingest.columns.cells import EncodedColumn, as_text, is_missing
 from recsys.ingest.columns.names import ACTION, IGNORED, UNTYPED, normalize, usual_kind
 from recsys.ingest.columns.table import SourceTable
@@ -93,7 +94,7 @@ def settle_kinds(
 def describe_types(types: EncodedColumn, kept: np.ndarray) -> str:
     """Tell the user the share of each type among the kept rows."""
     counts = np.bincount(types.codes[kept], minlength=len(types.values))
-    names = types.values.to_pandas().str.lower().replace("", "no type")
+    names = to_pandas(types.values).str.lower().replace("", "no type")
     counts = pd.Series(counts).groupby(names).sum().sort_values(ascending=False, kind="stable")
     shares = (counts[counts > 0] / counts.sum()).items()
     mix = [f"{name} {share:.0%}" if share >= 0.01 else f"{name} under 1%" for name, share in shares]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from recsys.frames import STRING, to_pandas
 from recsys.ingest.columns.cells import MISSING_VALUES, EncodedColumn, as_text
 from recsys.ingest.columns.names import TIME, USER, Names, names, normalize, without_type
 from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names
@@ -89,7 +90,7 @@ def one_row_each(frame: pd.DataFrame, table: SourceTable) -> pd.DataFrame:
     if frame[key].is_unique:
         return frame
     frame = frame.drop_duplicates()
-    gaps = (frame.isna() | frame.isin([""])).sum(axis=1)
+    gaps = (frame.isna() | frame.eq("")).sum(axis=1)
     by_content = frame.sort_values(list(frame.columns)).index
     frame = frame.loc[gaps[by_content].sort_values(kind="stable").index]
     if len(clashes := frame[key][frame[key].duplicated()].unique()):
@@ -107,9 +108,9 @@ def read_users(origins: Sequence[Origin], source: Source, events: SourceTable) -
     rows, (ids,) = open_side_table(origins, spec, source, "users")
     _keep_sampled(rows, [ids], source)
     table = rows.table
-    users = pd.DataFrame({"user_id": ids.text().to_pandas()})[rows.kept]
+    users = pd.DataFrame({"user_id": to_pandas(ids.text())})[rows.kept]
     for name in [name for name in table.roles if name != "user_id"]:
-        label, text = without_type(name), table.text(name).to_pandas()[rows.kept]
+        label, text = without_type(name), to_pandas(table.text(name))[rows.kept]
         users[name if label in users else label] = typed_attribute(text)
     return SideTable(one_row_each(users, table), rows)
 
@@ -126,7 +127,7 @@ def typed_attribute(text: pd.Series) -> pd.Series:
 
 def comparable_text(values: pd.Series) -> pd.Series:
     """Give text for comparing, in which FR is fr, 33.0 is 33 and an unknown value is empty."""
-    text = values.astype("str").fillna("").str.lower()
+    text = values.astype(STRING).fillna("").str.lower()
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
@@ -142,6 +143,6 @@ def read_links(origins: Sequence[Origin], source: Source, events: SourceTable) -
         time = table.times("first_seen", source.zone)
     rows.reject(time == BAD_TIME, "unreadable time")
     time = np.where(time == NO_TIME, ALWAYS, time)
-    links = pa.table({"user_id": user.text(), "scout_id": scout.text(), "time": time}).to_pandas()
+    links = to_pandas(pa.table({"user_id": user.text(), "scout_id": scout.text(), "time": time}))
     first = links[rows.kept].groupby(["user_id", "scout_id"], as_index=False).time.min()
     return SideTable(first, rows)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
+from recsys.frames import STRING
 from recsys.ingest.tables.likes import Scale
 from recsys.ingest.validation.expectations import Expectation
 from recsys.ingest.validation.suite import ExpectationResult, run_suites
@@ -88,7 +89,7 @@ def _events(log: Log, named: set[str]) -> pd.DataFrame:
     if "category" in named:
         frame["category"] = log.items.category.array.take(events.item)
     as_text = named & {"user_id", "item_id", "kind", "type"} & {*frame}
-    return frame.astype(dict.fromkeys(as_text, "str"))
+    return frame.astype(dict.fromkeys(as_text, STRING))
 
 
 def _items(log: Log) -> pd.DataFrame:

@@ -21,6 +21,7 @@ from recsys.compute.sparse import (
     strongest_products,
     tally,
 )
+from recsys.frames import to_pandas
 from recsys.models.model import Collaborative, Search
 from recsys.models.scorers import SumOfRows
 from recsys.ranking.scorer import Scorer
@@ -92,7 +93,7 @@ def _words(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
     text = pc.utf8_normalize(pa.array(items.title + " " + items.text), "NFKD")
     unaccented = pc.replace_substring_regex(pc.utf8_lower(text), "[\u0300-\u036f]", "")
     lists = pc.split_pattern_regex(unaccented, r"[^\pL\pM\pN]+")
-    codes, words = pd.factorize(pc.list_flatten(lists).to_pandas(), sort=True)
+    codes, words = pd.factorize(to_pandas(pc.list_flatten(lists)), sort=True)
     counts = tally(np.asarray(pc.list_parent_indices(lists)), codes, (len(items), len(words)))
     kept = (np.bincount(counts.indices, minlength=len(words)) > 1) & (words.str.len() > 1)
     return counts[:, kept], list(words[kept])

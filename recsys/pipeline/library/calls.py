@@ -8,6 +8,7 @@ import pandas as pd
 
 from recsys.config.options import nearest, validated
 from recsys.errors import InputError
+from recsys.frames import STRING, to_pandas
 from recsys.ingest.source import Source
 from recsys.log import Log
 from recsys.metrics.measure import measure
@@ -50,8 +51,8 @@ class ContextLists:
         """The columns are `user_id`, `layout`, `shelf`, `rank` and `item_id`."""
         context, page = self.context, self._study.layouts.page(self.context.past)
         tables = self._result.lists.to_tables(context.requests.keys(), context.items.item_id, page)
-        texts = dict.fromkeys(["user_id", "layout", "shelf", "item_id"], "str")
-        return tables["lists"].to_pandas().astype(texts)
+        texts = dict.fromkeys(["user_id", "layout", "shelf", "item_id"], STRING)
+        return to_pandas(tables["lists"]).astype(texts)
 
     def metrics(self, layout: str = "top", own_metrics: OwnMetrics = ()) -> pd.DataFrame:
         """Give a row for each request, and a column for each metric."""

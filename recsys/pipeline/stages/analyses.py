@@ -16,6 +16,7 @@ from recsys.analysis.personas import (
 )
 from recsys.analysis.typical_requests import choose_typical, describe
 from recsys.errors import InputError, ModelError
+from recsys.frames import to_pandas
 from recsys.models.model import Model
 from recsys.online.power import smallest_changes
 from recsys.pipeline.job import Job
@@ -160,7 +161,7 @@ def typical_requests(
         chosen = choose_typical(ease, made.warm)
         theirs = pc.field("request").isin(chosen) & (pc.field("layout") == TOP)
         shown = pd.concat(
-            one.lists.arrow().filter(theirs).to_pandas().assign(model=one.model) for one in lists
+            to_pandas(one.lists.arrow().filter(theirs)).assign(model=one.model) for one in lists
         )
         described = (describe(made, number, shown[shown.request == number]) for number in chosen)
         return TypicalRequests(typical_requests=Table(pd.concat(described)))

@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 
 from recsys.analysis.archetypes import Archetypes, Membership, find_archetypes
 from recsys.analysis.personas import as_pages
+from recsys.frames import STRING, to_pandas
 from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.metrics.own import OwnMetric
@@ -91,14 +92,14 @@ def _pages(typical: pd.DataFrame, backtest: Backtest, items: pd.DataFrame) -> pd
     for one in backtest.lists:
         if len(members := typical[typical.context == one.context]):
             theirs = pc.field("user_id").isin(list(members.user_id))
-            shown = one.lists.arrow().filter(theirs).to_pandas()
-            truth = truths[one.context].arrow().filter(theirs).to_pandas()
+            shown = to_pandas(one.lists.arrow().filter(theirs))
+            truth = to_pandas(truths[one.context].arrow().filter(theirs))
             shown = with_hits(shown, truth)
             if "request" in shown:
                 latest = shown.groupby("user_id", observed=True).request.transform("max")
                 shown = shown[shown.request == latest].drop(columns="request")
             names = members.set_index("user_id").archetype
-            shown["user_id"] = shown.user_id.astype("str").map(names)
+            shown["user_id"] = shown.user_id.astype(STRING).map(names)
             page = as_pages(shown, str(one.model), items, "archetype")
             pages.append(page.assign(hit=shown.hit.to_numpy()))
     return pd.concat(pages)

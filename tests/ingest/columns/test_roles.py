@@ -192,6 +192,7 @@ def test_a_row_of_data_is_not_the_header(tmp_path, top, said):
         read(tmp_path, "user,item\nu,s1\n", items=str(items))
 
 
+@pytest.mark.slow
 def test_a_table_of_very_many_columns(tmp_path):
     header = ",".join(f"feature_{n}" for n in range(20_000))
     text = f"{header},user,item,rating,date\n{'0.5,' * 20_000}u,a,4,2021-01-01\n"

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from recsys.ingest.columns.times import BAD_TIME, NO_TIME, read_times
+from recsys.ingest.columns.times import BAD_TIME, EARLIEST, LATEST, NO_TIME, read_times
 from recsys.pipeline.library.logs import log_from_frames
 from tests.ingest.files import refused
 
@@ -129,3 +129,8 @@ def test_datetime_objects_keep_their_own_zones():
     events = pd.DataFrame({"user": "u", "item": list("abc"), "timestamp": cells})
     log = log_from_frames(events, timezone="America/New_York")
     assert list(log.events.time) == at("2021-07-15 03:00", "2021-07-15 12:00", "2021-07-15 16:00")
+
+
+def test_a_year_out_of_range_is_the_nearest_limit_under_any_pandas():
+    found = times("01012999", "01011605", "31022999", form="%d%m%Y")
+    assert found == [LATEST, EARLIEST, BAD_TIME]

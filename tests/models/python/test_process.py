@@ -25,6 +25,8 @@ from tests.logs import context_of, random_log
 from tests.models.python.files import first, write, written
 from tests.operations.helpers import alive, family, started, until
 
+pytestmark = pytest.mark.slow
+
 STRAYS = """
 import subprocess
 line = ["sh", "-c", "trap '' TERM; sleep 600 > /dev/null & echo $!"]
@@ -235,7 +237,7 @@ def test_a_second_environment_needs_only_the_four_libraries(tmp_path, context):
     with pytest.raises(ModelError, match="env/bin/python needs NumPy, SciPy, pandas and PyArrow"):
         first(model, context)
 
-    for name in ("numpy", "scipy", "pandas", "pyarrow", "python-dateutil", "six"):
+    for name in ("numpy", "scipy", "pandas", "pyarrow", "python-dateutil", "six", "pytz"):
         package = metadata.distribution(name)
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             (site / top).symlink_to(package.locate_file(top))

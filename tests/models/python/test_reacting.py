@@ -79,6 +79,7 @@ def top_of(model, context):
     return recommend(model, context, Layouts(top=10)).lists.top
 
 
+@pytest.mark.slow
 @each_surface
 @pytest.mark.parametrize("own", [Plain, Pooling])
 def test_no_list_changes_with_later_events_or_with_other_peoples(own, surface):
@@ -90,6 +91,7 @@ def test_no_list_changes_with_later_events_or_with_other_peoples(own, surface):
     assert [before[key] for key in both] == [after[key] for key in both]
 
 
+@pytest.mark.slow
 def test_pooling_that_begins_late_takes_back_every_list():
     context = usual("next_item")
     plain, late = (recommend(Python.of(own), context, Layouts()) for own in (Plain, PoolingLater))

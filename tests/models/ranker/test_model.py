@@ -96,6 +96,7 @@ def test_scores_depend_on_neither_the_block_nor_the_threads(context, scorer, mon
     assert np.array_equal(together, Ranker().fit(context.past).scores(users))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", ["none", "metadata", "pca"])
 def test_events_after_the_pivot_change_no_list(context, features):
     later = EVENTS.timestamp >= day(34)

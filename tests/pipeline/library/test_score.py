@@ -157,6 +157,7 @@ def test_a_file_of_several_contexts_needs_one_named():
 some_lists = st.lists(st.text("abcdef", min_size=1, max_size=6), min_size=3, max_size=6)
 
 
+@pytest.mark.slow
 @given(some_lists, some_lists, st.integers(1, 7), st.randoms())
 def test_properties(shown, liked, k, random):
     lists = long(keep="a", **{f"u{at}": items for at, items in enumerate(shown)})

@@ -3,6 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 
+from recsys.frames import STRING
 from recsys.ingest.columns.cells import TEXT
 from recsys.ingest.columns.samples import draw_rows
 from recsys.ingest.files.formats.part import FilePart, RowBatch
@@ -26,7 +27,7 @@ def to_arrow(cells: pd.Series) -> pa.ChunkedArray:
     try:
         # Arrow would give every datetime object the zone of the first.
         mixed = cells.dtype == object and pd.api.types.infer_dtype(cells).startswith("date")
-        column = pa.array(cells.astype("str") if mixed else cells, from_pandas=True)
+        column = pa.array(cells.astype(STRING) if mixed else cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        column = pa.array(cells.astype("str"), TEXT, from_pandas=True)
+        column = pa.array(cells.astype(STRING), TEXT, from_pandas=True)
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])

@@ -109,7 +109,7 @@ class _ParquetTable:
         inside = f"{self.record_list}{INSIDE}"
         stored = [name for name in names if not name.startswith(inside)]
         stored += [self.record_list] if self.record_list else []
-        empty = pa.RecordBatch.from_pylist([], self.file.schema_arrow)
+        empty = {field.name: pa.nulls(0, field.type) for field in self.file.schema_arrow}
         batches = self.file.iter_batches(self._batch_rows(stored), groups, stored)
         in_utc = {leaf.path for leaf in self.file.schema if leaf.physical_type == "INT96"}
         for batch in batches if self.file.metadata.num_rows else [empty]:

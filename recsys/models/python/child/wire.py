@@ -47,6 +47,14 @@ def receive(channel: socket) -> Message:
         for name in frames:
             import pyarrow as pa
 
-            message[name] = pa.ipc.open_stream(file).read_pandas()
+            message[name] = _as_frame(pa.ipc.open_stream(file).read_all())
         return message
     raise EOFError
+
+
+def _as_frame(table: Any) -> Any:
+    try:
+        from recsys.frames import to_pandas
+    except TypeError:  # A model's own pandas may be older than 2.3, which has only objects.
+        return table.to_pandas()
+    return to_pandas(table)

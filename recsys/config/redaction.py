@@ -35,23 +35,27 @@ _RECORDED = re.compile(rf"(?:(?P<reference>\$\{{\w+\}}) )?{PLACEHOLDER.pattern}"
 _KEYWORD = re.compile(r"[A-Za-z_][\w.]{0,39}")
 _INNER_NAME = re.compile(r"[a-z][a-z_]{0,29}|[a-z]\d[a-z_]{0,20}|\d{1,4}")
 _WORD = re.compile(r"[a-z][a-z_-]{0,15}|(?!\d+$)[A-Za-z0-9]{1,4}|")
-_SECRET_NAME = re.compile(
-    r"passw|passphrase|passcode|pwd(?![a-z])|secret|credential|(?<![a-z])pin_code"
-    r"|(pass|pw|psk|token|keys?|auth|authori[sz]ation|authentication|private|cookies?|creds?"
-    r"|otp|salt|dsn|signature|bearer|jwt|(?<![a-z])(pin|sig|cvv|mdp))[^a-z]*$"
+_SECRET_ANYWHERE = re.compile(
+    r"passw|passphrase|passcode|secret|credential|authori[sz]|authentic|private|cookie"
+    r"|(pwd?|psk|auth|creds?|otp|dsn|bearer|jwt|(?<![a-z])(pin|cvv|mdp))(?![a-z])"
+    r"|(api|access|refresh|db)[^a-z]?(key|token|pass)s?(?![a-z])"
+)
+_SECRET_AT_THE_END = re.compile(
+    r"(pass|token|keys?|salt|signature|(?<![a-z])sig)([^a-z]|v\d)*$"
+    r"|^(?!(max|min|num|n)(_|tokens)).*tokens$"
     r"|(user|user_?name|user_ids?|uid|login|account|session)$"
 )
-"""The words of the first line count anywhere in a name, and the others only at its end."""
+"""Models use these words too, as in `key_dim`. A number or a version after one is no word."""
 
 
 def is_secret_name(name: str) -> bool:
     """Tell whether a name ends with a secret's word, or holds a word that has no other meaning.
 
-    >>> [is_secret_name(name) for name in ("api_key", "password_prod", "key_dim", "max_tokens")]
+    >>> [is_secret_name(name) for name in ("hub_token", "api_key_prod", "key_dim", "max_tokens")]
     [True, True, False, False]
     """
-    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
-    return any(_SECRET_NAME.search(one.lower()) for one in (words, name))
+    spellings = name.lower(), re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return any(_SECRET_ANYWHERE.search(one) or _SECRET_AT_THE_END.search(one) for one in spellings)
 
 
 def is_harmless(value: Any, name: str = "") -> bool:

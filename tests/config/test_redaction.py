@@ -29,6 +29,15 @@ SECRETS = [
     {"api_key_2": "hunter"},
     {"password_prod": "hunter"},
     {"pin_code": 4711},
+    {"pin_number": 4711},
+    {"otp_code": 4711},
+    {"auth_code": 4711},
+    {"api_key_prod": "hunter"},
+    {"accessKeyId": "hunter"},
+    {"db_pass_prod": "hunter"},
+    {"cookie_value": "hunter"},
+    {"token_v2": "hunter"},
+    {"tokens": ["hunter"]},
     {"anything": "hunter2"},
     {"pin": 4711},
     {"db": {"replicas": [{"password": 4711}]}},
@@ -61,7 +70,7 @@ def test_a_secret_is_never_recorded_and_can_be_put_back(params):
 def test_what_is_plainly_harmless_is_recorded():
     params = {"damping": 0.7, "passes": 3, "use_auth": True, "tokenizer": "bert", "norm": "l2"}
     params |= {"layers": [64, 32], "loss": {"kind": "warp", "l2": 0.1}, "user_factors": None}
-    params |= {"max_tokens": 50, "key_dim": 64, "token_type": "word"}
+    params |= {"max_tokens": 50, "key_dim": 64, "token_type": "word", "maxTokens": 50}
     assert params_of(study_with(params).record(b"key")) == params
 
 

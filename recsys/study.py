@@ -221,8 +221,9 @@ class Study(Options):
         return next((one for one in self.own_metrics if one.name == name), None)
 
     def check_value(self) -> None:
-        """Refuse a metric by value in a log with none. The library adds the source after
-        validation.
+        """Refuse a metric by value in a log with none.
+
+        This is no validator, because the library adds the source after validation.
         """
         if self.metric.partition("@")[0] in BY_GAIN and not self.source.value:
             raise InputError(

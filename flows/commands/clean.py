@@ -25,10 +25,10 @@ def clean(
     workspace = Workspace.open(out)
     usual = retention.latest_setting(workspace)
     kept = usual.model_copy(update={"hours": 0, "runs": usual.runs if keep is None else keep})
-    freed = retention.clean(workspace, kept, dry_run, for_gates=keep != 0)
-    if freed is None:
+    sizes = retention.clean(workspace, kept, dry_run, for_gates=keep != 0)
+    if sizes is None:
         terminal.say("Nothing was removed, since a run is in progress. It cleans up when it ends.")
     else:
         verb = "Would remove" if dry_run else "Removed"
-        terminal.say(f"{verb} {freed.files:,} files, {decimal(freed.size)}.")
+        terminal.say(f"{verb} {len(sizes):,} files, {decimal(sum(sizes))}.")
         terminal.say(f"The stages of the latest runs stay (--keep {kept.runs}), as do all metrics.")

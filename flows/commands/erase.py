@@ -18,9 +18,7 @@ def erase(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Erase a person from a workspace, and name what is out of reach. Metrics stay."""
-    from recsys.erasure.person import Person
-    from recsys.erasure.scraped import erase_member
-    from recsys.erasure.workspace import erase_person, out_of_reach
+    from recsys.erasure import Person, erase_member, erase_person, out_of_reach
     from recsys.report import terminal
     from recsys.store.workspace import Workspace
 

@@ -1,7 +1,7 @@
 """`recsys evaluate` runs the main flow, and can write its verdict as Markdown."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,9 +45,12 @@ def evaluate(
     settings = flags.with_surface(settings, surface)
     settings = [*(settings or []), "retune=true"] if retune else settings
     given = (source, items, users, models, pivot, window, contexts, settings)
-    options = {"dask": dask, "yes": yes, "accept": accept}
-    with _summarising(summary) as runs:
-        runs.append(run_evaluation(lambda: flags.study_from(*given), out, **options))
+    make_study = partial(flags.study_from, *given)
+    work = partial(run_evaluation, make_study, out, dask=dask, yes=yes, accept=accept)
+    if summary:
+        _with_summary(work, summary)
+    else:
+        work()
 
 
 def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any) -> Run:
@@ -63,31 +66,23 @@ def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any)
 
     if not (out / "stages/validate").exists():
         suite.load()  # It will be needed, and the server is still starting.
-    given = {name: value for name, value in options.items() if value}
-    return connection.run(evaluate, study, str(out), **given)
+    return connection.run(evaluate, study, str(out), **options)
 
 
-@contextmanager
-def _summarising(path: Path | None) -> Iterator[list[Run]]:
-    """Write the summary of the run that the block adds to the list.
-
-    However the block ends, no earlier summary is left in the file.
-    """
-    runs: list[Run] = []
-    if path is None:
-        yield runs
-        return
+def _with_summary(work: Callable[[], Run], path: Path) -> None:
+    """Do the work, and write its run's summary. However it ends, no earlier summary is left."""
     if path.suffix.lower() not in ("", ".md", ".markdown", ".txt"):
         raise InputError(f"--summary writes Markdown over {path}. Name a file that ends in .md.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("The run did not finish.\n", encoding="utf-8")
+    run = None
     try:
-        yield runs
+        run = work()
     except RecsysError as error:
-        runs += [Run(error.run)] if error.run else []
+        run = Run(error.run) if error.run else None
         raise
     finally:
-        if runs:
+        if run:
             from flows.server.verdict import summary_of
 
-            path.write_text(summary_of(runs[0]), encoding="utf-8")
+            path.write_text(summary_of(run), encoding="utf-8")

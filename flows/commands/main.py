@@ -4,29 +4,31 @@ import ctypes
 import os
 import platform
 import sys
+from importlib import import_module
 from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
-from flows.commands import (
-    clean,
-    demo,
-    erase,
-    evaluate,
-    explain,
-    personalize,
-    profile,
-    recommend,
-    runs,
-    score,
-    scrape,
-    serve,
-    show,
-    split,
-)
+from flows.commands import personalize
 from recsys.errors import RecsysError
 
+COMMANDS = (
+    "demo",
+    "evaluate",
+    "profile",
+    "score",
+    "split",
+    "recommend",
+    "scrape",
+    "serve",
+    "runs",
+    "show",
+    "explain",
+    "clean",
+    "erase",
+)
+"""Each is a function in the module of the same name. `--help` lists them in this order."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _MIB = 2**20
 
@@ -37,19 +39,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo.demo)
-app.command()(evaluate.evaluate)
-app.command()(profile.profile)
-app.command()(score.score)
-app.command()(split.split)
-app.command()(recommend.recommend)
-app.command()(scrape.scrape)
-app.command()(serve.serve)
-app.command()(runs.runs)
-app.command()(show.show)
-app.command()(explain.explain)
-app.command()(clean.clean)
-app.command()(erase.erase)
+for name in COMMANDS:
+    app.command()(getattr(import_module(f"flows.commands.{name}"), name))
 app.add_typer(personalize.app, name="personalize")
 
 

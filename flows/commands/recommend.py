@@ -52,19 +52,16 @@ def recommend(
     from recsys.pipeline.latest_run import study_from_latest_run
     from recsys.pipeline.todays_lists import todays_lists
     from recsys.report import terminal
-    from recsys.store.export import export_table
+    from recsys.store.views import export_table
     from recsys.store.workspace import Workspace
 
     settings = flags.with_surface(settings, surface)
-    runs = Workspace(out.expanduser().resolve())
     if source and flags.is_study(source):
-        study, run = study_from_latest_run(
-            runs, flags.study_from(source, items, users, settings=settings)
-        )
+        written = flags.study_from(source, items, users, settings=settings)
+        study, run = study_from_latest_run(Workspace(out), written)
     else:
-        study, run = study_from_latest_run(
-            runs, flags.study_from(source, items, users) if source else None
-        )
+        log = flags.study_from(source, items, users) if source else None
+        study, run = study_from_latest_run(Workspace(out), log)
         study = flags.overridden(study, items, users, settings)
     user_ids = list(dict.fromkeys(user_ids or ()))
     item_ids = list(dict.fromkeys(item_ids or ()))

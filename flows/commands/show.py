@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from flows.commands import flags
+from recsys.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,11 +34,9 @@ def show(
     """Print or export any table of a run, with your own ids and titles."""
     import pandas as pd
 
-    from recsys.errors import InputError
     from recsys.report import terminal
-    from recsys.store.export import export_table, refuse_overwriting
     from recsys.store.runs import find_run
-    from recsys.store.views import RunTables
+    from recsys.store.views import RunTables, export_table, refuse_overwriting
     from recsys.store.workspace import Workspace
 
     workspace = Workspace.open(out)

@@ -1,4 +1,7 @@
-"""A command chooses its Prefect server here, before Prefect is first imported."""
+"""A command chooses its Prefect server here, or starts one, before Prefect is first imported.
+
+A server that it starts listens on loopback, has a password, and sends no analytics.
+"""
 
 import atexit
 import gc
@@ -20,7 +23,7 @@ from recsys.store.workspace import DEFAULT, Workspace
 Result = TypeVar("Result")
 
 INTERRUPTED = 130
-QUIET_CLIENT = {
+_QUIET_CLIENT = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
     "PREFECT_SILENCE_API_URL_MISCONFIGURATION": "true",
@@ -46,8 +49,8 @@ class PrefectConnection:
         atexit.register(self._close)
         theirs = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
         os.environ.setdefault("PREFECT_PROFILES_PATH", str(theirs / "profiles.toml"))
-        os.environ.update(NO_ANALYTICS | QUIET_CLIENT, PREFECT_HOME=str(self._home))
-        workspace = Workspace(Path(out).expanduser().resolve())
+        os.environ.update(NO_ANALYTICS | _QUIET_CLIENT, PREFECT_HOME=str(self._home))
+        workspace = Workspace(out)
         address, named = served_at(workspace), os.environ.get("PREFECT_API_URL")
         if address and named in (None, "", f"{address}/api"):
             os.environ.update(client_settings(address, password(workspace)))
@@ -65,8 +68,7 @@ class PrefectConnection:
         if self._temporary and not get_current_settings().api.url:
             settings = client_settings(self._temporary.address, self._temporary.password)
             os.environ.update(settings | _TEMPORARY_CLIENT)
-            internals.reread_settings()
-            internals.send_no_events()
+            internals.turn_to_temporary_server()
         else:
             if self._temporary:
                 self._temporary.stop()

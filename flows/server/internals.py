@@ -95,16 +95,13 @@ def wait_for(coroutine: Coroutine[Any, Any, Any]) -> None:
     run_coro_as_sync(coroutine)
 
 
-def reread_settings() -> None:
+def turn_to_temporary_server() -> None:
+    """Read the settings from the environment again, and send no events, which nobody would see."""
     from prefect.context import refresh_global_settings_context
-
-    refresh_global_settings_context()
-
-
-def send_no_events() -> None:
     from prefect.events.clients import NullEventsClient
     from prefect.events.worker import EventsWorker
 
+    refresh_global_settings_context()
     EventsWorker.set_client_override(NullEventsClient)
 
 

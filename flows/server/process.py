@@ -30,18 +30,18 @@ def main(descriptor: str, workspace: str | None = None) -> None:
 
     import uvicorn
 
-    app = _lasting_app(Path(workspace)) if workspace else internals.server_app(ephemeral=True)
+    app = _lasting_app(Workspace(workspace)) if workspace else internals.server_app(ephemeral=True)
     gc.freeze()
     gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=3))
     server.run([socket.socket(fileno=int(descriptor))])
 
 
-def _lasting_app(root: Path) -> Any:
+def _lasting_app(workspace: Workspace) -> Any:
     from flows.server.report_pages import add_reports
 
     app = internals.server_app(ephemeral=False)
-    add_reports(app, Workspace(root))
+    add_reports(app, workspace)
     internals.lock_before_reading(app)
     internals.customise_ui(Path(os.environ["PREFECT_SERVER_UI_STATIC_DIRECTORY"]))
     return app

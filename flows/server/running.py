@@ -1,4 +1,8 @@
-"""A flow run is checked before it starts, holds its workspace while it works, and tidies up."""
+"""These functions surround the stages of a flow run.
+
+The run is checked and named before it starts, and holds its workspace while it works. In the UI,
+it ends with its verdict and a link to its report.
+"""
 
 import os
 import threading

@@ -25,20 +25,18 @@ from recsys.store.runs import Run, stage_folder
 from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
 
+_NOT_BUILT_IN = ("python", "lists", "personalize")
+_MOST_NAMED = 5
+
 
 def run_changes(old: Manifest, new: Manifest) -> dict[str, list[str]]:
     """Give lines that say what changed, under the headings Data, Study and Code."""
+    before, after = (options_of(one) | {"models": models_of(one)} for one in (old, new))
     return {
-        "Data": [*_data(old, new)],
-        "Study": [*_differences(_study(old), _study(new))],
-        "Code": [*_differences(_code(old), _code(new)), *_own_code(old, new)],
+        "Data": [*_data_changes(old, new)],
+        "Study": [*_differences(before, after)],
+        "Code": [*_source_changes(old, new)],
     }
-
-
-def model_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
-    """Say what changed in one model's options, its files or, if it is built in, recsys's code."""
-    yield from _differences(*(without_folders(models_of(one)[label]) for one in (old, new)))
-    yield from code_changes(old, new, label)
 
 
 def metric_changes(old: Run, new: Run) -> pd.DataFrame:
@@ -56,7 +54,7 @@ def metric_changes(old: Run, new: Run) -> pd.DataFrame:
     return both[~same & ~both.metric.str.endswith("_seconds")]
 
 
-def _data(old: Manifest, new: Manifest) -> Iterator[str]:
+def _data_changes(old: Manifest, new: Manifest) -> Iterator[str]:
     if old["log"]["name"] != new["log"]["name"]:
         yield "it is another log"
     if old.get("origin") != new.get("origin"):
@@ -73,17 +71,11 @@ def _data(old: Manifest, new: Manifest) -> Iterator[str]:
     yield from _differences(old["contexts"], new["contexts"], "context ")
 
 
-def _study(manifest: Manifest) -> dict[str, Any]:
-    return options_of(manifest) | {"models": models_of(manifest)}
-
-
-def _code(manifest: Manifest) -> dict[str, Any]:
-    return {"recsys's source": manifest["code"][:8], **manifest["versions"]}
-
-
-def _own_code(old: Manifest, new: Manifest) -> Iterator[str]:
+def _source_changes(old: Manifest, new: Manifest) -> Iterator[str]:
+    before, after = ({"recsys's source": one["code"][:8], **one["versions"]} for one in (old, new))
+    yield from _differences(before, after)
     for label in new.get("loaded", ()):
-        yield from (f"{label}: {change}" for change in loaded_changes(old, new, label))
+        yield from (f"{label}: {change}" for change in _loaded_changes(old, new, label))
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
@@ -153,17 +145,15 @@ def _row(run: Run, old: Manifest | None, new: Manifest, label: str) -> dict[str,
 
 
 def _changed(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
-    yield from model_changes(old, new, label)
+    """Say what changed in one model's options and code, and then in what it was judged on."""
+    yield from _differences(*(_without_folders(models_of(one)[label]) for one in (old, new)))
+    yield from _code_changes(old, new, label)
     if changed := protocol_changes(old, new):
         yield f"not comparable, as {' and '.join(changed)} changed"
     elif list(old["contexts"]) != list(new["contexts"]):
         yield "other dates"
     elif old["contexts"] != new["contexts"] or old.get("fingerprints") != new.get("fingerprints"):
         yield "the data"
-
-
-_NOT_BUILT_IN = ("python", "lists", "personalize")
-_MOST_NAMED = 5
 
 
 def loaded_by(reads: Iterable[dict[str, str]]) -> dict[str, dict[str, str]]:
@@ -189,17 +179,18 @@ def with_params_from(old: Manifest, new: Manifest, key: bytes) -> Manifest:
 
 def version_changes(old: Manifest, new: Manifest, label: str) -> list[str]:
     """Say what is known to differ between two runs' models of that label."""
-    before, after = (without_folders(models_of(one)[label]) for one in (old, new))
+    before, after = (_without_folders(models_of(one)[label]) for one in (old, new))
     options = [name for name in before | after if before.get(name) != after.get(name)]
     changes = [f"its option {name} changed" for name in options]
-    changes += code_changes(old, new, label)
+    changes += _code_changes(old, new, label)
     if (more := len(changes) - _MOST_NAMED) > 0:
         return [*changes[:_MOST_NAMED], f"{more:,} more"]
     return changes
 
 
-def code_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
-    yield from loaded_changes(old, new, label)
+def _code_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
+    """Say what changed in a model's own files or, if it is built in, in recsys."""
+    yield from _loaded_changes(old, new, label)
     if models_of(new)[label]["name"] in _NOT_BUILT_IN:
         if "loaded" not in old:
             yield "its files were not recorded then"
@@ -207,7 +198,7 @@ def code_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
         yield "recsys or its libraries changed"
 
 
-def loaded_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
+def _loaded_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
     """Name the model's own files and packages that differ, if both runs recorded them."""
     before, after = (one.get("loaded", {}).get(label) for one in (old, new))
     if before is None or after is None:
@@ -229,11 +220,11 @@ def _only_in(files: dict[str, str], others: dict[str, str]) -> dict[str, str]:
     return {name: path for name, path, state in named if (name, state) not in known}
 
 
-def without_folders(option: Any) -> Any:
+def _without_folders(option: Any) -> Any:
     """Cut each absolute path to its last part, as a folder that moves changes no model."""
     if isinstance(option, dict):
-        return {name: without_folders(one) for name, one in option.items()}
+        return {name: _without_folders(one) for name, one in option.items()}
     if isinstance(option, list):
-        return [*map(without_folders, option)]
+        return [*map(_without_folders, option)]
     is_path = isinstance(option, str) and PurePath(option).is_absolute()
     return PurePath(option).name if is_path else option

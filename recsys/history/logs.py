@@ -15,7 +15,7 @@ Manifest = dict[str, Any]
 
 _WHICH_EVENTS = ("sheets", "columns", "where", "event_types", "sample")
 _WHERE_FROM = (*LOCATION_OPTIONS, "query", "items_query", "users_query")
-_INCIDENTAL = ("database_env", "max_rejected", "stale_after_days")
+_NOT_HOW_READ = (*_WHERE_FROM, "database_env", "max_rejected", "stale_after_days")
 
 
 @dataclass(frozen=True)
@@ -58,27 +58,23 @@ def with_log(workspace: Workspace, manifest: Manifest) -> Manifest:
     """Add the log to a manifest of version 0.1.0, which named it only in the saved choices."""
     if "log" in manifest:
         return manifest
-    name, options = (
-        _log_of_first_release(workspace, manifest["id"]).name,
-        manifest["study"]["source"],
-    )
-    return manifest | {"log": {"name": name, "reading": digest(how_read(options))}}
+    name = _log_of_first_release(workspace, manifest["id"]).name
+    reading = digest(how_read(manifest["study"]["source"]))
+    return manifest | {"log": {"name": name, "reading": reading}}
 
 
 def place_of(origin: str | None, source: dict[str, Any]) -> str:
     """Hash where a log is, with the options that pick events: one file can hold several logs."""
-    return digest(
-        origin, {key: one for key, one in _options_set(source).items() if key in _WHICH_EVENTS}
-    )
+    return digest(origin, _which_events(_options_set(source)))
 
 
 def how_read(source: dict[str, Any]) -> dict[str, Any]:
     """Pick the options that could change which events are read from the same files."""
-    return {
-        key: one
-        for key, one in _options_set(source).items()
-        if key not in _WHERE_FROM + _INCIDENTAL
-    }
+    return {key: one for key, one in _options_set(source).items() if key not in _NOT_HOW_READ}
+
+
+def _which_events(source: dict[str, Any]) -> dict[str, Any]:
+    return {key: one for key, one in source.items() if key in _WHICH_EVENTS}
 
 
 def _options_set(source: dict[str, Any]) -> dict[str, Any]:
@@ -100,9 +96,8 @@ def _log_of_first_release(workspace: Workspace, run_id: str) -> KnownLog:
     """Read what version 0.1.0 saved under the log's place. It is never written there again."""
     manifest = Run(workspace.runs / run_id).as_written()
     origin, source = manifest.get("origin"), manifest["study"]["source"]
-    which = {key: one for key, one in source.items() if key in _WHICH_EVENTS}
-    kept, place = SavedChoices(workspace, "log", (origin, which)).recall(), place_of(origin, source)
-    scale = SavedChoices(
-        workspace, "scale", origin, source.get("columns", {}).get("rating")
-    ).recall()
-    return KnownLog(kept.get("name", place), kept.get("landmarks", []), [place], scale.get("scale"))
+    rating = source.get("columns", {}).get("rating")
+    kept = SavedChoices(workspace, "log", (origin, _which_events(source))).recall()
+    scale = SavedChoices(workspace, "scale", origin, rating).recall().get("scale")
+    place = place_of(origin, source)
+    return KnownLog(kept.get("name", place), kept.get("landmarks", []), [place], scale)

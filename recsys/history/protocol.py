@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from recsys.errors import InputError
 from recsys.frames import to_pandas
 from recsys.history.logs import Manifest, manifests
+from recsys.statistics.summary import COLUMNS
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
 from recsys.study import Study, build_study
@@ -30,18 +31,7 @@ _PROTOCOL = (
     "layouts",
 )
 _INCIDENTAL = {"split": ("contexts", "pivots", "test"), "layouts": ("per_category", "shelves")}
-_COLUMNS = [
-    "run",
-    "context",
-    "model",
-    "layout",
-    "segment",
-    "metric",
-    "value",
-    "low",
-    "high",
-    "users",
-]
+_COLUMNS = ["run", *COLUMNS]
 
 
 def options_of(manifest: Manifest) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -36,27 +35,22 @@ class Retention(Options):
     """Keep this many of the latest reports."""
 
 
-@dataclass(frozen=True)
-class Freed:
-    """A cleaning freed this many files, and this many bytes."""
-
-    files: int
-    size: int
-
-
 def clean(
     workspace: Workspace, retention: Retention, dry_run: bool = False, for_gates: bool = True
-) -> Freed | None:
-    """Remove what is not needed. During a run, which cleans when it ends, do nothing: give None."""
+) -> list[int] | None:
+    """Remove the files that are not needed, and return the size of each in bytes.
+
+    During a run, which cleans when it ends, do nothing and return None.
+    """
     with if_unused(workspace) as unused:
         if not unused:
             return None
         files = list(_unneeded(workspace, retention, for_gates))
-        freed = Freed(len(files), sum(file.stat().st_size for file in files))
+        sizes = [file.stat().st_size for file in files]
         if not dry_run:
             for file in files:
                 remove(file, workspace)
-        return freed
+        return sizes
 
 
 def latest_setting(workspace: Workspace) -> Retention:

@@ -38,8 +38,9 @@ class Run:
         return self.folder / REPORT
 
     def manifest(self) -> dict[str, Any]:
-        """Read the manifest. Version 0.1.0 had no secret, so its digests are keyed here, to
-        compare.
+        """Read the manifest.
+
+        Version 0.1.0 had no secret, so its digests are keyed here to compare with later ones.
         """
         manifest = self.as_written()
         if "study" in manifest and "study_file" not in manifest:

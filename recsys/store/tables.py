@@ -51,8 +51,9 @@ class Table:
         return to_pandas(self.arrow(columns))
 
     def numbers(self, columns: list[str]) -> Arrays:
-        """Read many short columns at once, with NaN for a gap. `arrays` is slower but spares
-        memory.
+        """Read many short columns at once, with NaN for a gap.
+
+        `arrays` is slower, but spares memory.
         """
         return dict(zip(columns, map(np.asarray, self.arrow(columns).columns), strict=True))
 

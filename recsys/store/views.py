@@ -1,7 +1,8 @@
-"""A run's tables are shown as people read them: with their own ids and titles."""
+"""A run's tables are shown and exported as people read them: with their own ids and titles."""
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,19 @@ from recsys.errors import InputError
 from recsys.frames import STRING
 from recsys.log import ALWAYS, Events, instants, readable
 from recsys.store import stages
+from recsys.store.files import replacing
 from recsys.store.runs import Run, stage_folder
 from recsys.store.stages import StageRecord
+from recsys.store.tables import write_table
 from recsys.store.workspace import Workspace
 
 _TITLED = {"given_item_id": "given_title", "item_id": "title"}
+_FORMULA = r"^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
+_NUMBER = r"[+-]?[0-9]+(?:\.[0-9]+)?"
 
 
 class RunTables:
-    """This reads a run's tables by name: `metrics`, `split` (its first table), or `split.users`."""
+    """A run's tables are read by name: `metrics`, `split` (its first table), or `split.users`."""
 
     def __init__(self, workspace: Workspace, run: Run) -> None:
         self._workspace, self._run = workspace, run
@@ -138,3 +143,42 @@ def with_hits(lists: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
     return lists.assign(
         hit=pd.MultiIndex.from_frame(lists[keys]).isin(pd.MultiIndex.from_frame(truth[keys]))
     )
+
+
+def export_table(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write Parquet or CSV, by the suffix, whole or not at all.
+
+    Parquet is exact. In CSV, text that a spreadsheet would run as a formula gets a leading `'`.
+    """
+    path = Path(path)
+    if path.suffix.lower() == ".parquet":
+        write_table(frame, path)
+    elif path.suffix.lower() == ".csv":
+        columns = [one if one.dtype.kind in "biufM" else _inert(one) for _, one in frame.items()]
+        safe = pd.concat(columns, axis=1).set_axis(list(_inert(pd.Series(frame.columns))), axis=1)
+        with replacing(path) as temporary:
+            safe.to_csv(temporary, index=False, encoding="utf-8", lineterminator="\r\n")
+    else:
+        raise InputError(f"{path}: the name must end in .csv or .parquet.")
+
+
+def refuse_overwriting(path: Path, workspace: Workspace, run: Run) -> None:
+    """An export may replace an earlier one, but not what the run read, nor a stored result."""
+    manifest, target = run.manifest(), path.resolve()
+    named = [*manifest["inputs"], *_paths(manifest["study"])]
+    stored = any(map(target.is_relative_to, (workspace.runs, workspace.stages)))
+    if target.exists() and (stored or target in {Path(name).resolve() for name in named}):
+        raise InputError(f"{path} is one of a run's own files. Export to another name.")
+
+
+def _paths(options: Any) -> list[str]:
+    """Find the paths among a resolved study's options, where every path is absolute."""
+    if isinstance(options, dict | list):
+        values = options.values() if isinstance(options, dict) else options
+        return [path for value in values for path in _paths(value)]
+    return [options] if isinstance(options, str) and Path(options).is_absolute() else []
+
+
+def _inert(column: pd.Series) -> pd.Series:
+    text = column.astype(STRING)
+    return text.mask(text.str.contains(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)

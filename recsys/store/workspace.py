@@ -1,7 +1,6 @@
 """A workspace is the folder that holds the runs and the cache."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -14,38 +13,51 @@ MARKER = ".recsys.json"
 _CLAIMED = ".recsys"
 
 
-@dataclass(frozen=True)
 class Workspace:
-    """A workspace knows where each kind of file goes under its root."""
+    """A workspace knows where each kind of file goes under its root, which need not exist."""
 
-    root: Path
+    def __init__(self, folder: str | Path) -> None:
+        self.root = Path(folder).expanduser().resolve()
+        self.stages = self.root / "stages"
+        self.runs = self.root / "runs"
+        self.drafts = self.root / "drafts"
+        """Runs are written here, and then moved to `runs`."""
+        self.downloads = self.root / "downloads"
+        self.memory = self.root / "memory"
+        """This folder holds what earlier runs chose, and later ones keep."""
+        self.locks = self.root / "locks"
+        self.server = self.root / "server"
+        """This folder holds the password, address and database of `recsys serve`."""
 
     @classmethod
     def create(cls, folder: str | Path) -> Self:
-        root = Path(folder).expanduser().resolve()
-        known = _check_marker(root)
+        """Open a workspace for writing, and make it if there is none."""
+        new = cls(folder)
+        known = new._has_marker()
         try:
-            (root / "stages").mkdir(parents=True, exist_ok=True)
-            make_secret(root)
+            new.stages.mkdir(parents=True, exist_ok=True)
+            make_secret(new.root)
         except OSError as error:
-            raise InputError(f"{root} cannot be the workspace: {error.strerror}.") from error
+            raise InputError(f"{new.root} cannot be the workspace: {error.strerror}.") from error
         if not known:
-            write_text(root / MARKER, json.dumps({"format_version": FORMAT_VERSION}))
-        return cls(root)
+            write_text(new.root / MARKER, json.dumps({"format_version": FORMAT_VERSION}))
+        return new
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
         """Open a workspace that exists. Nothing is written."""
-        root = Path(folder).expanduser().resolve()
-        if not _check_marker(root) and not any(root.glob("runs/*Z-*/manifest.json")):
-            raise InputError(f"{root} is not a workspace. Name one with --out, or evaluate a log.")
-        return cls(root)
+        found = cls(folder)
+        if found._has_marker() or any(found.runs.glob("*Z-*/manifest.json")):
+            return found
+        raise InputError(
+            f"{found.root} is not a workspace. Name one with --out, or evaluate a log."
+        )
 
     @classmethod
     def if_any(cls, folder: str | Path) -> Self | None:
         """Open the workspace if there is one, for a command that can do without."""
-        root = Path(folder).expanduser().resolve()
-        return cls(root) if _check_marker(root) else None
+        found = cls(folder)
+        return found if found._has_marker() else None
 
     @property
     def secret(self) -> bytes:
@@ -54,36 +66,13 @@ class Workspace:
     def stage(self, name: str, key: str) -> Path:
         return self.stages / name / key
 
-    @property
-    def stages(self) -> Path:
-        return self.root / "stages"
-
-    @property
-    def runs(self) -> Path:
-        return self.root / "runs"
-
-    @property
-    def drafts(self) -> Path:
-        """Runs are written here, and then moved to `runs`."""
-        return self.root / "drafts"
-
-    @property
-    def downloads(self) -> Path:
-        return self.root / "downloads"
-
-    @property
-    def memory(self) -> Path:
-        """This folder holds what earlier runs chose, and later ones keep."""
-        return self.root / "memory"
-
-    @property
-    def locks(self) -> Path:
-        return self.root / "locks"
-
-    @property
-    def server(self) -> Path:
-        """This folder holds the password, address and database of `recsys serve`."""
-        return self.root / "server"
+    def _has_marker(self) -> bool:
+        """Tell whether the root is marked as a workspace, and refuse one of a newer format."""
+        try:
+            refuse_newer(json.loads((self.root / MARKER).read_bytes())["format_version"], self.root)
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+        return True
 
 
 def claim(folder: Path) -> Path:
@@ -105,11 +94,3 @@ def refuse_newer(version: int, place: Path) -> None:
             f"{place} has format version {version}, and this recsys reads up to "
             f"{FORMAT_VERSION}. Upgrade recsys, or use another workspace."
         )
-
-
-def _check_marker(root: Path) -> bool:
-    try:
-        refuse_newer(json.loads((root / MARKER).read_bytes())["format_version"], root)
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-    return True

@@ -54,8 +54,8 @@ def test_only_what_no_kept_run_needs_is_removed(workspace):
     run(workspace, both, new)
     before, doomed = files(workspace.root), files(old.folder)
     size = sum(file.stat().st_size for file in doomed)
-    assert clean(workspace, ONE, dry_run=True).size == size and files(workspace.root) == before
-    assert clean(workspace, ONE).files == len(doomed)
+    assert sum(clean(workspace, ONE, dry_run=True)) == size and files(workspace.root) == before
+    assert len(clean(workspace, ONE)) == len(doomed)
     assert files(workspace.root) == before - doomed and not old.folder.exists()
 
 
@@ -117,7 +117,7 @@ def test_nothing_is_removed_under_a_running_run(workspace):
     with in_use(workspace, new_run_id()):
         made = stage(workspace, "a")
         assert clean(workspace, ONE) is None and stages.find(made.folder)
-    assert clean(workspace, ONE).files == 3
+    assert len(clean(workspace, ONE)) == 3
 
 
 def test_a_moved_workspace_keeps_what_its_runs_need(workspace, tmp_path):
@@ -127,7 +127,7 @@ def test_a_moved_workspace_keeps_what_its_runs_need(workspace, tmp_path):
         inputs=[write(workspace.downloads / digest("a") / "events.parquet")],
     )
     moved = Workspace.open(shutil.move(workspace.root, tmp_path / "moved"))
-    assert clean(moved, ONE).files == 0
+    assert len(clean(moved, ONE)) == 0
 
 
 @pytest.mark.parametrize("newer", [MARKER, "runs/*/manifest.json"])

@@ -36,5 +36,5 @@ def test_another_tools_runs_and_locks_are_left_alone(tmp_path):
         file.write_text(json.dumps({"format_version": 7}))
     workspace = Workspace.create(tmp_path)
     assert not list_runs(workspace)
-    assert clean(workspace, Retention(runs=0, hours=0, reports=1)).files == 0
+    assert len(clean(workspace, Retention(runs=0, hours=0, reports=1))) == 0
     assert all(file.read_text() for file in files)

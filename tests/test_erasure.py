@@ -1,8 +1,7 @@
 import pandas as pd
 import pytest
 
-from recsys.erasure.person import Person
-from recsys.erasure.workspace import erase_person
+from recsys.erasure import Person, erase_person
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.questions import AnswerStore, answer, question
 from recsys.store.workspace import Workspace

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.store.export import export_table
+from recsys.store.views import export_table
 
 TEXTS = ["=1+1", " @SUM(A1)", "-2+3", "\t=x", "a\r=1", "-5", "007", "Léon", None]
 

@@ -18,12 +18,12 @@ from recsys.text import printable
 HOUR = 3_600 * 10**9
 DAY = 24 * HOUR
 ALWAYS = np.iinfo(np.int64).min
-"""The time of a link that has no date, and the start of an availability that has none."""
+"""This is the time of a link with no date, and the start of an availability with none."""
 NEVER = np.iinfo(np.int64).max
 WHOSE = "user:"
-"""Begins the name of a column that limits a row of availability to some users."""
+"""This begins the name of a column that limits a row of availability to some users."""
 EXTRA = "extra:"
-"""Begins the name of a column of the items that is kept only for the user's own models."""
+"""This begins the name of a column of the items that is kept only for the user's own models."""
 NO_SESSION = NO_TYPE = -1
 _OPTIONAL = ("session", "type", "value", "weight", "target", "extra")
 """These are the columns of the events that a log may lack."""
@@ -193,7 +193,7 @@ class Log:
     """The table has `user_id` and any attributes of everyone who is named anywhere, sorted by id as
     text."""
     items: pd.DataFrame
-    """Every item named in any table, sorted by id as text, with these columns:
+    """The table has every item that is named anywhere, sorted by id as text, with these columns:
 
     - `item_id`, `title`, `text`, and `genres` joined by `|`: text, "" where unknown
     - `category`: text, never empty
@@ -254,7 +254,7 @@ class Log:
 
 
 def with_extras(frame: pd.DataFrame, extras: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The columns that the study asks for go by their own headers, unless those are taken."""
+    """Add the columns that the study asks for, under their own headers unless those are taken."""
     if extras is not None and len(extras.columns):
         frame = frame.join(extras.add_prefix(EXTRA))
     bare = {name: name.removeprefix(EXTRA) for name in frame if name.startswith(EXTRA)}

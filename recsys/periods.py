@@ -13,7 +13,7 @@ from recsys.log import local_time
 NAMED = {"day": "1d", "week": "7d", "month": "1mo", "quarter": "3mo", "year": "1y"}
 _COUNTED = "([1-9][0-9]{0,5}) ?(h|d|w|mo|y)"
 LENGTHS = "|".join([_COUNTED, *NAMED])
-"""A pattern of every way to write a length of time."""
+"""This pattern matches every way to write a length of time."""
 _HOURS = {"h": 1, "d": 24, "w": 168}
 _MONTHS = {"mo": 1, "y": 12}
 _MONDAY = pd.Timestamp("1970-01-05")
@@ -110,5 +110,5 @@ def _check_moment(given: Any) -> str:
 
 Length = Annotated[str, AfterValidator(_check_length)]
 Period = Annotated[str, AfterValidator(_check_period)]
-"""A length of time before the pivot, or `all`."""
+"""A period is a length of time before the pivot, or `all`."""
 Moment = Annotated[str, BeforeValidator(_check_moment)]

@@ -1,7 +1,7 @@
 """Archetypes are named clusters of tastes, learnt from the likes before the first context."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from recsys.metrics.measure import Measures
 from recsys.metrics.registry import OwnDeclarations
 from recsys.statistics.design import SampleDesign
 from recsys.statistics.summary import POOLED, ModelColumns, summarise
-from recsys.training.catalogue import contents_of
+from recsys.training.catalogue import contents_of, places
 
 FEWEST_LIKES = 3
 FEWEST_MEMBERS = 10
@@ -30,8 +30,7 @@ FACTORS = 12
 
 @dataclass(frozen=True, eq=False)
 class Tastes:
-    """The clusters are found by k-means. A user's point is the normalised sum of their liked
-    items."""
+    """Tastes are k-means clusters of users, each at the normalised sum of their liked items."""
 
     item_vectors: np.ndarray
     """Each item has a vector of length 1 or 0, in the shape (items, dimensions)."""
@@ -75,8 +74,7 @@ def learn_tastes(log: Log, events: Events, count: int, seed: int) -> Tastes | No
 
 def likes_of(events: Events, users: np.ndarray, log: Log) -> coo_array:
     """Make a matrix of those users × items, with an entry for each like."""
-    row = np.full(len(log.users), -1, np.int32)
-    row[users] = np.arange(len(users))
+    row = places(users, len(log.users))
     theirs = np.flatnonzero((row >= 0).take(events.user) & events.like)
     pairs = row[events.user[theirs]], events.item[theirs]
     return coo_array((np.ones(len(theirs), np.float32), pairs), (len(users), len(log.items)))
@@ -127,7 +125,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 TYPICAL_LIKES = 8
 FEWEST_FANS = 3
 """An item that fewer members like could point to a person."""
-_WAY = "archetype"
+_GROUPING = "archetype"
 
 
 class Archetypes(Options):
@@ -144,8 +142,7 @@ class Membership:
     """Each archetype has typical likes, and members in each context."""
 
     likes: pd.DataFrame
-    """Each typical like has its `archetype`, `rank` and item, and the `share` of members who like
-    it."""
+    """Each typical like has its `archetype`, `rank` and item, and the `share` who like it."""
     members: dict[str, pd.DataFrame]
     """Each context has a row for each request: `user_id`, `archetype`, and how `unusual` it is."""
 
@@ -166,11 +163,10 @@ class Membership:
     def metrics(
         self, models: list[str], read: Callable[[str, str], Measures], own: OwnDeclarations = ()
     ) -> pd.DataFrame:
-        """Give each model's pooled means and intervals. `read(context, model)` gives its
-        measures."""
+        """Pool each model's means by archetype. `read(context, model)` gives its measures."""
         design = SampleDesign(
             {context: one.user_id for context, one in self.members.items()},
-            {context: one[[_WAY]] for context, one in self.members.items()},
+            {context: one[[_GROUPING]] for context, one in self.members.items()},
         )
         table = pd.concat(
             summarise(
@@ -179,16 +175,17 @@ class Membership:
             )
             for model in models
         )
-        table = table[(table.context == POOLED) & table.segment.str.startswith(_WAY)]
-        table = table.assign(segment=table.segment.str.removeprefix(f"{_WAY}="))
-        return table.rename(columns={"segment": _WAY})
+        table = table[(table.context == POOLED) & table.segment.str.startswith(_GROUPING)]
+        table = table.assign(segment=table.segment.str.removeprefix(f"{_GROUPING}="))
+        return table.rename(columns={"segment": _GROUPING})
 
 
 def find_archetypes(
     log: Log, training: dict[str, Events], users: dict[str, pd.Series], options: Archetypes
 ) -> Membership | None:
-    """`training` and `users` give each context's; a context's events start with the last one's.
+    """Find the archetypes, and each one's members among the test `users` of each context.
 
+    A context's `training` events must start with those of the context before it.
     The clusters come from the first context, so they are the same in all and none sees its future.
     """
     tastes = learn_tastes(log, next(iter(training.values())), options.count, options.seed)
@@ -197,20 +194,11 @@ def find_archetypes(
     likes = [_typical_likes(tastes, at, log.items) for at in range(len(tastes.centres))]
     names = _names(tastes, likes, contents_of(log.items)[1])
     table = pd.concat(one.assign(archetype=name) for one, name in zip(likes, names, strict=True))
-    return Membership(table, dict(_members(log, training, users, tastes, names)))
 
-
-def _members(
-    log: Log,
-    training: dict[str, Events],
-    users: dict[str, pd.Series],
-    tastes: Tastes,
-    names: list[str],
-) -> Iterator[tuple[str, pd.DataFrame]]:
     tested = pd.Index(pd.concat(users.values()).unique())
     codes = rows_of(tested, log.users.user_id)
     totals, counts = np.zeros((len(tested), tastes.centres.shape[1])), np.zeros(len(tested))
-    done = 0
+    members, done = {}, 0
     for context, events in training.items():
         liked, done = likes_of(events[done:], codes, log), len(events)
         totals += liked @ tastes.item_vectors
@@ -220,7 +208,8 @@ def _members(
         # No distance reaches 4, so a user with very few likes is typical only as a last resort.
         unusual = distance + 4 * (counts[rows] < FEWEST_LIKES)
         archetype = pd.Categorical.from_codes(cluster, names)
-        yield context, users[context].to_frame().assign(archetype=archetype, unusual=unusual)
+        members[context] = users[context].to_frame().assign(archetype=archetype, unusual=unusual)
+    return Membership(table, members)
 
 
 def _typical_likes(tastes: Tastes, cluster: int, items: pd.DataFrame) -> pd.DataFrame:
@@ -251,7 +240,7 @@ def _names(tastes: Tastes, likes: list[pd.DataFrame], genres: list[str]) -> list
 
 
 def _fans(words: list[str], genres: Collection[str] = ()) -> str:
-    """Beside a genre, a category says in which medium it is liked."""
+    """Name the fans of these words. Beside a genre, a category says in which medium."""
     tastes = [word for word in words if word in genres] or words
     media = "".join(f" (mostly {word})" for word in words if word not in tastes)
     return f"Fans of {' and '.join(tastes)}{media}" if words else "Broad tastes"

@@ -66,7 +66,7 @@ def joined(
 
 
 def persona_pages(model: Model, past: Training, names: list[str], layouts: Layouts) -> pd.DataFrame:
-    """`past` comes from `joined`."""
+    """Give a model's lists for the personas, who are the last users of `past`: see `joined`."""
     page, users = layouts.page(past), np.arange(-len(names), 0, dtype=np.int32) + past.known_users
     with ranking(model, Selector(past, layouts.top, page), Requests(past, users)) as ranked:
         tables = ranked.lists.to_tables(pd.DataFrame({"user_id": names}), past.items.item_id, page)

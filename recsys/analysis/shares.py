@@ -24,12 +24,11 @@ _CREDIT: dict[str, Callable[[Shown], np.ndarray]] = {
     "ndcg_graded": lambda shown: shown.hit_gains / np.log2(shown.hits.rank + 1),
     "mar": lambda shown: shown.k + 1.0 - shown.hits.rank,
 }
-"""These metrics are sums over hits. Each function gives a hit's term, up to its request's
-factor."""
+"""These metrics are sums over hits. A function gives a hit's term, up to its request's factor."""
 
 
 def by_segment(context: str, segments: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
-    """`values` has `ours` and `theirs` for the requests that have both."""
+    """Sum `ours` and `theirs` by segment. `values` has them for the requests that have both."""
     groupings = segments.loc[values.index].astype(STRING).fillna("none").assign(**{DATE: context})
     counted = values.assign(size=1.0)
     parts = {
@@ -40,8 +39,7 @@ def by_segment(context: str, segments: pd.DataFrame, values: pd.DataFrame) -> pd
 
 
 def by_item(metric: str, ours: Shown, theirs: Shown, values: pd.DataFrame) -> pd.DataFrame:
-    """Share each request's value among its hits. The table is empty if the metric is not of
-    hits."""
+    """Share each request's value among its hits. A metric that is not of hits gives no row."""
     if metric not in _CREDIT:
         return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:], float))
     reference, every = ours.reference, values.reindex(range(len(ours.items)))

@@ -43,23 +43,24 @@ class Age:
 class GateInputs:
     """The gates look at these results of tonight's run and of earlier runs."""
 
-    question: ComparisonSpec
+    spec: ComparisonSpec
     watched: list[str]
+    """The gates watch the models of these labels."""
     metrics: pd.DataFrame
     comparisons: pd.DataFrame
-    pasts: dict[str, ModelHistory] = field(default_factory=dict)
+    histories: dict[str, ModelHistory] = field(default_factory=dict)
     values: dict[str, UserValues] = field(default_factory=dict)
-    """`no_drop` reads `pasts` and `values`, which are both by the model's label."""
+    """`no_drop` reads `histories` and `values`, which are both by the model's label."""
     age: Age | None = None
-    """None if the log has no times."""
+    """The age is None if the log has no times."""
     evidence: Evidence | None = None
     accept: bool = False
-    """Take what `no_drop` finds as the new standard."""
+    """If this is true, what `no_drop` finds becomes the new standard."""
 
 
 def check_gates(gates: Gates, inputs: GateInputs) -> tuple[pd.DataFrame, dict[str, GateState]]:
     """Give a row for each check, and what the next run needs. A check that lacks results fails."""
-    outcomes, handed_on = list[CheckResult](), {}
+    outcomes, states = list[CheckResult](), {}
     shortfall = inputs.evidence and inputs.evidence.shortfall()
     for model in inputs.watched:
         outcomes += [one for floor in gates.floors for one in _floor(floor, model, inputs)]
@@ -68,22 +69,20 @@ def check_gates(gates: Gates, inputs: GateInputs) -> tuple[pd.DataFrame, dict[st
         if not gates.no_drop:
             continue
         if gate := _no_drop(model, gates, inputs):
-            found, handed_on[model] = gate.check(inputs.accept and not shortfall)
+            found, states[model] = gate.check(inputs.accept and not shortfall)
             outcomes += found
         else:
-            reason = f"{model} has no value for {inputs.question.metric}."
-            outcomes.append(CheckResult("no_drop", FAILED, reason, model, inputs.question.metric))
+            reason = f"{model} has no value for {inputs.spec.metric}."
+            outcomes.append(CheckResult("no_drop", FAILED, reason, model, inputs.spec.metric))
     if shortfall:
         status, reason = shortfall
         outcomes = [
             one if one.status == FAILED else replace(one, status=status, reason=reason)
             for one in outcomes
         ]
-        handed_on = {
-            model: one.model_copy(update={"sound": False}) for model, one in handed_on.items()
-        }
-    fresh = [_fresh(gates.max_age, inputs.age)] if gates.max_age else []
-    return pd.DataFrame([*fresh, *outcomes]), handed_on
+        states = {model: one.model_copy(update={"sound": False}) for model, one in states.items()}
+    fresh = [_max_age(gates.max_age, inputs.age)] if gates.max_age else []
+    return pd.DataFrame([*fresh, *outcomes]), states
 
 
 def caveats(table: pd.DataFrame) -> list[str]:
@@ -99,25 +98,25 @@ def caveats(table: pd.DataFrame) -> list[str]:
     return said
 
 
-def _fresh(max_age: str, age: Age | None) -> CheckResult:
+def _max_age(max_age: str, age: Age | None) -> CheckResult:
     limit = Span.parse(max_age).days
     if age is None:
         return CheckResult("max_age", FAILED, "The log has no times, so its age is unknown.")
     days, last = age.last_activity / DAY, age.last_event / DAY
-    reason = f"The last event is {_spelt(last)} old, and the limit is {max_age}."
+    reason = f"The last event is {_span(last)} old, and the limit is {max_age}."
     if last <= limit < days:
         reason = (
-            f"The log has had only a few stray rows for {_spelt(days)}, and the limit is {max_age}."
+            f"The log has had only a few stray rows for {_span(days)}, and the limit is {max_age}."
         )
     return CheckResult("max_age", status_of(days <= limit), reason, value=days, limit=limit)
 
 
-def _spelt(days: float) -> str:
+def _span(days: float) -> str:
     return f"{number(days)} days" if days >= 2 else f"{number(24 * days)} hours"
 
 
 def _floor(floor: Floor, model: str, inputs: GateInputs) -> Iterator[CheckResult]:
-    metric, segment = floor.metric or inputs.question.metric, floor.segment
+    metric, segment = floor.metric or inputs.spec.metric, floor.segment
     rows = rows_with(inputs.metrics, model=model, metric=metric, segment=segment, context=POOLED)
     layouts: list[str] = [*rows.layout]
     layout = floor.layout or (layouts[0] if layouts and TOP not in layouts else TOP)
@@ -134,8 +133,8 @@ def _floor(floor: Floor, model: str, inputs: GateInputs) -> Iterator[CheckResult
 def _not_worse(
     model: str, in_segments: bool, margin: float | str | None, inputs: GateInputs
 ) -> Iterator[CheckResult]:
-    """A small segment can rule out nothing, so there a loss must also be clear."""
-    metric, baseline = inputs.question.metric, inputs.question.baseline
+    """Check a model against the baseline. In a segment, only a clear loss can fail a margin."""
+    metric, baseline = inputs.spec.metric, inputs.spec.baseline
     rows = rows_with(inputs.comparisons, model=model, metric=metric, layout=TOP)
     rows = rows if in_segments else rows_with(rows, segment=EVERYONE)
     if model == baseline:
@@ -152,29 +151,29 @@ def _not_worse(
         yield CheckResult("not_worse", PASSED, reason, model, metric, value=rows.difference.iloc[0])
     else:
         for row in rows_with(rows, verdict=WORSE).itertuples():
-            reason = f"{model} is worse than {baseline} on {_difference(row)}."
+            reason = f"{model} is worse than {baseline} on {_difference_text(row)}."
             facts = model, metric, POOLED, row.segment, row.difference
             yield CheckResult("not_worse", FAILED, reason, *facts)
 
 
 def _within_margin(row: Any, given: float | str, inputs: GateInputs) -> CheckResult:
-    """A percentage is of the baseline's value. With no interval, nothing is ruled out."""
-    theirs = standings(inputs.metrics, row.metric, row.segment, inputs.question.own).value
+    """Pass if the interval rules out a greater loss. A percentage is of the baseline's value."""
+    theirs = standings(inputs.metrics, row.metric, row.segment, inputs.spec.own).value
     if isinstance(given, str):
         margin = float(given[:-1]) / 100 * abs(theirs[row.baseline])
     else:
         margin = given
-    worst = -row.low if sign_of(row.metric, inputs.question.own) > 0 else row.high
+    worst = -row.low if sign_of(row.metric, inputs.spec.own) > 0 else row.high
     holds = worst <= margin and row.distinct_users >= FEWEST_USERS
     reason = (
         f"A loss of over {number(margin)} to {row.baseline} is {'' if holds else 'not '}ruled out "
-        f"for {row.model} on {_difference(row)}, with {row.distinct_users:,} users."
+        f"for {row.model} on {_difference_text(row)}, with {row.distinct_users:,} users."
     )
     facts = row.model, row.metric, POOLED, row.segment, row.difference, margin
     return CheckResult("not_worse", status_of(holds), reason, *facts)
 
 
-def _difference(row: Any) -> str:
+def _difference_text(row: Any) -> str:
     interval = f" ({interval_text(row.low, row.high)})"
     size = number(row.difference, True) + interval * bool(np.isfinite(row.low))
     return f"{row.metric}{_where(row.segment)}: {size}"
@@ -182,14 +181,14 @@ def _difference(row: Any) -> str:
 
 def _no_drop(model: str, gates: Gates, inputs: GateInputs) -> NoDrop | None:
     """Set up the gate for one model, or give None if the model has no value."""
-    metric, alarms = inputs.question.metric, gates.false_alarms / len(inputs.watched)
+    metric, alarms = inputs.spec.metric, gates.false_alarms / len(inputs.watched)
     rows = rows_with(inputs.metrics, model=model, metric=metric, layout=TOP, segment=EVERYONE)
     if rows.empty:
         return None
     values = inputs.values.get(model, {})
-    past = inputs.pasts.get(model, ModelHistory(rows[:0].assign(run="")))
+    past = inputs.histories.get(model, ModelHistory(rows[:0].assign(run="")))
     quiet = inputs.evidence.quiet if inputs.evidence else []
-    dated, own = inputs.question.dated, inputs.question.own
+    dated, own = inputs.spec.dated, inputs.spec.own
     return NoDrop(model, metric, rows, values, past, dated, alarms, quiet, own)
 
 

@@ -18,16 +18,16 @@ _FEW_USERS, _MANY_ROWS = 3, 20
 """On a small log's quiet day, one busy user may be all there is."""
 
 Count = Callable[[int, int], int]
-"""How many users there are in [start, end)."""
+"""This function counts the users in [start, end)."""
 
 
 @dataclass(frozen=True)
 class WindowTraffic:
-    """The split asked for this window, which has this many test users, or 0 if it was not
-    tested."""
+    """The traffic of one window that the split asked for is set against its usual traffic."""
 
     name: str
     users: int
+    """The window has this many test users, or 0 if it was not tested."""
     low: float
     high: float
     """`low` and `high` are the quartiles of such a window's test users in earlier weeks."""
@@ -47,14 +47,13 @@ class Evidence:
 
     @property
     def open(self) -> list[WindowTraffic]:
-        """These are the windows less those that are always next to empty, such as a shop's
-        Sundays."""
+        """These windows usually have traffic, which a shop's Sundays may never have."""
         usual = np.median([one.high for one in self.windows if one.high] or [0])
         return [one for one in self.windows if max(one.high, one.users) >= FAR_FEWER * usual]
 
     @property
     def quiet(self) -> list[str]:
-        """The contexts whose values say nothing about a model."""
+        """These contexts have so few users that their values say nothing about a model."""
         sound = {one.name for one in self.open if not one.lacking}
         return [w.name for w in self.windows if w.name not in sound and w.users < FEWEST_USERS]
 
@@ -89,7 +88,7 @@ def _too_little(status: str, found: str) -> tuple[str, str]:
 def evidence(
     events: Events, bounds: dict[str, tuple[int, int]], tested: list[str], count: Count
 ) -> Evidence:
-    """`bounds` has each window that was asked for, in order, and `count` gives test users."""
+    """Count the test users of each window of `bounds`, in order, and of its earlier weeks."""
     first, windows = min(start for start, _ in bounds.values()), []
     for name, (start, end) in bounds.items():
         earlier = _earlier(events.time, start, end, before=first)
@@ -134,7 +133,7 @@ def _more_than_strays(usual: float) -> int:
 def _earlier(
     times: np.ndarray, start: int, end: int, before: int, weekly: bool = True
 ) -> Iterator[tuple[int, int]]:
-    """The same stretch in earlier weeks, newest first, but for weeks in which the log was silent.
+    """Yield the same stretch of earlier weeks, newest first. Skip the weeks with no event.
 
     A stretch of over a week steps back by its own length, as does one in a log's first week.
     """

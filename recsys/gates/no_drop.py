@@ -28,12 +28,12 @@ class Drop:
     context: str
     value: float
     earlier: int
-    """How many contexts it is judged against."""
+    """The value is judged against this many earlier contexts."""
     usual: float = np.nan
     limit: float = np.nan
     failed: bool = False
     since: str = ""
-    """The first of the contexts that have failed in a row, up to this one."""
+    """The contexts from the one of this name up to this one have all failed."""
 
 
 def drops(tonight: pd.DataFrame, history: pd.DataFrame, sign: int, alarms: float) -> list[Drop]:
@@ -53,8 +53,9 @@ def drops(tonight: pd.DataFrame, history: pd.DataFrame, sign: int, alarms: float
 
 
 def _in_turn(series: pd.DataFrame, sign: int, alarms: float) -> Iterator[Drop]:
-    """A context that failed does not count as usual, or a fault that lasts would hide itself.
+    """Judge each context against those before it.
 
+    A context that failed does not count as usual, or a fault that lasts would hide itself.
     The square root evens out the variance of a mean of rare hits, which grows with the mean.
     """
     values = series.value.to_numpy(float)
@@ -84,11 +85,13 @@ class Loss(BaseModel, frozen=True):
 
     reason: str
     explained: bool
-    """The model was known to have changed."""
+    """This is true if the model was known to have changed."""
     first: float
+    """The loss had this size when it was found."""
     left: float
     """This much remains of the `first` loss, after what later versions regained."""
     margin: float
+    """The 95% interval of the `first` loss had this half-width."""
 
     def after(self, gap: PairedChange | None) -> "Loss | None":
         """Give what remains after a version that differs by `gap` from the version before it."""
@@ -105,12 +108,12 @@ class GateState(BaseModel, frozen=True):
     sound: bool = True
     """Later versions of the model may be set against this run's."""
     against: str | None = None
-    """The run that this one was set against."""
+    """This run was set against the run of this id."""
     loss: Loss | None = None
     failed: bool = False
     accepted: bool = False
     since: str = ""
-    """Earlier contexts no longer count as usual, as a drop was accepted."""
+    """The contexts before this one no longer count as usual, as a drop was accepted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,14 +121,14 @@ class ModelHistory:
     """Earlier runs give these values and states of one model."""
 
     metrics: pd.DataFrame
-    """The model's rows for the study's metric, oldest first, with the `run` of each."""
+    """These are the model's rows for the study's metric, oldest first, with the `run` of each."""
     standing: GateState = field(default_factory=GateState)
     passed: EarlierModel | None = None
-    """The last run in which the model passed."""
+    """The model last passed the gate in this run."""
     latest: EarlierModel | None = None
-    """The run before this one, if it left a loss."""
+    """This is the run before tonight's, if that run left a loss."""
     ended: str = ""
-    """Why earlier runs of the source cannot be compared with this one."""
+    """This sentence says why earlier runs of the source cannot be compared with tonight's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +143,9 @@ class NoDrop:
     past: ModelHistory
     dated: bool
     alarms: float
+    """The gate may fail on this share of the model's ordinary dates."""
     quiet: Collection[str] = ()
-    """Contexts with too few users to be judged."""
+    """These contexts have too few users to be judged."""
     own: OwnDeclarations = ()
 
     def check(self, accept: bool = False) -> tuple[list[CheckResult], GateState]:
@@ -159,8 +163,8 @@ class NoDrop:
         untried = any(one.status == SKIPPED for one in versions)
         sound = not loss and not (untried and failed)
         against = self.past.passed and self.past.passed.run
-        standing = GateState(sound=sound, against=against, loss=loss, failed=failed, since=since)
-        return outcomes, standing
+        state = GateState(sound=sound, against=against, loss=loss, failed=failed, since=since)
+        return outcomes, state
 
     def _against_the_passed_run(self) -> tuple[list[CheckResult], Loss | None]:
         passed, latest, loss = self.past.passed, self.past.latest, self.past.standing.loss
@@ -191,7 +195,10 @@ class NoDrop:
         return earlier.gap(self.values, self.metric, changed, self.own)
 
     def _loss(self, passed: EarlierModel, gap: PairedChange) -> Loss | None:
-        """A model with no known change is tested every night, so it gets the stricter level."""
+        """Give the loss that the gap shows, if any.
+
+        A model with no known change is tested every night, so it gets the stricter level.
+        """
         clear = gap.p_value < (ALPHA if passed.changes else min(ALPHA, 2 * self.alarms))
         unproven = bool(passed.changes) and gap.users < FEWEST_USERS
         if gap.gain >= 0 or not (clear or unproven):

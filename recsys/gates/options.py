@@ -79,7 +79,7 @@ class Gates(Options):
 
     @property
     def metrics(self) -> list[str]:
-        """Those that the floors name."""
+        """The floors name these metrics."""
         return [floor.metric for floor in self.floors if floor.metric]
 
     def watched(self, models: list[Model], baseline: str) -> list[str]:

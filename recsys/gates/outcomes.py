@@ -25,5 +25,5 @@ class CheckResult:
     limit: float = np.nan
 
 
-def status_of(holds: bool) -> str:
-    return PASSED if holds else FAILED
+def status_of(passed: bool) -> str:
+    return PASSED if passed else FAILED

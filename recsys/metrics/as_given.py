@@ -55,10 +55,10 @@ def reference_for(
     known: pd.DataFrame | None,
     past: Training | None,
 ) -> Reference:
-    """`users` has the id for each list, `likes` a `row` of it, an `item_id`, and any `gain`
-    and `type`.
+    """Make the reference for given lists, of which `users` has each one's user id.
 
-    `listed` are the ids of the lists' items. With no `past`, the `known` items are the catalogue.
+    Each of the `likes` has its list's `row`, an `item_id`, and any `gain` and `type`. `listed` are
+    the ids of the lists' items. With no `past`, the `known` items are the catalogue.
     """
     known = complete_items(None, likes.item_id[:0], None) if known is None else known
     first = known if past is None else past.items

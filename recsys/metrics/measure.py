@@ -56,8 +56,9 @@ def measure(
     ratings: pd.DataFrame | None = None,
     own: OwnDeclarations = (),
 ) -> Measures:
-    """`segments` has a row for each test user, and a column for each way of grouping them.
+    """Measure a model's lists in every layout, and add its times and its errors of rating.
 
+    `segments` has a row for each request, and a column for each way of grouping them.
     `asked` names metrics beyond the usual ones, such as `ndcg@10`, and `ratings` are the
     predictions of a model that predicts scores.
     """

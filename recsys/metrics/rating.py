@@ -21,7 +21,7 @@ def mae(errors: np.ndarray) -> float:
 
 
 def rating_errors(predictions: pd.DataFrame) -> list[tuple[str, float, int]]:
-    """Each metric's name and value, and the number of users behind it."""
+    """Give each metric's name and value, and the number of users behind it."""
     errors, users = (predictions.predicted - predictions.rating).to_numpy(), predictions.user_id
     declared = (one for one in METRICS.values() if RATING in one.layouts and len(errors))
     return [(one.name, one.compute(errors), users.nunique()) for one in declared if one.compute]

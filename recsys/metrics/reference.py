@@ -35,8 +35,7 @@ class TrainingFacts:
     repeats: bool
     """If this is true, the truth may hold what a request knows already."""
     old: np.ndarray | None
-    """An item is old if it had an event before `NEW_PERIOD`. This is None if the log has no
-    times."""
+    """An item is old if it had an event before `NEW_PERIOD`. With no times, this is None."""
 
     @classmethod
     def of(cls, requests: Requests, item_count: int) -> Self:

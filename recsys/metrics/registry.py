@@ -35,19 +35,19 @@ class Metric:
     layouts: tuple[str, ...] = (TOP, PAGE)
     compute: Callable[..., Any] | None = None
     partial: bool = False
-    """It looks at part of the truth, so a user with none of that part has no value."""
+    """The metric looks at part of the truth, so a user with none of that part has no value."""
     cutoff: int | None = None
     bounds: Bounds = SHARE
-    """The least and the most that a user's value can be. None: the list's length and the catalogue
-    keep values close together, so the range of those seen stands for the bounds."""
+    """A user's value lies within these bounds. They are None where the list's length and the
+    catalogue keep values close together, so that the range of those seen can stand for them."""
     per: str | None = None
-    """The count by which this count is divided."""
+    """This count is divided by the count of this name."""
     decides: bool = True
-    """False if a useless list can have the best value."""
+    """This is false if a useless list can have the best value."""
 
     @property
     def heavy_tailed(self) -> bool:
-        """Whether a user who was not seen could have far more than all who were."""
+        """This is true if a user who was not seen could have far more than all who were."""
         return self.over == "user" and self.bounds not in (None, SHARE)
 
     @property
@@ -60,7 +60,7 @@ class Metric:
         return judges and self.decides
 
     def __call__(self, subject: Any) -> Any:
-        """The values for a `Shown`, or for an `Exposure` if the metric is of a set."""
+        """Give the values for a `Shown`, or for an `Exposure` if the metric is of a set."""
         assert self.compute is not None, f"a stage records {self.name}"
         return self.compute(subject)
 
@@ -71,7 +71,7 @@ class _Declares(Protocol):
 
 
 OwnDeclarations = Sequence[_Declares]
-"""A study's own metrics. They are handed along and never registered: a server runs many studies."""
+"""A study's own metrics are handed along and never registered, as a server runs many studies."""
 
 METRICS: dict[str, Metric] = {}
 BY_GROUP: dict[str, Callable[[str], Metric]] = {}
@@ -80,7 +80,7 @@ BY_GROUP: dict[str, Callable[[str], Metric]] = {}
 def metric(
     better: Better, over: Over = "user", layouts: tuple[str, ...] = (TOP, PAGE), **details: Any
 ) -> Callable[[Function], Function]:
-    """`details` are the other fields of a `Metric`."""
+    """Declare the function as a metric. `details` are the other fields of a `Metric`."""
 
     def declare(function: Function) -> Function:
         name, meaning = function.__name__, " ".join((inspect.getdoc(function) or "").split())
@@ -95,7 +95,7 @@ def declared(own: OwnDeclarations = ()) -> dict[str, Metric]:
 
 
 def metric_named(name: str, own: OwnDeclarations = ()) -> Metric:
-    """Also at a cut-off, as in `ndcg@10`, and for one category, as in `recall[film]`."""
+    """Find a metric by its name, which may be like `ndcg@10` or `recall[film]`."""
     if name in (known := declared(own)):
         return known[name]
     if found := re.fullmatch(r"([^@]+|.+\])@([1-9]\d{0,5})", name, re.DOTALL):
@@ -118,7 +118,7 @@ def check_cutoffs(names: Iterable[str], top: int, own: OwnDeclarations = ()) -> 
 
 
 def at_cutoffs(cutoffs: Iterable[int], own: OwnDeclarations = ()) -> list[str]:
-    """The names of the top list's metrics at each cut-off."""
+    """Give the names of the top list's metrics at each cut-off."""
     names = [name for name, one in declared(own).items() if _can_cut(one) and not one.partial]
     return [f"{name}@{cutoff}" for cutoff in sorted(set(cutoffs)) for name in names]
 

@@ -88,7 +88,7 @@ class Shown:
 
     @cached_property
     def hit_entries(self) -> np.ndarray:
-        """Each hit's place among the entries of the truth."""
+        """Each hit has its place among the entries of the truth."""
         return entries_of(self.reference.truth, self.hits.user, self.hits.item)[0]
 
     @property
@@ -97,13 +97,13 @@ class Shown:
 
     @property
     def truth_shelves(self) -> np.ndarray:
-        """The shelf of each entry of the truth, or -1."""
+        """Each entry of the truth has the number of its shelf, or -1."""
         items = self.reference.truth.indices
         return np.zeros_like(items) if self.shelf_of is None else self.shelf_of[items]
 
     @cached_property
     def truth_by_shelf(self) -> csr_array:
-        """Users × shelves: how many truth items belong on each."""
+        """Requests × shelves. So many truth items belong on each shelf."""
         user, shelf = self.reference.truth_users, self.truth_shelves
         return tally(user[shelf >= 0], shelf[shelf >= 0], (len(self.items), self.k // self.width))
 
@@ -123,7 +123,7 @@ def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
 
 
 def has_entries(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Whether the matrix has an entry at each row and column."""
+    """Tell whether the matrix has an entry at each row and column."""
     return matrix[rows, columns] > 0 if len(rows) else np.zeros(0, np.bool_)
 
 

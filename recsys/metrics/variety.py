@@ -61,7 +61,7 @@ def serendipity(shown: Shown) -> PerUser:
 
 
 def _new_genres(shown: Shown) -> np.ndarray:
-    """How many of each hit's genres are outside the user's profile."""
+    """Count each hit's genres that are outside the user's profile."""
     genres = shown.reference.contents[shown.hits.item]
     hit = owners(genres.indptr)
     familiar = has_entries(shown.reference.profiles, shown.hits.user[hit], genres.indices)
@@ -69,7 +69,7 @@ def _new_genres(shown: Shown) -> np.ndarray:
 
 
 def _distances(shown: Shown) -> np.ndarray:
-    """The sum over genres of c × (length - c), for a genre that c of the items have."""
+    """Sum, over genres, c × (length - c), for a genre that c of the items have."""
     shares, squares = shown.reference.genre_shares, np.empty(len(shown.items))
 
     def work(start: int, stop: int) -> None:

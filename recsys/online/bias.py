@@ -45,9 +45,9 @@ class Bias:
     """The table has the `COLUMNS`, and a row for each model and measure."""
     sentences: list[str]
     flattered: list[str]
-    """The models that fall behind another on the likes never shown, best first."""
+    """These models, best first, fall behind another on the likes that were never shown."""
     notes: list[str]
-    """The one sentence, if any, that should not wait for the report."""
+    """The terminal also gives this sentence, if there is one."""
 
 
 def accuracy_metric(name: str) -> Metric:
@@ -66,7 +66,7 @@ def served_in(listed: Rankings, cut: SplitPoint) -> np.ndarray:
 def imitation(
     context: Context, cut: SplitPoint, listed: Rankings, tops: dict[str, np.ndarray], metric: Metric
 ) -> ImitationValues:
-    """`tops` are each model's top lists."""
+    """Measure each model's top lists, `tops`, against what production showed in one context."""
     now = served_in(listed, cut)
     so_far = now | (listed.lists.time.to_numpy() < (cut.pivot or 0))
     showing, showed = (_shown_to(context, listed.where(lists)) for lists in (now, so_far))
@@ -93,6 +93,7 @@ def _shown_to(context: Context, listed: Rankings) -> csr_array:
 
 
 def judge_bias(contexts: dict[str, ImitationValues], metric: str, dated: bool) -> Bias:
+    """Pool the contexts, and say which models owe their place to what production showed."""
     keys = list(dict.fromkeys(key for one in contexts.values() for key in one.values))
     if not keys:
         nothing = "Production served no list in any test window, so no model is compared with it."
@@ -110,10 +111,11 @@ def judge_bias(contexts: dict[str, ImitationValues], metric: str, dated: bool) -
     wide = table.pivot(index="model", columns="measure", values="value")
     pairs = _reversed(wide)
     flattered = list(dict.fromkeys(model for model, _ in pairs))
-    reversals = [
-        _reversal(pair, wide, _is_clear(pair, design, values, dated))
-        for pair in pairs[:MOST_REVERSALS]
-    ]
+    reversals = []
+    for model, other in pairs[:MOST_REVERSALS]:
+        gaps = design.sums(values[other, UNSHOWN] - values[model, UNSHOWN], signs=True)
+        p_value = paired_test(gaps, np.ones(1), dated)["p_uncorrected"][0]
+        reversals.append(_reversal(wide.loc[model], wide.loc[other], p_value))
     order = _order(wide, metric, reversals)
     said, notes = [*_extent([*contexts.values()], wide), *order], order[:1] if reversals else []
     return Bias(table.loc[table.users > 0, COLUMNS], said, flattered, notes)
@@ -149,23 +151,10 @@ def _reversed(wide: pd.DataFrame) -> list[tuple[str, str]]:
     return sorted(pairs, key=lambda pair: (-before[pair[0]], -after[pair[1]]))
 
 
-def _is_clear(
-    pair: tuple[str, str],
-    design: SampleDesign,
-    values: dict[tuple[str, str], np.ndarray],
-    dated: bool,
-) -> bool:
-    gap = values[pair[1], UNSHOWN] - values[pair[0], UNSHOWN]
-    test = paired_test(
-        SufficientStatistics.stack([design.sums(gap, signs=True)]), np.ones(1), dated
-    )
-    return bool(test["p_uncorrected"][0, 0] < ALPHA / MOST_REVERSALS)
-
-
-def _reversal(pair: tuple[str, str], wide: pd.DataFrame, clear: bool) -> str:
-    one, other = (wide.loc[model] for model in pair)
+def _reversal(one: pd.Series, other: pd.Series, p_value: float) -> str:
+    clear = p_value < ALPHA / MOST_REVERSALS
     return (
-        f'"{pair[0]}" leads "{pair[1]}" on all likes, {one[ALL_LIKES]:.4f} against '
+        f'"{one.name}" leads "{other.name}" on all likes, {one[ALL_LIKES]:.4f} against '
         f"{other[ALL_LIKES]:.4f}, but trails it on those never shown, {one[UNSHOWN]:.4f} "
         f"against {other[UNSHOWN]:.4f}{'' if clear else ': a gap that could be chance'}."
     )

@@ -27,7 +27,7 @@ def smallest_changes(events: Events, end: int) -> pd.DataFrame:
 
 
 def totals_of_users(events: Events) -> dict[str, np.ndarray]:
-    """A test takes in everyone who comes, whether or not they like anything."""
+    """Sum each user's likes and value. A test takes in everyone who comes, even with no like."""
     user, counted = pd.factorize(events.user)[0], events.like & events.target
     outcomes = {"likes": counted}
     if events.has("value"):
@@ -36,7 +36,7 @@ def totals_of_users(events: Events) -> dict[str, np.ndarray]:
 
 
 def smallest_change(totals: np.ndarray) -> float:
-    """The relative gain that two equal arms would show with `POWER`, or NaN if none would.
+    """Give the relative gain that two equal arms would show with `POWER`, or NaN if none would.
 
     A gain of g also widens its arm's spread, so it solves g² = c (1 + (1 + g)²).
     """

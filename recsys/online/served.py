@@ -1,4 +1,7 @@
-"""This module reads the log of what was served, and finds the likes that followed each list."""
+"""The lists that production served are judged by the likes that followed them.
+
+This module reads those lists, measures each variant, and tests whether the variants differ.
+"""
 
 import numpy as np
 import pandas as pd
@@ -28,7 +31,7 @@ class Production(ListFile):
     """The variant that others are tested against. Empty: `control`, or else the most served."""
 
     def read(self, log: Log) -> Rankings:
-        """The lists that the log can judge, each with a `variant`."""
+        """Read the lists that the log can judge, each with a `variant`."""
         if not log.timed:
             raise InputError("production: the log has no times, so no like follows any list.")
         listed = read_lists(self.depends_on(), self, "production.", log.timezone)
@@ -54,7 +57,7 @@ class Production(ListFile):
 
 
 def _of_sample(listed: Rankings, share: float) -> Rankings:
-    """The likes of other people were not read, so their lists would all look like misses."""
+    """Keep the sampled users' lists. Other people's likes were not read, so theirs would miss."""
     chosen = in_sample(as_text(pa.array(listed.lists.user_id)), share)
     if not chosen.any():
         raise InputError(
@@ -82,7 +85,7 @@ def _during(listed: Rankings, log: Log) -> Rankings:
 
 
 def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -> pd.DataFrame:
-    """`row` of `lists` and `item_id`, for each like and the user's latest list before it.
+    """Give each like's `item_id`, and the `row` in `lists` of its user's latest list before it.
 
     Without `repeats`, an item that the user had before the list does not count. Nor does a
     like that is taken back `within` that time. With a target, only its types of event are read.
@@ -107,7 +110,7 @@ def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -
 
 
 def _not_taken_back(likes: pd.DataFrame, scores: pd.DataFrame, length: int) -> pd.DataFrame:
-    """The likes whose item's latest score after the list, if it has one, is a like too."""
+    """Keep the likes whose item's latest score after the list, if it has one, is a like too."""
     keys = ["user", "item", "served"]
     scores = likes[keys].drop_duplicates().merge(scores)
     scores = scores[(scores.time >= scores.served) & (scores.time - scores.served < length)]

@@ -36,7 +36,7 @@ class VariantResults:
     metrics: pd.DataFrame
     """The table has the `COLUMNS`. Its scope is `EVERY_LIST` or `LIKED`."""
     tests: pd.DataFrame
-    """Each variant against the control, over all lists, in `TEST_COLUMNS`."""
+    """The table has the `TEST_COLUMNS`, and sets each variant against the control on all lists."""
     metric: str
     """The sentences are about this metric."""
     sentences: list[str]
@@ -53,9 +53,11 @@ class VariantOptions:
     control: str
     metric: str
     asked: list[str]
+    """These metrics are measured beside the usual ones."""
 
 
 def judge_online(listed: Rankings, log: Log, options: VariantOptions) -> VariantResults:
+    """Measure each variant on the likes that followed its lists, and test it against control."""
     lists = listed.lists
     likes = following_likes(lists, log, options.within, options.repeats)
     values, sets, repeats = _measure(listed, likes, log, options)
@@ -132,7 +134,7 @@ def _means(lists: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
 
 
 def _tests(lists: pd.DataFrame, values: pd.DataFrame, control: str) -> pd.DataFrame:
-    """Only the days when both ran count: otherwise dates would be compared, not variants."""
+    """Test each variant against the control on the days when both ran, so dates play no part."""
     day, tables = lists.time // DAY, []
     for variant in sorted({*lists.variant} - {control}):
         pair = lists.variant.isin([variant, control])
@@ -150,7 +152,7 @@ def _tests(lists: pd.DataFrame, values: pd.DataFrame, control: str) -> pd.DataFr
 
 
 def _difference(pair: pd.DataFrame) -> pd.DataFrame:
-    """Newcombe's interval, from the two means' own, which holds when hits are rare too."""
+    """Add Newcombe's interval, which is built from the two means' own and holds for rare hits."""
     gap = pair.value - pair.value_control
     down = np.hypot(pair.value - pair.low, pair.high_control - pair.value_control)
     up = np.hypot(pair.high - pair.value, pair.value_control - pair.low_control)

@@ -37,7 +37,7 @@ def export_context(context: Context, out: Path, truth: Path | None = None) -> di
 
 
 def _to_serve(context: Context) -> tuple[str, pd.DataFrame]:
-    """Every known product is asked about: to name only the viewed ones would tell what sells."""
+    """List the test users, or else every product, as the viewed ones would tell what sells."""
     past, requests = context.past, context.requests
     if context.surface.personal:
         return "users", past.users.iloc[np.unique(context.users)]
@@ -55,7 +55,7 @@ def _truth(context: Context) -> pd.DataFrame:
 
 
 def _offers(past: Training) -> pd.DataFrame:
-    """The rows in force, if any limits an item to some users."""
+    """Give the rows of availability in force, if any limits an item to some users."""
     rows = open_at(past.availability, past.pivot)
     whose = rows.filter(like=WHOSE).rename(columns=lambda name: name.removeprefix(WHOSE))
     whose.insert(0, "item_id", past.items.item_id.array.take(rows.item))

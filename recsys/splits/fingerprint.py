@@ -60,7 +60,7 @@ def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
 
 
 def _catalogue(log: Log, pivot: int | None) -> list[np.ndarray]:
-    """Dates bring in items that have no event."""
+    """Hash the catalogue at the pivot, into which dates can bring items that have no event."""
     if pivot is None:
         tables = log.items, log.items.assign(**log.catalogued), log.availability, log.releases
         return [*map(_hash_rows, tables)]
@@ -73,7 +73,7 @@ def _catalogue(log: Log, pivot: int | None) -> list[np.ndarray]:
 
 
 def landmarks(log: Log) -> list[int]:
-    """A sample of the events that a grown or corrected log shares in part, and another log not.
+    """Hash a sample of events, which a grown or corrected log shares in part, and another not.
 
     Users are drawn by their ids' hashes, and then their events by theirs.
     """
@@ -87,7 +87,7 @@ def landmarks(log: Log) -> list[int]:
 
 
 def shared_past(log: Log, marks: list[int]) -> float:
-    """The share of another log's landmarks that this one had when it was as long as that one."""
+    """Give the share of another log's landmarks that this log had when it was as long."""
     found = np.flatnonzero(np.isin(plain_hashes(log), np.array(marks, np.uint64)))
     if not len(found):
         return 0.0
@@ -96,7 +96,7 @@ def shared_past(log: Log, marks: list[int]) -> float:
 
 
 def plain_hashes(log: Log) -> np.ndarray:
-    """A hash of each event that follows from its row alone, and from no other table or option."""
+    """Hash each event by its row alone, and by no other table or option."""
     users, items = hash_ids(log.users.user_id), hash_ids(log.items.item_id)
     return hash_events(log.events, users, items, judged=False)
 
@@ -104,7 +104,7 @@ def plain_hashes(log: Log) -> np.ndarray:
 def hash_events(
     events: Events, users: np.ndarray, items: np.ndarray, judged: bool = True
 ) -> np.ndarray:
-    """A hash of each event, given one of each user and item. `judged` adds its like index."""
+    """Hash each event, given a hash of each user and item. `judged` adds whether it is a like."""
     hashes = np.empty(len(events), np.uint64)
 
     def work(start: int, stop: int) -> None:

@@ -84,7 +84,7 @@ class Holdout(Split):
         return train, test
 
     def _count(self, log: Log, cut: SplitPoint) -> tuple[int, int, float]:
-        """Liked test pairs, those of them in the history, and the share of training that leaks."""
+        """Give the liked test pairs, those in the history, and the share of training that leaks."""
         train, test = self._parts(log, cut)
         shape, consumed = (len(log.users), len(log.items)), train.consumed & train.target
         history = tally(train.user[consumed], train.item[consumed], shape)
@@ -139,7 +139,10 @@ class Given(Holdout):
 
 
 def _also_in_training(log: Log) -> np.ndarray:
-    """Equal events are neighbours. With no times, a repeat cannot be told from a copy."""
+    """Mark the test events that the source holds too. Equal events are neighbours.
+
+    With no times, a repeat cannot be told from a copy, so none is marked.
+    """
     events = log.events
     twins = np.full(len(events) - 1, log.timed)
     for column in (events.user, events.item, events.time, events.kind, np.nan_to_num(events.score)):

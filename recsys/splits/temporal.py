@@ -1,6 +1,7 @@
 """The temporal split trains on all that came before a pivot, and tests on the window after it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -127,19 +128,17 @@ class _CandidateWindows:
         repeated = sum(count.repeated_pairs for count in self.counts.values())
         return choose_repeats(repeated, sum(count.liked_pairs for count in self.counts.values()))
 
-    @property
+    @cached_property
     def repeats(self) -> bool:
         return bool(self.repeats_choice.value) if self.set_repeats is None else self.set_repeats
 
     @property
     def users(self) -> int:
-        repeats = self.repeats
-        return sum(count.users[repeats] for count in self.counts.values())
+        return sum(count.users[self.repeats] for count in self.counts.values())
 
     @property
     def warm_users(self) -> int:
-        repeats = self.repeats
-        return sum(count.warm_users[repeats] for count in self.counts.values())
+        return sum(count.warm_users[self.repeats] for count in self.counts.values())
 
     @property
     def enough(self) -> bool:

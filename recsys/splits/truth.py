@@ -26,7 +26,7 @@ class TruthEvents:
 
     @classmethod
     def behind(cls, truth: csr_array, events: Events) -> Self:
-        """The `user` of an event is a row of the truth. One that is of no entry is dropped."""
+        """Keep the likes that have an entry in the truth, whose rows are the events' users."""
         entry, found = entries_of(truth, events.user, events.item)
         kept = found & events.like & events.target
         return cls(events[kept], entry[kept], truth.nnz)

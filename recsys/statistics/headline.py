@@ -93,7 +93,6 @@ class Headline(BaseModel, frozen=True):
     """A few users make most of each of these sums."""
     new_to_session: dict[str, float] = {}
     """Each model has this `recall_new_to_session`, best first, if the run measures it."""
-
     request_seconds: float | None = None
     """The leader takes this long for one list alone, at the median."""
 
@@ -103,8 +102,7 @@ class Headline(BaseModel, frozen=True):
 
 
 def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
-    """Read the answer off the tables. No new test is made, apart from the weak points'
-    correction."""
+    """Read the answer off the tables. Only the weak points' correction is new."""
     metrics, metric, baseline = tables.metrics, spec.metric, spec.baseline
     board, warm = (standings(metrics, metric, one, spec.own).value for one in (EVERYONE, WARM))
     contexts = max(metrics.context.nunique() - 1, 0)
@@ -153,8 +151,7 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
 def _meanwhile(
     leader: str, tied: list[str], baseline: str, gaps: "_Differences", seconds: dict[str, float]
 ) -> str:
-    """Choose the baseline until it is beaten, and then the leader, unless an equal is far
-    cheaper."""
+    """Choose the baseline until it is beaten, then the leader, unless an equal is far cheaper."""
     if baseline in (leader, *tied):
         return baseline
     half = seconds.get(leader, 0) / 2
@@ -195,10 +192,8 @@ class _Differences:
         return self.find(model, next((one for one in best_first if one != model), None), segment)
 
     def beats(self, model: str, other: str) -> bool:
-        """Tell whether `model` is better, and `other` is not unclear in the reverse test, if
-        any."""
-        forth, back = self._verdict(model, other), self._verdict(other, model)
-        return forth == BETTER and back != UNCLEAR
+        """Tell whether `model` is better, and any reverse test is not unclear."""
+        return self._verdict(model, other) == BETTER and self._verdict(other, model) != UNCLEAR
 
     def dates_only(self, model: str, other: str) -> bool:
         row = self._rows.get((model, other, EVERYONE))

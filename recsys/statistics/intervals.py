@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from recsys.metrics.registry import Metric
-from recsys.statistics.clusters import ROUNDING, ClusterMoments
-from recsys.statistics.design import SufficientStatistics
+from recsys.statistics.design import ROUNDING, ClusterMoments, SufficientStatistics
 
 ALPHA, POWER = 0.05, 0.8
 """Every test has this level, and every advice on the size of a test aims at this power."""

@@ -38,7 +38,7 @@ class EarlierModel:
     def gap(
         self, tonight: UserValues, metric: str, changed: bool, own: OwnDeclarations = ()
     ) -> "PairedChange | None":
-        """Late rows alone move every model a little, so contexts that got some are avoided."""
+        """Test tonight's change, avoiding contexts with late rows, which move every model."""
         contexts = (self.same_truth or self.shared) if changed else self.same_data
         return gap_between(tonight, self.values, contexts, metric, own)
 

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys.metrics.registry import FEWEST_COUNTED
-from recsys.statistics.clusters import UserClusters
-from recsys.statistics.design import SampleDesign
+from recsys.statistics.design import SampleDesign, UserClusters
 from recsys.statistics.intervals import MeanEstimate
 from recsys.statistics.paired import SamplingError, both_tests, error_among_dates
 

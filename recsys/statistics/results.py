@@ -19,10 +19,20 @@ from recsys.statistics.comparisons import (
 from recsys.statistics.design import SampleDesign
 from recsys.statistics.ratios import ratio_test
 from recsys.statistics.segments import Segments
-from recsys.statistics.summary import COLUMNS, POOLED, ModelColumns, rows_with, summarise
+from recsys.statistics.summary import COLUMNS, POOLED, Column, ModelColumns, rows_with, summarise
 from recsys.statistics.tails import Concentration, concentration
-from recsys.statistics.weak_points import candidate_tests, other_metric_tests
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
+
+BEYOND_ACCURACY = (
+    "ndcg",
+    "pairwise_distance",
+    "self_information",
+    "discovery",
+    "calibration",
+    "dislikes",
+    "value",
+)
+"""The leader can be weak on these metrics, and on the study's own, unless they decide."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +63,7 @@ class ResultTables:
     comparisons: pd.DataFrame
     """Every model is tested against the baseline."""
     rivals: pd.DataFrame
-    """The leader is tested against every other model on the deciding metric, in the same
-    columns."""
+    """The leader is tested against every other model on the deciding metric."""
     concentrated: list[Concentration] = field(default_factory=list)
     """A few users make most of each of these sums over the top lists."""
     weak_point_tests: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -84,11 +93,9 @@ def compare_models(
     concentrated = [one for _, _, some in judged for one in some]
     metrics = pd.concat(tables, ignore_index=True)
     best_first = standings(metrics, spec.metric, own=spec.own).index
-    rivals, others = _rivals(values_of, [*best_first], spec)
+    rivals, weak_point_tests = _rivals(values_of, [*best_first], spec)
     of_baseline, of_leader = (with_corrected_verdicts(one, spec.own) for one in (tests, rivals))
-    return ResultTables(
-        metrics, of_baseline, of_leader, concentrated, candidate_tests(rivals, others)
-    )
+    return ResultTables(metrics, of_baseline, of_leader, concentrated, weak_point_tests)
 
 
 def standings(
@@ -124,17 +131,37 @@ def _concentrated(values: ModelColumns, spec: ComparisonSpec) -> Iterator[Concen
 
 def _rivals(
     values_of: Callable[[str], ModelColumns], best_first: list[str], spec: ComparisonSpec
-) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
-    """Test the leader against each other model: on the deciding metric, and on the other
-    metrics."""
+) -> tuple[list[pd.DataFrame], pd.DataFrame]:
+    """Test the leader against each other model on the deciding metric, and for weak points.
+
+    Only the main rivals count beyond accuracy. Any useless model is more varied than a good one,
+    which is no fault of the good one.
+    """
     if len(best_first) < 2:
-        return [], []
+        return [], pd.DataFrame()
     leader, decides, dated = values_of(best_first[0]), (TOP, spec.metric), spec.dated
     main = {spec.baseline, best_first[1], spec.best_unpersonalised(best_first)}
     whole, deciding, others = leader.design.unsegmented(), [], []
     for rival in map(values_of, best_first[1:]):
+        names = {"model": leader.model, "baseline": rival.model}
         pair = decides, leader[decides], rival[decides]
-        table = differences(leader.design, [pair], dated, spec.own)
-        deciding.append(table.assign(model=leader.model, baseline=rival.model))
-        others += other_metric_tests(whole, leader, rival, spec.metric, dated, rival.model in main)
-    return deciding, others
+        deciding.append(differences(leader.design, [pair], dated, spec.own).assign(**names))
+        shared = [column for column in leader.columns if column in rival.columns]
+        if kinds := dict(_weak_point_kinds(shared, spec, rival.model in main)):
+            pairs = (((TOP, name), leader[TOP, name], rival[TOP, name]) for name in kinds)
+            table = differences(whole, pairs, dated, spec.own)
+            others.append(table.assign(kind=table.metric.map(kinds), **names))
+    segments = [one[one.segment != EVERYONE].assign(kind="segment") for one in deciding]
+    return deciding, pd.concat([*segments, *others], ignore_index=True)
+
+
+def _weak_point_kinds(
+    columns: list[Column], spec: ComparisonSpec, beyond_accuracy: bool
+) -> Iterator[tuple[str, str]]:
+    """Yield each other metric on which the leader could be weak, with its kind of weak point."""
+    beyond = {*BEYOND_ACCURACY, *(one.name for one in spec.own)} if beyond_accuracy else set()
+    for layout, name in columns:
+        metric = metric_named(name, spec.own)
+        wanted = name in beyond or (metric.partial and not metric.cutoff)
+        if wanted and layout == TOP and name != spec.metric and metric.better != "neither":
+            yield name, "items" if metric.partial else "beyond"

@@ -78,7 +78,9 @@ def segments_of(
     groupings = {"history": pd.Categorical.from_codes(context.warm.astype(int), ["cold", "warm"])}
     if dated and past.timed:
         groupings["tenure"] = _tenure(past, users, options)
-    groupings["activity"] = _activity(np.diff(past.history.starts)[users], options)
+    # Users with no history are the segment `history=cold`, and have no level of activity.
+    starts = sorted({1, *(max(start, 1) for start in options.activity)})
+    groupings["activity"] = levels(np.diff(past.history.starts)[users], starts)
     groupings |= context.surface.segments(context.requests)
     for name, groups in (attributes or {}).items():
         grouping = f"users.{name}" if name in BUILT_IN_GROUPINGS else name
@@ -107,11 +109,6 @@ def _tenure(past: Training, users: np.ndarray, options: Segments) -> pd.Categori
     days = (past.pivot - first[users]) // DAY
     level = np.where(days >= options.veteran_days, 2, days >= options.regular_days)
     return pd.Categorical.from_codes(level, ["newcomer", "regular", "veteran"])
-
-
-def _activity(sizes: np.ndarray, options: Segments) -> pd.Categorical:
-    """Users with no history are the segment `history=cold`, and have no level."""
-    return levels(sizes, sorted({1, *(max(start, 1) for start in options.activity)}))
 
 
 def _tells_groups(column: pd.Series) -> bool:

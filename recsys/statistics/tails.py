@@ -9,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
-from recsys.statistics.clusters import UserClusters
-from recsys.statistics.design import SampleDesign, SufficientStatistics
+from recsys.statistics.design import SampleDesign, SufficientStatistics, UserClusters
 
 FEW_USERS, FEW_SHARE = 10, 0.01
 MAJORITY = 0.5

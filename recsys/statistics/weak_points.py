@@ -7,29 +7,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import OwnDeclarations, metric_named
-from recsys.ranking.layouts import TOP
-from recsys.statistics.comparisons import ENOUGH_DATES, differences, holm, sign_of
-from recsys.statistics.design import SampleDesign
+from recsys.metrics.registry import OwnDeclarations
+from recsys.statistics.comparisons import ENOUGH_DATES, holm, sign_of
 from recsys.statistics.intervals import ALPHA
-from recsys.statistics.summary import ModelColumns
 
 WeakPointKind = Literal["segment", "items", "beyond"]
-BEYOND_ACCURACY = (
-    "ndcg",
-    "pairwise_distance",
-    "self_information",
-    "discovery",
-    "calibration",
-    "dislikes",
-    "value",
-)
-"""The leader can be weak on these metrics, and on the study's own, unless they decide."""
 
 
 class WeakPoint(BaseModel, frozen=True):
-    """In this place the leader, with `value`, is clearly worse than the `rival`."""
+    """In this segment, group of items or metric, the leader is clearly worse than the `rival`."""
 
     kind: WeakPointKind
     metric: str
@@ -44,39 +30,6 @@ class WeakPoint(BaseModel, frozen=True):
     @property
     def size(self) -> float:
         return abs(self.value - self.rival_value) / max(abs(self.value), abs(self.rival_value))
-
-
-def other_metric_tests(
-    design: SampleDesign,
-    leader: ModelColumns,
-    rival: ModelColumns,
-    deciding: str,
-    dated: bool,
-    main: bool,
-) -> list[pd.DataFrame]:
-    """Test the leader on each group of items and, against a `main` rival, beyond accuracy.
-
-    Any useless model is more varied than a good one, which is no fault of the good one.
-    """
-    own, columns = leader.own, []
-    beyond = {*BEYOND_ACCURACY, *(one.metric.name for one in own)} if main else set()
-    for column in leader.columns:
-        layout, metric = column[0], metric_named(column[1], own)
-        wanted = metric.name in beyond or (metric.partial and not metric.cutoff)
-        judges = layout == TOP and metric.name != deciding and metric.better != "neither"
-        if wanted and judges and column in rival.columns:
-            columns.append(column)
-    if not columns:
-        return []
-    table = differences(design, ((one, leader[one], rival[one]) for one in columns), dated, own)
-    kinds = ["items" if metric_named(name, own).partial else "beyond" for name in table.metric]
-    return [table.assign(kind=kinds, model=leader.model, baseline=rival.model)]
-
-
-def candidate_tests(rivals: list[pd.DataFrame], others: list[pd.DataFrame]) -> pd.DataFrame:
-    """Join every uncorrected test that could show a weak point."""
-    segments = [one[one.segment != EVERYONE].assign(kind="segment") for one in rivals]
-    return pd.concat([*segments, *others], ignore_index=True) if rivals else pd.DataFrame()
 
 
 def weak_points(
@@ -108,8 +61,9 @@ def weak_points(
 
 
 def _clear_losses(tests: pd.DataFrame, own: OwnDeclarations) -> pd.DataFrame:
-    """Each kind is a family for Holm's correction, and has an equal part of the risk.
+    """Keep the tests that the leader loses after Holm's correction.
 
+    Each kind of weak point is a family, and has an equal part of the risk.
     A few dates cannot bear a correction. As in the tables, they can still show a loss on these
     dates: the test among users is corrected, and that among dates must pass by itself.
     """

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from recsys.surfaces.session_items import SessionItems
 from recsys.surfaces.surface import ABOUT_THE_USER, WindowSurface, Wording, level_text
-from recsys.surfaces.window_requests import RequestIndex, RequestSet
+from recsys.surfaces.window_requests import RequestIndex, RequestSet, SessionItems
 from recsys.training.timeline import Timeline
 
 

@@ -10,7 +10,7 @@ MANY = 0.5
 
 
 def surface_for_items(item_count: int, for_a_user: bool) -> SurfaceName:
-    """One item with nobody looking is a product page, and anything more is a basket."""
+    """Take one item with no user for a product page, and anything more for a basket."""
     return "basket" if for_a_user or item_count > 1 else "similar_items"
 
 

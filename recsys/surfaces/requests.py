@@ -35,7 +35,7 @@ class Requests:
 
     @property
     def known(self) -> UserHistory:
-        """A model may know this much of those who ask."""
+        """A model may know these histories when it answers the requests."""
         return self.past
 
     @property

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from recsys.surfaces.session_items import SessionItems
 from recsys.surfaces.surface import ABOUT_THE_STEP, ABOUT_THE_USER, WindowSurface, Wording
-from recsys.surfaces.window_requests import RequestIndex, RequestSet, WindowRequests
+from recsys.surfaces.window_requests import RequestIndex, RequestSet, SessionItems, WindowRequests
 from recsys.training.catalogue import head_of
 from recsys.training.timeline import Timeline
 

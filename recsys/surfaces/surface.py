@@ -110,7 +110,7 @@ class Surface(ABC, Generic[RequestsT]):
     takes_items: ClassVar[bool] = False
     """A request is given some items, for which it wants companions."""
     segment_names: ClassVar[tuple[str, ...]] = ()
-    """These are the keys of `segments`."""
+    """The method `segments` has these keys."""
 
     @abstractmethod
     def requests(self, past: Training, test: Events, items: pd.DataFrame) -> RequestsT:
@@ -131,8 +131,9 @@ class Surface(ABC, Generic[RequestsT]):
     def requests_with(self, past: Training, users: np.ndarray, given: np.ndarray) -> RequestsT:
         """Make today's request for each user who has just chosen the `given` items.
 
-        Each user gets a made-up session of those items and one unknown item. The surface finds its
-        requests there as in any window, and the one to answer has the unknown item as its truth.
+        This is for a surface that `takes_items`. Each user gets a made-up session of those items
+        and one unknown item. The surface finds its requests there as in any window, and the one to
+        answer has the unknown item as its truth. The requests are in order of the users' numbers.
         """
         unknown, session = past.item_count, past.events.session.max(initial=NO_SESSION) + 1
         user, item = np.meshgrid(users, np.r_[given, unknown], indexing="ij")

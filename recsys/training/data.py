@@ -14,7 +14,7 @@ from recsys.ingest.columns.cells import MISSING_VALUES
 from recsys.ingest.tables.side_tables import typed_attribute
 from recsys.log import Events, Log
 from recsys.periods import Span
-from recsys.training.availability import Availability
+from recsys.training.catalogue import Availability
 from recsys.training.timeline import sessions_of
 from recsys.training.user_history import UserHistory
 
@@ -90,7 +90,7 @@ class Training(Log, UserHistory):
 
     @cached_property
     def busiest_categories(self) -> list[str]:
-        """The categories of the catalogue and of the items that were had go by their events."""
+        """These are the categories of the catalogue and of the items had, most events first."""
         real = (self.event_counts > 0) | (np.arange(self.item_count) < self.catalogue_size)
         events = pd.Series(self.event_counts)[real].groupby(self.items.category[real]).sum()
         return list(events.sort_values(ascending=False, kind="stable").index)

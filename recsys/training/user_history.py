@@ -1,4 +1,7 @@
-"""A model scores from histories: those of the users at a pivot, or of a batch of requests."""
+"""A model scores from histories: those of the users at a pivot, or of a batch of requests.
+
+A history reduces a user's events to one pair for each item that the user has had.
+"""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -19,7 +22,7 @@ class UserHistory(ABC):
     """Each row is what is known of one user or one request, so the same model code serves both.
 
     The `user` of an event is its row here, and each row's events are in order of time. Every
-    row asks at the `pivot`, so periods and ages count back from there.
+    request is made at the `pivot`, so periods and ages count back from there.
     """
 
     events: Events
@@ -42,7 +45,7 @@ class UserHistory(ABC):
 
     @property
     def request_times(self) -> np.ndarray:
-        """Each row really asks at this time, before its events were moved to the pivot."""
+        """Each row's request is really at this time, though its events are moved to the pivot."""
         return np.full(self.user_count, self.pivot)
 
     @property

@@ -15,7 +15,7 @@ from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.holdout import RandomSplit
 from recsys.splits.temporal import Temporal
-from recsys.surfaces import next_item, session_items, window_requests
+from recsys.surfaces import next_item, surface_named, window_requests
 from recsys.surfaces.surface import RequestOptions
 from tests.logs import START, context_of, day, events_of, visits_log
 
@@ -148,7 +148,6 @@ def test_past_max_requests_whole_users_are_drawn(surface):
 
 @pytest.mark.parametrize("surface", ["similar_items", "basket"])
 def test_a_very_large_session_makes_no_request(surface, monkeypatch):
-    monkeypatch.setattr(session_items, "LARGEST_SESSION", 3)
     monkeypatch.setattr(window_requests, "LARGEST_SESSION", 3)
     rows = [(user, item, 5) for user, items in {"u": "abc", "v": "abcd"}.items() for item in items]
     context = context_of([("old", "a", 0), *rows], 4, surface=surface)
@@ -196,6 +195,20 @@ def test_a_split_with_no_timeline_is_for_the_home_page():
         RandomSplit().plan(
             log_from_frames(visits_log()[0]), None, 0, RequestOptions(surface="basket")
         )
+
+
+def test_todays_basket_is_each_users_last_step_and_is_hidden_with_their_history():
+    rows = [("old", item, 0) for item in "abcd"] + [("u", "a", 1), ("v", "d", 2), ("v", "b", 5)]
+    past = context_of(rows, 4, surface="basket").past
+    ids, user_ids = past.items.item_id.to_numpy(), past.users.user_id.to_numpy()
+    users, basket = np.flatnonzero(user_ids != "old"), np.flatnonzero(np.isin(ids, ["a", "b"]))
+    requests = surface_named("basket").requests_with(past, users, basket)
+    last, hidden = (
+        ["".join(sorted({*ids[one[[row]].indices]})) for row in range(len(requests))]
+        for one in (requests.known.last_step(), requests.known.hidden)
+    )
+    assert list(user_ids[requests.user]) == ["u", "v"]
+    assert last == ["ab", "ab"] and hidden == ["ab", "abd"]
 
 
 def test_a_batchs_events_are_freed_with_it():

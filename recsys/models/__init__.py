@@ -1,6 +1,6 @@
 """Models learn from the training data and score items.
 
 `model.py` says what a model is, and `registry.py` lists those that a study can name. `run.py` runs
-any of them, with the help of `runner.py` and `leakage.py`. Models are built from the parts in
+any of them, and has `leakage.py` check the lists. Models are built from the parts in
 `scorers.py`, `steps.py`, `rating.py` and `user_features.py`.
 """

@@ -13,7 +13,7 @@ from recsys.errors import InputError, ModelError
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import no_match
 from recsys.models.model import Model
-from recsys.models.runner import Supervised
+from recsys.models.run import Supervised
 from recsys.periods import Moment, instant
 from recsys.ranking.scorer import Scorer
 from recsys.splits.split import SplitPoint
@@ -44,10 +44,8 @@ class ListScorer(Scorer, Supervised):
         self._unknown = (self._item < 0) | (self._item >= past.catalogue_size)
         usable = ~self._repeat & ~self._unknown
         starts = np.searchsorted(self._user[usable], np.arange(past.user_count + 1))
-        places_left = starts[self._user[usable] + 1] - np.arange(starts[-1])
-        self._table = from_rows(
-            starts, self._item[usable], places_left.astype(np.float32), past.item_count
-        )
+        places_left = (starts[self._user[usable] + 1] - np.arange(starts[-1])).astype(np.float32)
+        self._table = from_rows(starts, self._item[usable], places_left, past.item_count)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self._table[users].toarray()
@@ -55,24 +53,21 @@ class ListScorer(Scorer, Supervised):
     def unknown_items(self) -> pd.DataFrame:
         return pd.DataFrame(self._outside)
 
-    def _account(self, users: np.ndarray, top: np.ndarray) -> dict[str, int]:
-        """Count how far the users' top lists are from those that were given."""
+    def remarks(self, users: np.ndarray, top: np.ndarray) -> list[str]:
+        users, firsts = np.unique(users, return_index=True)
         theirs = np.isin(self._user, users)
         table, hidden = self._table[users], self._past.hidden[users]
         in_history = table.multiply(hidden).count_nonzero(axis=1)
         own = np.diff(table.indptr) - in_history
-        filled = np.maximum((top >= 0).sum(axis=1) - own, 0)
-        return {
+        filled = np.maximum((top[firsts] >= 0).sum(axis=1) - own, 0)
+        counts = {
             "unserved users": len(users) - len(np.unique(self._user[theirs])),
             "slots filled from the fallback order": int(filled.sum()),
             "unknown items": int((theirs & self._unknown & ~self._repeat).sum()),
             "repeats": int((theirs & self._repeat).sum()),
             "items in the history": int(in_history.sum()),
         }
-
-    def remarks(self, users: np.ndarray, top: np.ndarray) -> list[str]:
-        users, firsts = np.unique(users, return_index=True)
-        said = tallied(self._account(users, top[firsts]))
+        said = tallied(counts)
         return [f"of {len(users):,} test users' lists, {said}."] if said else []
 
 

@@ -120,6 +120,9 @@ class CombinedModel(Model):
     def variables(self) -> dict[str, str]:
         return {name: text for one in self.members for name, text in one.variables.items()}
 
+    def judged_by(self, metric: str) -> Self:
+        return self.model_copy(update={"members": [one.judged_by(metric) for one in self.members]})
+
     def warm(self) -> None:
         for member in self.members:
             member.warm()

@@ -1,10 +1,7 @@
 """The models that predict a user's score of an item share these parts."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from copy import copy
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -29,43 +26,25 @@ class RatingPredictor(Scorer):
     """Each user has one bias, in points of score."""
     item_bias: np.ndarray
     """Each item has one bias, in points of score."""
-    user_vectors: np.ndarray
-    """The users' vectors are users × factors. There may be no factors."""
-    item_vectors: np.ndarray
-    """The items' vectors are items × factors."""
-    solve: Callable[[UserHistory], np.ndarray] = field(default=lambda known: np.empty(0))
-    """This finds the vectors of a batch of requests."""
+    factors: Factors | None = None
+    """These are the vectors. A model that has only biases has none."""
 
     reason = "its predicted score is high"
 
-    @classmethod
-    def of_biases(
-        cls, mean: float, user_bias: np.ndarray, item_bias: np.ndarray
-    ) -> "RatingPredictor":
-        users, items = (np.zeros((len(bias), 0), np.float32) for bias in (user_bias, item_bias))
-        return cls(mean, user_bias, item_bias, users, items)
-
     def for_requests(self, known: UserHistory) -> Scorer:
-        other = copy(self)
-        if self.item_vectors.size:
-            other._factors = self._factors.for_requests(known)
-        return other
+        return replace(self, factors=self.factors.for_requests(known)) if self.factors else self
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        """The terms that are the same for all of a user's items cannot change a list."""
+        """Leave out the terms that are the same for all of a user's items: they change no list."""
         bias = self.item_bias.astype(np.float32)[None]
-        return self._factors.scores(users) + bias if self.item_vectors.size else bias
-
-    @cached_property
-    def _factors(self) -> Factors:
-        return Factors(self.solve, self.user_vectors, self.item_vectors)
+        return self.factors.scores(users) + bias if self.factors else bias
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """An item that training never saw adds nothing."""
+        """Predict the score of each pair. An item that training never saw adds nothing."""
         seen = items < len(self.item_bias)
-        vectors = self.user_vectors[users[seen]], self.item_vectors[items[seen]]
+        products = self.factors.of_pairs(users[seen], items[seen]) if self.factors else 0
         predicted = self.mean + self.user_bias[users].astype(np.float64)
-        predicted[seen] += self.item_bias[items[seen]] + np.einsum("ij,ij->i", *vectors)
+        predicted[seen] += self.item_bias[items[seen]] + products
         return predicted
 
 
@@ -77,7 +56,7 @@ class RatingModel(Model):
 
     @abstractmethod
     def fit_scores(self, scores: csr_array, past: Training) -> RatingPredictor:
-        """`scores` is users × items, with each pair's latest score."""
+        """Learn from `scores`, which is users × items, with each pair's latest score."""
 
     def fit(self, past: Training) -> RatingPredictor:
         recent = past.within(self.period)

@@ -15,6 +15,8 @@ from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 BULK_PAIRS = 10_000
+Profile = Callable[[UserHistory], csr_array]
+"""A function that gives a sparse row of weights for each user or request."""
 
 
 def titles(past: Training) -> np.ndarray:
@@ -29,6 +31,7 @@ def phrases(reason: str, values: np.ndarray) -> np.ndarray:
 
 
 def during(past: Training, period: str) -> str:
+    """Word the period for a reason."""
     return f"in the last {period}" if past.timed and period != "all" else "in all"
 
 
@@ -52,7 +55,7 @@ class ProfileScorer(Scorer):
     """This scorer keeps what it learnt of items, and makes a profile for each request."""
 
     def __init__(self, profile: Callable[[UserHistory], Any], profiles: Any) -> None:
-        """`profile` makes them for a batch, and `profiles` are those of the users at the pivot."""
+        """`profiles` are those of the users at the pivot, and `profile` makes those of a batch."""
         self._profile, self.profiles = profile, profiles
 
     def for_requests(self, known: UserHistory) -> Self:
@@ -69,7 +72,7 @@ class SumOfRows(ProfileScorer):
 
     def __init__(
         self,
-        profile: Callable[[UserHistory], csr_array],
+        profile: Profile,
         profiles: csr_array,
         table: csr_array,
         reason: str = "because you liked ",
@@ -90,13 +93,10 @@ class SumOfRows(ProfileScorer):
 class SparseScores(SumOfRows):
     """The scores are already a sparse matrix of requests × items."""
 
-    def __init__(
-        self, scores: Callable[[UserHistory], csr_array], past: Training, reason: str
-    ) -> None:
+    def __init__(self, scores: Profile, past: Training, reason: str) -> None:
         identity = eye_array(past.item_count, dtype=np.float32, format="csr")
-        super().__init__(
-            scores, scores(past), identity, reason, np.full(past.item_count, "", object)
-        )
+        no_names = np.full(past.item_count, "", object)
+        super().__init__(scores, scores(past), identity, reason, no_names)
 
 
 class Factors(ProfileScorer):
@@ -105,16 +105,18 @@ class Factors(ProfileScorer):
     reason = "matches the taste learnt from your history"
 
     def __init__(
-        self,
-        solve: Callable[[UserHistory], np.ndarray],
-        user_vectors: np.ndarray,
-        item_vectors: np.ndarray,
+        self, solve: Callable[[UserHistory], np.ndarray], users: np.ndarray, items: np.ndarray
     ) -> None:
-        super().__init__(solve, user_vectors)
-        self._items = Dense(item_vectors.T)
+        """Keep the vectors of `users` and `items`, a row each. `solve` finds those of a batch."""
+        super().__init__(solve, users)
+        self._items, self._transposed = items, Dense(items.T)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return self._items.after(self.profiles[users])
+        return self._transposed.after(self.profiles[users])
+
+    def of_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Score each of `users` with the item at the same position."""
+        return np.einsum("ij,ij->i", self.profiles[users], self._items[items])
 
 
 def too_large(pairs: np.ndarray, room: int) -> np.ndarray:
@@ -134,7 +136,7 @@ class PairSums(ProfileScorer):
 
     def __init__(
         self,
-        profile: Callable[[UserHistory], csr_array],
+        profile: Profile,
         past: Training,
         table: csr_array,
         before: csr_array,

@@ -92,28 +92,24 @@ def _table(
     if page and not shelves.shelves:
         raise InputError("There is no page, because all the items have one category.")
     selector = Selector(past, layouts.top, shelves)
-    with ranking(model, selector, requests) as ranked:
-        lists, scorer = ranked.lists, ranked.scorer
+    with ranking(model, selector, requests) as runner:
+        lists, scorer = runner.lists, runner.scorer
         if requests.known is not past:
-            _expect_a_reaction(model, scorer)
+            if not scorer.reacts:
+                raise CannotReactError(
+                    f'Model "{model.title}" cannot react to an item. Choose another with --model, '
+                    "or give its class score_requests or recommend_requests."
+                )
             scorer = scorer.for_requests(requests.known)
         shown = lists.page if page else lists.top[:, None]
-        reasons = _reasons(scorer, selector, requests.rows, shown, ranked.runner.concurrent)
+        reasons = _reasons(scorer, selector, requests.rows, shown, runner.concurrent)
     reasons[(reasons == "") | lists.fallback[:, None, None]] = FALLBACK
     user, _, place = filled = np.nonzero(shown >= 0)
     items = past.items[["item_id", "title", "category"]].iloc[shown[filled]]
     columns = {"user_id": past.users.user_id.array.take(users[user]), "rank": place + 1}
     parts = [pd.DataFrame(columns), items.reset_index(drop=True)]
     table = pd.concat(parts, axis=1).assign(reason=pd.array(reasons[filled], dtype=STRING))
-    return table, [*ranked.scorer.notes]
-
-
-def _expect_a_reaction(model: Model, scorer: Scorer) -> None:
-    if not scorer.reacts:
-        raise CannotReactError(
-            f'Model "{model.title}" cannot react to an item. Choose another with --model, or give '
-            "its class score_requests or recommend_requests."
-        )
+    return table, [*runner.scorer.notes]
 
 
 def _numbers(noun: str, ids: list[str], known: pd.Series) -> np.ndarray:

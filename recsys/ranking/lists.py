@@ -1,4 +1,7 @@
-"""A model's lists for one context are held as arrays, and stored as two tables."""
+"""Lists are shown in two layouts: one top list, and a page of shelves.
+
+A model's lists for one context are held as arrays, and stored as two tables.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,7 +38,7 @@ class Lists:
         return cls(*map(np.concatenate, columns))
 
     def to_tables(self, keys: pd.DataFrame, items: pd.Series, page: Page) -> dict[str, pa.Table]:
-        """`lists` has a row for each item shown, and `users` one for each request."""
+        """Give the table `lists`, with a row for each item shown, and `users`, for each request."""
         user, names = pd.factorize(keys.user_id)
         user_ids, item_ids = pa.array(names, pa.string()), pa.array(items, pa.string())
         layouts = [(TOP, "", self.top)]

@@ -69,6 +69,10 @@ class CombinedScorer(Scorer):
         other.members = {name: one.for_requests(known) for name, one in self.members.items()}
         return other
 
+    @property
+    def reacts(self) -> bool:
+        return any(member.reacts for member in self.members.values())
+
     def expect(self, depth: int) -> None:
         for member in self.members.values():
             member.expect(depth)

@@ -76,6 +76,7 @@ class Selector:
         return Lists.join(done)[np.argsort(np.concatenate(batches))] if done[1:] else done[0]
 
     def list_of_one(self, scorer: Scorer, request: Requests) -> Lists:
+        """Make both layouts for a single request, as a live service would."""
         selector, own = self._for(request, scorer)
         return selector.lists_of(own.scores(request.rows), request.rows, request.candidates)
 
@@ -83,12 +84,6 @@ class Selector:
         if batch.known is self.past:
             return self, scorer
         return self.for_requests(batch.known), scorer.for_requests(batch.known)
-
-    def lists_of(
-        self, scores: np.ndarray, users: np.ndarray, candidates: csr_array | None = None
-    ) -> Lists:
-        """Make the lists of a block that is already scored, in the caller's thread."""
-        return self._select(scores, users, candidates, np.zeros(len(users) + 1, np.int32), users)
 
     def _in_blocks(
         self, scorer: Scorer, batch: Requests, truth: csr_array, threaded: bool
@@ -98,24 +93,26 @@ class Selector:
         def work(start: int) -> Lists:
             block = slice(start, start + self.block)
             candidates = None if batch.candidates is None else batch.candidates[block]
-            own = starts[start : block.stop + 1]
-            return self._select(scorer.scores(users[block]), users[block], candidates, own, items)
+            wanted = starts[start : block.stop + 1], items
+            return self.lists_of(scorer.scores(users[block]), users[block], candidates, wanted)
 
         # A model that gives only its best items must give more where many are not on offer.
         scorer.expect(self.depth * min(math.ceil(1 / self._offer.least_share), MOST_DEPTHS))
         blocks = range(0, max(len(users), 1), self.block)
-        return Lists.join(
-            on_threads(work, blocks) if threaded and blocks[1:] else [*map(work, blocks)]
-        )
+        several = threaded and len(blocks) > 1
+        return Lists.join(on_threads(work, blocks) if several else [*map(work, blocks)])
 
-    def _select(
+    def lists_of(
         self,
         scores: np.ndarray,
         users: np.ndarray,
-        candidates: csr_array | None,
-        truth_starts: np.ndarray,
-        truth: np.ndarray,
+        candidates: csr_array | None = None,
+        truth: Arrays | None = None,
     ) -> Lists:
+        """Make the lists of a block that is already scored, in the caller's thread.
+
+        `truth` has the row starts and the columns of a sparse matrix with a row for each user.
+        """
         count, size = len(users), self.past.catalogue_size
         if scores.ndim != 2 or len(scores) not in (1, count) or scores.shape[1] < size:
             raise ModelError(f"it gave scores of shape {scores.shape} for {count} × {size}.")
@@ -133,7 +130,7 @@ class Selector:
             users.astype(np.int32),
             self._hidden,
             (offered, offer_of),
-            (truth_starts, truth.astype(np.int32, copy=False)),
+            truth or (np.zeros(count + 1, np.int32), np.empty(0, np.int32)),
             self._shelf_of,
             self.page.max_clicks,
             (top_scores, top, page, lists.clicks, lists.fallback),
@@ -228,7 +225,7 @@ def _insert(scores: np.ndarray, items: np.ndarray, score: float, item: int) -> N
 
 @vector_kernel
 def _put(values: np.ndarray, first: float) -> None:
-    """The others move down a place, and the last drops out."""
+    """Put a value first. The others move down a place, and the last drops out."""
     for at in range(len(values) - 1, 0, -1):
         values[np.uint64(at)] = values[np.uint64(at - 1)]
     values[0] = first

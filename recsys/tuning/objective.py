@@ -35,9 +35,9 @@ class Objective:
     metric: str
     layouts: Layouts
     window: str | None
-    """The length of the study's windows. None if its split has no timeline."""
+    """The study's windows have this length. It is None if the split has no timeline."""
     own: OwnMetric | None = None
-    """What declares the metric, if it is the study's own."""
+    """This declares the metric, if the metric is the study's own."""
 
     def depends_on(self) -> list[Path]:
         return self.own.depends_on() if self.own else []
@@ -52,7 +52,7 @@ class Objective:
         return metric_named(name, [self.own] if self.own else [])
 
     def score(self, model: Model, past: Training) -> tuple[float, list[str]]:
-        """The metric, pooled over the contexts as in a run's results, and the contexts' names."""
+        """Give the metric, pooled over the contexts as a run does it, and the contexts' names."""
         parts = {one.name: self._values(model, one) for one in self._contexts(past)}
         if not parts:
             raise ModelError(
@@ -70,7 +70,7 @@ class Objective:
         return islice((one for one in cut if len(one.users) and one.past.catalogue_size), WINDOWS)
 
     def _values(self, model: Model, context: Context) -> np.ndarray:
-        """Each user's value of the metric, or each predicted score's error."""
+        """Give each user's value of the metric, or each predicted score's error."""
         result = recommend(model, context, self.layouts)
         if result.ratings is not None:
             return (result.ratings.predicted - result.ratings.rating).to_numpy()
@@ -82,7 +82,7 @@ class Objective:
 
 
 def _windows(past: Training, span: Span) -> Iterator[Context]:
-    """Back from the pivot, passing over those in which nothing was liked."""
+    """Make windows back from the pivot, passing over those in which nothing was liked."""
     end = past.pivot
     for _ in range(WINDOWS_SEARCHED):
         pivot = span.shift(end, past.timezone, -1)

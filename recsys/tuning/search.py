@@ -1,4 +1,7 @@
-"""The search is Optuna's tree-structured Parzen estimator (Bergstra et al., 2011), seeded."""
+"""A search tries values of a model's options, and a workspace keeps the best for later nights.
+
+The sampler is Optuna's tree-structured Parzen estimator (Bergstra et al., 2011), seeded.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +17,7 @@ Values = dict[str, Any]
 
 
 def open_fields(model: Model) -> dict[str, Search]:
-    """The fields with a declared range that the study leaves open; or an own model's `params`.
+    """Give the fields with a range that the study leaves open, or the `params` of a user's class.
 
     A form, or a study that went through JSON, spells out every field. There, a field that still
     has its default counts as open.
@@ -32,13 +35,13 @@ def open_fields(model: Model) -> dict[str, Search]:
 
 
 def values_of(model: Model, names: list[str]) -> Values:
-    """As the model has them. An own model's class decides those that its `params` leave out."""
+    """Give the model's values of these options. A user's class decides any that `params` omits."""
     own = model.params if isinstance(model, Python) else vars(model)
     return {name: own[name] for name in names if name in own}
 
 
 def with_values(model: Model, values: Values) -> Model:
-    """It has no `tune`, so it is the very model that a study with these values would name."""
+    """Give the model that a study with these values would name, which has no `tune`."""
     update = {"params": model.params | values} if isinstance(model, Python) else values
     return model.model_copy(update=update | {"tune": None})
 
@@ -52,13 +55,14 @@ class Trial(BaseModel, frozen=True):
 
     values: Values
     score: float | None = None
-    """None if the model failed with these values."""
+    """The score is None if the model failed with these values."""
     error: str = ""
 
 
 def search(model: Model, count: int, lower: bool, judge: Callable[[Values], float]) -> list[Trial]:
-    """Up to `count` different trials, the defaults first. A longer search starts the same way."""
+    """Run up to `count` different trials, the defaults first. A longer search starts alike."""
     optuna, fields = _optuna(), open_fields(model)
+    states = optuna.trial.TrialState
     first = values_of(model, [*fields])
     fields |= {name: _holding(fields[name], value) for name, value in first.items()}
     space = {name: _range(one) for name, one in fields.items()}
@@ -78,9 +82,10 @@ def search(model: Model, count: int, lower: bool, judge: Callable[[Values], floa
         values = values if trials else first
         if (key := repr(values)) not in trials:
             trials[key] = _try(values, judge)
-            study.tell(asked, trials[key].score, _state(trials[key]))
+            score = trials[key].score
+            study.tell(asked, score, states.FAIL if score is None else states.COMPLETE)
         else:
-            study.tell(asked, state=optuna.trial.TrialState.PRUNED)
+            study.tell(asked, state=states.PRUNED)
     return list(trials.values())
 
 
@@ -91,13 +96,8 @@ def _try(values: Values, judge: Callable[[Values], float]) -> Trial:
         return Trial(values=values, error=str(error))
 
 
-def _state(trial: Trial) -> Any:
-    states = _optuna().trial.TrialState
-    return states.FAIL if trial.score is None else states.COMPLETE
-
-
 def _holding(declared: Search, default: Any) -> Search:
-    """The declared range, widened to hold the default."""
+    """Widen the declared range so that it holds the default."""
     if declared.choices:
         missing = () if default in declared.choices else (default,)
         return replace(declared, choices=declared.choices + missing)
@@ -115,7 +115,7 @@ def _fits(search: Search, value: Any) -> bool:
 
 
 def _range(search: Search) -> Any:
-    """Choices are numbered, as they may be lists."""
+    """Give Optuna's distribution. Choices are numbered, as they may be lists."""
     kinds = _optuna().distributions
     if search.choices:
         return kinds.CategoricalDistribution(range(len(search.choices)))
@@ -128,7 +128,7 @@ def _asked(search: Search, value: Any) -> Any:
 
 
 def _value(search: Search, asked: Any) -> Any:
-    """Three digits are all that a search can tell apart, and people can type them."""
+    """Turn Optuna's draw into a value. A search cannot tell more than three digits apart."""
     if search.choices:
         return search.choices[asked]
     if search.whole:

@@ -14,7 +14,7 @@ from recsys.tuning.objective import Objective
 from recsys.tuning.search import Trial, Values, search, with_values
 
 Judge = Callable[[Model], tuple[float, list[str]]]
-"""Gives a model's score, and the names of the contexts behind it."""
+"""A judge gives a model's score, and the names of the contexts behind it."""
 
 
 class Tuned(BaseModel, frozen=True):
@@ -23,7 +23,7 @@ class Tuned(BaseModel, frozen=True):
     metric: str
     contexts: list[str]
     trials: list[Trial]
-    """The first has the defaults."""
+    """The first trial has the defaults."""
     best: Trial
 
     def table(self) -> pd.DataFrame:
@@ -66,7 +66,7 @@ def _spelt(value: Any) -> str:
 
 
 def as_cells(values: Values) -> Values:
-    """A list or a mapping is one cell of text."""
+    """Write each list or mapping as text, so that it fits one cell of a table."""
     return {
         name: json.dumps(one) if isinstance(one, list | dict) else one
         for name, one in values.items()
@@ -79,18 +79,17 @@ class SavedTuning:
     So a run at earlier dates neither uses what was tuned on its future, nor replaces it.
     """
 
-    def __init__(self, memory: SavedChoices) -> None:
-        self._memory = memory
+    def __init__(self, choices: SavedChoices) -> None:
+        self._choices = choices
 
     def usable_at(self, pivot: int) -> Tuned | None:
-        """The latest search that saw nothing at or after the pivot."""
-        searches = {
-            int(end): one for end, one in self._memory.recall().items() if int(end) <= pivot
-        }
+        """Give the latest search that saw nothing at or after the pivot."""
+        saved = self._choices.recall()
+        searches = {int(end): one for end, one in saved.items() if int(end) <= pivot}
         try:
             return Tuned.model_validate(searches[max(searches)]) if searches else None
         except ValidationError:
             return None
 
     def keep(self, tuned: Tuned, end: int) -> None:
-        self._memory.keep({str(end): tuned.model_dump(mode="json")})
+        self._choices.keep({str(end): tuned.model_dump(mode="json")})

@@ -109,7 +109,7 @@ def test_together_adds_each_items_share_of_common_sessions():
 def test_als_solves_for_a_requests_vector_against_the_fitted_items():
     context, model = usual("basket"), Als(factors=16)
     scorer, known = model.fit(context.past), context.requests.known
-    items, liked = scorer._items.after(np.eye(16)).T.astype(float), known.liked.matrix[[-1]].indices
+    items, liked = scorer._items.astype(float), known.liked.matrix[[-1]].indices
     frequency = len(liked) + model.unobserved_weight * np.count_nonzero(items.any(axis=1))
     system = items[liked].T @ items[liked] + model.unobserved_weight * items.T @ items
     vector = np.linalg.solve(

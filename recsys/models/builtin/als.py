@@ -61,9 +61,8 @@ class Als(Collaborative):
         starts = likes.indptr[: past.known_users + 1]
         by_user = from_rows(starts, likes.indices, likes.data, past.item_count)
         by_item = by_user.T.tocsr()
-        users, items = (
-            padded_rows(count, self.factors) for count in (past.user_count, past.item_count)
-        )
+        users = padded_rows(past.user_count, self.factors)
+        items = padded_rows(past.item_count, self.factors)
         draws = uniform(past.item_hashes, np.arange(self.factors, dtype=np.uint64), self.seed)
         items[:, : self.factors] = (draws - 0.5) * np.float32(0.3 / np.sqrt(self.factors))
         items[np.diff(by_item.indptr) == 0] = 0
@@ -76,9 +75,8 @@ class Als(Collaborative):
             for _ in range(self.epochs):
                 self._improve(known, items, parts(by_user), user_penalty)
                 self._improve(items, known, parts(by_item), item_penalty)
-        return Factors(
-            self._solver(items, liked_items), users[:, : self.factors], items[:, : self.factors]
-        )
+        solve = self._solver(items, liked_items)
+        return Factors(solve, users[:, : self.factors], items[:, : self.factors])
 
     def _solver(self, items: np.ndarray, liked_items: int) -> Callable[[UserHistory], np.ndarray]:
         """Give a function that finds each request's vector, against the fitted items."""
@@ -106,9 +104,8 @@ class Als(Collaborative):
         """Diagonalise the term for all pairs: give the diagonal, and the rotation to its axes."""
         grams = in_blocks(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192)
         size, padding = self.factors, (0, fixed.shape[1] - self.factors)
-        spread, axes = np.linalg.eigh(
-            np.stack(grams)[:, :size, :size].sum(axis=0, dtype=np.float64)
-        )
+        gram = np.stack(grams)[:, :size, :size].sum(axis=0, dtype=np.float64)
+        spread, axes = np.linalg.eigh(gram)
         diagonal = np.pad(self.unobserved_weight * spread.clip(0), padding)
         return diagonal.astype(np.float32), np.pad(axes, padding).astype(np.float32)
 

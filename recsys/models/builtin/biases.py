@@ -33,4 +33,4 @@ class Biases(RatingModel):
         for _ in range(self.epochs):
             item_bias = np.bincount(item, offsets - user_bias[user], past.item_count) / item_weight
             user_bias = np.bincount(user, offsets - item_bias[item], past.user_count) / user_weight
-        return RatingPredictor.of_biases(mean, user_bias, item_bias)
+        return RatingPredictor(mean, user_bias, item_bias)

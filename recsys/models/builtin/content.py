@@ -1,6 +1,5 @@
 """The model `content` matches items to a user by their genres and words."""
 
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
@@ -23,7 +22,7 @@ from recsys.compute.sparse import (
 )
 from recsys.frames import to_pandas
 from recsys.models.model import Collaborative, Search
-from recsys.models.scorers import SumOfRows
+from recsys.models.scorers import Profile, SumOfRows
 from recsys.ranking.scorer import Scorer
 from recsys.training.catalogue import contents_of
 from recsys.training.data import Training
@@ -56,7 +55,7 @@ class Content(Collaborative):
 
         names = [f"the genre {genre}" for genre in genre_names]
         names += [f'the word "{word}"' for word in vocabulary]
-        scorer = _ByTerms(profile, past, vectors.T.tocsr(), np.array(names, object))
+        scorer = _ByTerms(profile, past, vectors.T.tocsr(), names)
         note = "No genres or words tell the items apart, so it gives the fallback order."
         return scorer.noting(note, not vectors.count_nonzero())
 
@@ -64,16 +63,9 @@ class Content(Collaborative):
 class _ByTerms(SumOfRows):
     """Common terms, such as genres, are summed several times as fast from a dense table."""
 
-    def __init__(
-        self,
-        profile: Callable[[UserHistory], csr_array],
-        past: Training,
-        table: csr_array,
-        names: np.ndarray,
-    ) -> None:
-        super().__init__(
-            profile, profile(past), table, "similar to what you liked, through ", names
-        )
+    def __init__(self, profile: Profile, past: Training, table: csr_array, names: list) -> None:
+        reason = "similar to what you liked, through "
+        super().__init__(profile, profile(past), table, reason, np.array(names, object))
         sizes = np.diff(table.indptr)
         next_commonest = np.sort(sizes)[::-1][MOST_COMMON:].max(initial=0)
         common = sizes > max(COMMON_SHARE * past.item_count, next_commonest)

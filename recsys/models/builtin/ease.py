@@ -1,6 +1,5 @@
 """The model `ease` regresses each item on all the others."""
 
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,10 +12,9 @@ from recsys.compute.sparse import Parts, dense_product, parts
 from recsys.compute.threads import in_blocks
 from recsys.errors import ModelError
 from recsys.models.model import Collaborative, Search
-from recsys.models.scorers import ProfileScorer, titles
+from recsys.models.scorers import Profile, ProfileScorer, titles
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
-from recsys.training.user_history import UserHistory
 
 TILE = 256
 
@@ -71,13 +69,10 @@ def _gram(likes: csr_array) -> np.ndarray:
 
 
 class _Regression(ProfileScorer):
+    """The scores are `profiles @ table`, over the `kept` items. Every other item scores 0."""
+
     def __init__(
-        self,
-        likes: Callable[[UserHistory], csr_array],
-        profiles: csr_array,
-        table: np.ndarray,
-        kept: np.ndarray,
-        width: int,
+        self, likes: Profile, profiles: csr_array, table: np.ndarray, kept: np.ndarray, width: int
     ) -> None:
         super().__init__(lambda known: parts(likes(known)[:, kept]), parts(profiles))
         self._table, self._kept, self._width = table, kept, width
@@ -137,8 +132,6 @@ def _find_largest(
         for place in range(columns.shape[1]):
             column, largest = columns[line, place], 0.0
             for at in range(likes[0][users[line]], likes[0][users[line] + 1]):
-                if column >= 0 and likes[2][at] * table[likes[1][at], column] > largest:
-                    largest, best[line, place] = (
-                        likes[2][at] * table[likes[1][at], column],
-                        likes[1][at],
-                    )
+                liked, weight = likes[1][at], likes[2][at]
+                if column >= 0 and weight * table[liked, column] > largest:
+                    largest, best[line, place] = weight * table[liked, column], liked

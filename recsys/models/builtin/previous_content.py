@@ -26,16 +26,14 @@ class PreviousContent(Sequential):
         def transitions(steps: Steps, shares: int) -> tuple[csr_array, ...]:
             sizes, firsts = steps.sizes, np.flatnonzero(steps.followed())
             liked = steps.liked(self.weights(past, steps.times))
-            bulk = too_large(
-                sizes[firsts].astype(np.int64) * sizes[firsts + 1], TABLE_PAIRS // shares
-            )
+            pairs = sizes[firsts].astype(np.int64) * sizes[firsts + 1]
+            bulk = too_large(pairs, TABLE_PAIRS // shares)
             small, large = firsts[~bulk], firsts[bulk]
             table = steps.leading(small) @ liked[small + 1]
             return table, steps.leading(large), liked[large + 1]
 
-        tables, before, after = zip(
-            *Steps.in_parts(past.within(self.period), transitions), strict=True
-        )
+        parts = Steps.in_parts(past.within(self.period), transitions)
+        tables, before, after = zip(*parts, strict=True)
         adding = hstack([eye_array(past.item_count, format="csr")] * len(tables))
         table = adding @ vstack(tables)
         scorer = PairSums(self.last_step, past, table, hstack(before), vstack(after), "after ")

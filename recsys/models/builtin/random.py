@@ -27,17 +27,15 @@ class Random(Model):
     def fit(self, past: Training) -> Scorer:
         active = np.zeros(past.item_count, np.float32)
         active[past.within(self.period).events.item] = 1
-        return _RandomScores(
-            past.user_hashes, past.item_hashes, active, (self.seed + past.pivot) % 2**64
-        )
+        return _RandomScores(past, active, (self.seed + past.pivot) % 2**64)
 
 
 class _RandomScores(ProfileScorer):
     reason = "drawn at random"
 
-    def __init__(self, users: np.ndarray, items: np.ndarray, active: np.ndarray, seed: int) -> None:
-        super().__init__(lambda known: known.user_hashes, users)
-        self._items, self._active, self._seed = items, active, seed
+    def __init__(self, past: Training, active: np.ndarray, seed: int) -> None:
+        super().__init__(lambda known: known.user_hashes, past.user_hashes)
+        self._items, self._active, self._seed = past.item_hashes, active, seed
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         draws = uniform(self.profiles[users], self._items, self._seed)

@@ -41,7 +41,6 @@ class Sar(Decaying):
     def _affinity(self, known: UserHistory) -> csr_array:
         recent = known.within(self.period).events
         events = recent[recent.consumed]
-        scores = np.nan_to_num(events.score, nan=1) * self.own_weights(
-            known, events.user, events.time
-        )
+        weights = self.own_weights(known, events.user, events.time)
+        scores = np.nan_to_num(events.score, nan=1) * weights
         return tally(events.user, events.item, (known.user_count, known.item_count), scores)

@@ -1,6 +1,5 @@
 """The model `session_knn` goes by the sessions that are most like the request's."""
 
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
@@ -42,41 +41,36 @@ class SessionKnn(Decaying):
         events, likes = recent.events, np.flatnonzero(recent.events.like)
         # The latest session is the first, so it leads each item's list and wins ties.
         firsts, session = np.unique(-recent.sessions[likes], return_inverse=True)
-        places = steps_back(
-            session, events.item[likes], events.time[likes], (len(firsts), past.item_count)
-        )
+        shape = len(firsts), past.item_count
+        places = steps_back(session, events.item[likes], events.time[likes], shape)
         session_weight = self.weights(past, events.time[-firsts]) / np.sqrt(np.diff(places.indptr))
-        return _Neighbours(self._profile, past, places, session_weight, self)
+        return _Neighbours(self, past, places, session_weight)
 
-    def _profile(self, known: UserHistory) -> Parts:
+    def profile(self, known: UserHistory) -> Parts:
+        """Weigh the items of each request's session, over the root of their number."""
         weights = session_weights(known.within(self.period).latest, self.own_decay)
         return parts(scaled(weights, reciprocal(np.sqrt(np.diff(weights.indptr)))))
 
 
 class _Neighbours(ProfileScorer):
+    """`places` is sessions × items, with the steps from each like to its session's last."""
+
     reason = "liked in visits like this one"
 
     def __init__(
-        self,
-        profile: Callable[[UserHistory], Parts],
-        past: Training,
-        places: csr_array,
-        session_weight: np.ndarray,
-        options: SessionKnn,
+        self, options: SessionKnn, past: Training, places: csr_array, session_weight: np.ndarray
     ) -> None:
-        super().__init__(profile, profile(past))
+        super().__init__(options.profile, options.profile(past))
+        self._options, self._width = options, past.item_count
         self._items, self._index = parts(places, np.int32), parts(places.T.tocsr(), np.int32)
         distances = np.arange(places.data.max(initial=0) + 1)
         self._fade = np.exp(-distances / options.neighbour_decay).astype(np.float32)
-        self._session_weight, self._options, self._width = (
-            session_weight.astype(np.float32),
-            options,
-            past.item_count,
-        )
+        self._session_weight = session_weight.astype(np.float32)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         count, keep = len(self._session_weight), self._options.neighbours
         scores = np.empty((len(users), self._width), np.float32)
+        sessions, anchors = np.empty((2, count), np.int32)
         _score(
             self.profiles,
             users.astype(np.int32),
@@ -86,11 +80,7 @@ class _Neighbours(ProfileScorer):
             self._session_weight,
             self._fade,
             np.zeros(count, np.int32),
-            (
-                np.empty(count, np.int32),
-                np.empty(count, np.int32),
-                np.empty((count, 2), np.float32),
-            ),
+            (sessions, anchors, np.empty((count, 2), np.float32)),
             (np.empty(keep, np.float32), np.empty(keep, np.int32)),
             scores,
         )

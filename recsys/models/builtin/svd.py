@@ -11,6 +11,7 @@ from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
 from recsys.models.model import Search
 from recsys.models.rating import RatingModel, RatingPredictor
+from recsys.models.scorers import Factors
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -35,38 +36,28 @@ class Svd(RatingModel):
 
     def fit_scores(self, scores: csr_array, past: Training) -> RatingPredictor:
         mean, spread = float(scores.data.mean()), float(scores.data.std()) or 1.0
-        starts, items, _ = parts(scores)
-        standard = (starts, items, ((scores.data - mean) / spread).astype(np.float32))
+        starts, scored, _ = parts(scores)
+        standard = (starts, scored, ((scores.data - mean) / spread).astype(np.float32))
         users = self._start(past.user_hashes, np.diff(starts), 0)
-        item_vectors = self._start(
-            past.item_hashes, np.bincount(items, minlength=past.item_count), 1
-        )
-        user_bias, item_bias = (
-            np.zeros(len(users), np.float32),
-            np.zeros(len(item_vectors), np.float32),
-        )
+        items = self._start(past.item_hashes, np.bincount(scored, minlength=past.item_count), 1)
+        user_bias, item_bias = np.zeros(len(users), np.float32), np.zeros(len(items), np.float32)
         rate, penalty = np.float32(self.learning_rate), np.float32(self.regularisation)
         for _ in range(self.epochs):
-            _descend(standard, user_bias, item_bias, users, item_vectors, rate, rate, penalty)
+            _descend(standard, user_bias, item_bias, users, items, rate, rate, penalty)
 
         def solve(known: UserHistory) -> np.ndarray:
             """Solve against the fitted items. A like with no score counts as a good score."""
             recent = known.within(self.period)
-            latest = np.nan_to_num(
-                (recent.events.score[recent.history.event] - mean) / spread, nan=1
-            )
-            own, bias = (
-                parts(recent.history.weighted(latest)),
-                np.zeros(known.user_count, np.float32),
-            )
+            latest = (recent.events.score[recent.history.event] - mean) / spread
+            own = parts(recent.history.weighted(np.nan_to_num(latest, nan=1)))
+            bias = np.zeros(known.user_count, np.float32)
             vectors = np.zeros((known.user_count, self.factors), np.float32)
             for _ in range(self.epochs):
-                _descend(own, bias, item_bias, vectors, item_vectors, rate, np.float32(0), penalty)
+                _descend(own, bias, item_bias, vectors, items, rate, np.float32(0), penalty)
             return vectors * spread
 
-        return RatingPredictor(
-            mean, user_bias * spread, item_bias * spread, users * spread, item_vectors, solve
-        )
+        factors = Factors(solve, users * spread, items)
+        return RatingPredictor(mean, user_bias * spread, item_bias * spread, factors)
 
     def _start(self, hashes: np.ndarray, counts: np.ndarray, side: int) -> np.ndarray:
         draws = uniform(hashes, np.arange(self.factors, dtype=np.uint64), 2 * self.seed + side)

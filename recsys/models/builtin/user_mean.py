@@ -19,4 +19,4 @@ class UserMean(RatingModel):
     def fit_scores(self, scores: csr_array, past: Training) -> RatingPredictor:
         mean, counts = scores.data.mean(), np.diff(scores.indptr)
         user_bias = (scores.sum(axis=1) - mean * counts) / np.maximum(counts, 1)
-        return RatingPredictor.of_biases(mean, user_bias, np.zeros(past.item_count))
+        return RatingPredictor(mean, user_bias, np.zeros(past.item_count))

@@ -35,7 +35,7 @@ _launchers: dict[tuple[str | None, bool], "Launcher"] = {}
 _lock = threading.Lock()
 
 
-def warm(interpreter: str | None) -> None:
+def warm_launcher(interpreter: str | None) -> None:
     """Start importing the libraries, without waiting. Any fault is left for the fit to report."""
     with _lock, suppress(ModelError):
         _launcher(interpreter, bare=False)

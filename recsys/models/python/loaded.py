@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from recsys.models.python.child import fingerprints
+from recsys.models.python.child import tracker
 
 Loaded = dict[str, str]
 """The state of each thing, by its name."""
@@ -51,8 +51,8 @@ def current(names: Iterable[str]) -> Loaded:
 def handed_path(interpreter: str | None) -> list[str]:
     """Return where a model looks for modules first. Only our own interpreter gets `sys.path`."""
     named = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    ours = [] if interpreter else [*map(fingerprints.absolute, sys.path)]
-    others = [one for one in map(fingerprints.absolute, named) if one not in ours]
+    ours = [] if interpreter else [*map(tracker.absolute, sys.path)]
+    others = [one for one in map(tracker.absolute, named) if one not in ours]
     return list(dict.fromkeys([*others, *ours]))
 
 
@@ -82,24 +82,22 @@ def _state(name: str) -> str:
     kind, _, subject = name.partition(":")
     match kind:
         case "package":
-            return fingerprints.of_package(subject)
+            return tracker.of_package(subject)
         case "site":
-            return fingerprints.of_site(subject)
+            return tracker.of_site(subject)
         case "interpreter":
-            return fingerprints.of_interpreter(subject or sys.executable)
+            return tracker.of_interpreter(subject or sys.executable)
         case "imports":
             interpreter, others, names = json.loads(subject)
             return _found(
-                [*handed_path(interpreter), *others], {*names.split()}, fingerprints.modules_in
+                [*handed_path(interpreter), *others], {*names.split()}, tracker.modules_in
             )
         case "working folder":
             return str(Path.cwd())
-    return fingerprints.of_file(name) if Path(name).is_absolute() else ""
+    return tracker.of_file(name) if Path(name).is_absolute() else ""
 
 
 def _found(folders: list[str], names: set[str], listing: Callable[[str], list[str]]) -> str:
     """Return a digest that changes when an import of one of the names could lead elsewhere."""
     entries = ((folder, one) for folder in dict.fromkeys(folders) for one in listing(folder))
-    return fingerprints.digest(
-        [(folder, one) for folder, one in entries if one.split(".")[0] in names]
-    )
+    return tracker.digest([(folder, one) for folder, one in entries if one.split(".")[0] in names])

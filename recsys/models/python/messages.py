@@ -1,8 +1,7 @@
 """The user's class is sent the tables of `Data` when it asks, and the parts of each `Batch`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ _KINDS = [kind.name.lower() for kind in Kind]
 
 
 def table_of(past: Training, name: str) -> Message:
+    """Give the message that carries the table of `Data` with this name."""
     if name not in ("likes", "history"):
         return {"frame": _FRAMES[name](past)}
     matrix = (past.liked if name == "likes" else past.history).matrix[: past.known_users]
@@ -57,10 +57,8 @@ class RequestMessages:
     past: Training
     period: str
 
-    def of(self, known: UserHistory) -> Self:
-        return replace(self, known=known)
-
     def message(self, rows: np.ndarray) -> Message:
+        """Give the parts of the `Batch` of these rows."""
         known, past = self._recent.only(rows), self.past
         (events, in_session), asked_at = known.every_event, known.request_times
         order = np.argsort(events.user, kind="stable")

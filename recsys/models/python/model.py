@@ -14,14 +14,13 @@ from recsys.config.redaction import PLACEHOLDER, filled_in, variables_in
 from recsys.errors import InputError, ModelError
 from recsys.models.external import ExternalModel
 from recsys.models.model import Search, Tune
-from recsys.models.python import launchers
 from recsys.models.python.child.host import Host
 from recsys.models.python.child.user_code import resolve_class_path
-from recsys.models.python.fitted import FittedInstance, InThisProcess, UserScorer
+from recsys.models.python.launchers import warm_launcher
 from recsys.models.python.masking import Redactor, SecretMasker
 from recsys.models.python.messages import RequestMessages, table_of
 from recsys.models.python.process import ModelProcess, start_process
-from recsys.models.python.reacting import RequestScorer
+from recsys.models.python.scorers import FittedInstance, RequestScorer, UserScorer
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
@@ -129,7 +128,7 @@ class Python(ExternalModel):
 
     def warm(self) -> None:
         if self._instance is None:
-            launchers.warm(self.interpreter)
+            warm_launcher(self.interpreter)
 
     def fit(self, past: Training) -> Scorer:
         self._check()
@@ -157,14 +156,14 @@ class Python(ExternalModel):
         start, fetch = time.perf_counter(), partial(table_of, past.within(self.period))
         pivot = int(past.pivot) if past.timed else None
         setting = {"pivot": pivot, "repeats": bool(past.repeats), "surface": past.surface}
-        host: ModelProcess | InThisProcess
+        host: ModelProcess | Host
         with redactor.masking():
             params = filled_in(self.params, self._variables)
             if self._instance is None:
                 speaker = f"{self.title} at {past.name}"
                 host = start_process(self, speaker, fetch, redactor.secrets.mask)
             else:
-                host = InThisProcess(Host(fetch, self._instance))
+                host = Host(fetch, self._instance)
             try:
                 reply = host.call("fit", params=params, **setting)
             except BaseException:

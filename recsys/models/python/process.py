@@ -1,4 +1,7 @@
-"""Each fit of a user's model runs in a supervised process, which this module starts and calls."""
+"""Each fit of a user's model runs in a supervised process, which this module starts and calls.
+
+To start quickly, the process is forked from a launcher, of which each interpreter has one waiting.
+"""
 
 import json
 import logging
@@ -161,7 +164,7 @@ class ModelProcess:
         return f"its process was ended by {name} ({signal.strsignal(-status)})."
 
     def _loaded(self) -> Loaded:
-        """A failure may not come again, so nothing that holds one is to be reused."""
+        """Sum up what it loaded. A failure may not come again, so it makes the state unknown."""
         if self._failed or not self._idle or not self._supervisor.report:
             return {"failure:": UNKNOWN}
         notes = map(json.loads, self._supervisor.report["loads"].splitlines())

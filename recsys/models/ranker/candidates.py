@@ -203,9 +203,8 @@ class CandidateGenerator(CombinedScorer):
         blend, parts = self._blended(users)
         lists = self._selector.lists_of(blend, users)
         own = [one.lists_of(parts[name].scores, users).top for name, one in self._proposers.items()]
-        own += (
-            [self._selector.lists_of(self._valued(blend), users).top] if self.expected_gain else []
-        )
+        if self.expected_gain:
+            own.append(self._selector.lists_of(self._valued(blend), users).top)
         items = np.sort(np.hstack([lists.top, lists.page.reshape(len(users), -1), *own]), axis=1)
         row, place = np.nonzero(np.diff(items, prepend=-1))
         item = items[row, place]
@@ -226,11 +225,9 @@ class CandidateGenerator(CombinedScorer):
         return reasons
 
     def _valued(self, blend: np.ndarray) -> np.ndarray:
-        return (
-            blend * self.expected_gain.of_items[: self._size].astype(np.float32)
-            if self.expected_gain
-            else blend
-        )
+        if not self.expected_gain:
+            return blend
+        return blend * self.expected_gain.of_items[: self._size].astype(np.float32)
 
     def _blended(self, users: np.ndarray) -> tuple[np.ndarray, dict[str, _Part]]:
         hidden, parts = sparse.parts(self.known.hidden)[:2], {}

@@ -1,18 +1,90 @@
 """In the second stage, a classifier gives the chance that a user will like a candidate.
 
-Only `Trees` relies on scikit-learn's internals.
+It learns from the candidates of validation windows, labelled as liked or not. Only `Trees` relies
+on scikit-learn's internals.
 """
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from threadpoolctl import ThreadpoolController
 
+from recsys.compute.hashing import uniform
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.threads import one_blas_thread
-from recsys.models.ranker.examples import Examples
-from recsys.models.ranker.features import Columns
+from recsys.compute.threads import in_blocks, one_blas_thread
+from recsys.models.ranker.candidates import CandidateGenerator
+from recsys.models.ranker.features import Columns, Features
+from recsys.splits.context import Context
+from recsys.surfaces.requests import Requests
+
+HELD_OUT_SHARE = 0.1
+LONGEST_TRUTH = 25
+LABELS = ["liked", "sample_weight", "emphasis", "held_out"]
+"""A table of examples has a row for each candidate, with its features and these columns:
+
+- `liked`: the candidate is in its request's truth
+- `sample_weight`: how many candidates the row represents, since most misses are dropped
+- `emphasis`: less for those who like much, since metrics count every user once
+- `held_out`: the user is kept from training, to judge the classifier
+"""
+
+
+def examples_of(
+    context: Context,
+    blend: CandidateGenerator,
+    features: Features,
+    most: int,
+    most_misses: int,
+    seed: int,
+) -> pd.DataFrame | None:
+    """Take every hit of up to `most` requests, and some misses. With no hit, give None."""
+    hashes, turns = context.past.user_hashes[context.users], _turns(context.users)
+    draws = uniform(hashes + turns, np.arange(1, dtype=np.uint64), seed)[:, 0]
+    held_out = uniform(hashes, np.arange(2, dtype=np.uint64), seed)[:, 1] <= HELD_OUT_SHARE
+    chosen = np.sort(np.argsort(draws, kind="stable")[:most])
+    batches = [chosen[numbers] for numbers in context.requests[chosen].batches()]
+    asked = [context.requests[numbers] for numbers in batches]
+    found = [_candidates(blend, batch) for batch in asked]
+    rate = min(most_misses / max(sum(map(len, found)), 1), 1)
+    random, parts = np.random.default_rng(seed), []
+    for numbers, batch, signals in zip(batches, asked, found, strict=True):
+        if signals.empty:
+            continue
+        row, item = signals.pop("row").to_numpy(), signals.pop("item").to_numpy()
+        liked = context.truth[numbers[row], item] > 0
+        keep = liked | (random.random(len(row)) < rate)
+        if not keep.any():
+            continue
+        row, item, liked = row[keep], item[keep], liked[keep]
+        labels = {
+            "liked": liked,
+            "sample_weight": np.where(liked, 1, 1 / rate),
+            "emphasis": np.diff(context.truth.indptr)[numbers[row]].clip(max=LONGEST_TRUTH) ** -0.5,
+            "held_out": held_out[numbers[row]],
+        }
+        columns = features.for_requests(batch.known).of(batch.rows[row], item)
+        table = signals[keep].reset_index(drop=True).assign(**columns)
+        parts.append(table.astype(np.float32).assign(**labels))
+    return pd.concat(parts, ignore_index=True) if any(part.liked.any() for part in parts) else None
+
+
+def _turns(users: np.ndarray) -> np.ndarray:
+    """Count its user's earlier requests for each one, so that requests are drawn, not users."""
+    return (np.arange(len(users)) - np.searchsorted(users, users)).astype(np.uint64)
+
+
+def _candidates(blend: CandidateGenerator, batch: Requests) -> pd.DataFrame:
+    """Give each candidate's `row` in the batch, its `item` and its signals."""
+    own = blend if batch.known is blend.known else blend.for_requests(batch.known)
+
+    def propose(start: int, stop: int) -> pd.DataFrame:
+        found = own.candidates(batch.rows[start:stop])
+        return pd.DataFrame({"row": start + found.row, "item": found.item} | found.signals)
+
+    return pd.concat(in_blocks(propose, len(batch), blend.block), ignore_index=True)
+
 
 PENALTY = 20
 """The regression's penalty goes into the weights, as its option differs between versions."""
@@ -29,32 +101,27 @@ class Classifier:
     """
 
     def __init__(
-        self,
-        examples: Examples,
-        trees: int,
-        leaves: int,
-        learning_rate: float,
-        seed: int,
-        tree_weight: float = 1,
+        self, examples: pd.DataFrame, options: dict[str, Any], tree_weight: float, seed: int
     ) -> None:
-        """`tree_weight` is the trees' weight in the average, against the regression's 1."""
+        """Learn from the examples that are not held out, and measure `diagnostics` on the rest.
+
+        `options` are those of scikit-learn's boosting. `tree_weight` is the trees' weight in the
+        average, against the regression's 1.
+        """
         from sklearn.ensemble import HistGradientBoostingClassifier
         from sklearn.linear_model import LogisticRegression
 
-        table, labels = examples.features, examples.labels
+        training = examples[~examples.held_out]
+        table = training.drop(columns=LABELS)
         table = table.loc[:, table.max() > table.min()]
         self.names, self._tree_weight = list(table), tree_weight
-        self._centre, self._spread = (
-            table.mean().to_numpy()[:, None],
-            table.std().to_numpy()[:, None],
-        )
+        self._centre = table.mean().to_numpy()[:, None]
+        self._spread = table.std().to_numpy()[:, None]
         # One thread: sums shared between several would round differently on each machine.
         openmp = ThreadpoolController().select(user_api="openmp")
         self._line = LogisticRegression(solver="newton-cholesky", tol=1e-5)
         boosting = HistGradientBoostingClassifier(
-            max_iter=trees,
-            max_leaf_nodes=leaves,
-            learning_rate=learning_rate,
+            **options,
             min_samples_leaf=100,
             l2_regularization=10,
             max_features=0.3,
@@ -62,13 +129,13 @@ class Classifier:
             random_state=seed,
         )
         values = self.standardise({name: table[name].to_numpy() for name in table})
-        weights = (labels.sample_weight * labels.emphasis / labels.emphasis.mean()).to_numpy()
+        liked, emphasis = training.liked, training.emphasis
+        weights = (training.sample_weight * emphasis / emphasis.mean()).to_numpy()
         with one_blas_thread(), openmp.limit(limits=1):
-            self._line.fit(
-                np.nan_to_num(values.T).astype(np.float64), labels.liked, weights / PENALTY
-            )
-            boosting.fit(_rounded(values, self._linear(values)).T, labels.liked, weights)
+            self._line.fit(np.nan_to_num(values.T).astype(np.float64), liked, weights / PENALTY)
+            boosting.fit(_rounded(values, self._linear(values)).T, liked, weights)
         self._trees = Trees(boosting)
+        self.diagnostics = _diagnose(self, examples[examples.held_out], seed)
 
     def standardise(self, columns: Columns) -> np.ndarray:
         """Give `names` × rows, in deviations from the mean. A missing feature is all gaps."""
@@ -79,6 +146,7 @@ class Classifier:
         return values.clip(-8, 8, out=values)
 
     def chance(self, values: np.ndarray) -> np.ndarray:
+        """Give each row's chance of a like, from its standardised features."""
         linear = self._linear(values)
         boosted = self._trees.decide(_rounded(values, linear))
         return expit((linear + self._tree_weight * boosted) / (1 + self._tree_weight))
@@ -104,17 +172,17 @@ def _add_terms(values: np.ndarray, weights: np.ndarray, total: np.ndarray) -> No
             total[row] += 0 if np.isnan(own[row]) else own[row] * weight
 
 
-def diagnose(classifier: Classifier, held_out: Examples, seed: int) -> dict[str, Any]:
+def _diagnose(classifier: Classifier, held_out: pd.DataFrame, seed: int) -> dict[str, Any]:
     """Measure the classifier on users whom it was not trained on.
 
     A feature's importance is the rise in log loss when its values are shuffled between rows.
     """
     from sklearn.metrics import roc_auc_score
 
-    liked, weights = held_out.labels.liked.to_numpy(), held_out.labels.sample_weight.to_numpy()
+    liked, weights = held_out.liked.to_numpy(), held_out.sample_weight.to_numpy()
     if liked.all() or not liked.any():
         return {}
-    values = classifier.standardise(dict(held_out.features.items()))
+    values = classifier.standardise(dict(held_out.items()))
     order = np.random.default_rng(seed).permutation(len(liked))
 
     def log_loss(chance: np.ndarray) -> float:

@@ -90,6 +90,7 @@ class Features:
         return other
 
     def of(self, users: np.ndarray, items: np.ndarray) -> Columns:
+        """Give every feature of each pair of a request and an item."""
         columns = {name: values[items] for name, values in self._items.items()}
         columns |= {name: values[users] for name, values in self._users.items()}
         for name in [name for name in self._items if f"usual_{name}" in self._users]:
@@ -97,12 +98,11 @@ class Features:
         cold = np.exp(-COLDNESS * columns["history"])
         for name in [name for name in FOR_COLD_USERS if name in self._items]:
             columns[f"{name}_if_cold"] = cold * (columns[name] - self._typical[name])
-        return (
-            columns | {"cold": cold} | {name: of(users, items) for name, of in self._pairs.items()}
-        )
+        columns["cold"] = cold
+        return columns | {name: of(users, items) for name, of in self._pairs.items()}
 
     def _ages(self, known: UserHistory) -> np.ndarray:
-        """In training they count from the latest event, so a pause cannot flatten the counts."""
+        """Give each event's age. In training it counts from the latest event, to skip a pause."""
         now = known.events.time[-1] if known is self._past else known.pivot
         return in_pieces(lambda times: (now - times) / self._scale, known.events.time)
 

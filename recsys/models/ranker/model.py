@@ -1,15 +1,15 @@
 """The ranker trains its classifier on validation windows, and then scores the candidates."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from recsys.compute.threads import side_by_side
 from recsys.models.model import Model, Search
 from recsys.models.ranker.candidates import CandidateGenerator, ExpectedGain, Signal, signals_for
-from recsys.models.ranker.classifier import Classifier, diagnose
-from recsys.models.ranker.examples import Examples, examples_of
+from recsys.models.ranker.classifier import Classifier, examples_of
 from recsys.models.ranker.features import Features
 from recsys.models.ranker.validation_windows import (
     MOST_VALIDATION_EVENTS,
@@ -77,12 +77,12 @@ class Ranker(Model):
             return self._blend(past, signals).noting(
                 "There is too little to train its classifier on, so it blends the cheap models."
             )
-        (classifier, diagnostics), blend, features = side_by_side(
+        classifier, blend, features = side_by_side(
             lambda: self._classifier(past, examples),
             lambda: self._blend(past, signals),
             lambda: Features(past, scale, self.user_features).for_requests(past),
         )
-        return _Classified(blend, features, classifier, diagnostics).noting(
+        return _Classified(blend, features, classifier).noting(
             "The users have no attributes, so user_features adds nothing.",
             self.user_features != "none" and user_features(past, self.user_features).empty,
         )
@@ -91,23 +91,25 @@ class Ranker(Model):
         expected_gain = ExpectedGain(past) if self.aim in BY_GAIN else None
         return CandidateGenerator(past, signals, self.candidates, expected_gain, self.period)
 
-    def _classifier(self, past: Training, examples: Examples) -> tuple[Classifier, dict[str, Any]]:
-        held_out = examples.labels.held_out
-        settings = self.trees, self.leaves, self.learning_rate, self.seed
+    def _classifier(self, past: Training, examples: pd.DataFrame) -> Classifier:
         in_window = surface_named(past.surface).in_window
-        tree_weight = max(examples.labels.liked.sum() / HITS_PER_TREE_WEIGHT, 1) if in_window else 1
-        classifier = Classifier(examples.where(~held_out), *settings, float(tree_weight))
-        return classifier, diagnose(classifier, examples.where(held_out), self.seed)
+        tree_weight = max(examples.liked.sum() / HITS_PER_TREE_WEIGHT, 1) if in_window else 1
+        options = {
+            "max_iter": self.trees,
+            "max_leaf_nodes": self.leaves,
+            "learning_rate": self.learning_rate,
+        }
+        return Classifier(examples, options, float(tree_weight), self.seed)
 
     def _examples(
         self, past: Training, signals: dict[str, Signal], scale: float
-    ) -> Examples | None:
+    ) -> pd.DataFrame | None:
         """Gather the examples, or None if there are too few hits or misses to learn from."""
         count = self.windows or np.clip(MOST_VALIDATION_EVENTS // len(past.events), 1, MOST_WINDOWS)
         more = MORE_IN_WINDOW if surface_named(past.surface).in_window else 1
         limits = more * MOST_REQUESTS // count, more * MOST_MISSES // count
 
-        def learn(context: Context) -> Examples | None:
+        def learn(context: Context) -> pd.DataFrame | None:
             if not (len(context.users) and context.past.catalogue_size):
                 return None
             blend, features = side_by_side(
@@ -117,35 +119,31 @@ class Ranker(Model):
             return examples_of(context, blend, features, *limits, self.seed)
 
         parts = map(learn, validation_windows(past, count))
-        if not (found := [part for part in parts if part]):
+        if not (found := [part for part in parts if part is not None]):
             return None
-        examples = Examples.join(found)
+        examples = pd.concat(found, ignore_index=True)
         if self.aim == "value":  # A sum of gains counts every like, however many its user has.
-            examples.labels["emphasis"] = 1.0
-        liked = examples.labels.liked[~examples.labels.held_out]
+            examples["emphasis"] = 1.0
+        liked = examples.liked[~examples.held_out]
         return examples if min(liked.sum(), (~liked).sum()) >= LEAST_HITS else None
 
 
 class _Classified(Scorer):
-    """A candidate's score is its chance, times its worth if that is the aim.
+    """A candidate's score is its chance, times its expected gain if that is the aim.
 
     Other items follow, in the order of the blend.
     """
 
     def __init__(
-        self,
-        blend: CandidateGenerator,
-        features: Features,
-        classifier: Classifier,
-        diagnostics: dict[str, Any],
+        self, blend: CandidateGenerator, features: Features, classifier: Classifier
     ) -> None:
         self._blend, self._features, self._classifier = blend, features, classifier
-        self.diagnostics = diagnostics
+        self.diagnostics = classifier.diagnostics
 
     def for_requests(self, known: UserHistory) -> Self:
         blend = self._blend.for_requests(known)
         features = self._features.for_requests(blend.known)
-        return type(self)(blend, features, self._classifier, dict(self.diagnostics))
+        return type(self)(blend, features, self._classifier)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         found = self._blend.candidates(users)

@@ -29,7 +29,7 @@ def validation_windows(past: Training, count: int) -> Iterator[Context]:
     pivots = _pivots(past, count) if past.split == "temporal" else []
     options = RequestOptions(surface=past.surface)
     for end, pivot in zip([past.pivot, *pivots], pivots, strict=False):
-        yield context_between(past, "rehearsal", pivot, end, past.repeats, options)
+        yield context_between(past, "a validation window", pivot, end, past.repeats, options)
     if not pivots:
         yield from held_out(past, count)
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from recsys.errors import ModelError
-from recsys.models.python import reacting
+from recsys.models.python import scorers
 from recsys.models.python.model import Python
-from recsys.models.python.reacting import same_list, same_scores
+from recsys.models.python.scorers import same_list, same_scores
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
 from tests.logs import context_of, day, lists_by_request
@@ -20,7 +20,7 @@ from tests.models.test_reacting import EVENTS, another_window, context_from, eac
 
 @pytest.fixture(autouse=True)
 def fewer_checks(monkeypatch):
-    monkeypatch.setattr(reacting, "FIRST_CHECKS", 32)
+    monkeypatch.setattr(scorers, "FIRST_CHECKS", 32)
 
 
 class Plain:

@@ -128,7 +128,7 @@ def test_an_item_has_the_reason_of_the_model_that_added_most(context, scorer):
     assert any(reason.startswith("because you liked Title") for reason in reasons)
 
 
-def test_rehearsals_are_consecutive_windows_that_end_at_the_pivot(context):
+def test_validation_windows_are_consecutive_and_end_at_the_pivot(context):
     end, made = context.past.pivot, list(validation_windows(context.past, 4))
     for inner in made:
         assert inner.past.events.time.max() < inner.past.pivot <= inner.test.time.min()
@@ -179,12 +179,12 @@ def test_a_long_pause_before_the_pivot_still_leaves_windows_to_learn_from(contex
     assert Ranker().fit(paused).diagnostics["roc_auc"] > 0.6
 
 
-def test_a_long_log_is_rehearsed_on_all_the_events_of_some_users(context, monkeypatch):
+def test_a_long_log_is_validated_on_all_the_events_of_some_users(context, monkeypatch):
     past = context.past
     monkeypatch.setattr(windows, "MOST_VALIDATION_EVENTS", len(past.events) // 2)
-    (rehearsal,) = validation_windows(past, 1)
-    theirs = rehearsal.past.frame(rehearsal.past.events).user_id.value_counts()
-    before = past.events[: past.events.count_before(rehearsal.past.pivot)]
+    (inner,) = validation_windows(past, 1)
+    theirs = inner.past.frame(inner.past.events).user_id.value_counts()
+    before = past.events[: past.events.count_before(inner.past.pivot)]
     everyones = past.frame(before).user_id.value_counts()
     assert 0.35 < len(theirs) / len(everyones) < 0.65
     assert theirs.tolist() == everyones[theirs.index].tolist()

@@ -24,6 +24,10 @@ class Host:
         self._source, self._given, self.loaded = fetch, given, False
         self._waited = 0.0
 
+    def call(self, name: str, **arguments: Any) -> Message:
+        """Call a method by its name, as `ModelProcess.call` does from another process."""
+        return getattr(self, name)(**arguments)
+
     def load(self, path: str) -> Message:
         """Import the class. The reply says whether it was found, and which classes there are."""
         place, _, name = path.rpartition(":")

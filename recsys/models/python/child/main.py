@@ -116,7 +116,7 @@ def _set_up(setup: wire.Message, loads: str) -> None:
 
 def _answer(host: Host, request: wire.Message) -> wire.Message:
     try:
-        return getattr(host, request.pop("call"))(**request)
+        return host.call(request.pop("call"), **request)
     except ModelError as error:
         if error.__cause__:
             _print_traceback(error.__cause__)

@@ -8,11 +8,13 @@ import psutil
 import pytest
 
 from recsys.errors import InputError, ModelError
+from recsys.models.builtin.ease import Ease
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.lists import ListsModel
 from recsys.models.builtin.popular import Popular
 from recsys.models.model import CombinedModel
 from recsys.models.python.model import Python
+from recsys.models.ranker.model import Ranker
 from recsys.models.run import recommend
 from recsys.ranking.layouts import Layouts
 from recsys.ranking.scorer import CombinedScorer
@@ -76,13 +78,33 @@ def test_the_whole_fails_if_a_member_does_and_leaves_no_process(tmp_path):
     assert still_running(tmp_path) == [False]
 
 
-def test_models_share_a_fit_and_each_is_charged_for_it():
+def test_a_member_is_fitted_once_and_the_whole_is_charged_for_it():
     Slow.fits.clear()
-    models, shared = [Slow(), Best(members=[Slow()]), Best(members=[Slow(), ItemKnn()])], []
-    results = [recommend(model, SMALL, Layouts(), shared) for model in models]
-    assert len(Slow.fits) == 1 and all(one.seconds["fit_seconds"] >= 0.2 for one in results)
-    recommend(Slow(period="1d"), SMALL, Layouts(), shared)
-    assert len(Slow.fits) == 2
+    whole = Best(members=[Slow(), Best(label="inner", members=[Slow(), ItemKnn()])])
+    assert recommend(whole, SMALL, Layouts()).seconds["fit_seconds"] >= 0.2
+    assert len(Slow.fits) == 1
+    recommend(Best(members=[Slow(), Best(members=[Slow(period="1d")])]), SMALL, Layouts())
+    assert len(Slow.fits) == 3
+
+
+def test_it_passes_on_what_is_said_of_its_members_and_reacts_only_if_one_does():
+    class AtThePivot:
+        def fit(self, data): ...
+
+        def recommend(self, users, k):
+            return {}
+
+    mine, context = Python.of(AtThePivot, label="mine"), usual("next_item")
+    mixed, deaf = (
+        " ".join(recommend(Best(members=members), context, Layouts()).notes)
+        for members in ([mine, Ease(max_items=5)], [mine])
+    )
+    assert '"ease": It models the 5 most liked' in mixed and '"mine" cannot react' in mixed
+    assert '"best" cannot react' in deaf and '"best" cannot react' not in mixed
+
+
+def test_a_member_aims_at_the_studys_metric():
+    assert Best(members=[Ranker()]).judged_by("value@10").members == [Ranker(aim="value")]
 
 
 def test_a_member_keeps_its_reranking_and_follows_the_requests():

@@ -9,7 +9,7 @@ from flows.server.running import as_served, check_acceptance, running
 from flows.server.verdict import announce, completed, name_run
 from recsys.errors import GateError, ModelError
 from recsys.pipeline.order import run_stages
-from recsys.pipeline.publish import publish
+from recsys.report.publish import publish
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT
 from recsys.study import Study

@@ -37,20 +37,20 @@ __all__ = [
     "simulate",
 ]
 _HOMES = (
-    "errors",
-    "simulator",
-    "models.scorers",
-    "metrics.own",
-    "pipeline.library.logs",
-    "pipeline.library.score",
-    "pipeline.library.calls",
+    "recsys.errors",
+    "recsys.simulator",
+    "recsys.models.scorers",
+    "recsys.metrics.own",
+    "recsys.pipeline.library.logs",
+    "recsys.pipeline.library.score",
+    "recsys.pipeline.library.calls",
 )
-"""The lightest first."""
+"""A name is looked for in these modules in turn, so the quickest to import come first."""
 
 
 def __getattr__(name: str) -> Any:
     for home in _HOMES if name in __all__ else ():
-        if found := vars(import_module(f"recsys.{home}")).get(name):
+        if found := vars(import_module(home)).get(name):
             return found
     raise AttributeError(f"module 'recsys' has no attribute {name!r}")
 

@@ -1,5 +1,6 @@
 """In a flow run, the job makes each stage a task."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from recsys.pipeline.stage import STAGES
 from recsys.report import markdown
 from recsys.store.workspace import Workspace
 from tasks.cache import Cache
-from tasks.task import attempt, leave_artifact, submit
+from tasks.task import _run_stage, _task, attempt, leave_artifact
 
 
 class FlowJob(Job):
@@ -25,7 +26,10 @@ class FlowJob(Job):
         self.cache = Cache(workspace, self.run_id, self.now)
 
     def submit(self, stage: Callable[..., Any], *args: Any, **named: Any) -> Callable[[], Any]:
-        return submit(STAGES[stage], self.cache, args, named).result
+        """Start a stage's task. Its key holds `args`, and leaves the named clock to `is_fresh`."""
+        declared, given = STAGES[stage], inspect.signature(stage).bind(*args, **named).arguments
+        title, run = declared.title.format_map(given), _task(declared.name, _run_stage)
+        return run.submit(title, declared, self.cache, args, named).result
 
     def defer(self, work: Callable[[], Any]) -> Callable[[], Any]:
         result = work()

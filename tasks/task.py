@@ -1,8 +1,10 @@
-"""Every task tries again after a transient fault, uses the store, and leaves an artifact."""
+"""In a flow run, the job makes each stage a task.
+
+Every task tries again after a transient fault, uses the store, and leaves an artifact.
+"""
 
 import errno
 import functools
-import inspect
 import logging
 import os
 import re
@@ -14,7 +16,6 @@ from prefect import Task, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import MissingContextError
-from prefect.futures import PrefectFuture
 from prefect.logging import get_run_logger
 from prefect.states import Completed, State
 
@@ -24,7 +25,7 @@ from recsys.pipeline.stage import Result, Stage
 from tasks.cache import Cache
 
 UNWATCHED = "RECSYS_TEMPORARY_SERVER"
-"""Set in the environment when the server ends with the command, so nobody can see artifacts."""
+"""This variable is set when the server ends with the command, so nobody can see artifacts."""
 RETRY_DELAYS = [1.0, 5.0, 20.0]
 _TRANSIENT_ERRNOS = {errno.EAGAIN, errno.EBUSY, errno.EIO, errno.ESTALE}
 
@@ -41,13 +42,6 @@ class _ToPrefect(logging.Handler):
 progress.logger.addHandler(_ToPrefect(logging.INFO))
 progress.logger.setLevel(logging.DEBUG)
 progress.logger.propagate = False
-
-
-def submit(stage: Stage, cache: Cache, arguments: tuple, clock: dict[str, Any]) -> PrefectFuture:
-    """Start a stage's task. Its key holds the `arguments`, and leaves the `clock` to `is_fresh`."""
-    given = inspect.signature(stage.function).bind(*arguments, **clock).arguments
-    title = stage.title.format_map(given)
-    return _task(stage.name, _run_stage).submit(title, stage, cache, arguments, clock)
 
 
 def _run_stage(

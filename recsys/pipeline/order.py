@@ -1,20 +1,46 @@
 """The order of the stages is written here, once, for the flow and for the library."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 
+from recsys.history.changes import loaded_by
+from recsys.history.logs import Manifest
+from recsys.history.protocol import protocol
 from recsys.metrics.own import check_functions
 from recsys.models.external import check_contexts
 from recsys.pipeline.job import Job
+from recsys.pipeline.log_matching import reading_of
 from recsys.pipeline.prepare import LogReader, prepare, read_from_source
-from recsys.pipeline.publish import StudyResults, manifest_heading
-from recsys.pipeline.stages.analyses import analyse
-from recsys.pipeline.stages.backtest import run_backtest
-from recsys.pipeline.stages.compare import compare
-from recsys.pipeline.stages.gates import judge_gates
-from recsys.pipeline.stages.personalize import fetch_lists
-from recsys.pipeline.stages.tune import tune_models
+from recsys.pipeline.stages.analyses import Analysis, analyse
+from recsys.pipeline.stages.backtest import Backtest, run_backtest
+from recsys.pipeline.stages.compare import Comparison, compare
+from recsys.pipeline.stages.gates import GateChecks, judge_gates
+from recsys.pipeline.stages.personalize import PersonalizeLists, fetch_lists
+from recsys.pipeline.stages.plan import PlannedStudy
+from recsys.pipeline.stages.read import PreparedLog
+from recsys.pipeline.stages.tune import BestValues, tune_models
+from recsys.store.keys import code_digest, digest, versions
 from recsys.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class StudyResults:
+    """These are the results of all the stages of a study, up to its verdict and its gates."""
+
+    job: Job
+    reading: PreparedLog
+    planned: PlannedStudy
+    searches: list[BestValues]
+    deliveries: list[PersonalizeLists]
+    backtest: Backtest
+    comparison: Comparison
+    analysis: Callable[[], Analysis]
+    """In a flow the analyses are done. In the library, calling this computes them."""
+    gates: GateChecks | None
+    heading: Manifest
+    """This is the start of the manifest: see `_manifest_heading`."""
 
 
 def run_stages(
@@ -47,8 +73,31 @@ def run_stages(
     comparing = job.submit(compare, backtest.truths, backtest.measurements, question)  # compare
     analysis = job.defer(partial(analyse, job, planned, backtest))  # long_tail, personas...
     comparison = job.add(comparing())
-    heading = manifest_heading(job, reading, planned, backtest)
+    heading = _manifest_heading(job, reading, planned, backtest)
     gates = judge_gates(job, planned, backtest, comparison, heading, accept_drop)  # gates
     return StudyResults(
         job, reading, planned, searches, deliveries, backtest, comparison, analysis, gates, heading
     )
+
+
+def _manifest_heading(
+    job: Job, reading: PreparedLog, planned: PlannedStudy, backtest: Backtest
+) -> Manifest:
+    """Write the part of the manifest by which a run is compared with other runs."""
+    if not (job.workspace and reading.same_events):
+        return {"id": job.run_id, "versions": versions()}
+    heading, name = planned.study.heading(job.run_id, job.workspace), reading.log_id
+    how = reading_of(job.workspace, name, heading["study"]["source"], reading.same_events)
+    heading["log"] = {"name": name, "reading": how}
+    fits = [one.record for one in backtest.lists if one.record]
+    return heading | {
+        "protocol": digest(protocol(heading)),
+        "contexts": {str(one.context): one.sizes for one in backtest.truths},
+        "fingerprints": {context.name: context.digest for context in planned.contexts},
+        "versions": versions(),
+        "code": code_digest(),
+        "loaded": {
+            label: loaded_by(stage.reads for stage in fits if stage.model == label)
+            for label in backtest.models
+        },
+    }

@@ -11,6 +11,8 @@
 
 The result must follow from the arguments alone, since a flow caches it under their digest. Only the
 clock may be left out: pass it as the keyword `now`, and override `Result.is_fresh`.
+
+A `Job` is one pass through the pipeline. It calls the stages, and keeps what they said.
 """
 
 from abc import abstractmethod

@@ -1,4 +1,7 @@
-"""`recsys recommend` fits one model on the whole log, and asks it for today's lists."""
+"""`recsys recommend` fits one model on the whole log, and asks it for today's lists.
+
+It takes its study from the latest run, or completes it from that run.
+"""
 
 from contextlib import suppress
 from pathlib import Path

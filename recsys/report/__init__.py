@@ -1,6 +1,9 @@
-"""This package holds all that a run writes for people.
+"""This package turns the results of the stages into a run's folder and its HTML report.
 
-- The HTML report is `page`, with `sections/` and `templates/`. A log's own page is `profile`.
-- Other outputs are `terminal`, `markdown`, `leaderboard` and `explanation`.
-- They draw on `findings`, `scores`, `sentences`, `charts`, `formatting` and `templating`.
+publish                the folder of a run, with its manifest
+findings               the one object from which the report reads the results
+page                   the stage `report`, and the order of the sections
+sections/, templates/  what each section shows, and its HTML
+profile                the page of `recsys profile`
+charts, templating     what both pages are drawn with
 """

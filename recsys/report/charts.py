@@ -70,8 +70,7 @@ SHAPES = (
 
 @dataclass(frozen=True)
 class ModelStyle:
-    """A model's colour and shape follow its place in the study, so they are the same every
-    night."""
+    """A model's colour and shape follow its place in the study, so they last across nights."""
 
     label: str
     colour: str
@@ -96,7 +95,7 @@ _LABEL = {"type": "text", "align": "left", "color": INK, "fontSize": 12, "dx": 9
 
 
 def lines(points: pd.DataFrame, models: list[ModelStyle], steps: list[str], y_title: str) -> Spec:
-    """`points` has `model`, `y`, and `x`, which is one of the `steps`."""
+    """Draw a line for each model. `points` has `model`, `y`, and `x`, one of the `steps`."""
     rows = _marked(points, models).assign(step=lambda rows: rows.x.map(steps.index))
     ticks = steps if len(steps) < 3 else [steps[0], steps[len(steps) // 2], steps[-1]]
     axis = {"values": ticks, "labelAngle": 0, "title": None, "labelFlush": 8} | _SPACED
@@ -114,7 +113,7 @@ def lines(points: pd.DataFrame, models: list[ModelStyle], steps: list[str], y_ti
 
 
 def scatter(points: pd.DataFrame, models: list[ModelStyle], x_title: str, y_title: str) -> Spec:
-    """`points` has `model`, `x` and `y`: a row for each model."""
+    """Draw a mark for each model, from its row of `points` with `model`, `x` and `y`."""
     rows = _marked(points, models)
     low, high = _domain(rows.x)
     scale = {"domain": [low, high], "nice": False, "zero": False}
@@ -127,7 +126,7 @@ def scatter(points: pd.DataFrame, models: list[ModelStyle], x_title: str, y_titl
 
 
 def histogram(bins: pd.DataFrame, x_title: str, y_title: str) -> Spec:
-    """`bins` has `start`, `end` and `y`, all shares."""
+    """Draw a bar for each of the `bins`, whose `start`, `end` and `y` are all shares."""
     shares = {"type": "quantitative", "axis": {"format": ".0%", "tickCount": 5}}
     encoding = {
         "x": shares | {"field": "start", "title": x_title, "bin": "binned"},
@@ -138,7 +137,7 @@ def histogram(bins: pd.DataFrame, x_title: str, y_title: str) -> Spec:
 
 
 def stacks(shares: pd.DataFrame, models: list[ModelStyle]) -> Spec:
-    """A bar for each row of `shares`, divided among its columns. A model's row has its mark."""
+    """Draw a bar for each row of `shares`, divided among its columns, with its model's mark."""
     ends, height, rows = shares.cumsum(axis=1), 24 * len(shares), np.arange(len(shares))
     y = (rows + 0.5) * 24
     parts = pd.concat(

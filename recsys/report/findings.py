@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -11,6 +11,13 @@ from recsys.history.logs import Manifest
 from recsys.history.protocol import comparable_runs, metrics_of
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Metric, metric_named
+from recsys.pipeline.order import StudyResults
+from recsys.pipeline.stages.analyses import Analysis
+from recsys.pipeline.stages.backtest import Backtest
+from recsys.pipeline.stages.compare import Comparison
+from recsys.pipeline.stages.personalize import PersonalizeLists
+from recsys.pipeline.stages.read import Ingestion, LikeIndex, Validation
+from recsys.pipeline.stages.tune import BestValues
 from recsys.ranking.layouts import TOP
 from recsys.report.charts import ModelStyle, style_of
 from recsys.report.estimates import Estimates
@@ -22,15 +29,7 @@ from recsys.statistics.summary import POOLED
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 
-if TYPE_CHECKING:
-    from recsys.pipeline.stages.analyses import Analysis
-    from recsys.pipeline.stages.backtest import Backtest
-    from recsys.pipeline.stages.compare import Comparison
-    from recsys.pipeline.stages.personalize import PersonalizeLists
-    from recsys.pipeline.stages.read import Ingestion, LikeIndex, Validation
-    from recsys.pipeline.stages.tune import BestValues
-
-MOST_MODELS = 15
+MOST_MODELS, MOST_RUNS, MOST_CONTEXTS = 15, 120, 90
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +38,21 @@ class Findings:
 
     study: Study
     """The study has every choice that was left to the data filled in."""
-    ingestion: "Ingestion"
-    likes: "LikeIndex"
-    validation: "Validation"
+    ingestion: Ingestion
+    likes: LikeIndex
+    validation: Validation
     plan: Plan
-    tuned: list["BestValues"]
-    deliveries: list["PersonalizeLists"]
-    backtest: "Backtest"
-    comparison: "Comparison"
-    analysis: "Analysis"
+    tuned: list[BestValues]
+    deliveries: list[PersonalizeLists]
+    backtest: Backtest
+    comparison: Comparison
+    analysis: Analysis
     failures: dict[str, str]
-    """What happened to each model that failed."""
+    """This maps the label of each model that failed to its error."""
     nights: pd.DataFrame
-    """Earlier runs' metrics, in contexts that this run did not test."""
+    """These are earlier runs' metrics, in contexts that this run did not test."""
     caveats: list[str]
-    """The gates that were skipped or accepted."""
+    """These sentences tell which gates were skipped or accepted."""
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -81,7 +80,7 @@ class Findings:
 
     @cached_property
     def ranked(self) -> list[ModelStyle]:
-        """The models that have results, best first."""
+        """These are the models that have results, best first."""
         labels = [model.title for model in self.study.models]
         best = standings(self.metrics, self.study.metric, own=self.study.own_metrics)
         measured = self.metrics.model.unique()
@@ -99,10 +98,30 @@ class Findings:
         return [model for model in self.ranked if model in kept]
 
 
-MOST_RUNS, MOST_CONTEXTS = 120, 90
+def findings_of(results: StudyResults) -> Findings:
+    """Gather what the report reads. In the library, this computes the analyses."""
+    job, reading, planned = results.job, results.reading, results.planned
+    nights = pd.DataFrame()
+    if planned.dated and job.workspace:
+        nights = _earlier_nights(job.workspace, results.heading, planned.study)
+    return Findings(
+        study=planned.study,
+        ingestion=reading.ingestion,
+        likes=reading.likes,
+        validation=reading.validation,
+        plan=planned.plan.model_copy(update={"choices": {}}),
+        tuned=results.searches,
+        deliveries=results.deliveries,
+        backtest=results.backtest,
+        comparison=results.comparison,
+        analysis=results.analysis(),
+        failures=job.failures,
+        nights=nights,
+        caveats=results.gates.caveats if results.gates else [],
+    )
 
 
-def earlier_nights(workspace: Workspace, heading: Manifest, study: Study) -> pd.DataFrame:
+def _earlier_nights(workspace: Workspace, heading: Manifest, study: Study) -> pd.DataFrame:
     """Read the contexts that this run did not test, each from the latest run that has it."""
     only = {"segment": [EVERYONE], "layout": [TOP], "metric": followed(study.metric)}
     runs = (run for run, _ in islice(comparable_runs(workspace, heading), MOST_RUNS))
@@ -114,5 +133,5 @@ def earlier_nights(workspace: Workspace, heading: Manifest, study: Study) -> pd.
 
 
 def followed(metric: str) -> list[str]:
-    """The metrics that are traced from one context to the next."""
+    """Name the metrics that are traced from one context to the next."""
     return [metric, "hit_ratio" if metric == "coverage" else "coverage"]

@@ -44,8 +44,7 @@ def told_apart(labels: list[str], short: Callable[[str], str]) -> dict[str, str]
 
 
 def figure(value: Any, sign: bool = False) -> str:
-    """Write three significant digits, zeros included so that a column lines up. Counts are
-    whole."""
+    """Write a count whole, and else three significant digits, with zeros so columns line up."""
     if pd.isna(value):
         return MISSING
     if np.isinf(value):

@@ -1,20 +1,23 @@
 """The report is one HTML file that works offline.
 
-Its sections depend on the results alone, so they are drawn once and stored. The page around them
-holds what belongs to one run or to the clock, and is filled in every time.
+Its sections depend on the results alone, so the stage `report` draws them, and they are stored. The
+page around them holds what belongs to one run or to the clock, and is filled in every time.
 """
 
-from dataclasses import dataclass
+from base64 import b64encode
 from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.report import sentences
+from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
+from recsys.report import markdown, sentences
 from recsys.report.findings import Findings
-from recsys.report.sections import details, examples, models, production, tables
-from recsys.report.sections.figures import Figure, figures
+from recsys.report.leaderboard import fitted
+from recsys.report.sections import details, examples, production, tables
+from recsys.report.sections.figures import figures
 from recsys.report.templating import render
+from recsys.store.tables import Table
 from recsys.surfaces import surface_named
 
 SECTIONS = {
@@ -44,30 +47,53 @@ SECTIONS = {
     "glossary": "Glossary",
     "run": "This run",
 }
-"""Each template and its heading, in the order of the page. One that prints nothing is left out."""
+"""This maps each template to its heading, in the page's order. An empty section is left out."""
 _FRESH = ("gates", "notes", "run", "requests")
 """These sections are filled in for every run. The typical requests are people's own events, so no
 stage keeps them where their ids are not."""
+BOARD_WIDTH = 80
+_PICTURED = {"contexts": slice(1), "variety": slice(1), "long_tail": slice(1, 2)}
+"""These charts of these sections sum a run up in the artifact."""
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """These parts of the page depend on the results alone, so they can be stored."""
+class Report(Result):
+    """A drawn report has the HTML of each section, and a summary for the Prefect UI."""
 
-    sections: pd.DataFrame
+    sections: Table
     """Each section has a row with its `name` and its `html`."""
-    figures: dict[str, list[Figure]]
+    summary: list[str]
+    """These blocks of Markdown give the verdict and the leaderboard."""
+    pictures: dict[str, str]
+    """This maps the title of each of the summary's charts to its SVG."""
+
+    def artifact(self) -> str:
+        blocks = [*self.summary]
+        for title, svg in self.pictures.items():
+            image = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
+            blocks.append(f"#### {markdown.text(title)}\n\n![{markdown.text(title)}]({image})")
+        return markdown.page("The answer, with charts", *blocks)
 
 
-def draw(found: Findings) -> Drawn:
-    drawn = figures(found)
-    views = _views(found)
+@stage("report", "draw the report")
+def draw_report(found: Findings) -> Report:
+    drawn, views = figures(found), _views(found)
     rows = [
         (name, str(render(f"sections/{name}", figures=drawn.get(name), **views)))
         for name in SECTIONS
         if name not in _FRESH
     ]
-    return Drawn(pd.DataFrame(rows, columns=["name", "html"]), drawn)
+    sections = Table(pd.DataFrame(rows, columns=["name", "html"]))
+    summary = [*map(markdown.text, [*found.comparison.sentences, *found.caveats])]
+    if len(board := short_leaderboard(found)):
+        summary.append(markdown.table(board, ARTIFACT_ROWS))
+    charts = (one for name, some in _PICTURED.items() for one in drawn[name][some])
+    pictures = {chart.title: chart.svg for chart in charts}
+    return Report(sections=sections, summary=summary, pictures=pictures)
+
+
+def short_leaderboard(found: Findings) -> pd.DataFrame:
+    """Give as many of the leaderboard's columns as fit in a terminal."""
+    return fitted(found.comparison.leaderboard(), BOARD_WIDTH)
 
 
 def page(
@@ -77,7 +103,7 @@ def page(
     gates: pd.DataFrame,
     about_data: list[str],
 ) -> str:
-    """`sections` come from `draw`."""
+    """Put the stored `sections` of `draw_report` and the fresh ones together as one page."""
     run = _views(found) | {"manifest": manifest, "gates": gates, "about_data": about_data}
     html = dict(zip(sections.name, map(Markup, sections.html), strict=True))
     html |= {name: render(f"sections/{name}", **run) for name in _FRESH}
@@ -96,7 +122,6 @@ def _views(found: Findings) -> dict[str, Any]:
         "said": sentences,
         "details": details,
         "examples": examples,
-        "models": models,
         "production": production,
         "tables": tables,
     }

@@ -31,9 +31,9 @@ from recsys.study import Study
 from recsys.surfaces import surface_named
 
 Section = dict[str, Any] | str | None
-"""A section of a study, as it would be written in YAML."""
+"""A section of a study is given as it would be written in YAML."""
 GivenModel = str | dict[str, Any] | Model | object
-"""A name, a model's options, or a class or object of your own."""
+"""A model is given as a name, as its options, or as a class or object of your own."""
 OwnMetrics = Sequence[OwnMetric | dict[str, Any]]
 _NEED_A_COMMAND = ("personalize", "scrape", "schedule", "retention")
 

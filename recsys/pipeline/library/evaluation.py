@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.pipeline.explain import RunOutputs, explain
-from recsys.pipeline.publish import StudyResults, findings_of, manifest_and_report, tables_of
+from recsys.pipeline.explain import Explanation, RunOutputs, explain
+from recsys.pipeline.order import StudyResults
 from recsys.pipeline.stage import Result
 from recsys.pipeline.stages.read import validate
-from recsys.report.explanation import Explanation
-from recsys.report.findings import Findings
+from recsys.report.findings import Findings, findings_of
+from recsys.report.publish import manifest_and_report, tables_of
 from recsys.store.views import with_hits, with_titles
 from recsys.text import printable
 
@@ -60,7 +60,7 @@ class Evaluation:
 
     @cached_property
     def lists(self) -> pd.DataFrame:
-        """A row for each item that each model showed, with `hit` and any `title`."""
+        """This has a row for each item that each model showed, with `hit` and any `title`."""
         truths = {one.context: one.truth.frame() for one in self._results.backtest.truths}
         shown = [
             (one, with_hits(one.lists.frame(), truths[one.context]))
@@ -70,13 +70,13 @@ class Evaluation:
 
     @cached_property
     def truth(self) -> pd.DataFrame:
-        """A row for each item that a request was judged on."""
+        """This has a row for each item that a request was judged on."""
         truths = self._results.backtest.truths
         return self._titled(_stacked([(one, one.truth.frame()) for one in truths]))
 
     @cached_property
     def per_request(self) -> pd.DataFrame:
-        """A row for each model and request, with its segments and each metric of the top list."""
+        """This has a row for each model and request, with segments and the top list's metrics."""
         segments = {one.context: one.segments.frame() for one in self._results.backtest.truths}
         measured = self._results.backtest.measurements
         return _stacked(
@@ -85,7 +85,7 @@ class Evaluation:
 
     @cached_property
     def tuning(self) -> pd.DataFrame:
-        """A row for each trial of each model that has `tune`."""
+        """This has a row for each trial of each model that has `tune`."""
         return _stacked([(one, one.trials.frame()) for one in self._results.searches])
 
     @property
@@ -100,7 +100,7 @@ class Evaluation:
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table of a run's folder, such as `archetypes` and `online_test`."""
+        """This has every table of a run's folder, such as `archetypes` and `online_test`."""
         return tables_of(self._findings, self._results.gates)
 
     def explain(

@@ -6,9 +6,8 @@ tune         trial, tune
 personalize  export, personalize
 backtest     split, recommend, measure
 compare      compare
-analyses     long_tail, online_test, requests, personas; it also calls the next two
-production   online, imitation
-archetypes   archetypes
+analyses     long_tail, online_test, requests, personas, online, imitation, archetypes
 gates        gates
-report       report
+
+The last stage, `report`, reads the results of all these. It is in `recsys/report/page.py`.
 """

@@ -1,4 +1,8 @@
-"""The analyses help people understand a run. They have no say in its verdict."""
+"""The analyses help people understand a run. They have no say in its verdict.
+
+`analyse` runs those that a study asks for. Two of them judge what production served, and how much
+each model owes to imitating it. `archetypes` groups the test users by taste.
+"""
 
 from dataclasses import dataclass
 
@@ -6,33 +10,49 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from recsys.analysis.long_tail import long_tail as spread
+from recsys.analysis.archetypes import Archetypes, Membership, find_archetypes
+from recsys.analysis.long_tail import long_tail
 from recsys.analysis.personas import (
     PAGE_COLUMNS,
     Persona,
+    as_pages,
     joined,
     persona_likes,
     persona_pages,
 )
 from recsys.analysis.typical_requests import choose_typical, describe
 from recsys.errors import InputError, ModelError
-from recsys.frames import to_pandas
+from recsys.frames import STRING, to_pandas
+from recsys.ingest.lists import Rankings
+from recsys.log import Events, Log
+from recsys.metrics.measure import SET_COLUMNS, Measures
+from recsys.metrics.own import OwnMetric
+from recsys.metrics.registry import is_built_in
 from recsys.models.model import Model
+from recsys.online import bias
 from recsys.online.power import smallest_changes
+from recsys.online.served import Production
+from recsys.online.variants import VariantOptions, judge_online
 from recsys.pipeline.job import Job
-from recsys.pipeline.resources import CORES
+from recsys.pipeline.resources import CORES, cached_in_slot
 from recsys.pipeline.stage import Result, stage, table_page
-from recsys.pipeline.stages.archetypes import ArchetypeTables, archetypes
 from recsys.pipeline.stages.backtest import Backtest, Measurements, Recommendations
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
-from recsys.pipeline.stages.production import Imitation, OnlineResult, judge_production
 from recsys.pipeline.stages.read import LogRef
 from recsys.ranking.layouts import TOP, Layouts
-from recsys.report.sections.details import sized_tests
+from recsys.report import markdown
 from recsys.splits.split import Plan
+from recsys.store.files import file_digest
+from recsys.store.keys import digest
 from recsys.store.tables import Table
+from recsys.store.views import with_hits
 from recsys.surfaces import surface_named
 from recsys.text import percent
+
+_ARCHETYPE_METRICS = ("ndcg", "hit_ratio", "recall")
+_NO_ARCHETYPES = (
+    "There are no archetypes: too few test users had differing likes before the contexts."
+)
 
 
 class LongTail(Result):
@@ -54,10 +74,21 @@ class OnlineTest(Result):
 
     online_test: Table
 
+    def by_length(self) -> pd.DataFrame:
+        """Make a row for each length of an A/B test, and a column for likes and for any value."""
+        rows = self.online_test.frame()
+        table = rows[rows.outcome == "likes"][["weeks", "users"]].reset_index(drop=True)
+        for outcome, some in rows.groupby("outcome"):
+            gains = [
+                percent(one, sign=True) if one >= 0 else "too few users"
+                for one in some.smallest_change
+            ]
+            table[f"smallest gain in {outcome}"] = gains
+        return table
+
     def artifact(self) -> str:
-        sizes = sized_tests(self.online_test.frame())
         note = "The smallest gain for each user that a test of that length could detect."
-        return table_page("What an A/B test could detect", sizes, note, rows=10)
+        return table_page("What an A/B test could detect", self.by_length(), note, rows=10)
 
 
 class TypicalRequests(Result):
@@ -85,6 +116,48 @@ class PersonaPages(Result):
         return table_page("Personas", first, *self.notes, rows=100)
 
 
+class OnlineResult(Result):
+    """Each variant that production served has its metrics, and its tests against the control."""
+
+    online: Table
+    online_tests: Table
+    metric: str
+    within: str
+    control: str
+    sentences: list[str]
+
+    def artifact(self) -> str:
+        rows = self.online.frame()
+        deciding = rows[rows.metric == self.metric]
+        return table_page("Production, online", deciding, *self.notes, *self.sentences, rows=100)
+
+
+class Imitation(Result):
+    """This shows how much of each model's accuracy comes from showing what production showed."""
+
+    imitation: Table
+    sentences: list[str]
+    flattered: list[str]
+
+    def artifact(self) -> str:
+        return table_page("Models and production", self.imitation.frame(), *self.sentences)
+
+
+class ArchetypeTables(Result):
+    """Each archetype has a size, its likes, its metrics and a typical member's pages."""
+
+    archetypes: Table
+    archetype_likes: Table | None = None
+    archetype_metrics: Table | None = None
+    archetype_pages: Table | None = None
+
+    def artifact(self) -> str:
+        if (sizes := self.archetypes.frame()).empty:
+            return markdown.page("Archetypes", notes=[_NO_ARCHETYPES])
+        shown = sizes.drop(columns="name").assign(share=sizes.share.map(percent))
+        return table_page("Groups of users with like tastes", shown)
+
+
 @dataclass(eq=False)
 class Analysis:
     """Each field is the result of one analysis, or None. Their tables go in the run's folder."""
@@ -103,11 +176,11 @@ def analyse(job: Job, planned: PlannedStudy, backtest: Backtest) -> Analysis:
     study, contexts, surface = planned.study, planned.contexts, surface_named(planned.plan.surface)
     found = Analysis()
     if study.production:
-        found.online, found.imitation = judge_production(job, planned, backtest)
+        found.online, found.imitation = _judge_production(job, planned, backtest)
     if not backtest.models:
         return found
     latest = [one for one in backtest.lists if one.context == contexts[-1].name]
-    found.long_tail = job.run(long_tail, contexts[-1], latest)
+    found.long_tail = job.run(trace_long_tail, contexts[-1], latest)
     if planned.dated:
         found.online_test = job.run(online_test, contexts[-1])
     if surface.in_window:
@@ -130,10 +203,10 @@ def analyse(job: Job, planned: PlannedStudy, backtest: Backtest) -> Analysis:
 
 
 @stage("long_tail", "trace the long tail")
-def long_tail(context: ContextRef, lists: list[Recommendations]) -> LongTail:
+def trace_long_tail(context: ContextRef, lists: list[Recommendations]) -> LongTail:
     exposure = {str(one.model): _exposure(one.lists) for one in lists}
     with CORES:
-        return LongTail(long_tail=Table(spread(context.load().past, exposure)))
+        return LongTail(long_tail=Table(long_tail(context.load().past, exposure)))
 
 
 @stage("online_test", "size an A/B test")
@@ -184,3 +257,147 @@ def personas(
                 notes.append(str(error))
     table = pd.concat(pages) if pages else pd.DataFrame(columns=["persona", *PAGE_COLUMNS])
     return PersonaPages(persona_pages=Table(table), personas=Table(likes), notes=notes)
+
+
+def _judge_production(
+    job: Job, planned: PlannedStudy, backtest: Backtest
+) -> tuple[OnlineResult, Imitation]:
+    """Run the two stages that read the log of what production served."""
+    study, log = planned.study, planned.log
+    assert study.production is not None
+    within = study.production.within or planned.plan.window or "7d"
+    # A study's own metrics are written for a window's truth, which a served list does not have.
+    metric = study.metric if is_built_in(study.metric) else "ndcg"
+    asked = [*filter(is_built_in, study.extra_metrics)]
+    production, layouts, repeats = study.production, study.layouts, planned.plan.repeats
+    return (
+        job.run(online, log, production, layouts.top, within, repeats, metric, asked),
+        job.run(imitation, log, production, planned.contexts, backtest.lists, layouts, metric),
+    )
+
+
+@stage("online", "judge production's lists")
+def online(
+    log: LogRef,
+    production: Production,
+    k: int,
+    within: str,
+    repeats: bool,
+    metric: str,
+    asked: list[str],
+) -> OnlineResult:
+    with CORES:
+        served = _served(log, production)
+        control = production.control_of(served.lists.variant)
+        result = judge_online(
+            served, log.load(), VariantOptions(k, within, repeats, control, metric, asked)
+        )
+    return OnlineResult(
+        online=Table(result.metrics),
+        online_tests=Table(result.tests),
+        metric=result.metric,
+        within=within,
+        control=control,
+        sentences=result.sentences,
+        notes=result.notes,
+    )
+
+
+@stage("imitation", "compare with production")
+def imitation(
+    log: LogRef,
+    production: Production,
+    contexts: list[ContextRef],
+    lists: list[Recommendations],
+    layouts: Layouts,
+    metric: str,
+) -> Imitation:
+    accuracy, found = bias.accuracy_metric(metric), {}
+    with CORES:
+        served = _served(log, production)
+        for context in contexts:
+            if bias.served_in(served, context.cut).any():
+                made, own = context.load(), (one for one in lists if one.context == context.name)
+                tops = {str(one.model): one.shown(made, layouts).top for one in own}
+                found[context.name] = bias.imitation(made, context.cut, served, tops, accuracy)
+    result = bias.judge_bias(found, accuracy.name, contexts[0].cut.pivot is not None)
+    return Imitation(
+        imitation=Table(result.table),
+        sentences=result.sentences,
+        flattered=result.flattered,
+        notes=result.notes,
+    )
+
+
+def _served(log: LogRef, production: Production) -> Rankings:
+    key = digest(log, production, [*map(file_digest, production.depends_on())])
+    return cached_in_slot("production", key, lambda: production.read(log.load()))
+
+
+@stage("archetypes", "find the archetypes")
+def archetypes(
+    contexts: list[ContextRef],
+    backtest: Backtest,
+    options: Archetypes,
+    metric: str,
+    own: list[OwnMetric],
+) -> ArchetypeTables:
+    with CORES:
+        log, training = _archetype_training(contexts)
+        tested = (one for one in backtest.truths if one.context in training)
+        users = {str(one.context): one.users.frame().user_id for one in tested}
+        found = None if log.anonymous else find_archetypes(log, training, users, options)
+    if found is None or found.sizes().empty:
+        nobody = pd.DataFrame(columns=["archetype", "users", "name", "share"])
+        return ArchetypeTables(archetypes=Table(nobody))
+    names = list(dict.fromkeys([metric, *_ARCHETYPE_METRICS]))
+    return ArchetypeTables(
+        archetypes=Table(found.sizes()),
+        archetype_likes=Table(found.likes),
+        archetype_metrics=Table(_archetype_metrics(found, backtest.measurements, names, own)),
+        archetype_pages=Table(_archetype_pages(found.typical(), backtest, log.items)),
+    )
+
+
+def _archetype_training(contexts: list[ContextRef]) -> tuple[Log, dict[str, Events]]:
+    """One fold's training events are another's truth, so of folds only the last is used."""
+    last = contexts[-1]
+    if last.cut.pivot is None:
+        past = last.load().past
+        return past, {last.name: past.events}
+    log = last.log.load()
+    ends = {one.name: log.events.count_before(one.cut.pivot or 0) for one in contexts}
+    return log, {name: log.events[:end] for name, end in ends.items()}
+
+
+def _archetype_metrics(
+    found: Membership, measurements: list[Measurements], names: list[str], own: list[OwnMetric]
+) -> pd.DataFrame:
+    tables = {(one.context, one.model): one.top for one in measurements}
+
+    def read(context: str, model: str) -> Measures:
+        table = tables[context, model]
+        values = table.numbers([name for name in names if name in table.columns])
+        return Measures({TOP: values}, pd.DataFrame(columns=SET_COLUMNS), {})
+
+    return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read, own)
+
+
+def _archetype_pages(
+    typical: pd.DataFrame, backtest: Backtest, items: pd.DataFrame
+) -> pd.DataFrame:
+    pages, truths = [], {one.context: one.truth for one in backtest.truths}
+    for one in backtest.lists:
+        if len(members := typical[typical.context == one.context]):
+            theirs = pc.field("user_id").isin(list(members.user_id))
+            shown = to_pandas(one.lists.arrow().filter(theirs))
+            truth = to_pandas(truths[one.context].arrow().filter(theirs))
+            shown = with_hits(shown, truth)
+            if "request" in shown:
+                latest = shown.groupby("user_id", observed=True).request.transform("max")
+                shown = shown[shown.request == latest].drop(columns="request")
+            names = members.set_index("user_id").archetype
+            shown["user_id"] = shown.user_id.astype(STRING).map(names)
+            page = as_pages(shown, str(one.model), items, "archetype")
+            pages.append(page.assign(hit=shown.hit.to_numpy()))
+    return pd.concat(pages)

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.errors import ModelError
-from recsys.metrics import measure as metrics
+from recsys.metrics.measure import Measures, left_out_notes, measure
 from recsys.metrics.own import OwnMetric
 from recsys.metrics.reference import Reference
 from recsys.models import run
@@ -107,12 +107,12 @@ class Measurements(Result):
     left_out: dict[str, str]
     """This maps each metric that could not be measured to the reason."""
 
-    def measures(self) -> metrics.Measures:
+    def measures(self) -> Measures:
         per_user, counts = (
             {one: _values(table) for one in (TOP, PAGE) if (table := self.tables.get(one + end))}
             for end in ("", _COUNTS)
         )
-        return metrics.Measures(per_user, self.sets.frame(), self.left_out, counts)
+        return Measures(per_user, self.sets.frame(), self.left_out, counts)
 
     def artifact(self) -> str:
         layouts = self.measures().per_user.items()
@@ -178,7 +178,8 @@ def _evaluate(
             job.fail("recommend", at.name, label, error)
         else:
             backtest.lists.append(lists)
-            measuring.append(job.submit(measure, at, lists, truths[at].segments, layouts, *asked))
+            segments = truths[at].segments
+            measuring.append(job.submit(measure_lists, at, lists, segments, layouts, *asked))
     backtest.truths += truths.values()
     backtest.measurements += [job.add(done()) for done in measuring]
 
@@ -234,7 +235,7 @@ def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommenda
 
 
 @stage("measure", "measure {lists.model} at {context.name}")
-def measure(
+def measure_lists(
     context: ContextRef,
     lists: Recommendations,
     segments: Table,
@@ -246,7 +247,7 @@ def measure(
     shown, page = lists.shown(made, layouts), layouts.page(made.past)
     with CORES:
         reference = cached_in_slot("reference", context.digest, lambda: Reference.of(made))
-        result = metrics.measure(
+        result = measure(
             shown, reference, page, segments.frame(), lists.seconds, asked, ratings, own
         )
     keys = Table(made.requests.keys()).arrow()
@@ -257,7 +258,7 @@ def measure(
         **{name: _keyed(keys, values) for name, values in tables.items()},
         sets=Table(result.sets),
         left_out=result.left_out,
-        notes=metrics.left_out_notes(result.left_out),
+        notes=left_out_notes(result.left_out),
     )
 
 

@@ -12,7 +12,7 @@ from recsys.report.formatting import titles_of
 
 MOST_SHELVES, MOST_TITLES, MOST_LIKES, MOST_PAGES = 8, 5, 10, 120
 TitledShelves = dict[str, list[tuple[str, bool]]]
-"""The titles on each shelf, and whether each is a hit."""
+"""This maps each shelf to its titles, and whether each is a hit."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class ExampleAnswer:
 
     model: ModelStyle
     first: list[tuple[str, bool]]
-    """The first titles of its top list, and whether each is a hit."""
+    """These are the first titles of its top list, and whether each is a hit."""
     hit_at: int | None
 
 

@@ -25,7 +25,7 @@ class Board:
     estimates: dict[ModelStyle, Estimate]
     """The best model comes first."""
     beside: list[str]
-    """The metrics of the other columns."""
+    """The other columns show these metrics."""
     start: float
     end: float
     """The scale runs from `start` to `end`, and holds 0."""

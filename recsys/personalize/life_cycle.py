@@ -5,6 +5,7 @@ starting from the first step.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,7 +36,8 @@ def fulfil(
         due = [order for order in purchase.due if not order.is_filled(ledger)]
         entry = ledger.read(key)
         if entry and (entry.closing or not due):
-            _delete(ResourceManager(AwsClients(entry.region), ledger, entry, polling), run_step)
+            with _warning_of_the_bill(ledger, entry):
+                _delete(ResourceManager(AwsClients(entry.region), ledger, entry, polling), run_step)
             entry = None
         if due:
             polling.pause()
@@ -69,22 +71,28 @@ def _buy(
         failure = f"{error} "
         raise
     finally:
-        _delete(resources, run_step, failure)
+        with _warning_of_the_bill(resources.ledger, resources.entry, failure):
+            _delete(resources, run_step)
 
 
-def _delete(resources: ResourceManager, run_step: RunStep, failure: str = "") -> None:
-    entry = resources.entry
+def _delete(resources: ResourceManager, run_step: RunStep) -> None:
+    if resources.polling.stop.is_set():
+        tear_down(resources)  # The flow is ending, and may start no more tasks.
+    else:
+        run_step("delete", partial(tear_down, resources))
+
+
+@contextmanager
+def _warning_of_the_bill(ledger: Ledger, entry: LedgerEntry, failure: str = "") -> Iterator[None]:
+    """If a deletion fails, or cannot even sign in, say what is left and how to delete it."""
     try:
-        if resources.polling.stop.is_set():
-            tear_down(resources)  # The flow is ending, and may start no more tasks.
-        else:
-            run_step("delete", partial(tear_down, resources))
+        yield
     except (ModelError, TransientError) as error:
         resume = "" if entry.closing else ", or run the study again to keep what was paid for"
         raise ModelError(
             f"{failure}The resources named {entry.name} in {entry.region} could not all be "
             f"deleted, and may still bill: {error} "
-            f"Run `{resources.ledger.cleanup_command}`{resume}."
+            f"Run `{ledger.cleanup_command}`{resume}."
         ) from error
 
 

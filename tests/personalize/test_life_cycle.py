@@ -264,6 +264,22 @@ def test_what_cannot_be_deleted_stays_on_record_for_cleanup(aws, shop):
     assert aws.left() == []
 
 
+def test_a_run_that_only_deletes_and_has_no_credentials_warns_of_the_bill(aws, shop, monkeypatch):
+    aws.before = on("DeleteSolution", lambda: refuse("AccessDenied"))
+    with pytest.raises(ModelError, match="may still bill"):
+        shop.buy(order := order_for())
+    assert order.is_filled(shop.ledger)
+    left, name = aws.left(), shop.ledger.read(order.key).name
+
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    warning = f"{name} in eu-west-1 .* may still bill: no AWS credentials.*personalize cleanup"
+    with pytest.raises(ModelError, match=warning):
+        shop.buy(order)
+    assert left and aws.left() == left
+    assert shop.ledger.open_keys() == [order.key]
+
+
 def test_credentials_that_expire_do_not_cost_the_training(aws, shop):
     aws.before = lambda operation: aws.created["SolutionVersion"] and refuse("ExpiredToken")
     with pytest.raises(ModelError, match=r"Renew your AWS.*run the study again to keep"):

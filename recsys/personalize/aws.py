@@ -24,9 +24,6 @@ TRIES = 10
 class Interrupted(ModelError):
     """A wait raises this error when the run has been told to stop."""
 
-    def __init__(self) -> None:
-        super().__init__("the run was interrupted.")
-
 
 @dataclass(frozen=True)
 class Polling:
@@ -46,7 +43,7 @@ class Polling:
     def pause(self, seconds: float = 0) -> None:
         """Sleep, and raise `Interrupted` as soon as `stop` is set. With no time, only check."""
         if self.stop.wait(seconds):
-            raise Interrupted
+            raise Interrupted("the run was interrupted.")
 
     def until(self, look: Callable[[], Value | None], what: str) -> Value:
         """Call `look` at each interval until it returns something true, and return that."""

@@ -5,6 +5,7 @@ The answers come from a training that we paid for, an existing campaign, or a ba
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,9 @@ from recsys.errors import InputError, ModelError
 from recsys.frames import to_pandas
 from recsys.ingest.files.locate import find_files
 from recsys.personalize.aws import AwsClients, Polling
-from recsys.personalize.inference import ask
 from recsys.personalize.ledger import Ledger
 from recsys.personalize.orders import PersonalizeOrder
-from recsys.personalize.questions import Answer, read_line, table_of
+from recsys.personalize.questions import Answer, ask, read_line, table_of
 from recsys.personalize.service_metrics import host_of, is_aws, read_summary
 
 _NOT_OUTPUT = (
@@ -45,20 +45,18 @@ class Delivery:
 
 def from_purchase(order: PersonalizeOrder, ledger: Ledger) -> Delivery:
     """Deliver the test users' lists from the answers that are stored in the workspace."""
-    questions, training = (
-        order.table("questions"),
-        read_summary(ledger.results(order.key)),
-    )
-    answers = order.answers(ledger).look_up(questions[questions.tested])
-    return _delivery(answers, training, training.get("endpoint"), order.answers(ledger).folder)
+    questions, store = order.table("questions"), order.answers(ledger)
+    training = read_summary(ledger.results(order.key))
+    answers = store.look_up(questions[questions.tested])
+    return _delivery(answers, training, training.get("endpoint"), store.folder)
 
 
 def from_campaign(order: PersonalizeOrder, polling: Polling) -> Delivery:
     """Ask an existing campaign for the test users' lists."""
     arn = str(order.model.campaign_arn)
     aws = AwsClients(region=arn.split(":")[3])
-    answers = table_of(ask(aws, arn, list(order.table("questions").question), polling))
-    return _delivery(answers, {}, host_of(aws.runtime))
+    chunks = ask(aws, arn, list(order.table("questions").question), polling)
+    return _delivery(table_of(chain.from_iterable(chunks)), {}, host_of(aws.runtime))
 
 
 def from_files(files: list[Path]) -> Delivery:

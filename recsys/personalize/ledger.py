@@ -31,7 +31,7 @@ class Resource(BaseModel):
     kind: str
     name: str
     parent: str | None = None
-    """The service lists the resource under this ARN."""
+    """The service lists the resource under the parent that has this ARN."""
     arn: str | None = None
     """The ARN is None until the service has confirmed it. The resource may exist even so."""
 

@@ -1,4 +1,4 @@
-"""A training goes from the upload to the deletion of everything that it made at AWS.
+"""A training goes from the upload, through inference, to the deletion of all that it made at AWS.
 
 Each step can be run again and creates nothing twice, so a run that was killed is resumed by
 starting from the first step.
@@ -11,16 +11,19 @@ from functools import partial
 
 from recsys.errors import ModelError, TransientError
 from recsys.personalize.aws import AwsClients, Polling
-from recsys.personalize.export import schema_of, write_csv
-from recsys.personalize.inference import Inference
+from recsys.personalize.export import schema_of, stable_digest, write_csv
 from recsys.personalize.ledger import Ledger, LedgerEntry, Resource
-from recsys.personalize.model import Account
+from recsys.personalize.model import MOST_RESULTS, Account
 from recsys.personalize.orders import PersonalizeOrder, TrainingPurchase
-from recsys.personalize.resources import ResourceManager, claim_group, start_job, tear_down
+from recsys.personalize.questions import Answer, answer, ask, batches, read_line, write_questions
+from recsys.personalize.resources import ResourceManager, seconds_taken
 from recsys.personalize.service_metrics import save_summary
 
 RunStep = Callable[[str, Callable[[], None]], None]
 """A function of this type carries out a named step. A flow makes each step a task."""
+ROUNDS = 2
+"""A question that fails is asked once more. Each round is billed, so their number is fixed."""
+_ABSENT = "no readable line in the output"
 
 
 def fulfil(
@@ -77,9 +80,9 @@ def _buy(
 
 def _delete(resources: ResourceManager, run_step: RunStep) -> None:
     if resources.polling.stop.is_set():
-        tear_down(resources)  # The flow is ending, and may start no more tasks.
+        resources.tear_down()  # The flow is ending, and may start no more tasks.
     else:
-        run_step("delete", partial(tear_down, resources))
+        run_step("delete", resources.tear_down)
 
 
 @contextmanager
@@ -113,7 +116,7 @@ class TrainingSteps:
                 self.resources.bucket.upload(f"{name}.csv", write)
 
     def create_group(self) -> None:
-        self.resources.active(claim_group(self.resources, self.account.group_quota))
+        self.resources.active(self.resources.claim_group(self.account.group_quota))
 
     def create_datasets(self) -> None:
         for dataset in [self._dataset(name) for name in self.order.datasets]:
@@ -149,8 +152,7 @@ class TrainingSteps:
         )
 
     def _import_job(self, name: str) -> Resource:
-        return start_job(
-            self.resources,
+        return self.resources.start_job(
             "dataset_import_job",
             name,
             datasetArn=self._dataset(name).arn,
@@ -163,6 +165,96 @@ class TrainingSteps:
         return str(resource.arn)
 
 
+class Inference:
+    """An inference asks an order's unanswered questions, and stores the answers as they come."""
+
+    def __init__(
+        self, resources: ResourceManager, order: PersonalizeOrder, version_arn: str
+    ) -> None:
+        self._resources, self._model, self._version_arn = resources, order.model, version_arn
+        self._questions = list(order.table("questions").question)
+        self._answers = order.answers(resources.ledger)
+        self._tag = self._answers.folder.name[:8]
+        self._bucket = resources.ignoring_stop().bucket
+
+    def by_batch(self, role: str) -> None:
+        """Collect the jobs that an earlier run began, then start jobs for what is missing."""
+        for job in self._resources.entry.of_kind("batch_inference_job"):
+            ours = job.name.split("-")[-2] == self._tag
+            if ours and not self._answers.has(job.name) and self._resources.describe(job):
+                self._answers.add(job.name, self._collect(job))
+        for _ in range(ROUNDS):
+            for batch in batches(self._unanswered()):
+                job = self._start(role, batch)
+                self._answers.add(job.name, self._collect(job))
+
+    def by_campaign(self) -> None:
+        """Create a campaign, ask it, and delete it at once, because it bills while it is idle."""
+        resources, answers = self._resources, self._answers
+        if not self._unanswered():
+            return
+        campaign = resources.ensure(
+            "campaign",
+            self._tag,
+            solutionVersionArn=self._version_arn,
+            minProvisionedTPS=1,
+            campaignConfig=self._model.inference_config,
+        )
+        resources.active(campaign)
+        for _ in range(ROUNDS):
+            missing = self._unanswered()
+            for chunk in ask(resources.aws, str(campaign.arn), missing, resources.polling):
+                answers.add(f"{campaign.name}-{len(answers.parts())}", chunk)
+        resources.delete(campaign)
+        resources.entry.resources.remove(campaign)
+        resources.ledger.write(resources.entry)
+
+    def _unanswered(self) -> list[str]:
+        return self._answers.unanswered(self._questions, ROUNDS)
+
+    def _start(self, role: str, questions: list[str]) -> Resource:
+        suffix = f"{self._tag}-{stable_digest(questions, len(self._answers.parts()))[:12]}"
+        source, target = _files(suffix)
+        self._bucket.upload(source, partial(write_questions, questions))
+        # The service bills for users, not for items, so the longest lists cost nothing more.
+        length = {} if self._model.ranks else {"numResults": MOST_RESULTS}
+        config = self._model.inference_config
+        return self._resources.start_job(
+            "batch_inference_job",
+            suffix,
+            solutionVersionArn=self._version_arn,
+            roleArn=role,
+            jobInput={"s3DataSource": {"path": self._bucket.address(source)}},
+            jobOutput={"s3DataDestination": {"path": self._bucket.address(target)}},
+            **length,
+            **({"batchInferenceJobConfig": config} if config else {}),
+        )
+
+    def _collect(self, job: Resource) -> Iterator[Answer]:
+        """Wait for a job, and yield one answer for each line of its input.
+
+        A job cannot be stopped, so even an interrupted run waits, and keeps what it has paid for.
+        """
+        seconds = seconds_taken(self._resources.ignoring_stop().active(job))
+        source, target = _files(job.name)
+        absent = (
+            answer(line.decode().rstrip(), [], _ABSENT) for line in self._bucket.lines(source)
+        )
+        waiting = {one["question"]: one for one in absent}
+        share = {"seconds": seconds and seconds / len(waiting)}
+        # One unreadable line must not cost the other lists, and the training with them.
+        for one in filter(None, map(read_line, self._bucket.lines(f"{target}input.json.out"))):
+            if waiting.pop(one["question"], None):
+                yield one | share
+        yield from (one | share for one in waiting.values())
+
+
+def _files(job: str) -> tuple[str, str]:
+    """Return a job's input file and output folder, from the last two parts of its name."""
+    folder = "-".join(job.split("-")[-2:])
+    return f"batch/{folder}/input.json", f"output/{folder}/"
+
+
 def clean_up(ledger: Ledger, polling: Polling) -> Iterator[tuple[str, bool]]:
     """Delete what crashed runs left. Yield a sentence on each entry, and whether it went wrong."""
     for key in ledger.open_keys():
@@ -172,7 +264,7 @@ def clean_up(ledger: Ledger, polling: Polling) -> Iterator[tuple[str, bool]]:
         try:
             with lock:
                 if entry := ledger.read(key):
-                    tear_down(ResourceManager(AwsClients(entry.region), ledger, entry, polling))
+                    ResourceManager(AwsClients(entry.region), ledger, entry, polling).tear_down()
                     yield f"Deleted {entry.name}, with its files in s3://{entry.bucket}.", False
         except (ModelError, TransientError) as error:
             yield f"Could not delete {key}: {error}", True

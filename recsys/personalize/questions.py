@@ -11,8 +11,11 @@ question is spelt would therefore make users pay again.
 
 import hashlib
 import json
+import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,7 +29,9 @@ from recsys.errors import ModelError
 from recsys.frames import to_pandas
 from recsys.models.model import Model
 from recsys.models.run import ranking
+from recsys.personalize.aws import AwsClients, AwsRefusal, Polling, call
 from recsys.personalize.export import check_text
+from recsys.personalize.model import MOST_RESULTS
 from recsys.ranking.selector import Selector
 from recsys.splits.context import Context
 from recsys.store.files import replacing, write_text
@@ -36,6 +41,20 @@ from recsys.training.data import Training
 UNKNOWN_USER = "recsys-stranger"
 LARGEST_BATCH = 10**9
 """A batch job's input may have this many bytes."""
+CHUNK = 1000
+"""Questions are asked, and answers converted, this many at a time."""
+REQUESTS_AT_ONCE = 4
+SCHEMA = pa.schema(
+    [
+        ("question", pa.string()),
+        ("user_id", pa.string()),
+        ("items", pa.large_list(pa.large_string())),
+        ("error", pa.string()),
+        ("seconds", pa.float64()),
+    ]
+)
+Answer = dict[str, Any]
+"""An answer is a row of `SCHEMA`. Its `question` is a digest of the line that was sent."""
 
 
 def question(user_id: str, candidates: list[str] | None = None) -> str:
@@ -108,21 +127,8 @@ def _shortlists(model: Model, past: Training, users: np.ndarray, count: int) -> 
         return (ids[row[row >= 0]].tolist() for row in ranked.lists.top)
 
 
-CHUNK = 1000
-SCHEMA = pa.schema(
-    [
-        ("question", pa.string()),
-        ("user_id", pa.string()),
-        ("items", pa.large_list(pa.large_string())),
-        ("error", pa.string()),
-        ("seconds", pa.float64()),
-    ]
-)
-Answer = dict[str, Any]
-"""An answer is a row of `SCHEMA`. Its `question` is a digest of the line that was sent."""
-
-
 def answer(asked: str, items: list[str], error: str | None, seconds: float | None = None) -> Answer:
+    """Make the answer to the question `asked`: its items, or none and an error."""
     values = _digest(asked), json.loads(asked)["userId"], items, error, seconds
     return dict(zip(SCHEMA.names, values, strict=True))
 
@@ -140,7 +146,35 @@ def read_line(text: bytes) -> Answer | None:
     return answer(asked, list(map(str, items)), None) if isinstance(items, list) else None
 
 
+def ask(
+    aws: AwsClients, campaign: str, questions: list[str], polling: Polling
+) -> Iterator[list[Answer]]:
+    """Yield a campaign's answers a chunk at a time, each with the time that it took."""
+
+    def request(asked: str) -> Answer:
+        polling.pause()
+        line, start = json.loads(asked), time.perf_counter()
+        send = partial(call, aws.runtime, campaignArn=campaign, userId=line["userId"])
+        try:
+            if "itemList" in line:
+                reply = send("get_personalized_ranking", inputList=line["itemList"])
+                listed = reply["personalizedRanking"]
+            else:
+                listed = send("get_recommendations", numResults=MOST_RESULTS)["itemList"]
+        except AwsRefusal as refusal:
+            if refusal.code != "InvalidInputException":
+                raise
+            return answer(asked, [], str(refusal), time.perf_counter() - start)
+        return answer(asked, [one["itemId"] for one in listed], None, time.perf_counter() - start)
+
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        for start in range(0, len(questions), CHUNK):
+            chunk = questions[start : start + CHUNK]
+            yield list(pool.map(lambda asked: polling.retry(partial(request, asked)), chunk))
+
+
 def table_of(answers: Iterable[Answer]) -> pa.Table:
+    """Collect answers in a table, with only a chunk of them in Python objects at any time."""
     rows = iter(answers)
     chunks = iter(lambda: list(islice(rows, CHUNK)), [])
     return pa.Table.from_batches((pa.RecordBatch.from_pylist(c, SCHEMA) for c in chunks), SCHEMA)

@@ -29,8 +29,11 @@ class ResourceKind(NamedTuple):
     """The API spells its fields differently for each kind of resource."""
 
     field: str
+    """A `Describe` reply holds the resource under this key."""
     parent: str | None = None
+    """This argument gives the ARN of the parent, under which such resources are listed."""
     name: str = "name"
+    """This argument gives the resource's name."""
 
     @property
     def arn(self) -> str:
@@ -89,6 +92,24 @@ class ResourceManager:
         name = f"{self.entry.name}-{suffix}".rstrip("-")
         return self.polling.retry(lambda: self._ensure(kind, name, request))
 
+    def claim_group(self, quota: int) -> Resource:
+        """Create the dataset group. Wait if this workspace fills the quota; fail if others do."""
+        return self.polling.until(lambda: self._try_group(quota), "room for a dataset group")
+
+    def start_job(self, kind: str, suffix: str, **request: Any) -> Resource:
+        """Start a job, and wait for room if the region already runs its 5 imports or batch jobs."""
+
+        def attempt() -> Resource | None:
+            with tolerating("LimitExceededException"):
+                return self.ensure(kind, suffix, **request)
+            # Ours hold places too, and if one of them fails there is no need to wait.
+            for job in self.entry.of_kind(kind):
+                if job.arn:
+                    self.active(job)
+            return None
+
+        return self.polling.until(attempt, f"room for another {kind.replace('_', ' ')}")
+
     def active(self, resource: Resource) -> Description:
         """Wait until it is ready, and fail with the service's reason if it never will be."""
         description, what = self.settled(resource), _title(resource)
@@ -138,6 +159,51 @@ class ResourceManager:
 
         self.polling.until(lambda: self.polling.retry(gone), f"the deletion of {resource.name}")
 
+    def tear_down(self) -> None:
+        """Delete all that the entry names, first what bills by the hour, then close the entry."""
+        manager, entry = self.ignoring_stop(), self.entry
+        # If AWS cannot be reached at all, the entry stays fit to resume, and keeps its training.
+        for group in entry.of_kind("dataset_group"):
+            manager.describe(group)
+        entry.closing = True
+        with suppress(OSError):  # A full disk must not leave a campaign running.
+            self.ledger.write(entry)
+        for version in entry.of_kind("solution_version"):
+            if _is_busy(manager.describe(version)):
+                # It may have ended or be stopping already; either way, it is waited for next.
+                with suppress(AwsRefusal):
+                    manager.request(
+                        "stop_solution_version_creation", solutionVersionArn=version.arn
+                    )
+        for kind in ("campaign", *_JOBS, "solution", "dataset", "schema", "dataset_group"):
+            for resource in entry.of_kind(kind):
+                if manager.settled(resource) and kind not in _JOBS:
+                    manager.delete(resource)
+        manager.bucket.empty()
+        self.ledger.close(entry)
+
+    def _try_group(self, quota: int) -> Resource | None:
+        ledger, polling, client = self.ledger, self.polling, self.aws.control
+        with polling.until(lambda: ledger.try_lock("quota"), "the quota"):
+            entries = [entry for key in ledger.open_keys() if (entry := ledger.read(key))]
+            # Who is live is noted first: a run that ends after that has deleted its group by then.
+            live = {entry.name for entry in entries if ledger.is_live(entry.key)}
+            groups = polling.retry(lambda: listing(client, "list_dataset_groups", "datasetGroups"))
+            names = {group["name"] for group in groups}
+            if len(names) < quota or self.entry.name in names:
+                with tolerating("LimitExceededException"):
+                    return self.ensure("dataset_group")
+        if names & live:
+            return None
+        abandoned = any(entry.name in names for entry in entries)
+        cure = (
+            "Run `recsys personalize cleanup`" if abandoned else "Delete one that you do not need"
+        )
+        raise ModelError(
+            f"{self.entry.region} has {len(names)} dataset groups, which fills the quota. "
+            f"{cure}, or get a higher quota from AWS and set personalize.group_quota."
+        )
+
     def _act(self, verb: str, resource: Resource) -> dict[str, Any]:
         request = {KINDS[resource.kind].arn: resource.arn}
         return call(self.aws.control, f"{verb}_{resource.kind}", **request)
@@ -183,73 +249,3 @@ class ResourceManager:
 
 def _title(resource: Resource) -> str:
     return f"the {resource.kind.replace('_', ' ')} {resource.name}"
-
-
-def claim_group(resources: ResourceManager, quota: int) -> Resource:
-    """Create the dataset group. Wait while this workspace fills the quota; fail if others do."""
-    ledger, polling = resources.ledger, resources.polling
-
-    def attempt() -> Resource | None:
-        with polling.until(lambda: ledger.try_lock("quota"), "the quota"):
-            return _claim(resources, quota)
-
-    return polling.until(attempt, "room for a dataset group")
-
-
-def _claim(resources: ResourceManager, quota: int) -> Resource | None:
-    ledger, client = resources.ledger, resources.aws.control
-    entries = [entry for key in ledger.open_keys() if (entry := ledger.read(key))]
-    # Who is live is noted first: a run that ends after that has deleted its group by then.
-    live = {entry.name for entry in entries if ledger.is_live(entry.key)}
-    groups = resources.polling.retry(
-        lambda: listing(client, "list_dataset_groups", "datasetGroups")
-    )
-    names = {group["name"] for group in groups}
-    if len(names) < quota or resources.entry.name in names:
-        with tolerating("LimitExceededException"):
-            return resources.ensure("dataset_group")
-    if names & live:
-        return None
-    abandoned = any(entry.name in names for entry in entries)
-    cure = "Run `recsys personalize cleanup`" if abandoned else "Delete one that you do not need"
-    raise ModelError(
-        f"{resources.entry.region} has {len(names)} dataset groups, which fills the quota. "
-        f"{cure}, or get a higher quota from AWS and set personalize.group_quota."
-    )
-
-
-def start_job(resources: ResourceManager, kind: str, suffix: str, **request: Any) -> Resource:
-    """Start a job, and wait for room if the region already runs its 5 imports or batch jobs."""
-
-    def attempt() -> Resource | None:
-        with tolerating("LimitExceededException"):
-            return resources.ensure(kind, suffix, **request)
-        # Ours hold places too, and if one of them fails there is no need to wait.
-        for job in resources.entry.of_kind(kind):
-            if job.arn:
-                resources.active(job)
-        return None
-
-    return resources.polling.until(attempt, f"room for another {kind.replace('_', ' ')}")
-
-
-def tear_down(resources: ResourceManager) -> None:
-    """Delete all that the entry names, first what bills by the hour, then close the entry."""
-    resources, entry = resources.ignoring_stop(), resources.entry
-    # If AWS cannot be reached at all, the entry stays fit to resume, and its training is not lost.
-    for group in entry.of_kind("dataset_group"):
-        resources.describe(group)
-    entry.closing = True
-    with suppress(OSError):  # A full disk must not leave a campaign running.
-        resources.ledger.write(entry)
-    for version in entry.of_kind("solution_version"):
-        if _is_busy(resources.describe(version)):
-            # It may have ended or be stopping already; either way, it is waited for next.
-            with suppress(AwsRefusal):
-                resources.request("stop_solution_version_creation", solutionVersionArn=version.arn)
-    for kind in ("campaign", *_JOBS, "solution", "dataset", "schema", "dataset_group"):
-        for resource in entry.of_kind(kind):
-            if resources.settled(resource) and kind not in _JOBS:
-                resources.delete(resource)
-    resources.bucket.empty()
-    resources.ledger.close(entry)

@@ -2,8 +2,8 @@
 
 `crawl.scrape` takes the `options`, and visits each member and their links. `collection` reads a
 member's lists of works and turns them into events. Both ask the site through `client`, which checks
-each answer against the shapes in `replies`. Everything is saved in the SQLite database of `state`,
-from which `export` writes the folder's Parquet files.
+the shape of each reply. Everything is saved in the SQLite database of `state`, from which `export`
+writes the folder's Parquet files.
 """
 
 from recsys.senscritique.options import Scrape

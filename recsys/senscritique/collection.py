@@ -15,8 +15,7 @@ import sqlite3
 import time
 from dataclasses import asdict, dataclass
 
-from recsys.senscritique.client import SiteClient
-from recsys.senscritique.replies import ChangedApi, Opinion, Product, ProductPage
+from recsys.senscritique.client import ChangedApi, Opinion, Product, ProductPage, SiteClient
 from recsys.senscritique.state import DAY, DONE, RATING, WISH, CrawlState
 
 _TOO_MANY_BLANKS = 10
@@ -85,6 +84,7 @@ class StoredEntries:
         return self.state.run(query, self.name, action, item).fetchone()
 
     def _describe(self, product: Product) -> None:
+        """Store a work's details. Only an exact release date replaces the one that is stored."""
         title = product.title or product.original_title
         self.state.run(
             "INSERT INTO items VALUES (?1, ?2, coalesce(?3, 'other'), ?4, ?5) "
@@ -124,6 +124,7 @@ class StoredEntries:
         return self._edit(entry, entry["declared"] if date is None else date, opinion)
 
     def _edit(self, entry: sqlite3.Row, date: float | None, opinion: Opinion) -> bool:
+        """Apply the manual's rules for edits on the site. Returns whether anything changed."""
         run, key = self.state.run, entry["id"]
         last = run("SELECT * FROM events WHERE entry = ? ORDER BY id DESC", key).fetchone()
         rating = last["rating"] if opinion.rating is None else opinion.rating
@@ -234,14 +235,14 @@ class CollectionReader:
         while cursor.is_open:
             page = self.client.page(*self.key, cursor.offset)
             if not page.products and cursor.offset < page.total and not cursor.has_stalled:
-                return self._stall(page)
+                self._stall(page)
+                break
             met = self.entries.count(cursor.reading)
             self._take(page)
             self._save()
             idle_pages = idle_pages + 1 if self.entries.count(cursor.reading) == met else 0
             if idle_pages > _MOST_REPEATED_PAGES:
                 raise ChangedApi("paging a collection brings nothing new")
-        return None
 
     def _stall(self, page: ProductPage) -> None:
         """Keep the place: the list is believed to end early only if the next crawl agrees."""
@@ -253,6 +254,7 @@ class CollectionReader:
         )
 
     def _take(self, page: ProductPage) -> None:
+        """Record a page's products, move the cursor, and close the reading if no news remains."""
         cursor, products = self.cursor, page.products or []
         usable = [p for p in products if p and p.opinion and self.entries.admits(p.opinion)]
         if not usable and len(products) >= _TOO_MANY_BLANKS:

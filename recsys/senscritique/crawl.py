@@ -8,11 +8,18 @@ from pathlib import Path
 import httpx
 
 from recsys.errors import InputError
-from recsys.senscritique.client import PAGE_SIZE, ProfileWithdrawn, Say, SiteClient, Unavailable
+from recsys.senscritique.client import (
+    PAGE_SIZE,
+    ChangedApi,
+    MemberProfile,
+    ProfileWithdrawn,
+    Say,
+    SiteClient,
+    Unavailable,
+)
 from recsys.senscritique.collection import CollectionReader
 from recsys.senscritique.export import export
 from recsys.senscritique.options import Scrape
-from recsys.senscritique.replies import ChangedApi, MemberProfile
 from recsys.senscritique.state import DAY, DONE, RATING, WISH, open_state
 
 _SIDES = {"scouts": ("follower", "scout"), "followers": ("scout", "follower")}

@@ -5,8 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recsys.senscritique.replies import ZONE
-from recsys.senscritique.state import HIDDEN, TABLES, WISH, CrawlState
+from recsys.senscritique.state import HIDDEN, TABLES, WISH, ZONE, CrawlState
 
 _TEXT, _TIME = pa.string(), pa.timestamp("ms", "UTC")
 _METADATA = {"recsys.timezone": ZONE}

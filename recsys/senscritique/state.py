@@ -3,6 +3,7 @@
 A page's rows and the position after that page are saved in one transaction, so a crawl that is
 killed goes on where it stopped. A member has one `cursors` row for each of their collections, one
 `entries` row for each work in a collection, and one or more `events` for a wish or a work done.
+The folder's Parquet files are only an `export` of the database, and are written afresh each time.
 """
 
 import hashlib
@@ -21,6 +22,8 @@ FORMAT = 1
 HIDDEN = ".crawl"
 TABLES = ["items", "users", "links", "events"]
 DAY = 86_400
+ZONE = "Europe/Paris"
+"""The site's days are those of this time zone."""
 DONE, RATING, WISH = "DONE", "RATING", "WISH"
 """The site has a collection for each of these actions. The tables store them as `action`."""
 

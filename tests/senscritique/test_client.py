@@ -7,7 +7,7 @@ import pytest
 
 from recsys.errors import RecsysError, TransientError
 from recsys.senscritique import Scrape
-from recsys.senscritique.replies import ChangedApi
+from recsys.senscritique.client import ChangedApi
 from tests.senscritique.standin import Reply
 
 

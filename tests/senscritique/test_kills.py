@@ -15,7 +15,8 @@ pytestmark = pytest.mark.slow
 
 SCRIPT = """
 import os, signal, sys
-from recsys.senscritique import Scrape, collection, crawl, export
+from recsys.senscritique import Scrape, collection, crawl
+import pyarrow.parquet as pq
 
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
@@ -28,7 +29,7 @@ kept = collection.StoredEntries.record
 collection.StoredEntries.record = lambda self, p, n: die() if p.id == "25" else kept(self, p, n)
 """
 MID_FILE = """
-export.pq.write_table = lambda table, path: die(open(path, "wb", buffering=0).write(b"PAR1"))
+pq.write_table = lambda table, path: die(open(path, "wb", buffering=0).write(b"PAR1"))
 """
 
 

@@ -4,12 +4,10 @@ In the last weeks, each visit begins with a list from the site's production reco
 That recommender has two variants, and a hash of the user's id chooses between them.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from recsys.simulator.world import NOTHING, WEEKS, make_items, make_users
+from recsys.simulator.world import NOTHING, WEEKS, SimulatedItems, SimulatedUsers
 
 VARIANTS = np.array(["recent_popularity", "favourite_genres"])
 LIST_LENGTH = 25
@@ -19,30 +17,6 @@ WEEK_SECONDS = 7 * 86_400
 _LONGEST_VISIT = 3_000
 _GLANCES = 6
 """A member looks at this many items before choosing one."""
-
-
-class SimulatedEvents(NamedTuple):
-    """These arrays hold what members did in one week, or in all of them."""
-
-    user: np.ndarray
-    """This user acted. The shape is (events,)."""
-    item: np.ndarray
-    """The user acted on this item. The shape is (events,)."""
-    second: np.ndarray
-    """The time is in seconds since the first week began. The shape is (events,)."""
-    rating: np.ndarray
-    """The score runs from 1 to 10, and is 0 for a bookmark. The shape is (events,)."""
-
-
-class ServedLists(NamedTuple):
-    """These arrays hold the lists that the production recommender served, one for each visit."""
-
-    user: np.ndarray
-    """This user visited. The shape is (visits,)."""
-    items: np.ndarray
-    """The user was shown these items, best first. The shape is (visits, `LIST_LENGTH`)."""
-    second: np.ndarray
-    """The time is in seconds since the first week began. The shape is (visits,)."""
 
 
 class RecentItems:
@@ -69,18 +43,23 @@ class Community:
 
     def __init__(self, user_ids: np.ndarray, item_count: int, rng: np.random.Generator) -> None:
         user_count, self.rng = len(user_ids), rng
-        self.items, self.users = make_items(item_count, rng), make_users(user_count, rng)
-        self.variant = assign_variants(user_ids)
-        self.fit, self.companions = self.items.taste_fit(), self.items.choose_companions(rng)
+        self.items, self.users = SimulatedItems(item_count, rng), SimulatedUsers(user_count, rng)
+        self.variant = (pd.util.hash_array(user_ids.astype(object)) % len(VARIANTS)).astype(int)
+        """Each user is served by this position in `VARIANTS`. The shape is (users,)."""
+        self.companions = self.items.choose_companions(rng)
         sequel_discount = np.where(self.items.episode > 0, 0.4, 1)
-        self.browse_weight = self.items.appetite() * (1 + 14 * self.fit) * sequel_discount
+        self.browse_weight = self.items.appetite * (1 + 14 * self.items.taste_fit) * sequel_discount
         self.seen = np.zeros((user_count, item_count), dtype=bool)
         self.wished = np.zeros((user_count, item_count), dtype=bool)
         self.trend = np.zeros(item_count)
         self.likes, self.wishes = RecentItems(user_count, 6), RecentItems(user_count, 5)
         self.sequels = RecentItems(user_count, 2)
-        self.events: list[SimulatedEvents] = []
-        self.served: list[ServedLists] = []
+        self.events: list[tuple[np.ndarray, ...]] = []
+        """Each week adds the user, item, second and rating of its events, each of shape (events,).
+        Seconds count from the start of the first week. A bookmark has the rating 0."""
+        self.served: list[tuple[np.ndarray, ...]] = []
+        """Each week of production adds the user, list and second of its visits. The lists have the
+        shape (visits, `LIST_LENGTH`), best item first, and the others (visits,)."""
 
     def live(self, week: int) -> None:
         """Play out one week, and append its `events` and the lists that were `served`."""
@@ -91,9 +70,9 @@ class Community:
         user = visitor[visit]
         item = browsed = self._browse(user, week)
         if week >= WEEKS - WEEKS_LIVE:
-            genre_flags = self.items.genre_flags()
+            genre_flags = self.items.genre_flags
             lists = serve(self.trend, genre_flags, self.seen[visitor], self.variant[visitor])
-            self.served.append(ServedLists(visitor, lists, arrival))
+            self.served.append((visitor, lists, arrival))
             item = self._divert(user, item, self._click(user, lists[visit]), 0.22, week)
         item = self._divert(user, item, self._scouts_like(user, week), 0.2, week)
         item = self._divert(user, item, self.sequels.draw(user, self.rng), 0.25, week)
@@ -114,7 +93,7 @@ class Community:
 
     def _affinity(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         style = (self.users.style[user] * self.items.style[item]).sum(axis=-1)
-        return style + 1.2 * self.fit[self.users.taste[user], item]
+        return style + 1.2 * self.items.taste_fit[self.users.taste[user], item]
 
     def _choose(self, user: np.ndarray, options: np.ndarray) -> np.ndarray:
         """Pick each user's favourite among their row of options, with some noise."""
@@ -169,12 +148,11 @@ class Community:
         score = 4.7 + opinion + self.users.rating_bias[user] + self.rng.normal(size=len(user))
         bookmarks = ~self.wished[user, item] & (self.rng.random(len(user)) < 0.17)
         rating = np.where(bookmarks, 0, np.clip(np.rint(score), 1, 10)).astype(int)
-        self._remember(SimulatedEvents(user, item, second[first], rating))
+        self.events.append((user, item, second[first], rating))
+        self._remember(user, item, rating)
 
-    def _remember(self, events: SimulatedEvents) -> None:
-        user, item, _, rating = events
+    def _remember(self, user: np.ndarray, item: np.ndarray, rating: np.ndarray) -> None:
         scored, liked = rating > 0, rating > 5
-        self.events.append(events)
         self.seen[user[scored], item[scored]] = True
         self.wished[user[~scored], item[~scored]] = True
         self.trend = 0.75 * self.trend + np.bincount(item[scored], minlength=len(self.trend))
@@ -182,11 +160,6 @@ class Community:
         self.likes.add(user[liked], item[liked])
         goes_on = liked & (self.items.sequel[item] != NOTHING)
         self.sequels.add(user[goes_on], self.items.sequel[item[goes_on]])
-
-
-def assign_variants(user_ids: np.ndarray) -> np.ndarray:
-    """Return each user's position in `VARIANTS`."""
-    return (pd.util.hash_array(user_ids.astype(object)) % len(VARIANTS)).astype(int)
 
 
 def serve(

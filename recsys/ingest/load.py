@@ -11,21 +11,18 @@ from recsys.errors import InputError
 from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.files.formats.parquet import stated_zone
 from recsys.ingest.source import Source
-from recsys.ingest.tables.assembly import assemble
-from recsys.ingest.tables.availability import read_availability
+from recsys.ingest.tables.assembly import assemble, check_duplicates
 from recsys.ingest.tables.catalogue import (
     expect_named,
     note_genre_categories,
     note_uncatalogued,
     read_items,
 )
-from recsys.ingest.tables.duplicates import check_duplicates
 from recsys.ingest.tables.events import GUEST, RawEvents, parse_events, read_events_table
-from recsys.ingest.tables.kinds import describe_types
-from recsys.ingest.tables.likes import apply_scale
+from recsys.ingest.tables.likes import apply_scale, describe_types
 from recsys.ingest.tables.rejects import RowStatus, describe_rejected, refuse_if_too_many
 from recsys.ingest.tables.sampling import describe_sample
-from recsys.ingest.tables.side_tables import SideTable, read_links, read_users
+from recsys.ingest.tables.side_tables import SideTable, read_availability, read_links, read_users
 from recsys.ingest.tables.values import suggest_options, with_values_and_weights
 from recsys.log import HOUR, Log
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from recsys.ingest.load import CLOCK_SLACK, ingest_tables
 from recsys.ingest.source import Source
-from recsys.ingest.tables import duplicates
+from recsys.ingest.tables import assembly
 from recsys.log import DAY, HOUR
 from recsys.pipeline.library.logs import log_from_frames
 from tests.ingest.files import refused, rejects_of
@@ -136,7 +136,7 @@ ROW = st.tuples(
 def test_events_are_the_distinct_rows_in_order(rows, block):
     columns = ["timestamp", "user_id", "item_id", "kind", "rating"]
     frame = pd.DataFrame([(*row[:3], *row[3]) for row in rows], columns=columns)
-    with patch.object(duplicates, "BLOCK_ROWS", block):
+    with patch.object(assembly, "BLOCK_ROWS", block):
         log = log_from_frames(frame, like_above=2)
     found = log.frame(log.events).assign(timestamp=log.events.time).fillna({"rating": -1})
     frame["kind"] = frame.kind.astype(found.kind.dtype).cat.set_categories(

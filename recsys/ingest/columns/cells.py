@@ -96,12 +96,9 @@ def as_text(column: Column) -> pa.Array:
         inner = pa.LargeListArray.from_arrays(column.offsets, as_text(column.values))
         column = pc.if_else(column.is_null(), None, pc.binary_join(inner, pa.scalar("|", TEXT)))
     is_decimal = pa.types.is_decimal(column.type)
+    is_uuid = isinstance(column.type, pa.UuidType)
     try:
-        column = (
-            column.cast(TEXT)
-            if not isinstance(column.type, pa.UuidType)
-            else _objects_as_text(column)
-        )
+        column = _objects_as_text(column) if is_uuid else column.cast(TEXT)
     except pa.ArrowException:
         column = _objects_as_text(column)
     column = column.fill_null("")
@@ -175,7 +172,7 @@ def _encode_packed(column: pa.ChunkedArray) -> EncodedColumn:
 
 
 def _encode_dense(column: pa.ChunkedArray, low: int, high: int) -> EncodedColumn:
-    """Integers in a narrow range need no hash table, which makes them several times as fast."""
+    """Encode integers of a narrow range without a hash table, which is several times as fast."""
     used, codes, start = np.zeros(high - low + 1, bool), np.empty(len(column), np.int32), 0
     for chunk in column.chunks:
         offsets = chunk.to_numpy() - np.int64(low)
@@ -206,15 +203,14 @@ def canonical_ids(ids: pa.Array) -> pa.Array:
 
 
 def _without_formula(text: pa.Array) -> pa.Array:
-    """The formula ="007" is how a CSV file keeps a spreadsheet from dropping the zeros."""
+    """Unwrap ="007", which is how a CSV file keeps a spreadsheet from dropping the zeros."""
     has_formula = pc.any(pc.starts_with(text, "=")).as_py()
     return pc.replace_substring_regex(text, r'^="(.*)"$', r"\1") if has_formula else text
 
 
 def _without_point(text: pa.Array) -> pa.Array:
-    return (
-        pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1") if _any_has(text, ".") else text
-    )
+    has_point = _any_has(text, ".")
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1") if has_point else text
 
 
 def _without_exponent(text: pa.Array) -> pa.Array:
@@ -228,7 +224,7 @@ def _any_has(text: pa.Array, mark: str) -> bool:
 
 
 def _as_integer(text: str) -> str:
-    """NumPy saves the id 3 as 3.000000000000000000e+00, and R saves 100000 as 1e+05."""
+    """Spell out a whole id. NumPy saves 3 as 3.000000000000000000e+00, and R 100000 as 1e+05."""
     if found := re.fullmatch(_EXPONENT, text):
         number, decimals, exponent = float(text), len(found[1] or ""), int(found[2])
         has_all_digits = decimals >= exponent or (not decimals and exponent < 11)

@@ -20,7 +20,7 @@ from recsys.ingest.columns.names import (
     usual_kind,
     words,
 )
-from recsys.ingest.columns.samples import ColumnSample
+from recsys.ingest.columns.spec import ColumnSample
 from recsys.ingest.columns.table import ColumnKey
 
 
@@ -93,9 +93,8 @@ def holds_times(column: ColumnSample) -> bool:
 def holds_types(column: ColumnSample, listed: Collection[str] = ()) -> bool:
     """Tell whether some value is a usual type of event, a failure, or one that the study lists."""
     said = ["".join(words(value)) for value in column.values[:1000]]
-    return any(
-        word in listed or usual_kind(word) is not None for word in said
-    ) or _mentions_failure(column)
+    known = any(word in listed or usual_kind(word) is not None for word in said)
+    return known or _mentions_failure(column)
 
 
 def holds_sessions(column: ColumnSample) -> bool:
@@ -122,11 +121,10 @@ def may_be_the_user(column: ColumnSample, assigned: AssignedColumns) -> bool:
         return False
     if _PEOPLE.search("".join(column.words)):
         return not column.is_flag
-    item_of_its_own = column.depends_on(assigned.roles["item_id"]) and not column.words[
-        -1
-    ].endswith(_IDS)
+    is_id = column.words[-1].endswith(_IDS)
+    describes_the_item = column.depends_on(assigned.roles["item_id"]) and not is_id
     other = _is_context(column) or column.is_flag or may_be_the_time(column, assigned)
-    return column.depends_on(assigned.roles["session_id"]) and not (other or item_of_its_own)
+    return column.depends_on(assigned.roles["session_id"]) and not (other or describes_the_item)
 
 
 def may_be_the_time(column: ColumnSample, assigned: AssignedColumns) -> bool:

@@ -19,8 +19,7 @@ from recsys.ingest.columns.names import (
     names,
     normalize,
 )
-from recsys.ingest.columns.samples import ColumnSample
-from recsys.ingest.columns.spec import ColumnSpec, Positions, Role, named_by
+from recsys.ingest.columns.spec import ColumnSample, ColumnSpec, Positions, Role, named_by
 from recsys.ingest.columns.table import ColumnKey, OptionColumn
 from recsys.ingest.columns.times import BAD_TIME
 from recsys.ingest.source import BY_SCORE, Condition, Source

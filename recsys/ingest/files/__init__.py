@@ -1,1 +1,1 @@
-"""This package finds a source's files, fetches them, and reads any format as a table of text."""
+"""This package finds a source's files, fetches them, and reads any format as a `SourceTable`."""

@@ -24,8 +24,7 @@ from recsys.compute.threads import as_they_come
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import PACKED, TEXT, as_text, pack
 from recsys.ingest.columns.names import normalize
-from recsys.ingest.columns.samples import ColumnSample
-from recsys.ingest.columns.spec import ColumnSpec, Positions
+from recsys.ingest.columns.spec import ColumnSample, ColumnSpec, Positions
 from recsys.ingest.columns.table import MALFORMED_ROWS, ColumnKey, Origin, SourceTable
 from recsys.ingest.files.formats.delimited import read_delimited
 from recsys.ingest.files.formats.frame import read_frame

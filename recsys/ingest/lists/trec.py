@@ -58,9 +58,8 @@ def read_by_query(
     given = [origin if one is None else one for origin, one in zip(origins, frames, strict=True)]
     table = read_table(given, spec, dialect, name)
     files = zip(table.origins, table.files, strict=True)
-    return replace(
-        table, files=[one if frames[at] is None else Path(origins[at]).name for at, one in files]
-    )
+    names = [one if frames[at] is None else Path(origins[at]).name for at, one in files]
+    return replace(table, files=names)
 
 
 def _read_frame(origin: Origin, trec: TrecFormat, spec: ColumnSpec) -> pd.DataFrame | None:
@@ -72,9 +71,8 @@ def _read_frame(origin: Origin, trec: TrecFormat, spec: ColumnSpec) -> pd.DataFr
             path = unpack(origin, origin.name, Path(scratch))
             with path.open(encoding="utf-8-sig") as file:
                 if path.suffix.lower() == ".json":
-                    return _from_nested_json(
-                        json.load(file, parse_int=str, parse_float=str), trec, spec
-                    )
+                    content = json.load(file, parse_int=str, parse_float=str)
+                    return _from_nested_json(content, trec, spec)
                 first = re.search(r"(?m)^\s*([^#\s].*)", file.read(2**16))
                 if not first or not re.fullmatch(trec.pattern, first[1].strip()[:1000]):
                     return None

@@ -10,12 +10,16 @@ from recsys.errors import InputError
 from recsys.frames import to_pandas
 from recsys.ingest.columns.names import ITEM, USER, names
 from recsys.ingest.columns.roles import SCORE, ask_about
-from recsys.ingest.columns.samples import ColumnSample
-from recsys.ingest.columns.spec import ColumnSpec, Positions, by_names
+from recsys.ingest.columns.spec import (
+    ColumnSample,
+    ColumnSpec,
+    Positions,
+    UnrecognisedColumnError,
+    by_names,
+)
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.reader import read_table
-from recsys.ingest.lists.entries import ITEMS, data_rows, read_entries, refuse_rows
-from recsys.ingest.lists.rankings import GIVEN, USERS
+from recsys.ingest.lists.rankings import GIVEN, ITEMS, USERS, data_rows, read_entries, refuse_rows
 from recsys.ingest.lists.trec import QRELS, read_by_query
 from recsys.ingest.source import Source
 
@@ -30,10 +34,10 @@ def read_product_truth(origins: Sequence[Origin], source: Source) -> pd.DataFram
     spec = ColumnSpec(by_names(given_item_id=GIVEN, item_id=ITEMS), by_names(request=("request",)))
     try:
         table = read_table(origins, spec, source, "truth")
-    except InputError as error:
+    except UnrecognisedColumnError as error:
         raise InputError(
-            f"{str(error).partition(' Name it in')[0]} Lists by product need a truth of "
-            "given_item_id and item_id, as `recsys split --surface similar_items --truth` writes."
+            f"{error.finding} Lists by product need a truth of given_item_id and item_id, as "
+            "`recsys split --surface similar_items --truth` writes."
         ) from None
     cells = [table.ids("given_item_id"), table.ids("item_id")]
     cells.insert(0, table.ids("request") if "request" in table else cells[0])

@@ -1,10 +1,11 @@
 """This module puts the parsed events and side tables together as a `Log`.
 
-Here ids become row numbers: the users "bob", "al", "bob" become 1, 0, 1, and the log's table of
-users lists "al" and "bob".
+The events are sorted, and the rows that repeat another are dropped. Ids become row numbers: the
+users "bob", "al", "bob" become 1, 0, 1, and the log's table of users lists "al" and "bob".
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,17 +13,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.compute.grouping import counts
-from recsys.compute.threads import take
+from recsys.compute.threads import on_threads, take
+from recsys.errors import InputError
 from recsys.frames import STRING, to_pandas
 from recsys.ids import rows_of
 from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text
-from recsys.ingest.tables.availability import match_to_log
+from recsys.ingest.columns.clues import names_a_time
+from recsys.ingest.columns.names import has_other_subject
+from recsys.ingest.source import Source
 from recsys.ingest.tables.catalogue import complete_items
-from recsys.ingest.tables.duplicates import distinct_events
 from recsys.ingest.tables.events import RawEvents
 from recsys.ingest.tables.ids import with_guests
-from recsys.ingest.tables.side_tables import SideTable
-from recsys.log import NO_SESSION, Events, Log, no_availability, no_releases
+from recsys.ingest.tables.rejects import FEW_ROWS, RowStatus
+from recsys.ingest.tables.side_tables import SideTable, match_to_log
+from recsys.log import DAY, HOUR, NO_SESSION, Events, Log, no_availability, no_releases
+
+BLOCK_ROWS = 2**18
+_IDENTITY = ("user", "item", "kind", "score", "undated", "held_out", "type", "value")
+"""Rows with one time are duplicates if they agree in these columns, and are sorted by them."""
+_MANY_DUPLICATES = 0.25
 
 
 def assemble(raw: RawEvents, side: Mapping[str, SideTable], timezone: str) -> Log:
@@ -42,14 +51,13 @@ def assemble(raw: RawEvents, side: Mapping[str, SideTable], timezone: str) -> Lo
     }
     (type_column, types), (extra_column, extras) = _types(raw.type, kept), _extras(raw.extra)
     events = _events(raw, kept, type_column | extra_column)
+    catalogued = complete_items(items, item_ids)[[*from_events]] if from_events else pd.DataFrame()
     everyone = user_ids.to_frame("user_id")
     return Log(
         events=events,
         users=everyone if users is None else everyone.merge(users, how="left", on="user_id"),
         items=complete_items(items, item_ids, from_events),
-        catalogued=complete_items(items, item_ids)[[*from_events]]
-        if from_events
-        else pd.DataFrame(),
+        catalogued=catalogued,
         links=_numbered_links(links, pd.Index(user_ids)),
         timezone=timezone,
         timed=raw.timed,
@@ -60,6 +68,23 @@ def assemble(raw: RawEvents, side: Mapping[str, SideTable], timezone: str) -> Lo
     )
 
 
+def check_duplicates(log: Log, count: int, rows: RowStatus, source: Source) -> list[str]:
+    """Warn of many duplicates, or stop if times are whole days and another column may be finer."""
+    table, total = rows.table, rows.count - rows.unsampled
+    if not log.timed or count < max(FEW_ROWS, _MANY_DUPLICATES * total):
+        return []
+    time = log.events.time
+    by_day = np.count_nonzero(np.diff(time)) <= (time[-1] - time[0] + HOUR) // DAY
+    finer = [name for name in table.unused if names_a_time(name) and not has_other_subject(name)]
+    said = f"{table.name}: {count / total:.0%} of the rows are duplicates"
+    if by_day and finer and not source.columns.timestamp:
+        raise InputError(
+            f'{said} by "{table.headers["timestamp"]}", and "{finer[0]}" may tell them apart. '
+            "Name the column that is the time in source.columns.timestamp."
+        )
+    return [f"{said}. Unless files overlap, check the columns of the user, the item and the time."]
+
+
 def _events(raw: RawEvents, kept: np.ndarray, columns: dict[str, np.ndarray]) -> Events:
     """Move the arrays of `raw` into `columns`, and replace each by its sorted, distinct rows."""
     columns |= {name: vars(raw).pop(name).codes for name in ("user", "item")}
@@ -68,7 +93,7 @@ def _events(raw: RawEvents, kept: np.ndarray, columns: dict[str, np.ndarray]) ->
             columns[name] = vars(raw).pop(name)
     tiebreakers = [_session_order(raw.session)] if raw.session else []
     tiebreakers += [columns["extra"]] if "extra" in columns else []
-    order = distinct_events(columns, kept, tiebreakers)
+    order = _distinct_order(columns, kept, tiebreakers)
     for name, column in columns.items():
         constant = column.itemsize == 1 and column.min() == column.max()
         columns[name] = column[: len(order)] if constant else take(column, order)
@@ -173,3 +198,77 @@ def _numbered_links(links: pd.DataFrame | None, users: pd.Index) -> pd.DataFrame
         links = pd.DataFrame({"user_id": [], "scout_id": [], "time": np.empty(0, np.int64)})
     user, scout = (rows_of(ids, users).astype(np.int32) for ids in (links.user_id, links.scout_id))
     return pd.DataFrame({"user": user, "scout": scout, "time": links.time.to_numpy(np.int64)})
+
+
+def _distinct_order(
+    columns: Mapping[str, np.ndarray], kept: np.ndarray, tiebreakers: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Give the positions of the kept rows in the log's order, without duplicates.
+
+    Rows are sorted by time and then by each key, which sorts only the rows that are still tied. Of
+    several equal rows, the one that comes first by the `tiebreakers` stays.
+    """
+    keys = [columns[name] for name in _IDENTITY if name in columns]
+    order, repeats = _roughly_by_time(columns["time"], kept)
+    # Blocks end between ties. They bound the memory where all rows are tied, as with whole days.
+    ends = [at + int(repeats[at:].argmin()) for at in range(BLOCK_ROWS, len(order), BLOCK_ROWS)]
+    edges = sorted({0, *(end for end in ends if not repeats[end]), len(order)})
+    blocks = [(order[a:b], repeats[a:b], (columns["time"], *keys)) for a, b in pairwise(edges)]
+    on_threads(lambda block: _break_ties(*block), blocks)
+    if tiebreakers:
+        _break_ties(order, repeats.copy(), tiebreakers)
+    order = order[~repeats] if repeats.any() else order
+    if not columns["undated"].any():
+        return order
+    # An undated event that is collected again is still the one event.
+    undated = np.flatnonzero(columns["undated"][order])
+    again = pd.DataFrame({at: key[order[undated]] for at, key in enumerate(keys)}).duplicated()
+    return np.delete(order, undated[again])
+
+
+def _break_ties(order: np.ndarray, repeats: np.ndarray, keys: Sequence[np.ndarray]) -> None:
+    """Sort tied rows in place, and leave `repeats` true only for those equal in every key."""
+    tied = np.flatnonzero(repeats | np.roll(repeats, -1))
+    for key in keys:
+        rows, again = order[tied], repeats[tied]
+        values = key[rows]
+        if not (again[1:] & _differ(values[1:], values[:-1])).any():
+            continue
+        ranks = values if values.itemsize < 8 else np.unique(values, return_inverse=True)[1]
+        # Ranks run from -1, which is an event with no type, to their maximum.
+        values = np.cumsum(~again) * (int(ranks.max()) + 2) + ranks
+        by_key = np.argsort(values)
+        order[tied], repeats[tied] = rows[by_key], (again := _repeats(values[by_key]))
+        tied = tied[again | np.roll(again, -1)]
+
+
+def _roughly_by_time(time: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort rows by the leading bits of their times, and mark those tied with the row before.
+
+    Sorting numbers that end in their row is several times as fast as an argsort.
+    """
+    rows = np.arange(len(time), dtype=np.int32)
+    rows, values = (rows, time) if kept.all() else (rows[kept], time[kept])
+    if not (values[1:] < values[:-1]).any():
+        return rows, _repeats(values)
+    row_bits, low = len(time).bit_length(), int(values.min())
+    dropped = max((int(values.max()) - low).bit_length() + row_bits - 62, 0)
+    values = values >> dropped
+    values -= low >> dropped
+    values <<= row_bits
+    values |= rows
+    values.sort()
+    np.bitwise_and(values, (1 << row_bits) - 1, out=rows, casting="unsafe")
+    values >>= row_bits
+    return rows, _repeats(values)
+
+
+def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Compare two arrays, in which a missing score equals another."""
+    return (first != second) & ((first == first) | (second == second))
+
+
+def _repeats(values: np.ndarray) -> np.ndarray:
+    repeats = np.zeros(len(values), bool)
+    np.equal(values[1:], values[:-1], out=repeats[1:])
+    return repeats

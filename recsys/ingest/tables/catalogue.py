@@ -18,14 +18,19 @@ from recsys.errors import InputError
 from recsys.frames import STRING, to_pandas
 from recsys.ids import rows_of
 from recsys.ingest.columns.cells import TEXT, encode, is_missing
-from recsys.ingest.columns.date_text import parse_datetimes
 from recsys.ingest.columns.names import CATEGORY, ITEM, TITLE, names, normalize
 from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names, named_by
 from recsys.ingest.columns.table import Origin, SourceTable
-from recsys.ingest.columns.times import BAD_TIME, NO_TIME, read_times
+from recsys.ingest.columns.times import BAD_TIME, NO_TIME, parse_datetimes, read_times
 from recsys.ingest.source import Source
-from recsys.ingest.tables.availability import PERIOD_NAMES, read_periods
-from recsys.ingest.tables.side_tables import SideTable, key_names, one_row_each, open_side_table
+from recsys.ingest.tables.side_tables import (
+    PERIOD_NAMES,
+    SideTable,
+    key_names,
+    one_row_each,
+    open_side_table,
+    read_periods,
+)
 from recsys.log import EXTRA, Log
 
 _OPTIONAL = by_names(
@@ -55,7 +60,6 @@ def read_items(
     spec = ColumnSpec(required, _OPTIONAL, option_columns=extra, rest=True)
     rows, (ids,) = open_side_table(origins, spec, source, "items")
     table = rows.table
-    rows.reject(ids.among(source.exclude_items), "excluded item", fault=False)
     title = to_pandas(table.text("title"))
     release, bare_year = _read_releases(table, title, source)
     if "genres" in table or (source.items_columns.genres or source.columns.genres) == UNUSED:
@@ -67,9 +71,11 @@ def read_items(
         {
             "item_id": to_pandas(ids.text()),
             "title": title,
-            "category": _read_categories(table),
+            "category": _one_spelling(_map_distinct(table.text("category"), _category)),
             "genres": genres,
-            "text": _read_descriptions(table),
+            "text": _map_distinct(
+                table.text("description"), lambda one: " ".join(_parse_list(one))
+            ),
             "release": release,
             **{EXTRA + column.header: to_pandas(table.text(column)) for column in extra},
         }
@@ -229,15 +235,6 @@ def _union_of_genres(genres: pd.Series) -> str:
     return "|".join(dict.fromkeys(listed))
 
 
-def _read_categories(table: SourceTable) -> pd.Series:
-    """Take each item's category, which is the first if its cell lists several."""
-    return _one_spelling(_map_distinct(table.text("category"), _category))
-
-
-def _read_descriptions(table: SourceTable) -> pd.Series:
-    return _map_distinct(table.text("description"), lambda text: " ".join(_parse_list(text)))
-
-
 def _map_distinct(text: pa.Array, convert: Callable[[str], str]) -> pd.Series:
     """Convert each row's text, with one call for each distinct text."""
     cells = encode(text)
@@ -269,6 +266,7 @@ def _entries(value: object) -> Iterator[str]:
 
 
 def _category(text: str) -> str:
+    """Give the category in a cell, which is the first if the cell lists several."""
     return "" if text in _NO_GENRES else next(iter(_parse_list(text)), "")
 
 

@@ -1,5 +1,6 @@
 """This module parses the events' files into arrays, and keeps or rejects each row."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,15 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.compute.threads import on_threads
-from recsys.ingest.columns.cells import ROUNDED_ID, TEXT, EncodedColumn, is_text, pack
+from recsys.errors import InputError
+from recsys.ingest.columns.cells import NEGATIVE, ROUNDED_ID, TEXT, EncodedColumn, is_text, pack
 from recsys.ingest.columns.names import UNTYPED
-from recsys.ingest.columns.roles import ITEM_ROLES, extra_columns, log_columns
-from recsys.ingest.columns.table import ColumnKey, Origin, SourceTable
-from recsys.ingest.columns.times import EARLIEST, NO_TIME, cast_simple_times, has_pattern
+from recsys.ingest.columns.roles import ITEM_ROLES, extra_columns, filter_columns, log_columns
+from recsys.ingest.columns.table import ColumnKey, OptionColumn, Origin, SourceTable
+from recsys.ingest.columns.times import (
+    BAD_TIME,
+    EARLIEST,
+    NO_TIME,
+    cast_simple_times,
+    has_pattern,
+    read_times,
+)
 from recsys.ingest.files.memory import MemoryBudget
 from recsys.ingest.files.reader import Cells, ReadOptions, read_table
-from recsys.ingest.source import Source
-from recsys.ingest.tables.filters import apply_filters
+from recsys.ingest.source import Condition, Source
 from recsys.ingest.tables.ids import (
     find_guests,
     note_lost_zeros,
@@ -26,7 +34,7 @@ from recsys.ingest.tables.ids import (
     refuse_line_numbers,
     repeated_headers,
 )
-from recsys.ingest.tables.kinds import read_types, settle_kinds, type_meanings
+from recsys.ingest.tables.likes import read_types, settle_kinds, type_meanings
 from recsys.ingest.tables.rejects import RowStatus
 from recsys.ingest.tables.sampling import events_in_sample, rows_to_hold
 from recsys.ingest.tables.values import read_values
@@ -35,7 +43,9 @@ from recsys.log import DAY
 GUEST = "guest (no user id)"
 """A guest's row is rejected for this reason."""
 _REPETITIVE = ("user_id", "item_id", "session_id", "rating", "kind", "category", "title")
+_MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?Z?$"
 _YEAR = 365 * DAY
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 @dataclass
@@ -130,7 +140,7 @@ def parse_events(
     if table.positions is not None:
         unknown = guest | user.matching(ROUNDED_ID)
         rows.sample(events_in_sample(user, unknown, session, table.positions, source.sample))
-    apply_filters(rows, item, source)
+    _apply_filters(rows, item, source)
     guest_session = None
     if session and guest_sessions and "user_id" in table:
         guest_session = guest & ~session.among([""])
@@ -175,19 +185,14 @@ def _read_times(table: SourceTable, zone: str) -> tuple[np.ndarray, np.ndarray]:
     if "timestamp" not in table:
         return np.zeros(len(table), np.int64), np.zeros(len(table), bool)
     if "clock" in table:
-        _join_clock(table)
+        days = pc.replace_substring_regex(table.text("timestamp"), _MIDNIGHT, "")
+        joined = pc.binary_join_element_wise(days, table.text("clock"), pa.scalar(" ", TEXT))
+        table.columns["timestamp"] = joined
     time = table.times("timestamp", zone)
     if "collected_at" not in table:
         return time, np.zeros(len(table), bool)
     undated = time == NO_TIME
     return np.where(undated, table.times("collected_at", zone), time), undated
-
-
-def _join_clock(table: SourceTable) -> None:
-    """Join the column of days and the column of times of day into one."""
-    days = pc.replace_substring_regex(table.text("timestamp"), r"[ T]00:00(:00(\.0+)?)?Z?$", "")
-    joined = pc.binary_join_element_wise(days, table.text("clock"), pa.scalar(" ", TEXT))
-    table.columns["timestamp"] = joined
 
 
 def _placeholder_times(time: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -196,3 +201,52 @@ def _placeholder_times(time: np.ndarray, kept: np.ndarray) -> np.ndarray:
     early[early] = (time[early] >= -DAY) | (time[early] < -69 * _YEAR)
     modern = early.any() and 9 * (kept & (time > 20 * _YEAR)).sum() > (kept & early).sum()
     return early & modern
+
+
+def _apply_filters(rows: RowStatus, item: EncodedColumn, source: Source) -> None:
+    """Reject rows by `source.where`, by `source.exclude_items`, and for a negative quantity."""
+    table = rows.table
+    for text, column in zip(source.where, filter_columns(source), strict=True):
+        met, unreadable = _meets(table, column, text, source.zone)
+        rows.reject(unreadable, f"unreadable for {text}")
+        rows.reject(~met, f"not {text}", fault=False)
+    rows.reject(item.among(source.exclude_items), "excluded item", fault=False)
+    # A misspelt id leaves in what the study meant to leave out.
+    excluded = pa.array(source.exclude_items, TEXT)
+    seen = set(item.values.filter(pc.is_in(item.values, excluded)).to_pylist())
+    if unseen := [one for one in source.exclude_items if one not in seen]:
+        table.notes.append(f"No event has {', '.join(unseen[:5])}, of source.exclude_items.")
+    if "quantity" in table:
+        returned = table.encoded("quantity").matching(NEGATIVE)
+        rows.reject(returned, "return (a negative quantity)", fault=False)
+
+
+def _meets(
+    table: SourceTable, column: OptionColumn, text: str, zone: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the rows that meet the condition `text`, and those whose cell cannot be compared."""
+    condition = Condition.parse(text)
+    if compare := _ORDERINGS.get(condition.operator):
+        try:
+            bound = float(condition.values[0])
+        except ValueError:
+            moment = read_times(pa.array(condition.values), f'source.where "{text}"', zone)[0]
+            if moment <= BAD_TIME:
+                raise InputError(f'source.where: "{text}" needs a number or a date.') from None
+            times = table.times(column, zone)
+            return compare(times, moment) & (times > BAD_TIME), times == BAD_TIME
+        numbers = table.numbers(column)
+        return compare(numbers, bound), np.isinf(numbers)
+    cells = table.encoded(column)
+    if condition.operator.endswith("starts with"):
+        found = cells.rows(pc.starts_with(cells.values, condition.values[0]))
+    else:
+        values = pa.array(condition.values, cells.values.type)
+        found = cells.rows(pc.is_in(_comparable(cells.values), _comparable(values)))
+    negated = condition.operator.startswith(("not", "!"))
+    return found != negated, np.zeros(len(found), bool)
+
+
+def _comparable(text: pa.Array) -> pa.Array:
+    """Spell TRUE as true and 1.0 as 1, so that it does not matter which program saved the file."""
+    return pc.replace_substring_regex(pc.utf8_lower(text), r"^(-?\d+)[.,]0+$", r"\1")

@@ -5,7 +5,6 @@ rejected without being a fault. Only faults can stop a run.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -33,12 +32,6 @@ _CURES = {
 _KEPT, _EMPTY, _UNSAMPLED = 0, 1, 2
 
 
-@dataclass(frozen=True)
-class _Reason:
-    text: str
-    fault: bool
-
-
 class RowStatus:
     """Each row of a table is kept, empty, outside the sample, or rejected for a reason.
 
@@ -49,7 +42,8 @@ class RowStatus:
     def __init__(self, table: SourceTable, name: str) -> None:
         self.table, self.name = table, name
         self._status = np.zeros(len(table), np.uint8)
-        self._reasons = [_Reason(text, False) for text in ("kept", "empty", "unsampled")]
+        # A status is a position in these two lists.
+        self._reasons, self._faults = ["kept", "empty", "unsampled"], [False] * 3
         self.reject(table.malformed(), "malformed row")
 
     def skip(self, rows: np.ndarray) -> None:
@@ -62,7 +56,8 @@ class RowStatus:
 
     def reject(self, rows: np.ndarray, reason: str, *, fault: bool = True) -> None:
         """Reject those of the marked rows that are still kept."""
-        self._reasons.append(_Reason(reason, fault))
+        self._reasons.append(reason)
+        self._faults.append(fault)
         self._mark(rows, len(self._reasons) - 1)
 
     def reject_bad_ids(
@@ -91,7 +86,7 @@ class RowStatus:
     @property
     def faulty(self) -> np.ndarray:
         """This is true for each row that is rejected as a fault."""
-        return np.array([reason.fault for reason in self._reasons])[self._status]
+        return np.array(self._faults)[self._status]
 
     @property
     def count(self) -> int:
@@ -106,7 +101,7 @@ class RowStatus:
     def rejected(self) -> pd.DataFrame:
         """Give the `table`, `file`, `row`, `reason` and `fault` of every rejected row."""
         rows = np.flatnonzero(self._status > _UNSAMPLED)
-        reasons = pd.Categorical([reason.text for reason in self._reasons]).take(self._status[rows])
+        reasons = pd.Categorical(self._reasons).take(self._status[rows])
         frame = self.table.file_and_row(rows).assign(reason=reasons, fault=self.faulty[rows])
         frame.insert(0, "table", pd.Categorical([self.name]).repeat(len(rows)))
         return frame

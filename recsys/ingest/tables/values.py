@@ -128,10 +128,8 @@ def by_type(
             f"{option} names types of event, and the log has none. Name their column in "
             "source.columns.kind."
         )
-    values, known = (
-        {_type_key(name): value for name, value in given.items()},
-        [*map(_type_key, types)],
-    )
+    values = {_type_key(name): value for name, value in given.items()}
+    known = [*map(_type_key, types)]
     for name in given:
         if _type_key(name) not in known:
             raise InputError(

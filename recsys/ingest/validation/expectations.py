@@ -36,10 +36,14 @@ class Expectation(Options):
     """Whether a failure stops the run or only leaves a warning."""
 
     @property
+    def columns(self) -> list[str]:
+        """The check is about these columns."""
+        return [*filter(None, (self.column, *(self.column_list or ())))]
+
+    @property
     def is_personal(self) -> bool:
         """This is true if the values that the check finds could name a person."""
-        columns = {self.column, *(self.column_list or ())}
-        return self.table == "users" or bool(columns & {"user_id", "session_id"})
+        return self.table == "users" or bool({"user_id", "session_id"} & {*self.columns})
 
     @field_validator("expect")
     @classmethod

@@ -31,7 +31,7 @@ def validate(log: Log, checks: Sequence[Expectation]) -> pd.DataFrame:
     """Give one row for each check, whose `status` is passed, warning or failed."""
     if not checks:
         return pd.DataFrame(columns=_COLUMNS)
-    named = {name for check in checks if check not in _GUARANTEES for name in _columns_of(check)}
+    named = {name for check in checks if check not in _GUARANTEES for name in check.columns}
     frames = {"events": _events(log, named), "items": _items(log), "users": log.users}
     arguments = [_arguments(check, frames[check.table]) for check in checks]
     outcomes = run_suites(frames, list(zip(checks, arguments, strict=True)))
@@ -43,10 +43,6 @@ def usual_checks(scale: Scale | None) -> list[Expectation]:
     bounds = {"min_value": scale.low, "max_value": scale.high} if scale else {}
     ends = [f"column_{end}_to_be_between" for end in ("min", "max") if scale]
     return [*_GUARANTEES, *(Expectation(expect=end, column="rating", **bounds) for end in ends)]
-
-
-def _columns_of(check: Expectation) -> list[str]:
-    return [*filter(None, (check.column, *(check.column_list or ())))]
 
 
 def failures(results: pd.DataFrame, status: str) -> list[str]:
@@ -105,7 +101,7 @@ def _items(log: Log) -> pd.DataFrame:
 def _arguments(check: Expectation, frame: pd.DataFrame) -> dict[str, Any]:
     """Give the check's own options, with values in the type of the column that they describe."""
     given = check.model_dump(exclude_none=True, exclude={"expect", "table", "on_failure"})
-    for column in _columns_of(check):
+    for column in check.columns:
         if column not in frame:
             cure = nearest(column, list(frame))
             raise InputError(f'expectations: the {check.table} have no column "{column}". {cure}')

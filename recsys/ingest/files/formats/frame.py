@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from recsys.frames import STRING
 from recsys.ingest.columns.cells import TEXT
-from recsys.ingest.columns.samples import draw_rows
+from recsys.ingest.columns.spec import draw_rows
 from recsys.ingest.files.formats.part import FilePart, RowBatch
 
 

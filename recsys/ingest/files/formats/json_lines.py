@@ -12,10 +12,8 @@ import pyarrow as pa
 
 from recsys.errors import InputError
 from recsys.ingest.columns.names import INSIDE
-from recsys.ingest.columns.samples import SAMPLE_ROWS
-from recsys.ingest.columns.spec import ColumnSpec
-from recsys.ingest.files.formats.header import with_records
-from recsys.ingest.files.formats.part import MALFORMED, FilePart, RowBatch
+from recsys.ingest.columns.spec import SAMPLE_ROWS, ColumnSpec
+from recsys.ingest.files.formats.part import MALFORMED, FilePart, RowBatch, with_records
 from recsys.ingest.files.formats.unpacking import as_utf8
 from recsys.ingest.source import Dialect
 
@@ -64,6 +62,8 @@ def read_json(path: Path, name: str, spec: ColumnSpec, dialect: Dialect) -> Iter
 
 @dataclass(frozen=True)
 class _JsonTable:
+    """An open JSON file is sampled and read through the `header` that was made for it."""
+
     query: Callable[..., pa.Table]
     objects: str
     """This SQL expression gives a row for each object of the file."""

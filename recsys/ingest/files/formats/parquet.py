@@ -11,10 +11,8 @@ import pyarrow.parquet as pq
 
 from recsys.ingest.columns.cells import Column
 from recsys.ingest.columns.names import INSIDE
-from recsys.ingest.columns.samples import SAMPLE_ROWS, draw_rows
-from recsys.ingest.columns.spec import ColumnSpec
-from recsys.ingest.files.formats.header import with_records
-from recsys.ingest.files.formats.part import FilePart, RowBatch
+from recsys.ingest.columns.spec import ColumnSpec, draw_rows
+from recsys.ingest.files.formats.part import FilePart, RowBatch, with_records
 from recsys.ingest.files.formats.unpacking import ANY_RATIO_BYTES, refuse_bomb
 from recsys.ingest.source import Dialect
 
@@ -63,9 +61,12 @@ def stated_rows(path: Path) -> int:
 
 @dataclass(frozen=True)
 class _ParquetTable:
+    """An open Parquet file is sampled and read through the `header` that was made for it."""
+
     file: pq.ParquetFile
     name: str
     size: int
+    """The file has this many bytes."""
     header: list[str]
     record_list: str | None
     """If the rows are the records of a list, this column holds the list."""
@@ -101,7 +102,7 @@ class _ParquetTable:
             if (decoded := decoded + chunk.nbytes) > ANY_RATIO_BYTES // 4:
                 break
         column = pa.chunked_array(chunks)
-        return column.take(draw_rows(len(column), SAMPLE_ROWS))
+        return column.take(draw_rows(len(column)))
 
     def _batches(self, places: list[int], groups: list[int]) -> Iterator[list[pa.Array]]:
         """Decode some row groups in pieces, since whole columns take twice their size."""

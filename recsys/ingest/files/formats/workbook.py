@@ -11,10 +11,8 @@ import pyarrow as pa
 
 from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.ingest.columns.samples import draw_rows
-from recsys.ingest.columns.spec import ColumnSpec
-from recsys.ingest.files.formats.header import HEADER_LINES, header_fit
-from recsys.ingest.files.formats.part import FilePart, RowBatch
+from recsys.ingest.columns.spec import ColumnSpec, draw_rows
+from recsys.ingest.files.formats.part import HEADER_LINES, FilePart, RowBatch, header_fit
 from recsys.ingest.files.formats.unpacking import members
 from recsys.ingest.source import Dialect
 

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.ingest.lists import ListFormat, read_judgements, read_lists
+from recsys.ingest.lists.rankings import ListFormat, read_lists
+from recsys.ingest.lists.truth import read_judgements
 from recsys.ingest.source import Source
 
 EXPECTED = {"1": ["30", "007"], "2": ["5"]}
@@ -154,3 +155,14 @@ def test_a_filter_on_judgements_is_not_ignored():
     truth = pd.DataFrame({"user": ["u"], "item": "a", "relevance": 1, "split": "train"})
     with pytest.raises(InputError, match="apply to logs"):
         read_judgements([truth], Source(events="truth", where=["split == test"]), [])
+
+
+def test_a_misnamed_given_item_is_blamed_on_its_own_option(tmp_path):
+    with pytest.raises(InputError, match=r'no column "x", which lists\.columns\.given_item_id'):
+        read(tmp_path, "pages.csv", "p,item_id\na,b\n", columns={"given_item_id": "x"})
+
+
+def test_a_header_is_not_taken_for_the_cause_of_an_error(tmp_path):
+    with pytest.raises(InputError, match="no column is recognised as item_id") as refusal:
+        read(tmp_path, "odd.csv", "user,recognised as user_id\nu,a\n")
+    assert "given_item_id" not in str(refusal.value)

@@ -21,7 +21,7 @@ from recsys.ingest.columns.cells import TEXT, encode, is_missing
 from recsys.ingest.columns.names import CATEGORY, ITEM, TITLE, names, normalize
 from recsys.ingest.columns.spec import UNUSED, ColumnSpec, by_names, named_by
 from recsys.ingest.columns.table import Origin, SourceTable
-from recsys.ingest.columns.times import BAD_TIME, NO_TIME, parse_datetimes, read_times
+from recsys.ingest.columns.times import BAD_TIME, NO_TIME, local_to_utc, parse_datetimes, read_times
 from recsys.ingest.source import Source
 from recsys.ingest.tables.side_tables import (
     PERIOD_NAMES,
@@ -185,8 +185,8 @@ def _released_by(
     """Give the time from which each dated item is surely out. For a bare year, that is its end."""
     next_year = (release.astype("M8[Y]") + np.timedelta64(1, "Y")).astype("M8[s]")
     day = np.where(bare_year, next_year, release)
-    days = pd.DatetimeIndex(day.clip(np.datetime64("1700", "s"), np.datetime64("2200", "s")))
-    time = days.tz_localize(zone, np.zeros(len(days), bool), "shift_forward").as_unit("ns").asi8
+    day = day.clip(np.datetime64("1700", "s"), np.datetime64("2200", "s"))
+    time = local_to_utc(day.astype("M8[ns]").view(np.int64), zone)
     return pd.DataFrame({"item_id": ids, "time": time})[~np.isnat(release)]
 
 

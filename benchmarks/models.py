@@ -16,14 +16,14 @@ import pandas as pd
 from reference import last_weeks
 from scipy.sparse import save_npz
 
+from recsys.library.logs import log_from_frames
 from recsys.models.builtin.als import Als
 from recsys.models.builtin.ease import Ease
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.most_liked import MostLiked
 from recsys.models.builtin.rp3beta import Rp3Beta
 from recsys.models.run import recommend
-from recsys.pipeline.library.logs import log_from_frames
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.context import context_between
 
 MODELS = [MostLiked(period="all"), ItemKnn(), Rp3Beta(prune="columns"), Ease(), Als()]

@@ -10,7 +10,7 @@ from nightly import served
 from reference import last_weeks, write_study
 from timing import RECSYS, timed
 
-from flows.server.local_server import NO_ANALYTICS
+from flows.server.connection import NO_ANALYTICS
 
 SIX = "random,popular,most_liked,previous_content,item_knn,als"
 EMPTY_FLOW = "from prefect import flow; flow(lambda: None, name='nothing')()"

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from recsys.library.logs import read_log
 from recsys.metrics.accuracy import ndcg
 from recsys.metrics.reference import Reference
 from recsys.metrics.shown import Shown
@@ -22,8 +23,7 @@ from recsys.models.ranker.model import Ranker
 from recsys.models.rating import RatingModel
 from recsys.models.registry import MODELS
 from recsys.models.run import recommend
-from recsys.pipeline.library.logs import read_log
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.simulator import simulate
 from recsys.splits.temporal import Temporal
 from recsys.surfaces.surface import RequestOptions

@@ -18,6 +18,7 @@ from recsys.gates.evidence import evidence, last_activity
 from recsys.gates.no_drop import ModelHistory
 from recsys.gates.options import Gates
 from recsys.gates.outcomes import FAILED, SKIPPED
+from recsys.library.logs import read_log
 from recsys.log import DAY, HOUR
 from recsys.metrics.measure import Measures, measure
 from recsys.metrics.reference import Reference
@@ -27,8 +28,7 @@ from recsys.models.builtin.popular import Popular
 from recsys.models.builtin.random import Random
 from recsys.models.run import recommend
 from recsys.periods import instant, name_of
-from recsys.pipeline.library.logs import read_log
-from recsys.ranking.layouts import TOP, Layouts
+from recsys.ranking.lists import TOP, Layouts
 from recsys.splits.context import context_between
 from recsys.statistics.design import SampleDesign
 from recsys.statistics.matched_pairs import EarlierModel, user_values

@@ -13,7 +13,7 @@ import pandas as pd
 from overheads import EMPTY_FLOW, show, typical
 from timing import RECSYS, timed
 
-from flows.server.local_server import NO_ANALYTICS
+from flows.server.connection import NO_ANALYTICS
 
 PIVOT = "2016-05-26"
 STUDY = {

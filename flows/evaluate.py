@@ -5,8 +5,7 @@ from prefect import flow
 from flows.server.cluster import on_dask
 from flows.server.internals import thread_runner
 from flows.server.notify import check_block, notify
-from flows.server.running import as_served, check_acceptance, running
-from flows.server.verdict import announce, completed, name_run
+from flows.server.running import announce, as_served, check_acceptance, completed, name_run, running
 from recsys.errors import GateError, ModelError
 from recsys.pipeline.order import run_stages
 from recsys.report.publish import publish

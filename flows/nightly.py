@@ -8,7 +8,7 @@ from prefect.states import Cancelled
 from flows.evaluate import evaluate
 from flows.scrape import scrape
 from flows.server.nights import end_as_failed, holding, run_apart
-from flows.server.verdict import announce, completed, name_run
+from flows.server.running import announce, completed, name_run
 from recsys.errors import RecsysError
 from recsys.pipeline import progress
 from recsys.store.runs import Run

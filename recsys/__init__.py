@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # For editors and type checkers.
     from recsys.errors import InputError, ModelError
+    from recsys.library.calls import contexts, evaluate, recommend
+    from recsys.library.evaluation import Evaluation
+    from recsys.library.logs import log_from_frames, read_log, read_source
+    from recsys.library.score import score
     from recsys.metrics.own import OwnMetric
     from recsys.models.model import Model
     from recsys.models.python.model import Python
     from recsys.models.scorers import SameForEveryone
-    from recsys.pipeline.library.calls import contexts, evaluate, recommend
-    from recsys.pipeline.library.evaluation import Evaluation
-    from recsys.pipeline.library.logs import log_from_frames, read_log, read_source
-    from recsys.pipeline.library.score import score
     from recsys.simulator import simulate
 
 __all__ = [
@@ -41,9 +41,9 @@ _HOMES = (
     "recsys.simulator",
     "recsys.models.scorers",
     "recsys.metrics.own",
-    "recsys.pipeline.library.logs",
-    "recsys.pipeline.library.score",
-    "recsys.pipeline.library.calls",
+    "recsys.library.logs",
+    "recsys.library.score",
+    "recsys.library.calls",
 )
 """A name is looked for in these modules in turn, so the quickest to import come first."""
 

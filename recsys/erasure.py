@@ -24,8 +24,7 @@ from recsys.config.mentions import is_distinctive, without_mentions
 from recsys.errors import InputError, RecsysError
 from recsys.ingest.locations import DATA_SETS
 from recsys.personalize.ledger import Ledger
-from recsys.senscritique.export import export
-from recsys.senscritique.state import is_scraped, open_state
+from recsys.senscritique.state import export, is_scraped, open_state
 from recsys.store import stages
 from recsys.store.files import replacing, write_text
 from recsys.store.locks import if_unused

@@ -39,13 +39,13 @@ from recsys.models.registry import MODELS, USUAL_NAMES, default_models
 from recsys.online.served import Production
 from recsys.periods import LENGTHS
 from recsys.personalize.model import Account, Personalize
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.senscritique import Scrape
+from recsys.splits.context import BY_GAIN
 from recsys.splits.holdout import Given, LeaveLastOut, RandomSplit, Stratified
 from recsys.splits.scope import Catalogue, Scope
 from recsys.splits.split import ONE_OR_MANY, Plan, Split
 from recsys.splits.temporal import Temporal
-from recsys.splits.truth import BY_GAIN
 from recsys.statistics.results import ComparisonSpec
 from recsys.statistics.segments import Segments
 from recsys.store.retention import Retention

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
+from recsys.display import markdown
 from recsys.pipeline import progress
-from recsys.report import markdown
 from recsys.senscritique import Scrape
 from recsys.senscritique.crawl import ScrapeSummary, scrape
 from tasks.task import attempt, leave_artifact

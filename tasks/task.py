@@ -5,13 +5,16 @@ Every task tries again after a transient fault, uses the store, and leaves an ar
 
 import errno
 import functools
+import inspect
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import pandas as pd
 from prefect import Task, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
@@ -19,9 +22,11 @@ from prefect.exceptions import MissingContextError
 from prefect.logging import get_run_logger
 from prefect.states import Completed, State
 
+from recsys.display import markdown
 from recsys.errors import TransientError
 from recsys.pipeline import progress
-from recsys.pipeline.stage import Result, Stage
+from recsys.pipeline.stage import STAGES, Job, Result, Stage
+from recsys.store.workspace import Workspace
 from tasks.cache import Cache
 
 UNWATCHED = "RECSYS_TEMPORARY_SERVER"
@@ -93,3 +98,46 @@ def leave_artifact(markdown: str, *names: str, caption: str = "") -> None:
             create_markdown_artifact(markdown, key=key[:200], description=heading)
         except Exception as error:  # The work is done and stored, whatever the server says.
             progress.say(f'The artifact "{heading}" could not be written: {error}')
+
+
+class FlowJob(Job):
+    """This job submits each stage as a cached Prefect task, and writes to its workspace."""
+
+    records_a_run = True
+    workspace: Workspace
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.cache = Cache(workspace, self.run_id, self.now)
+
+    def submit(self, stage: Callable[..., Any], *args: Any, **named: Any) -> Callable[[], Any]:
+        """Start a stage's task. Its key holds `args`, and leaves the named clock to `is_fresh`."""
+        declared, given = STAGES[stage], inspect.signature(stage).bind(*args, **named).arguments
+        title, run = declared.title.format_map(given), _task(declared.name, _run_stage)
+        return run.submit(title, declared, self.cache, args, named).result
+
+    def defer(self, work: Callable[[], Any]) -> Callable[[], Any]:
+        result = work()
+        return lambda: result
+
+    def attempt(self, title: str, work: Callable[[], Any]) -> Any:
+        return attempt(title, work)
+
+    def show(self, name: str, title: str, table: pd.DataFrame) -> None:
+        super().show(name, title, table)
+        leave_artifact(markdown.page(title, markdown.table(table, len(table))), name)
+
+    def sum_up(self) -> None:
+        """Leave one artifact for the latest context, and one for each model there.
+
+        The UI lists only 200, and each stage of each context would leave one.
+        """
+        latest = {(one.model, one.name): one for one in self.stages if one.artifact}
+        pages = defaultdict(list)
+        for (model, name), stage in latest.items():
+            if (model or stage.context) and name != "trial":  # `tune` has them all.
+                pages[model].append(stage.artifact)
+        for model, parts in pages.items():
+            names = ["model", model] if model else ["split"]
+            caption = f"The lists and metrics of {markdown.text(model)}" if model else ""
+            leave_artifact("\n\n".join(parts), *names, caption=caption)

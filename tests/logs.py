@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from recsys.library.logs import log_from_frames
 from recsys.models.run import recommend
-from recsys.pipeline.library.logs import log_from_frames
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.context import context_between
 from recsys.surfaces.surface import RequestOptions
 

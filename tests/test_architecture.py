@@ -22,7 +22,7 @@ PACKAGES = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 
 
 def test_no_two_stages_have_one_name():
-    importlib.import_module("recsys.pipeline.order")
+    importlib.import_module("recsys.report.publish")
     names = [stage.name for stage in STAGES.values()]
     assert "split" in names and len(set(names)) == len(names)
 

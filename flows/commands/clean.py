@@ -18,7 +18,7 @@ def clean(
     """Remove stages and downloads that the latest runs do not need. Metrics always stay."""
     from rich.filesize import decimal
 
-    from recsys.report import terminal
+    from recsys.display import terminal
     from recsys.store import retention
     from recsys.store.workspace import Workspace
 

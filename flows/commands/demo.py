@@ -18,7 +18,7 @@ def demo(
     settings: flags.Settings = None,
 ) -> None:
     """Evaluate a simulated community of five media, offline."""
-    from recsys.report import terminal
+    from recsys.display import terminal
 
     terminal.say("This community is simulated: its numbers say nothing about real people.", "bold")
     settings = flags.with_surface(settings, surface)

@@ -18,8 +18,8 @@ def erase(
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Erase a person from a workspace, and name what is out of reach. Metrics stay."""
+    from recsys.display import terminal
     from recsys.erasure import Person, erase_member, erase_person, out_of_reach
-    from recsys.report import terminal
     from recsys.store.workspace import Workspace
 
     if not user.strip():

@@ -83,6 +83,6 @@ def _with_summary(work: Callable[[], Run], path: Path) -> None:
         raise
     finally:
         if run:
-            from flows.server.verdict import summary_of
+            from flows.server.running import summary_of
 
             path.write_text(summary_of(run), encoding="utf-8")

@@ -21,9 +21,9 @@ def explain(
     out: flags.Out = flags.DEFAULT_OUT,
 ) -> None:
     """Say where two models of a run differ, and show the requests that lost and won most."""
+    from recsys.display import terminal
     from recsys.pipeline import explain as explaining
     from recsys.pipeline.explain import RunOutputs
-    from recsys.report import terminal
     from recsys.store.runs import find_run
     from recsys.store.workspace import Workspace
 

@@ -77,7 +77,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from recsys.report import terminal
+    from recsys.display import terminal
 
     terminal.err.print(terminal.plain(message), style="red")
     sys.exit(status)

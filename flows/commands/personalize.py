@@ -40,12 +40,12 @@ def export(
     workspace: flags.Consulted = flags.DEFAULT_OUT,
 ) -> None:
     """Write the training events, items, users, schemas and batch input. Nothing is uploaded."""
+    from recsys.display import terminal
     from recsys.personalize.export import cold_user_notes, datasets_of, write_datasets
     from recsys.personalize.model import MOST_RESULTS
     from recsys.personalize.questions import batches, questions_for, write_questions
-    from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare
-    from recsys.report import terminal
+    from recsys.pipeline.stage import Job
     from recsys.store.workspace import Workspace
 
     pivots = [pivot] if pivot else None
@@ -87,8 +87,8 @@ def policies(
     role_arn: Annotated[str | None, Option(metavar="ARN", help="The service's role.")] = None,
 ) -> None:
     """Print the IAM and bucket policies that are needed, as JSON."""
+    from recsys.display import terminal
     from recsys.personalize.policies import policies
-    from recsys.report import terminal
     from recsys.study import build_study, load_study
 
     given = {"bucket": bucket, "role_arn": role_arn}
@@ -106,11 +106,11 @@ def cleanup(
     ] = 5,
 ) -> None:
     """Delete what this workspace's crashed runs left at AWS, and nothing else."""
+    from recsys.display import terminal
     from recsys.personalize.aws import Polling
     from recsys.personalize.ledger import Ledger
     from recsys.personalize.life_cycle import clean_up
     from recsys.personalize.model import Account
-    from recsys.report import terminal
 
     ledger, failed = Ledger(out.expanduser().resolve()), False
     if not ledger.open_keys():

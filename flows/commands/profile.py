@@ -13,10 +13,10 @@ def profile(
     settings: flags.Settings = None,
 ) -> None:
     """Describe a log: its counts, activity, scores and long tail."""
+    from recsys.display import terminal
     from recsys.ingest.validation.profile import profile as describe
-    from recsys.pipeline.job import Job
     from recsys.pipeline.prepare import prepare_whole_log
-    from recsys.report import terminal
+    from recsys.pipeline.stage import Job
     from recsys.report.profile import page, summary
     from recsys.store.files import write_text
     from recsys.store.workspace import Workspace

@@ -48,10 +48,9 @@ def recommend(
     if file and file.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
 
-    from recsys.pipeline.job import Job
-    from recsys.pipeline.latest_run import study_from_latest_run
-    from recsys.pipeline.todays_lists import todays_lists
-    from recsys.report import terminal
+    from recsys.display import terminal
+    from recsys.pipeline.stage import Job
+    from recsys.pipeline.todays_lists import study_from_latest_run, todays_lists
     from recsys.store.views import export_table
     from recsys.store.workspace import Workspace
 
@@ -79,7 +78,7 @@ def recommend(
 
 
 def _show(heading: str, table: "pd.DataFrame", page: bool) -> None:
-    from recsys.report import terminal
+    from recsys.display import terminal
 
     if table.empty:
         terminal.say(f"\n{heading} has had every item that could be shown.")

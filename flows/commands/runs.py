@@ -25,7 +25,7 @@ def runs(
     ] = None,
 ) -> None:
     """List the runs, follow one model through them, or judge what changed between two."""
-    from recsys.report import terminal
+    from recsys.display import terminal
 
     workspace = Workspace.open(out)
     if not ids and model is not None:
@@ -35,7 +35,7 @@ def runs(
     elif not ids:
         _list(list_runs(workspace), last)
     elif len(ids) <= 2:
-        from recsys.report.changes import show_changes
+        from recsys.display.changes import show_changes
 
         old, new = (find_run(workspace, name) for name in [*ids, "latest"][:2])
         show_changes(workspace, old, new, model)
@@ -44,7 +44,7 @@ def runs(
 
 
 def _list(found: list[Run], last: int) -> None:
-    from recsys.report import terminal
+    from recsys.display import terminal
 
     rows = [_HEADER, *(_row(run) for run in found[-last:])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -34,8 +34,8 @@ def score(
     """Measure lists made elsewhere, exactly as they are given."""
     import pandas as pd
 
-    from recsys.pipeline.library import score as scoring
-    from recsys.report import terminal
+    from recsys.display import terminal
+    from recsys.library import score as scoring
 
     options: dict[str, Any] = {
         "k": k,

@@ -43,7 +43,7 @@ def scrape(
 ) -> None:
     """Collect public profiles from SensCritique. Its API is unofficial: check the site's terms."""
     from flows.server.connection import PrefectConnection
-    from recsys.report import terminal
+    from recsys.display import terminal
 
     connection = PrefectConnection()
     options = options_from(

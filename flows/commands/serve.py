@@ -10,7 +10,7 @@ from flows.commands import flags
 from recsys.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from flows.server.local_server import LocalServer
+    from flows.server.connection import LocalServer
 
 
 def serve(
@@ -23,7 +23,7 @@ def serve(
 ) -> None:
     """Start Prefect's server and UI, and run the study every night. Ctrl-C stops it all."""
     from flows.commands.demo import demo_study
-    from flows.server.local_server import NO_ANALYTICS, LocalServer, client_settings
+    from flows.server.connection import NO_ANALYTICS, LocalServer, client_settings
     from recsys.store.served import serving
 
     workspace, server = Workspace.create(out), LocalServer(port)
@@ -50,7 +50,7 @@ def _serve(file: Path, workspace: Workspace, server: "LocalServer", dask: str | 
 
     from flows.server import deployments
     from flows.server.connection import check_server
-    from recsys.report import terminal
+    from recsys.display import terminal
     from recsys.store.served import password_file
     from recsys.study import load_study
 

@@ -34,7 +34,7 @@ def show(
     """Print or export any table of a run, with your own ids and titles."""
     import pandas as pd
 
-    from recsys.report import terminal
+    from recsys.display import terminal
     from recsys.store.runs import find_run
     from recsys.store.views import RunTables, export_table, refuse_overwriting
     from recsys.store.workspace import Workspace

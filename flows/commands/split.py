@@ -29,9 +29,9 @@ def split(
     """Export each context's training events and whom to serve, to train a model elsewhere."""
     import pandas as pd
 
-    from recsys.pipeline.job import Job
+    from recsys.display import terminal
     from recsys.pipeline.prepare import prepare
-    from recsys.report import terminal
+    from recsys.pipeline.stage import Job
     from recsys.splits.export import export_context
     from recsys.store.tables import write_table
     from recsys.store.workspace import Workspace

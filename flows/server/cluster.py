@@ -12,10 +12,10 @@ from prefect.settings import get_current_settings
 from flows.server import internals
 from recsys.compute.threads import thread_count
 from recsys.errors import InputError, RecsysError, needs_extra
-from recsys.models.python.launchers import stop_launchers
+from recsys.models.python.process import stop_launchers
 from recsys.pipeline import progress, resources
 from tasks.cache import refuse_other_code, running_code
-from tasks.job import FlowJob
+from tasks.task import FlowJob
 
 CONNECT_SECONDS, WAIT_SECONDS = 15, 60
 MOST_LOCAL_WORKERS = 4

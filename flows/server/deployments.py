@@ -16,7 +16,7 @@ from flows.evaluate import evaluate
 from flows.nightly import nightly
 from flows.scrape import scrape
 from flows.server import internals, nights
-from flows.server.local_server import LocalServer
+from flows.server.connection import LocalServer
 from recsys.errors import InputError, RecsysError
 from recsys.study import Study
 

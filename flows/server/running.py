@@ -9,25 +9,31 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
-from pathlib import Path
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+from typing import cast
+from zoneinfo import ZoneInfo
 
 from prefect.client.orchestration import get_client
 from prefect.runtime import deployment, flow_run
-from prefect.states import Failed
+from prefect.states import Completed, Failed
 
 from flows.server.memory_watch import watching_memory
 from flows.server.notify import NIGHT
 from recsys.config.redaction import NOT_RECORDED
+from recsys.display import markdown
+from recsys.display.leaderboard import with_verdicts
 from recsys.errors import InputError
-from recsys.models.python.launchers import stop_launchers
+from recsys.history.protocol import study_of
+from recsys.models.python.process import stop_launchers
 from recsys.pipeline import progress
 from recsys.store.locks import in_use
 from recsys.store.retention import clean
-from recsys.store.runs import list_runs
+from recsys.store.runs import REPORT, Run, list_runs
+from recsys.store.served import served_at
 from recsys.store.workspace import Workspace
 from recsys.study import Study, build_study, load_study
-from tasks.job import FlowJob
-from tasks.task import UNWATCHED
+from tasks.task import UNWATCHED, FlowJob, leave_artifact
 
 SERVED_STUDY = "RECSYS_SERVED_STUDY"
 """In the runs that `recsys serve` starts, this environment variable holds its study's path."""
@@ -100,3 +106,59 @@ def _apply_retention(workspace: Workspace, study: Study) -> None:
         clean(workspace, study.retention)
     except OSError as error:
         progress.say(f"Old files could not be removed: {error}.")
+
+
+MOST_CHECKS = 20
+
+
+def name_run(study: Study) -> None:
+    """Name the flow run after its study and the source's local time, not two random words."""
+    title = study.title or PurePath(study.source.public().events or "SQL query").name
+    now = datetime.now(UTC).astimezone(ZoneInfo(study.source.zone))
+    with get_client(sync_client=True) as client:
+        client.update_flow_run(flow_run.id, name=f"{title}, {now:%Y-%m-%d %H:%M}")
+
+
+def announce(run: Run, workspace: Workspace) -> None:
+    """Say where the report is, and leave the verdict as an artifact.
+
+    The UI drops `file:` links, so a link needs `recsys serve` or a web server on `runs/`.
+    """
+    address, link = served_at(workspace), markdown.text(run.report)
+    if base := f"{address}/reports" if address else os.environ.get("RECSYS_REPORTS_URL"):
+        url = f"{base.rstrip('/')}/{run.id}/{REPORT}"
+        progress.say(f"Served at: {url}")
+        link = f"[Open the report]({url})"
+    progress.say(f"Report: {run.report}")
+    leave_artifact(markdown.page("The full report", link), "report", "link")
+    leave_artifact(f"{link}\n\n{summary_of(run)}", "verdict", caption=markdown.text(headline(run)))
+
+
+def summary_of(run: Run) -> str:
+    """Write the answer, the leaderboard, the failed models and the gates as short Markdown."""
+    manifest = run.manifest()
+    study, metrics, tests = study_of(manifest), run.frame("metrics"), run.frame("comparisons")
+    board = with_verdicts(metrics, tests, study.metric, study.baseline, study.own_metrics)
+    failures = [stage["notes"][0] for stage in manifest["stages"] if stage["status"] == "failed"]
+    blocks = [
+        " ".join(map(markdown.text, manifest["sentences"])),
+        markdown.table(board, len(board)),
+    ]
+    blocks += map(markdown.text, dict.fromkeys(failures))
+    if run.file("gates").exists():
+        gates = run.frame("gates").sort_values(
+            "status", key=lambda one: one != "failed", kind="stable"
+        )
+        outcome = "**A gate failed.**" if manifest["failed_gates"] else "**No gate failed.**"
+        blocks.insert(0, outcome)
+        blocks.append(markdown.table(gates[["gate", "status", "reason"]], MOST_CHECKS))
+    return markdown.page(study.title or "Is it worth shipping?", *blocks) + "\n"
+
+
+def headline(run: Run) -> str:
+    return " ".join(run.manifest()["sentences"][:2])
+
+
+def completed(run: Run) -> Run:
+    """Make a flow's final state: its message is the headline, and the caller gets the run."""
+    return cast(Run, Completed(message=headline(run), data=run))

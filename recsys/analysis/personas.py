@@ -14,7 +14,7 @@ from recsys.log import Events, Log
 from recsys.models.model import Model
 from recsys.models.run import ranking
 from recsys.models.suggestions import all_known
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.ranking.selector import Selector
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 from recsys.surfaces.requests import Requests

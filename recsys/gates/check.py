@@ -21,7 +21,7 @@ from recsys.gates.outcomes import (
 from recsys.log import DAY
 from recsys.metrics.measure import EVERYONE
 from recsys.periods import Span
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.statistics.comparisons import WORSE, sign_of
 from recsys.statistics.matched_pairs import UserValues
 from recsys.statistics.paired import FEWEST_USERS

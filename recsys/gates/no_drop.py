@@ -122,7 +122,7 @@ class ModelHistory:
 
     metrics: pd.DataFrame
     """These are the model's rows for the study's metric, oldest first, with the `run` of each."""
-    standing: GateState = field(default_factory=GateState)
+    state: GateState = field(default_factory=GateState)
     passed: EarlierModel | None = None
     """The model last passed the gate in this run."""
     latest: EarlierModel | None = None
@@ -150,7 +150,7 @@ class NoDrop:
 
     def check(self, accept: bool = False) -> tuple[list[CheckResult], GateState]:
         versions, loss = self._against_the_passed_run()
-        since = self.past.standing.since
+        since = self.past.state.since
         outcomes = [*versions, *self._against_earlier_dates(since)]
         if self.past.ended:
             unjudged = f"{self.model} cannot be set against earlier runs. {self.past.ended}"
@@ -167,7 +167,7 @@ class NoDrop:
         return outcomes, state
 
     def _against_the_passed_run(self) -> tuple[list[CheckResult], Loss | None]:
-        passed, latest, loss = self.past.passed, self.past.latest, self.past.standing.loss
+        passed, latest, loss = self.past.passed, self.past.latest, self.past.state.loss
         gap = self._gap(passed, bool(passed.changes)) if passed else None
         found = self._loss(passed, gap) if passed and gap else None
         if loss:
@@ -250,7 +250,7 @@ class NoDrop:
 
     def _new_start(self, new_version: bool) -> str:
         """Find where the accepted level begins: with this version's contexts, or where it fell."""
-        since = self.past.standing.since
+        since = self.past.state.since
         if new_version:
             since = max(since, self.rows.context[self.rows.context != POOLED].min())
         while self.dated and (failed := [one for one in self._drops(since) if one.failed]):

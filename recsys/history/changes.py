@@ -18,7 +18,7 @@ from recsys.errors import InputError
 from recsys.history.logs import Manifest, manifests
 from recsys.history.protocol import metrics_of, models_of, options_of, protocol_changes, study_of
 from recsys.metrics.measure import EVERYONE
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.statistics.matched_pairs import UserValues, paired_verdicts, user_values
 from recsys.statistics.summary import POOLED
 from recsys.store.runs import Run, stage_folder

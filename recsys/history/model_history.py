@@ -8,7 +8,7 @@ from recsys.history.changes import stored_values, version_changes, with_params_f
 from recsys.history.logs import Manifest, manifests
 from recsys.history.protocol import comparable_runs, metrics_of, protocol_changes
 from recsys.metrics.measure import EVERYONE
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.statistics.matched_pairs import EarlierModel
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
@@ -28,11 +28,11 @@ def model_histories(
         measured = {*rows.run}
         own = _counted([one for one in runs.values() if one["id"] in measured], label)
         standings = {one["id"]: _gate_state(one, label) or GateState() for one in own}
-        usual = [run for run, standing in standings.items() if not standing.loss]
+        usual = [run for run, state in standings.items() if not state.loss]
         past = ModelHistory(rows[rows.run.isin(usual)], next(iter(standings.values()), GateState()))
         if passed := _last_passed(own, tonight, label):
             past = replace(past, passed=_earlier(workspace, passed, tonight, label))
-        if past.standing.loss:
+        if past.state.loss:
             past = replace(past, latest=_earlier(workspace, own[0], tonight, label))
         if all(max(one["contexts"]) == max(tonight["contexts"]) for one in own):
             past = replace(past, ended=_why_ended(workspace, tonight, own))
@@ -69,10 +69,10 @@ def _last_passed(own: list[Manifest], tonight: Manifest, label: str) -> Manifest
     """Find the newest passed run, unless an older one shares over twice as many contexts."""
     passed = []
     for manifest in own:
-        standing = _gate_state(manifest, label) or GateState()
-        if standing.sound:
+        state = _gate_state(manifest, label) or GateState()
+        if state.sound:
             passed.append(manifest)
-        if standing.accepted:
+        if state.accepted:
             break
     shared = [len(one["contexts"].keys() & tonight["contexts"]) for one in passed]
     return next((one for one, n in zip(passed, shared, strict=True) if 2 * n >= max(shared)), None)

@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys.metrics.registry import PerUser, metric
 from recsys.metrics.shown import Shown, ratio, row_sums
-from recsys.ranking.layouts import PAGE, TOP
+from recsys.ranking.lists import PAGE, TOP
 
 
 @metric(better="higher")

@@ -9,7 +9,7 @@ from recsys.compute.heap import EMPTY
 from recsys.compute.sparse import entries_of, tally
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import among
-from recsys.ingest.lists import Rankings
+from recsys.ingest.lists.rankings import Rankings
 from recsys.ingest.tables.catalogue import complete_items
 from recsys.log import Log
 from recsys.metrics.reference import Reference, TrainingFacts

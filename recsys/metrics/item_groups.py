@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import BY_GROUP, Metric, PerUser, metric
 from recsys.metrics.shown import Shown, has_entries, ratio
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.surfaces import surface_named
 
 MOST_GROUPS = 12

@@ -13,8 +13,7 @@ from recsys.metrics.rating import RATING, rating_errors
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import FEWEST_COUNTED, Metric, OwnDeclarations, declared, metric_named
 from recsys.metrics.shown import Shown
-from recsys.ranking.layouts import PAGE, TOP, Page
-from recsys.ranking.lists import Lists
+from recsys.ranking.lists import PAGE, TOP, Lists, Page
 
 EVERYONE = "all"
 SET_COLUMNS = ["layout", "segment", "metric", "value", "users"]

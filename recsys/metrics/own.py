@@ -27,7 +27,7 @@ from recsys.metrics.registry import METRICS, Better, Metric, PerUser
 from recsys.metrics.shown import Shown
 from recsys.models.python.child.user_code import as_model_error
 from recsys.models.python.masking import without_users
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
 from recsys.surfaces.requests import KEYS

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 import numpy as np
 
 from recsys.config.options import nearest
-from recsys.ranking.layouts import PAGE, TOP
+from recsys.ranking.lists import PAGE, TOP
 
 PerUser = np.ndarray
 Better = Literal["higher", "lower", "neither"]

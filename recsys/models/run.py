@@ -16,8 +16,7 @@ from recsys.errors import InputError, ModelError
 from recsys.models.leakage import refuse_leakage
 from recsys.models.model import CombinedModel, Model
 from recsys.models.rating import RatingPredictor, predictions
-from recsys.ranking.layouts import Layouts
-from recsys.ranking.lists import Lists
+from recsys.ranking.lists import Layouts, Lists
 from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import Selector
 from recsys.splits.context import Context

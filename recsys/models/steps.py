@@ -18,9 +18,8 @@ from recsys.compute.sparse import from_rows
 from recsys.compute.threads import in_blocks
 from recsys.models.model import LEAST_WEIGHT, Decaying
 from recsys.training.data import Training
-from recsys.training.pairs import consumed_rows
 from recsys.training.timeline import changes
-from recsys.training.user_history import UserHistory
+from recsys.training.user_history import UserHistory, consumed_rows
 
 Result = TypeVar("Result")
 EVENTS_AT_ONCE = 1_000_000

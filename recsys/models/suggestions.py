@@ -11,7 +11,7 @@ from recsys.ids import rows_of
 from recsys.log import ALWAYS, NEVER, Log
 from recsys.models.model import Model
 from recsys.models.run import ranking
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import NO_PAGE, Selector
 from recsys.splits.context import build_context

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.sparse import from_lists, tally
 from recsys.ids import rows_of
-from recsys.ingest.lists import Rankings
+from recsys.ingest.lists.rankings import Rankings
 from recsys.metrics import accuracy
 from recsys.metrics.reference import Reference
 from recsys.metrics.registry import Metric, is_built_in, metric_named

@@ -12,6 +12,7 @@ from rich.cells import cell_len, set_cell_size
 from recsys.analysis import shares
 from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH, describe
 from recsys.config.options import nearest
+from recsys.display.formatting import fit, titles_of
 from recsys.errors import InputError
 from recsys.history.protocol import study_of
 from recsys.log import HOUR, Log, no_availability, no_releases
@@ -22,9 +23,7 @@ from recsys.pipeline.stage import Result
 from recsys.pipeline.stages.backtest import Backtest
 from recsys.pipeline.stages.plan import PlannedStudy
 from recsys.pipeline.stages.read import Ingestion
-from recsys.ranking.layouts import TOP
-from recsys.ranking.lists import Lists
-from recsys.report.formatting import fit, titles_of
+from recsys.ranking.lists import TOP, Lists
 from recsys.splits.context import Context
 from recsys.splits.split import Plan
 from recsys.statistics.comparisons import sign_of

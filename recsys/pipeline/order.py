@@ -10,9 +10,9 @@ from recsys.history.logs import Manifest
 from recsys.history.protocol import protocol
 from recsys.metrics.own import check_functions
 from recsys.models.external import check_contexts
-from recsys.pipeline.job import Job
 from recsys.pipeline.log_matching import reading_of
 from recsys.pipeline.prepare import LogReader, prepare, read_from_source
+from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.analyses import Analysis, analyse
 from recsys.pipeline.stages.backtest import Backtest, run_backtest
 from recsys.pipeline.stages.compare import Comparison, compare

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from recsys.pipeline.job import Job
+from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.plan import NoContextError, PlannedStudy, choose_contexts
 from recsys.pipeline.stages.read import PreparedLog, read
 from recsys.study import Study

@@ -8,7 +8,7 @@ from pydantic import Field
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
 from recsys.config.options import Options
-from recsys.ranking.layouts import Page
+from recsys.ranking.lists import Page
 from recsys.ranking.scorer import CombinedScorer, Scorer
 from recsys.ranking.selector import Selector
 from recsys.training.catalogue import contents_of

@@ -17,8 +17,7 @@ from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import parts
 from recsys.compute.threads import on_threads, one_blas_thread
 from recsys.errors import ModelError
-from recsys.ranking.layouts import Page
-from recsys.ranking.lists import Lists
+from recsys.ranking.lists import Lists, Page
 from recsys.ranking.scorer import Scorer
 from recsys.surfaces.requests import Requests
 from recsys.training.data import Training

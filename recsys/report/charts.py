@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.report.formatting import fit, shorten, told_apart
+from recsys.display.formatting import fit, shorten, told_apart
 from recsys.text import printable
 
 Spec = dict[str, Any]

@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from recsys.display.estimates import Estimates
+from recsys.display.formatting import shorten, told_apart
 from recsys.history.logs import Manifest
 from recsys.history.protocol import comparable_runs, metrics_of
 from recsys.metrics.measure import EVERYONE
@@ -18,10 +20,8 @@ from recsys.pipeline.stages.compare import Comparison
 from recsys.pipeline.stages.personalize import PersonalizeLists
 from recsys.pipeline.stages.read import Ingestion, LikeIndex, Validation
 from recsys.pipeline.stages.tune import BestValues
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.report.charts import ModelStyle, style_of
-from recsys.report.estimates import Estimates
-from recsys.report.formatting import shorten, told_apart
 from recsys.splits.split import Plan
 from recsys.statistics.headline import Headline
 from recsys.statistics.results import standings

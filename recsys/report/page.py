@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
+from recsys.display import markdown, sentences
+from recsys.display.leaderboard import fitted
 from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
-from recsys.report import markdown, sentences
 from recsys.report.findings import Findings
-from recsys.report.leaderboard import fitted
 from recsys.report.sections import details, examples, production, tables
 from recsys.report.sections.figures import figures
 from recsys.report.templating import render

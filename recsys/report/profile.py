@@ -3,9 +3,9 @@
 import pandas as pd
 from markupsafe import Markup
 
+from recsys.display.formatting import figure
 from recsys.ingest.validation.profile import LogProfile
 from recsys.report.charts import BLUE, GREY, STONE, Spec, data, svg
-from recsys.report.formatting import figure
 from recsys.report.templating import render
 from recsys.text import counted, percent
 

@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from recsys.report.formatting import cell, figure, p_value, shorten
-from recsys.report.sentences import concentration
+from recsys.display.formatting import cell, figure, p_value, shorten
+from recsys.display.sentences import concentration
 from recsys.text import counted, duration, percent, printable, size
 
 _FILTERS = (cell, concentration, counted, duration, figure, p_value, percent, shorten, size)

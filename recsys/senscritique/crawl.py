@@ -18,9 +18,8 @@ from recsys.senscritique.client import (
     Unavailable,
 )
 from recsys.senscritique.collection import CollectionReader
-from recsys.senscritique.export import export
 from recsys.senscritique.options import Scrape
-from recsys.senscritique.state import DAY, DONE, RATING, WISH, open_state
+from recsys.senscritique.state import DAY, DONE, RATING, WISH, export, open_state
 
 _SIDES = {"scouts": ("follower", "scout"), "followers": ("scout", "follower")}
 """Each list maps to the column of its owner and the column of the people on it."""

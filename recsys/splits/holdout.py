@@ -27,7 +27,7 @@ from recsys.splits.split import (
 from recsys.surfaces import surface_named
 from recsys.surfaces.surface import AT_PIVOT, RequestOptions
 from recsys.training.catalogue import catalogue_at
-from recsys.training.pairs import standing_likes
+from recsys.training.user_history import standing_likes
 
 
 class Holdout(Split):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.metrics.registry import OwnDeclarations
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.statistics.comparisons import differences, sign_of, with_corrected_verdicts
 from recsys.statistics.design import SampleDesign
 from recsys.store.tables import Table

@@ -9,7 +9,7 @@ from recsys.compute.threads import as_they_come
 from recsys.metrics.measure import EVERYONE, Measures
 from recsys.metrics.own import OwnMetric
 from recsys.metrics.registry import OwnDeclarations, metric_named
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.statistics.comparisons import (
     as_table,
     differences,

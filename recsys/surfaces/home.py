@@ -13,8 +13,8 @@ from recsys.surfaces.requests import JudgedRequests
 from recsys.surfaces.surface import ABOUT_THE_USER, Surface, WindowCount, Wording
 from recsys.training.catalogue import places
 from recsys.training.data import Training
-from recsys.training.pairs import standing_dislikes, standing_likes
 from recsys.training.timeline import firsts_of_pairs
+from recsys.training.user_history import standing_dislikes, standing_likes
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,9 +26,8 @@ from recsys.log import ALWAYS, Events
 from recsys.periods import Span
 from recsys.surfaces.requests import JudgedRequests
 from recsys.training.catalogue import present
-from recsys.training.pairs import history_of, standing_likes
 from recsys.training.timeline import Timeline, changes
-from recsys.training.user_history import UserHistory, latest_times
+from recsys.training.user_history import UserHistory, history_of, latest_times, standing_likes
 
 BATCH_REQUESTS, BATCH_EVENTS = 2048, 500_000
 HIDDEN_PER_EVENT = 16

@@ -20,7 +20,7 @@ from recsys.models.ranker.validation_windows import held_out
 from recsys.models.rating import RatingModel
 from recsys.models.run import recommend
 from recsys.periods import Span, name_of
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.context import Context, context_between
 from recsys.surfaces.surface import RequestOptions
 from recsys.training.data import Training

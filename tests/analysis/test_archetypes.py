@@ -6,9 +6,9 @@ from recsys.analysis.archetypes import Archetypes, find_archetypes
 from recsys.analysis.long_tail import long_tail
 from recsys.analysis.personas import Persona, joined, persona_likes, persona_pages
 from recsys.errors import InputError
+from recsys.library.logs import log_from_frames
 from recsys.models.builtin.item_knn import ItemKnn
-from recsys.pipeline.library.logs import log_from_frames
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from tests.logs import context_of, day, events_of
 from tests.statistics.studies import GENRES, three_tastes
 

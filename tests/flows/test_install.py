@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from flows.commands.main import app
-from flows.server.verdict import summary_of
+from flows.server.running import summary_of
 from recsys.store.runs import Run
 from recsys.text import number
 

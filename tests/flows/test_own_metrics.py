@@ -5,8 +5,7 @@ import pytest
 
 from recsys.errors import GateError, InputError
 from recsys.history.protocol import protocol_changes
-from recsys.pipeline.latest_run import study_from_latest_run
-from recsys.pipeline.todays_lists import choose_model
+from recsys.pipeline.todays_lists import choose_model, study_from_latest_run
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from tests.logs import random_log

@@ -120,7 +120,7 @@ def test_a_person_is_erased_from_prefects_database(prefect_server, tmp_path):
     from prefect.settings import get_current_settings
 
     from flows.server.internals import send_logs, wait_for
-    from recsys.report import markdown
+    from recsys.display import markdown
 
     @flow
     def telling(usernames):

@@ -1,7 +1,7 @@
 import pandas as pd
 
 from recsys.ingest.validation.profile import profile
-from recsys.pipeline.library.logs import log_from_frames
+from recsys.library.logs import log_from_frames
 from recsys.report.profile import page
 from tests.logs import random_log
 

@@ -10,8 +10,8 @@ import recsys
 from flows.commands.main import app
 from recsys.analysis.typical_requests import LIST, SESSION, TRUTH
 from recsys.history.protocol import protocol
-from recsys.pipeline.job import Job
 from recsys.pipeline.prepare import prepare
+from recsys.pipeline.stage import Job
 from recsys.study import Study, build_study
 from tests.logs import visits_log
 from tests.report.test_page import sections

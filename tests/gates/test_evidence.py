@@ -5,8 +5,8 @@ import pytest
 from recsys.gates.check import GateInputs, check_gates
 from recsys.gates.evidence import evidence, last_activity
 from recsys.gates.options import Gates
+from recsys.library.logs import log_from_frames
 from recsys.log import DAY, HOUR
-from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.temporal import Temporal
 from recsys.surfaces import surface_named
 from tests.logs import day

@@ -3,7 +3,7 @@
 import pytest
 
 from recsys.errors import InputError
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 
 CLEAN = """user_id,item_id,rating,timestamp
 Zoé,007,4.5,2021-03-25 16:43:00

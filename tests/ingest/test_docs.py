@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from recsys.ingest.validation.validation import validate
-from recsys.pipeline.library.logs import read_log
+from recsys.library.logs import read_log
 from recsys.study import build_study
 from tests.conftest import REPOSITORY
 from tests.ingest.files import CLEAN, write

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from recsys.ingest.files.formats import unpacking
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 from tests.ingest.files import CLEAN, ROWS, read, refused, rejects_of, rows_of, write
 
 HEADER, BODY = CLEAN.split("\n", 1)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from recsys.ingest.load import CLOCK_SLACK, ingest_tables
 from recsys.ingest.source import Source
 from recsys.ingest.tables import assembly
+from recsys.library.logs import log_from_frames
 from recsys.log import DAY, HOUR
-from recsys.pipeline.library.logs import log_from_frames
 from tests.ingest.files import refused, rejects_of
 
 NOW = 1_700_000_000 * 10**9

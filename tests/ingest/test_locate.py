@@ -18,7 +18,7 @@ from recsys.ingest.files.formats import unpacking
 from recsys.ingest.files.locate import locate
 from recsys.ingest.load import ingest_tables
 from recsys.ingest.source import Source
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 from tests.ingest.files import CLEAN, ROWS, refused, rows_of, write
 
 

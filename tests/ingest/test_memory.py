@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from recsys.ingest.files import memory
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 from tests.ingest.files import refused, write
 
 GIB = 2**30

@@ -5,7 +5,7 @@ from datetime import datetime
 import pandas as pd
 import pytest
 
-from recsys.pipeline.library.logs import log_from_frames, read_source
+from recsys.library.logs import log_from_frames, read_source
 from tests.ingest.files import read, refused, rejects_of, rows_of, write
 
 TITLES = {

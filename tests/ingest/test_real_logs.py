@@ -1,6 +1,6 @@
 import pytest
 
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 from tests.ingest.files import refused
 
 

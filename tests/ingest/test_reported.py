@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import recsys
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 from tests.ingest.files import refused, write
 
 FILES = Path(__file__).parent / "misread"

@@ -12,7 +12,7 @@ import pytest
 from recsys.errors import TransientError
 from recsys.ingest.files import sql
 from recsys.ingest.source import Source
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 from tests.ingest.files import ROWS, refused, rows_of
 
 PASSWORD = "hunter2"

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from recsys.library.logs import read_source
 from recsys.log import NEVER
-from recsys.pipeline.library.logs import read_source
 from tests.ingest.files import read, refused, rows_of, write
 
 

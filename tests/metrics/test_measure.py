@@ -17,7 +17,7 @@ from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.popular import Popular
 from recsys.models.external import ListScorer
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.ranking.selector import Selector
 from tests.logs import context_of, random_log
 

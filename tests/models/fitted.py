@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from tests.logs import shown_ids
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.library.logs import log_from_frames
 from recsys.models.builtin.popular import Popular
 from recsys.models.external import ExternalModel
 from recsys.models.python.model import Python
 from recsys.models.registry import MODELS, default_models
 from recsys.models.run import ranking, recommend
-from recsys.pipeline.library.logs import log_from_frames
 from recsys.ranking import selector
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.context import build_context
 from tests.logs import context_of, day, events_of, random_log
 from tests.models.fitted import all_shown, tops_of

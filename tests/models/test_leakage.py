@@ -7,7 +7,7 @@ from recsys.models.builtin.lists import ListsModel
 from recsys.models.external import FetchedLists
 from recsys.models.python.model import Python
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.store.tables import Table
 from tests.logs import context_of
 from tests.models.python.files import model_in, write

@@ -4,7 +4,7 @@ import pytest
 from recsys.errors import InputError
 from recsys.models.builtin.lists import ListsModel
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.split import SplitPoint
 from tests.logs import context_of, day, shown_ids
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError, ModelError
+from recsys.library.score import score
 from recsys.models.run import recommend
-from recsys.pipeline.library.score import score
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.export import export_context
 from tests.logs import context_of, lists_by_request
 from tests.models.test_lists import model_of

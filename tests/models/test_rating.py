@@ -7,7 +7,7 @@ from recsys.models.builtin.biases import Biases
 from recsys.models.builtin.svd import Svd
 from recsys.models.builtin.user_mean import UserMean
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from tests.logs import context_of, events_of
 
 ROWS = [

@@ -14,7 +14,7 @@ from recsys.models.builtin.together import Together
 from recsys.models.external import ExternalModel
 from recsys.models.registry import MODELS
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.surfaces import window_requests
 from tests.logs import context_of, day, lists_by_request, visits_log
 from tests.models.fitted import scores_of

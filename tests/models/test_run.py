@@ -16,7 +16,7 @@ from recsys.models.model import CombinedModel
 from recsys.models.python.model import Python
 from recsys.models.ranker.model import Ranker
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.ranking.scorer import CombinedScorer
 from recsys.splits.split import SplitPoint
 from recsys.store.keys import digest

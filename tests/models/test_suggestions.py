@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
+from recsys.library.logs import log_from_frames
 from recsys.models.builtin.content import Content
 from recsys.models.builtin.ease import Ease
 from recsys.models.builtin.item_knn import ItemKnn
@@ -12,8 +13,7 @@ from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.python.model import Python
 from recsys.models.registry import MODELS
 from recsys.models.suggestions import FALLBACK, all_known, suggest, suggest_with
-from recsys.pipeline.library.logs import log_from_frames
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from tests.logs import day, events_of, visits_log
 
 LIKES = {"u": "xa", "v": "ab", "w": "xab", "y": "c", "z": "x"}

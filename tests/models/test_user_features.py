@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.library.logs import read_log
 from recsys.models.user_features import user_features
 from recsys.periods import instant
-from recsys.pipeline.library.logs import read_log
 from recsys.splits.context import context_between
 from tests.logs import context_of
 

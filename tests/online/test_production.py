@@ -4,11 +4,10 @@ import pytest
 from pytest import approx
 
 from recsys.errors import InputError
+from recsys.library.logs import log_from_frames
 from recsys.metrics.registry import metric_named
 from recsys.online import bias
-from recsys.online.served import Production, following_likes
-from recsys.online.variants import VariantOptions, _tests, judge_online
-from recsys.pipeline.library.logs import log_from_frames
+from recsys.online.served import Production, VariantOptions, _tests, following_likes, judge_online
 from recsys.splits.context import context_between
 from recsys.splits.scope import Scope
 from recsys.splits.split import SplitPoint

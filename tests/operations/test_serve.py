@@ -19,7 +19,7 @@ import httpx
 import psutil
 import pytest
 
-from recsys.pipeline.latest_run import study_from_latest_run
+from recsys.pipeline.todays_lists import study_from_latest_run
 from recsys.store.workspace import Workspace
 from recsys.study import load_study
 from tests.models.python.files import GUARDED

@@ -5,8 +5,8 @@ import pytest
 
 from recsys.history.logs import how_read
 from recsys.ingest.source import Source
-from recsys.pipeline.job import Job
 from recsys.pipeline.log_matching import reading_of
+from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.read import read
 from recsys.store.runs import new_run_id, publish
 from recsys.store.saved_choices import SavedChoices

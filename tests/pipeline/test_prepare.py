@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import recsys
 from flows.commands.main import app
 from recsys.frames import to_pandas
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 from tests.logs import day, random_log
 
 EVENTS, ITEMS = random_log()

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from prefect import flow
 
+from recsys.library.logs import read_log
 from recsys.log import DAY
-from recsys.pipeline.library.logs import read_log
 from recsys.pipeline.stages.read import read
 from recsys.store.workspace import Workspace
 from recsys.study import Study
-from tasks.job import FlowJob
+from tasks.task import FlowJob
 from tests.ingest.files import refused, write
 from tests.logs import day, random_log
 

@@ -13,7 +13,7 @@ from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.popular import Popular
 from recsys.models.run import recommend
 from recsys.models.suggestions import all_known, suggest
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.context import context_between
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.split import SplitPoint

@@ -8,7 +8,7 @@ from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.popular import Popular
 from recsys.models.run import recommend
 from recsys.models.scorers import SameForEveryone
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.ranking.rerank import Rerank
 from recsys.ranking.selector import Selector
 from recsys.training.catalogue import contents_of

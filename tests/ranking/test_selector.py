@@ -11,8 +11,7 @@ from recsys.errors import InputError, ModelError
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.model import Model
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
-from recsys.ranking.lists import Lists
+from recsys.ranking.lists import Layouts, Lists
 from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import Selector
 from tests.logs import context_of, random_log, shown_ids, visits_log

@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 from flows.commands.main import app
 from recsys.errors import GateError, InputError
 from recsys.history.logs import manifests
-from recsys.pipeline.job import Job
 from recsys.pipeline.prepare import prepare
+from recsys.pipeline.stage import Job
 from recsys.senscritique import Scrape
 from recsys.senscritique.crawl import scrape
 from recsys.store.workspace import Workspace

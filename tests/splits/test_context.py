@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.pipeline.library.logs import log_from_frames
+from recsys.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.holdout import Given
 from recsys.surfaces import surface_named

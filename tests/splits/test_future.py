@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.library.logs import log_from_frames
 from recsys.models.python.messages import table_of
 from recsys.personalize.export import datasets_of
-from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.export import export_context
 from recsys.splits.fingerprint import fingerprints

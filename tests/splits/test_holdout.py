@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
-from recsys.pipeline.library.logs import log_from_frames
+from recsys.library.logs import log_from_frames
 from recsys.splits.holdout import Given, LeaveLastOut, RandomSplit, Stratified
 from tests.logs import events_of, random_log
 

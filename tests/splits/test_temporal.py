@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from recsys.errors import InputError
+from recsys.library.logs import log_from_frames, read_log
 from recsys.periods import Span, instant, name_of
-from recsys.pipeline.library.logs import log_from_frames, read_log
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.temporal import Temporal
 from tests.logs import day, events_of, random_log

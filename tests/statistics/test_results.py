@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recsys.report.sentences import sentences, truth_notes
+from recsys.display.sentences import sentences, truth_notes
 from recsys.statistics.comparisons import holm
 from recsys.statistics.headline import Headline, headline
 from recsys.text import number

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.display.sentences import sentences
 from recsys.metrics.registry import metric_named
-from recsys.report.sentences import sentences
 from recsys.statistics.design import SampleDesign, SufficientStatistics
 from recsys.statistics.headline import headline
 from recsys.statistics.intervals import MeanEstimate, metric_intervals

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from recsys.report.sentences import by_question
+from recsys.display.sentences import by_question
 from recsys.statistics.headline import headline, more_dates
 from tests.statistics.studies import judged
 

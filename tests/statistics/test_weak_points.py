@@ -2,12 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.report.sentences import by_question, segment_text
+from recsys.display.sentences import by_question, segment_text
 from recsys.statistics.design import SufficientStatistics
-from recsys.statistics.headline import headline
+from recsys.statistics.headline import headline, weak_points
 from recsys.statistics.paired import paired_test
 from recsys.statistics.segments import Segments
-from recsys.statistics.weak_points import weak_points
 from tests.statistics.studies import judged, panel_of
 
 USERS, DATES, STUDIES = 600, 7, 200

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import recsys
 from recsys.errors import InputError
+from recsys.library.logs import log_from_frames
 from recsys.metrics.reference import Reference
-from recsys.pipeline.library.logs import log_from_frames
 from recsys.splits.context import context_between
 from recsys.splits.holdout import RandomSplit
 from recsys.splits.temporal import Temporal

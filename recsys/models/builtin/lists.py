@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from recsys.errors import InputError, ModelError
-from recsys.ingest.lists import ListFile, Rankings, read_lists
+from recsys.ingest.lists.rankings import ListFile, Rankings, read_lists
 from recsys.models.external import ExternalModel, ListScorer, ProductListScorer
 from recsys.periods import instant, name_of
 from recsys.ranking.scorer import Scorer

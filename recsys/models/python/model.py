@@ -16,10 +16,9 @@ from recsys.models.external import ExternalModel
 from recsys.models.model import Search, Tune
 from recsys.models.python.child.host import Host
 from recsys.models.python.child.user_code import resolve_class_path
-from recsys.models.python.launchers import warm_launcher
 from recsys.models.python.masking import Redactor, SecretMasker
 from recsys.models.python.messages import RequestMessages, table_of
-from recsys.models.python.process import ModelProcess, start_process
+from recsys.models.python.process import ModelProcess, start_process, warm_launcher
 from recsys.models.python.scorers import FittedInstance, RequestScorer, UserScorer
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer

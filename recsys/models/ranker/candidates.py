@@ -28,7 +28,7 @@ from recsys.models.builtin.trending import Trending
 from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.model import Model
 from recsys.models.ranker.features import Columns
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.ranking.scorer import CombinedScorer, Scorer
 from recsys.ranking.selector import Selector
 from recsys.surfaces import surface_named

@@ -20,8 +20,7 @@ from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
-from recsys.splits.context import Context
-from recsys.splits.truth import BY_GAIN
+from recsys.splits.context import BY_GAIN, Context
 from recsys.surfaces import surface_named
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory

@@ -21,9 +21,10 @@ from recsys.analysis.personas import (
     persona_pages,
 )
 from recsys.analysis.typical_requests import choose_typical, describe
+from recsys.display import markdown
 from recsys.errors import InputError, ModelError
 from recsys.frames import STRING, to_pandas
-from recsys.ingest.lists import Rankings
+from recsys.ingest.lists.rankings import Rankings
 from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.metrics.own import OwnMetric
@@ -31,16 +32,13 @@ from recsys.metrics.registry import is_built_in
 from recsys.models.model import Model
 from recsys.online import bias
 from recsys.online.power import smallest_changes
-from recsys.online.served import Production
-from recsys.online.variants import VariantOptions, judge_online
-from recsys.pipeline.job import Job
+from recsys.online.served import Production, VariantOptions, judge_online
 from recsys.pipeline.resources import CORES, cached_in_slot
-from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stage import Job, Result, stage, table_page
 from recsys.pipeline.stages.backtest import Backtest, Measurements, Recommendations
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.pipeline.stages.read import LogRef
-from recsys.ranking.layouts import TOP, Layouts
-from recsys.report import markdown
+from recsys.ranking.lists import TOP, Layouts
 from recsys.splits.split import Plan
 from recsys.store.files import file_digest
 from recsys.store.keys import digest

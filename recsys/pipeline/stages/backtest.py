@@ -6,19 +6,17 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from recsys.display import markdown
 from recsys.errors import ModelError
 from recsys.metrics.measure import Measures, left_out_notes, measure
 from recsys.metrics.own import OwnMetric
 from recsys.metrics.reference import Reference
 from recsys.models import run
 from recsys.models.model import Model
-from recsys.pipeline.job import Job
 from recsys.pipeline.resources import CORES, cached_in_slot
-from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stage import Job, Result, stage, table_page
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
-from recsys.ranking.layouts import PAGE, TOP, Layouts
-from recsys.ranking.lists import Lists
-from recsys.report import markdown
+from recsys.ranking.lists import PAGE, TOP, Layouts, Lists
 from recsys.splits.context import Context
 from recsys.statistics.segments import Segments, segments_of
 from recsys.store.tables import Arrays, Table

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from recsys.display import markdown
+from recsys.display.leaderboard import leaderboard, with_verdicts
+from recsys.display.sentences import sentences, truth_notes
 from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
 from recsys.pipeline.stages.backtest import Measurements, SplitResult
-from recsys.report import markdown
-from recsys.report.leaderboard import leaderboard, with_verdicts
-from recsys.report.sentences import sentences, truth_notes
 from recsys.statistics.design import SampleDesign
 from recsys.statistics.headline import Headline, headline
 from recsys.statistics.results import ComparisonSpec, compare_models

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from recsys.display import markdown
 from recsys.errors import GateError
 from recsys.gates.check import Age, GateInputs, caveats, check_gates
 from recsys.gates.evidence import Evidence, evidence, last_activity
@@ -12,12 +13,10 @@ from recsys.history.logs import Manifest
 from recsys.history.model_history import model_histories
 from recsys.log import DAY
 from recsys.periods import Span
-from recsys.pipeline.job import Job
-from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
+from recsys.pipeline.stage import ARTIFACT_ROWS, Job, Result, stage
 from recsys.pipeline.stages.backtest import Backtest
 from recsys.pipeline.stages.compare import Comparison
 from recsys.pipeline.stages.plan import PlannedStudy
-from recsys.report import markdown
 from recsys.splits.temporal import Temporal
 from recsys.statistics.matched_pairs import UserValues, user_values
 from recsys.store.tables import Table

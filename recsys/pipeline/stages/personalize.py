@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from recsys.display import markdown
 from recsys.errors import InputError, ModelError, TransientError
 from recsys.models.external import FetchedLists
 from recsys.models.model import Model
@@ -28,12 +29,10 @@ from recsys.personalize.orders import (
 )
 from recsys.personalize.questions import questions_for
 from recsys.pipeline import progress
-from recsys.pipeline.job import Job
 from recsys.pipeline.resources import CORES
-from recsys.pipeline.stage import Result, stage
+from recsys.pipeline.stage import Job, Result, stage
 from recsys.pipeline.stages.backtest import durations
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
-from recsys.report import markdown
 from recsys.store.tables import Table
 
 MOST_AT_ONCE = 10

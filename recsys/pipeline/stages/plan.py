@@ -8,11 +8,10 @@ from recsys.analysis.personas import Persona, persona_likes
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
 from recsys.models.model import Model
-from recsys.pipeline.job import Job
 from recsys.pipeline.resources import cached_in_slot
-from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stage import Job, Result, stage, table_page
 from recsys.pipeline.stages.read import LogRef
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.context import Context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.split import Choice, Plan, Split, SplitPoint

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.config.limits import seconds_in
+from recsys.display import markdown
 from recsys.errors import InputError, TransientError
 from recsys.history.logs import KnownLog, known_logs, place_of
 from recsys.ingest.files.locate import SourceFiles, download_folders, locate
@@ -22,11 +23,9 @@ from recsys.ingest.validation import suite, validation
 from recsys.ingest.validation.anomalies import anomalies, staleness
 from recsys.ingest.validation.expectations import Expectation
 from recsys.log import Events, Log
-from recsys.pipeline.job import Job
 from recsys.pipeline.log_matching import match_known_log
 from recsys.pipeline.resources import cached_in_slot
-from recsys.pipeline.stage import Result, stage, table_page
-from recsys.report import markdown
+from recsys.pipeline.stage import Job, Result, stage, table_page
 from recsys.splits.fingerprint import landmarks, plain_hashes
 from recsys.splits.scope import Scope
 from recsys.store.files import stamps

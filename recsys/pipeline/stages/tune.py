@@ -4,19 +4,25 @@ from dataclasses import replace
 
 import pandas as pd
 
+from recsys.display import markdown
 from recsys.errors import ModelError
 from recsys.models.model import Model
-from recsys.pipeline.job import Job
 from recsys.pipeline.resources import CORES
-from recsys.pipeline.stage import Result, stage, table_page
+from recsys.pipeline.stage import Job, Result, stage, table_page
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
-from recsys.report import markdown
 from recsys.splits.scope import Scope
 from recsys.store.tables import Table
 from recsys.surfaces import surface_named
 from recsys.tuning.objective import Objective
-from recsys.tuning.search import open_fields, values_of, with_values
-from recsys.tuning.tuned import SavedTuning, Tuned, as_cells, tune_with
+from recsys.tuning.search import (
+    SavedTuning,
+    Tuned,
+    as_cells,
+    open_fields,
+    tune_with,
+    values_of,
+    with_values,
+)
 
 
 class TrialScore(Result):

@@ -14,7 +14,7 @@ from recsys.metrics.rating import RATING
 from recsys.metrics.registry import Metric, declared
 from recsys.models.model import Model
 from recsys.personalize.service_metrics import caption
-from recsys.ranking.layouts import PAGE, TOP
+from recsys.ranking.lists import PAGE, TOP
 from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
 from recsys.statistics.segments import BUILT_IN_GROUPINGS

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
-from recsys.ranking.layouts import TOP
+from recsys.display.formatting import titles_of
+from recsys.ranking.lists import TOP
 from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
-from recsys.report.formatting import titles_of
 
 MOST_SHELVES, MOST_TITLES, MOST_LIKES, MOST_PAGES = 8, 5, 10, 120
 TitledShelves = dict[str, list[tuple[str, bool]]]

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import Metric
 from recsys.online.bias import ALL_LIKES, UNSHOWN, accuracy_metric
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.report import charts
 from recsys.report.charts import Spec, svg
 from recsys.report.findings import Findings, followed

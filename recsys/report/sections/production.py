@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from recsys.display.estimates import Estimate, estimate_of
+from recsys.display.formatting import figure
+from recsys.display.sentences import listed
 from recsys.online.bias import ALL_LIKES, UNSHOWN
-from recsys.online.variants import LIKED
-from recsys.report.estimates import Estimate, estimate_of
+from recsys.online.served import LIKED
 from recsys.report.findings import Findings
-from recsys.report.formatting import figure
-from recsys.report.sentences import listed
 from recsys.surfaces import surface_named
 from recsys.text import number
 

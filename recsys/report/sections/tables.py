@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 from math import isfinite
 
+from recsys.display.estimates import Estimate, estimate_of
 from recsys.metrics.measure import EVERYONE
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.report.charts import ModelStyle
-from recsys.report.estimates import Estimate, estimate_of
 from recsys.report.findings import Findings
 from recsys.statistics.comparisons import WORSE, sign_of
-from recsys.statistics.headline import Difference
-from recsys.statistics.weak_points import WeakPoint
+from recsys.statistics.headline import Difference, WeakPoint
 
 MOST_ROWS = 120
 _BESIDE = ("hit_ratio", "recall", "coverage")

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from flows.commands.flags import study_from
 from flows.commands.main import app
 from recsys.errors import InputError, ModelError
-from recsys.pipeline.latest_run import study_from_latest_run
+from recsys.pipeline.todays_lists import study_from_latest_run
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.pipeline.library.logs import log_from_frames, read_source
+from recsys.library.logs import log_from_frames, read_source
 from tests.ingest.files import read, refused, rows_of, write
 
 ROWS = 60

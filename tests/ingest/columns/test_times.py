@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from recsys.ingest.columns.times import BAD_TIME, EARLIEST, LATEST, NO_TIME, read_times
-from recsys.pipeline.library.logs import log_from_frames
+from recsys.library.logs import log_from_frames
 from tests.ingest.files import refused
 
 

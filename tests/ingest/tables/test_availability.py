@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from recsys.library.logs import read_source
 from recsys.log import NEVER, WHOSE
-from recsys.pipeline.library.logs import read_source
 from tests.ingest.files import refused, write
 
 EVENTS = "user,item,date\nu,a,2021-03-04\nv,b,2021-03-05\nw,b,2021-03-06\n"

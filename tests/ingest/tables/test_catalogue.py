@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from recsys.library.logs import log_from_frames, read_source
 from recsys.log import ALWAYS, NEVER
-from recsys.pipeline.library.logs import log_from_frames, read_source
 from tests.ingest.files import read, refused, write
 
 EVENTS = pd.DataFrame({"user_id": ["u", "v"], "item_id": ["a", "b"], "timestamp": [1, 2]})

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from recsys.ingest.columns.cells import read_numbers
 from recsys.ingest.source import Source
-from recsys.pipeline.library.logs import log_from_frames, read_source
+from recsys.library.logs import log_from_frames, read_source
 from tests.ingest.files import read, refused, rejects_of, write
 
 SHOP = """InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID,Country

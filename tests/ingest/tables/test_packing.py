@@ -9,7 +9,7 @@ import pytest
 from recsys.ingest.columns.cells import PACKED
 from recsys.ingest.files.formats import delimited, parquet
 from recsys.ingest.tables.events import packed
-from recsys.pipeline.library.logs import read_source
+from recsys.library.logs import read_source
 
 ROWS = 600
 NUMBERS = np.arange(ROWS)

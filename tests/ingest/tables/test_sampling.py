@@ -5,9 +5,9 @@ import pytest
 
 from recsys.ingest.files.formats import delimited, parquet
 from recsys.ingest.tables.sampling import expect_in_sample, in_sample
+from recsys.library.logs import log_from_frames, read_log, read_source
+from recsys.library.score import score
 from recsys.online.served import Production
-from recsys.pipeline.library.logs import log_from_frames, read_log, read_source
-from recsys.pipeline.library.score import score
 from tests.ingest.files import read, refused, rejects_of, rows_of, write
 
 HEADER = "user_id,item_id,timestamp\n"

@@ -1,8 +1,8 @@
 import pytest
 
 from recsys.ingest.source import Source
-from recsys.pipeline.job import Job
-from recsys.pipeline.library.logs import read_log
+from recsys.library.logs import read_log
+from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.read import read as read_in
 from tests.ingest.files import read, refused, write
 

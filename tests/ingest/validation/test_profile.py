@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from recsys.ingest.validation.profile import REST, profile
-from recsys.pipeline.library.logs import log_from_frames
+from recsys.library.logs import log_from_frames
 from tests.logs import events_of
 
 ITEMS = pd.DataFrame(

@@ -10,8 +10,8 @@ from recsys.ingest.tables.likes import SCALES
 from recsys.ingest.validation.anomalies import anomalies, staleness
 from recsys.ingest.validation.expectations import Expectation
 from recsys.ingest.validation.validation import failures, refuse_failures, usual_checks, validate
+from recsys.library.logs import log_from_frames
 from recsys.log import DAY
-from recsys.pipeline.library.logs import log_from_frames
 from tests.ingest.files import refused
 from tests.logs import START, events_of
 

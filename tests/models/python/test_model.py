@@ -12,7 +12,7 @@ from recsys.errors import InputError, ModelError
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.python.model import Python
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.study import load_study
 from tests.logs import context_of, day, random_log
 from tests.models.fitted import all_shown, tops_of

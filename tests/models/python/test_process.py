@@ -14,12 +14,12 @@ import recsys
 from recsys.errors import ModelError
 from recsys.models.python.child import wire
 from recsys.models.python.child.data import Data
-from recsys.models.python.launchers import stop_launchers
 from recsys.models.python.loaded import current, recording
 from recsys.models.python.messages import table_of
 from recsys.models.python.model import Python
+from recsys.models.python.process import stop_launchers
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from tests.conftest import REPOSITORY
 from tests.logs import context_of, random_log
 from tests.models.python.files import first, write, written

@@ -11,7 +11,7 @@ from recsys.models.python import scorers
 from recsys.models.python.model import Python
 from recsys.models.python.scorers import same_list, same_scores
 from recsys.models.run import recommend
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from tests.logs import context_of, day, lists_by_request
 from tests.models.python.files import model_in, write
 from tests.models.test_docs import blocks

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys.library.logs import log_from_frames, read_log
 from recsys.metrics.accuracy import ndcg
 from recsys.metrics.reference import Reference
 from recsys.metrics.shown import Shown
@@ -13,8 +14,7 @@ from recsys.models.ranker import validation_windows as windows
 from recsys.models.ranker.model import Ranker
 from recsys.models.ranker.validation_windows import validation_windows
 from recsys.models.run import recommend
-from recsys.pipeline.library.logs import log_from_frames, read_log
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.ranking.selector import Selector
 from recsys.splits.holdout import LeaveLastOut, RandomSplit
 from recsys.splits.split import SplitPoint

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from recsys.statistics.comparisons import BETTER
-from recsys.statistics.headline import MOST_DATES, Difference, Headline
+from recsys.statistics.headline import MOST_DATES, Difference, Headline, WeakPoint
 from recsys.statistics.paired import FEWEST_DATES, FEWEST_USERS
 from recsys.statistics.segments import BUILT_IN_GROUPINGS, COLD, OTHER, UNKNOWN, Segments
 from recsys.statistics.tails import Concentration
-from recsys.statistics.weak_points import WeakPoint
 from recsys.surfaces import SurfaceName, surface_named
 from recsys.surfaces.surface import Wording, level_text
 from recsys.text import RELATIONS, counted, duration, interval_text, number, percent

@@ -1,6 +1,6 @@
 import pandas as pd
 
-from recsys.report.leaderboard import fitted, leaderboard, with_verdicts
+from recsys.display.leaderboard import fitted, leaderboard, with_verdicts
 
 WHERE = {"context": "all", "layout": "top", "segment": "all"}
 LONG = "a vendor's model with a very long label, second version"

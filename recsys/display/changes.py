@@ -3,11 +3,11 @@
 import pandas as pd
 
 from recsys.config.options import nearest
+from recsys.display import terminal
 from recsys.errors import InputError
 from recsys.history.changes import metric_changes, run_changes, verdicts_between, with_params_from
 from recsys.history.logs import Manifest, with_log
 from recsys.history.protocol import models_of, protocol_changes
-from recsys.report import terminal
 from recsys.store.runs import Run
 from recsys.store.workspace import Workspace
 

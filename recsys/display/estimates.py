@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from recsys.metrics.measure import EVERYONE
-from recsys.ranking.layouts import TOP
+from recsys.ranking.lists import TOP
 from recsys.statistics.summary import POOLED
 
 _KEY = ["model", "metric", "layout", "segment"]

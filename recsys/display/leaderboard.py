@@ -3,11 +3,11 @@
 import pandas as pd
 from rich.cells import cell_len
 
+from recsys.display.estimates import Estimates
+from recsys.display.formatting import fit
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import OwnDeclarations
-from recsys.ranking.layouts import TOP
-from recsys.report.estimates import Estimates
-from recsys.report.formatting import fit
+from recsys.ranking.lists import TOP
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.summary import POOLED, rows_with
 from recsys.text import MISSING, percent, printable

@@ -16,7 +16,7 @@ from recsys.ingest.tables.events import GUEST
 from recsys.ingest.tables.rejects import describe_rejected
 from recsys.ingest.validation.expectations import Expectation
 from recsys.log import Log
-from recsys.pipeline.job import Job
+from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.read import (
     Ingestion,
     LikeIndex,

@@ -6,22 +6,21 @@ import pytest
 
 import recsys
 from recsys.errors import ModelError
+from recsys.library.logs import log_from_frames
 from recsys.models.builtin.als import Als
 from recsys.models.builtin.biases import Biases
 from recsys.models.builtin.rp3beta import Rp3Beta
 from recsys.models.builtin.trending import Trending
 from recsys.models.model import Tune
 from recsys.models.python.model import Python
-from recsys.pipeline.library.logs import log_from_frames
-from recsys.ranking.layouts import Layouts
+from recsys.ranking.lists import Layouts
 from recsys.splits.holdout import Given
 from recsys.splits.split import SplitPoint
 from recsys.store.saved_choices import SavedChoices
 from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
 from recsys.tuning.objective import Objective
-from recsys.tuning.search import open_fields
-from recsys.tuning.tuned import SavedTuning, tune_with
+from recsys.tuning.search import SavedTuning, open_fields, tune_with
 from tests.conftest import REPOSITORY
 from tests.logs import context_of, day, random_log
 

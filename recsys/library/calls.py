@@ -10,6 +10,8 @@ from recsys.config.options import nearest, validated
 from recsys.errors import InputError
 from recsys.frames import STRING, to_pandas
 from recsys.ingest.source import Source
+from recsys.library.evaluation import Evaluation
+from recsys.library.logs import LibraryLog
 from recsys.log import Log
 from recsys.metrics.measure import measure
 from recsys.metrics.own import OwnMetric
@@ -19,11 +21,9 @@ from recsys.models.builtin.random import Random
 from recsys.models.external import check_contexts
 from recsys.models.model import Model
 from recsys.models.python.model import Python
-from recsys.pipeline.job import Job
-from recsys.pipeline.library.evaluation import Evaluation
-from recsys.pipeline.library.logs import LibraryLog
 from recsys.pipeline.order import run_stages
 from recsys.pipeline.prepare import LogReader, prepare
+from recsys.pipeline.stage import Job
 from recsys.splits.context import Context
 from recsys.splits.split import SplitPoint
 from recsys.statistics.segments import segments_of

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from recsys.report.formatting import figure, shorten, told_apart
+from recsys.display.formatting import figure, shorten, told_apart
 from recsys.text import counted, duration, percent, printable
 
 

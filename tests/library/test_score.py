@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from recsys.errors import InputError
-from recsys.pipeline.library.score import score
+from recsys.library.score import score
 from tests.logs import events_of
 
 ACCURACY = [

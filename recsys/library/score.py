@@ -20,13 +20,8 @@ from recsys.ids import rows_of
 from recsys.ingest.columns.matching import among, expect_a_match
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.locate import SourceFiles, download_folders, find_files
-from recsys.ingest.lists import (
-    ListFormat,
-    Rankings,
-    read_judgements,
-    read_lists,
-    read_product_truth,
-)
+from recsys.ingest.lists.rankings import ListFormat, Rankings, read_lists
+from recsys.ingest.lists.truth import read_judgements, read_product_truth
 from recsys.ingest.source import BY_SCORE, ItemColumns, Source
 from recsys.ingest.tables.catalogue import complete_items, expect_named, read_items
 from recsys.ingest.tables.rejects import refuse_if_too_many
@@ -37,11 +32,11 @@ from recsys.metrics.own import OwnMetrics
 from recsys.metrics.registry import at_cutoffs
 from recsys.metrics.shown import Shown
 from recsys.pipeline.stages.read import index_likes, ingest
-from recsys.ranking.layouts import TOP
-from recsys.splits.truth import TruthEvents
+from recsys.ranking.lists import TOP
+from recsys.splits.context import TruthEvents
 from recsys.training.catalogue import present
 from recsys.training.data import Training
-from recsys.training.pairs import standing_dislikes, standing_likes
+from recsys.training.user_history import standing_dislikes, standing_likes
 
 Given: TypeAlias = pd.DataFrame | Path | str
 

@@ -262,7 +262,7 @@ class Study(Options):
         study._file = file.absolute()
         return study
 
-    def question(self, measured: list[str], dated: bool) -> ComparisonSpec:
+    def comparison_spec(self, measured: list[str], dated: bool) -> ComparisonSpec:
         """State what the verdict must answer about the models that have results."""
         return ComparisonSpec(
             models=[model.title for model in self.models if model.title in measured],

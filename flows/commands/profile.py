@@ -24,8 +24,8 @@ def profile(
     study = flags.study_from(source, items, users, settings=settings)
     workspace = Workspace.create(out)
     with Job(workspace) as job, terminal.progress():
-        reading, _ = prepare_whole_log(job, study)
-        found = describe(reading.log.load())
+        prepared, _ = prepare_whole_log(job, study)
+        found = describe(prepared.log.load())
     terminal.say("\n".join(["", *summary(found).values(), ""]))
     terminal.show_table(found.categories)
     name = Path(study.source.public().events or "a query").name

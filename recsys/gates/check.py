@@ -25,7 +25,7 @@ from recsys.ranking.lists import TOP
 from recsys.statistics.comparisons import WORSE, sign_of
 from recsys.statistics.matched_pairs import UserValues
 from recsys.statistics.paired import FEWEST_USERS
-from recsys.statistics.results import ComparisonSpec, standings
+from recsys.statistics.results import ComparisonSpec, ranked_models
 from recsys.statistics.summary import POOLED, rows_with
 from recsys.text import interval_text, number
 
@@ -158,7 +158,7 @@ def _not_worse(
 
 def _within_margin(row: Any, given: float | str, inputs: GateInputs) -> CheckResult:
     """Pass if the interval rules out a greater loss. A percentage is of the baseline's value."""
-    theirs = standings(inputs.metrics, row.metric, row.segment, inputs.spec.own).value
+    theirs = ranked_models(inputs.metrics, row.metric, row.segment, inputs.spec.own).value
     if isinstance(given, str):
         margin = float(given[:-1]) / 100 * abs(theirs[row.baseline])
     else:

@@ -54,7 +54,7 @@ class RowBalance:
 
 
 @dataclass(frozen=True)
-class Ingested:
+class IngestedLog:
     """An ingested source is a log, with an account of how its rows were read."""
 
     log: Log
@@ -80,7 +80,7 @@ def ingest_tables(
     has_like_above: bool,
     now: int,
     guest_sessions: bool = False,
-) -> Ingested:
+) -> IngestedLog:
     """Read the `events`, any `held_out` events and any side tables into a log.
 
     `has_like_above` is true if the study sets `like_above`, so that any number can be a score.
@@ -112,7 +112,7 @@ def ingest_tables(
     if len(rejected):
         notes.append(f"Rejected rows. {describe_rejected(rejected)}")
     advice = suggest_options(log, table, source)
-    return Ingested(log, rejected, balance, scale, table.roles, notes, valid_between, advice)
+    return IngestedLog(log, rejected, balance, scale, table.roles, notes, valid_between, advice)
 
 
 def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:

@@ -43,7 +43,7 @@ class ContextLists:
     """`recsys.recommend` gives one model's lists in one context, and can measure them."""
 
     context: Context
-    _result: run.Recommended
+    _result: run.ModelOutput
     _study: Study
 
     @property

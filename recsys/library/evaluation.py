@@ -61,9 +61,9 @@ class Evaluation:
     @cached_property
     def lists(self) -> pd.DataFrame:
         """This has a row for each item that each model showed, with `hit` and any `title`."""
-        truths = {one.context: one.truth.frame() for one in self._results.backtest.truths}
+        splits = {one.context: one.truth.frame() for one in self._results.backtest.splits}
         shown = [
-            (one, with_hits(one.lists.frame(), truths[one.context]))
+            (one, with_hits(one.lists.frame(), splits[one.context]))
             for one in self._results.backtest.lists
         ]
         return self._titled(_stacked(shown))
@@ -71,13 +71,13 @@ class Evaluation:
     @cached_property
     def truth(self) -> pd.DataFrame:
         """This has a row for each item that a request was judged on."""
-        truths = self._results.backtest.truths
-        return self._titled(_stacked([(one, one.truth.frame()) for one in truths]))
+        splits = self._results.backtest.splits
+        return self._titled(_stacked([(one, one.truth.frame()) for one in splits]))
 
     @cached_property
     def per_request(self) -> pd.DataFrame:
         """This has a row for each model and request, with segments and the top list's metrics."""
-        segments = {one.context: one.segments.frame() for one in self._results.backtest.truths}
+        segments = {one.context: one.segments.frame() for one in self._results.backtest.splits}
         measured = self._results.backtest.measurements
         return _stacked(
             [(one, _beside(one.top.frame(), segments[one.context])) for one in measured]
@@ -143,11 +143,13 @@ class Evaluation:
     def _findings(self) -> Findings:
         """The analyses and the usual checks of the data cost seconds, so they wait until now."""
         results = self._results
-        reading = results.reading
+        prepared = results.prepared
         with results.job as job:
-            scale, own = reading.ingestion.scale, results.planned.study.expectations
-            reading = replace(reading, validation=job.run(validate, reading.log, scale, own, True))
-            return findings_of(replace(results, reading=reading))
+            scale, own = prepared.ingestion.scale, results.planned.study.expectations
+            prepared = replace(
+                prepared, validation=job.run(validate, prepared.log, scale, own, True)
+            )
+            return findings_of(replace(results, prepared=prepared))
 
     @cached_property
     def _report(self) -> NotebookPage:
@@ -156,7 +158,7 @@ class Evaluation:
         return NotebookPage(html)
 
     def _titled(self, frame: pd.DataFrame) -> pd.DataFrame:
-        items = self._results.reading.log.load().items
+        items = self._results.prepared.log.load().items
         return with_titles(frame, items.set_index("item_id").title)
 
 

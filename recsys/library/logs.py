@@ -10,7 +10,7 @@ import pandas as pd
 
 from recsys.config.options import validated
 from recsys.ingest.files.locate import SourceFiles, locate
-from recsys.ingest.load import Ingested
+from recsys.ingest.load import IngestedLog
 from recsys.ingest.source import Source
 from recsys.ingest.tables.events import GUEST
 from recsys.ingest.tables.rejects import describe_rejected
@@ -18,7 +18,7 @@ from recsys.ingest.validation.expectations import Expectation
 from recsys.log import Log
 from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.read import (
-    Ingestion,
+    IngestResult,
     LikeIndex,
     LogRef,
     PreparedLog,
@@ -40,7 +40,7 @@ class LibraryLog(Log):
     """The library's log keeps the results of the stages that read it, for studies to reuse."""
 
     source: Source
-    ingestion: Ingestion
+    ingestion: IngestResult
     likes: LikeIndex
     validation: Validation
     with_guests: "LibraryLog | None" = None
@@ -92,7 +92,7 @@ def read_source(
     held_out: str | None = None,
     expectations: Checks = (),
     **options: Any,
-) -> Ingested:
+) -> IngestedLog:
     """Read as `read_log` does, and also give the rejected rows, the row balance and the notes.
 
     `downloads` is a folder in which to keep copies of URLs, so that they are fetched only once.
@@ -111,31 +111,31 @@ def _read(
     expectations: Checks,
     held_out: str | None,
     located: SourceFiles | None,
-) -> Ingested:
+) -> IngestedLog:
     checks = [validated(Expectation, check, "expectations") for check in expectations]
 
     def log_of(guest_sessions: bool) -> tuple[PreparedLog, LibraryLog]:
         with Job() as job:
-            reading = read(job, source, like_above, checks, held_out, located, guest_sessions)
-            parts: dict[str, Any] = vars(reading.log.load()) | {
-                "notes": [*reading.notes, *reading.ingestion.advice]
+            prepared = read(job, source, like_above, checks, held_out, located, guest_sessions)
+            parts: dict[str, Any] = vars(prepared.log.load()) | {
+                "notes": [*prepared.notes, *prepared.ingestion.advice]
             }
-        stages = {name: getattr(reading, name) for name in ("ingestion", "likes", "validation")}
-        return reading, LibraryLog(**parts, **stages, source=source)
+        stages = {name: getattr(prepared, name) for name in ("ingestion", "likes", "validation")}
+        return prepared, LibraryLog(**parts, **stages, source=source)
 
-    reading, log = log_of(guest_sessions=False)
-    ingestion = reading.ingestion
+    prepared, log = log_of(guest_sessions=False)
+    ingestion = prepared.ingestion
     rejected = ingestion.rejected.frame()
     # Whether guests count depends on the surface, which the library is told only later.
     if "session_id" in ingestion.columns and (rejected.reason == GUEST).any():
         log = replace(log, with_guests=log_of(guest_sessions=True)[1])
-    notes = [*reading.located.notes, *ingestion.notes]
-    return Ingested(
+    notes = [*prepared.located.notes, *ingestion.notes]
+    return IngestedLog(
         log, rejected, ingestion.balance, ingestion.scale, ingestion.columns, notes, ingestion.valid
     )
 
 
-def _log(ingested: Ingested) -> Log:
+def _log(ingested: IngestedLog) -> Log:
     """Nothing prints the row balance here, so rows that are left out are a warning."""
     if len(ingested.rejected):
         message = f"{ingested.balance}. Rejected rows. {describe_rejected(ingested.rejected)}"

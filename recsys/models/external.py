@@ -13,7 +13,7 @@ from recsys.errors import InputError, ModelError
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import no_match
 from recsys.models.model import Model
-from recsys.models.run import Supervised
+from recsys.models.run import ExternalScorer
 from recsys.periods import Moment, instant
 from recsys.ranking.scorer import Scorer
 from recsys.splits.split import SplitPoint
@@ -23,7 +23,7 @@ from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 
-class ListScorer(Scorer, Supervised):
+class ListScorer(Scorer, ExternalScorer):
     """Each user's listed items come first, in their order, and then the fallback order.
 
     `user_ids` and `item_ids` have an entry for each place, and each user's best comes first.
@@ -71,7 +71,7 @@ class ListScorer(Scorer, Supervised):
         return [f"of {len(users):,} test users' lists, {said}."] if said else []
 
 
-class ProductListScorer(Scorer, Supervised):
+class ProductListScorer(Scorer, ExternalScorer):
     """The given item's listed items come first, in their order, and then the fallback order.
 
     `given_ids` and `item_ids` have an entry for each place, and each product's best comes first.

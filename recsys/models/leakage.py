@@ -23,7 +23,7 @@ LUCK = 1e-6
 
 
 def refuse_leakage(context: Context, unknown: pd.DataFrame) -> None:
-    """Judge what `Supervised.unknown_items` gave. Each user, or product, counts once."""
+    """Judge what `ExternalScorer.unknown_items` gave. Each user, or product, counts once."""
     listed, by_product = unknown.drop_duplicates(), "given_item_id" in unknown
     if by_product:
         listed = listed[listed.given_item_id != listed.item_id]

@@ -31,7 +31,7 @@ class AskAgainError(Exception):
     """A scorer takes back all its scores so far, and will answer in another way."""
 
 
-class Supervised:
+class ExternalScorer:
     """A runner needs this from a scorer whose answers come from a user's class or from a file.
 
     The runner finds such a scorer when it is fitted, so a scorer that holds one passes nothing on.
@@ -39,7 +39,7 @@ class Supervised:
 
     concurrent: bool = True
     """If this is false, `scores` is called from the thread that fitted it, one block at a time."""
-    apart: int | None = None
+    isolated_batch_size: int | None = None
     """A batch then has at most this many requests, and at most one of each user."""
     overhead: float = 0.0
     """These seconds have gone on starting a process, on messages and on checks. None is timed."""
@@ -70,7 +70,7 @@ class Supervised:
 
 
 @dataclass(frozen=True, eq=False)
-class Recommended:
+class ModelOutput:
     """One model's lists in one context come with all that the run reports about them."""
 
     lists: Lists
@@ -92,15 +92,15 @@ class Runner(ExitStack):
         self._selector, self._fit_seconds = selector, 0.0
         self.fits: list[tuple[Model, Scorer]] = []
         """Each member and then the model itself is here once, with its scorer before re-ranking."""
-        self.supervised: list[Supervised] = []
+        self.external: list[ExternalScorer] = []
 
     def run(self, model: Model, requests: Requests, truth: csr_array | None) -> None:
         """Fit the model, which sets `scorer`, and make and verify its `lists`."""
         self.scorer = self._fit(model)
         self._reranked = model.rerank.around(self.scorer, self._selector)
-        self.concurrent = all(one.concurrent for one in self.supervised)
+        self.concurrent = all(one.concurrent for one in self.external)
         self.lists, self._list_seconds = self._rank(requests, truth)
-        for one in self.supervised:
+        for one in self.external:
             one.verify()
 
     def seconds(self, requests: Requests) -> dict[str, float]:
@@ -111,7 +111,7 @@ class Runner(ExitStack):
         """
         measured = {"fit_seconds": self._fit_seconds, "recommend_seconds": self._list_seconds}
         measured |= self._request_seconds(requests)
-        parts = [one.seconds for one in self.supervised if one.seconds is not None]
+        parts = [one.seconds for one in self.external if one.seconds is not None]
         if len(self.fits) > len(parts):
             parts.append(measured)
         known = [name for name in parts[0] if all(name in part for part in parts)]
@@ -132,9 +132,9 @@ class Runner(ExitStack):
             scorer, seconds = self._timed(lambda: model.combine(past, members))
         else:
             scorer, seconds = timed(lambda: model.fit(past))
-            if isinstance(scorer, Supervised):
+            if isinstance(scorer, ExternalScorer):
                 self.callback(scorer.close)
-                self.supervised.append(scorer)
+                self.external.append(scorer)
                 seconds = max(seconds - scorer.overhead, 0.0)
         self.fits.append((model, scorer))
         self._fit_seconds += seconds
@@ -142,12 +142,15 @@ class Runner(ExitStack):
 
     def _rank(self, requests: Requests, truth: csr_array | None) -> tuple[Lists, float]:
         """Make the lists of all requests, and give the seconds of the last attempt."""
-        apart = min((one.apart for one in self.supervised if one.apart), default=None)
+        isolated_batch_size = min(
+            (one.isolated_batch_size for one in self.external if one.isolated_batch_size),
+            default=None,
+        )
         make = partial(self._selector.lists, self._reranked, requests, truth)
         try:
-            return self._timed(lambda: make(self.concurrent, apart))
+            return self._timed(lambda: make(self.concurrent, isolated_batch_size))
         except AskAgainError:
-            for one in self.supervised:
+            for one in self.external:
                 one.restart()
             return self._rank(requests, truth)
 
@@ -168,10 +171,10 @@ class Runner(ExitStack):
         return {"request_p50_seconds": float(median), "request_p95_seconds": float(high)}
 
     def _timed(self, work: Callable[[], Result]) -> tuple[Result, float]:
-        """Give the work's result, and its seconds without the overhead of supervised scorers."""
-        before = sum(one.overhead for one in self.supervised)
+        """Give the work's result, and its seconds without the overhead of external scorers."""
+        before = sum(one.overhead for one in self.external)
         result, seconds = timed(work)
-        return result, max(seconds - (sum(one.overhead for one in self.supervised) - before), 0.0)
+        return result, max(seconds - (sum(one.overhead for one in self.external) - before), 0.0)
 
 
 @contextmanager
@@ -194,23 +197,23 @@ def ranking(
         raise ModelError(f'Model "{model.title}" failed at {past.name}: {cause}') from error
 
 
-def recommend(model: Model, context: Context, layouts: Layouts) -> Recommended:
+def recommend(model: Model, context: Context, layouts: Layouts) -> ModelOutput:
     """Run a model on a context's requests, and refuse it if it knows the future."""
     past = context.past
     selector = Selector(past, layouts.top, layouts.page(past))
     past.liked.matrix  # noqa: B018  (shared by the models, so the first one is not charged for it)
     with ranking(model, selector, context.requests, context.truth) as runner:
-        for one in runner.supervised:
+        for one in runner.external:
             if (unknown := one.unknown_items()) is not None:
                 refuse_leakage(context, unknown)
         seconds = runner.seconds(context.requests)
     scorer, lists = runner.scorer, runner.lists
     ratings = predictions(scorer, context) if isinstance(scorer, RatingPredictor) else None
-    remarks = scorer.remarks(context.users, lists.top) if isinstance(scorer, Supervised) else []
+    remarks = scorer.remarks(context.users, lists.top) if isinstance(scorer, ExternalScorer) else []
     notes = [note for fit in runner.fits for note in _notes(*fit, context)]
     notes += [f'Model "{model.title}" at {context.name}: {remark}' for remark in remarks]
-    memory = sum(one.peak_memory or 0 for one in runner.supervised) or None
-    return Recommended(lists, seconds, notes, dict(scorer.diagnostics), ratings, memory)
+    memory = sum(one.peak_memory or 0 for one in runner.external) or None
+    return ModelOutput(lists, seconds, notes, dict(scorer.diagnostics), ratings, memory)
 
 
 def _notes(model: Model, scorer: Scorer, context: Context) -> Iterator[str]:

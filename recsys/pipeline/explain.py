@@ -22,7 +22,7 @@ from recsys.metrics.shown import Shown
 from recsys.pipeline.stage import Result
 from recsys.pipeline.stages.backtest import Backtest
 from recsys.pipeline.stages.plan import PlannedStudy
-from recsys.pipeline.stages.read import Ingestion
+from recsys.pipeline.stages.read import IngestResult
 from recsys.ranking.lists import TOP, Lists
 from recsys.splits.context import Context
 from recsys.splits.split import Plan
@@ -143,7 +143,7 @@ class RunOutputs:
     @classmethod
     def in_memory(cls, planned: PlannedStudy, backtest: Backtest) -> Self:
         stages: dict[str, Sequence[Result]] = {
-            "split": backtest.truths,
+            "split": backtest.splits,
             "recommend": backtest.lists,
             "measure": backtest.measurements,
         }
@@ -182,7 +182,7 @@ def _log(tables: RunTables) -> Log:
     plain = {"event_types": [], "graded": False, "advice": []}
     stage = tables.stage("ingest")
     parts: dict[str, Any] = lacking | usual | plain | stage.facts | stage.tables
-    ingestion = Ingestion.model_construct(**parts)
+    ingestion = IngestResult.model_construct(**parts)
     return ingestion.log(tables.stage("likes").tables["likes"].arrays()["like"])
 
 

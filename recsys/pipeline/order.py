@@ -30,7 +30,7 @@ class StudyResults:
     """These are the results of all the stages of a study, up to its verdict and its gates."""
 
     job: Job
-    reading: PreparedLog
+    prepared: PreparedLog
     planned: PlannedStudy
     searches: list[BestValues]
     deliveries: list[PersonalizeLists]
@@ -62,37 +62,37 @@ def run_stages(
         accept_drop: What the gate `no_drop` finds becomes the new standard.
     """
     check_functions(study.own_metrics)
-    reading, planned = prepare(job, study, read_log)  # ingest, likes, validate, plan
-    check_contexts(study.models, planned.plan.cuts, reading.ingestion.timezone)
+    prepared, planned = prepare(job, study, read_log)  # ingest, likes, validate, plan
+    check_contexts(study.models, planned.plan.cuts, prepared.ingestion.timezone)
     planned, searches = tune_models(job, planned)  # trial, tune
     planned, deliveries = fetch_lists(job, planned, may_pay)  # export, personalize
     with cluster or nullcontext():
         backtest = run_backtest(job, planned)  # split, recommend, measure
     job.sum_up()
-    question = planned.study.question(backtest.models, planned.dated)
-    comparing = job.submit(compare, backtest.truths, backtest.measurements, question)  # compare
+    spec = planned.study.comparison_spec(backtest.models, planned.dated)
+    comparing = job.submit(compare, backtest.splits, backtest.measurements, spec)  # compare
     analysis = job.defer(partial(analyse, job, planned, backtest))  # long_tail, personas...
     comparison = job.add(comparing())
-    heading = _manifest_heading(job, reading, planned, backtest)
+    heading = _manifest_heading(job, prepared, planned, backtest)
     gates = judge_gates(job, planned, backtest, comparison, heading, accept_drop)  # gates
     return StudyResults(
-        job, reading, planned, searches, deliveries, backtest, comparison, analysis, gates, heading
+        job, prepared, planned, searches, deliveries, backtest, comparison, analysis, gates, heading
     )
 
 
 def _manifest_heading(
-    job: Job, reading: PreparedLog, planned: PlannedStudy, backtest: Backtest
+    job: Job, prepared: PreparedLog, planned: PlannedStudy, backtest: Backtest
 ) -> Manifest:
     """Write the part of the manifest by which a run is compared with other runs."""
-    if not (job.workspace and reading.same_events):
+    if not (job.workspace and prepared.same_events):
         return {"id": job.run_id, "versions": versions()}
-    heading, name = planned.study.heading(job.run_id, job.workspace), reading.log_id
-    how = reading_of(job.workspace, name, heading["study"]["source"], reading.same_events)
+    heading, name = planned.study.heading(job.run_id, job.workspace), prepared.log_id
+    how = reading_of(job.workspace, name, heading["study"]["source"], prepared.same_events)
     heading["log"] = {"name": name, "reading": how}
     fits = [one.record for one in backtest.lists if one.record]
     return heading | {
         "protocol": digest(protocol(heading)),
-        "contexts": {str(one.context): one.sizes for one in backtest.truths},
+        "contexts": {str(one.context): one.sizes for one in backtest.splits},
         "fingerprints": {context.name: context.digest for context in planned.contexts},
         "versions": versions(),
         "code": code_digest(),

@@ -25,25 +25,25 @@ def prepare(
 ) -> tuple[PreparedLog, PlannedStudy]:
     """Read the study's log, and choose its contexts."""
     study.check_value()
-    reading, study = _in_scope(job, read_log(job, study), study)
-    return reading, choose_contexts(job, study, reading.log, reading.log_id)
+    prepared, study = _in_scope(job, read_log(job, study), study)
+    return prepared, choose_contexts(job, study, prepared.log, prepared.log_id)
 
 
 def prepare_whole_log(job: Job, study: Study) -> tuple[PreparedLog, Study]:
     """Prepare for a command that can do without contexts. The study gets the data's choices."""
-    reading, study = _in_scope(job, read_from_source(job, study), study)
+    prepared, study = _in_scope(job, read_from_source(job, study), study)
     try:
-        plan = choose_contexts(job, study, reading.log, reading.log_id).plan
+        plan = choose_contexts(job, study, prepared.log, prepared.log_id).plan
         settled = {"repeats": plan.repeats, "surface": plan.surface}
     except NoContextError as error:
         job.say(f"This log could not be evaluated as it stands. {error}")
         settled = {"repeats": bool(study.repeats), "surface": study.surface or DEFAULT_SURFACE}
-    return reading, study.model_copy(update=settled)
+    return prepared, study.model_copy(update=settled)
 
 
-def _in_scope(job: Job, reading: PreparedLog, study: Study) -> tuple[PreparedLog, Study]:
+def _in_scope(job: Job, prepared: PreparedLog, study: Study) -> tuple[PreparedLog, Study]:
     """Give the log as the study asks for it, and the study with what the scores decided."""
     if not study.target:
-        job.say(*reading.ingestion.advice)
-    reading = replace(reading, log=reading.log.within(study.scope))
-    return reading, study.with_scale(reading.ingestion.scale, reading.likes.like_above)
+        job.say(*prepared.ingestion.advice)
+    prepared = replace(prepared, log=prepared.log.within(study.scope))
+    return prepared, study.with_scale(prepared.ingestion.scale, prepared.likes.like_above)

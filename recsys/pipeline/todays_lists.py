@@ -36,7 +36,7 @@ from recsys.models.suggestions import CannotReactError, all_known, suggest, sugg
 from recsys.pipeline.prepare import prepare_whole_log
 from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.read import read
-from recsys.statistics.results import standings
+from recsys.statistics.results import ranked_models
 from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import Study, build_study, load_study
@@ -60,15 +60,15 @@ def todays_lists(
     the lists are meant for, which is refused before any fitting if the study reads it.
     """
     expect_in_sample(user_ids, study.source.sample)
-    reading, study = prepare_whole_log(job, study)
+    prepared, study = prepare_whole_log(job, study)
     if export:
-        _refuse_an_input(export, study, reading.located)
+        _refuse_an_input(export, study, prepared.located)
     if item_ids:
         choices = choose_for_items(study, run, label)
         surface = surface_for_items(len(item_ids), bool(user_ids))
     else:
         choices, surface = [choose_model(study, run, label)], study.surface or DEFAULT_SURFACE
-    past = all_known(reading.log.load(), bool(study.repeats), job.now, surface)
+    past = all_known(prepared.log.load(), bool(study.repeats), job.now, surface)
     until = f", from events up to {local_time(past.pivot, past.timezone):%Y-%m-%d %H:%M}"
     for model, why in choices:
         job.say(f"Model: {model.title} ({why}){until if past.timed else ''}.")
@@ -147,7 +147,7 @@ def _usable(study: Study) -> dict[str, Model]:
 
 def _best_first(study: Study, run: Run) -> list[Model]:
     usable = _usable(study)
-    ranked = standings(run.frame("metrics"), study.metric, own=study.own_metrics)
+    ranked = ranked_models(run.frame("metrics"), study.metric, own=study.own_metrics)
     return [usable[title] for title in ranked.index if title in usable]
 
 

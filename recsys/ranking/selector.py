@@ -53,13 +53,14 @@ class Selector:
         requests: Requests,
         truth: csr_array | None = None,
         concurrent: bool = True,
-        apart: int | None = None,
+        isolated_batch_size: int | None = None,
     ) -> Lists:
         """Make both layouts. `truth`, a row for each request, serves only to count refresh clicks.
 
-        Only if `concurrent` do other threads call the scorer. `Requests.batches` explains `apart`.
+        Only if `concurrent` do other threads call the scorer. `Requests.batches` explains
+        `isolated_batch_size`.
         """
-        batches = requests.batches(apart)
+        batches = requests.batches(isolated_batch_size)
         wanted = csr_array((len(requests), 1)) if truth is None else truth
         # Threads share the batches if there are several, and else the blocks of the one.
         several = concurrent and len(batches) > 1

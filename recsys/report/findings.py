@@ -18,13 +18,13 @@ from recsys.pipeline.stages.analyses import Analysis
 from recsys.pipeline.stages.backtest import Backtest
 from recsys.pipeline.stages.compare import Comparison
 from recsys.pipeline.stages.personalize import PersonalizeLists
-from recsys.pipeline.stages.read import Ingestion, LikeIndex, Validation
+from recsys.pipeline.stages.read import IngestResult, LikeIndex, Validation
 from recsys.pipeline.stages.tune import BestValues
 from recsys.ranking.lists import TOP
 from recsys.report.charts import ModelStyle, style_of
 from recsys.splits.split import Plan
 from recsys.statistics.headline import Headline
-from recsys.statistics.results import standings
+from recsys.statistics.results import ranked_models
 from recsys.statistics.summary import POOLED
 from recsys.store.workspace import Workspace
 from recsys.study import Study
@@ -38,7 +38,7 @@ class Findings:
 
     study: Study
     """The study has every choice that was left to the data filled in."""
-    ingestion: Ingestion
+    ingestion: IngestResult
     likes: LikeIndex
     validation: Validation
     plan: Plan
@@ -71,7 +71,7 @@ class Findings:
 
     @cached_property
     def contexts(self) -> dict[str, dict[str, Any]]:
-        return {str(one.context): one.sizes for one in self.backtest.truths}
+        return {str(one.context): one.sizes for one in self.backtest.splits}
 
     @property
     def service_metrics(self) -> pd.DataFrame:
@@ -82,7 +82,7 @@ class Findings:
     def ranked(self) -> list[ModelStyle]:
         """These are the models that have results, best first."""
         labels = [model.title for model in self.study.models]
-        best = standings(self.metrics, self.study.metric, own=self.study.own_metrics)
+        best = ranked_models(self.metrics, self.study.metric, own=self.study.own_metrics)
         measured = self.metrics.model.unique()
         order = dict.fromkeys([*best.index, *(label for label in labels if label in measured)])
         return [style_of(label, labels.index(label), self.study.baseline) for label in order]
@@ -100,15 +100,15 @@ class Findings:
 
 def findings_of(results: StudyResults) -> Findings:
     """Gather what the report reads. In the library, this computes the analyses."""
-    job, reading, planned = results.job, results.reading, results.planned
+    job, prepared, planned = results.job, results.prepared, results.planned
     nights = pd.DataFrame()
     if planned.dated and job.workspace:
         nights = _earlier_nights(job.workspace, results.heading, planned.study)
     return Findings(
         study=planned.study,
-        ingestion=reading.ingestion,
-        likes=reading.likes,
-        validation=reading.validation,
+        ingestion=prepared.ingestion,
+        likes=prepared.likes,
+        validation=prepared.validation,
         plan=planned.plan.model_copy(update={"choices": {}}),
         tuned=results.searches,
         deliveries=results.deliveries,

@@ -37,7 +37,7 @@ def manifest_and_report(results: StudyResults, found: Findings) -> tuple[Manifes
     sections = results.job.run(draw_report, found).sections.frame()
     manifest = _manifest(results, found)
     checks = results.gates.gates.frame() if results.gates else pd.DataFrame()
-    return manifest, page(found, sections, manifest, checks, results.reading.notes)
+    return manifest, page(found, sections, manifest, checks, results.prepared.notes)
 
 
 def tables_of(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame]:

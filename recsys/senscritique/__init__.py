@@ -2,7 +2,7 @@
 
 `crawl.scrape` takes the `options`, and visits each member and their links. `collection` reads a
 member's lists of works and turns them into events. Both ask the site through `client`, which checks
-the shape of each reply. Everything is saved in the SQLite database of `state`, from which `export`
+the shape of each reply. Everything is saved in the SQLite database of `state`, which also
 writes the folder's Parquet files.
 """
 

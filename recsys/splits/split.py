@@ -43,6 +43,7 @@ class Plan(BaseModel, frozen=True):
     """A plan lists the contexts to make, with the settings that the data decided."""
 
     cuts: list[SplitPoint]
+    """The log is cut at each of these points, to make one context."""
     repeats: bool
     window: str | None = None
     choices: dict[str, Choice] = {}

@@ -14,7 +14,7 @@ from recsys.ranking.lists import TOP
 from recsys.statistics.comparisons import BETTER, ENOUGH_DATES, UNCLEAR, WORSE, holm, sign_of
 from recsys.statistics.intervals import ALPHA, POWER, critical_t
 from recsys.statistics.paired import FEWEST_DATES
-from recsys.statistics.results import ComparisonSpec, ResultTables, standings
+from recsys.statistics.results import ComparisonSpec, ResultTables, ranked_models
 from recsys.statistics.segments import COLD, WARM, Segments
 from recsys.statistics.summary import POOLED
 from recsys.statistics.tails import Concentration
@@ -173,7 +173,7 @@ class Headline(BaseModel, frozen=True):
 def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
     """Read the answer off the tables. Only the weak points' correction is new."""
     metrics, metric, baseline = tables.metrics, spec.metric, spec.baseline
-    board, warm = (standings(metrics, metric, one, spec.own).value for one in (EVERYONE, WARM))
+    board, warm = (ranked_models(metrics, metric, one, spec.own).value for one in (EVERYONE, WARM))
     contexts = max(metrics.context.nunique() - 1, 0)
     asked = {"metric": metric, "baseline": baseline, "dated": spec.dated, "contexts": contexts}
     asked |= {"surface": spec.surface, "segments": spec.segments}
@@ -189,7 +189,7 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
         "outcome": "tie" if tied else "winner" if others else "alone",
         "leader": leader,
         "value": board[leader],
-        "requests": standings(metrics, metric, own=spec.own).users[leader],
+        "requests": ranked_models(metrics, metric, own=spec.own).users[leader],
         "tied": tied,
         "runner_up": gaps.find(leader, next(iter(others), None)),
         "against_baseline": gaps.find(leader, baseline),
@@ -206,9 +206,9 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
         "these_dates_only": [one for one in board.index if gaps.dates_only(one, baseline)],
         "wins_these_dates_only": any(gaps.dates_only(leader, rival) for rival in others),
         "seconds": seconds,
-        "request_seconds": standings(metrics, "request_p50_seconds").value.get(leader),
+        "request_seconds": ranked_models(metrics, "request_p50_seconds").value.get(leader),
         "concentrated": tables.concentrated,
-        "new_to_session": standings(metrics, "recall_new_to_session").value.to_dict(),
+        "new_to_session": ranked_models(metrics, "recall_new_to_session").value.to_dict(),
     }
     if tied:
         found["meanwhile"] = _meanwhile(leader, tied, baseline, gaps, seconds)
@@ -254,10 +254,10 @@ class _Differences:
         return Difference(**row, relative=row["difference"] / base if base else None)
 
     def value_of(self, model: str, metric: str, segment: str) -> float:
-        return standings(self._metrics, metric, segment, self._own).value[model]
+        return ranked_models(self._metrics, metric, segment, self._own).value[model]
 
     def to_best_other(self, model: str, segment: str) -> Difference | None:
-        best_first = standings(self._metrics, self._metric, segment, self._own).index
+        best_first = ranked_models(self._metrics, self._metric, segment, self._own).index
         return self.find(model, next((one for one in best_first if one != model), None), segment)
 
     def beats(self, model: str, other: str) -> bool:
@@ -278,7 +278,7 @@ class _Differences:
 
 
 def _seconds(metrics: pd.DataFrame) -> dict[str, float]:
-    parts = (standings(metrics, name).value for name in ("fit_seconds", "recommend_seconds"))
+    parts = (ranked_models(metrics, name).value for name in ("fit_seconds", "recommend_seconds"))
     return dict(pd.concat(parts).groupby(level=0, sort=False).sum())
 
 

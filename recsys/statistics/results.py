@@ -92,13 +92,13 @@ def compare_models(
     tests = [test for _, some, _ in judged for test in some]
     concentrated = [one for _, _, some in judged for one in some]
     metrics = pd.concat(tables, ignore_index=True)
-    best_first = standings(metrics, spec.metric, own=spec.own).index
+    best_first = ranked_models(metrics, spec.metric, own=spec.own).index
     rivals, weak_point_tests = _rivals(values_of, [*best_first], spec)
     of_baseline, of_leader = (with_corrected_verdicts(one, spec.own) for one in (tests, rivals))
     return ResultTables(metrics, of_baseline, of_leader, concentrated, weak_point_tests)
 
 
-def standings(
+def ranked_models(
     metrics: pd.DataFrame, metric: str, segment: str = EVERYONE, own: OwnDeclarations = ()
 ) -> pd.DataFrame:
     """Give each model's pooled row for a metric of the top list, best first."""

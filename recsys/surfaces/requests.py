@@ -53,11 +53,11 @@ class Requests:
         """The same requests know all their users' earlier events, however many those are."""
         return self
 
-    def batches(self, apart: int | None = None) -> list[np.ndarray]:
+    def batches(self, isolated_batch_size: int | None = None) -> list[np.ndarray]:
         """Give the numbers of the requests, in groups for which `known` is of a bounded size.
 
-        One request often knows another's truth. So with `apart`, a group has at most that many
-        requests and at most one of a user, and each user's come in order of time.
+        One request often knows another's truth. So with `isolated_batch_size`, a group has at most
+        that many requests and at most one of a user, and each user's come in order of time.
         """
         return [np.arange(len(self))]
 

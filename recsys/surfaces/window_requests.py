@@ -172,9 +172,9 @@ class WindowRequests(JudgedRequests):
         kept = self.timeline.events.item[rows[at]] != left_out[request]
         return request[kept], rows[at[kept]]
 
-    def batches(self, apart: int | None = None) -> list[np.ndarray]:
+    def batches(self, isolated_batch_size: int | None = None) -> list[np.ndarray]:
         order, turn = np.arange(len(self)), np.zeros(len(self), int)
-        if apart:
+        if isolated_batch_size:
             firsts = changes(self.user)
             turn = order - order[firsts][np.cumsum(firsts) - 1]
             order = np.lexsort((self.time, turn))
@@ -182,7 +182,8 @@ class WindowRequests(JudgedRequests):
         only_hidden = (index.history_start - self.timeline.starts[self.user]) // HIDDEN_PER_EVENT
         known = index.history_stop - index.history_start + np.diff(index.step)[:, 0]
         cost = np.maximum(
-            (known + only_hidden)[order], -(-BATCH_EVENTS // (apart or BATCH_REQUESTS))
+            (known + only_hidden)[order],
+            -(-BATCH_EVENTS // (isolated_batch_size or BATCH_REQUESTS)),
         )
         begins = changes((np.cumsum(cost) - cost) // BATCH_EVENTS, turn[order])
         return np.split(order, np.flatnonzero(begins)[1:])

@@ -166,3 +166,8 @@ def test_a_header_is_not_taken_for_the_cause_of_an_error(tmp_path):
     with pytest.raises(InputError, match="no column is recognised as item_id") as refusal:
         read(tmp_path, "odd.csv", "user,recognised as user_id\nu,a\n")
     assert "given_item_id" not in str(refusal.value)
+
+
+def test_a_message_quotes_a_name_like_an_option_as_it_is(tmp_path):
+    with pytest.raises(InputError, match=r"my source\.csv.*lists\.columns\.item_id"):
+        read(tmp_path, "my source.csv", "user,thing,rank\nu,a,1\n")

@@ -29,7 +29,7 @@ def test_each_undated_table_is_told_with_the_models_that_read_it(dated):
     found = SimpleNamespace(
         study=SimpleNamespace(models=models),
         ingestion=SimpleNamespace(links=Table(pd.DataFrame({"time": [1 if dated else ALWAYS]}))),
-        backtest=SimpleNamespace(truths=[SimpleNamespace(segments=pd.DataFrame())]),
+        backtest=SimpleNamespace(splits=[SimpleNamespace(segments=pd.DataFrame())]),
     )
     uses = [
         "The users table, which has no dates, is an input of a",

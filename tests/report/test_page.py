@@ -8,7 +8,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterKey
 from rich.cells import cell_len
 
-from recsys.statistics.results import standings
+from recsys.statistics.results import ranked_models
 from recsys.store.retention import Retention, clean
 from recsys.store.workspace import Workspace
 from recsys.text import percent
@@ -28,7 +28,7 @@ def status(run):
 
 def test_the_answer_comes_first_and_the_leaderboard_has_the_runs_numbers(pair):
     text, tests = sections(pair), pair.frame("comparisons").set_index("segment").loc["all"]
-    board = standings(pair.frame("metrics"), "ndcg")
+    board = ranked_models(pair.frame("metrics"), "ndcg")
     (test,) = tests[(tests.layout == "top") & (tests.metric == "ndcg")].itertuples()
 
     assert list(text)[:4] == ["answer", "leaderboard", "dislikes", "contexts"]

@@ -125,8 +125,8 @@ def test_an_item_that_training_never_saw_is_still_a_last_step_and_makes_a_reques
 def test_batches_hold_every_request_once_and_can_keep_a_users_apart(surface, monkeypatch):
     monkeypatch.setattr(window_requests, "BATCH_EVENTS", 300)
     requests = context_of(visits_log()[0], 30, surface=surface).requests
-    for apart in (None, 16):
-        batches = requests.batches(apart)
+    for isolated_batch_size in (None, 16):
+        batches = requests.batches(isolated_batch_size)
         assert len(batches) > 2 and sorted(np.concatenate(batches)) == list(range(len(requests)))
     assert all(len({*requests.user[one]}) == len(one) <= 16 for one in batches)
     in_turn = pd.Series(requests.time, requests.user).iloc[np.concatenate(batches)]

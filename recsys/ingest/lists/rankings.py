@@ -37,7 +37,7 @@ from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME
 from recsys.ingest.files.locate import find_files
 from recsys.ingest.lists.trec import ITERATION, RUN, read_by_query
-from recsys.ingest.source import Dialect
+from recsys.ingest.source import Dialect, Source
 
 _PLURALS = names(
     "items itemids itemlist recommendeditems recommendations recs products productids movies "
@@ -191,7 +191,8 @@ def read_lists(
     try:
         return _read(origins, options, zone)
     except InputError as error:
-        raise InputError(re.sub(r"(?<= )source\.(?=\w)", section, str(error))) from None
+        option = rf"(?<= )source\.(?=({'|'.join(Source.model_fields)})\b)"
+        raise InputError(re.sub(option, section, str(error))) from None
 
 
 def _read(origins: Sequence[Origin], options: ListFormat, zone: str | None) -> Rankings:

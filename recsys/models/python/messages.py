@@ -88,7 +88,7 @@ class RequestMessages:
         }
 
     def owners(self, rows: np.ndarray) -> dict[str, object]:
-        """Say whose lists these are, as `Supervised.unknown_items` names them."""
+        """Say whose lists these are, as `ExternalScorer.unknown_items` names them."""
         known = self.known
         if not known.personal:
             return {"given_item_id": known.given_ids.take(rows)}

@@ -16,7 +16,7 @@ from recsys.models.python.child.wire import Message
 from recsys.models.python.masking import Redactor
 from recsys.models.python.messages import RequestMessages
 from recsys.models.python.process import ModelProcess
-from recsys.models.run import AskAgainError, Supervised
+from recsys.models.run import AskAgainError, ExternalScorer
 from recsys.ranking.scorer import Scorer
 from recsys.surfaces import surface_named
 from recsys.training.data import Training
@@ -38,7 +38,7 @@ class FittedInstance:
     """Starting it took these seconds, apart from its own `fit`."""
 
 
-class PythonScorer(Scorer, Supervised):
+class PythonScorer(Scorer, ExternalScorer):
     """This scorer asks a fitted instance of the user's class, and keeps count of the overhead."""
 
     concurrent = False
@@ -171,7 +171,7 @@ class RequestScorer(PythonScorer):
     ) -> None:
         super().__init__(first, home.past)
         self._fit, self._home, self._everyone = fit, home, everyone
-        self.apart = self._size = size
+        self.isolated_batch_size = self._size = size
         self._same = same_scores if first.scoring else same_list
         self._checks, self._verified, self._random = 0, False, np.random.default_rng(0)
         self._probes: dict[int, tuple[Callable[[], np.ndarray], np.ndarray]] = {}

@@ -35,7 +35,7 @@ from recsys.online.power import smallest_changes
 from recsys.online.served import Production, VariantOptions, judge_online
 from recsys.pipeline.resources import CORES, cached_in_slot
 from recsys.pipeline.stage import Job, Result, stage, table_page
-from recsys.pipeline.stages.backtest import Backtest, Measurements, Recommendations
+from recsys.pipeline.stages.backtest import Backtest, MeasureResult, RecommendResult
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.pipeline.stages.read import LogRef
 from recsys.ranking.lists import TOP, Layouts
@@ -201,7 +201,7 @@ def analyse(job: Job, planned: PlannedStudy, backtest: Backtest) -> Analysis:
 
 
 @stage("long_tail", "trace the long tail")
-def trace_long_tail(context: ContextRef, lists: list[Recommendations]) -> LongTail:
+def trace_long_tail(context: ContextRef, lists: list[RecommendResult]) -> LongTail:
     exposure = {str(one.model): _exposure(one.lists) for one in lists}
     with CORES:
         return LongTail(long_tail=Table(long_tail(context.load().past, exposure)))
@@ -224,17 +224,17 @@ def _exposure(lists: Table) -> pd.Series:
 
 @stage("requests", "pick typical requests")
 def typical_requests(
-    context: ContextRef, lists: list[Recommendations], measurements: list[Measurements]
+    context: ContextRef, lists: list[RecommendResult], measurements: list[MeasureResult]
 ) -> TypicalRequests:
     with CORES:
-        made = context.load()
+        loaded = context.load()
         ease = np.mean([one.top.frame(["mrr"]).mrr for one in measurements], axis=0)
-        chosen = choose_typical(ease, made.warm)
+        chosen = choose_typical(ease, loaded.warm)
         theirs = pc.field("request").isin(chosen) & (pc.field("layout") == TOP)
         shown = pd.concat(
             to_pandas(one.lists.arrow().filter(theirs)).assign(model=one.model) for one in lists
         )
-        described = (describe(made, number, shown[shown.request == number]) for number in chosen)
+        described = (describe(loaded, number, shown[shown.request == number]) for number in chosen)
         return TypicalRequests(typical_requests=Table(pd.concat(described)))
 
 
@@ -306,7 +306,7 @@ def imitation(
     log: LogRef,
     production: Production,
     contexts: list[ContextRef],
-    lists: list[Recommendations],
+    lists: list[RecommendResult],
     layouts: Layouts,
     metric: str,
 ) -> Imitation:
@@ -315,9 +315,9 @@ def imitation(
         served = _served(log, production)
         for context in contexts:
             if bias.served_in(served, context.cut).any():
-                made, own = context.load(), (one for one in lists if one.context == context.name)
-                tops = {str(one.model): one.shown(made, layouts).top for one in own}
-                found[context.name] = bias.imitation(made, context.cut, served, tops, accuracy)
+                loaded, own = context.load(), (one for one in lists if one.context == context.name)
+                tops = {str(one.model): one.shown(loaded, layouts).top for one in own}
+                found[context.name] = bias.imitation(loaded, context.cut, served, tops, accuracy)
     result = bias.judge_bias(found, accuracy.name, contexts[0].cut.pivot is not None)
     return Imitation(
         imitation=Table(result.table),
@@ -342,7 +342,7 @@ def archetypes(
 ) -> ArchetypeTables:
     with CORES:
         log, training = _archetype_training(contexts)
-        tested = (one for one in backtest.truths if one.context in training)
+        tested = (one for one in backtest.splits if one.context in training)
         users = {str(one.context): one.users.frame().user_id for one in tested}
         found = None if log.anonymous else find_archetypes(log, training, users, options)
     if found is None or found.sizes().empty:
@@ -369,7 +369,7 @@ def _archetype_training(contexts: list[ContextRef]) -> tuple[Log, dict[str, Even
 
 
 def _archetype_metrics(
-    found: Membership, measurements: list[Measurements], names: list[str], own: list[OwnMetric]
+    found: Membership, measurements: list[MeasureResult], names: list[str], own: list[OwnMetric]
 ) -> pd.DataFrame:
     tables = {(one.context, one.model): one.top for one in measurements}
 
@@ -384,12 +384,12 @@ def _archetype_metrics(
 def _archetype_pages(
     typical: pd.DataFrame, backtest: Backtest, items: pd.DataFrame
 ) -> pd.DataFrame:
-    pages, truths = [], {one.context: one.truth for one in backtest.truths}
+    pages, splits = [], {one.context: one.truth for one in backtest.splits}
     for one in backtest.lists:
         if len(members := typical[typical.context == one.context]):
             theirs = pc.field("user_id").isin(list(members.user_id))
             shown = to_pandas(one.lists.arrow().filter(theirs))
-            truth = to_pandas(truths[one.context].arrow().filter(theirs))
+            truth = to_pandas(splits[one.context].arrow().filter(theirs))
             shown = with_hits(shown, truth)
             if "request" in shown:
                 latest = shown.groupby("user_id", observed=True).request.transform("max")

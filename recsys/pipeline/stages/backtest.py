@@ -31,10 +31,13 @@ class SplitResult(Result):
 
     truth: Table
     users: Table
+    """Despite its stored name, this table has a row for each request, with the request's `KEYS`."""
     segments: Table
+    """Each request has a row here, with a column for each way of grouping requests."""
     training_events: int
     catalogue: int
     test_users: int
+    """This counts the requests. On the home page there is one for each user."""
     warm_users: int
     truth_pairs: int
     truth_outside_catalogue: float
@@ -56,11 +59,12 @@ class SplitResult(Result):
         return markdown.page(f"Training and test events at {self.context}", markdown.facts(shown))
 
 
-class Recommendations(Result):
+class RecommendResult(Result):
     """These are one model's lists in one context, with what it cost to make them."""
 
     lists: Table
     users: Table
+    """Each request has its refresh clicks here, and whether it got the fallback order."""
     ratings: Table | None
     seconds: dict[str, float]
     peak_memory: int | None
@@ -93,7 +97,7 @@ def durations(seconds: dict[str, float]) -> dict[str, str]:
     }
 
 
-class Measurements(Result):
+class MeasureResult(Result):
     """These are one model's metrics in one context, with a row for each request and layout."""
 
     top: Table
@@ -123,9 +127,9 @@ class Measurements(Result):
 class Backtest:
     """A backtest holds each context's split, and the lists and metrics of each model there."""
 
-    truths: list[SplitResult] = field(default_factory=list)
-    lists: list[Recommendations] = field(default_factory=list)
-    measurements: list[Measurements] = field(default_factory=list)
+    splits: list[SplitResult] = field(default_factory=list)
+    lists: list[RecommendResult] = field(default_factory=list)
+    measurements: list[MeasureResult] = field(default_factory=list)
 
     @property
     def models(self) -> list[str]:
@@ -162,7 +166,7 @@ def _evaluate(
     study, layouts = planned.study, planned.study.layouts
     models = [model for model in study.models if model.title not in job.failures]
     splitting = [job.submit(split, at, layouts, study.segments, planned.groups) for at in contexts]
-    truths = {at: job.add(done()) for at, done in zip(contexts, splitting, strict=True)}
+    splits = {at: job.add(done()) for at, done in zip(contexts, splitting, strict=True)}
     recommending = {
         (at, model.title): job.submit(recommend, at, planned.model_in(at, model), layouts)
         for at in contexts
@@ -176,9 +180,9 @@ def _evaluate(
             job.fail("recommend", at.name, label, error)
         else:
             backtest.lists.append(lists)
-            segments = truths[at].segments
+            segments = splits[at].segments
             measuring.append(job.submit(measure_lists, at, lists, segments, layouts, *asked))
-    backtest.truths += truths.values()
+    backtest.splits += splits.values()
     backtest.measurements += [job.add(done()) for done in measuring]
 
 
@@ -187,38 +191,38 @@ def split(
     context: ContextRef, layouts: Layouts, options: Segments, groups: dict[str, list]
 ) -> SplitResult:
     with CORES:
-        made = context.load()
-        truth, page = made.truth_table(), layouts.page(made.past)
-        segments = segments_of(made, options, groups, dated=context.cut.pivot is not None)
-    on_shelf = page.shelf_of(made.items)[made.truth.indices] >= 0
+        loaded = context.load()
+        truth, page = loaded.truth_table(), layouts.page(loaded.past)
+        segments = segments_of(loaded, options, groups, dated=context.cut.pivot is not None)
+    on_shelf = page.shelf_of(loaded.items)[loaded.truth.indices] >= 0
     return SplitResult(
-        context=made.name,
+        context=loaded.name,
         truth=Table(truth),
-        users=Table(made.requests.keys()),
+        users=Table(loaded.requests.keys()),
         segments=Table(segments),
-        training_events=len(made.past.events),
-        catalogue=made.past.catalogue_size,
-        test_users=len(made.users),
-        warm_users=int(made.warm.sum()),
+        training_events=len(loaded.past.events),
+        catalogue=loaded.past.catalogue_size,
+        test_users=len(loaded.users),
+        warm_users=int(loaded.warm.sum()),
         truth_pairs=len(truth),
         truth_outside_catalogue=float(1 - truth.in_catalogue.mean()),
         truth_on_no_shelf=float(1 - on_shelf.mean()) if page.shelves else None,
         shelves=page.shelves,
-        notes=made.notes,
+        notes=loaded.notes,
     )
 
 
 @stage("recommend", "recommend with {model.title} at {context.name}")
-def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommendations:
+def recommend(context: ContextRef, model: Model, layouts: Layouts) -> RecommendResult:
     with CORES:
-        made = context.load()
-        result = run.recommend(model, made, layouts)
+        loaded = context.load()
+        result = run.recommend(model, loaded, layouts)
     tables = result.lists.to_tables(
-        made.requests.keys(), made.items.item_id, layouts.page(made.past)
+        loaded.requests.keys(), loaded.items.item_id, layouts.page(loaded.past)
     )
-    top = result.lists.top[made.warm.argmax(), :10]
-    return Recommendations(
-        context=made.name,
+    top = result.lists.top[loaded.warm.argmax(), :10]
+    return RecommendResult(
+        context=loaded.name,
         model=model.title,
         lists=Table(tables["lists"]),
         users=Table(tables["users"]),
@@ -227,7 +231,9 @@ def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommenda
         peak_memory=result.peak_memory,
         fallback_share=float(result.lists.fallback.mean()),
         diagnostics=result.diagnostics,
-        example=made.items.iloc[top[top >= 0]][["item_id", "title", "category"]].to_dict("records"),
+        example=loaded.items.iloc[top[top >= 0]][["item_id", "title", "category"]].to_dict(
+            "records"
+        ),
         notes=result.notes,
     )
 
@@ -235,23 +241,23 @@ def recommend(context: ContextRef, model: Model, layouts: Layouts) -> Recommenda
 @stage("measure", "measure {lists.model} at {context.name}")
 def measure_lists(
     context: ContextRef,
-    lists: Recommendations,
+    lists: RecommendResult,
     segments: Table,
     layouts: Layouts,
     asked: list[str],
     own: list[OwnMetric],
-) -> Measurements:
-    made, ratings = context.load(), lists.ratings and lists.ratings.frame()
-    shown, page = lists.shown(made, layouts), layouts.page(made.past)
+) -> MeasureResult:
+    loaded, ratings = context.load(), lists.ratings and lists.ratings.frame()
+    shown, page = lists.shown(loaded, layouts), layouts.page(loaded.past)
     with CORES:
-        reference = cached_in_slot("reference", context.digest, lambda: Reference.of(made))
+        reference = cached_in_slot("reference", context.digest, lambda: Reference.of(loaded))
         result = measure(
             shown, reference, page, segments.frame(), lists.seconds, asked, ratings, own
         )
-    keys = Table(made.requests.keys()).arrow()
+    keys = Table(loaded.requests.keys()).arrow()
     tables = result.per_user | {layout + _COUNTS: one for layout, one in result.counts.items()}
-    return Measurements(
-        context=made.name,
+    return MeasureResult(
+        context=loaded.name,
         model=lists.model,
         **{name: _keyed(keys, values) for name, values in tables.items()},
         sets=Table(result.sets),

@@ -6,7 +6,7 @@ from recsys.display import markdown
 from recsys.display.leaderboard import leaderboard, with_verdicts
 from recsys.display.sentences import sentences, truth_notes
 from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
-from recsys.pipeline.stages.backtest import Measurements, SplitResult
+from recsys.pipeline.stages.backtest import MeasureResult, SplitResult
 from recsys.statistics.design import SampleDesign
 from recsys.statistics.headline import Headline, headline
 from recsys.statistics.results import ComparisonSpec, compare_models
@@ -29,34 +29,34 @@ class Comparison(Result):
     """These sentences say how much of the truth no list could have shown."""
 
     def leaderboard(self) -> pd.DataFrame:
-        metrics, tests, asked = self.metrics.frame(), self.comparisons.frame(), self.question
-        return with_verdicts(metrics, tests, asked.metric, asked.baseline, asked.own)
+        metrics, tests, spec = self.metrics.frame(), self.comparisons.frame(), self.question
+        return with_verdicts(metrics, tests, spec.metric, spec.baseline, spec.own)
 
     def artifact(self) -> str:
-        metrics, asked = self.metrics.frame(), self.question
+        metrics, spec = self.metrics.frame(), self.question
         blocks = [*map(markdown.text, self.sentences)]
-        if (metrics.metric == asked.metric).any():
-            board = leaderboard(metrics, asked.metric, asked.own)
+        if (metrics.metric == spec.metric).any():
+            board = leaderboard(metrics, spec.metric, spec.own)
             blocks.append(markdown.table(board, ARTIFACT_ROWS))
         return markdown.page("The models compared", *blocks)
 
 
 @stage("compare", "compare the models")
 def compare(
-    truths: list[SplitResult], measurements: list[Measurements], question: ComparisonSpec
+    splits: list[SplitResult], measurements: list[MeasureResult], spec: ComparisonSpec
 ) -> Comparison:
     measured = {(one.context, one.model): one for one in measurements}
-    panel = SampleDesign(
-        {str(one.context): one.users.frame().user_id for one in truths},
-        {str(one.context): one.segments.frame() for one in truths},
+    design = SampleDesign(
+        {str(one.context): one.users.frame().user_id for one in splits},
+        {str(one.context): one.segments.frame() for one in splits},
     )
-    verdicts = compare_models(panel, lambda *key: measured[key].measures(), question)
-    answer, sizes = headline(verdicts, question), [one.sizes for one in truths]
+    tables = compare_models(design, lambda *key: measured[key].measures(), spec)
+    answer, sizes = headline(tables, spec), [one.sizes for one in splits]
     return Comparison(
-        metrics=Table(verdicts.metrics),
-        comparisons=Table(verdicts.comparisons),
-        rivals=Table(verdicts.rivals),
-        question=question,
+        metrics=Table(tables.metrics),
+        comparisons=Table(tables.comparisons),
+        rivals=Table(tables.rivals),
+        question=spec,
         headline=answer,
         sentences=sentences(answer),
         out_of_reach=truth_notes(sizes),

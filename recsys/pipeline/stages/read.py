@@ -35,7 +35,7 @@ from recsys.text import percent
 from recsys.training.catalogue import present
 
 
-class Ingestion(Result):
+class IngestResult(Result):
     """An ingested log has the tables and facts of a `Log`, apart from its like index."""
 
     events: Table
@@ -157,7 +157,7 @@ class LogRef:
         return cls(uuid.uuid4().hex, partial(_itself, log))
 
     @classmethod
-    def of_results(cls, ingestion: Ingestion, likes: LikeIndex) -> Self:
+    def of_results(cls, ingestion: IngestResult, likes: LikeIndex) -> Self:
         key = digest(ingestion, likes.likes)
         return cls(key, partial(cached_in_slot, "log", key, partial(_decode, ingestion, likes)))
 
@@ -176,7 +176,7 @@ def _load_within(log: LogRef, scope: Scope) -> Log:
     return scope.of(log.load())
 
 
-def _decode(ingestion: Ingestion, likes: LikeIndex) -> Log:
+def _decode(ingestion: IngestResult, likes: LikeIndex) -> Log:
     return ingestion.log(likes.like)
 
 
@@ -187,7 +187,7 @@ class PreparedLog:
     The last three fields are left out for a log that the library's caller already holds.
     """
 
-    ingestion: Ingestion
+    ingestion: IngestResult
     likes: LikeIndex
     validation: Validation
     log: LogRef
@@ -239,7 +239,7 @@ def read(
     return PreparedLog(ingestion, likes, checked, log, [*job.notes], located, log_id, same_events)
 
 
-def _contents(ingestion: Ingestion) -> tuple[str, bool, list[bytes]]:
+def _contents(ingestion: IngestResult) -> tuple[str, bool, list[bytes]]:
     log = ingestion.log()
     columns = plain_hashes(log), log.events.value, log.events.weight
     return log.timezone, log.graded, [column.tobytes() for column in columns]
@@ -247,13 +247,13 @@ def _contents(ingestion: Ingestion) -> tuple[str, bool, list[bytes]]:
 
 def _ingest_and_recognise(
     job: Job, located: SourceFiles, source: Source, has_like_above: bool, guest_sessions: bool
-) -> tuple[Ingestion, str, list[str]]:
+) -> tuple[IngestResult, str, list[str]]:
     """Ingest, and name the log. Its scale of earlier nights is kept for as long as it fits."""
     saved = job.saved_choices("logs")
     place = place_of(origin(source), source.model_dump(mode="json"))
     known, open_scale = known_logs(job.workspace, saved), not (source.scale or has_like_above)
 
-    def on_scale(scale: str | None) -> tuple[Ingestion, KnownLog]:
+    def on_scale(scale: str | None) -> tuple[IngestResult, KnownLog]:
         scaled = source.model_copy(update={"scale": scale})
         found = job.submit(ingest, located, scaled, has_like_above, guest_sessions, now=job.now)()
         return found, match_known_log(known, place, found.landmarks, found.log)
@@ -278,8 +278,8 @@ def _ingest_and_recognise(
 
 
 def _on_a_known_scale(
-    known: list[KnownLog], on_scale: Callable[[str], tuple[Ingestion, KnownLog]]
-) -> tuple[Ingestion, KnownLog] | None:
+    known: list[KnownLog], on_scale: Callable[[str], tuple[IngestResult, KnownLog]]
+) -> tuple[IngestResult, KnownLog] | None:
     """Try the known logs' scales on a log that cannot be read, and so is not recognised yet."""
     for scale in sorted({log.scale for log in known if log.scale}):
         with suppress(InputError):
@@ -297,14 +297,14 @@ def ingest(
     guest_sessions: bool = False,
     *,
     now: int,
-) -> Ingestion:
+) -> IngestResult:
     before = stamps(located.depends_on())
     ingested = ingest_tables(located.tables, source, has_like_above, now, guest_sessions)
     if stamps(located.depends_on()) != before:
         raise TransientError("A file changed while it was read. Run again once it is written.")
     log, events = ingested.log, ingested.log.events
     frames = {"users": log.users, "items": log.items, "links": log.links}
-    return Ingestion(
+    return IngestResult(
         events=Table({name: one for name, one in events.columns().items() if name != "like"}),
         **{name: Table(frame) for name, frame in frames.items()},
         availability=Table(log.availability),

@@ -25,7 +25,7 @@ def contexts(found: Findings) -> pd.DataFrame:
     rows = pd.DataFrame.from_dict(found.contexts, orient="index").drop(columns="shelves")
     for share in ("truth_outside_catalogue", "truth_on_no_shelf"):
         rows[share] = rows[share].map(percent)
-    return rows.rename(columns=found.backtest.truths[0].heading).reset_index(names="context")
+    return rows.rename(columns=found.backtest.splits[0].heading).reset_index(names="context")
 
 
 def rejections(found: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -95,7 +95,7 @@ def cards(found: Findings) -> list[ModelCard]:
 
 def undated_tables(found: Findings) -> list[str]:
     """Give a sentence for each use of a table that may describe a later time than the pivot."""
-    notes, groupings = [], found.backtest.truths[-1].segments.columns
+    notes, groupings = [], found.backtest.splits[-1].segments.columns
     if attributes := [grouping for grouping in groupings if grouping not in BUILT_IN_GROUPINGS]:
         notes.append(
             f"The segments by {', '.join(attributes)} come from the users table, which has no "

@@ -38,6 +38,7 @@ deployments:
     work_pool: *pool
     parameters:
       out: "{{ $RECSYS_WORKSPACE }}"
+      trial: true
 
   - name: recsys
     entrypoint: flows.scrape.scrape

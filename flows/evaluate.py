@@ -5,7 +5,15 @@ from prefect import flow
 from flows.server.cluster import on_dask
 from flows.server.internals import thread_runner
 from flows.server.notify import check_block, notify
-from flows.server.running import announce, as_served, check_acceptance, completed, name_run, running
+from flows.server.running import (
+    announce,
+    as_served,
+    check_acceptance,
+    completed,
+    is_scheduled,
+    name_run,
+    running,
+)
 from recsys.errors import GateError, ModelError
 from recsys.pipeline.order import run_stages
 from recsys.report.publish import publish
@@ -21,6 +29,7 @@ def evaluate(
     dask: str | None = None,
     yes: bool = False,
     accept: bool = False,
+    trial: bool = False,
 ) -> Run:
     """Replay past dates of a log, and judge how each model would have done.
 
@@ -30,12 +39,15 @@ def evaluate(
         dask: The address of a Dask scheduler, or `local`. Empty: this process does the work.
         yes: Agree to pay for the plan of Amazon Personalize.
         accept: Take what the gate no_drop finds in this run as the new standard.
+        trial: Judge this run, but leave the standards and the history of the nights as they are.
+            A run with `accept`, or one that a schedule starts, is never a trial.
     """
     study = as_served(study)
-    name_run(study)
+    trial = trial and not (accept or is_scheduled())
+    name_run(study, trial)
     if accept:
         check_acceptance(study)
-    with running(study, out) as job:
+    with running(study, out, trial) as job:
         results = run_stages(
             job, study, cluster=on_dask(job, dask), may_pay=yes, accept_drop=accept
         )

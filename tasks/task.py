@@ -106,8 +106,9 @@ class FlowJob(Job):
     records_a_run = True
     workspace: Workspace
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, is_trial: bool = False) -> None:
         super().__init__(workspace)
+        self.is_trial = is_trial
         self.cache = Cache(workspace, self.run_id, self.now)
 
     def submit(self, stage: Callable[..., Any], *args: Any, **named: Any) -> Callable[[], Any]:

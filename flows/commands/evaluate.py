@@ -36,6 +36,9 @@ def evaluate(
     accept: Annotated[
         bool, Option("--accept", help="Take what the gate no_drop finds as the new standard.")
     ] = False,
+    trial: Annotated[
+        bool, Option("--trial", help="Judge this run, but let no later run depend on it.")
+    ] = False,
     summary: Annotated[
         Path | None,
         Option(metavar="FILE", help="Also write the verdict and the gates as Markdown."),
@@ -46,7 +49,7 @@ def evaluate(
     settings = [*(settings or []), "retune=true"] if retune else settings
     given = (source, items, users, models, pivot, window, contexts, settings)
     make_study = partial(flags.study_from, *given)
-    work = partial(run_evaluation, make_study, out, dask=dask, yes=yes, accept=accept)
+    work = partial(run_evaluation, make_study, out, dask=dask, yes=yes, accept=accept, trial=trial)
     if summary:
         _with_summary(work, summary)
     else:

@@ -46,7 +46,7 @@ def register(study: Study, file: Path, night: CronSchedule, out: Path, dask: str
     runner = Runner(NAME, query_seconds=2, prefetch_seconds=2, limit=1)
     form, place = study.record(), {"out": str(out), "dask": dask}
     common: dict[str, Any] = {"name": NAME, "entrypoint_type": EntrypointType.MODULE_PATH}
-    runner.add_flow(evaluate, parameters={"study": form, **place}, **common)
+    runner.add_flow(evaluate, parameters={"study": form, "trial": True, **place}, **common)
     runner.add_flow(
         nightly, parameters={"study_file": str(file), **place}, schedules=[night], **common
     )

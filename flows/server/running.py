@@ -41,7 +41,7 @@ _SECONDS_TO_REPORT = 3
 
 
 @contextmanager
-def running(study: Study, out: str) -> Iterator[FlowJob]:
+def running(study: Study, out: str, trial: bool = False) -> Iterator[FlowJob]:
     """Yield the job of a run, with its memory watched. Old stages are removed afterwards."""
     workspace = Workspace.create(out)
     if runs := list_runs(workspace):
@@ -51,7 +51,7 @@ def running(study: Study, out: str) -> Iterator[FlowJob]:
     context = copy_context()
     memory = watching_memory(study.source.sample, lambda why: context.run(_fail_run, why))
     try:
-        with FlowJob(workspace) as job, in_use(workspace, job.run_id), memory:
+        with FlowJob(workspace, trial) as job, in_use(workspace, job.run_id), memory:
             yield job
     except Exception:
         _apply_retention(workspace, study)
@@ -90,9 +90,14 @@ def as_served(study: Study) -> Study:
     return study.read_from(Path(path))
 
 
+def is_scheduled() -> bool:
+    """Tell whether one of Prefect's schedules started this flow run."""
+    return "auto-scheduled" in flow_run.tags
+
+
 def check_acceptance(study: Study) -> None:
     """Refuse `accept` without `no_drop`, and on a schedule, where it would hide every loss."""
-    if "auto-scheduled" in flow_run.tags:
+    if is_scheduled():
         raise InputError(
             "A scheduled run cannot accept a loss. Take accept out of the schedule's parameters, "
             "and set it for one run that you start yourself."
@@ -111,12 +116,13 @@ def _apply_retention(workspace: Workspace, study: Study) -> None:
 MOST_CHECKS = 20
 
 
-def name_run(study: Study) -> None:
+def name_run(study: Study, trial: bool = False) -> None:
     """Name the flow run after its study and the source's local time, not two random words."""
     title = study.title or PurePath(study.source.public().events or "SQL query").name
     now = datetime.now(UTC).astimezone(ZoneInfo(study.source.zone))
+    name = f"{'Trial: ' * trial}{title}, {now:%Y-%m-%d %H:%M}"
     with get_client(sync_client=True) as client:
-        client.update_flow_run(flow_run.id, name=f"{title}, {now:%Y-%m-%d %H:%M}")
+        client.update_flow_run(flow_run.id, name=name)
 
 
 def announce(run: Run, workspace: Workspace) -> None:

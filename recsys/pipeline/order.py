@@ -91,6 +91,7 @@ def _manifest_heading(
     heading["log"] = {"name": name, "reading": how}
     fits = [one.record for one in backtest.lists if one.record]
     return heading | {
+        "trial": job.is_trial,
         "protocol": digest(protocol(heading)),
         "contexts": {str(one.context): one.sizes for one in backtest.splits},
         "fingerprints": {context.name: context.digest for context in planned.contexts},

@@ -132,6 +132,8 @@ class Job:
 
     records_a_run = False
     on_cluster = False
+    is_trial = False
+    """A trial is judged like any run, but nothing that comes after it depends on it."""
 
     def __init__(self, workspace: Workspace | None = None) -> None:
         self.workspace, self.run_id, self.now = workspace, new_run_id(), time.time_ns()
@@ -191,8 +193,9 @@ class Job:
         return {str(stage.model): stage.notes[0] for stage in reversed(failed)}
 
     def saved_choices(self, *subject: Any) -> SavedChoices:
-        """Open what earlier runs chose about a subject. Only a flow's job can change it."""
-        return SavedChoices(self.workspace, *subject, read_only=not self.records_a_run)
+        """Open what earlier runs chose about a subject. The library and trials only read it."""
+        read_only = self.is_trial or not self.records_a_run
+        return SavedChoices(self.workspace, *subject, read_only=read_only)
 
     def say(self, *notes: str) -> None:
         for note in notes:

@@ -76,12 +76,12 @@ class Lists:
     """A request's flag is true if the model had nothing to say, so it got the fallback order."""
 
     def __getitem__(self, rows: np.ndarray) -> "Lists":
-        return Lists(*(column[rows] for column in vars(self).values()))
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
-    @classmethod
-    def join(cls, parts: list["Lists"]) -> "Lists":
+    @staticmethod
+    def join(parts: list["Lists"]) -> "Lists":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+        return type(parts[0])(*map(np.concatenate, columns))
 
     def to_tables(self, keys: pd.DataFrame, items: pd.Series, page: Page) -> dict[str, pa.Table]:
         """Give the table `lists`, with a row for each item shown, and `users`, for each request."""

@@ -154,10 +154,8 @@ def export_table(frame: pd.DataFrame, path: str | Path) -> None:
     if path.suffix.lower() == ".parquet":
         write_table(frame, path)
     elif path.suffix.lower() == ".csv":
-        columns = [one if one.dtype.kind in "biufM" else _inert(one) for _, one in frame.items()]
-        safe = pd.concat(columns, axis=1).set_axis(list(_inert(pd.Series(frame.columns))), axis=1)
         with replacing(path) as temporary:
-            safe.to_csv(temporary, index=False, encoding="utf-8", lineterminator="\r\n")
+            inert(frame).to_csv(temporary, index=False, encoding="utf-8", lineterminator="\r\n")
     else:
         raise InputError(f"{path}: the name must end in .csv or .parquet.")
 
@@ -179,6 +177,14 @@ def _paths(options: Any) -> list[str]:
     return [options] if isinstance(options, str) and Path(options).is_absolute() else []
 
 
+def inert(frame: pd.DataFrame) -> pd.DataFrame:
+    """Put a `'` before each cell and header that a spreadsheet would run as a formula."""
+    columns = [one if one.dtype.kind in "biufM" else _inert(one) for _, one in frame.items()]
+    return pd.concat(columns, axis=1).set_axis(list(_inert(pd.Series(frame.columns))), axis=1)
+
+
 def _inert(column: pd.Series) -> pd.Series:
     text = column.astype(STRING)
-    return text.mask(text.str.contains(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
+    if not (formula := text.str.contains(_FORMULA)).any():
+        return text
+    return text.mask(formula & ~text.str.fullmatch(_NUMBER), "'" + text)

@@ -1,7 +1,7 @@
 """Every surface gives the same answers: its requests, default models, segments and wording."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar, Generic, TypeVar
@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from recsys.errors import InputError
+from recsys.frames import STRING
 from recsys.log import NEVER, NO_SESSION, Events, Log
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 from recsys.surfaces.requests import JudgedRequests
@@ -128,18 +129,25 @@ class Surface(ABC, Generic[RequestsT]):
         """Describe one of `segments` in words that follow "among"."""
         return f"requests whose {name} is {label}"
 
-    def requests_with(self, past: Training, users: np.ndarray, given: np.ndarray) -> RequestsT:
+    def requests_with(
+        self, past: Training, users: np.ndarray, given: np.ndarray, unseen: Iterable[str] = ()
+    ) -> RequestsT:
         """Make today's request for each user who has just chosen the `given` items.
+
+        `given` is one row of items for all users, or a row for each. Its numbers go on after
+        `past.items` with the `unseen` ids, of which training knows nothing.
 
         This is for a surface that `takes_items`. Each user gets a made-up session of those items
         and one unknown item. The surface finds its requests there as in any window, and the one to
         answer has the unknown item as its truth. The requests are in order of the users' numbers.
         """
-        unknown, session = past.item_count, past.events.session.max(initial=NO_SESSION) + 1
-        user, item = np.meshgrid(users, np.r_[given, unknown], indexing="ij")
+        ids = pd.concat([past.items.item_id, pd.Series(unseen, dtype=STRING)], ignore_index=True)
+        unknown, session = len(ids), past.events.session.max(initial=NO_SESSION) + 1
+        item = np.insert(given, given.shape[-1], unknown, axis=-1)
+        user, item = np.broadcast_arrays(users[:, None], item)
         test = past.events.made_up_likes(user.ravel(), item.ravel(), past.pivot)
         test = test.assign(session=np.full(len(test), session, np.int32))
-        requests = self.requests(past, test, past.items[["item_id"]].reindex(range(unknown + 1)))
+        requests = self.requests(past, test, ids.to_frame("item_id").reindex(range(unknown + 1)))
         if not len(requests):
             raise InputError(f"A basket can have at most {LARGEST_SESSION - 1:,} items.")
         return requests[requests.truth()[:, [unknown]].nonzero()[0]]

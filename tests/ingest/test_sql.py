@@ -86,6 +86,12 @@ def test_a_query_gives_the_log_and_cannot_write(database, request, ask):
     assert list(ingested.log.items.title) == ["", "Seven", ""]
 
 
+@pytest.mark.parametrize("doubled", ["user_id", "rating", "created_at"])
+def test_two_columns_of_one_name_are_refused(sqlite, ask, doubled):
+    with refused(f'two columns are called "{doubled}"'):
+        ask(sqlite, f"select *, {doubled} from log")
+
+
 def test_a_wrong_password_fails_once_and_is_not_shown(postgres, ask):
     with refused("authentication failed") as caught:
         ask(postgres.replace(PASSWORD, "letmein"))

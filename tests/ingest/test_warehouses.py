@@ -1,8 +1,11 @@
 """Tables as Spark, Hive and analytics services export them."""
 
+import gzip
+import shutil
 from datetime import datetime
 from decimal import Decimal
 
+import fsspec
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -47,14 +50,72 @@ def test_sparks_times_are_in_utc_and_may_be_far_off(tmp_path, with_schema):
     assert list(ingested.log.availability.end) == [NEVER]
 
 
-@pytest.mark.parametrize("pattern", ["", "*.parquet"])
-def test_a_delta_table_is_refused_with_a_way_out(tmp_path, pattern):
-    parquet(tmp_path / "part-0.parquet", user=["u"], item=["a"])
-    write(
-        tmp_path, '{"remove": {"path": "part-0.parquet"}}', "_delta_log/00000000000000000001.json"
-    )
-    with refused("a Delta table.*Export its live rows"):
-        read_source(tmp_path / pattern)
+def on_disk(folder):
+    return str(folder)
+
+
+def by_url(folder):
+    files = (file for file in folder.rglob("*") if file.is_file())
+    fsspec.filesystem("memory").pipe({str(file): file.read_bytes() for file in files})
+    return f"memory://{folder}"
+
+
+def in_a_zip(folder):
+    return shutil.make_archive(folder, "zip", folder)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mark"),
+    [
+        ("Delta", "_delta_log/00000000000000000001.json"),
+        ("Iceberg", "metadata/v1.metadata.json"),
+        ("Hudi", ".hoodie/hoodie.properties"),
+    ],
+)
+def test_a_versioned_table_is_refused_with_a_way_out(tmp_path, kind, mark):
+    table = tmp_path / "lake/events"
+    parquet(table / "data/part-0.parquet", user=["u"], item=["a"])
+    write(table, "{}", mark)
+    inside = ["", "/events", "/events/data", "/*/data/*.parquet", "/events/data/part-0.parquet"]
+    places = [give(table.parent) + path for give in (on_disk, by_url) for path in inside]
+    for place in [*places, in_a_zip(table)]:
+        with refused(f"{kind} table.*Export its live rows"):
+            read_source(place)
+
+
+@pytest.mark.parametrize("give", [on_disk, by_url, in_a_zip])
+@pytest.mark.parametrize(
+    ("readable", "other"),
+    [
+        ("part-00000.csv", "part-00001.csv.deflate"),
+        ("part-00000.csv", "000001_0.snappy"),
+        ("2021-04-03.csv", "2021-04-04.csv.lzo"),
+        ("2021-04-03/data.csv", "2021-04-04/data.avro"),
+        ("events/type=view/data.csv", "events/type=buy/data.orc"),
+        ("events.csv", "items.csv.lz4"),
+    ],
+)
+def test_a_part_that_cannot_be_read_is_not_left_out(tmp_path, give, readable, other):
+    write(tmp_path / "log", "user,item\nu,a\n", readable)
+    write(tmp_path / "log", b"x\x9c", other)
+    with refused(f"{other}: it seems to hold rows.*Export it as Parquet"):
+        read_source(give(tmp_path / "log"))
+
+
+@pytest.mark.parametrize("give", [on_disk, by_url, in_a_zip])
+def test_files_that_hold_no_other_rows_are_ignored(tmp_path, give):
+    write(tmp_path / "log", "user,item\nu,a\n", "events-1.csv")
+    for name in ("events-1.csv.7z", "events-2.csv.tmp", "events.sql", "users.png", "_SUCCESS"):
+        write(tmp_path / "log", b"x\x9c", name)
+    assert len(read_source(give(tmp_path / "log")).log.events) == 1
+
+
+@pytest.mark.parametrize("name", ["000{}_part_00.gz", "sales_000{}_part_00.gz", "sales_00{}.gz"])
+def test_redshifts_parts(tmp_path, name):
+    for part in range(2):
+        write(tmp_path, gzip.compress(f"user|item\nu|{part}\n".encode()), name.format(part))
+    write(tmp_path, '{"entries": []}', "manifest")
+    assert list(read_source(tmp_path).log.items.item_id) == ["0", "1"]
 
 
 @pytest.mark.parametrize("pattern", ["", "**/0*"])

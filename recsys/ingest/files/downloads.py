@@ -11,13 +11,14 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from recsys.config.redaction import keyed_digest, redacted
 from recsys.errors import NO_AWS_CREDENTIALS, InputError, RecsysError, TransientError
-from recsys.ingest.files.folders import is_hidden, is_table
+from recsys.ingest.files.folders import VERSIONED, is_hidden, refuse_versioned, tables_among
 from recsys.ingest.files.formats.unpacking import members, refuse_bomb
 from recsys.ingest.locations import DATA_SETS
 from recsys.store.files import file_digest, make_secret, replacing, write_text
@@ -92,15 +93,14 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
         whole_folder = system.isdir(path)
         found = system.find(path, detail=True) if whole_folder else system.glob(path, detail=True)
         root = re.sub(r"[^/]*([*?\[].*)?$", "", path.rstrip("/") + "/" * whole_folder, count=1)
+        names = {Path(name): name for name in sorted(found) if found[name]["type"] == "file"}
+        files = [one for one in names if not (".." in one.parts or is_hidden(one, Path(root)))]
+        place = f"{redacted(url)}: "
+        refuse_versioned(files, [*names, *_marks_above(system, path)], place)
         copies = []
-        for name, about in sorted(found.items()):
-            target = folder / name.removeprefix(root).lstrip("/")
-            # A folder keeps its _delta_log, by which a Delta table is known.
-            unwanted = is_hidden(target, None if whole_folder else folder)
-            unwanted |= whole_folder and not is_table(target)
-            if about["type"] != "file" or unwanted or ".." in target.parts:
-                continue
-            version = str(about.get("ETag") or about.get("etag") or "")
+        for file in tables_among(files, place) if whole_folder else files:
+            name, target = names[file], folder / file.relative_to(root)
+            version = str(found[name].get("ETag") or found[name].get("etag") or "")
             if not version or version != _version(target):
                 with replacing(target) as temporary:
                     system.get_file(name, str(temporary))
@@ -111,6 +111,14 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
     for gone in {file for file in folder.rglob("[!.]*") if file.is_file()} - {*copies}:
         gone.unlink(missing_ok=True)
     return folder if whole_folder else copies
+
+
+def _marks_above(system: Any, path: str) -> Iterator[Path]:
+    """Find what marks a versioned table, in the folders that a remote path or glob runs through."""
+    for folder in filter(lambda folder: folder.name, Path(path).parents):
+        for mark in VERSIONED:
+            with suppress(FileNotFoundError, PermissionError):  # Access may start lower down.
+                yield from map(Path, system.glob(str(folder / mark)))
 
 
 @contextmanager
@@ -149,12 +157,13 @@ def unzipped(archive: Path, downloads: Path) -> Path | None:
     try:
         with zipfile.ZipFile(archive) as packed:
             files = members(packed, archive.name)
-            for file in files if len(files) > 1 else ():
-                parts = [part for part in PurePosixPath(file.filename).parts if part != "/"]
-                target = folder.joinpath(*parts)
-                if is_table(target) and not _version(target):
+            names = {Path(file.filename.lstrip("/")): file for file in files}
+            place = f"{archive.name}: "
+            refuse_versioned(names, (Path(name.lstrip("/")) for name in packed.namelist()), place)
+            for file in tables_among([*names], place) if len(files) > 1 else ():
+                if not _version(target := folder / file):
                     with replacing(target) as temporary, temporary.open("wb") as copy:
-                        shutil.copyfileobj(packed.open(file), copy)
+                        shutil.copyfileobj(packed.open(names[file]), copy)
                     _record_version(target, "unpacked")
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"{archive.name}: it cannot be unpacked ({error}).") from None

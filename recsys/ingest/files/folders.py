@@ -1,7 +1,7 @@
 """The names of a folder's files tell which are the events, the items, the users and the links."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from recsys.errors import InputError
@@ -24,7 +24,10 @@ _WORDS = {
 }
 _NOT_TABLES = re.compile(r"(?i)readme|licen[cs]e|production|truth|lists?\b|manifest|state\b")
 _DATED = re.compile(r"\d{4}[-_./]?\d\d|part[-_.]?\d|=")
-_VERSIONED = {
+_PART = r"part-[\w-]*|\d{6}_\d+|[\w-]*\d{4}_part_\d+"
+"""Spark, Hive and Redshift give these names to a table's parts, which may have no ending."""
+_NO_DATA = re.compile(r"(?i)\.(crc|md5|sha\d*|dvc|bak|old|orig|te?mp|part|partial|lock)$|~$")
+VERSIONED = {
     "_delta_log": "a Delta",
     "metadata/*.metadata.json": "an Iceberg",
     ".hoodie": "a Hudi",
@@ -37,24 +40,27 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
 
     With no file named as events, the files with no known name are daily drops of events.
     """
+    refuse_versioned([folder / "*"])
     taken = {file for files in given.values() for file in files}
     found: dict[str | None, list[Path]] = {table: [] for table in (*TABLES, None)}
     for path in (path for path in _visible(folder) if path not in taken):
         partition = path.is_dir() and "=" in path.name
-        may_be_table = (path.is_dir() or is_table(path)) and not partition
-        table = _table_by_name(path.name) if may_be_table else None
+        table = None if partition else _table_by_name(path.name)
         if path.is_dir() and (table or _DATED.search(path.name) or path.name.isdigit()):
-            found[table] += [file for file in files_below(path) if file not in taken]
-        elif path.is_file() and is_table(path) and (table or not _NOT_TABLES.match(path.name)):
+            found[table] += [file for file in _all_below(path) if file not in taken]
+        elif path.is_file() and (table or not _NOT_TABLES.match(path.name)):
             found[table].append(path)
+    for table in TABLES:
+        found[table] = tables_among(found[table])
     # MovieLens's links.csv holds the ids that other sites give its films.
     if any(path.name.startswith("movies.") for path in found["items"]):
         found["links"] = [path for path in found["links"] if not path.name.startswith("links.csv")]
     if not found["events"]:
-        found["events"] = found[None]
+        found["events"] = found[None] = tables_among(found[None])
     else:
         # Drops beside an events.csv may carry it on, and must not be left out in silence.
-        found["events"] += [path for path in found[None] if re.match(r"[\d_-]{8,}\.", path.name)]
+        drops = [path for path in found[None] if re.match(r"[\d_-]{8,}\.", path.name)]
+        found["events"] += tables_among(drops)
     if not found["events"]:
         inner = [path for path in _visible(folder) if path.is_dir() and path.name not in _WORKSPACE]
         if len(inner) == 1 and not any(found.values()):
@@ -72,8 +78,40 @@ def is_table(path: Path) -> bool:
     """Tell from its name whether a file may hold a table."""
     name = _uncompressed(path.name)
     exact = any(re.fullmatch(pattern, name) for pattern in _EXACT.values())
-    is_part = re.fullmatch(r"(part-|\d{6})[\w-]*", name)  # Hive gives its parts no ending.
+    # Athena starts a part's name with the date, and Redshift without PARALLEL ends it in 000.
+    is_part = re.fullmatch(rf"{_PART}|\d{{6}}[\w-]*|([\w-]*[a-z_-])?0\d\d", name)
     return exact or bool(is_part) or Path(name).suffix in READERS
+
+
+def tables_among(files: Sequence[Path], place: str = "") -> list[Path]:
+    """Keep the files that may hold a table, and refuse one that would be missed among them.
+
+    That is a file with another ending, which is named like a part, a table or a file that is kept.
+    Beside a readable file of its own name, it is only a copy. Messages start with `place`.
+    """
+    tables = [file for file in files if is_table(file)]
+    stems = {_without_endings(file) for file in tables}
+    patterns = {*map(_pattern, stems)}
+    for file in files:
+        if (stem := _without_endings(file)) in stems or _NO_DATA.search(file.name):
+            continue
+        named = _table_by_name(file.name) and READERS.keys() & file.suffixes
+        if named or re.fullmatch(_PART, stem.name) or _pattern(stem) in patterns:
+            raise InputError(
+                f"{place}{file}: it seems to hold rows, but files that end in "
+                f'"{file.suffix}" cannot be read. Export it as Parquet, CSV or JSON, plain or '
+                f"compressed ({' '.join(COMPRESSED)}), or take it out of the folder."
+            )
+    return tables
+
+
+def _without_endings(file: Path) -> Path:
+    return file.parent / re.sub(r"(?i)\.[a-z].*", "", file.name)
+
+
+def _pattern(stem: Path) -> str:
+    """Blank out what differs between a table's files: numbers, UUIDs and partitions' values."""
+    return re.sub(r"=[^/]*|[0-9a-f-]{32,}|\d+", "#", str(stem))
 
 
 def is_hidden(path: Path, below: Path | None = None) -> bool:
@@ -86,14 +124,23 @@ def is_hidden(path: Path, below: Path | None = None) -> bool:
     return any(re.match(r"\.(?!\.$)|_[^=]*$|~\$", name) for name in names)
 
 
-def refuse_versioned(files: Iterable[Path]) -> None:
-    """Refuse a Delta, Iceberg or Hudi table, whose files keep changed and removed rows."""
-    for folder in {folder for file in files for folder in file.parents}:
-        for mark, kind in _VERSIONED.items():
-            if any(folder.glob(mark)):
+def refuse_versioned(
+    files: Iterable[Path], listing: Iterable[Path] | None = None, place: str = ""
+) -> None:
+    """Refuse a Delta, Iceberg or Hudi table, whose files keep changed and removed rows.
+
+    For files that are not on this disk, `listing` has the paths around them, and `place` their URL
+    or archive.
+    """
+    folders = {folder for file in files for folder in file.parents}
+    if listing is None:
+        listing = [one for folder in folders for mark in VERSIONED for one in folder.glob(mark)]
+    for path in {path for listed in listing for path in (listed, listed.parent)}:
+        for mark, kind in VERSIONED.items():
+            if path.match(mark) and (folder := path.parents[mark.count("/")]) in folders:
                 raise InputError(
-                    f"{folder}: it is {kind} table, whose files also hold rows that were removed. "
-                    "Export its live rows as plain Parquet, for example in Spark with "
+                    f"{place}{folder}: it is {kind} table, whose files also hold rows that were "
+                    "removed. Export its live rows as plain Parquet, for example in Spark with "
                     "table.write.parquet(...), and give that."
                 )
 
@@ -109,10 +156,14 @@ def _visible(folder: Path) -> list[Path]:
 
 def files_below(folder: Path) -> list[Path]:
     """List the visible table files in a folder and its subfolders, sorted by name."""
+    return tables_among(_all_below(folder))
+
+
+def _all_below(folder: Path) -> list[Path]:
     return [
         file
         for path in _visible(folder)
-        for file in (files_below(path) if path.is_dir() else filter(is_table, [path]))
+        for file in (_all_below(path) if path.is_dir() else [path])
     ]
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from recsys.errors import InputError
 from recsys.ingest.columns.cells import Column
 from recsys.ingest.columns.names import INSIDE
 from recsys.ingest.columns.spec import ColumnSpec, draw_rows
@@ -107,6 +108,11 @@ class _ParquetTable:
     def _batches(self, places: list[int], groups: list[int]) -> Iterator[list[pa.Array]]:
         """Decode some row groups in pieces, since whole columns take twice their size."""
         names = [self.header[at] for at in places]
+        if doubled := [name for name in names if self.header.count(name) > 1]:
+            raise InputError(
+                f'{self.name}: two columns are called "{doubled[0]}". Rename or remove one. In a '
+                "query, list the columns in place of *, and rename with AS."
+            )
         inside = f"{self.record_list}{INSIDE}"
         stored = [name for name in names if not name.startswith(inside)]
         stored += [self.record_list] if self.record_list else []

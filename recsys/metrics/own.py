@@ -28,7 +28,7 @@ from recsys.metrics.shown import Shown
 from recsys.models.python.child.user_code import as_model_error
 from recsys.models.python.masking import without_users
 from recsys.ranking.lists import TOP
-from recsys.store.files import file_digest
+from recsys.store.files import file_digest, files_within
 from recsys.store.keys import digest
 from recsys.surfaces.requests import KEYS
 
@@ -139,9 +139,8 @@ class OwnMetric(Options):
         )
 
     def depends_on(self) -> list[Path]:
-        named = (one for read in map(Path, self.reads) for one in (read, *read.rglob("*")))
-        files = (one for one in (self.file, *named) if "__pycache__" not in one.parts)
-        return sorted(file for file in files if file.is_file())
+        files = files_within([self.file, *map(Path, self.reads)])
+        return sorted(file for file in files if "__pycache__" not in file.parts)
 
     def version(self) -> str:
         """Give a digest that changes whenever the values might."""

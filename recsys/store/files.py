@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -40,6 +40,19 @@ def write_text(path: Path, text: str) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def files_within(paths: Iterable[Path], above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the files at and below these paths. Unlike `rglob`, this enters linked folders.
+
+    `above` has the real folders that lead to the paths, so that a link to one of them is no loop.
+    """
+    for path in paths:
+        if path.is_file():
+            yield path
+        elif path.is_dir() and (real := path.resolve()) not in above:
+            with suppress(PermissionError):
+                yield from files_within(path.iterdir(), (*above, real))
 
 
 def stamps(files: list[Path]) -> list[tuple[int, int]]:

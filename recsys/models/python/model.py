@@ -22,6 +22,7 @@ from recsys.models.python.process import ModelProcess, start_process, warm_launc
 from recsys.models.python.scorers import FittedInstance, RequestScorer, UserScorer
 from recsys.periods import Period
 from recsys.ranking.scorer import Scorer
+from recsys.store.files import files_within
 from recsys.training.data import Training
 
 
@@ -122,8 +123,7 @@ class Python(ExternalModel):
     def depends_on(self) -> list[Path] | None:
         if self.files is None or self._instance is not None or self._missing():
             return None
-        declared = [one for file in map(Path, self.files) for one in (file, *file.rglob("*"))]
-        return sorted(file for file in declared if file.is_file())
+        return sorted(files_within(map(Path, self.files)))
 
     def warm(self) -> None:
         if self._instance is None:

@@ -18,11 +18,11 @@ from recsys.log import Events, Log
 from recsys.metrics.measure import Measures
 from recsys.metrics.registry import OwnDeclarations
 from recsys.statistics.design import SampleDesign
+from recsys.statistics.segments import FEWEST_PEOPLE
 from recsys.statistics.summary import POOLED, ModelColumns, summarise
 from recsys.training.catalogue import contents_of, places
 
 FEWEST_LIKES = 3
-FEWEST_MEMBERS = 10
 MOST_USERS = 10_000
 MOST_TRAITS = 40
 FACTORS = 12
@@ -53,7 +53,7 @@ class Tastes:
 def learn_tastes(log: Log, events: Events, count: int, seed: int) -> Tastes | None:
     """Find up to `count` clusters of at least 10 people each, or None if there are not two."""
     liked = likes_of(events, _sample(log, events), log).tocsr().sign()
-    count = min(count, liked.shape[0] // FEWEST_MEMBERS)
+    count = min(count, liked.shape[0] // FEWEST_PEOPLE)
     if count < 2:
         return None
     vectors, traits = _traits(log.items, liked)
@@ -61,11 +61,11 @@ def learn_tastes(log: Log, events: Events, count: int, seed: int) -> Tastes | No
         vectors, traits = _factors(liked, seed), []
     points = _unit(liked @ vectors)
     liked, points = liked[points.any(1)], points[points.any(1)]
-    if len(points) < 2 * FEWEST_MEMBERS:
+    if len(points) < 2 * FEWEST_PEOPLE:
         return None
     means = _k_means(points, min(count, len(traits) + 1) if traits else count, seed)
     sizes = np.bincount(means.labels_)
-    kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= FEWEST_MEMBERS)]
+    kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= FEWEST_PEOPLE)]
     if len(kept) < 2:
         return None
     cluster = means.transform(points)[:, kept].argmin(1)
@@ -153,6 +153,16 @@ class Membership:
         table = pd.DataFrame({"archetype": users.index.astype(STRING), "users": users.to_numpy()})
         return table.assign(name=table.archetype, share=table.users / len(latest))
 
+    def without_small(self) -> "Membership":
+        """Leave out each archetype that has so few test users that it could point to one."""
+        sizes = self.sizes()
+        kept = list(sizes.archetype[sizes.users >= FEWEST_PEOPLE])
+        members = {
+            context: one.assign(archetype=one.archetype.where(one.archetype.isin(kept)))
+            for context, one in self.members.items()
+        }
+        return Membership(self.likes[self.likes.archetype.isin(kept)], members)
+
     def typical(self) -> pd.DataFrame:
         """Give the `context` and `user_id` of each archetype's most typical recent member."""
         everyone = pd.concat(self.members, names=["context"]).reset_index("context")
@@ -169,10 +179,7 @@ class Membership:
             {context: one[[_GROUPING]] for context, one in self.members.items()},
         )
         table = pd.concat(
-            summarise(
-                ModelColumns(design, model, [read(at, model) for at in self.members], own),
-                attributes=False,
-            )
+            summarise(ModelColumns(design, model, [read(at, model) for at in self.members], own))
             for model in models
         )
         table = table[(table.context == POOLED) & table.segment.str.startswith(_GROUPING)]
@@ -209,7 +216,7 @@ def find_archetypes(
         unusual = distance + 4 * (counts[rows] < FEWEST_LIKES)
         archetype = pd.Categorical.from_codes(cluster, names)
         members[context] = users[context].to_frame().assign(archetype=archetype, unusual=unusual)
-    return Membership(table, members)
+    return Membership(table, members).without_small()
 
 
 def _typical_likes(tastes: Tastes, cluster: int, items: pd.DataFrame) -> pd.DataFrame:

@@ -56,9 +56,9 @@ def _named(contexts: Iterable[ByLayout]) -> list[Column]:
     return list(dict.fromkeys((layout, metric) for layout, table in tables for metric in table))
 
 
-def summarise(values: ModelColumns, attributes: bool = True) -> pd.DataFrame:
-    """Make one model's rows of `metrics.parquet`. Segments by `attributes` need enough people."""
-    tables = [*_means(values, attributes), *_counts(values), _sets(values)]
+def summarise(values: ModelColumns) -> pd.DataFrame:
+    """Make one model's rows of `metrics.parquet`. Segments by attributes need enough people."""
+    tables = [*_means(values), *_counts(values), _sets(values)]
     table = pd.concat(filter(len, tables), ignore_index=True)
     return table[table.users > 0].assign(model=values.model).reindex(columns=COLUMNS)
 
@@ -85,7 +85,7 @@ def grid(columns: list[Column], segments: list[str], **arrays: np.ndarray) -> pd
     return pd.DataFrame(keys | flat)
 
 
-def _means(values: ModelColumns, attributes: bool) -> Iterator[pd.DataFrame]:
+def _means(values: ModelColumns) -> Iterator[pd.DataFrame]:
     design, columns = values.design, values.columns
     metrics = [metric_named(name, values.own) for _, name in columns]
     pairs = zip(columns, metrics, strict=True)
@@ -104,7 +104,7 @@ def _means(values: ModelColumns, attributes: bool) -> Iterator[pd.DataFrame]:
         users = mean.count.astype(int)
         table = grid(columns, design.segments, value=mean.value, low=low, high=high, users=users)
         table["context"] = np.repeat(contexts, len(table) // len(contexts))
-        yield table[~too_few(table.segment, mean.users)] if attributes else table
+        yield table[~too_few(table.segment, mean.users)]
 
 
 def _counts(values: ModelColumns) -> Iterator[pd.DataFrame]:

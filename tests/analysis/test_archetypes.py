@@ -7,6 +7,7 @@ from recsys.analysis.long_tail import long_tail
 from recsys.analysis.personas import Persona, joined, persona_likes, persona_pages
 from recsys.errors import InputError
 from recsys.library.logs import log_from_frames
+from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.ranking.lists import Layouts
 from tests.logs import context_of, day, events_of
@@ -52,6 +53,21 @@ def test_too_few_people_or_one_taste_give_no_archetypes():
     assert archetypes_of(events[:50], items) is None
     same = events_of(*[(f"u{user}", f"Folk {n}", 1) for user in range(40) for n in range(4)])
     assert archetypes_of(same, items) is None
+
+
+def test_nothing_is_published_about_fewer_than_ten_test_users():
+    log = log_from_frames(*three_tastes(), like_above=5)
+    counts = {"Crime": 30, "Folk": 10, "Space": 9}
+    ids = [f"{genre} person {n}" for genre, count in counts.items() for n in range(count)]
+    users = {"only": pd.Series(ids, name="user_id")}
+    found = find_archetypes(log, {"only": log.events}, users, Archetypes(count=3))
+    values = {"ndcg": np.ones(49), "value_recall": np.where(np.arange(49) == 30, np.nan, 1)}
+    measures = Measures({"top": values}, pd.DataFrame(columns=SET_COLUMNS), {})
+    metrics = found.metrics(["model"], lambda *_: measures)
+    for table in (found.sizes(), found.likes, found.typical(), metrics):
+        assert set(table.archetype) == {"Fans of Crime", "Fans of Folk"}
+    assert sorted(metrics.users) == [10, 30, 30]
+    assert list(found.sizes().share) == [30 / 49, 10 / 49]
 
 
 def test_a_persona_gets_unseen_items_of_their_taste():

@@ -10,7 +10,7 @@ import re
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ import pyarrow.parquet as pq
 
 from recsys.config.mentions import is_distinctive, without_mentions
 from recsys.errors import InputError, RecsysError
+from recsys.ingest.columns.cells import as_text, canonical_ids
 from recsys.ingest.locations import DATA_SETS
 from recsys.personalize.ledger import Ledger
 from recsys.senscritique.state import export, is_scraped, open_state
@@ -126,15 +127,33 @@ def erase_person(workspace: Workspace, person: Person, dry_run: bool) -> list[st
                 f"{workspace.root} is in use, and was left as it is. Let its runs end, stop "
                 "`recsys serve`, and erase again."
             )
-        for what, make in _changes(workspace, person):
-            counts[what] += 1
-            if not dry_run:
-                make()
-        if database.exists():
-            what = "Prefect's artifacts, deleted, and its other records, rewritten"
-            counts[what] = _erase_records(database, person, dry_run)
+        for spelt in map(Person, _spellings(workspace, person.id)):
+            for what, make in _changes(workspace, spelt):
+                counts[what] += 1
+                if not dry_run:
+                    make()
+            if database.exists():
+                what = "Prefect's artifacts, deleted, and its other records, rewritten"
+                counts[what] += _erase_records(database, spelt, dry_run)
     lines = [f"{what}: {count:,}" for what, count in counts.items() if count]
     return lines or [f"Nothing in {workspace.root} has that id. Case and leading zeros count."]
+
+
+def _spellings(workspace: Workspace, given: str) -> list[str]:
+    """List the ids under which a log's reader may have stored a person, such as 7 for 7.0.
+
+    A spelling that a stored log has beside the given one is another person's.
+    """
+    text = as_text(pa.array([given]))
+    written_as, canonical = text[0].as_py(), canonical_ids(text)[0]
+    found, others = {given, written_as, canonical.as_py()}, set[str]()
+    for file in workspace.stages.glob("ingest/*/users.parquet"):
+        with suppress(OSError, ValueError):
+            ids = as_text(pq.read_table(file, columns=["user_id"])["user_id"])
+            alike = set(ids.filter(pc.equal(canonical_ids(ids), canonical)).to_pylist())
+            found |= alike
+            others |= alike - {written_as} if written_as in alike else set()
+    return sorted(found - others - {""})
 
 
 def _changes(workspace: Workspace, person: Person) -> Iterator[_Change]:

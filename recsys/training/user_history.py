@@ -207,6 +207,12 @@ class UserHistory(ABC):
             np.maximum.at(weights, entry[found], likes.weight[found])
         return weights
 
+    @property
+    def mean_weight(self) -> float:
+        """A model that depends on the size of the `liked_weights` takes this as their unit."""
+        weighted = self.events.has("weight") and len(self.liked_weights)
+        return float(self.liked_weights.mean(dtype=np.float64)) if weighted else 1.0
+
     @cached_property
     def had(self) -> csr_array:
         """Rows × items. The entries are the history, as far as its types can be truth."""

@@ -99,7 +99,7 @@ def test_a_liked_pair_weighs_as_its_heaviest_type():
         one.past for one in recsys.contexts(log, {"pivots": "2021-07-13", "window": "1d"}, True)
     )
     row = ItemKnn().likes(past)[np.flatnonzero(past.users.user_id == "u")].toarray()[0]
-    assert dict(zip(past.items.item_id, row, strict=True)) == {"a": 4, "b": 4, "c": 4, "d": 2}
+    assert dict(zip(past.items.item_id, row, strict=True)) == {"a": 1, "b": 1, "c": 1, "d": 0.5}
 
 
 @pytest.mark.parametrize("seed", range(3))

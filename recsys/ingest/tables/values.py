@@ -76,6 +76,7 @@ def with_values_and_weights(log: Log, source: Source, notes: list[str]) -> Log:
     events, types = log.events, log.event_types
     if source.weights:
         weights = by_type(source.weights, types, 1, "source.weights")
+        weights /= max(source.weights.values())  # Equal ratios then round to equal numbers.
         events = events.assign(weight=weights.astype(np.float32)[events.type])
     if isinstance(source.value, dict):
         values = by_type(source.value, types, np.nan, "source.value")

@@ -57,7 +57,8 @@ class Als(Collaborative):
     """The seed of the starting vectors."""
 
     def fit(self, past: Training) -> Scorer:
-        likes = self.likes(past)
+        unit = past.within(self.period).mean_weight
+        likes = self._likes_in(unit, past)
         starts = likes.indptr[: past.known_users + 1]
         by_user = from_rows(starts, likes.indices, likes.data, past.item_count)
         by_item = by_user.T.tocsr()
@@ -75,10 +76,16 @@ class Als(Collaborative):
             for _ in range(self.epochs):
                 self._improve(known, items, parts(by_user), user_penalty)
                 self._improve(items, known, parts(by_item), item_penalty)
-        solve = self._solver(items, liked_items)
+        solve = self._solver(items, liked_items, unit)
         return Factors(solve, users[:, : self.factors], items[:, : self.factors])
 
-    def _solver(self, items: np.ndarray, liked_items: int) -> Callable[[UserHistory], np.ndarray]:
+    def _likes_in(self, unit: float, known: UserHistory) -> csr_array:
+        likes = self.likes(known)
+        return likes if unit == 1 else likes * np.float32(1 / unit)
+
+    def _solver(
+        self, items: np.ndarray, liked_items: int, unit: float
+    ) -> Callable[[UserHistory], np.ndarray]:
         """Give a function that finds each request's vector, against the fitted items."""
 
         @cache
@@ -87,7 +94,7 @@ class Als(Collaborative):
             return Dense(rotation).after(items), diagonal, Dense(rotation[: self.factors].T)
 
         def solve(known: UserHistory) -> np.ndarray:
-            (fixed, diagonal, back), likes = rotated(), self.likes(known)
+            (fixed, diagonal, back), likes = rotated(), self._likes_in(unit, known)
             vectors = padded_rows(known.user_count, self.factors)
             system = fixed, parts(likes), self._penalty(likes, liked_items), diagonal
             room = padded_rows(4, self.factors), lanes_for(self.factors)

@@ -37,7 +37,7 @@ class Ease(Collaborative):
         liked = np.count_nonzero(totals)
         kept = np.sort(np.argsort(-totals, kind="stable")[: min(liked, self.max_items)])
         profiles = likes[:, kept]
-        table = self._table(profiles)
+        table = self._table(profiles, past.within(self.period).mean_weight)
         scorer = _Regression(self.likes, profiles, table, kept, past.item_count)
         note = (
             f"It models the {len(kept):,} most liked of {liked:,} items, which hold "
@@ -45,9 +45,10 @@ class Ease(Collaborative):
         )
         return scorer.noting(note, len(kept) < liked)
 
-    def _table(self, likes: csr_array) -> np.ndarray:
+    def _table(self, likes: csr_array, unit: float) -> np.ndarray:
+        """Scaling the penalty gives the same table as dividing the likes by their `unit`."""
         table = _gram(likes)
-        table[np.diag_indices_from(table)] += self.regularisation
+        table[np.diag_indices_from(table)] += self.regularisation * unit**2
         try:
             negated_inverse(table)
         except np.linalg.LinAlgError:

@@ -60,7 +60,7 @@ def test_events_keep_their_type_and_take_its_value_and_weight():
     assert log.event_types == ["addtocart", "click", "purchase"]
     assert list(log.events.type) == [1, 2, 0, 2, -1]
     np.testing.assert_array_equal(log.events.value, [1, 10, 0, 10, 0])
-    np.testing.assert_array_equal(log.events.weight, [1, 1, 3, 1, 1])
+    np.testing.assert_allclose(3 * log.events.weight, [1, 1, 3, 1, 1])
 
 
 @pytest.mark.parametrize(

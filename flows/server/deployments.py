@@ -1,6 +1,7 @@
 """`recsys serve` registers the flows on its server, and runs what that server schedules."""
 
 import asyncio
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.runner import Runner
-from prefect.states import Crashed
+from prefect.states import Cancelled, Crashed
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
@@ -43,6 +44,7 @@ def register(study: Study, file: Path, night: CronSchedule, out: Path, dask: str
     alone.
     """
     _end_unfinished_runs()
+    _skip_missed_nights()
     runner = Runner(NAME, query_seconds=2, prefetch_seconds=2, limit=1)
     form, place = study.record(), {"out": str(out), "dask": dask}
     common: dict[str, Any] = {"name": NAME, "entrypoint_type": EntrypointType.MODULE_PATH}
@@ -73,6 +75,17 @@ def _end_unfinished_runs() -> None:
         for run in client.read_flow_runs(flow_run_filter=runs):
             state: Any = Crashed(message="The server stopped during this run.")
             client.set_flow_run_state(run.id, state, force=True)
+
+
+def _skip_missed_nights() -> None:
+    """Skip the nights that fell while the server was off, which Prefect would all start now."""
+    due = {"before_": datetime.now(UTC)}
+    late = {"state": {"type": {"any_": ["SCHEDULED"]}}, "expected_start_time": due}
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(late)):
+            if run.auto_scheduled:
+                state: Any = Cancelled(name="Skipped", message="The server was off at that time.")
+                client.set_flow_run_state(run.id, state, force=True)
 
 
 async def run_until_stopped(runner: Runner, server: LocalServer) -> None:

@@ -2,11 +2,15 @@
 
 import os
 import re
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from inspect import iscoroutine
 from pathlib import Path
 from uuid import UUID
 
+import httpx
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
 from prefect.client.orchestration import get_client
@@ -24,6 +28,8 @@ from recsys.study import Study, load_study
 
 NIGHT = "RECSYS_NIGHT"
 """In a night's subflows, this environment variable holds the id of the night's flow run."""
+RETRY_SECONDS = (1, 5, 20)
+_LONGEST_WAIT = 60
 _NOTIFY = re.compile(r"""^[^#\n]*\bnotify["']?:\s*["']?([a-z0-9-]+/[a-z0-9-]+)""", re.MULTILINE)
 
 
@@ -63,12 +69,42 @@ def _deliver(
 ) -> list[str]:
     """Send at most one message for a night, and return a note if it could not be delivered."""
     try:
-        if slug and (night is None or _is_first_message(night)):
-            _send(_block(slug), f"{title or 'recsys'}: {subject}", body)
+        if slug:
+            _retried(
+                partial(_send_once, _block(slug), f"{title or 'recsys'}: {subject}", body, night)
+            )
     except Exception as error:
         # The error's text may hold the webhook's secret address.
         return [f"gates.notify: {slug} did not deliver ({type(error).__name__})."]
     return []
+
+
+def _retried(send: Callable[[], None]) -> None:
+    """Try again after any failure but a plain refusal. Most blocks do not give the status."""
+    for pause in RETRY_SECONDS:
+        try:
+            return send()
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code < 500 and error.response.status_code not in (408, 429):
+                raise
+            asked = error.response.headers.get("Retry-After", "")
+            time.sleep(min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else pause)
+        except Exception:
+            time.sleep(pause)
+    return send()
+
+
+def _send_once(block: NotificationBlock, subject: str, body: str, night: str | None) -> None:
+    """Send unless the night has sent already. A failure gives the claim back, for a later try."""
+    if night and not _is_first_message(night):
+        return
+    try:
+        _send(block, subject, body)
+    except BaseException:
+        if night:
+            with get_client(sync_client=True) as client:
+                client.delete_flow_run_input(UUID(night), "notified")
+        raise
 
 
 def _is_first_message(night: str) -> bool:

@@ -9,8 +9,11 @@ GATES = {"notify": "custom-webhook/night"}
 
 
 @contextmanager
-def inbox():
-    """The messages that the block in `GATES` delivers, on loopback."""
+def inbox(refusals=()):
+    """The messages that the block in `GATES` delivers, on loopback.
+
+    Each request first takes a status out of the list `refusals`, until that is empty.
+    """
     from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
     received = []
@@ -18,8 +21,11 @@ def inbox():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            received.append(json.loads(body)["text"])
-            self.send_response(204)
+            if (status := refusals.pop(0) if refusals else 204) == 204:
+                received.append(json.loads(body)["text"])
+            self.send_response(status)
+            if status == 429:
+                self.send_header("Retry-After", "7")
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:

@@ -3,6 +3,7 @@ import threading
 import time
 from contextlib import closing
 from select import select
+from types import SimpleNamespace
 
 import pytest
 
@@ -102,6 +103,28 @@ def test_a_broken_study_still_names_whom_to_tell(nightly, messages, tmp_path, li
     state = nightly(str(tmp_path / "study.yaml"), str(tmp_path / "out"), return_state=True)
     (message,) = messages
     assert state.is_failed() and problem in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("refusals", "pauses", "delivered"),
+    [([429], [7], 1), ([503, 500], [1, 5], 1), ([503] * 4, [1, 5, 20], 0), ([404], [], 0)],
+)
+def test_a_message_is_tried_again_and_counts_only_once_it_is_delivered(
+    nightly, tmp_path, monkeypatch, refusals, pauses, delivered
+):
+    from prefect.client.orchestration import get_client
+
+    from flows.server import notify
+
+    waited = []
+    monkeypatch.setattr(notify, "time", SimpleNamespace(sleep=waited.append))
+    parameters = {"study_file": str(write_study(tmp_path, gates=GATES))}
+    with inbox([*refusals]) as messages, get_client(sync_client=True) as client:
+        night = client.create_flow_run(nightly, parameters=parameters)
+        notify.notify_of_night(night, "It broke.")
+        assert (waited, len(messages)) == (pauses, delivered)
+        notify.notify_of_night(night, "It broke.")
+        assert len(messages) == 1
 
 
 def test_the_next_night_ends_one_that_was_cut_short(nightly, messages, tmp_path):

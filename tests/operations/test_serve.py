@@ -5,11 +5,12 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -414,16 +415,30 @@ def test_a_restart_resumes_the_schedule_and_sigterm_stops_it(server, study):
         assert "its schedule is paused" in paused.log.read_text()
 
 
-def test_a_night_that_a_power_cut_ended_is_found_at_the_next_start(server, study, messages):
+def test_a_night_that_a_power_cut_ended_is_found_and_the_missed_ones_are_skipped(
+    server, study, messages
+):
     server.process.kill()
     server.process.wait()
-    with serving(study().parent) as before:
-        night, _ = held_night(before, study, "cut")
+    daily = partial(study, schedule={"cron": f"0 {(datetime.now(UTC).hour + 12) % 24} * * *"})
+    with serving(daily().parent) as before:
+        nightly = f"/api/deployments/{before.api.deployment('nightly')}/schedules"
+        (schedule,) = before.api.get(nightly).json()
+        before.api.patch(f"{nightly}/{schedule['id']}", json={"active": True}).raise_for_status()
+        night, _ = held_night(before, daily, "cut")
+        until(lambda: scheduled_nights(before.api) or threading.Event().wait(0.3))
         members = family(before.process)
         for end in (psutil.Process.suspend, psutil.Process.kill):
             for member in members:
                 end(member)
+    with closing(sqlite3.connect(server.out / "server/prefect.db")) as database, database:
+        missed = database.execute(
+            "update flow_run set expected_start_time = :past, next_scheduled_start_time = :past "
+            "where state_type = 'SCHEDULED' returning id",
+            {"past": "2021-01-01 03:00:00.000000"},
+        ).fetchall()
     with serving(server.out.parent) as after, client_of(after):
         assert states_of(night) == ["Failed"] * 2
+        assert missed and all(states_of(one) == ["Skipped"] for (one,) in missed)
     (message,) = messages
     assert "never finished" in message

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from recsys.compute.grouping import ranges
 from recsys.frames import STRING
 from recsys.text import printable
 
@@ -25,7 +26,7 @@ WHOSE = "user:"
 EXTRA = "extra:"
 """This begins the name of a column of the items that is kept only for the user's own models."""
 NO_SESSION = NO_TYPE = -1
-_OPTIONAL = ("session", "type", "value", "weight", "target", "extra")
+_OPTIONAL = ("session", "type", "value", "weight", "target", "extra", "purchase")
 """These are the columns of the events that a log may lack."""
 
 
@@ -48,10 +49,29 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
+class Returns:
+    """There is an entry for each return and each purchase that it takes from, by purchase and time.
+
+    If 4 mugs are bought, and 1 and later 3 come back, the two entries keep 0.75 and 0.
+    """
+
+    purchase: np.ndarray
+    """This is the purchase's row among the events of the whole log, as int32."""
+    time: np.ndarray
+    """This is the time of the return, as int64."""
+    kept: np.ndarray
+    """The return leaves this share of what was left of the purchase, as float64."""
+
+    def before(self, time: int) -> "Returns":
+        return Returns(*(column[self.time < time] for column in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
 class Events:
     """Events are one array for each column, sorted by time, user id, item id, kind and score.
 
-    An optional column that the log lacks reads as its default, and takes no memory.
+    An optional column that the log lacks reads as its default, and takes no memory. A log's
+    purchases are as they were made, and `net` takes off the returns that are known at some time.
     """
 
     user: np.ndarray
@@ -73,33 +93,38 @@ class Events:
     """This is true for each event that comes from the test file of a `given` split."""
     optional: dict[str, np.ndarray]
     """These are the optional columns that the log has, by name."""
+    returns: Returns | None
+    """The column `purchase` points to these returns. They are None if there are none to apply."""
 
     @classmethod
-    def of(cls, **columns: np.ndarray) -> Self:
+    def of(cls, returns: Returns | None = None, /, **columns: np.ndarray) -> Self:
         """Make events from their columns, of which the optional ones may be left out."""
         optional = {name: columns.pop(name) for name in _OPTIONAL if name in columns}
-        return cls(**columns, optional=optional)
+        return cls(**columns, optional=optional, returns=returns)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         """Put several parts of one log one after the other."""
         names = dict.fromkeys(name for part in parts for name in part.columns())
-        return cls.of(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+        columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
+        return cls.of(parts[0].returns, **columns)
 
     def __len__(self) -> int:
         return len(self.user)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return self.of(**{name: column[rows] for name, column in self.columns().items()})
+        return self.of(self.returns, **{name: one[rows] for name, one in self.columns().items()})
 
     def columns(self) -> dict[str, np.ndarray]:
         """Give the columns that the log has, by name, as `of` takes them."""
-        required = {name: column for name, column in vars(self).items() if name != "optional"}
+        required = {
+            name: column for name, column in vars(self).items() if isinstance(column, np.ndarray)
+        }
         return required | self.optional
 
     def assign(self, **columns: np.ndarray) -> Self:
         """Give the same events with these columns added or replaced."""
-        return self.of(**self.columns() | columns)
+        return self.of(self.returns, **self.columns() | columns)
 
     def has(self, name: str) -> bool:
         """Tell whether the log has this optional column."""
@@ -135,6 +160,11 @@ class Events:
         """This is each event's row of `Log.extras`, or -1."""
         return self._column("extra", np.int32(-1))
 
+    @property
+    def purchase(self) -> np.ndarray:
+        """A purchase that is returned has its number in `returns`, and any other event has -1."""
+        return self._column("purchase", np.int32(-1))
+
     def _column(self, name: str, default: np.generic) -> np.ndarray:
         return self.optional[name] if self.has(name) else np.broadcast_to(default, len(self))
 
@@ -144,6 +174,61 @@ class Events:
     def between(self, start: int, end: int) -> Self:
         """Give the events in [start, end), without a copy."""
         return self[self.count_before(start) : self.count_before(end)]
+
+    def net(self, time: int | np.ndarray = NEVER) -> Self:
+        """Apply the returns from before a time, or from before each event's own, and drop the rest.
+
+        A purchase keeps the share of its value that is left, and is left out if nothing is.
+        """
+        if self.returns is None:
+            return self
+        left, events = self.share_left(time), self.with_returns(None)
+        events = events.assign(value=self.value * left) if self.has("value") else events
+        return events if left.all() else events[left > 0]
+
+    def standing(self, time: int) -> Self:
+        """Leave out the purchases of which nothing is left at that time, and change no other."""
+        return self if self.returns is None else self[self.returned_at >= time]
+
+    def known_before(self, time: int) -> Self:
+        """Give the events and the returns from before that time, with none of them applied."""
+        events = self[: self.count_before(time)]
+        return events.with_returns(self.returns.before(time)) if self.returns else events
+
+    def with_returns(self, returns: Returns | None) -> Self:
+        """Give the same events with only these of their returns."""
+        if returns is None or not len(returns.time):
+            return self.of(**{k: one for k, one in self.columns().items() if k != "purchase"})
+        purchase = self.purchase.copy()
+        rows = np.flatnonzero(purchase >= 0)
+        purchase[rows[~np.isin(purchase[rows], returns.purchase)]] = -1
+        return replace(self.assign(purchase=purchase), returns=returns)
+
+    def share_left(self, time: int | np.ndarray) -> np.ndarray:
+        """Give the share of each event that the returns from before that time leave."""
+        left, (row, returns) = np.ones(len(self)), self._own_returns()
+        known = returns.time < np.broadcast_to(time, len(self))[row]
+        np.multiply.at(left, row[known], returns.kept[known])
+        return left
+
+    @property
+    def returned_at(self) -> np.ndarray:
+        """Each event has the time of the return that left nothing of it, or `NEVER`."""
+        if self.returns is None:
+            return np.broadcast_to(NEVER, len(self))
+        times, (row, returns) = np.full(len(self), NEVER), self._own_returns()
+        times[row[returns.kept == 0]] = returns.time[returns.kept == 0]
+        return times
+
+    def _own_returns(self) -> tuple[np.ndarray, Returns]:
+        """Give the returns of these events, and the row of each one's purchase here."""
+        assert self.returns is not None
+        rows, table = np.flatnonzero(self.purchase >= 0), self.returns
+        bounds = (
+            np.searchsorted(table.purchase, self.purchase[rows], s) for s in ("left", "right")
+        )
+        owner, at = ranges(*bounds)
+        return rows[owner], Returns(*(column[at] for column in vars(table).values()))
 
     @property
     def consumed(self) -> np.ndarray:

@@ -33,8 +33,12 @@ def all_known(
     log: Log, repeats: bool, now: int, surface: SurfaceName = DEFAULT_SURFACE
 ) -> Training:
     """Give the whole log as it stood just after its last event, with the items on offer `now`."""
-    pivot, dates = int(log.events.time[-1]) + 1, log.availability
-    if len(dates) and not catalogue_at(log, log.events, now).any():
+    if not len(kept := log.events.net()):
+        raise InputError(
+            "Every purchase of the log was returned, so there is nothing to learn from."
+        )
+    pivot, dates = int(kept.time[-1]) + 1, log.availability
+    if len(dates) and not catalogue_at(log, kept, now).any():
         raise InputError("No item is available today: see available_from and available_until.")
     # What has happened by now has happened by the pivot, and the rest has not.
     moved = {
@@ -43,10 +47,13 @@ def all_known(
     }
     current = replace(log, availability=dates.assign(**moved), links=log.links.assign(time=ALWAYS))
     current = replace(current, releases=released_by(log, now).assign(time=ALWAYS))
+    events = log.events[: log.events.count_before(pivot)]
+    if returns := events.returns:
+        events = events.with_returns(replace(returns, time=np.minimum(returns.time, pivot - 1)))
     everyone = np.arange(len(log.users))
-    name, nothing = "the end of the log", log.events[:0]
+    name, nothing = "the end of the log", events[:0]
     options = RequestOptions(surface=surface)
-    return build_context(current, name, log.events, nothing, pivot, repeats, everyone, options).past
+    return build_context(current, name, events, nothing, pivot, repeats, everyone, options).past
 
 
 def suggest(

@@ -78,6 +78,9 @@ class Context:
     attributes: pd.DataFrame
     """The rows of `past.users` have the whole log's types here, the same in every context."""
     options: RequestOptions
+    gross: "Context | None" = None
+    """`past` and `test` are net of returns. If there are any, this is the same context before they
+    are applied, since each request that is made in the window knows those before its own time."""
 
     @property
     def name(self) -> str:
@@ -97,7 +100,9 @@ class Context:
 
     @cached_property
     def _every_request(self) -> JudgedRequests:
-        return self.surface.requests(self.past, self.test, self.items)
+        found_in = self.gross if self.gross and self.surface.in_window else self
+        requests = self.surface.requests(found_in.past, found_in.test, self.items)
+        return replace(requests, past=self.past)
 
     @cached_property
     def truth(self) -> csr_array:
@@ -183,6 +188,27 @@ def build_context(
     also_serve: np.ndarray | None = None,
     options: RequestOptions = AT_PIVOT,
 ) -> Context:
+    """Make a context whose training knows the returns before the pivot, and whose truth all."""
+    made = _numbered(log, name, train.standing(pivot), test, pivot, repeats, also_serve, options)
+    if train.returns is None:
+        return made
+    past, known = replace(made.past, events=made.past.events.net(pivot)), train.known_before(pivot)
+    if known.returns:
+        gross = _numbered(log, name, known, known[:0], pivot, repeats, None, options).past
+        past = replace(past, gross=gross)
+    return replace(made, past=past, test=made.test.net(), gross=made)
+
+
+def _numbered(
+    log: Log,
+    name: str,
+    train: Events,
+    test: Events,
+    pivot: int,
+    repeats: bool,
+    also_serve: np.ndarray | None,
+    options: RequestOptions,
+) -> Context:
     """Number users and items as `Training` describes; `also_serve` adds users with no event."""
     train, test = _past_sessions_first(train, test[~test.undated])
     known = present(train.user, len(log.users))
@@ -234,10 +260,9 @@ def build_context(
 def context_between(
     log: Log, name: str, pivot: int, end: int, repeats: bool, options: RequestOptions = AT_PIVOT
 ) -> Context:
-    train = log.events[: log.events.count_before(pivot)]
-    return build_context(
-        log, name, train, log.events.between(pivot, end), pivot, repeats, None, options
-    )
+    events = log.events.known_before(end)
+    train, test = events[: events.count_before(pivot)], events.between(pivot, end)
+    return build_context(log, name, train, test, pivot, repeats, None, options)
 
 
 def _item_order(log: Log, train: Events, test: Events, pivot: int) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import xxhash
 from recsys.compute.hashing import hash_ids, mix
 from recsys.compute.kernel import kernel
 from recsys.compute.threads import in_blocks, take
-from recsys.log import Events, Log
+from recsys.log import NEVER, Events, Log
 from recsys.splits.split import SplitPoint
 from recsys.training.catalogue import (
     catalogue_at,
@@ -23,7 +23,7 @@ LANDMARKS = 256
 
 
 def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
-    """Digest each context's events, and the rows of their users, items and links."""
+    """Digest each context's events and returns, and the rows of their users, items and links."""
     events = log.events
     user_ids = hash_ids(log.users.user_id)
     users, items = _hash_rows(log.users), _hash_rows(log.items)
@@ -51,6 +51,8 @@ def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
         seen = [hashes[:end], sessions[:end], *(column[:end] for column in details)]
         if len(log.availability) or log.lists_released:
             seen += _catalogue(log, cut.pivot)
+        if events.returns:
+            seen += vars(events.returns.before(NEVER if cut.end is None else cut.end)).values()
         links = log.links if cut.pivot is None else log.links[log.links.time < cut.pivot]
         for column in (*seen, user_ids[links.user], user_ids[links.scout], links.time.to_numpy()):
             state.update(np.ascontiguousarray(column).data)

@@ -31,7 +31,10 @@ from recsys.training.user_history import standing_likes
 
 
 class Holdout(Split):
-    """A holdout split divides the events into training and test, whatever their times."""
+    """A holdout split divides the events into training and test, whatever their times.
+
+    It ignores the times of returns too, and divides what is left after all of them.
+    """
 
     @property
     def names(self) -> list[str]:
@@ -49,7 +52,7 @@ class Holdout(Split):
                 f"The {self.kind} split ignores the timeline, so it works on the home surface "
                 f"only. To test {options.surface}, use the temporal split."
             )
-        check_likes(log)
+        check_likes(log := _net(log))
         cuts = [
             SplitPoint(name=name, fold=fold, options=options)
             for fold, name in enumerate(self.names)
@@ -67,7 +70,7 @@ class Holdout(Split):
         return Plan(cuts=cuts, repeats=repeats, choices=choices, notes=notes)
 
     def context(self, log: Log, cut: SplitPoint, repeats: bool) -> Context:
-        train, test = self._parts(log, cut)
+        train, test = self._parts(_net(log), cut)
         log = log if log.timed else replace(log, availability=no_availability())
         made = build_context(log, cut.name, train, test, _pivot(train), repeats, None, cut.options)
         return replace(made, past=replace(made.past, split=self.kind))
@@ -106,6 +109,10 @@ class Holdout(Split):
         )
 
 
+def _net(log: Log) -> Log:
+    return replace(log, events=log.events.net()) if log.events.returns else log
+
+
 def _pivot(train: Events) -> int:
     return int(train.time[-1]) + 1
 
@@ -127,6 +134,7 @@ class Given(Holdout):
     def plan(
         self, log: Log, repeats: bool | None, now: int, options: RequestOptions = AT_PIVOT
     ) -> Plan:
+        check_likes(log := _net(log))
         both = int(_also_in_training(log).sum())
         if both and both == log.events.held_out.sum():
             raise InputError(

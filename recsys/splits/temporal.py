@@ -1,14 +1,14 @@
 """The temporal split trains on all that came before a pivot, and tests on the window after it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from recsys.errors import InputError
-from recsys.log import HOUR, Log
+from recsys.log import HOUR, NEVER, Log
 from recsys.periods import NAMED, Length, Moment, Span, instant, name_of
 from recsys.splits.context import Context, context_between
 from recsys.splits.split import (
@@ -22,8 +22,9 @@ from recsys.splits.split import (
     dated_times,
 )
 from recsys.surfaces import surface_named
-from recsys.surfaces.surface import AT_PIVOT, RequestOptions, WindowCount
-from recsys.training.catalogue import catalogue_at
+from recsys.surfaces.surface import AT_PIVOT, RequestOptions, Surface, WindowCount
+from recsys.text import percent
+from recsys.training.catalogue import catalogue_at, present
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000
@@ -47,7 +48,8 @@ class Temporal(Split):
     ) -> Plan:
         times = dated_times(log)
         check_likes(log)
-        count = surface_named(options.surface).counter(log)
+        surface = surface_named(options.surface)
+        count = partial(_count_net, surface, log) if log.events.returns else surface.counter(log)
         tried = []
         for window in [self.window] if self.window else NAMED.values():
             bounds = self._bounds(Span.parse(window), times, log.timezone, now)
@@ -66,7 +68,7 @@ class Temporal(Split):
             repeats=best.repeats,
             window=best.window,
             choices=choices,
-            notes=notes,
+            notes=notes + _later_returns(log, cuts),
             warm_share=best.warm_users / best.users,
         )
 
@@ -94,7 +96,7 @@ class Temporal(Split):
         cuts, notes, wording = [], [], surface_named(options.surface).wording
         for (pivot, end), count in windows.counts.items():
             name = name_of(pivot, log.timezone)
-            train = log.events[: log.events.count_before(pivot)]
+            train = log.events[: log.events.count_before(pivot)].standing(pivot)
             if not count.users[windows.repeats]:
                 notes.append(f"{name} is skipped: {wording.no_request}.")
             elif not train.consumed.any():
@@ -113,6 +115,33 @@ class Temporal(Split):
                 f"{cause} Choose another --pivot or --window."
             )
         return cuts, notes
+
+
+def _count_net(surface: Surface, log: Log, pivot: int, end: int) -> WindowCount:
+    """Count one window of a log with returns, from its own users' events as it would know them."""
+    events = log.events.known_before(end)
+    theirs = present(events.between(pivot, end).user, len(log.users))[events.user]
+    events = events[theirs & (events.returned_at >= pivot)]
+    if not surface.in_window:
+        events = events.net(np.where(events.time < pivot, pivot, end))
+    return surface.counter(replace(log, events=events))(pivot, end)
+
+
+def _later_returns(log: Log, cuts: list[SplitPoint]) -> list[str]:
+    """Say how much of what the windows count as sold came back too late for them to know."""
+    if log.events.returns is None:
+        return []
+    counted, kept, valued = 0.0, 0.0, log.events.has("value")
+    for cut in cuts:
+        events = log.events.between(cut.pivot or 0, cut.end or 0)
+        worth = (events.like & events.target & ~events.undated) * (events.value if valued else 1.0)
+        counted += (worth * events.share_left(cut.end or 0)).sum()
+        kept += (worth * events.share_left(NEVER)).sum()
+    later, what = (counted - kept) / (counted or 1), "the value" if valued else "what was liked"
+    return [
+        f"{percent(later)} of {what} in the test windows was returned after its window had ended. "
+        "That still counts, since it was not known then."
+    ]
 
 
 @dataclass(frozen=True)

@@ -32,12 +32,11 @@ class Basket(WindowSurface):
 
     def find(self, timeline: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
         had = SessionItems.of(timeline, window)
-        chosen = had.liked | had.targeted
-        session, rows = had.session[chosen], had.deciding[chosen]
+        session, rows = had.session[had.liked], had.deciding[had.liked]
         step = np.c_[np.searchsorted(session, session), np.searchsorted(session, session, "right")]
         row, sizes, entries = had.session_start[session], np.diff(step)[:, 0], np.arange(len(rows))
         start, stop = timeline.starts[timeline.events.user[row]], timeline.step_start[row]
-        allowed = repeats | (timeline.first_had[rows] >= stop)
+        allowed = repeats | ~timeline.had_before(rows, stop)
         index = RequestIndex(
             row=row,
             history_start=start,
@@ -47,7 +46,7 @@ class Basket(WindowSurface):
             truth=np.c_[entries, entries + 1],
             given_item=np.full(len(rows), -1),
             missing_item=timeline.events.item[rows],
-            truth_size=((sizes > 1) & allowed & had.targeted[chosen]).astype(int),
+            truth_size=((sizes > 1) & allowed & had.targeted[had.liked]).astype(int),
             place=sizes,
         )
         return RequestSet(index[np.lexsort((rows, row))], rows, rows, timeline.session, had.large)

@@ -33,10 +33,10 @@ class NextItem(WindowSurface):
 
     def find(self, timeline: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
         events, step_start = timeline.events, timeline.step_start
-        likes = window[events.like[window] & events.target[window]]
+        likes = window[events.like[window] & events.target[window] & timeline.kept[window]]
         likes = likes[changes(step_start[likes], events.item[likes])]
         if not repeats:
-            likes = likes[timeline.first_had[likes] >= step_start[likes]]
+            likes = likes[~timeline.had_before(likes, step_start[likes])]
         firsts = np.flatnonzero(changes(step_start[likes]))
         truth, row = np.c_[firsts, np.r_[firsts, len(likes)][1:]], likes[firsts]
         user, stop, no_item = events.user[row], step_start[row], np.full(len(row), -1)

@@ -70,8 +70,7 @@ class RequestIndex:
 
     def warm(self, timeline: Timeline) -> np.ndarray:
         """Tell which requests know at least one item."""
-        first_had = timeline.first_had_of_user[timeline.events.user[self.row]]
-        return (first_had < self.history_stop) | (np.diff(self.step)[:, 0] > 0)
+        return timeline.had_any_before(self.row, self.history_stop) | (np.diff(self.step)[:, 0] > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +139,7 @@ class WindowRequests(JudgedRequests):
         ends = (np.searchsorted(keys[order], keys[rows], side) for side in ("left", "right"))
         entry, at = ranges(*ends)
         events = replace(timeline.events[order[at]], user=request[entry])
-        return events[(events.time >= self.time[events.user]) & ~events.undated]
+        return events[(events.time >= self.time[events.user]) & ~events.undated].net()
 
     def known_events(self, number: int) -> tuple[Events, np.ndarray]:
         return self[np.array([number])].known.every_event
@@ -268,9 +267,13 @@ class RequestHistory(UserHistory):
     def every_event(self) -> tuple[Events, np.ndarray]:
         requests, timeline = self.requests, self.requests.timeline
         request, earlier = ranges(self._first_rows, requests.index.history_stop)
+        if timeline.events.returns:
+            standing = timeline.returned_at[earlier] >= requests.time[request]
+            request, earlier = request[standing], earlier[standing]
         request_of_step, step = requests.step_rows()
         request, rows = np.r_[request, request_of_step], np.r_[earlier, step]
         events = replace(timeline.events[rows], user=request)
+        events = events.net(requests.time[request]) if events.returns else events
         events.time[:] += (self.pivot - requests.time)[request]
         events.time[len(earlier) :] = self.pivot
         if not self.personal:  # A product page is the same whatever its viewer thinks of it.
@@ -305,8 +308,13 @@ class RequestHistory(UserHistory):
         steps = timeline.events.item[step], np.searchsorted(request, np.arange(self.user_count + 1))
         first = np.searchsorted(timeline.had_rows, timeline.starts[requests.user])
         stop = np.searchsorted(timeline.had_rows, requests.index.hidden_stop)
-        items = np.empty((stop - first).sum() + len(step), np.int32)
-        starts = _list_hidden(timeline.had_items, first, stop, *steps, self.item_count, items)
+        had, items = timeline.had_items, np.empty((stop - first).sum() + len(step), np.int32)
+        if timeline.events.returns:
+            owner, at = ranges(first, stop)
+            standing = timeline.returned_at[timeline.had_rows[at]] >= requests.time[owner]
+            bounds = np.searchsorted(owner[standing], np.arange(self.user_count + 1))
+            had, first, stop = had[at[standing]], bounds[:-1], bounds[1:]
+        starts = _list_hidden(had, first, stop, *steps, self.item_count, items)
         return from_rows(
             starts, items[: starts[-1]], np.ones(starts[-1], np.float32), self.item_count
         )
@@ -350,9 +358,9 @@ class SessionItems:
     deciding: np.ndarray
     """This row of the timeline decides whether the item is liked: the latest score does."""
     liked: np.ndarray
-    """An entry is true if its deciding event is a like."""
+    """An entry is true if all its events, or those of a target type, leave the item liked."""
     targeted: np.ndarray
-    """An entry is true if the events of a target type leave the item liked."""
+    """An entry is true if the events of a target type leave the item liked, net of returns."""
     last_like: np.ndarray
     """The item's last like of a target type is at this row of the timeline."""
     session_start: np.ndarray
@@ -372,11 +380,13 @@ class SessionItems:
         pair, _ = entries_of(pairs.matrix, session, events.item)
         first, last_like = np.full(len(owner), len(timeline.events)), np.zeros(len(owner), int)
         np.minimum.at(first, pair[events.consumed], window[events.consumed])
-        likes, liked = events.like & events.target, events.like[pairs.event]
+        kept, shape = timeline.kept[window], (len(starts), timeline.item_count)
+        likes = events.like & events.target & kept
         np.maximum.at(last_like, pair[likes], window[likes])
-        targeted = present(
-            pair[standing_likes(events, len(starts), timeline.item_count)], len(owner)
-        )
+        targeted = present(pair[standing_likes(events, *shape)], len(owner))
+        liked = events.like[pairs.event] | targeted
+        if events.returns:
+            targeted &= present(pair[kept][standing_likes(events[kept], *shape)], len(owner))
         small = sizes[owner] <= LARGEST_SESSION
         columns = owner, first, window[pairs.event], liked, targeted, last_like
         large = int(np.count_nonzero(sizes > LARGEST_SESSION))

@@ -40,6 +40,9 @@ class Training(Log, UserHistory):
     """This kind of split made it. A model that validates itself cuts its windows alike."""
     surface: str
     """Its lists will be shown on the surface of this name."""
+    gross: "Training | None" = None
+    """The `events` are net of the returns before the pivot. If there are any, this is the same log
+    with its purchases as they were made, from which a model's own earlier windows are cut."""
 
     @property
     def user_count(self) -> int:
@@ -106,7 +109,9 @@ class Training(Log, UserHistory):
     def within(self, period: str) -> Self:
         """Give the same users and items, with only the events of the period before the pivot."""
         events = recent(self.events, period, self.pivot, self.timezone)
-        return self if len(events) == len(self.events) else replace(self, events=events)
+        if len(events) == len(self.events):
+            return self
+        return replace(self, events=events, gross=self.gross and self.gross.within(period))
 
 
 def recent(events: Events, period: str, pivot: int, zone: str) -> Events:

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from recsys.compute.grouping import group
+from recsys.compute.grouping import group, ranges
 from recsys.compute.kernel import vector_kernel
-from recsys.log import Events
+from recsys.log import NEVER, Events
 
 NO_ROW = np.iinfo(np.int32).max
 
@@ -36,7 +36,11 @@ def firsts_of_pairs(events: Events, users: int, items: int, chosen: np.ndarray) 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The events are sorted by user and then by time, so what a request knows is a run of rows."""
+    """The events are sorted by user and then by time, so what a request knows is a run of rows.
+
+    The events still have their returns. A purchase that comes back whole is never truth, but a
+    request knows it, and has its item hidden, until then.
+    """
 
     events: Events
     starts: np.ndarray
@@ -61,23 +65,62 @@ class Timeline:
         return sessions_of(self.events, len(self.starts) - 1, self.gap)
 
     @cached_property
+    def returned_at(self) -> np.ndarray:
+        return self.events.returned_at
+
+    @cached_property
+    def kept(self) -> np.ndarray:
+        """A row is true if it is no bookmark, and no purchase that comes back whole."""
+        return self.events.consumed & (self.returned_at == NEVER)
+
+    @cached_property
     def first_had(self) -> np.ndarray:
-        """Each row has the row from which its user has had its item, by a type that hides it."""
+        """Each row has the row from which its user keeps its item, by a type that hides it."""
         events, users = self.events, len(self.starts) - 1
-        return firsts_of_pairs(events, users, self.item_count, events.consumed & events.target)
+        return firsts_of_pairs(events, users, self.item_count, self.kept & events.target)
 
     @cached_property
     def had_rows(self) -> np.ndarray:
-        """Each of these rows hides one more item from its user."""
-        return np.flatnonzero(self.first_had == np.arange(len(self.events)))
+        """Each of these rows hides an item from its user, for good or until it is returned."""
+        returned = (self.returned_at < NEVER) & self.events.target
+        return np.flatnonzero((self.first_had == np.arange(len(self.events))) | returned)
+
+    def had_before(self, rows: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """Tell if each row's item is hidden from its user at the step that starts at `stop`."""
+        had = self.first_had[rows] < stop
+        if self.events.returns:
+            pair = self.events.user * np.int64(self.item_count) + self.events.item
+            had |= self._still_to_return(pair, self.events.target, rows, stop)
+        return had
+
+    def had_any_before(self, rows: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """Tell if each row's user has any item at the step that starts at `stop`."""
+        user = self.events.user
+        had = self._first_had_of_user[user[rows]] < stop
+        if self.events.returns:
+            had[~had] = self._still_to_return(user, np.True_, rows[~had], stop[~had])
+        return had
+
+    def _still_to_return(
+        self, key: np.ndarray, chosen: np.ndarray | np.bool_, rows: np.ndarray, stop: np.ndarray
+    ) -> np.ndarray:
+        """Tell if a chosen purchase with each row's key is before `stop`, and comes back later."""
+        bought = np.flatnonzero((self.returned_at < NEVER) & chosen)
+        bought = bought[np.argsort(key[bought])]
+        asking, at = ranges(
+            *(np.searchsorted(key[bought], key[rows], s) for s in ("left", "right"))
+        )
+        stop, bought = stop[asking], bought[at]
+        held = (bought < stop) & (self.returned_at[bought] >= self.events.time[stop])
+        return np.bincount(asking[held], minlength=len(rows)) > 0
 
     @cached_property
     def had_items(self) -> np.ndarray:
         return self.events.item[self.had_rows]
 
     @cached_property
-    def first_had_of_user(self) -> np.ndarray:
-        first, rows = np.full(len(self.starts) - 1, NO_ROW), np.flatnonzero(self.events.consumed)
+    def _first_had_of_user(self) -> np.ndarray:
+        first, rows = np.full(len(self.starts) - 1, NO_ROW), np.flatnonzero(self.kept)
         np.minimum.at(first, self.events.user[rows], rows)
         return first
 
@@ -89,8 +132,8 @@ class Timeline:
 
     @cached_property
     def last_step_before(self) -> np.ndarray:
-        """Each row has the start of the last step before it that is more than bookmarks."""
-        return np.maximum.accumulate(np.r_[0, np.where(self.events.consumed, self.step_start, 0)])
+        """Each row has the start of the last step before it that has a `kept` row."""
+        return np.maximum.accumulate(np.r_[0, np.where(self.kept, self.step_start, 0)])
 
     @cached_property
     def place(self) -> np.ndarray:

@@ -83,7 +83,7 @@ class Objective:
 
 def _windows(past: Training, span: Span) -> Iterator[Context]:
     """Make windows back from the pivot, passing over those in which nothing was liked."""
-    end = past.pivot
+    past, end = past.gross or past, past.pivot
     for _ in range(WINDOWS_SEARCHED):
         pivot = span.shift(end, past.timezone, -1)
         if past.events.count_before(pivot) and past.events.between(pivot, end).like.any():

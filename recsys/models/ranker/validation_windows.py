@@ -25,18 +25,20 @@ _SALT = 2
 
 def validation_windows(past: Training, count: int) -> Iterator[Context]:
     """Make up to `count` contexts, one at a time, that are cut like the real one."""
-    past = _sampled(past)
+    share = max(MOST_VALIDATION_EVENTS / len(past.events), LEAST_USERS)
+    past = _sampled(past, share)
+    log = _sampled(past.gross, share) if past.gross else past
     pivots = _pivots(past, count) if past.split == "temporal" else []
     options = RequestOptions(surface=past.surface)
     for end, pivot in zip([past.pivot, *pivots], pivots, strict=False):
-        yield context_between(past, "a validation window", pivot, end, past.repeats, options)
+        yield context_between(log, "a validation window", pivot, end, past.repeats, options)
     if not pivots:
         yield from held_out(past, count)
 
 
-def _sampled(past: Training) -> Training:
+def _sampled(past: Training, share: float) -> Training:
     """Keep only some users of a long log, as the classifier needs a few thousand requests."""
-    if (share := max(MOST_VALIDATION_EVENTS / len(past.events), LEAST_USERS)) >= 1:
+    if share >= 1:
         return past
     chosen = uniform(past.user_hashes, np.array([_SALT], np.uint64), 0)[:, 0] <= share
     return replace(past, events=past.events[np.flatnonzero(take(chosen, past.events.user))])

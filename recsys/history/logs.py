@@ -13,7 +13,7 @@ from recsys.store.workspace import Workspace
 
 Manifest = dict[str, Any]
 
-_WHICH_EVENTS = ("sheets", "columns", "where", "event_types", "sample")
+_WHICH_EVENTS = ("sheets", "reshape", "columns", "where", "event_types", "sample")
 _WHERE_FROM = (*LOCATION_OPTIONS, "query", "items_query", "users_query")
 _NOT_HOW_READ = (*_WHERE_FROM, "database_env", "max_rejected", "stale_after_days")
 

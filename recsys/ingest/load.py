@@ -10,6 +10,7 @@ import pandas as pd
 from recsys.errors import InputError
 from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.files.formats.parquet import stated_zone
+from recsys.ingest.files.reshape import reshaped
 from recsys.ingest.source import Source
 from recsys.ingest.tables.assembly import assemble, check_duplicates
 from recsys.ingest.tables.catalogue import (
@@ -89,7 +90,9 @@ def ingest_tables(
     events = tables["events"]
     if source.timezone is None and isinstance(events[0], Path) and (zone := stated_zone(events[0])):
         source = source.model_copy(update={"timezone": zone})
-    table = read_events_table([*events, *tables.get("held_out", ())], source)
+    reshaping: list[str] = []
+    with reshaped(tables, source, reshaping) as (events, held_out):
+        table = read_events_table([*events, *held_out], source)
     raw = parse_events(table, len(events), source, has_like_above, guest_sessions)
     rows = raw.rows
     valid_between = _reject_future(raw, now)
@@ -105,7 +108,7 @@ def ingest_tables(
     balance = RowBalance(rows.count, kept, usable - kept, len(rejected), rows.unsampled)
     rejected = _concat_rejected([rejected, *(one.rows.rejected() for one in side.values())])
 
-    notes = _describe_reading(raw, side, source)
+    notes = reshaping + _describe_reading(raw, side, source)
     notes += check_duplicates(log, balance.duplicates, rows, source)
     if "items" in side:
         notes += note_uncatalogued(log, side["items"].frame.item_id)

@@ -57,6 +57,8 @@ Unscored = Literal["interaction", "bookmark", "ignore"]
 ScaleName = Literal["thumbs", "five", "ten", "hundred"]
 BY_SCORE = ["rating"]
 """This setting of `value` makes an item worth its score."""
+ALL_EVENTS = "all_events"
+"""In `reshape`, this table has the rows of all the files that would otherwise be the events."""
 
 
 def _known_zone(name: str) -> str:
@@ -207,6 +209,8 @@ class Source(Dialect):
     """Who follows whom, if that is not in the events' folder."""
     availability: Location | None = None
     """Rows that say when an item can be shown, and to which users."""
+    reshape: str | None = None
+    """A DuckDB query that makes the events from the files, each a table under its file's name."""
     query: str | None = None
     """A SQL query that gives the events, instead of a file."""
     items_query: str | None = None

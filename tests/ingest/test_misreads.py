@@ -150,14 +150,15 @@ def test_the_number_of_an_order_line_is_not_the_item():
 
 def test_a_cell_of_several_ids_is_not_one_id(tmp_path):
     baskets = pd.DataFrame({"user": ["u", "v"], "item": [["a", "b"], ["a", "c"]]})
-    saved = {
-        "a.parquet": baskets.to_parquet(),
-        "a.csv": baskets.to_csv(),
-        "a.json": baskets.to_json(),
-    }
+    saved = {"a.parquet": baskets.to_parquet(), "a.json": baskets.to_json(orient="records")}
     for name, content in saved.items():
-        with refused("hold several values"):
-            read(tmp_path, content, name)
+        assert [row[0] + row[1] for row in rows_of(read(tmp_path, content, name))] == [
+            *("ua", "ub", "va", "vc")
+        ]
+    with refused("several"):
+        read(tmp_path, baskets.to_csv())
+    with refused('Columns found: "item.0"'):
+        read(tmp_path, baskets.to_json(), "a.json")
 
 
 def test_an_inch_mark_does_not_close_an_earlier_quote(tmp_path):

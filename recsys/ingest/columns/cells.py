@@ -80,6 +80,10 @@ def is_number(column: Column) -> bool:
     return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
 
 
+def is_list(column: Column) -> bool:
+    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
 def is_text(column: Column) -> bool:
     return column.type in (pa.string(), TEXT)
 

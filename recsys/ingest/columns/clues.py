@@ -100,7 +100,8 @@ def holds_types(column: ColumnSample, listed: Collection[str] = ()) -> bool:
 def holds_sessions(column: ColumnSample) -> bool:
     """Rule out an `order` that is a place in a list, a `cart` that is a flag, and the like."""
     counts = column.words[-1] in ("order", "cart") and bool({0, 1} & set(column.numbers))
-    others = counts or column.is_flag or holds_types(column) or column.mostly_matches(r"^[\[{]")
+    nested = column.is_list or column.mostly_matches(r"^[\[{]")
+    others = counts or column.is_flag or holds_types(column) or nested
     return bool(column.filled) and not others
 
 

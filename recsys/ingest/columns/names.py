@@ -65,6 +65,11 @@ _OTHER_SUBJECT = re.compile(
     "|sentimentscore|popular|propensity|model|mpaa|stock|inventory"
 )
 """These words show that a time, a score or a quantity is not the event's own."""
+_CONTAINERS = re.compile(
+    r"(?i)^(((event_?)?(properties|props|params|data)|payload|attributes|details?|meta(data)?|body"
+    r"|context|ecommerce)\.)+(?=\w{3})"
+)
+"""These records say nothing of their fields, so `properties.product_id` is `product_id`."""
 
 
 def normalize(header: str) -> str:
@@ -85,8 +90,9 @@ def _split(header: str) -> list[str]:
 
 @lru_cache(maxsize=2**16)
 def words(header: str) -> Names:
-    """Split a header into words, without a closing remark such as "(UTC)" or its list's name."""
-    return tuple(_split(re.sub(r"[(\[].*[)\]]\s*\*?$", "", header.rpartition(INSIDE)[2][:200])))
+    """Split a header into words, without a closing remark such as "(UTC)" or what holds it."""
+    own = _CONTAINERS.sub("", header.rpartition(INSIDE)[2][:200])
+    return tuple(_split(re.sub(r"[(\[].*[)\]]\s*\*?$", "", own)))
 
 
 def has_other_subject(header: str) -> bool:

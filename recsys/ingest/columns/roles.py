@@ -1,6 +1,7 @@
 """This module lists the roles of a log's columns, and asks about columns that are left over."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,6 +29,11 @@ from recsys.log import HOUR
 ITEM_ROLES = ("category", "title")
 """The catalogue may hold these roles in place of the log."""
 SCORE = Role(RATING, lambda column: len(column.numbers) > 0, names("note label grade"))
+_LAST_WORDS = names("*productid *sku")
+_ITEM = Role(
+    (*ITEM, *names("itemids productids skus lineitemsku"), *_LAST_WORDS),
+    ambiguous=names("items products"),
+)
 _VISITS = "session visit basket invoice transaction order cart"
 _SESSION = Role(
     ids(_VISITS) + names("session *sessionid"),
@@ -77,12 +83,18 @@ def log_columns(source: Source) -> ColumnSpec:
     }
     given = source.columns.model_dump(exclude_none=True)
     return LogColumns(
-        required={"item_id": Role(ITEM)},
+        required={"item_id": _ITEM},
         optional=optional,
         named={role: name for role, name in given.items() if role not in ITEM_ROLES},
         hints=given,
         option_columns=[*filter_columns(source), *value_columns(source), *extra_columns(source)],
+        flattens=True,
     )
+
+
+def any_columns() -> ColumnSpec:
+    """Specify a table to take whole. The usual names of a log's columns only find its header."""
+    return replace(log_columns(Source(events="any")), whole=True)
 
 
 def filter_columns(source: Source) -> list[OptionColumn]:

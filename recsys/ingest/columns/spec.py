@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import TEXT, Column, as_text, is_missing, read_numbers
+from recsys.ingest.columns.cells import TEXT, Column, as_text, is_list, is_missing, read_numbers
 from recsys.ingest.columns.names import Names, matching_names, normalize, words
 from recsys.ingest.columns.table import ColumnKey, OptionColumn
 from recsys.ingest.columns.times import BAD_TIME, read_times
@@ -65,9 +65,18 @@ class ColumnSample:
         return words(self.header)
 
     @cached_property
+    def _drawn(self) -> Column:
+        return self.draw()
+
+    @property
+    def is_list(self) -> bool:
+        return is_list(self._drawn)
+
+    @cached_property
     def cells(self) -> list[str]:
-        """These are the cells as text, with "" for every way of writing a missing value."""
-        text = pc.utf8_slice_codeunits(as_text(self.draw()), 0, 100)
+        """These are the cells as text, with "" for a missing value. A list gives its first."""
+        drawn = pc.list_slice(self._drawn, 0, 1) if self.is_list else self._drawn
+        text = pc.utf8_slice_codeunits(as_text(drawn), 0, 100)
         return pc.if_else(is_missing(text), "", text).to_pylist()
 
     @cached_property
@@ -176,6 +185,10 @@ class ColumnSpec:
     """The table must also have these columns, each of which may have a role as well."""
     rest: bool = False
     """If this is true, every other column is taken too, with its header for a role."""
+    flattens: bool = False
+    """If this is true, nested fields are always columns, and a list of items is a row for each."""
+    whole: bool = False
+    """If this is true, the rows stay as they are stored, with their lists and records."""
     option: str = "source.columns"
     """In this option, the user can name the column of a role."""
 

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from recsys.errors import InputError
 from recsys.ingest.files.formats.unpacking import COMPRESSED
 from recsys.ingest.files.reader import READERS
+from recsys.ingest.files.reshape import QUERIED, table_name
+from recsys.ingest.source import ALL_EVENTS
 
 TABLES = ("events", "items", "users", "links")
 _EXACT = {
@@ -55,7 +58,9 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
     # MovieLens's links.csv holds the ids that other sites give its films.
     if any(path.name.startswith("movies.") for path in found["items"]):
         found["links"] = [path for path in found["links"] if not path.name.startswith("links.csv")]
-    if not found["events"]:
+    if "events" in given:
+        found["events"] = given["events"]
+    elif not found["events"]:
         found["events"] = found[None] = tables_among(found[None])
     else:
         # Drops beside an events.csv may carry it on, and must not be left out in silence.
@@ -72,6 +77,32 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
     for table in (table for table in TABLES if table not in given):
         _refuse_ambiguous(found[table], table, folder)
     return {table: found[table] for table in TABLES} | given
+
+
+def queried_files(
+    folder: Path, given: dict[str, list[Path]], names: set[str]
+) -> dict[str, list[Path]]:
+    """Return what `table_files` would, for a `source.reshape` that reads the tables of `names`.
+
+    A table of the query is also a side table only if its whole name says so, as `products` does.
+    """
+    entries = [path for path in _visible(folder) if path.is_dir() or is_table(path)]
+    read = {
+        table_name(path): files_below(path) if path.is_dir() else [path]
+        for path in entries
+        if table_name(path) in names
+    }
+    sides = "|".join(_WORDS[table] for table in TABLES[1:])
+    events = [file for name in read if not re.fullmatch(sides, name) for file in read[name]]
+    keyed = {QUERIED + name: files for name, files in read.items()}
+    if ALL_EVENTS in names - read.keys():
+        return table_files(folder, given) | keyed
+    if not read and len(entries) == 1 and entries[0].is_dir():
+        return queried_files(entries[0], given, names)
+    if not any(read.values()):
+        listed = ", ".join([*map(table_name, entries[:20]), ALL_EVENTS])
+        raise InputError(f"source.reshape: it reads none of the tables of {folder}: {listed}.")
+    return table_files(folder, given | {"events": events or [*chain(*read.values())]}) | keyed
 
 
 def is_table(path: Path) -> bool:

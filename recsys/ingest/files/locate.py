@@ -15,7 +15,14 @@ from recsys.config.redaction import redacted
 from recsys.errors import InputError
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.downloads import data_set, download, unzipped
-from recsys.ingest.files.folders import files_below, is_hidden, refuse_versioned, table_files
+from recsys.ingest.files.folders import (
+    files_below,
+    is_hidden,
+    queried_files,
+    refuse_versioned,
+    table_files,
+)
+from recsys.ingest.files.reshape import tables_named
 from recsys.ingest.locations import DATA_SETS, LOCATION_OPTIONS
 from recsys.ingest.source import Source
 from recsys.store.workspace import Workspace
@@ -73,7 +80,9 @@ def locate(
         place = data_set(source.events, kept) if named else _resolve(source.events, downloads)
         if isinstance(place, list) and len(place) == 1:
             place = unzipped(place[0], downloads) or place
-        if isinstance(place, Path):
+        if isinstance(place, Path) and source.reshape:
+            found = queried_files(place, found, tables_named(source.reshape))
+        elif isinstance(place, Path):
             found = table_files(place, found)
         else:
             # A glob may also catch the file that the study names for another table.

@@ -6,6 +6,7 @@ columns, only those columns are read, and the parts are then joined role by role
 
 import csv
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -35,6 +36,7 @@ from recsys.ingest.files.formats.part import (
     FilePart,
     RowBatch,
     partition_of,
+    with_a_row_each,
     with_partition,
 )
 from recsys.ingest.files.formats.unpacking import unpack
@@ -48,6 +50,7 @@ READERS = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), read_workbook),
 }
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
 Cells: TypeAlias = Mapping[ColumnKey, pa.ChunkedArray]
@@ -163,10 +166,11 @@ def _read_origins(
     held, done, total = 0, 0, sum(sizes)
     read: list[list[_KeptPart]] = [[] for _ in origins]
     for at in sorted(range(len(origins)), key=lambda at: -sizes[at]):
-        parts = _parts(origins[at], labels[at], spec, dialect)
-        with _with_messages(labels[at]), closing(parts):
+        with opened(origins[at], labels[at], spec, dialect) as parts:
             for part in (with_partition(one, keys[at], seen) for one in parts):
-                read[at].append(_read_part(part, roles(part), options, watch))
+                places = roles(part)
+                rows = with_a_row_each(part, places["item_id"]) if spec.flattens else part
+                read[at].append(_read_part(rows, places, options, watch))
                 held += len(read[at][-1])
         done += sizes[at]
     return read
@@ -239,22 +243,28 @@ def _labels(origins: Sequence[Origin], name: str) -> list[str]:
 def _parts(
     origin: Origin, name: str, spec: ColumnSpec, dialect: Dialect
 ) -> Generator[FilePart, None, None]:
-    """Open an origin with the reader for its ending. An unknown ending is Parquet or text."""
+    """Open an origin with the reader for its ending. With an unknown one, its start decides."""
     if isinstance(origin, pd.DataFrame):
         yield read_frame(origin, name)
         return
     with TemporaryDirectory() as scratch:
         path = unpack(origin, name, Path(scratch))
         with path.open("rb") as file:
-            other = read_parquet if file.read(4) == b"PAR1" else read_delimited
-        yield from READERS.get(path.suffix.lower(), other)(path, name, spec, dialect)
+            start = file.read(100)
+        other = read_parquet if start.startswith(b"PAR1") else read_delimited
+        reader = READERS.get(path.suffix.lower(), other)
+        is_json = reader is read_delimited and _JSON.match(start) and not dialect.header
+        yield from (read_json if is_json else reader)(path, name, spec, dialect)
 
 
 @contextmanager
-def _with_messages(name: str) -> Iterator[None]:
-    """Turn the errors of a damaged file into an `InputError` that names the file."""
+def opened(
+    origin: Origin, name: str, spec: ColumnSpec, dialect: Dialect
+) -> Iterator[Iterator[FilePart]]:
+    """Yield an origin's parts, and turn a damaged file's errors into an `InputError`."""
     try:
-        yield
+        with closing(_parts(origin, name, spec, dialect)) as parts:
+            yield parts
     except (*_DAMAGE, UnicodeError, OSError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         undecodable = isinstance(error, UnicodeError) or "UTF8" in cause

@@ -13,7 +13,7 @@ from recsys.errors import InputError
 from recsys.ingest.columns.cells import Column
 from recsys.ingest.columns.names import INSIDE
 from recsys.ingest.columns.spec import ColumnSpec, draw_rows
-from recsys.ingest.files.formats.part import FilePart, RowBatch, with_records
+from recsys.ingest.files.formats.part import FilePart, RowBatch, Shape, with_records
 from recsys.ingest.files.formats.unpacking import ANY_RATIO_BYTES, refuse_bomb
 from recsys.ingest.source import Dialect
 
@@ -27,16 +27,25 @@ def read_parquet(path: Path, name: str, spec: ColumnSpec, dialect: Dialect) -> I
     # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
     options = {"pre_buffer": False, "buffer_size": 2**20, "coerce_int96_timestamp_unit": "us"}
     with pq.ParquetFile(path, **options) as file:
-        header = file.schema_arrow.names
-        lists = {
-            field.name: field.type.value_type.names
-            for field in file.schema_arrow
-            if pa.types.is_struct(getattr(field.type, "value_type", field.type))
-            and not pa.types.is_struct(field.type)
-        }
-        key, header = with_records(header, {} if spec.fits(header) else lists, spec, name)
+        row = {field.name: _shape(field.type) for field in file.schema_arrow}
+        key, header = with_records(row, spec, name)
+        header += [one for one in row if file.schema_arrow.names.count(one) > 1]
         table = _ParquetTable(file, name, path.stat().st_size, header, key)
         yield FilePart(name, header, table.sample, table.read)
+
+
+def _shape(kind: pa.DataType) -> Shape:
+    if pa.types.is_struct(kind):
+        return {field.name: _shape(field.type) for field in kind}
+    return [_shape(kind.value_type)] if isinstance(kind, pa.ListType | pa.LargeListType) else None
+
+
+def _with_fields(name: str, column: pa.Array) -> dict[str, pa.Array]:
+    """Give a column, and any fields of its records at any depth, by their dotted names."""
+    found = {name: column}
+    for at, field in enumerate(column.type if pa.types.is_struct(column.type) else ()):
+        found |= _with_fields(f"{name}.{field.name}", pc.struct_field(column, [at]))
+    return found
 
 
 def stated_zone(path: Path) -> str | None:
@@ -116,17 +125,18 @@ class _ParquetTable:
         inside = f"{self.record_list}{INSIDE}"
         stored = [name for name in names if not name.startswith(inside)]
         stored += [self.record_list] if self.record_list else []
-        empty = {field.name: pa.nulls(0, field.type) for field in self.file.schema_arrow}
+        empty = pa.RecordBatch.from_pylist([], self.file.schema_arrow)
         batches = self.file.iter_batches(self._batch_rows(stored), groups, stored)
         in_utc = {leaf.path for leaf in self.file.schema if leaf.physical_type == "INT96"}
         for batch in batches if self.file.metadata.num_rows else [empty]:
-            columns = {name: batch[name] for name in stored}
+            columns: dict[str, pa.Array] = {}
+            for name, column in zip(batch.column_names, batch.columns, strict=True):
+                columns |= _with_fields(name, column)
             if self.record_list:
                 records = columns.pop(self.record_list)
                 rows, fields = pc.list_parent_indices(records), pc.list_flatten(records)
                 columns = {name: column.take(rows) for name, column in columns.items()}
-                for field in fields.type.names:
-                    columns[inside + field] = pc.struct_field(fields, [field])
+                columns |= _with_fields(inside.removesuffix("."), fields)
             for name in in_utc & columns.keys():
                 columns[name] = columns[name].cast(pa.timestamp("us", "UTC"))
             yield [columns[name] for name in names]

@@ -4,14 +4,17 @@ A column's place is its position in the header, counted from 0. The header is fo
 rows or made from the fields of nested records, and the names of partition folders add to it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import TEXT, Column
+from recsys.ingest.columns.cells import TEXT, Column, is_list
 from recsys.ingest.columns.names import INSIDE
 from recsys.ingest.columns.spec import ColumnSpec
 
@@ -103,20 +106,71 @@ def header_fit(rows: Sequence[list[str]], at: int, spec: ColumnSpec) -> tuple[bo
     return not spec.lacking(found), len(found)
 
 
-def with_records(
-    header: Sequence[str], lists: Mapping[str, Sequence[str]], spec: ColumnSpec, name: str
-) -> tuple[str | None, list[str]]:
-    """Choose the list whose records are the rows, and return it with the header that it gives.
+def with_a_row_each(part: FilePart, item: int) -> FilePart:
+    """If the column at the place `item` holds lists, give a row for each of their entries.
 
-    Exports of analytics hold a list of records in each row. `lists` has the fields of each such
-    column, and is empty if the outer columns are enough. For example, this row has the header
-    `user, items[].id`, and is read as two rows:
-
-        {"user": "u", "items": [{"id": 1}, {"id": 2}]}
+    Other lists of the same lengths, such as the items' times, are opened with them.
     """
+
+    def read(places: list[int]) -> Iterator[RowBatch]:
+        start = 0
+        for batch in part.read(places):
+            if is_list(batch.columns[item]):
+                batch = replace(batch, columns=_entries(batch.columns, item), start=start)
+                start += len(batch)
+            yield batch
+
+    return replace(part, read=read)
+
+
+def _entries(columns: dict[int, pa.ChunkedArray], item: int) -> dict[int, pa.ChunkedArray]:
+    def lengths(lists: pa.ChunkedArray) -> np.ndarray:
+        return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+    counts = lengths(columns[item])
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return {
+        at: pc.list_flatten(one) if is_list(one) and all(lengths(one) == counts) else one.take(rows)
+        for at, one in columns.items()
+    }
+
+
+Shape: TypeAlias = "dict[str, Shape] | list[Shape] | None"
+"""A record's shape has its fields' shapes, and a list's has its entries'. A cell's is None."""
+
+
+def fields_of(record: dict[str, Shape]) -> Iterator[tuple[tuple[str, ...], Shape]]:
+    """Give the path and the shape of a record's fields at any depth, the outer ones first."""
+    yield from (((key,), shape) for key, shape in record.items())
+    for key, shape in record.items():
+        if isinstance(shape, dict):
+            yield from (((key, *path), inner) for path, inner in fields_of(shape))
+
+
+def with_records(
+    row: dict[str, Shape], spec: ColumnSpec, name: str
+) -> tuple[str | None, list[str]]:
+    """Give the header of nested rows, and the list whose records are the rows, if one is needed.
+
+    A field of a record is a column, as `user.id`. Exports of analytics also hold a list of records
+    in each row. For example, this row has the header `user.id, items[].id`, and is read as two:
+
+        {"user": {"id": "u"}, "items": [{"id": 1}, {"id": 2}]}
+    """
+
+    def columns(record: dict[str, Shape]) -> dict[str, Shape]:
+        fields = {".".join(path): shape for path, shape in fields_of(record)}
+        return {key: one for key, one in fields.items() if spec.whole or not isinstance(one, dict)}
+
+    if not spec.flattens and spec.fits([*row]):
+        return None, [*row]
+    header = columns(row)
+    if spec.whole or spec.fits([*header]):
+        return None, [*header]
     opened = {
-        key: [*(cell for cell in header if cell != key), *(key + INSIDE + one for one in fields)]
-        for key, fields in lists.items()
+        key: [*(one for one in header if one != key), *(key + INSIDE + one for one in inner)]
+        for key, shape in header.items()
+        if isinstance(shape, list) and isinstance(shape[0], dict) and (inner := columns(shape[0]))
     }
     fitting = [key for key in opened if spec.fits(opened[key])]
     if len(fitting) > 1:

@@ -62,6 +62,9 @@ def _runner_options(address: str) -> dict[str, Any]:
     if address != "local":
         return {"address": address, "client_kwargs": {"timeout": CONNECT_SECONDS}}
     workers = min(thread_count(), MOST_LOCAL_WORKERS)
+    threads = str(thread_count() // workers)
+    for library in ("OMP", "MKL", "OPENBLAS"):  # Dask gives its workers these, or else 1.
+        os.environ.setdefault(f"{library}_NUM_THREADS", threads)
     cluster = {
         "n_workers": workers,
         "threads_per_worker": 1,
@@ -71,7 +74,7 @@ def _runner_options(address: str) -> dict[str, Any]:
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         "memory_limit": None,
         "silence_logs": logging.CRITICAL,
-        "env": {"NUMBA_NUM_THREADS": str(thread_count() // workers)},
+        "env": {"NUMBA_NUM_THREADS": threads},
     }
     return {"cluster_kwargs": cluster}
 

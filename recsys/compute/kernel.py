@@ -11,6 +11,8 @@ import platformdirs
 import xxhash
 from numba.core.event import install_timer
 
+from recsys.config.machine import is_writable
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
@@ -20,6 +22,8 @@ _CACHE = Path(
     os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("recsys"),
     f"kernels-{xxhash.xxh3_64_hexdigest(_SHARED)}",
 )
+_CAN_CACHE = is_writable(_CACHE)
+"""Otherwise Numba would fail, or keep the code in a place that does not change with `_SHARED`."""
 
 
 def kernel(function: Function) -> Function:
@@ -41,7 +45,7 @@ def _compile(function: Function, **flags: Any) -> Function:
     # Numba reads the folder when it decorates; other people's functions keep theirs.
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(_CACHE)
     try:
-        jit = numba.njit(nogil=True, cache=True, error_model="numpy", **flags)
+        jit = numba.njit(nogil=True, cache=_CAN_CACHE, error_model="numpy", **flags)
         return cast(Function, jit(function))
     finally:
         config.CACHE_DIR = theirs

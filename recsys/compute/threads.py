@@ -1,5 +1,6 @@
 """Plain threads use all the cores, since Numba's `parallel` aborts when two tasks call it."""
 
+import math
 import os
 import sys
 from collections import deque
@@ -13,15 +14,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
+from recsys.config.machine import cpu_quota
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 _PIECE, _MOST_AHEAD = 2**17, 4
 
 
 def thread_count() -> int:
-    """`NUMBA_NUM_THREADS` if it is set, else the cores that this process may use."""
+    """`NUMBA_NUM_THREADS` if it is set, else the cores that this process may use and keep busy."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1)
+    return int(os.environ.get("NUMBA_NUM_THREADS") or math.ceil(min(cores or 1, cpu_quota())))
 
 
 def in_blocks(work: Callable[[int, int], Result], count: int, size: int) -> list[Result]:

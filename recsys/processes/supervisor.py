@@ -99,7 +99,10 @@ def _resident_memory(processes: list[psutil.Process]) -> int:
     alone, shares = [0], []
     for process in processes:
         with suppress(psutil.Error):
-            memory = process.memory_full_info() if len(processes) > 1 else process.memory_info()
+            memory = process.memory_info()
+            if len(processes) > 1:
+                with suppress(psutil.AccessDenied):  # On macOS, only root may ask.
+                    memory = process.memory_full_info()
             alone.append(memory.rss)
             shares.append(getattr(memory, "pss", memory.rss))
     return max(*alone, sum(shares))

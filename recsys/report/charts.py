@@ -5,7 +5,11 @@ series is named beside it, so that none is known by colour alone. The user's tex
 of `data`, never in a field's name or an expression.
 """
 
+import mmap
+import resource
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,7 +42,27 @@ _CONFIG = {
 }
 
 
+NO_CHARTS = (
+    "Charts are left out, because drawing them needs more virtual memory than `ulimit -v` allows. "
+    "To get them, lift that limit and run again."
+)
+_RESERVED_BYTES = 66 * 2**30
+"""The renderer reserves up to this much address space as it starts, and uses little of it."""
+
+
+@cache
+def can_draw() -> bool:
+    """Tell whether the renderer can start. If it cannot, it aborts the whole process."""
+    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
+        return True
+    with suppress(OSError), mmap.mmap(-1, _RESERVED_BYTES, mmap.MAP_PRIVATE, prot=0):
+        return True
+    return False
+
+
 def svg(spec: Spec) -> Markup:
+    if not can_draw():
+        return Markup("<p>{}</p>").format(NO_CHARTS)
     import vl_convert
 
     size = {"width": WIDTH, "height": HEIGHT, "autosize": {"type": "fit", "contains": "padding"}}

@@ -75,10 +75,10 @@ class Report(Result):
 
 
 @stage("report", "draw the report")
-def draw_report(found: Findings) -> Report:
-    drawn, views = figures(found), _views(found)
+def draw_report(found: Findings, with_charts: bool) -> Report:
+    drawn, views = figures(found) if with_charts else {}, _views(found)
     rows = [
-        (name, str(render(f"sections/{name}", figures=drawn.get(name), **views)))
+        (name, str(render(f"sections/{name}", figures=drawn.get(name, []), **views)))
         for name in SECTIONS
         if name not in _FRESH
     ]
@@ -86,7 +86,7 @@ def draw_report(found: Findings) -> Report:
     summary = [*map(markdown.text, [*found.comparison.sentences, *found.caveats])]
     if len(board := short_leaderboard(found)):
         summary.append(markdown.table(board, ARTIFACT_ROWS))
-    charts = (one for name, some in _PICTURED.items() for one in drawn[name][some])
+    charts = (one for name, some in _PICTURED.items() for one in drawn.get(name, [])[some])
     pictures = {chart.title: chart.svg for chart in charts}
     return Report(sections=sections, summary=summary, pictures=pictures)
 

@@ -10,6 +10,7 @@ from recsys.history.logs import Manifest
 from recsys.pipeline import progress
 from recsys.pipeline.order import StudyResults
 from recsys.pipeline.stages.gates import GateChecks
+from recsys.report.charts import NO_CHARTS, can_draw
 from recsys.report.findings import Findings, findings_of
 from recsys.report.page import draw_report, page, short_leaderboard
 from recsys.splits.split import Choice
@@ -34,7 +35,9 @@ def publish(results: StudyResults) -> runs.Run:
 
 def manifest_and_report(results: StudyResults, found: Findings) -> tuple[Manifest, str]:
     """Draw the report, and give the whole manifest, which lists that stage too, and the HTML."""
-    sections = results.job.run(draw_report, found).sections.frame()
+    if not can_draw():
+        results.job.say(NO_CHARTS)
+    sections = results.job.run(draw_report, found, can_draw()).sections.frame()
     manifest = _manifest(results, found)
     checks = results.gates.gates.frame() if results.gates else pd.DataFrame()
     return manifest, page(found, sections, manifest, checks, results.prepared.notes)

@@ -14,8 +14,8 @@ ROWS = 200_000
 EVENTS = pd.DataFrame({"user_id": np.arange(ROWS) // 10, "item_id": np.arange(ROWS) % 10})
 
 
-def group(limit, used, swap="max"):
-    stat = f"anon {used}\nfile {GIB}\n"
+def group(limit, used, swap="max", shared=0):
+    stat = f"anon {used}\nfile {GIB + shared}\nshmem {shared}\n"
     return {"memory.max": limit, "memory.stat": stat, "memory.swap.max": swap}
 
 
@@ -36,6 +36,8 @@ OLD = {
         ("0::/", {"": group(4 * GIB, GIB, GIB) | {"memory.swap.current": GIB}}, 4 - 1),
         ("0::/pod/run", {"pod/run": group("max", GIB), "pod": group(8 * GIB, 2 * GIB, 0)}, 8 - 2),
         ("3:cpu:/\n4:memory:/docker/hidden", {"memory": OLD}, 5 - 1),
+        ("0::/", {"": group(4 * GIB, GIB, 0, shared=2 * GIB)}, 4 - 1 - 2),
+        ("4:memory:/", {"memory": OLD | {"memory.stat": f"total_rss 0\ntotal_shmem {GIB}"}}, 5 - 1),
     ],
 )
 def test_free_memory_is_the_least_of_the_limits(own, groups, free, tmp_path, monkeypatch):

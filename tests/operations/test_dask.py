@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
 from subprocess import DEVNULL
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -43,7 +44,7 @@ def scheduler(tmp_path_factory):
 
         start("scheduler", "--port", 0)
         for _ in range(2):
-            start("worker", "--no-nanny", "--nthreads", 1)
+            start("worker", "--nthreads", 1, "--memory-limit", 0, "--no-nanny")
         until(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
         with Client(address, set_as_default=False) as client:
@@ -97,6 +98,20 @@ def test_a_local_cluster_gives_the_same_metrics(command, tiny_study, clean_run, 
     assert (done.returncode, done.stderr) == (0, "")
     assert "Dask workers: " in done.stdout
     assert_same_metrics(*runs_in(tmp_path), clean_run)
+
+
+@pytest.mark.slow
+def test_local_workers_share_all_the_cores_for_blas_too(monkeypatch):
+    from distributed import Client, LocalCluster
+
+    from flows.server import cluster
+
+    others = {name: text for name, text in os.environ.items() if "_NUM_THREADS" not in name}
+    monkeypatch.setattr(cluster, "MOST_LOCAL_WORKERS", 1)
+    with patch.dict(os.environ, others | {"NUMBA_NUM_THREADS": "2"}, clear=True):
+        options = cluster._runner_options("local")["cluster_kwargs"]
+        with LocalCluster(**options) as local, Client(local, set_as_default=False) as client:
+            assert [*client.run(os.getenv, "OPENBLAS_NUM_THREADS").values()] == ["2"]
 
 
 def test_a_local_cluster_works_beside_the_users_flows_and_tasks(served_command, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pyarrow as pa
 
+from recsys.config.machine import control_groups
 from recsys.errors import InputError
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.formats.parquet import stated_rows
@@ -20,10 +21,10 @@ USUAL_ROW_BYTES = 200
 _CODE_BYTES = 8
 """A row's ids are coded while all its cells are still held."""
 _CGROUPS = {
-    "": ("memory.max", "anon", "memory.swap.max"),
-    "memory": ("memory.limit_in_bytes", "total_rss", "memory.memsw.limit_in_bytes"),
+    2: ("memory.max", ("anon", "shmem"), "memory.swap.max"),
+    1: ("memory.limit_in_bytes", ("total_rss", "total_shmem"), "memory.memsw.limit_in_bytes"),
 }
-"""For cgroups v2 and v1, this names the limit, the count of used memory, and the swap limit."""
+"""For cgroups v2 and v1, this names the limit, the counts of used memory, and the swap limit."""
 
 
 def free_memory(root: Path = Path("/")) -> float:
@@ -38,25 +39,24 @@ def free_memory(root: Path = Path("/")) -> float:
 
 
 def _left_in_cgroups(root: Path, swap: int) -> Iterator[int]:
-    """Yield the bytes left under each limit on our cgroup or above it. Cached files are free."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controller, own = line.split(":", 2)
-            group = Path(own.lstrip("/"))
-            for one in (group, *group.parents) if controller in _CGROUPS else ():
-                with suppress(OSError, ValueError, KeyError):  # It is hidden, or has no limit.
-                    yield _left_in(root / "sys/fs/cgroup" / controller / one, controller, swap)
+    """Yield the bytes left under each limit on our cgroup or above it.
+
+    Cached files count as free. Shared memory and the files of a tmpfs do not, as they must stay.
+    """
+    for version, folder in control_groups("memory", root):
+        with suppress(OSError, ValueError):  # It is hidden, or has no limit.
+            yield _left_in(folder, version, swap)
 
 
-def _left_in(folder: Path, controller: str, swap: int) -> int:
-    limit_file, used, swap_file = _CGROUPS[controller]
+def _left_in(folder: Path, version: int, swap: int) -> int:
+    limit_file, used, swap_file = _CGROUPS[version]
     limit = int((folder / limit_file).read_text())
     counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
     with suppress(OSError, ValueError):
         # Version 1 limits the sum of memory and swap.
-        allowed = int((folder / swap_file).read_text()) - (limit if controller else 0)
+        allowed = int((folder / swap_file).read_text()) - (limit if version == 1 else 0)
         swap = min(swap, allowed - _swapped(folder, counts))
-    return limit + swap - int(counts[used])
+    return limit + swap - sum(int(counts.get(name, 0)) for name in used)
 
 
 def _swapped(folder: Path, counts: dict[str, str]) -> int:

@@ -329,6 +329,7 @@ class Launcher:
         """Wait until the launcher is ready, and have it fork a fit with these descriptors."""
         self._ready  # noqa: B018
         socket.send_fds(self._control, [b"!"], list(channels))
+        self._control.recv(1)  # macOS can lose a descriptor that is closed before it has arrived.
 
     def stop(self) -> None:
         self._control.close()

@@ -1,9 +1,11 @@
 import logging
 import os
 import signal
+import socket
 import sys
 import time
 import venv
+from concurrent.futures import ThreadPoolExecutor, wait
 from importlib import metadata
 
 import pandas as pd
@@ -12,17 +14,18 @@ import pytest
 
 import recsys
 from recsys.errors import ModelError
-from recsys.models.python.child import wire
+from recsys.models.python.child import main, wire
 from recsys.models.python.child.data import Data
 from recsys.models.python.loaded import current, recording
 from recsys.models.python.messages import table_of
 from recsys.models.python.model import Python
-from recsys.models.python.process import stop_launchers
+from recsys.models.python.process import Launcher, stop_launchers
 from recsys.models.run import recommend
 from recsys.ranking.lists import Layouts
 from tests.conftest import REPOSITORY
 from tests.logs import context_of, random_log
-from tests.models.python.files import first, write, written
+from tests.models.fitted import tops_of
+from tests.models.python.files import first, model_in, write, written
 from tests.operations.helpers import alive, family, started, until
 
 pytestmark = pytest.mark.slow
@@ -247,6 +250,73 @@ def test_a_second_environment_needs_only_the_four_libraries(tmp_path, context):
     write(site / "only_there-2.0.dist-info/METADATA", "")
     assert current(loaded)[f"package:{site}/only_there.py"].startswith("2.0 ")
     assert current(loaded) != loaded
+
+
+EVERY_TABLE = "data.events, data.items, data.users, data.links, data.history, data.sessions"
+ANSWERS = {
+    "recommend(self, users, k)": "[list(self.counts.index) for _ in users]",
+    "score(self, users)": "self.counts",
+    "score_requests(self, requests)": "requests.events.size * 0 + requests.likes @ self.together",
+}
+
+
+@pytest.mark.parametrize("method", ANSWERS)
+def test_the_oldest_python_gives_the_same_lists(tmp_path, context, method):
+    if not (oldest := os.environ.get("RECSYS_TEST_OLDEST_PYTHON")):
+        pytest.skip("RECSYS_TEST_OLDEST_PYTHON names no environment of Python 3.9")
+    source = f"""
+    import sys
+    class Mine:
+        def __init__(self, minor):
+            assert sys.version_info[:2] == (3, minor), sys.version
+        def fit(self, data):
+            {EVERY_TABLE}
+            self.counts = data.events.groupby("item_id").size()
+            self.together = data.likes.T @ data.likes
+        def {method}:
+            return {ANSWERS[method]}
+    """
+    write(tmp_path / "mine.py", source)
+    old = model_in(tmp_path, "mine.py:Mine", params={"minor": 9}, interpreter=oldest)
+    ours = model_in(tmp_path, "mine.py:Mine", params={"minor": sys.version_info.minor})
+    assert tops_of(old, context) == tops_of(ours, context)
+
+
+def test_memory_is_limited_where_only_root_may_see_what_is_shared(tmp_path, context, monkeypatch):
+    def denied(process):
+        raise psutil.AccessDenied(process.pid)
+
+    monkeypatch.setattr(psutil.Process, "memory_full_info", denied)
+    model = written(tmp_path, fit=STRAYS + GROW, memory_limit="300MiB", time_limit="60s")
+    with pytest.raises(ModelError, match="over its memory_limit"):
+        first(model, context)
+
+
+def test_a_fits_channels_stay_open_until_the_launcher_has_them():
+    launcher = Launcher(None, bare=True)
+    assert launcher.loaded
+    launcher.process.send_signal(signal.SIGSTOP)
+    with socket.socket() as channel, ThreadPoolExecutor(1) as thread:
+        forking = thread.submit(launcher.fork, [channel.fileno()] * 4)
+        returned = wait([forking], 0.2).done
+        launcher.process.kill()
+    launcher.stop()
+    assert not returned
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_tables_channel_stays_open_until_the_pipeline_has_it(monkeypatch, answers):
+    (ours, theirs), (near, far) = socket.socketpair(), socket.socketpair()
+    monkeypatch.setattr(socket, "socketpair", lambda: (near, far))
+    with theirs, ThreadPoolExecutor(1) as thread, ours:
+        fetching = thread.submit(main._fetch, theirs, "events")
+        wait([fetching], 0.1)
+        assert far.fileno() >= 0
+        if answers:
+            with socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0]) as channel:
+                wire.send(channel, wire.receive(channel))
+            assert fetching.result() == {"table": "events"}
+    assert answers or isinstance(fetching.exception(), EOFError)
 
 
 def test_an_interpreter_that_does_not_start_is_named(tmp_path, context):

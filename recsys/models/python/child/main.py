@@ -20,6 +20,7 @@ import traceback
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,7 @@ def _fork_for_a_fit(control: socket.socket) -> list[int]:
     """Fork for each fit. Return only in the new process, with the channels of its fit."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while channels := socket.recv_fds(control, 1, 4)[1]:
+        control.sendall(b"!")
         if os.fork() == 0:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             control.close()
@@ -144,6 +146,9 @@ def _fetch(tables: socket.socket, name: str) -> wire.Message:
         with far:
             wire.send(near, {"table": name})
             socket.send_fds(tables, [b"?"], [far.fileno()])
+            # macOS can lose a descriptor that is closed before it has arrived. So this waits for
+            # the answer, or for the pipeline to hang up.
+            wait([near, tables])
         return wire.receive(near)
 
 

@@ -15,7 +15,7 @@ import pytest
 from recsys.errors import TransientError
 from recsys.ingest.files.downloads import MIRROR
 from recsys.ingest.files.formats import unpacking
-from recsys.ingest.files.locate import locate
+from recsys.ingest.files.locate import download_folders, locate
 from recsys.ingest.load import ingest_tables
 from recsys.ingest.source import Source
 from recsys.library.logs import read_source
@@ -190,6 +190,13 @@ def test_a_data_set_is_verified_and_downloaded_once(server, fetch, tmp_path):
     assert "GroupLens" in fetch("ml-1m").notes[0]
     assert server.statuses == []
     assert [folder.name for folder in (tmp_path / "downloads").iterdir()] == ["ml-1m"]
+
+
+def test_with_no_writable_home_a_data_set_is_kept_only_for_the_call(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(write(tmp_path, "", "home")))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    with download_folders(None) as (downloads, data_sets):
+        assert data_sets == downloads
 
 
 def test_the_known_digests_are_those_of_the_real_files(server, fetch, shared):

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import platformdirs
 
+from recsys.config.machine import is_writable
 from recsys.config.redaction import redacted
 from recsys.errors import InputError
 from recsys.ingest.columns.table import Origin
@@ -52,7 +53,11 @@ def download_folders(workspace: Workspace | None) -> Iterator[tuple[Path, Path]]
         yield workspace.downloads, workspace.downloads
     else:
         with TemporaryDirectory(prefix="recsys-") as scratch:
-            yield Path(scratch), platformdirs.user_cache_path("recsys") / "downloads"
+            kept = platformdirs.user_cache_path("recsys") / "downloads"
+            yield (
+                Path(scratch),
+                kept if kept.is_dir() or is_writable(kept.parent) else Path(scratch),
+            )
 
 
 def locate(

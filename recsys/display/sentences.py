@@ -32,7 +32,7 @@ def by_question(headline: Headline) -> dict[str, list[str]]:
             "What to ship": [f"There is no verdict: no model has a value for {headline.metric}."]
         }
     questions = {
-        "What to ship": [_answer, _meanwhile],
+        "What to ship": [_answer, _on_ndcg, _meanwhile],
         "By how much": [_rivals, _warm],
         "Where it loses": [_weak_points, _cold, _new_to_session],
         "How sure": [_chance, _the_few, _scope, _more_dates, _surface],
@@ -98,6 +98,12 @@ def _answer(headline: Headline) -> Iterator[str]:
             f"There is no clear winner. {headline.leader} leads with {score}, but is not clearly "
             f"better than {listed(headline.tied, 'or')}."
         )
+
+
+def _on_ndcg(headline: Headline) -> Iterator[str]:
+    if other := headline.on_ndcg:
+        why = f"As {headline.metric} cannot decide, here is the verdict on ndcg, which varies less."
+        yield " ".join([why, *_answer(other)])
 
 
 def _meanwhile(headline: Headline) -> Iterator[str]:

@@ -13,7 +13,7 @@ from recsys.statistics.intervals import ALPHA
 from recsys.statistics.paired import paired_test
 from recsys.statistics.segments import WARM, too_few
 from recsys.statistics.summary import Column, grid
-from recsys.statistics.tails import dominates, heavy_tailed_paired_sums, largest_few
+from recsys.statistics.tails import dominates, heavy_tailed_paired_sums, largest_few, tail_of
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
 ENOUGH_DATES = 5
@@ -50,7 +50,9 @@ def differences(
         gap *= ~(np.abs(gap) <= _SAME * abs(top))
         if (metric := metric_named(column[1], own)).heavy_tailed:
             heavy[len(columns)] = gap, np.abs(ours) + np.abs(theirs)
-            sums.append(heavy_tailed_paired_sums(design, gap))
+            sums.append(
+                heavy_tailed_paired_sums(design, gap, tail_of(design, metric, ours, theirs))
+            )
             spans.append([np.fmax.reduce(np.abs([ours, theirs]), None) or metric.width])
         else:
             sums.append(design.sums(gap, signs=True))
@@ -108,7 +110,17 @@ def with_corrected_verdicts(tables: list[pd.DataFrame], own: OwnDeclarations = (
     table["wins"] = table.above.where(sign >= 0, table.below)
     table["losses"] = table.below.where(sign >= 0, table.above)
     table["ties"] = table.users - table.wins - table.losses
-    return table[list(COLUMNS)].astype(COLUMNS)
+    return with_agreeing_intervals(table)[list(COLUMNS)].astype(COLUMNS)
+
+
+def with_agreeing_intervals(tests: pd.DataFrame) -> pd.DataFrame:
+    """Stretch an interval to 0 where the final p-value does not rule out a difference of 0.
+
+    That p-value may be raised by Holm's correction, by too few users, or by a few large ones.
+    """
+    clear = tests.p_value < ALPHA
+    low, high = tests.low.clip(upper=0), tests.high.clip(lower=0)
+    return tests.assign(low=tests.low.where(clear, low), high=tests.high.where(clear, high))
 
 
 def verdict_of(gain: pd.Series, p_value: pd.Series) -> np.ndarray:

@@ -220,8 +220,16 @@ class SampleDesign:
     """The segments have these names, such as `history=warm`. The first is `EVERYONE`."""
     user: np.ndarray
     """Each row belongs to the user with this number, in the shape (rows,)."""
+    gains: np.ndarray | None
+    """The truth items of all the rows have these gains, if they are known, in any order."""
 
-    def __init__(self, users: dict[str, pd.Series], segments: dict[str, pd.DataFrame]) -> None:
+    def __init__(
+        self,
+        users: dict[str, pd.Series],
+        segments: dict[str, pd.DataFrame],
+        gains: np.ndarray | None = None,
+    ) -> None:
+        self.gains = gains
         self.contexts, self.sizes = list(users), [len(ids) for ids in users.values()]
         self._starts = np.cumsum([0, *self.sizes[:-1]])
         self.segments, self._codes = _segment_codes([segments[context] for context in users])
@@ -234,10 +242,11 @@ class SampleDesign:
         self._balanced = all(np.bincount(one).max(initial=0) <= 1 for one in parts)
 
     @classmethod
-    def without_segments(cls, users: dict[str, pd.Series]) -> "SampleDesign":
-        return cls(
-            users, {name: pd.DataFrame(index=range(len(ids))) for name, ids in users.items()}
-        )
+    def without_segments(
+        cls, users: dict[str, pd.Series], gains: np.ndarray | None = None
+    ) -> "SampleDesign":
+        nothing = {name: pd.DataFrame(index=range(len(ids))) for name, ids in users.items()}
+        return cls(users, nothing, gains)
 
     @cached_property
     def context_clusters(self) -> UserClusters:
@@ -250,7 +259,9 @@ class SampleDesign:
     def unsegmented(self) -> "SampleDesign":
         """Give the same rows with no segments, which are quicker to sum over."""
         parts = map(pd.Series, np.split(self.user, self._starts[1:]))
-        return SampleDesign.without_segments(dict(zip(self.contexts, parts, strict=True)))
+        return SampleDesign.without_segments(
+            dict(zip(self.contexts, parts, strict=True)), self.gains
+        )
 
     def rows_of(self, segment: int) -> np.ndarray:
         return np.flatnonzero(np.any([code == segment for code in self._codes], axis=0))

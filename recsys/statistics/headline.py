@@ -1,6 +1,7 @@
 """The headline is a study's verdict as data: the best model, its lead, weak points and cost."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -164,6 +165,8 @@ class Headline(BaseModel, frozen=True):
     """Each model has this `recall_new_to_session`, best first, if the run measures it."""
     request_seconds: float | None = None
     """The leader takes this long for one list alone, at the median."""
+    on_ndcg: "Headline | None" = None
+    """Where a heavy-tailed metric gives a tie, this is the answer that ndcg gives."""
 
     @property
     def winner(self) -> str | None:
@@ -214,6 +217,9 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
         found["meanwhile"] = _meanwhile(leader, tied, baseline, gaps, seconds)
         needed = [_dates_for(gaps.find(leader, one), contexts, len(others)) for one in tied]
         found["more_dates"] = None if None in needed else max(filter(None, needed))
+    if tied and tables.ndcg_rivals is not None and len(tables.ndcg_rivals):
+        of_ndcg = ResultTables(metrics, tables.comparisons, tables.ndcg_rivals)
+        found["on_ndcg"] = headline(of_ndcg, replace(spec, metric="ndcg"))
     return Headline.model_validate(asked | found)
 
 
@@ -229,9 +235,13 @@ def _meanwhile(
 
 
 def _dates_for(gap: Difference | None, dates: int, rivals: int) -> int | None:
-    if gap is None or (end := gap.low if gap.difference > 0 else gap.high) is None:
+    if gap is None or gap.low is None or gap.high is None:
         return None
-    return more_dates(abs(gap.difference), abs(gap.difference - end), dates, rivals)
+    lead = abs(gap.difference)
+    near, far = (gap.low, gap.high) if gap.difference > 0 else (gap.high, gap.low)
+    # An end of 0 was stretched to agree with the verdict, and would count the correction twice.
+    half_width = abs(gap.difference - near) if near else min(lead, abs(far) - lead)
+    return more_dates(lead, half_width, dates, rivals)
 
 
 class _Differences:

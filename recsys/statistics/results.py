@@ -1,7 +1,7 @@
 """This module makes a run's tables from each request's metrics, a few models at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -68,6 +68,8 @@ class ResultTables:
     """A few users make most of each of these sums over the top lists."""
     weak_point_tests: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The leader's weak points are looked for among these uncorrected tests."""
+    ndcg_rivals: pd.DataFrame | None = None
+    """Where a heavy-tailed metric decides, these are the `rivals` that ndcg would give."""
 
 
 def compare_models(
@@ -95,7 +97,20 @@ def compare_models(
     best_first = ranked_models(metrics, spec.metric, own=spec.own).index
     rivals, weak_point_tests = _rivals(values_of, [*best_first], spec)
     of_baseline, of_leader = (with_corrected_verdicts(one, spec.own) for one in (tests, rivals))
-    return ResultTables(metrics, of_baseline, of_leader, concentrated, weak_point_tests)
+    found = ResultTables(metrics, of_baseline, of_leader, concentrated, weak_point_tests)
+    if not metric_named(spec.metric, spec.own).heavy_tailed:
+        return found
+    by_ndcg = map(values_of, ranked_models(metrics, "ndcg").index)
+    return replace(found, ndcg_rivals=with_corrected_verdicts([*_on_ndcg(by_ndcg, spec.dated)]))
+
+
+def _on_ndcg(best_first: Iterator[ModelColumns], dated: bool) -> Iterator[pd.DataFrame]:
+    """Test the first model against each other one."""
+    if leader := next(best_first, None):
+        whole, column = leader.design.unsegmented(), (TOP, "ndcg")
+        for rival in best_first:
+            tested = differences(whole, [(column, leader[column], rival[column])], dated)
+            yield tested.assign(model=leader.model, baseline=rival.model)
 
 
 def ranked_models(

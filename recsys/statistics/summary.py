@@ -68,8 +68,7 @@ def rows_with(table: pd.DataFrame, **equal: str) -> pd.DataFrame:
 
 
 def sums_for_mean(design: SampleDesign, values: np.ndarray, metric: Metric) -> SufficientStatistics:
-    heavy = metric.heavy_tailed
-    return heavy_tailed_sums(design, values, metric.width) if heavy else design.sums(values)
+    return heavy_tailed_sums(design, values, metric) if metric.heavy_tailed else design.sums(values)
 
 
 def grid(columns: list[Column], segments: list[str], **arrays: np.ndarray) -> pd.DataFrame:

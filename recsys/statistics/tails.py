@@ -1,20 +1,62 @@
 """Values with a heavy tail, such as revenue, need two more precautions.
 
-An interval makes an allowance for one more user, who is larger than any in the sample. And a run
-says when its largest few users make most of a sum.
+An interval makes an allowance for one more user, who is larger than any in the sample, by as much
+as a fitted `Tail` suggests. And a run says when its largest few users make most of a sum.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel
 
+from recsys.metrics.registry import Metric
 from recsys.statistics.design import SampleDesign, SufficientStatistics, UserClusters
 
 FEW_USERS, FEW_SHARE = 10, 0.01
 MAJORITY = 0.5
 _PRIOR_LOG_VARIANCE, _MOST_LOG_VARIANCE = 3, 5
 """The variance of the logarithms of users' sums has this prior and this cap."""
+_MOST_INDEX, _TIES_AT_A_CEILING = 0.9, 5
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A Pareto law describes the largest amounts: one in n exceeds `scale` × n ** `index`."""
+
+    index: float = 0
+    """This is 1 over the law's shape. At 0 there is no tail, and at 1 no finite mean."""
+    scale: float = 0
+    ceiling: float = np.inf
+    """Where several amounts are the largest, as with a list of prices, none is larger."""
+
+    @classmethod
+    def of(cls, amounts: np.ndarray) -> "Tail":
+        """Take Hill's estimate plus its standard error, since too light a tail is the worse fault.
+
+        Each amount counts once in the index, so that one common price cannot hide the tail.
+        """
+        sizes, counts = np.unique(np.abs(amounts[np.abs(amounts) > 0]), return_counts=True)
+        if not (top := min(int(2 * np.sqrt(len(sizes))), len(sizes) // 4)):
+            return cls()
+        threshold, share = sizes[-top - 1], counts[-top:].sum() / counts.sum()
+        index = min(np.log(sizes[-top:] / threshold).mean() * (1 + top**-0.5), _MOST_INDEX)
+        ceiling = sizes[-1] if counts[-1] >= _TIES_AT_A_CEILING else np.inf
+        return cls(index, threshold * share**index, ceiling)
+
+    def unseen(self, users: np.ndarray, largest: np.ndarray, opposite: np.ndarray) -> np.ndarray:
+        """Give the mean excess over the largest of so many users, as seen or as expected.
+
+        The other side's largest user stands out by `opposite`. So far, the tail is on both sides,
+        and what is unseen cancels out. The factor is set by simulation.
+        """
+        start = np.maximum(largest, self.scale * users**self.index) - opposite
+        return np.minimum(1.25 * start * self.index / (1 - self.index), self.ceiling)
+
+
+def tail_of(design: SampleDesign, metric: Metric, *values: np.ndarray) -> Tail:
+    """Fit the tail of `value` to all the purchases, hit or not, and any other to the values."""
+    of_purchases = metric.name.partition("@")[0] == "value" and design.gains is not None
+    return Tail.of(np.concatenate([design.gains] if of_purchases else values))
 
 
 class Concentration(BaseModel, frozen=True):
@@ -30,12 +72,14 @@ class Concentration(BaseModel, frozen=True):
 
 
 def heavy_tailed_sums(
-    design: SampleDesign, values: np.ndarray, width: float
+    design: SampleDesign, values: np.ndarray, metric: Metric
 ) -> SufficientStatistics:
-    """Sum for a mean. If every value is 0, the allowance is the `width` of the metric's bounds."""
-    sums = design.sums(values)
-    pooled = _allowance(design.user_clusters, values, width)
-    each = _allowance(design.context_clusters, values, pooled[:, :1]).reshape(2, *sums.count.shape)
+    """Sum for a mean. If every value is 0, the allowance is the width of the metric's bounds."""
+    sums, tail = design.sums(values), tail_of(design, metric, values)
+    tails = [tail if (sign * values > 0).any() else Tail() for sign in (-1, 1)]
+    pooled = _allowance(design.user_clusters, values, tails, metric.width)
+    each = _allowance(design.context_clusters, values, tails, pooled[:, :1])
+    each = each.reshape(2, *sums.count.shape)
     return replace(
         sums,
         by_context=sums.by_context._replace(allowance_down=each[0], allowance_up=each[1]),
@@ -43,22 +87,26 @@ def heavy_tailed_sums(
     )
 
 
-def heavy_tailed_paired_sums(design: SampleDesign, gaps: np.ndarray) -> SufficientStatistics:
+def heavy_tailed_paired_sums(
+    design: SampleDesign, gaps: np.ndarray, tail: Tail
+) -> SufficientStatistics:
     """Sum for a paired test. The one more user may favour either model."""
-    sums, (down, up) = design.sums(gaps, signs=True), _allowance(design.user_clusters, gaps, 0)
+    sums = design.sums(gaps, signs=True)
+    down, up = _allowance(design.user_clusters, gaps, [tail, tail], 0)
     return replace(sums, pooled=sums.pooled._replace(allowance_down=down, allowance_up=up))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _allowance(
-    clusters: UserClusters, values: np.ndarray, otherwise: np.ndarray | float
+    clusters: UserClusters, values: np.ndarray, tails: list[Tail], otherwise: np.ndarray | float
 ) -> np.ndarray:
     """Say how far one more user could move each sum down and up, in the shape (2, segments).
 
     Most samples lack the largest users, and so have too low a mean and too low a variance at once.
     The pseudo-user is a multiple of the largest residual. The multiple falls to 1 as more users are
     seen, and grows with the ratio of mean to median that a log-normal law of their sums would have.
-    Its constants are set by simulation. A segment with no value but 0 borrows the first one's.
+    Its constants are set by simulation. It is at least what that side's tail leaves unseen.
+    A segment with no value but 0 borrows the first one's.
     """
     present, values = 1.0 - np.isnan(values), np.nan_to_num(values)
     mean = clusters.total(values) / clusters.total(present)
@@ -71,7 +119,9 @@ def _allowance(
     largest = np.maximum([mean, -mean], 0)
     for side, sign in zip(largest, (-1, 1), strict=True):
         np.maximum.at(side, segment, sign * (totals - size * mean[segment]))
-    allowance = largest * (1 + 6 * mean_to_median / users**0.7)
+    opposite = np.maximum(largest[::-1] - np.exp(first / users), 0)
+    unseen = [tail.unseen(users, largest[at], opposite[at]) for at, tail in enumerate(tails)]
+    allowance = np.maximum(largest * (1 + 6 * mean_to_median / users**0.7), unseen)
     return np.where(users, allowance, allowance[:, :1] if users[0] else otherwise)
 
 

@@ -11,17 +11,18 @@ from tests.logs import events_of
 GENRES = ["Crime", "Folk", "Space"]
 
 
-def panel_of(users, segments=None):
+def panel_of(users, segments=None, gains=None):
     """`users` holds each context's ids, and `segments` each context's columns."""
     names = [f"c{at}" for at in range(len(users))]
     segments = segments or [{"history": ["warm"] * len(ids)} for ids in users]
     return SampleDesign(
         {name: pd.Series(ids) for name, ids in zip(names, users, strict=True)},
         {name: pd.DataFrame(one) for name, one in zip(names, segments, strict=True)},
+        gains,
     )
 
 
-def judged(models, users=None, segments=None, sets=(), **asked):
+def judged(models, users=None, segments=None, sets=(), gains=None, **asked):
     """`models` gives, for each context, an array of ndcg or a dict of metrics."""
 
     def read(context, model):
@@ -34,7 +35,7 @@ def judged(models, users=None, segments=None, sets=(), **asked):
     users = users or [np.arange(len(values)) for values in models[first]]
     usual = {"baseline": first, "metric": "ndcg", "unpersonalised": [first], "dated": True}
     question = ComparisonSpec(list(models), **usual | asked)
-    return compare_models(panel_of(users, segments), read, question), question
+    return compare_models(panel_of(users, segments, gains), read, question), question
 
 
 def three_tastes():

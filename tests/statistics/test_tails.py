@@ -6,11 +6,12 @@ import pytest
 
 from recsys.display.sentences import sentences
 from recsys.metrics.registry import metric_named
+from recsys.statistics.comparisons import differences
 from recsys.statistics.design import SampleDesign, SufficientStatistics
 from recsys.statistics.headline import headline
 from recsys.statistics.intervals import MeanEstimate, metric_intervals
 from recsys.statistics.paired import paired_test
-from recsys.statistics.tails import heavy_tailed_paired_sums, heavy_tailed_sums
+from recsys.statistics.tails import Tail, heavy_tailed_paired_sums, heavy_tailed_sums
 from tests.statistics.studies import judged
 
 VALUE = metric_named("value")
@@ -46,7 +47,8 @@ class Shops:
         return self.rng.random(len(self.user)) < share * self.chance
 
     def test(self, gaps):
-        tested = paired_test(heavy_tailed_paired_sums(self.design, gaps), np.array(1), dated=False)
+        sums = heavy_tailed_paired_sums(self.design, gaps, Tail.of(gaps))
+        tested = paired_test(sums, np.array(1), dated=False)
         return {name: column[1:] for name, column in tested.items()}
 
 
@@ -63,7 +65,7 @@ def covered(low, high, truth):
 class TestRevenue:
     def test_the_interval_of_a_mean_covers(self, shops, law):
         values = shops.spending(law) * shops.hits()
-        sums = SufficientStatistics.stack([heavy_tailed_sums(shops.design, values, np.inf)])
+        sums = SufficientStatistics.stack([heavy_tailed_sums(shops.design, values, VALUE)])
         mean = MeanEstimate.pooled(sums)
         most = np.r_[values.max(), values.reshape(mean.value.size - 1, -1).max(1)]
         low, high = (end[0, 1:] for end in metric_intervals([VALUE], mean, 0, most))
@@ -135,3 +137,81 @@ def test_with_no_revenue_at_all_nothing_limits_the_interval():
     assert {*zip(verdicts.metrics.low, verdicts.metrics.high, strict=True)} == {(0, np.inf)}
     assert (answer.outcome, answer.runner_up.high, answer.runner_up.p_value) == ("tie", None, 1)
     assert "There is no clear winner" in sentences(answer)[0]
+
+
+HEAVY_LAWS = {
+    "Pareto 1.3": lambda rng, size: (1 + rng.pareto(1.3, size)) * 0.3 / 1.3,
+    "log-normal 2.5": lambda rng, size: rng.lognormal(-3.125, 2.5, size),
+}
+"""Each has a mean of 1."""
+
+
+def winners(law, flat_rival, studies=250, users=1500):
+    """Give the share of studies with a winner. A rival that is not flat has half the hits."""
+    rng, found = np.random.default_rng(0), 0
+    design = SampleDesign.without_segments({"": pd.Series(range(users))})
+    for _ in range(studies):
+        prices, (one, other) = law(rng, users), rng.random((2, users))
+        theirs = np.ones(users) if flat_rival else prices
+        design.gains = np.r_[prices, theirs] if flat_rival else prices
+        pair = prices * (one < 0.2), theirs * (other < (0.2 if flat_rival else 0.1))
+        found += differences(design, [(("top", "value"), *pair)], False).p_uncorrected[0] < 0.05
+    print("winners", found / studies)
+    return found / studies
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("law", HEAVY_LAWS)
+def test_flat_prices_seldom_beat_a_heavy_tail_of_the_same_mean(law):
+    assert winners(HEAVY_LAWS[law], flat_rival=True) <= 0.05
+
+
+def test_a_light_tail_keeps_its_power():
+    assert winners(LAWS["log-normal 1"], flat_rival=False, studies=50) >= 0.8
+
+
+def test_purchases_that_no_model_hit_tell_of_the_tail():
+    rng = np.random.default_rng(0)
+    models = {"cheap": [{"value": rng.random(400)}], "dear": [{"value": 1.3 * rng.random(400)}]}
+    light, heavy = (
+        judged(models, [np.arange(400)], metric="value", gains=gains)[0].comparisons.verdict[0]
+        for gains in (rng.random(4000), rng.pareto(1.1, 4000))
+    )
+    assert (light, heavy) == ("better", "unclear")
+
+
+def test_a_list_of_prices_has_no_tail_beyond_its_highest():
+    tail = Tail.of(np.repeat(2.0 ** np.arange(12), 5))
+    assert tail.unseen(np.array(1000), np.array(1), np.array(0)) == 2**11
+
+
+def test_where_value_cannot_decide_the_verdict_on_ndcg_stands_beside_it():
+    (ours, theirs), ndcg = ordinary(), np.random.default_rng(0).random(2000)
+    ours[:3] = 5000
+    models = {
+        "base": [{"value": theirs, "ndcg": ndcg / 4}],
+        "lucky": [{"value": ours, "ndcg": ndcg / 2}],
+        "accurate": [{"value": theirs, "ndcg": ndcg}],
+    }
+    answer = headline(*judged(models, [np.arange(2000)], metric="value"))
+    assert (answer.outcome, answer.on_ndcg.winner) == ("tie", "accurate")
+    assert "accurate is the best model on these dates, with ndcg" in sentences(answer)[1]
+    assert headline(*judged(models, [np.arange(2000)])).on_ndcg is None
+
+
+def test_an_interval_excludes_0_only_beside_a_verdict():
+    """The causes of a disagreement were Holm's correction, few users and a few large ones."""
+    rng = np.random.default_rng(0)
+    segments = [{"history": ["cold"] * 15 + ["warm"] * 1985}]
+
+    def values(gain):
+        value = rng.random(2000) + np.repeat([1000 * gain, 0], [12, 1988])
+        return [
+            {"ndcg": rng.random(2000) / 2 + gain * np.repeat([9, 1], [15, 1985]), "value": value}
+        ]
+
+    models = {f"m{n}": values(n / 1000) for n in range(20)}
+    tables = judged(models, [np.arange(2000)], segments)[0]
+    tests = pd.concat([tables.comparisons, tables.rivals])
+    assert ((tests.p_uncorrected < 0.05) & (tests.verdict == "unclear")).any()
+    assert ((tests.low * tests.high > 0) == (tests.verdict != "unclear")).all()

@@ -1,5 +1,6 @@
 """The stage `compare` pools the contexts, compares the models, and gives the verdict."""
 
+import numpy as np
 import pandas as pd
 
 from recsys.display import markdown
@@ -46,9 +47,11 @@ def compare(
     splits: list[SplitResult], measurements: list[MeasureResult], spec: ComparisonSpec
 ) -> Comparison:
     measured = {(one.context, one.model): one for one in measurements}
+    gains = [one.truth.numbers(["gain"])["gain"] for one in splits if "gain" in one.truth.columns]
     design = SampleDesign(
         {str(one.context): one.users.frame().user_id for one in splits},
         {str(one.context): one.segments.frame() for one in splits},
+        np.concatenate(gains) if gains else None,
     )
     tables = compare_models(design, lambda *key: measured[key].measures(), spec)
     answer, sizes = headline(tables, spec), [one.sizes for one in splits]

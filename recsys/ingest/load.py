@@ -22,6 +22,7 @@ from recsys.ingest.tables.catalogue import (
 from recsys.ingest.tables.events import GUEST, RawEvents, parse_events, read_events_table
 from recsys.ingest.tables.likes import apply_scale, describe_types
 from recsys.ingest.tables.rejects import RowStatus, describe_rejected, refuse_if_too_many
+from recsys.ingest.tables.returns import with_sales
 from recsys.ingest.tables.sampling import describe_sample
 from recsys.ingest.tables.side_tables import SideTable, read_availability, read_links, read_users
 from recsys.ingest.tables.values import suggest_options, with_values_and_weights
@@ -39,19 +40,21 @@ _SIDE_TABLES = {
 
 @dataclass(frozen=True)
 class RowBalance:
-    """The balance accounts for every row as kept, a duplicate, rejected or outside the sample."""
+    """The balance accounts for every row once, in one of its other fields."""
 
     rows_in: int
     kept: int
     duplicates: int
     rejected: int
     unsampled: int = 0
+    returns: int = 0
 
     def __str__(self) -> str:
+        rare = {"returns": self.returns, "outside the sample": self.unsampled}
         return (
             f"{self.rows_in:,} rows in = {self.kept:,} kept + {self.duplicates:,} duplicates "
             f"+ {self.rejected:,} rejected"
-        ) + f" + {self.unsampled:,} outside the sample" * (self.unsampled > 0)
+        ) + "".join(f" + {count:,} {name}" for name, count in rare.items() if count)
 
 
 @dataclass(frozen=True)
@@ -98,18 +101,22 @@ def ingest_tables(
     valid_between = _reject_future(raw, now)
     scale = apply_scale(rows, raw.score, source, has_like_above)
     refuse_if_too_many(rows, source.max_rejected, raw.time if raw.timed else None)
+    rows.set_aside(raw.returned)
     rejected, usable = rows.rejected(), int(np.count_nonzero(rows.kept))
     if not usable:
         raise _no_event_error(rows, rejected)
 
     side = _read_side_tables(tables, source, table)
-    log = with_values_and_weights(assemble(raw, side, source.zone), source, table.notes)
+    log, sales = assemble(raw, side, source)
+    log = with_values_and_weights(log, source, table.notes)
     kept = len(log.events)
-    balance = RowBalance(rows.count, kept, usable - kept, len(rejected), rows.unsampled)
+    left_out = len(rejected), rows.unsampled, sales.return_rows
+    balance = RowBalance(rows.count, kept, usable - kept, *left_out)
+    table.notes.extend(check_duplicates(log, balance.duplicates, rows, source))
+    log = with_sales(log, sales, source, table)
     rejected = _concat_rejected([rejected, *(one.rows.rejected() for one in side.values())])
 
     notes = reshaping + _describe_reading(raw, side, source)
-    notes += check_duplicates(log, balance.duplicates, rows, source)
     if "items" in side:
         notes += note_uncatalogued(log, side["items"].frame.item_id)
     if len(rejected):
@@ -129,7 +136,10 @@ def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:
 
 def _no_event_error(rows: RowStatus, rejected: pd.DataFrame) -> InputError:
     nobody = "The sample holds nobody. Raise source.sample." * (rows.unsampled > 0)
-    cause = f"{describe_rejected(rejected)} {nobody}".strip() or "It has a header and no rows."
+    returns = f"{len(rows.returns):,} rows are returns. " * (len(rows.returns) > 0)
+    cause = (
+        f"{returns}{describe_rejected(rejected)} {nobody}".strip() or "It has a header and no rows."
+    )
     if "session_id" in rows.table and GUEST in set(rejected.reason):
         cause += " Set source.columns.user_id to none to take each session for a user."
     return InputError(f"{rows.table.name}: no event is left to evaluate on. {cause}")

@@ -160,6 +160,8 @@ class Columns(ItemColumns, LinkColumns):
     """The written review, which makes a score a critic."""
     quantity: str | None = None
     """How many were bought. A negative number marks a return."""
+    currency: str | None = None
+    """The currency of `source.value`, which must be the same in every row."""
 
 
 class EventTypes(Options):
@@ -237,6 +239,8 @@ class Source(Dialect):
     """What the values of the log's type column mean."""
     value: list[str] | dict[str, Annotated[float, Field(ge=0, le=1e15)]] = Field(default=[])
     """What an event is worth: a column, columns to multiply, `rating`, or a number by type."""
+    duplicates: Literal["drop", "add"] | None = None
+    """Whether equal rows within one file count once, or add up as a row for each unit sold does."""
     weights: dict[str, Annotated[float, Field(gt=0, le=1e6)]] = Field(default={})
     """What a like of each type weighs for collaborative models. A type not listed weighs 1."""
     where: list[Annotated[str, AfterValidator(_readable_condition)]] = Field(default=[])

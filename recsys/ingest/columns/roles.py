@@ -40,6 +40,9 @@ _SESSION = Role(
     clues.holds_sessions,
     names(f"{_VISITS} *session")[1:],
 )
+_CURRENCY = names(
+    "currency currencycode devise wahrung moneda moeda valuta *currency *currencycode"
+)
 _QUESTIONS = {
     "user_id": (clues.may_be_the_user, "name the users", "to take each session for a user"),
     "timestamp": (clues.may_be_the_time, "hold the events' times", "to read the log without times"),
@@ -81,6 +84,8 @@ def log_columns(source: Source) -> ColumnSpec:
             ("*quantity", "*qty", *(f"{name}*" for name in QUANTITY)),
         ),
     }
+    if value_columns(source):
+        optional["currency"] = Role(_CURRENCY)
     given = source.columns.model_dump(exclude_none=True)
     return LogColumns(
         required={"item_id": _ITEM},

@@ -20,11 +20,14 @@ from recsys.ids import rows_of
 from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text
 from recsys.ingest.columns.clues import names_a_time
 from recsys.ingest.columns.names import has_other_subject
+from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.source import Source
 from recsys.ingest.tables.catalogue import complete_items
+from recsys.ingest.tables.duplicates import distinct_rows
 from recsys.ingest.tables.events import RawEvents
 from recsys.ingest.tables.ids import with_guests
 from recsys.ingest.tables.rejects import FEW_ROWS, RowStatus
+from recsys.ingest.tables.returns import BROWSING, Sales
 from recsys.ingest.tables.side_tables import SideTable, match_to_log
 from recsys.log import DAY, HOUR, NO_SESSION, Events, Log, no_availability, no_releases
 
@@ -34,7 +37,7 @@ _IDENTITY = ("user", "item", "kind", "score", "undated", "held_out", "type", "va
 _MANY_DUPLICATES = 0.25
 
 
-def assemble(raw: RawEvents, side: Mapping[str, SideTable], timezone: str) -> Log:
+def assemble(raw: RawEvents, side: Mapping[str, SideTable], source: Source) -> tuple[Log, Sales]:
     """Build the log, with no likes yet. `raw` loses its arrays, so two copies never coexist."""
     kept, frames = raw.rows.kept, _side_frames(side, raw)
     items, users, links = (frames.get(name) for name in ("items", "users", "links"))
@@ -50,28 +53,33 @@ def assemble(raw: RawEvents, side: Mapping[str, SideTable], timezone: str) -> Lo
         for role, cells in raw.item_fields.items()
     }
     (type_column, types), (extra_column, extras) = _types(raw.type, kept), _extras(raw.extra)
-    events = _events(raw, kept, type_column | extra_column)
+    events, sales = _events(raw, kept, type_column | extra_column, source)
     catalogued = complete_items(items, item_ids)[[*from_events]] if from_events else pd.DataFrame()
     everyone = user_ids.to_frame("user_id")
-    return Log(
+    log = Log(
         events=events,
         users=everyone if users is None else everyone.merge(users, how="left", on="user_id"),
         items=complete_items(items, item_ids, from_events),
         catalogued=catalogued,
         links=_numbered_links(links, pd.Index(user_ids)),
-        timezone=timezone,
+        timezone=source.zone,
         timed=raw.timed,
         availability=_numbered_items(frames.get("availability"), item_ids, no_availability()),
         releases=_numbered_items(frames.get("releases"), item_ids, no_releases()),
         event_types=types,
         extras=extras,
     )
+    return log, sales
 
 
 def check_duplicates(log: Log, count: int, rows: RowStatus, source: Source) -> list[str]:
     """Warn of many duplicates, or stop if times are whole days and another column may be finer."""
     table, total = rows.table, rows.count - rows.unsampled
-    if not log.timed or count < max(FEW_ROWS, _MANY_DUPLICATES * total):
+    if (
+        not log.timed
+        or source.duplicates == "add"
+        or count < max(FEW_ROWS, _MANY_DUPLICATES * total)
+    ):
         return []
     time = log.events.time
     by_day = np.count_nonzero(np.diff(time)) <= (time[-1] - time[0] + HOUR) // DAY
@@ -85,21 +93,55 @@ def check_duplicates(log: Log, count: int, rows: RowStatus, source: Source) -> l
     return [f"{said}. Unless files overlap, check the columns of the user, the item and the time."]
 
 
-def _events(raw: RawEvents, kept: np.ndarray, columns: dict[str, np.ndarray]) -> Events:
+def _events(
+    raw: RawEvents, kept: np.ndarray, columns: dict[str, np.ndarray], source: Source
+) -> tuple[Events, Sales]:
     """Move the arrays of `raw` into `columns`, and replace each by its sorted, distinct rows."""
+    returns = _returns(raw)
     columns |= {name: vars(raw).pop(name).codes for name in ("user", "item")}
-    for name in ("time", "kind", "score", "undated", "held_out", "value"):
+    for name in ("time", "kind", "score", "undated", "held_out", "value", "quantity"):
         if getattr(raw, name) is not None:
             columns[name] = vars(raw).pop(name)
     tiebreakers = [_session_order(raw.session)] if raw.session else []
     tiebreakers += [columns["extra"]] if "extra" in columns else []
-    order = _distinct_order(columns, kept, tiebreakers)
+    order, equal = _distinct_order(columns, kept, tiebreakers)
+    if len(equal) and (source.value or "quantity" in columns):
+        _count_copies(equal, columns, raw.rows.table, source.duplicates == "add")
     for name, column in columns.items():
         constant = column.itemsize == 1 and column.min() == column.max()
         columns[name] = column[: len(order)] if constant else take(column, order)
     if raw.session and (ranks := _session_ranks(raw.session, order)).max() != NO_SESSION:
         columns["session"] = ranks
-    return Events.of(**columns, like=np.zeros(len(order), bool))
+    copies, quantity = columns.pop("copies", None), columns.pop("quantity", None)
+    sales = Sales(copies, quantity, returns, len(raw.rows.returns))
+    return Events.of(**columns, like=np.zeros(len(order), bool)), sales
+
+
+def _count_copies(
+    equal: pd.Series, columns: dict[str, np.ndarray], table: SourceTable, add: bool
+) -> None:
+    """Give each row that stays the `copies` and the `quantity` of the rows that it stands for."""
+    quantity = columns.get("quantity")
+    rows = equal.to_frame("stays").assign(quantity=1 if quantity is None else quantity[equal.index])
+    lines = distinct_rows(rows, table)
+    lines["quantity"] *= lines.copies if add else 1
+    sums = lines.groupby("stays")[["copies", "quantity"]].sum(min_count=1)
+    columns["copies"] = np.ones(len(table), np.int32)
+    for name in columns.keys() & {*sums}:
+        columns[name][sums.index] = sums[name]
+
+
+def _returns(raw: RawEvents) -> pd.DataFrame:
+    """List the distinct returns that may match a purchase, as `Sales` describes them."""
+    rows = raw.rows.returns
+    if raw.type and len(rows):
+        rows = rows[~raw.type.matching(BROWSING)[rows]]
+    rows = rows[(raw.user.codes[rows] >= 0) & (raw.item.codes[rows] >= 0)]
+    ids = {"user": raw.user.codes, "item": raw.item.codes}
+    columns = ids | {name: getattr(raw, name) for name in ("time", "quantity", "value")}
+    frame = pd.DataFrame({k: np.nan if v is None else v[rows] for k, v in columns.items()}, rows)
+    returns = distinct_rows(frame, raw.rows.table)
+    return returns.assign(held_out=raw.held_out[returns.pop("row")])
 
 
 def _side_frames(side: Mapping[str, SideTable], raw: RawEvents) -> dict[str, pd.DataFrame]:
@@ -123,11 +165,11 @@ def _side_frames(side: Mapping[str, SideTable], raw: RawEvents) -> dict[str, pd.
 
 
 def _renumber(ids: EncodedColumn, kept: np.ndarray, others: list[pd.Series]) -> pd.Series:
-    """Give the ids of kept rows and of `others`, sorted. The codes become their rows, in place."""
+    """Give the ids of kept rows and of `others`, sorted. The codes become their rows, or -1."""
     used = counts(ids.codes, kept, len(ids.values)) > 0
     chunks = [ids.values.filter(used), *map(_texts, others)]
     everyone = pc.unique(pa.chunked_array(chunks, TEXT)).sort()
-    ids.codes[:] = take(pc.index_in(ids.values, everyone).fill_null(0).to_numpy(), ids.codes)
+    ids.codes[:] = take(pc.index_in(ids.values, everyone).fill_null(-1).to_numpy(), ids.codes)
     return to_pandas(everyone)
 
 
@@ -202,11 +244,12 @@ def _numbered_links(links: pd.DataFrame | None, users: pd.Index) -> pd.DataFrame
 
 def _distinct_order(
     columns: Mapping[str, np.ndarray], kept: np.ndarray, tiebreakers: Sequence[np.ndarray]
-) -> np.ndarray:
+) -> tuple[np.ndarray, pd.Series]:
     """Give the positions of the kept rows in the log's order, without duplicates.
 
     Rows are sorted by time and then by each key, which sorts only the rows that are still tied. Of
-    several equal rows, the one that comes first by the `tiebreakers` stays.
+    several equal rows, the one that comes first by the `tiebreakers` stays. The series has
+    that row for each of them, by their positions.
     """
     keys = [columns[name] for name in _IDENTITY if name in columns]
     order, repeats = _roughly_by_time(columns["time"], kept)
@@ -217,13 +260,15 @@ def _distinct_order(
     on_threads(lambda block: _break_ties(*block), blocks)
     if tiebreakers:
         _break_ties(order, repeats.copy(), tiebreakers)
-    order = order[~repeats] if repeats.any() else order
+    tied = np.flatnonzero(repeats | np.roll(repeats, -1))
+    equal = pd.Series(order[np.maximum.accumulate(tied * ~repeats[tied])], order[tied])
+    order = order[~repeats] if len(tied) else order
     if not columns["undated"].any():
-        return order
+        return order, equal
     # An undated event that is collected again is still the one event.
     undated = np.flatnonzero(columns["undated"][order])
     again = pd.DataFrame({at: key[order[undated]] for at, key in enumerate(keys)}).duplicated()
-    return np.delete(order, undated[again])
+    return np.delete(order, undated[again]), equal
 
 
 def _break_ties(order: np.ndarray, repeats: np.ndarray, keys: Sequence[np.ndarray]) -> None:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from recsys.compute.threads import on_threads
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import NEGATIVE, ROUNDED_ID, TEXT, EncodedColumn, is_text, pack
+from recsys.ingest.columns.cells import ROUNDED_ID, TEXT, EncodedColumn, is_text, pack
 from recsys.ingest.columns.names import UNTYPED
 from recsys.ingest.columns.roles import ITEM_ROLES, extra_columns, filter_columns, log_columns
 from recsys.ingest.columns.table import ColumnKey, OptionColumn, Origin, SourceTable
@@ -37,8 +37,8 @@ from recsys.ingest.tables.ids import (
 from recsys.ingest.tables.likes import read_types, settle_kinds, type_meanings
 from recsys.ingest.tables.rejects import RowStatus
 from recsys.ingest.tables.sampling import events_in_sample, rows_to_hold
-from recsys.ingest.tables.values import read_values
-from recsys.log import DAY
+from recsys.ingest.tables.values import checked_values, read_amounts
+from recsys.log import DAY, Kind
 
 GUEST = "guest (no user id)"
 """A guest's row is rejected for this reason."""
@@ -77,6 +77,10 @@ class RawEvents:
     """Each row has the log's own word for its type of event."""
     value: np.ndarray | None
     """Each row has the product of the columns of `source.value`, as float64 in their unit."""
+    quantity: np.ndarray | None
+    """Each row has its quantity or NaN, as float64. It is None unless the log has returns."""
+    returned: np.ndarray
+    """This is true for each row that is a return. Its `value` has no sign."""
     extra: dict[str, EncodedColumn]
     """These are the columns of `source.extra_columns.events`, by header."""
     item_fields: dict[str, EncodedColumn]
@@ -147,16 +151,23 @@ def parse_events(
     rows.reject(guest if guest_session is None else guest & ~guest_session, GUEST, fault=False)
 
     # The rows that are left must be readable.
-    kind = np.full(len(table), UNTYPED, np.int8)
+    kind, amounts = np.full(len(table), UNTYPED, np.int8), read_amounts(table, source)
+    returned = amounts.returned
     if types := read_types(table, source):
-        kind = type_meanings(types, rows.kept, source.event_types, table.place("kind"))
+        kind = type_meanings(types, rows.kept & ~returned, source.event_types, table.place("kind"))
+    kind[returned] = Kind.INTERACTION
     settle_kinds(kind, score, rows, source, has_like_above)
     rows.reject_bad_ids(user, "user_id", exempt=guest)
     rows.reject_bad_ids(item, "item_id")
     rows.reject(time == NO_TIME, "no time")
     rows.reject(time <= EARLIEST + 2 * DAY, "unreadable time")
     rows.reject(_placeholder_times(time, rows.kept), "placeholder time, such as 0 or 1900")
-    value = read_values(rows, source)
+    value = checked_values(amounts, rows, source)
+    if returned.any() and source.where and not (returned & rows.kept).any():
+        table.notes.append(
+            f"All {np.count_nonzero(returned):,} returns are left out, so what they take back "
+            "still counts. See if source.where removes them."
+        )
 
     refuse_line_numbers(table, item, source)
     note_placeholder_users(rows, user)
@@ -175,6 +186,8 @@ def parse_events(
         guest_session=guest_session,
         type=types,
         value=value,
+        quantity=amounts.quantity,
+        returned=returned,
         extra={column.header: table.encoded(column) for column in extra_columns(source)},
         item_fields={role: table.encoded(role) for role in ITEM_ROLES if role in table},
     )
@@ -204,7 +217,7 @@ def _placeholder_times(time: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def _apply_filters(rows: RowStatus, item: EncodedColumn, source: Source) -> None:
-    """Reject rows by `source.where`, by `source.exclude_items`, and for a negative quantity."""
+    """Reject rows by `source.where` and by `source.exclude_items`."""
     table = rows.table
     for text, column in zip(source.where, filter_columns(source), strict=True):
         met, unreadable = _meets(table, column, text, source.zone)
@@ -216,9 +229,6 @@ def _apply_filters(rows: RowStatus, item: EncodedColumn, source: Source) -> None
     seen = set(item.values.filter(pc.is_in(item.values, excluded)).to_pylist())
     if unseen := [one for one in source.exclude_items if one not in seen]:
         table.notes.append(f"No event has {', '.join(unseen[:5])}, of source.exclude_items.")
-    if "quantity" in table:
-        returned = table.encoded("quantity").matching(NEGATIVE)
-        rows.reject(returned, "return (a negative quantity)", fault=False)
 
 
 def _meets(

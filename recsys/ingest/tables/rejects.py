@@ -29,11 +29,11 @@ _CURES = {
     "malformed row": "source.delimiter, source.quote and source.escape say how cells are written",
 }
 
-_KEPT, _EMPTY, _UNSAMPLED = 0, 1, 2
+_KEPT, _EMPTY, _UNSAMPLED, _RETURN = 0, 1, 2, 3
 
 
 class RowStatus:
-    """Each row of a table is kept, empty, outside the sample, or rejected for a reason.
+    """Each row of a table is kept, empty, outside the sample, a return, or rejected for a reason.
 
     A row starts as kept, and its first other status is final. So the order of the checks decides
     which reason the user sees.
@@ -43,7 +43,7 @@ class RowStatus:
         self.table, self.name = table, name
         self._status = np.zeros(len(table), np.uint8)
         # A status is a position in these two lists.
-        self._reasons, self._faults = ["kept", "empty", "unsampled"], [False] * 3
+        self._reasons, self._faults = ["kept", "empty", "unsampled", "return"], [False] * 4
         self.reject(table.malformed(), "malformed row")
 
     def skip(self, rows: np.ndarray) -> None:
@@ -53,6 +53,10 @@ class RowStatus:
     def sample(self, chosen: np.ndarray) -> None:
         """Mark the rows that are not `chosen` as outside the sample: neither kept nor rejected."""
         self._mark(~chosen, _UNSAMPLED)
+
+    def set_aside(self, returns: np.ndarray) -> None:
+        """Mark those of the returns that are still kept. They are used, but they are no events."""
+        self._mark(returns, _RETURN)
 
     def reject(self, rows: np.ndarray, reason: str, *, fault: bool = True) -> None:
         """Reject those of the marked rows that are still kept."""
@@ -84,6 +88,11 @@ class RowStatus:
         return self._status == _KEPT
 
     @property
+    def returns(self) -> np.ndarray:
+        """These are the positions of the rows that are set aside as returns."""
+        return np.flatnonzero(self._status == _RETURN)
+
+    @property
     def faulty(self) -> np.ndarray:
         """This is true for each row that is rejected as a fault."""
         return np.array(self._faults)[self._status]
@@ -100,7 +109,7 @@ class RowStatus:
 
     def rejected(self) -> pd.DataFrame:
         """Give the `table`, `file`, `row`, `reason` and `fault` of every rejected row."""
-        rows = np.flatnonzero(self._status > _UNSAMPLED)
+        rows = np.flatnonzero(self._status > _RETURN)
         reasons = pd.Categorical(self._reasons).take(self._status[rows])
         frame = self.table.file_and_row(rows).assign(reason=reasons, fault=self.faulty[rows])
         frame.insert(0, "table", pd.Categorical([self.name]).repeat(len(rows)))

@@ -1,74 +1,151 @@
 """This module gives each event its value and its weight: `source.value` and `source.weights`."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys.compute.grouping import counts
 from recsys.config.options import nearest
 from recsys.errors import InputError
-from recsys.ingest.columns.cells import encode, is_text
+from recsys.frames import to_pandas
+from recsys.ingest.columns.cells import (
+    NEGATIVE,
+    EncodedColumn,
+    encode,
+    is_missing,
+    is_text,
+    read_numbers,
+)
 from recsys.ingest.columns.clues import ADJUSTMENT, PRICE, REVENUE
 from recsys.ingest.columns.names import normalize
 from recsys.ingest.columns.roles import value_columns
-from recsys.ingest.columns.table import OptionColumn, SourceTable
+from recsys.ingest.columns.table import ColumnKey, SourceTable
 from recsys.ingest.source import BY_SCORE, Source
 from recsys.ingest.tables.rejects import RowStatus
 from recsys.log import Kind, Log
 
 _LARGEST_VALUE = 1e15
-_CURRENCY = r"(?P<currency>[A-Z]{0,2}\p{Sc}|\b[A-Z]{3}\b|zł|Kč|kr\b\.?|円|元)"
+_CURRENCY_WORDS = (
+    r"euros?|dollars?|pounds?|rupees?|rupiah|pesos?|reais|yen|yuan|won|lei|usd|eur|gbp|inr|"
+    r"zł|kč|руб|грн|лв|ksh|dhs?|s?fr|rs|rp|rm|kr|kn|ft|tk|tl|р|円|元|원|đ"
+)
+_CURRENCY = (
+    rf"(?P<currency>[A-Z]{{0,2}}\p{{Sc}}|\b[A-Z]{{3}}\b|(?i:{_CURRENCY_WORDS})\.?|^[A-Z]{{3}}|^R)"
+)
 _ACCOUNTING_FORMS = {
     _CURRENCY: "",
     r"[\s\p{Zs}]": "",
-    r"[.,][-–]$": "",
+    r"[.,/][-–]$": "",
     r"^\((.*)\)$|^(.*)-$|^–(.*)$": r"-\1\2\3",
     r"^(-?\d\d?),(\d\d),(\d{3})\b": r"\1\2\3",  # A lakh is 1,00,000.
 }
 _MOST_TYPES_SHOWN = 6
 
 
-def read_values(rows: RowStatus, source: Source) -> np.ndarray | None:
-    """Multiply the columns of `source.value`. A row with a negative factor is a return."""
-    table, factors = rows.table, value_columns(source)
-    if not factors:
-        return None
-    value = np.ones(len(table))
+@dataclass(frozen=True)
+class Amounts:
+    """The rows' quantities and values are read first, since a return is judged unlike an event."""
+
+    value: np.ndarray | None
+    """Each row has the product of the columns of `source.value`, without its sign. It is NaN if a
+    cell is empty, and infinite if one is unreadable."""
+    quantity: np.ndarray | None
+    """Each row has its quantity, with its sign, or NaN. Only a log with returns needs them."""
+    returned: np.ndarray
+    """This is true for each row with a negative quantity, or a negative factor of its value."""
+    currencies: dict[str, EncodedColumn]
+    """Each row has a currency, or "", by the place of each column that may name one."""
+
+
+def read_amounts(table: SourceTable, source: Source) -> Amounts:
+    """Multiply the columns of `source.value`, and find the returns."""
+    factors, returned, currencies = value_columns(source), np.zeros(len(table), bool), {}
+    value = np.ones(len(table) if factors else 0)
     for column in factors:
-        factor = _amounts(rows, column)
-        rows.reject(np.isinf(factor), "unreadable value")
-        rows.reject(factor < 0, "return (a negative value)", fault=False)
-        np.multiply(value, factor, out=value, where=~np.isinf(factor))
+        if is_text(table.columns[column]):
+            currencies[table.place(column)] = _strip_currency(table, column)
+        factor = table.numbers(column, large=True)
+        returned |= factor < 0
+        with np.errstate(invalid="ignore", over="ignore"):
+            value = np.where(np.isinf(factor) | np.isinf(value), np.inf, value * np.abs(factor))
+    quantity = None
+    if "quantity" in table:
+        returned |= encode(table.columns["quantity"]).matching(NEGATIVE)
+        quantity = _quantities(table) if returned.any() else None
+        del table.columns["quantity"]
+    return Amounts(value if factors else None, quantity, returned, currencies)
+
+
+def _quantities(table: SourceTable) -> np.ndarray:
+    if is_text(table.columns["quantity"]):
+        _strip_currency(table, "quantity")
+    quantity = read_numbers(
+        table.columns["quantity"], table.place("quantity"), table.dialect.decimal
+    )
+    return np.where(np.isinf(quantity), np.nan, quantity)
+
+
+def _strip_currency(table: SourceTable, column: ColumnKey) -> EncodedColumn:
+    """Rewrite amounts such as $3, (3.00) or 3.00- as plain numbers, and give their currencies."""
+    cells = encode(table.columns[column])
+    text, has_digit = cells.values, pc.match_substring_regex(cells.values, r"\d")
+    named = pc.struct_field(pc.extract_regex(text, _CURRENCY), "currency").fill_null("")
+    for pattern, usual in _ACCOUNTING_FORMS.items():
+        text = pc.if_else(has_digit, pc.replace_substring_regex(text, pattern, usual), text)
+    if text != cells.values:
+        table.columns[column] = pa.chunked_array([text.take(cells.codes)])
+    return EncodedColumn(cells.codes, pc.if_else(has_digit, named, ""))
+
+
+def checked_values(amounts: Amounts, rows: RowStatus, source: Source) -> np.ndarray | None:
+    """Reject the rows whose value is unusable, and stop if the others are in several currencies."""
+    table, value = rows.table, amounts.value
+    if value is None:
+        return None
+    rows.reject(np.isinf(value), "unreadable value")
     rows.reject(value > _LARGEST_VALUE, "value too large to be real")
-    if empty := np.count_nonzero(np.isnan(value) & rows.kept):
-        table.notes.append(f"{table.name}: {empty:,} rows have an empty value, and are worth 0.")
-    return np.nan_to_num(value, copy=False) + 0.0
-
-
-def _amounts(rows: RowStatus, column: OptionColumn) -> np.ndarray:
-    """Take a column of numbers that may name their currency, and be negative as (3.00) or 3.00-."""
-    table = rows.table
-    if is_text(table.columns[column]):
-        cells = encode(table.columns[column])
-        text, has_digit = cells.values, pc.match_substring_regex(cells.values, r"\d")
-        used = np.bincount(cells.codes[rows.kept], minlength=len(text)) > 0
-        _expect_one_currency(text.filter(used & np.array(has_digit)), table.place(column))
-        for pattern, usual in _ACCOUNTING_FORMS.items():
-            text = pc.if_else(has_digit, pc.replace_substring_regex(text, pattern, usual), text)
-        if text != cells.values:
-            table.columns[column] = pa.chunked_array([text.take(cells.codes)])
-    return table.numbers(column, large=True)
-
-
-def _expect_one_currency(text: pa.Array, place: str) -> None:
-    named = pc.struct_field(pc.extract_regex(text, _CURRENCY), "currency").drop_null().unique()
-    if len(named) > 1:
-        raise InputError(
-            f"{place}: it has amounts in {named[0]} and in {named[1]}, which cannot be added up. "
-            "Write them in one currency, or choose rows with source.where."
+    worth = rows.kept & (value > 0)
+    for place, cells in amounts.currencies.items():
+        if len(named := _currencies(cells, worth)) > 1:
+            raise _mixed(
+                place, named, "Write them in one currency, or choose rows with source.where."
+            )
+    if "currency" in table and len(named := _currencies(table.encoded("currency"), worth)) > 1:
+        where = json.dumps(
+            [*source.where, f"{table.headers['currency']} == {named[0]}"], ensure_ascii=False
         )
+        raise _mixed(
+            table.place("currency"),
+            named,
+            f"To keep the commonest, set source.where: {where}. If source.value is in one "
+            "currency all the same, as with a column of rates, set source.columns.currency: none.",
+        )
+    if empty := np.count_nonzero(np.isnan(value) & rows.kept & ~amounts.returned):
+        table.notes.append(f"{table.name}: {empty:,} rows have an empty value, and are worth 0.")
+    return np.nan_to_num(value, copy=False)
+
+
+def _currencies(cells: EncodedColumn, chosen: np.ndarray) -> list[str]:
+    """Name the currencies of the chosen rows, the commonest first."""
+    sizes = counts(cells.codes, chosen, len(cells.values))
+    named = (sizes > 0) & ~np.array(is_missing(cells.values))
+    names = to_pandas(cells.values.filter(named)).str.rstrip(".")
+    by_name = pd.DataFrame({"name": names, "rows": sizes[named]}).groupby(
+        names.str.upper(), sort=False
+    )
+    found = by_name.agg({"name": "first", "rows": "sum"})
+    return [*found.sort_values("rows", ascending=False, kind="stable").name]
+
+
+def _mixed(place: str, named: list[str], cure: str) -> InputError:
+    return InputError(
+        f"{place}: it has amounts in {named[0]} and in {named[1]}, which cannot be added up. {cure}"
+    )
 
 
 def with_values_and_weights(log: Log, source: Source, notes: list[str]) -> Log:

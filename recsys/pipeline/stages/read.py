@@ -22,7 +22,7 @@ from recsys.ingest.tables.likes import SCALES, describe_likes, like_index, like_
 from recsys.ingest.validation import suite, validation
 from recsys.ingest.validation.anomalies import anomalies, staleness
 from recsys.ingest.validation.expectations import Expectation
-from recsys.log import Events, Log
+from recsys.log import Events, Log, Returns
 from recsys.pipeline.log_matching import match_known_log
 from recsys.pipeline.resources import cached_in_slot
 from recsys.pipeline.stage import Job, Result, stage, table_page
@@ -46,6 +46,7 @@ class IngestResult(Result):
     releases: Table
     catalogued: Table | None
     extras: Table | None
+    returns: Table | None = None
     rejected: Table
     counts: dict[str, int]
     active: dict[str, int]
@@ -75,8 +76,9 @@ class IngestResult(Result):
     def log(self, like: np.ndarray | None = None) -> Log:
         """Decode the log. Without a like index, no event is a like."""
         like = np.zeros(self.counts["events"], bool) if like is None else like
+        returns = Returns(**self.returns.arrays()) if self.returns else None
         return Log(
-            events=Events.of(**self.events.arrays(), like=like),
+            events=Events.of(returns, **self.events.arrays(), like=like),
             users=self.users.frame(),
             items=self.items.frame().astype({"release": "datetime64[s]"}),
             links=self.links.frame(),
@@ -241,7 +243,7 @@ def read(
 
 def _contents(ingestion: IngestResult) -> tuple[str, bool, list[bytes]]:
     log = ingestion.log()
-    columns = plain_hashes(log), log.events.value, log.events.weight
+    columns = plain_hashes(log), log.events.value, log.events.weight, log.events.net().value
     return log.timezone, log.graded, [column.tobytes() for column in columns]
 
 
@@ -311,6 +313,7 @@ def ingest(
         releases=Table(log.releases),
         catalogued=Table(log.catalogued) if len(log.catalogued) else None,
         extras=Table(log.extras) if len(log.extras) else None,
+        returns=Table(vars(events.returns)) if events.returns else None,
         advice=[*ingested.advice],
         rejected=Table(ingested.rejected),
         counts={"events": len(events)} | {name: len(frame) for name, frame in frames.items()},

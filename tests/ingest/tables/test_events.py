@@ -51,7 +51,8 @@ def test_ids_that_lost_digits_are_never_merged(tmp_path):
 def test_a_shop_log_sets_guests_and_returns_aside(tmp_path):
     ingested = read(tmp_path, SHOP)
     assert list(ingested.log.users.user_id) == ["12583", "17850"]
-    assert rejects_of(ingested) == [(4, "return (a negative quantity)"), (5, "guest (no user id)")]
+    assert rejects_of(ingested) == [(5, "guest (no user id)")]
+    assert ingested.balance.returns == 1
     assert read(tmp_path, SHOP, columns={"quantity": "none"}).balance.kept == 4
 
 

@@ -30,15 +30,13 @@ def typed(*types, **options):
 def test_the_shops_study_multiplies_columns_and_accounts_for_every_line(tmp_path):
     (tmp_path / "lines.csv").write_text(LINES, "utf-8")
     source = load_study(REPOSITORY / "data/shop.yaml").source
-    read = read_source(
-        source.model_copy(update={"events": str(tmp_path / "lines.csv"), "max_rejected": 0.5})
-    )
+    options = {"events": str(tmp_path / "lines.csv"), "max_rejected": 0.5, "duplicates": "drop"}
+    read = read_source(source.model_copy(update=options))
     assert list(read.log.frame(read.log.events).value) == [3, 4.5, 0, 8]
-    assert read.balance.duplicates == 1
+    assert list(read.log.events.net().value) == pytest.approx([3, 3, 0, 8])
+    assert (read.balance.duplicates, read.balance.returns) == (1, 2)
     assert dict(zip(read.rejected.row, read.rejected.reason, strict=True)) == {
         6: "excluded item",
-        7: "return (a negative quantity)",
-        8: "return (a negative value)",
         9: "unreadable value",
     }
     assert any("1 rows have an empty value" in note for note in read.notes)
@@ -86,7 +84,6 @@ def priced(*prices, **options):
     return log_from_frames(events, value="price", **options).events.value.tolist()
 
 
-@pytest.mark.filterwarnings("ignore:.*Return")
 @pytest.mark.parametrize(
     "prices",
     [
@@ -95,6 +92,12 @@ def priced(*prices, **options):
         ["EUR 1200", "2,50 EUR", "–3 EUR"],
         ["1 200,00 zł", "2,50 zł"],
         ["R$ 1.200,00", "R$ 2,50", "-R$ 3,00"],
+        ["Rs. 1,200/-", "Rs.2.50", "rs -3"],
+        ["Rp1.200,00", "Rp 2,50"],
+        ["1 200 руб.", "2,50 руб"],
+        ["1200 euros", "2.50 Euros"],
+        ["USD1200", "2.50 usd"],
+        ["Fr. 1'200.–", "Fr. 2.50"],
     ],
 )
 def test_amounts_as_accounts_write_them(prices):

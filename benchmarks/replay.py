@@ -15,7 +15,7 @@ from scipy.stats import ttest_1samp
 
 from recsys.gates.check import Age, GateInputs, check_gates
 from recsys.gates.evidence import evidence, last_activity
-from recsys.gates.no_drop import ModelHistory
+from recsys.gates.no_drop import EarlierModel, ModelHistory
 from recsys.gates.options import Gates
 from recsys.gates.outcomes import FAILED, SKIPPED
 from recsys.library.logs import read_log
@@ -31,7 +31,7 @@ from recsys.periods import instant, name_of
 from recsys.ranking.lists import TOP, Layouts
 from recsys.splits.context import context_between
 from recsys.statistics.design import SampleDesign
-from recsys.statistics.matched_pairs import EarlierModel, user_values
+from recsys.statistics.matched_pairs import user_values
 from recsys.statistics.results import ComparisonSpec, compare_models
 from recsys.statistics.segments import segments_of
 from recsys.store.tables import Table
@@ -123,9 +123,10 @@ def replay_gates(days, count):
         pasts, values = {}, {}
         for model in WATCHED if runs else ():
             own = changes if model == "most_liked" else []
-            passed = EarlierModel("before", own, shared, days.values(shared, model), shared, shared)
+            state = standings[model]
+            before = EarlierModel("before", own, days.values(shared, model), state)
             history = pd.concat(runs).query("model == @model")
-            pasts[model] = ModelHistory(history, standings[model], passed)
+            pasts[model] = ModelHistory(history, before, before, state.since)
             values[model] = days.values(names, gives if own else model)
         tables = verdicts.metrics, verdicts.comparisons
         night = GateInputs(question, WATCHED, *tables, pasts, values, **days.at_three(names))

@@ -59,7 +59,8 @@ def _row(run: Run) -> tuple[str, ...]:
     if (manifest := run.readable_manifest()) is None:
         return run.id, "damaged", "", "", "", ""
     statuses = [stage["status"] for stage in manifest["stages"]]
-    failures = {
+    marks = {
+        "trial": manifest.get("trial"),
         "gate failed": manifest.get("failed_gates"),
         "model failed": "failed" in statuses,
         "loss accepted": any(one["accepted"] for one in manifest.get("standings", {}).values()),
@@ -67,7 +68,7 @@ def _row(run: Run) -> tuple[str, ...]:
     contexts = list(manifest["contexts"])
     return (
         run.id,
-        ", ".join(name for name, happened in failures.items() if happened) or "done",
+        ", ".join(name for name, happened in marks.items() if happened) or "done",
         f"{len(contexts)}, to {contexts[-1]}" if contexts else "0",
         f"{statuses.count('cached')}/{len(statuses)}",
         f"{manifest['seconds']:.0f} s",

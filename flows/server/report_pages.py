@@ -63,8 +63,14 @@ class _Reports:
             challenge = {} if is_browser else {"WWW-Authenticate": 'Basic realm="recsys"'}
             return HTMLResponse(_LOGIN_PAGE, 401, challenge)
         run, _, name = request.path_params["path"].partition("/")
-        if run == "latest" and (runs := list_runs(self._workspace)):
-            run = runs[-1].id
+        if run == "latest":
+            newest_first = reversed(list_runs(self._workspace))
+            nights = (
+                one for one in newest_first if not (one.readable_manifest() or {}).get("trial")
+            )
+            if not (latest := next(nights, None)):
+                return PlainTextResponse("No night has run yet. A trial links its own report.", 404)
+            run = latest.id
         file = self._workspace.runs / run / REPORT
         if ID.fullmatch(run) and name == REPORT and file.is_file() and not file.is_symlink():
             return FileResponse(file, headers=_HEADERS)

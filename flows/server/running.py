@@ -24,7 +24,7 @@ from recsys.config.redaction import NOT_RECORDED
 from recsys.display import markdown
 from recsys.display.leaderboard import with_verdicts
 from recsys.errors import InputError
-from recsys.history.protocol import study_of
+from recsys.history.protocol import nights, study_of
 from recsys.models.python.process import stop_launchers
 from recsys.pipeline import progress
 from recsys.store.locks import in_use
@@ -95,15 +95,25 @@ def is_scheduled() -> bool:
     return "auto-scheduled" in flow_run.tags
 
 
-def check_acceptance(study: Study) -> None:
-    """Refuse `accept` without `no_drop`, and on a schedule, where it would hide every loss."""
+def study_to_accept(given: Study, out: str) -> Study:
+    """Give the study that `accept` judges. A schedule is refused, as it would hide every loss.
+
+    The form holds the study as it was when it was deployed, but the nights read its file afresh.
+    """
     if is_scheduled():
         raise InputError(
             "A scheduled run cannot accept a loss. Take accept out of the schedule's parameters, "
             "and set it for one run that you start yourself."
         )
+    study = given
+    if deployment.id:
+        files = (one.get("study_file") for _, one in nights(Workspace.create(out)))
+        if file := os.environ.get(SERVED_STUDY) or next(files, None):
+            progress.say(f"To accept a loss, this run judges {file}, and not the form's study.")
+            study = load_study(file)
     if not study.gates.no_drop:
         raise InputError("--accept is for the gate no_drop, and this study does not set it.")
+    return study
 
 
 def _apply_retention(workspace: Workspace, study: Study) -> None:
@@ -150,7 +160,7 @@ def summary_of(run: Run) -> str:
         " ".join(map(markdown.text, manifest["sentences"])),
         markdown.table(board, len(board)),
     ]
-    blocks += map(markdown.text, dict.fromkeys(failures))
+    blocks += map(markdown.text, dict.fromkeys([*failures, *manifest.get("gate_caveats", ())]))
     if run.file("gates").exists():
         gates = run.frame("gates").sort_values(
             "status", key=lambda one: one != "failed", kind="stable"
@@ -158,7 +168,8 @@ def summary_of(run: Run) -> str:
         outcome = "**A gate failed.**" if manifest["failed_gates"] else "**No gate failed.**"
         blocks.insert(0, outcome)
         blocks.append(markdown.table(gates[["gate", "status", "reason"]], MOST_CHECKS))
-    return markdown.page(study.title or "Is it worth shipping?", *blocks) + "\n"
+    title = "Trial: " * manifest.get("trial", False) + (study.title or "Is it worth shipping?")
+    return markdown.page(title, *blocks) + "\n"
 
 
 def headline(run: Run) -> str:

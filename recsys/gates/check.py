@@ -85,10 +85,12 @@ def check_gates(gates: Gates, inputs: GateInputs) -> tuple[pd.DataFrame, dict[st
     return pd.DataFrame([*fresh, *outcomes]), states
 
 
-def caveats(table: pd.DataFrame) -> list[str]:
+def caveats(table: pd.DataFrame, accept: bool = False) -> list[str]:
     """Give a sentence or two for each gate that was skipped or accepted, wholly or in part."""
     rows = table[table.status.isin([SKIPPED, ACCEPTED])].drop_duplicates(["gate", "reason"])
     said = []
+    if accept and ACCEPTED not in {*table.status}:
+        said.append("There was nothing to accept: no_drop found no loss that can be accepted.")
     for (gate, status), reasons in rows.groupby(["gate", "status"], sort=False).reason:
         partly = (table.status[table.gate == gate] != SKIPPED).any()
         skipped = "was partly skipped" if partly else "was skipped"

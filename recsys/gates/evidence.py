@@ -1,24 +1,31 @@
-"""This module sets a run's traffic against earlier weeks, to tell if there is enough to judge."""
+"""One rule tells if a stretch of a log has enough traffic to judge by: see `enough_users`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from math import ceil
 
 import numpy as np
 
 from recsys.gates.outcomes import FAILED, SKIPPED
 from recsys.log import DAY, Events
-from recsys.statistics.paired import FEWEST_USERS
 from recsys.text import counted, number
 
 WEEK = 7 * DAY
-FAR_FEWER = 0.1
 _MOST_EARLIER = 16
-_FEW_USERS, _MANY_ROWS = 3, 20
-"""On a small log's quiet day, one busy user may be all there is."""
 
 Count = Callable[[int, int], int]
 """This function counts the users in [start, end)."""
+
+
+def enough_users(usual: float) -> float:
+    """A stretch needs a tenth of its usual users. On a small log that is a third, up to three."""
+    return max(usual / 10, min(usual // 3, 3))
+
+
+def _usual(counts: Iterable[int]) -> float:
+    """The usual number of users is the lower quartile of the latest earlier stretches."""
+    return float(np.quantile([*islice(counts, _MOST_EARLIER)] or [0], 0.25))
 
 
 @dataclass(frozen=True)
@@ -28,13 +35,12 @@ class WindowTraffic:
     name: str
     users: int
     """The window has this many test users, or 0 if it was not tested."""
-    low: float
-    high: float
-    """`low` and `high` are the quartiles of such a window's test users in earlier weeks."""
+    usual: float
+    """Such a window had this many test users in earlier weeks."""
 
     @property
     def lacking(self) -> bool:
-        return self.users < FAR_FEWER * self.low
+        return self.users < enough_users(self.usual)
 
 
 @dataclass(frozen=True)
@@ -42,29 +48,25 @@ class Evidence:
     """The traffic of a run's windows says whether there is enough to judge the models by."""
 
     windows: list[WindowTraffic]
-    resumed: bool
-    """The log goes on after the newest window, so a lull in that window was a holiday."""
+    users_since: int
+    """The log has this many users after the newest window."""
 
     @property
-    def open(self) -> list[WindowTraffic]:
-        """These windows usually have traffic, which a shop's Sundays may never have."""
-        usual = np.median([one.high for one in self.windows if one.high] or [0])
-        return [one for one in self.windows if max(one.high, one.users) >= FAR_FEWER * usual]
+    def _needed(self) -> float:
+        """An ordinary window needs this many users. A closing day usually has fewer."""
+        return enough_users(float(np.median([w.usual for w in self.windows if w.usual] or [0])))
 
     @property
     def quiet(self) -> list[str]:
         """These contexts have so few users that their values say nothing about a model."""
-        sound = {one.name for one in self.open if not one.lacking}
-        return [w.name for w in self.windows if w.name not in sound and w.users < FEWEST_USERS]
+        needed = self._needed
+        return [one.name for one in self.windows if one.lacking or one.users < needed]
 
     def shortfall(self) -> tuple[str, str] | None:
         """If evidence lacks, give the status of every check that does not fail anyway, and why."""
-        windows = self.open
+        needed = self._needed
+        windows = [one for one in self.windows if max(one.usual, one.users) >= needed]
         lacking, newest = [one.name for one in windows if one.lacking], windows[-1]
-        has = (
-            f"the newest context, {newest.name}, has {counted(newest.users, 'test user')}, "
-            f"where {number(newest.low)} or more are usual."
-        )
         if len(lacking) > max(len(windows) / 2, 1):
             found = (
                 f"{len(lacking)} of {len(windows)} contexts, from {lacking[0]} to {lacking[-1]}, "
@@ -73,8 +75,12 @@ class Evidence:
             return _too_little(FAILED, found)
         # One empty window is not tested, and is taken for a holiday until a second follows it.
         second = any(one.lacking for one in windows[-2:-1])
-        if newest.lacking and not self.resumed and (newest.users or second):
-            return _too_little(FAILED, has)
+        if newest.lacking and self.users_since < needed and (newest.users or second):
+            found = (
+                f"the newest context, {newest.name}, has {counted(newest.users, 'test user')}, "
+                f"where {number(newest.usual)} or more are usual."
+            )
+            return _too_little(FAILED, found)
         if {one.name for one in self.windows if one.users} <= {*self.quiet}:
             return _too_little(SKIPPED, "only a holiday or a closing day was tested.")
         return None
@@ -91,13 +97,11 @@ def evidence(
     """Count the test users of each window of `bounds`, in order, and of its earlier weeks."""
     first, windows = min(start for start, _ in bounds.values()), []
     for name, (start, end) in bounds.items():
-        earlier = _earlier(events.time, start, end, before=first)
-        usual = [count(*one) for one in islice(earlier, _MOST_EARLIER)]
-        usual = usual or [count(*one) for one in bounds.values()]
-        users = count(start, end) if name in tested else 0
-        windows.append(WindowTraffic(name, users, *np.quantile(usual, [0.25, 0.75])))
+        earlier = [*islice(_earlier(events.time, start, end, before=first), _MOST_EARLIER)]
+        usual = _usual(count(*one) for one in earlier or bounds.values())
+        windows.append(WindowTraffic(name, count(start, end) if name in tested else 0, usual))
     since = count(end, int(events.time[-1]) + 1) if events.time[-1] >= end else 0
-    return Evidence(windows, resumed=since >= _more_than_strays(max(w.low for w in windows)))
+    return Evidence(windows, since)
 
 
 def last_activity(events: Events, now: int, period: int) -> int:
@@ -109,25 +113,17 @@ def last_activity(events: Events, now: int, period: int) -> int:
 
     last = int(dated.time[-1])
     stretch = dated.time, now - period, now, min(last, now - period)
-    usual = [count(*one) for one in islice(_earlier(*stretch), _MOST_EARLIER)]
-    if not np.quantile(usual or [0], 0.25):  # The log comes in bursts, and follows no weekday.
-        bursts = filter(None, (count(*one) for one in _earlier(*stretch, weekly=False)))
-        usual = [*islice(bursts, 4 * _MOST_EARLIER)]
-    needed, rows = _more_than_strays(np.quantile(usual or [0], 0.25)), 1024
+    # A log that comes in bursts follows no weekday, so its bursts say what is usual.
+    bursts = filter(None, (count(*one) for one in _earlier(*stretch, weekly=False)))
+    usual = _usual(count(*one) for one in _earlier(*stretch)) or _usual(bursts)
+    needed, rows = max(ceil(enough_users(usual)), 1), 1024
     while True:
         _, latest = np.unique(dated.user[: -rows - 1 : -1], return_index=True)
         if len(latest) >= needed:
             break
         rows *= 8
     enough = int(dated.time[-1 - np.sort(latest)[needed - 1]])
-    if needed <= _FEW_USERS and len(dated) >= _MANY_ROWS:
-        enough = max(enough, int(dated.time[-_MANY_ROWS]))
-    return last if last - enough <= period // 4 else enough
-
-
-def _more_than_strays(usual: float) -> int:
-    """Give the fewest users that count as activity. One is enough for a tiny log."""
-    return int(max(min(FAR_FEWER * usual, usual**0.5), min(usual / 3, _FEW_USERS), 1))
+    return last if enough >= min(now - period, last - period // 4) else enough
 
 
 def _earlier(

@@ -1,4 +1,4 @@
-"""The gate `no_drop` sets a model against its own earlier dates and its last good version."""
+"""The gate `no_drop` sets a new date against the usual dates, and a model against its standard."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from recsys.gates.outcomes import ACCEPTED, FAILED, PASSED, SKIPPED, CheckResult
 from recsys.metrics.registry import OwnDeclarations
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.intervals import ALPHA
-from recsys.statistics.matched_pairs import EarlierModel, PairedChange, UserValues
+from recsys.statistics.matched_pairs import PairedChange, UserValues, gap_between
 from recsys.statistics.paired import FEWEST_USERS
 from recsys.statistics.summary import POOLED
 from recsys.text import counted, number
@@ -81,34 +81,34 @@ def _root(values: np.ndarray) -> np.ndarray:
 
 
 class Loss(BaseModel, frozen=True):
-    """A loss that has not been mended is carried from night to night, as contexts slide away."""
+    """A model's distance from its standard is carried from run to run, as contexts slide away."""
 
-    reason: str
-    explained: bool
-    """This is true if the model was known to have changed."""
-    first: float
-    """The loss had this size when it was found."""
-    left: float
-    """This much remains of the `first` loss, after what later versions regained."""
-    margin: float
-    """The 95% interval of the `first` loss had this half-width."""
+    left: float = 0
+    """The model is this far below its standard. A gain that is not clear yet is negative."""
+    margin: float = 0
+    """The 95% interval of `left` has this half-width."""
+    reason: str = ""
+    """The loss fails the gate for this reason. While the loss may be chance, there is none."""
+    first: float = 0
+    """The loss that failed the gate had this size."""
+    before: float = 0
+    """This much was carried before the loss that failed the gate."""
+    explained: bool = False
+    """The model was known to have changed when it failed the gate."""
 
-    def after(self, gap: PairedChange | None) -> "Loss | None":
-        """Give what remains after a version that differs by `gap` from the version before it."""
-        if gap is None:
-            return self
-        left = self.left - gap.gain
-        mended = left <= min(np.hypot(self.margin, gap.margin), self.first / 2)
-        return None if mended else self.model_copy(update={"left": left})
+    @property
+    def lasts(self) -> bool:
+        """A failure lasts until half of it is regained, and the rest may be chance."""
+        return bool(self.reason) and self.left - self.before > min(self.margin, self.first / 2)
 
 
 class GateState(BaseModel, frozen=True):
     """A run's manifest hands this state of one model on to the next run."""
 
     sound: bool = True
-    """Later versions of the model may be set against this run's."""
+    """This run is the model's new standard."""
     against: str | None = None
-    """This run was set against the run of this id."""
+    """The run of this id was the standard until then."""
     loss: Loss | None = None
     failed: bool = False
     accepted: bool = False
@@ -117,16 +117,28 @@ class GateState(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
+class EarlierModel:
+    """The model of the same label had these values in an earlier run."""
+
+    run: str
+    changes: list[str]
+    """These things are known to have changed in the model since."""
+    values: UserValues
+    """These are the stored values of the requests that tonight's run has too."""
+    state: GateState = field(default_factory=GateState)
+
+
+@dataclass(frozen=True, eq=False)
 class ModelHistory:
     """Earlier runs give these values and states of one model."""
 
     metrics: pd.DataFrame
     """These are the model's rows for the study's metric, oldest first, with the `run` of each."""
-    state: GateState = field(default_factory=GateState)
-    passed: EarlierModel | None = None
-    """The model last passed the gate in this run."""
-    latest: EarlierModel | None = None
-    """This is the run before tonight's, if that run left a loss."""
+    previous: EarlierModel | None = None
+    standard: EarlierModel | None = None
+    """This is the `previous` run too, unless that one carries a loss."""
+    since: str = ""
+    """The contexts before this one no longer count as usual."""
     ended: str = ""
     """This sentence says why earlier runs of the source cannot be compared with tonight's."""
 
@@ -149,68 +161,93 @@ class NoDrop:
     own: OwnDeclarations = ()
 
     def check(self, accept: bool = False) -> tuple[list[CheckResult], GateState]:
-        versions, loss = self._against_the_passed_run()
-        since = self.past.state.since
-        outcomes = [*versions, *self._against_earlier_dates(since)]
+        previous, since = self.past.previous, self.past.since
+        outcomes, loss = self._against_the_standard(previous) if previous else ([], None)
+        dates = self._against_earlier_dates(since)
         if self.past.ended:
             unjudged = f"{self.model} cannot be set against earlier runs. {self.past.ended}"
-            kept = [one for one in outcomes if one in versions or one.status == FAILED]
-            outcomes = [self._result(SKIPPED, unjudged), *kept]
+            dates = [self._result(SKIPPED, unjudged), *(o for o in dates if o.status == FAILED)]
+        outcomes += dates
         failed = any(one.status == FAILED for one in outcomes)
         if failed and accept:
             outcomes = [replace(o, status=ACCEPTED) if o.status == FAILED else o for o in outcomes]
-            return outcomes, GateState(accepted=True, since=self._new_start(bool(loss)))
-        untried = any(one.status == SKIPPED for one in versions)
-        sound = not loss and not (untried and failed)
-        against = self.past.passed and self.past.passed.run
-        state = GateState(sound=sound, against=against, loss=loss, failed=failed, since=since)
+            return outcomes, GateState(accepted=True, since=self._new_start(loss))
+        against = previous and (previous.state.against if previous.state.loss else previous.run)
+        state = GateState(sound=not loss, against=against, loss=loss, failed=failed, since=since)
         return outcomes, state
 
-    def _against_the_passed_run(self) -> tuple[list[CheckResult], Loss | None]:
-        passed, latest, loss = self.past.passed, self.past.latest, self.past.state.loss
-        gap = self._gap(passed, bool(passed.changes)) if passed else None
-        found = self._loss(passed, gap) if passed and gap else None
-        if loss:
-            reverted = loss.explained and passed and not passed.changes
-            regained = self._gap(latest, changed=True) if latest else None
-            left = None if reverted else loss.after(regained)
-            if left := left or found:
-                return [self._result(FAILED, f"{left.reason} That has not been mended.")], left
-            return [self._result(PASSED, f"{self.model} has made up for its loss.")], None
-        if found:
-            return [self._result(FAILED, found.reason, value=-found.left)], found
-        if not passed or not passed.changes:
-            return [], None
-        if gap:
-            reason = f"{self._compared(passed, gap)} That is no clear loss."
-            return [self._result(PASSED, reason, value=gap.gain)], None
-        why = "its values are no longer stored" if passed.shared else "they share no context"
-        reason = (
-            f"{self.model} cannot be set against the last run that passed, as {why}. "
-            f"Since then {', '.join(passed.changes)}."
-        )
-        return [self._result(SKIPPED, reason)], None
+    def _against_the_standard(
+        self, previous: EarlierModel
+    ) -> tuple[list[CheckResult], Loss | None]:
+        """Give the check's row, and the loss to carry. With no loss, tonight is the standard."""
+        standard, carried = self.past.standard, previous.state.loss or Loss()
+        had_failed = carried.reason
+        if carried.explained and standard and not standard.changes:  # The change was undone.
+            previous, carried = standard, Loss()
+        step = gap_between(self.values, previous.values, self.metric, self.own)
+        loss = self._summed(carried, step)
+        if loss.lasts:
+            return [self._result(FAILED, f"{loss.reason} That has not been mended.")], loss
+        loss = Loss(left=loss.left, margin=loss.margin)
+        if step and step.gain < 0 and (failure := self._failure(previous, step, loss)):
+            return [self._result(FAILED, failure.reason, -failure.first)], failure
+        if had_failed:
+            rows = [self._result(PASSED, f"{self.model} has made up for its loss.")]
+        else:
+            rows = [*self._without_failure(previous, step, loss)]
+        # A gain by luck would be too high a standard, so it must be clear while it can be tested.
+        needed = loss.margin if standard and standard.values else 0
+        return rows, None if -loss.left >= needed else loss
 
-    def _gap(self, earlier: EarlierModel, changed: bool) -> PairedChange | None:
-        return earlier.gap(self.values, self.metric, changed, self.own)
+    def _summed(self, carried: Loss, step: PairedChange | None) -> Loss:
+        """Add tonight's step to the loss, or measure the whole anew where that is more precise."""
+        if step and not step.gain:
+            return carried
+        left, margin = carried.left, carried.margin
+        if step:
+            left, margin = left - step.gain, float(np.hypot(margin, step.margin))
+        if carried.left and (standard := self.past.standard):
+            whole = gap_between(self.values, standard.values, self.metric, self.own)
+            if whole and whole.users >= FEWEST_USERS and whole.margin <= margin:
+                left, margin = -whole.gain, whole.margin
+        return carried.model_copy(update={"left": left, "margin": margin})
 
-    def _loss(self, passed: EarlierModel, gap: PairedChange) -> Loss | None:
-        """Give the loss that the gap shows, if any.
+    def _failure(self, previous: EarlierModel, step: PairedChange, loss: Loss) -> Loss | None:
+        """Give the loss with its reason, if tonight's step or the sum of the steps is clear.
 
         A model with no known change is tested every night, so it gets the stricter level.
         """
-        clear = gap.p_value < (ALPHA if passed.changes else min(ALPHA, 2 * self.alarms))
-        unproven = bool(passed.changes) and gap.users < FEWEST_USERS
-        if gap.gain >= 0 or not (clear or unproven):
+        changed, reason = bool(previous.changes), self._compared(previous, step)
+        strictness = 1 if changed else max(ndtri(self.alarms) / ndtri(ALPHA / 2), 1)
+        if changed and step.users < FEWEST_USERS:
+            size, reason = -step.gain, f"{reason} So few cannot show that to be chance."
+        elif -step.gain > strictness * step.margin:
+            size = -step.gain
+        elif loss.left > strictness * loss.margin:
+            size, reason = loss.left, f"{reason} {_in_all(previous, loss)}, which is a clear loss."
+        else:
             return None
-        reason = self._compared(passed, gap) + " So few cannot show that to be chance." * unproven
-        size, explained = -gap.gain, bool(passed.changes)
-        return Loss(reason=reason, explained=explained, first=size, left=size, margin=gap.margin)
+        found = {"reason": reason, "first": size, "before": loss.left - size, "explained": changed}
+        return loss.model_copy(update=found)
 
-    def _compared(self, passed: EarlierModel, gap: PairedChange) -> str:
-        changes = ", ".join(passed.changes) or "something that no run records changed"
+    def _without_failure(
+        self, previous: EarlierModel, step: PairedChange | None, loss: Loss
+    ) -> Iterator[CheckResult]:
+        if step and (step.gain or previous.changes):
+            summed = f" {_in_all(previous, loss)}." * bool(previous.state.loss and loss.left > 0)
+            reason = f"{self._compared(previous, step)}{summed} That is no clear loss."
+            yield self._result(PASSED, reason, step.gain)
+        elif previous.changes:
+            reason = (
+                f"{self.model} cannot be set against run {previous.run}, as they share no request "
+                f"that is still stored. Since then {', '.join(previous.changes)}."
+            )
+            yield self._result(SKIPPED, reason)
+
+    def _compared(self, earlier: EarlierModel, gap: PairedChange) -> str:
+        changes = ", ".join(earlier.changes) or "the data or something that no run records changed"
         return (
-            f"{self.model} went from {self.metric} {number(gap.before)} in run {passed.run} to "
+            f"{self.model} went from {self.metric} {number(gap.before)} in run {earlier.run} to "
             f"{number(gap.after)}, for the same {gap.users:,} users in "
             f"{counted(gap.contexts, 'context')}. Since that run {changes}."
         )
@@ -248,10 +285,10 @@ class NoDrop:
         outcome = self._result(status, reason, drop.value)
         return replace(outcome, context=drop.context, limit=drop.limit)
 
-    def _new_start(self, new_version: bool) -> str:
+    def _new_start(self, loss: Loss | None) -> str:
         """Find where the accepted level begins: with this version's contexts, or where it fell."""
-        since = self.past.state.since
-        if new_version:
+        since = self.past.since
+        if loss and loss.reason:
             since = max(since, self.rows.context[self.rows.context != POOLED].min())
         while self.dated and (failed := [one for one in self._drops(since) if one.failed]):
             since = failed[-1].since
@@ -259,3 +296,7 @@ class NoDrop:
 
     def _result(self, status: str, reason: str, value: float = float("nan")) -> CheckResult:
         return CheckResult("no_drop", status, reason, self.model, self.metric, value=value)
+
+
+def _in_all(previous: EarlierModel, loss: Loss) -> str:
+    return f"In all it has lost {number(loss.left)} since run {previous.state.against}"

@@ -92,16 +92,26 @@ def _spelt(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def stored_tables(
+    workspace: Workspace, manifest: Manifest, stage: str, label: str | None, table: str
+) -> dict[str, Table]:
+    """Find a stage's table in each context of a run. Its file may have been cleaned away."""
+    return {
+        one["context"]: Table(stage_folder(workspace, one) / f"{table}.parquet")
+        for one in manifest["stages"]
+        if (one["name"], one["model"]) == (stage, label)
+    }
+
+
 def stored_values(
     workspace: Workspace, manifest: Manifest, label: str, metric: str, contexts: Collection[str]
 ) -> UserValues:
     """Read a model's value for each user, in those contexts that have not been cleaned away."""
     values = {}
-    for stage in manifest["stages"]:
-        if (stage["name"], stage["model"]) == ("measure", label) and stage["context"] in contexts:
+    for name, table in stored_tables(workspace, manifest, "measure", label, TOP).items():
+        if name in contexts:
             with suppress(OSError, ValueError, KeyError):
-                table = Table(stage_folder(workspace, stage) / f"{TOP}.parquet")
-                values[stage["context"]] = user_values(table, metric)
+                values[name] = user_values(table, metric)
     return values
 
 
@@ -128,7 +138,7 @@ def runs_of_model(workspace: Workspace, label: str, last: int) -> pd.DataFrame:
     for run, manifest in reversed(own):
         before = before and with_params_from(before, manifest, workspace.secret)
         rows.append(_row(run, before, manifest, label))
-        before = manifest
+        before = before if manifest.get("trial") else manifest
     return pd.DataFrame(rows[-last:])
 
 
@@ -137,7 +147,7 @@ def _row(run: Run, old: Manifest | None, new: Manifest, label: str) -> dict[str,
     picked = {"model": label, "metric": metric, "layout": TOP, "segment": EVERYONE}
     found = metrics_of([run], context=POOLED, **picked)
     return {
-        "run": run.id,
+        "run": run.id + " (trial)" * new.get("trial", False),
         "metric": metric,
         "value": found.value.iloc[0] if len(found) else "failed",
         "what changed": ("; ".join(_changed(old, new, label)) or "nothing") if old else "",

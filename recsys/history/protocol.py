@@ -80,10 +80,15 @@ def models_of(manifest: Manifest) -> dict[str, dict[str, Any]]:
     return {model.get("label") or model["name"]: model for model in options_of(manifest)["models"]}
 
 
+def nights(workspace: Workspace, before: str | None = None) -> Iterator[tuple[Run, Manifest]]:
+    """Yield the runs that later runs build on, newest first: all but the trials."""
+    return ((run, one) for run, one in manifests(workspace, before) if not one.get("trial"))
+
+
 def comparable_runs(workspace: Workspace, manifest: Manifest) -> Iterator[tuple[Run, Manifest]]:
-    """Yield the earlier runs under the same protocol, with their manifests, newest first."""
+    """Yield the earlier nights under the same protocol, with their manifests, newest first."""
     wanted = protocol(manifest)
-    for run, theirs in manifests(workspace, before=manifest["id"]):
+    for run, theirs in nights(workspace, before=manifest["id"]):
         if theirs["log"] == manifest["log"] and protocol(theirs) == wanted:
             yield run, theirs
 

@@ -1,6 +1,5 @@
 """This module pairs two sets of stored values request by request, such as those of two runs."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,30 +18,6 @@ UserValues = dict[str, pd.Series]
 """Each context's name maps to the series that `user_values` gives."""
 
 
-@dataclass(frozen=True, eq=False)
-class EarlierModel:
-    """The model of the same label had these values in an earlier run."""
-
-    run: str
-    changes: list[str]
-    """These things are known to have changed in the model since."""
-    shared: list[str]
-    """Both runs have these contexts."""
-    values: UserValues
-    """These are the values of the shared contexts that are still stored."""
-    same_truth: list[str]
-    """The truth of these shared contexts has the same size in both runs."""
-    same_data: list[str]
-    """Nothing at all differs in the data of these shared contexts."""
-
-    def gap(
-        self, tonight: UserValues, metric: str, changed: bool, own: OwnDeclarations = ()
-    ) -> "PairedChange | None":
-        """Test tonight's change, avoiding contexts with late rows, which move every model."""
-        contexts = (self.same_truth or self.shared) if changed else self.same_data
-        return gap_between(tonight, self.values, contexts, metric, own)
-
-
 @dataclass(frozen=True)
 class PairedChange:
     """Tonight's values differ from the earlier ones by this much. A positive `gain` is better."""
@@ -51,8 +26,7 @@ class PairedChange:
     after: float
     gain: float
     margin: float
-    """This is the half-width of the 95% interval."""
-    p_value: float
+    """The 95% interval reaches this far above the `gain`. It is 0 if there is no gain or loss."""
     users: int
     contexts: int
 
@@ -66,23 +40,16 @@ def user_values(measured: Table, metric: str) -> pd.Series:
 
 
 def gap_between(
-    tonight: UserValues,
-    earlier: UserValues,
-    contexts: Collection[str],
-    metric: str,
-    own: OwnDeclarations = (),
+    tonight: UserValues, earlier: UserValues, metric: str, own: OwnDeclarations = ()
 ) -> PairedChange | None:
     """Test the change among users, as the dates are the same. Give None if no user has both."""
-    shared = {name: tonight[name] for name in contexts}
-    if (tested := _paired(shared, earlier, metric, False, own)).empty:
+    if (tested := _paired(tonight, earlier, metric, False, own)).empty:
         return None
-    test = tested.iloc[0]
-    gain = sign_of(metric, own) * test.difference
-    margin = np.nan_to_num(test.high - test.difference)
-    p_value, people = float(test.p_uncorrected), int(test.distinct_users)
-    return PairedChange(
-        test.before, test.after, float(gain), float(margin), p_value, people, int(test.contexts)
-    )
+    test, sign = tested.iloc[0], sign_of(metric, own)
+    gain = float(sign * test.difference)
+    margin = gain and float(np.nan_to_num(max(sign * test.low, sign * test.high) - gain, posinf=0))
+    counts = int(test.distinct_users), int(test.contexts)
+    return PairedChange(test.before, test.after, gain, margin, *counts)
 
 
 def paired_verdicts(

@@ -85,15 +85,17 @@ def _used(workspace: Workspace, manifest: dict[str, Any]) -> Iterator[Path]:
 
 
 def _for_gates(workspace: Workspace, manifests: list[dict[str, Any]]) -> Iterator[Path]:
-    """Yield each watched model's values in its latest run, and in the run it was set against."""
+    """Yield each watched model's values and their truth, in its latest run and its standard."""
     wanted: dict[tuple[str, str], tuple[str, str | None]] = {}
-    for manifest in manifests:
+    for manifest in (one for one in manifests if not one.get("trial")):
         for label, standing in manifest.get("standings", {}).items():
             wanted.setdefault((manifest["protocol"], label), (manifest["id"], standing["against"]))
+    kept: set[tuple[str | None, str | None]]
     kept = {(run, label) for (_, label), runs in wanted.items() for run in runs}
+    kept |= {(run, None) for run, _ in kept}
     for manifest in manifests:
         for stage in manifest["stages"]:
-            if stage["name"] == "measure" and (manifest["id"], stage["model"]) in kept:
+            if stage["name"] in ("measure", "split") and (manifest["id"], stage["model"]) in kept:
                 yield stage_folder(workspace, stage)
 
 

@@ -1,6 +1,8 @@
 """The gates through the flow: a project whose model breaks, and whose folder then moves."""
 
+import json
 import time
+from types import SimpleNamespace
 
 import pytest
 from prefect import tags
@@ -12,8 +14,9 @@ from typer.testing import CliRunner
 from flows.commands.main import app
 from flows.evaluate import evaluate
 from flows.nightly import nightly
+from flows.server import running
 from recsys.errors import GateError, InputError
-from recsys.study import Study, build_study
+from recsys.study import Study, build_study, load_study
 from tests.logs import day, events_of, random_log
 from tests.operations.helpers import runs_in, until
 
@@ -38,9 +41,9 @@ STUDY = {
 }
 
 
-def night(folder, accept=False, **changes):
+def night(folder, accept=False, trial=False, **changes):
     study = build_study(STUDY | changes, folder, "study")
-    return evaluate(study, str(folder / "out"), accept=accept)
+    return evaluate(study, str(folder / "out"), accept=accept, trial=trial)
 
 
 def recsys(folder, *arguments):
@@ -100,6 +103,55 @@ def test_a_broken_model_fails_wherever_it_moves_until_that_is_accepted(
         night(folder, gates={"no_drop": True, "not_worse": "overall", "max_age": "36h"})
     gates = runs_in(folder / "out")[-1].frame("gates")
     assert set(gates.status) == {"failed"}
+
+
+def test_worse_weights_fail_beside_an_edited_catalogue_and_trials_set_nothing(
+    prefect_server, tmp_path
+):
+    events, items = random_log(events=5000, users=400, days=20)
+    events.to_csv(tmp_path / "log.csv", index=False)
+    weighed = 'from pathlib import Path\nSIGN = int(Path(__file__).with_name("sign").read_text())'
+    (tmp_path / "helper.py").write_text(weighed)
+    (tmp_path / "mine.py").write_text(MODEL)
+
+    def run(sign, title, **options):
+        (tmp_path / "sign").write_text(sign)
+        items.assign(title=title).to_csv(tmp_path / "items.csv", index=False)
+        return night(tmp_path, source={"events": "log.csv", "items": "items.csv"}, **options)
+
+    run("-1", "a")
+    tried = run("1", "a", trial=True)
+    assert "This run is a trial" in tried.report.read_text()
+    assert "trial" in recsys(tmp_path, "runs") and "(trial)" in recsys(
+        tmp_path, "runs", "--model", "mine"
+    )
+    assert "went from" not in " ".join(run("-1", "b").frame("gates").reason)
+
+    with tags("auto-scheduled"):
+        assert not run("1", "b", trial=True).manifest()["trial"]
+    with pytest.raises(GateError, match="mine went from ndcg"):
+        run("-1", "c")
+
+
+def test_accept_from_the_form_judges_the_file_that_the_nights_read(
+    prefect_server, tmp_path, monkeypatch
+):
+    random_log(events=5000, users=400, days=20)[0].to_csv(tmp_path / "log.csv", index=False)
+    file, out = tmp_path / "study.yaml", str(tmp_path / "out")
+    study = STUDY | {"models": ["most_liked"], "gates": {"no_drop": True}}
+    file.write_text(json.dumps(study))
+    form = load_study(file)
+    evaluate(form, out)
+    worse = {"name": "most_liked", "rerank": {"popularity_penalty": 1}}
+    file.write_text(json.dumps(study | {"models": [worse]}))
+    with pytest.raises(GateError):
+        evaluate(load_study(file), out)
+
+    monkeypatch.setattr(running, "deployment", SimpleNamespace(id="form"))
+    accepted = evaluate(form, out, accept=True, trial=True)
+    assert "accepted" in {*accepted.frame("gates").status} and not accepted.manifest()["trial"]
+    again = evaluate(form, out, accept=True)
+    assert "There was nothing to accept" in again.report.read_text()
 
 
 def test_accept_is_for_one_run_that_someone_starts(prefect_server, tmp_path):

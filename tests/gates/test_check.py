@@ -106,6 +106,7 @@ def test_a_first_night_skips_the_drop():
 def test_what_is_skipped_is_said():
     (said,) = caveats(outcomes(no_drop=True, not_worse="overall"))
     assert said.startswith("The gate no_drop was skipped. new has ndcg")
+    assert "nothing to accept" in caveats(outcomes(no_drop=True), accept=True)[0]
     assert "partly skipped" in caveats(outcomes(["old", "new"], not_worse="overall"))[0]
 
 

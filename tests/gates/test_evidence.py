@@ -96,9 +96,9 @@ def test_stray_rows_do_not_make_a_log_fresh(usual):
     assert hours_old(log_of([usual] * 42, [("a", 52), ("a", 52.01)]), 52.1) > 240
 
 
-def test_one_busy_user_is_a_day_of_a_small_log_and_not_of_a_large_one():
+def test_one_busy_user_is_a_day_of_a_tiny_log_only():
     busy = [("a", 45 + row / 1000) for row in range(30)]
-    assert hours_old(log_of([10] * 42, busy), 45.1) < 3 < 72 < hours_old(log_of(BUSY, busy), 45.1)
+    assert hours_old(log_of([3] * 42, busy), 45.1) < 3 < 72 < hours_old(log_of(BUSY, busy), 45.1)
 
 
 def test_a_trickle_is_stray_too():

@@ -23,10 +23,13 @@ USERS = 400
 class Nights:
     def __init__(self, folder):
         self.workspace = Workspace.create(folder)
+        self.late, self.trial = 0, False
+        """Late rows have given `late` users a second like."""
 
     def __call__(self, last, rate, code="v1", count=3, gated=True, accept=False, top=25, **options):
         """A night whose model hits that share of the users. It gives the gate's statuses."""
         tops = {f"{day(at):%F}": self._top(at, rate) for at in range(last - count + 1, last + 1)}
+        truth = pd.DataFrame({"user_id": [*range(USERS), *range(self.late)]})
         model = {"name": "python", "label": "mine", "path": "m.py:M"} | options
         study = {"source": {"events": "a"}, "models": [model], "layouts": {"top": top}}
         manifest = {
@@ -35,10 +38,12 @@ class Nights:
             "log": {"name": "shop", "reading": ""},
             "protocol": str(top),
             "study": study | {"metric": "ndcg"},
-            "contexts": {name: {"truth_pairs": USERS} for name in tops},
-            "fingerprints": {name: name for name in tops},
+            "trial": self.trial,
+            "contexts": {name: {"truth_pairs": len(truth)} for name in tops},
+            "fingerprints": {name: new_run_id() for name in tops},
             "loaded": {"mine": {"files": {"m.py": code}, "packages": {}}},
-            "stages": [self._stored(name, top, rate) for name, top in tops.items()],
+            "stages": [self._stored(name, "measure", "mine", top=top) for name, top in tops.items()]
+            + [self._stored(name, "split", None, truth=truth) for name in tops],
         }
         means = [top.ndcg.mean() for top in tops.values()]
         rows = pd.DataFrame({"context": [*tops], "value": means}).assign(
@@ -46,7 +51,8 @@ class Nights:
         )
         rows = rows.assign(low=rows.value - 0.04, high=rows.value + 0.04)
         values = {name: user_values(Table(top), "ndcg") for name, top in tops.items()}
-        past = model_histories(self.workspace, manifest, ["mine"])["mine"]
+        truths = dict.fromkeys(tops, Table(truth))
+        past = model_histories(self.workspace, manifest, truths, ["mine"])["mine"]
         found, standing = NoDrop("mine", "ndcg", rows, values, past, True, 0.005).check(accept)
         manifest["standings"] = {"mine": standing.model_dump()} if gated else {}
         publish(self.workspace, manifest, {"metrics": rows}, "")
@@ -56,12 +62,14 @@ class Nights:
 
     def _top(self, at, rate):
         hit = np.random.default_rng(at).random(USERS) < rate
-        return pd.DataFrame({"user_id": range(USERS), "ndcg": 1.0 * hit}).sample(frac=1)
+        value = hit / np.where(np.arange(USERS) < self.late, 2, 1)
+        return pd.DataFrame({"user_id": range(USERS), "ndcg": value}).sample(frac=1)
 
-    def _stored(self, name, top, rate):
-        folder = self.workspace.stage("measure", digest(name, rate))
-        entry = stage_entry(stages.save(folder, {"top": Table(top)}, {}, [], ""))
-        return entry | {"context": name, "model": "mine"}
+    def _stored(self, name, stage, model, **frames):
+        folder = self.workspace.stage(stage, digest(new_run_id()))
+        tables = {key: Table(one) for key, one in frames.items()}
+        entry = stage_entry(stages.save(folder, tables, {}, [], ""))
+        return entry | {"context": name, "model": model}
 
 
 @pytest.fixture
@@ -118,7 +126,53 @@ def test_a_change_that_loses_nothing_passes_and_sets_the_standard(night):
     assert "failed" in night(5, 0.3, "v2")
 
 
-def test_a_change_that_no_run_records_is_found_on_the_same_data(night):
+@pytest.mark.parametrize("days_apart", [0, 1])
+def test_small_losses_add_up_until_they_are_regained_or_accepted(night, days_apart):
+    def version(number, rate, **options):
+        return night(2 + number * days_apart, rate, f"v{number}", **options)
+
+    version(0, 0.49)
+    assert "failed" not in version(1, 0.488)
+    for number in range(2, 8):
+        statuses = version(number, 0.49 - 0.002 * number)
+    assert "failed" in statuses and "In all it has lost" in night.said
+    assert "failed" not in version(8, 0.49) and "made up for its loss" in night.said
+    assert "accepted" in version(9, 0.4, accept=True) and "failed" not in version(10, 0.4)
+
+
+def test_a_small_loss_is_still_carried_after_many_unchanged_nights(night):
+    night(2, 0.49)
+    for last in range(2, 12):
+        assert "failed" not in night(last, 0.488, "v2")
+    assert "failed" not in night(11, 0.488, "v3") and "In all it has lost" in night.said
+
+
+def test_a_gain_that_may_be_luck_does_not_raise_the_standard(night):
+    night(2, 0.49)
+    night(2, 0.492, "v2")
+    assert "failed" not in night(2, 0.49, "v3")
+    assert "went from" in night.said and "In all it has lost" not in night.said
+
+
+def test_late_rows_are_no_loss_and_hide_none(night):
+    night(2, 0.3)
+    night.late = 100
+    assert "failed" not in night(2, 0.3)
+    night.late = 200
+    assert "failed" in night(2, 0.2) and "the same 300 users" in night.said
+
+
+def test_a_trial_is_judged_and_changes_nothing(night):
+    night(2, 0.3)
+    night.trial = True
+    assert "failed" in night(2, 0.2, "v2") and "failed" not in night(2, 0.5, "v3")
+    night(2, 0.5, "v3", top=10)
+    night.trial = False
+    assert "failed" in night(3, 0.2, "v2") and "went from ndcg 0.3" in night.said
+    assert "failed" not in night(3, 0.3)
+
+
+def test_a_change_that_no_run_records_is_found_whatever_else_changed(night):
     night(2, 0.3)
     assert "failed" in night(3, 0.2) and "no run records" in night.said
     assert "failed" in night(4, 0.2) and "failed" not in night(5, 0.3)
@@ -133,7 +187,7 @@ def test_a_run_without_gates_sets_the_first_standard_and_no_later_one(night):
 
 def test_a_run_at_other_dates_does_not_excuse_a_change(night):
     night(20, 0.3)
-    assert night(5, 0.2, "v2") == {"skipped"} and "share no context" in night.said
+    assert night(5, 0.2, "v2") == {"skipped"} and "share no request" in night.said
     assert "failed" in night(21, 0.2, "v2")
 
 
@@ -149,7 +203,7 @@ def test_requests_are_paired_by_their_user_and_time():
     rows = pd.DataFrame({"user_id": [*"aaab"], "timestamp": [1, 2, 2, 1], "ndcg": [0, 1, 0.5, 1]})
     late = pd.concat([rows[:1].assign(timestamp=0, ndcg=0.25), rows])
     old, new = ({"c": user_values(Table(one), "ndcg")} for one in (rows, late))
-    gap = gap_between(new, old, ["c"], "ndcg")
+    gap = gap_between(new, old, "ndcg")
     assert (gap.gain, gap.after, gap.users) == (0, 2.5 / 4, 2)
 
 

@@ -72,12 +72,13 @@ def judge_gates(
         return None
     watched = options.watched(study.models, str(study.baseline))
     followed = [one for one in watched if one in backtest.models] if options.no_drop else []
+    truth, workspace = {str(one.context): one.truth for one in backtest.splits}, job.workspace
     inputs = GateInputs(
         comparison.question,
         watched,
         comparison.metrics.frame(),
         comparison.comparisons.frame(),
-        model_histories(job.workspace, heading, followed) if followed and job.workspace else {},
+        model_histories(workspace, heading, truth, followed) if followed and workspace else {},
         {label: _values(backtest, label, study.metric) for label in followed},
         _age(planned, job.now, options.max_age) if options.max_age else None,
         _evidence(planned, job.now) if options.judge_models else None,
@@ -93,9 +94,8 @@ def judge_gates(
 def gates(options: Gates, inputs: GateInputs) -> GateChecks:
     table, standings = check_gates(options, inputs)
     failed = list(table.reason[table.status == FAILED].unique())
-    return GateChecks(
-        gates=Table(table), failed=failed, caveats=caveats(table), standings=standings
-    )
+    said = caveats(table, inputs.accept)
+    return GateChecks(gates=Table(table), failed=failed, caveats=said, standings=standings)
 
 
 def _values(backtest: Backtest, label: str, metric: str) -> UserValues:

@@ -173,6 +173,38 @@ def test_files_and_their_helpers_may_share_names(helper, tmp_path, context):
     assert "helper" not in sys.modules and sys.path == path
 
 
+@pytest.mark.parametrize("importable", ["repository", "site-packages"])
+@pytest.mark.parametrize("layout", ["flat", "package", "namespace"])
+def test_a_checkout_loads_its_own_files_though_another_is_importable(
+    layout, importable, tmp_path, monkeypatch, context
+):
+    folder, helper = ("", "helper") if layout == "flat" else ("shop/", "shop.helper")
+    change = tmp_path / importable
+    for checkout, item in [(change, "2"), (tmp_path / "repository/base", "3")]:
+        head = f"from {helper} import ITEM\nassert ITEM == '{item}'"
+        write(checkout / f"{folder}model.py", favouring("ITEM", head))
+        write(checkout / f"{folder}helper.py", f"ITEM = '{item}'")
+        if layout == "package":
+            write(checkout / "shop/__init__.py", "")
+    monkeypatch.setenv("PYTHONPATH", str(change))
+    assert first(model_in(tmp_path, f"repository/base/{folder}model.py:Mine"), context) == "3"
+    assert first(model_in(change, f"{folder}model.py:Mine"), context) == "2"
+
+
+def test_a_file_may_import_the_library_that_it_is_named_after(tmp_path, monkeypatch, context):
+    write(tmp_path / "site-packages/factors/__init__.py", "ITEM = '3'")
+    write(tmp_path / "factors.py", favouring("ITEM", "from factors import ITEM"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
+    assert first(model_in(tmp_path, "factors.py:Mine"), context) == "3"
+
+
+def test_a_package_whose_name_is_taken_is_refused(tmp_path, context):
+    write(tmp_path / "json/__init__.py", "")
+    write(tmp_path / "json/decoder.py", favouring("'3'"))
+    with pytest.raises(ModelError, match="Rename your package"):
+        first(model_in(tmp_path, "json/decoder.py:Mine"), context)
+
+
 @pytest.mark.parametrize("path", ["tasks:Mine", "tasks.py:Mine", "flows.mine:Mine", "json.py:Mine"])
 def test_a_module_may_have_a_name_that_is_taken(path, tmp_path, context):
     import flows

@@ -11,8 +11,8 @@ from types import ModuleType
 
 from recsys.errors import ModelError
 
-_OURS = ("tasks", "flows")
-"""Names of this project's packages that a user's modules may well have too."""
+_STANDARD = Path(os.__file__).parent
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 def resolve_class_path(path: str, base: Path) -> str:
@@ -38,24 +38,53 @@ def root_of(file: Path) -> Path:
 
 
 def import_from(place: str) -> ModuleType:
-    """Import a module or a file, under a name by which worker processes can import it too."""
+    """Import a module or a file, under a name by which worker processes can import it too.
+
+    A file's neighbours come right after the standard library, since another copy of the same
+    project may be importable.
+    """
     importlib.invalidate_caches()
     if not place.endswith(".py"):
         return importlib.import_module(place)
     file = Path(place)
     root = root_of(file)
-    clashes = any((root / f"{name}.py").exists() or (root / name).exists() for name in _OURS)
-    # Last on the path, so that a file called implicit.py can still import the library.
-    sys.path.insert(0 if clashes else len(sys.path), str(root))
     name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    if file.parent == root and not _leads_to(name, file):
+    if file.parent == root and _is_taken(name, file):
         name, os.environ["RECSYS_MODEL_FILE"] = "_own_model", place
-    return importlib.import_module(name)
+    standard = [one for one in sys.path if _is_standard(Path(one))]
+    sys.path[:] = dict.fromkeys([*standard, str(root), *_namespace_roots(file, root), *sys.path])
+    module = importlib.import_module(name)
+    if not (module.__file__ and file.samefile(module.__file__)):
+        raise ImportError(f"the name {name} belongs to {module.__file__}. Rename your package")
+    return module
 
 
-def _leads_to(name: str, file: Path) -> bool:
-    spec = name.isidentifier() and name not in sys.modules and importlib.util.find_spec(name)
-    return bool(spec and spec.origin == str(file))
+def _is_standard(path: Path) -> bool:
+    return path.is_relative_to(_STANDARD) and not _INSTALLED & {*path.parts}
+
+
+def _is_taken(name: str, file: Path) -> bool:
+    """Tell if a file must leave its name to a library, which a file `implicit.py` may import."""
+    if (
+        not name.isidentifier()
+        or name in sys.modules
+        or (file.parent / name / "__init__.py").exists()
+    ):
+        return True
+    if not (spec := importlib.util.find_spec(name)) or not spec.origin:
+        return False
+    found = Path(spec.origin)
+    return not spec.has_location or _is_standard(found) or bool(_INSTALLED & {*found.parts})
+
+
+def _namespace_roots(file: Path, root: Path) -> Iterator[str]:
+    """Find the folder above a package with no `__init__.py`, if a copy of it is importable."""
+    for folder in (root, *root.parents):
+        name = folder.name
+        if name.isidentifier() and name not in sys.modules:
+            copies = getattr(importlib.util.find_spec(name), "submodule_search_locations", None)
+            if any((one / file.relative_to(folder)).is_file() for one in map(Path, copies or ())):
+                yield str(folder.parent)
 
 
 @contextmanager

@@ -11,14 +11,19 @@ HERE = Path(__file__).parent
 
 
 class Finder:
-    """This finder supplies `recsys` alone, and a model's file whose name is taken."""
+    """This finder supplies `recsys` alone, a model's file whose name is taken, and its owner."""
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
         if name == "recsys":
             return PathFinder.find_spec(name, [str(HERE.parents[4])])
+        if not (file := os.environ.get("RECSYS_MODEL_FILE")):
+            return None
         if name == "_own_model":
-            return spec_from_file_location(name, os.environ["RECSYS_MODEL_FILE"])
+            return spec_from_file_location(name, file)
+        if name == Path(file).stem and not (Path(file).parent / name / "__init__.py").exists():
+            others = [folder for folder in sys.path if Path(folder) != Path(file).parent]
+            return PathFinder.find_spec(name, others)
         return None
 
 

@@ -8,11 +8,11 @@ from flows.server.notify import check_block, notify
 from flows.server.running import (
     announce,
     as_served,
-    check_acceptance,
     completed,
     is_scheduled,
     name_run,
     running,
+    study_to_accept,
 )
 from recsys.errors import GateError, ModelError
 from recsys.pipeline.order import run_stages
@@ -38,15 +38,14 @@ def evaluate(
         out: The workspace, which keeps the stages and the runs.
         dask: The address of a Dask scheduler, or `local`. Empty: this process does the work.
         yes: Agree to pay for the plan of Amazon Personalize.
-        accept: Take what the gate no_drop finds in this run as the new standard.
+        accept: Take what the gate no_drop finds in this run as the new standard. From the form,
+            this judges the study's file, as a night does, and not the study above.
         trial: Judge this run, but leave the standards and the history of the nights as they are.
             A run with `accept`, or one that a schedule starts, is never a trial.
     """
-    study = as_served(study)
+    study = study_to_accept(study, out) if accept else as_served(study)
     trial = trial and not (accept or is_scheduled())
     name_run(study, trial)
-    if accept:
-        check_acceptance(study)
     with running(study, out, trial) as job:
         results = run_stages(
             job, study, cluster=on_dask(job, dask), may_pay=yes, accept_drop=accept
@@ -56,7 +55,11 @@ def evaluate(
         announce(run, job.workspace)
     if (gates := results.gates) and (reasons := gates.failed):
         subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"
-        notify(study, subject.lower(), "\n".join([*reasons, f"Report: {run.report}"]))
+        notify(
+            study,
+            subject.lower() + " in a trial" * trial,
+            "\n".join([*reasons, f"Report: {run.report}"]),
+        )
         cure = ["If a drop is intended, run once with --accept."] * gates.acceptable
         raise GateError("\n".join([f"{subject}:", *reasons, *cure])).after(run.folder)
     if job.failures:

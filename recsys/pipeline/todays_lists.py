@@ -20,7 +20,7 @@ from recsys.config.redaction import (
     with_known_params,
 )
 from recsys.errors import InputError
-from recsys.history.logs import manifests
+from recsys.history.protocol import nights
 from recsys.ingest.files.locate import SourceFiles
 from recsys.ingest.source import origin
 from recsys.ingest.tables.likes import like_threshold
@@ -154,10 +154,10 @@ def _best_first(study: Study, run: Run) -> list[Model]:
 def study_from_latest_run(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None]:
     """Give the study with its gaps filled from the latest run of its log, and that run.
 
-    With no study, the latest run of any log gives the whole study.
+    With no study, the latest run of any log gives the whole study. Trials are passed over.
     """
     for run in reversed(list_runs(workspace)):
-        if (manifest := run.readable_manifest()) is None:
+        if (manifest := run.readable_manifest()) is None or manifest.get("trial"):
             continue
         if study is None:
             return _whole_study(run, workspace.secret), run
@@ -178,7 +178,7 @@ def _run_before_a_move(workspace: Workspace, study: Study) -> Run | None:
     if list_runs(workspace):
         with suppress(InputError), Job(workspace) as job:
             name = read(job, study.source, study.like_above, (), study.split.held_out).log_id
-            runs = (run for run, one in manifests(workspace) if one["log"]["name"] == name)
+            runs = (run for run, one in nights(workspace) if one["log"]["name"] == name)
             return next(runs, None)
     return None
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # For editors and type checkers.
     from recsys.errors import InputError, ModelError
-    from recsys.library.calls import contexts, evaluate, recommend
+    from recsys.library.calls import contexts, evaluate, experiment, recommend
     from recsys.library.evaluation import Evaluation
     from recsys.library.logs import log_from_frames, read_log, read_source
     from recsys.library.score import score
@@ -29,6 +29,7 @@ __all__ = [
     "SameForEveryone",
     "contexts",
     "evaluate",
+    "experiment",
     "log_from_frames",
     "read_log",
     "read_source",

@@ -36,7 +36,7 @@ from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, USUAL_NAMES, default_models
-from recsys.online.served import Production
+from recsys.online.options import Production
 from recsys.periods import LENGTHS
 from recsys.personalize.model import Account, Personalize
 from recsys.ranking.lists import Layouts
@@ -137,7 +137,7 @@ class Study(Options):
     segments: Segments = Segments()
     """The groups of users for which every metric is also given."""
     production: Production | None = None
-    """A log of what was really served: gives online values, and tests models for imitating it."""
+    """A log of what was really served: reads its A/B test, and tests models for imitating it."""
     archetypes: Archetypes = Archetypes()
     """Clusters of users with like tastes, each with its metrics and its pages."""
     personas: list[Persona] = Field([], max_length=20)

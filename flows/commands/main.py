@@ -20,6 +20,7 @@ COMMANDS = (
     "score",
     "split",
     "recommend",
+    "experiment",
     "scrape",
     "serve",
     "runs",

@@ -12,6 +12,7 @@ from recsys.frames import STRING, to_pandas
 from recsys.ingest.source import Source
 from recsys.library.evaluation import Evaluation
 from recsys.library.logs import LibraryLog
+from recsys.library.readout import ExperimentReadout
 from recsys.log import Log
 from recsys.metrics.measure import measure
 from recsys.metrics.own import OwnMetric
@@ -21,7 +22,7 @@ from recsys.models.builtin.random import Random
 from recsys.models.external import check_contexts
 from recsys.models.model import Model
 from recsys.models.python.model import Python
-from recsys.pipeline.order import run_stages
+from recsys.pipeline.order import run_experiment, run_stages
 from recsys.pipeline.prepare import LogReader, prepare
 from recsys.pipeline.stage import Job
 from recsys.splits.context import Context
@@ -101,6 +102,19 @@ def evaluate(
     study, read_log = _on_log(_study(models, **options), log)
     with Job() as job:
         return Evaluation(run_stages(job, study, read_log))
+
+
+def experiment(log: Log, production: Section = None, **options: Any) -> ExperimentReadout:
+    """Read an A/B test: did people do more under a variant? Nothing is fitted.
+
+    `production` is that section of a study, with its `path` and `start`. `options` are a study's
+    other keys, of which `like_above`, `target` and `metric` bear on the readout.
+    """
+    study, read_log = _on_log(_study(production=production, **options), log)
+    with Job() as job:
+        found = run_experiment(job, study, read_log)
+    assert found.experiment is not None
+    return ExperimentReadout(found.sentences, found.experiment.frame(), found.details)
 
 
 def _on_log(study: Study, log: Log) -> tuple[Study, LogReader]:

@@ -38,7 +38,7 @@ class Evaluation:
     @property
     def answer(self) -> list[str]:
         """These sentences open the report."""
-        return self._results.comparison.sentences
+        return self._results.ab_tests.answer(self._results.comparison.headline)
 
     @property
     def notes(self) -> list[str]:

@@ -1,47 +1,67 @@
-"""This module estimates the smallest change that an A/B test could detect, from a log's traffic."""
+"""This module estimates the smallest gain that an A/B test could detect, from a log's traffic.
+
+The log's last weeks stand for the test. A gain is planted in a copy of every user, and the copies
+are set against the originals by the method that reads a real test. A formula from the variance
+alone would promise too much, since the cap takes off a part of any gain.
+"""
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from recsys.log import DAY, Events
-from recsys.statistics.intervals import ALPHA, POWER
-from recsys.statistics.paired import FEWEST_USERS
+from recsys.ingest.columns.spec import draw_rows
+from recsys.log import DAY, NEVER, Log
+from recsys.online.experiment import FEWEST_IN_VARIANT, totals_before, totals_between
+from recsys.online.sequential import adjusted, boundary, capped, difference
+from recsys.statistics.intervals import POWER
+from recsys.training.catalogue import present
 
-WEEKS = (1, 2, 4)
+WEEKS = (1, 2, 3, 4, 6, 8, 13, 26)
+GAIN = 0.05
+"""A run says how long a test takes to see this relative gain."""
+COLUMNS = ["weeks", "outcome", "users", "mean", "smallest_change", "days_before"]
+_USUAL_WEEKS, _LARGEST_GAIN, _MOST_USERS = 4, 1.0, 50_000
 
 
-def smallest_changes(events: Events, end: int) -> pd.DataFrame:
-    """Size a test on the log's last 1, 2 and 4 weeks before `end`, for likes and any value."""
-    # The log may stop inside its last window, and the days after that are no days without traffic.
-    end = end if end - events.time[-1] <= DAY else int(events.time[-1]) + 1
-    first, rows = events.time[events.undated.argmin()], []
+def smallest_changes(log: Log, end: int) -> pd.DataFrame:
+    """Size tests on the log's last weeks before `end`, and stop at a length that sees `GAIN`.
+
+    Everyone who came in those weeks counts, even with no like. The log has `days_before` them.
+    """
+    first, rows = log.events.time[log.events.undated.argmin()], []
     for weeks in WEEKS:
         start = end - weeks * 7 * DAY
-        if first < start + DAY:
-            recent = events.between(start, end)
-            for outcome, totals in totals_of_users(recent[~recent.undated]).items():
-                mean = totals.mean() if len(totals) else np.nan
-                rows.append((weeks, outcome, len(totals), mean, smallest_change(totals)))
-    return pd.DataFrame(rows, columns=["weeks", "outcome", "users", "mean", "smallest_change"])
+        if first >= start + DAY:
+            break
+        recent = log.events.between(start, end)
+        came = present(recent.user[~recent.undated], len(log.users))
+        before, changes = totals_before(log, start), []
+        for outcome, totals in totals_between(log, np.where(came, start, NEVER), end).items():
+            changes.append(smallest_change(totals[came], before[outcome][came]))
+            mean = totals.sum() / came.sum() if came.any() else np.nan
+            rows.append((weeks, outcome, came.sum(), mean, changes[-1], (start - first) / DAY))
+        if weeks >= _USUAL_WEEKS and np.max(changes) <= GAIN:
+            break
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def totals_of_users(events: Events) -> dict[str, np.ndarray]:
-    """Sum each user's likes and value. A test takes in everyone who comes, even with no like."""
-    user, counted = pd.factorize(events.user)[0], events.like & events.target
-    outcomes = {"likes": counted}
-    if events.has("value"):
-        outcomes["value"] = counted * events.value
-    return {name: np.bincount(user, values) for name, values in outcomes.items()}
+def smallest_change(totals: np.ndarray, before: np.ndarray) -> float:
+    """Give the relative gain that two equal arms of these users would show with `POWER`.
 
-
-def smallest_change(totals: np.ndarray) -> float:
-    """Give the relative gain that two equal arms would show with `POWER`, or NaN if none would.
-
-    A gain of g also widens its arm's spread, so it solves g² = c (1 + (1 + g)²).
+    It is NaN if even twice the outcome would not show.
     """
-    if len(totals) < 2 * FEWEST_USERS or not totals.any():
+    if len(totals) < 2 * FEWEST_IN_VARIANT or not totals.any():
         return np.nan
-    z = ndtri(1 - ALPHA / 2) + ndtri(POWER)
-    c = z**2 * totals.var(ddof=1) / totals.mean() ** 2 / (len(totals) / 2)
-    return float((c + np.sqrt(c * (2 - c))) / (1 - c)) if c < 1 else np.nan
+    drawn = draw_rows(len(totals), _MOST_USERS)
+    plain, earlier = totals[drawn], np.tile(capped(before)[drawn], 2)
+    treated = np.repeat([False, True], len(drawn))
+    # Each arm here holds all the drawn users, and would hold half of all the users in the test.
+    errors = (boundary(1, 1) + ndtri(POWER)) * np.sqrt(2 * len(drawn) / len(totals))
+
+    def margin(gain: float) -> float:
+        planted = capped(np.r_[plain, plain * (1 + gain)])
+        gap, error = difference(adjusted(planted, earlier), treated)
+        return float(gap - errors * error)
+
+    return brentq(margin, 0, _LARGEST_GAIN, xtol=1e-5) if margin(_LARGEST_GAIN) > 0 else np.nan

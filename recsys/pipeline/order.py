@@ -5,17 +5,19 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
+from recsys.errors import InputError
 from recsys.history.changes import loaded_by
 from recsys.history.logs import Manifest
 from recsys.history.protocol import protocol
 from recsys.metrics.own import check_functions
 from recsys.models.external import check_contexts
 from recsys.pipeline.log_matching import reading_of
-from recsys.pipeline.prepare import LogReader, prepare, read_from_source
+from recsys.pipeline.prepare import LogReader, prepare, prepare_log, read_from_source
 from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.analyses import Analysis, analyse
 from recsys.pipeline.stages.backtest import Backtest, run_backtest
 from recsys.pipeline.stages.compare import Comparison, compare
+from recsys.pipeline.stages.experiment import AbTests, ExperimentResult, read_experiment, set_beside
 from recsys.pipeline.stages.gates import GateChecks, judge_gates
 from recsys.pipeline.stages.personalize import PersonalizeLists, fetch_lists
 from recsys.pipeline.stages.plan import PlannedStudy
@@ -36,6 +38,7 @@ class StudyResults:
     deliveries: list[PersonalizeLists]
     backtest: Backtest
     comparison: Comparison
+    ab_tests: AbTests
     analysis: Callable[[], Analysis]
     """In a flow the analyses are done. In the library, calling this computes them."""
     gates: GateChecks | None
@@ -64,6 +67,7 @@ def run_stages(
     check_functions(study.own_metrics)
     prepared, planned = prepare(job, study, read_log)  # ingest, likes, validate, plan
     check_contexts(study.models, planned.plan.cuts, prepared.ingestion.timezone)
+    experiment = read_experiment(job, study, prepared)  # experiment
     planned, searches = tune_models(job, planned)  # trial, tune
     planned, deliveries = fetch_lists(job, planned, may_pay)  # export, personalize
     with cluster or nullcontext():
@@ -71,13 +75,43 @@ def run_stages(
     job.sum_up()
     spec = planned.study.comparison_spec(backtest.models, planned.dated)
     comparing = job.submit(compare, backtest.splits, backtest.measurements, spec)  # compare
-    analysis = job.defer(partial(analyse, job, planned, backtest))  # long_tail, personas...
+    analysis = job.defer(partial(analyse, job, planned, backtest, experiment))  # long_tail...
     comparison = job.add(comparing())
+    ab_tests = set_beside(job, planned, prepared, backtest, experiment)  # online_test...
     heading = _manifest_heading(job, prepared, planned, backtest)
     gates = judge_gates(job, planned, backtest, comparison, heading, accept_drop)  # gates
     return StudyResults(
-        job, prepared, planned, searches, deliveries, backtest, comparison, analysis, gates, heading
+        job,
+        prepared,
+        planned,
+        searches,
+        deliveries,
+        backtest,
+        comparison,
+        ab_tests,
+        analysis,
+        gates,
+        heading,
     )
+
+
+def run_experiment(
+    job: Job, study: Study, read_log: LogReader = read_from_source
+) -> ExperimentResult:
+    """Take a study from its log to the readout of its A/B test alone. Nothing is fitted."""
+    if not study.production:
+        raise InputError(
+            "There is no A/B test to read. In production.path, name the table of who met which "
+            "variant and when, and in production.start the day when the test began."
+        )
+    study.check_value()
+    found = read_experiment(job, study, prepare_log(job, study, read_log)[0], by_night=False)
+    if not (found and found.experiment):
+        raise InputError(
+            f"{study.production.path} has only one variant, so there is no A/B test to read. If "
+            "a column tells the variants apart, name it in production.columns.variant."
+        )
+    return found
 
 
 def _manifest_heading(

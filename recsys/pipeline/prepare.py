@@ -20,18 +20,29 @@ def read_from_source(job: Job, study: Study) -> PreparedLog:
     return read(job, source, study.like_above, study.expectations, held_out, guest_sessions=guests)
 
 
+def prepare_log(
+    job: Job, study: Study, read_log: LogReader = read_from_source
+) -> tuple[PreparedLog, Study]:
+    """Give the log as the study asks for it, and the study with what the scores decided."""
+    prepared = read_log(job, study)
+    if not study.target:
+        job.say(*prepared.ingestion.advice)
+    prepared = replace(prepared, log=prepared.log.within(study.scope))
+    return prepared, study.with_scale(prepared.ingestion.scale, prepared.likes.like_above)
+
+
 def prepare(
     job: Job, study: Study, read_log: LogReader = read_from_source
 ) -> tuple[PreparedLog, PlannedStudy]:
     """Read the study's log, and choose its contexts."""
     study.check_value()
-    prepared, study = _in_scope(job, read_log(job, study), study)
+    prepared, study = prepare_log(job, study, read_log)
     return prepared, choose_contexts(job, study, prepared.log, prepared.log_id)
 
 
 def prepare_whole_log(job: Job, study: Study) -> tuple[PreparedLog, Study]:
     """Prepare for a command that can do without contexts. The study gets the data's choices."""
-    prepared, study = _in_scope(job, read_from_source(job, study), study)
+    prepared, study = prepare_log(job, study)
     try:
         plan = choose_contexts(job, study, prepared.log, prepared.log_id).plan
         settled = {"repeats": plan.repeats, "surface": plan.surface}
@@ -39,11 +50,3 @@ def prepare_whole_log(job: Job, study: Study) -> tuple[PreparedLog, Study]:
         job.say(f"This log could not be evaluated as it stands. {error}")
         settled = {"repeats": bool(study.repeats), "surface": study.surface or DEFAULT_SURFACE}
     return prepared, study.model_copy(update=settled)
-
-
-def _in_scope(job: Job, prepared: PreparedLog, study: Study) -> tuple[PreparedLog, Study]:
-    """Give the log as the study asks for it, and the study with what the scores decided."""
-    if not study.target:
-        job.say(*prepared.ingestion.advice)
-    prepared = replace(prepared, log=prepared.log.within(study.scope))
-    return prepared, study.with_scale(prepared.ingestion.scale, prepared.likes.like_above)

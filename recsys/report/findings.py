@@ -17,6 +17,7 @@ from recsys.pipeline.order import StudyResults
 from recsys.pipeline.stages.analyses import Analysis
 from recsys.pipeline.stages.backtest import Backtest
 from recsys.pipeline.stages.compare import Comparison
+from recsys.pipeline.stages.experiment import AbTests
 from recsys.pipeline.stages.personalize import PersonalizeLists
 from recsys.pipeline.stages.read import IngestResult, LikeIndex, Validation
 from recsys.pipeline.stages.tune import BestValues
@@ -46,6 +47,7 @@ class Findings:
     deliveries: list[PersonalizeLists]
     backtest: Backtest
     comparison: Comparison
+    ab_tests: AbTests
     analysis: Analysis
     failures: dict[str, str]
     """This maps the label of each model that failed to its error."""
@@ -61,6 +63,10 @@ class Findings:
     @property
     def headline(self) -> Headline:
         return self.comparison.headline
+
+    @property
+    def answer(self) -> list[str]:
+        return self.ab_tests.answer(self.headline)
 
     def metric(self, name: str) -> Metric:
         return metric_named(name, self.study.own_metrics)
@@ -114,6 +120,7 @@ def findings_of(results: StudyResults) -> Findings:
         deliveries=results.deliveries,
         backtest=results.backtest,
         comparison=results.comparison,
+        ab_tests=results.ab_tests,
         analysis=results.analysis(),
         failures=job.failures,
         nights=nights,

@@ -23,6 +23,7 @@ from recsys.surfaces import surface_named
 SECTIONS = {
     "answer": "The answer",
     "gates": "Gates",
+    "experiment": "The A/B test",
     "leaderboard": "Leaderboard",
     "value": "Value",
     "dislikes": "Dislikes",
@@ -52,7 +53,12 @@ _FRESH = ("gates", "notes", "run", "requests")
 """These sections are filled in for every run. The typical requests are people's own events, so no
 stage keeps them where their ids are not."""
 BOARD_WIDTH = 80
-_PICTURED = {"contexts": slice(1), "variety": slice(1), "long_tail": slice(1, 2)}
+_PICTURED = {
+    "experiment": slice(2),
+    "contexts": slice(1),
+    "variety": slice(1),
+    "long_tail": slice(1, 2),
+}
 """These charts of these sections sum a run up in the artifact."""
 
 
@@ -83,7 +89,7 @@ def draw_report(found: Findings, with_charts: bool) -> Report:
         if name not in _FRESH
     ]
     sections = Table(pd.DataFrame(rows, columns=["name", "html"]))
-    summary = [*map(markdown.text, [*found.comparison.sentences, *found.caveats])]
+    summary = [*map(markdown.text, [*found.answer, *found.caveats])]
     if len(board := short_leaderboard(found)):
         summary.append(markdown.table(board, ARTIFACT_ROWS))
     charts = (one for name, some in _PICTURED.items() for one in drawn.get(name, [])[some])

@@ -22,7 +22,9 @@ def publish(results: StudyResults) -> runs.Run:
     job, found = results.job, findings_of(results)
     assert job.workspace is not None
     # The answer comes first, as the report takes seconds to draw.
-    progress.say("", *found.comparison.sentences, *found.caveats)
+    progress.say("", *found.answer, *found.caveats)
+    if (test := found.ab_tests.readout) and len(rows := test.shown()):
+        progress.show(rows)
     if len(board := short_leaderboard(found)):
         progress.show(board)
     manifest, html = manifest_and_report(results, found)
@@ -45,7 +47,8 @@ def manifest_and_report(results: StudyResults, found: Findings) -> tuple[Manifes
 
 def tables_of(found: Findings, gates: GateChecks | None) -> dict[str, pd.DataFrame]:
     """Give the tables that are copied into the run's folder, where they outlive `recsys clean`."""
-    kept = filter(None, [found.validation, found.comparison, gates, *vars(found.analysis).values()])
+    others = *vars(found.ab_tests).values(), *vars(found.analysis).values()
+    kept = filter(None, [found.validation, found.comparison, gates, *others])
     tables = {name: table.frame() for result in kept for name, table in result.tables.items()}
     if found.deliveries:
         tables["service_metrics"] = found.service_metrics
@@ -67,7 +70,7 @@ def _manifest(results: StudyResults, found: Findings) -> Manifest:
     return results.heading | {
         "seconds": round((time.time_ns() - job.now) / 1e9, 3),
         "headline": found.comparison.headline.model_dump(mode="json"),
-        "sentences": found.comparison.sentences,
+        "sentences": found.answer,
         "failed_gates": gates.failed if gates else [],
         "gate_caveats": found.caveats,
         "standings": {label: one.model_dump() for label, one in standings.items()},

@@ -4,10 +4,13 @@ import pytest
 from pytest import approx
 
 from recsys.errors import InputError
+from recsys.ingest.source import Source
 from recsys.library.logs import log_from_frames
+from recsys.metrics.own import OwnMetric
 from recsys.metrics.registry import metric_named
 from recsys.online import bias
-from recsys.online.served import Production, VariantOptions, _tests, following_likes, judge_online
+from recsys.online.options import Production
+from recsys.online.served import VariantOptions, following_likes, judge_online, read_served
 from recsys.splits.context import context_between
 from recsys.splits.scope import Scope
 from recsys.splits.split import SplitPoint
@@ -23,7 +26,8 @@ def served(tmp_path, log, *lists):
     ]
     columns = ["user_id", "item_id", "rank", "timestamp", "variant"]
     pd.DataFrame(rows, columns=columns).to_parquet(tmp_path / "served.parquet")
-    return Production.model_validate(str(tmp_path / "served.parquet")).read(log)
+    production = Production(path=str(tmp_path / "served.parquet"))
+    return read_served(production, log, Source(events="events"))
 
 
 def log_of(*events):
@@ -63,35 +67,9 @@ def test_a_like_counts_for_the_latest_list_before_it(tmp_path):
     assert (
         "1 lists served after the log ends" in online.notes[0] and "repeats: 1" in online.notes[1]
     )
-    assert '"B" is not clearly different from "A"' in online.sentences[1]
+    assert "does not say which variant" in online.sentences[1]
     again = judged(listed, log, repeats=True).metrics.set_index(["variant", "scope", "metric"])
     assert again.value["A", "all", "recall"] == approx(1 / 3 / 3)
-
-
-def test_a_variant_that_earns_more_likes_wins_though_each_of_its_rivals_likes_is_a_hit(tmp_path):
-    events = [(f"a{n}", "x", 11) for n in range(5)] + [(f"b{n}", "x", 11) for n in range(30)]
-    log = log_of(("z", "y", 1), *events, *[(f"b{n}", "y", 11) for n in range(30, 50)])
-    lists = [(f"{name.lower()}{n}", "x", 10, name) for name in "AB" for n in range(60)]
-    online = judged(served(tmp_path, log, *lists), log)
-    test = online.tests.set_index("metric").loc["hit_ratio"]
-    assert (test.verdict, test.difference) == ("better", approx(25 / 60))
-    assert test.low < 25 / 60 < test.high and test.low > 0.2
-
-
-def test_variants_that_never_ran_together_are_not_tested(tmp_path):
-    log = log_of(("u", "a", 11), ("v", "a", 21))
-    online = judged(served(tmp_path, log, ("u", "a", 10, "A"), ("v", "a", 20, "B")), log)
-    assert online.tests.empty and "never ran together" in online.sentences[1]
-
-
-def test_many_lists_of_one_user_are_one_draw():
-    """Users differ and variants do not. A test over lists would find a winner half of the time."""
-    rng, user = np.random.default_rng(0), np.repeat(np.arange(80), 20)
-    lists = pd.DataFrame({"user_id": user, "variant": np.where(user % 2, "A", "B"), "time": 0})
-    names = [f"hit_ratio@{trial}" for trial in range(1, 301)]
-    hits = rng.random((len(user), 300)) < rng.beta(0.5, 1.5, (80, 300))[user]
-    tests = _tests(lists, pd.DataFrame(hits.astype(float), columns=names), "A")
-    assert len(tests) == 300 and 0 < (tests.verdict != "unclear").mean() <= 0.06
 
 
 def test_a_production_log_that_cannot_be_judged_is_refused(tmp_path):
@@ -162,3 +140,21 @@ def test_ndcg_stands_in_for_a_metric_that_plain_likes_do_not_give(metric, tmp_pa
     online = judge_online(listed, log, VariantOptions(2, "7d", False, "A", metric, [metric]))
     assert 'Online, ndcg is 1.0000 for "A"' in online.sentences[0]
     assert online.metric == bias.accuracy_metric(metric).name == "ndcg"
+
+
+def test_served_lists_have_value_and_the_studys_own_metrics(tmp_path):
+    events = events_of(("u", "h", 1), ("u", "a", 11), ("u", "x", 11), ("v", "b", 30))
+    log = log_from_frames(events.assign(price=[1, 20, 5, 1]), like_above=5, value="price")
+    listed = served(tmp_path, log, ("u", "ab", 10, "A"), (None, "ab", 10, "A"))
+    options = VariantOptions(2, "7d", False, "A", "value", [])
+
+    def judged_with(function):
+        own = OwnMetric.of(function, name="mine", better="higher")
+        online = judge_online(listed, log, options, [own])
+        return online, online.metrics.query("scope == 'all'").set_index("metric").value
+
+    online, values = judged_with(lambda data: data.lists.groupby("request").gain.sum() / 2)
+    assert values[["value", "value_recall", "mine"]].tolist() == [20, 20 / 25, 10]
+    assert online.metric == "value"
+    online, values = judged_with(lambda data: data.requests.given_item_id)
+    assert "mine" not in values and "without the study's own metrics" in online.notes[0]

@@ -15,8 +15,8 @@ entries.
 import ast
 import json
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ from recsys.ingest.columns.times import BAD_TIME
 from recsys.ingest.files.locate import find_files
 from recsys.ingest.lists.trec import ITERATION, RUN, read_by_query
 from recsys.ingest.source import Dialect, Source
+from recsys.ingest.tables.ids import find_guests
 
 _PLURALS = names(
     "items itemids itemlist recommendeditems recommendations recs products productids movies "
@@ -83,10 +84,9 @@ _ORDER = {
     "distance": names("distance dist *distance"),
 }
 _OFFLINE = {"context": names("context pivot"), "model": names("model modelname algorithm algo")}
-_ONLINE = {
-    "variant": names("variant arm treatment bucket abgroup group *variant"),
-    "list_id": names("listid requestid recommendationid slateid"),
-}
+VARIANT = names("variant arm treatment bucket abgroup group *variant")
+SERVED_AT = ("servedat", "shownat", *TIME)
+_ONLINE = {"variant": VARIANT, "list_id": names("listid requestid recommendationid slateid")}
 
 
 class ListColumns(Options):
@@ -114,6 +114,10 @@ class ListColumns(Options):
     """Which of production's variants served it."""
     list_id: str | None = None
     """What tells production's lists apart, if user and time do not."""
+    clicked: str | None = None
+    """Whether the item that production listed was clicked."""
+    experiment: str | None = None
+    """Which A/B test the row belongs to. One file may hold only one."""
 
 
 class ListFormat(Dialect):
@@ -181,32 +185,46 @@ class Rankings:
 
 
 def read_lists(
-    origins: Sequence[Origin], options: ListFormat, section: str, zone: str | None = None
+    origins: Sequence[Origin],
+    options: ListFormat,
+    section: str,
+    zone: str | None = None,
+    source: Source | None = None,
 ) -> Rankings:
     """Read lists from files or data frames.
 
     Messages name the `options` with the prefix `section`, such as "lists.". Pass a `zone` for lists
-    that production served, which must then each have a time.
+    that production served, which must then each have a time. With the log's `source`, the
+    lists of its guests are left out.
     """
+    with errors_naming(section):
+        return _read(origins, options, zone, source)
+
+
+@contextmanager
+def errors_naming(section: str) -> Iterator[None]:
+    """Make the errors of the table reader name the options of this section, not the source's."""
     try:
-        return _read(origins, options, zone)
+        yield
     except InputError as error:
         option = rf"(?<= )source\.(?=({'|'.join(Source.model_fields)})\b)"
         raise InputError(re.sub(option, section, str(error))) from None
 
 
-def _read(origins: Sequence[Origin], options: ListFormat, zone: str | None) -> Rankings:
+def _read(
+    origins: Sequence[Origin], options: ListFormat, zone: str | None, source: Source | None
+) -> Rankings:
     table = _read_table(origins, options, zone)
     trec, by_item = ITERATION in table.unused, "given_item_id" in table
     user, (item, entry_rows) = table.ids(_owner(table)), read_entries(table)
     rows = np.arange(len(table)) if entry_rows is None else entry_rows
-    is_data = data_rows(table, user, item, rows)
+    is_data = data_rows(table, user, item, rows, source)
     _expect_one_model(table, is_data)
     kept = is_data[rows] & ~item.among([""])
     if not kept.any():
         raise InputError(f"{table.name}: it holds no list.")
     lists, list_of_row = _group_lists(table, user, is_data, zone)
-    items = _categorical(item)
+    items = categorical(item)
     if entry_rows is None:
         key, ranked = _order_keys(table, kept, list_of_row, bool(options.columns.score) or trec)
     else:
@@ -237,7 +255,7 @@ def _read_table(origins: Sequence[Origin], options: ListFormat, zone: str | None
         return read_by_query(origins, RUN, ColumnSpec(required, optional, named), options, "lists")
 
     if zone:
-        return read(_BY_USER | by_names(timestamp=("servedat", "shownat", *TIME)))
+        return read(_BY_USER | by_names(timestamp=SERVED_AT))
     if given:
         return read(_BY_USER if given == UNUSED else _BY_ITEM[0])
     try:
@@ -258,14 +276,14 @@ def _owner(table: SourceTable) -> str:
 
 
 def _expect_one_model(table: SourceTable, is_data: np.ndarray) -> None:
-    if "model" in table and len(models := _categorical(table.ids("model"))[is_data].unique()) > 1:
+    if "model" in table and len(models := categorical(table.ids("model"))[is_data].unique()) > 1:
         raise InputError(
             f'{table.place("model")}: the lists of "{models[0]}" and "{models[1]}" would be mixed. '
             'Give each model its own file, or set source.columns.model to "none".'
         )
 
 
-def _categorical(cells: EncodedColumn) -> pd.Categorical:
+def categorical(cells: EncodedColumn) -> pd.Categorical:
     """Convert ids to a categorical whose categories are sorted as text."""
     codes, values = pd.factorize(to_pandas(cells.values), sort=True)
     return pd.Categorical.from_codes(codes.astype(np.int32)[cells.codes], values, validate=False)
@@ -275,12 +293,12 @@ def _group_lists(
     table: SourceTable, user: EncodedColumn, is_data: np.ndarray, zone: str | None
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Return a row for each list, and the list number of each row of the table, or -1."""
-    rows = pd.DataFrame({"user_id": _categorical(user)})
+    rows = pd.DataFrame({"user_id": categorical(user)})
     for role in ("context", "variant", "list_id"):
         if role in table:
             cells = table.ids(role)
             refuse_rows(table, cells.among([""]) & is_data, f"has no {role}")
-            rows[role] = _categorical(cells)
+            rows[role] = categorical(cells)
     keys = list(rows)
     if zone:
         rows["time"] = table.times("timestamp", zone)
@@ -324,15 +342,21 @@ def read_entries(table: SourceTable) -> tuple[EncodedColumn, np.ndarray | None]:
 
 
 def data_rows(
-    table: SourceTable, user: EncodedColumn, item: EncodedColumn, rows: np.ndarray
+    table: SourceTable,
+    user: EncodedColumn,
+    item: EncodedColumn,
+    rows: np.ndarray,
+    source: Source | None = None,
 ) -> np.ndarray:
     """Return a mask, of shape (rows,), of all but empty lines, repeated headers and totals.
 
-    `rows` has the row of each entry. A row that is damaged is refused.
+    `rows` has the row of each entry. A row that is damaged is refused. So is one with no user,
+    unless a `source` says who the guests are: their rows are then left out.
     """
-    nobody = user.among([""])
+    nobody = find_guests(user, source) if source else user.among([""])
     refuse_rows(table, table.malformed(), "is malformed")
-    refuse_rows(table, nobody[rows] & ~item.among([""]), "has no user id", rows)
+    if not source:
+        refuse_rows(table, nobody[rows] & ~item.among([""]), "has no user id", rows)
     rounded = user.matching(ROUNDED_ID)[rows] | item.matching(ROUNDED_ID)
     refuse_rows(table, rounded, "has an id that was rounded by a spreadsheet or a float", rows)
     header = user.among([table.headers[_owner(table)]])
@@ -343,7 +367,11 @@ def data_rows(
 
 
 def refuse_rows(
-    table: SourceTable, bad: np.ndarray, cause: str, rows: np.ndarray | None = None
+    table: SourceTable,
+    bad: np.ndarray,
+    cause: str,
+    rows: np.ndarray | None = None,
+    cure: str = "Mend or remove it.",
 ) -> None:
     """Raise at the first `bad` row, or at the first `bad` entry if `rows` has each entry's row.
 
@@ -352,7 +380,7 @@ def refuse_rows(
     if (at := np.flatnonzero(bad)).size:
         file, row = table.file_and_row(at[:1] if rows is None else rows[at[:1]]).iloc[0]
         others = f", like {len(at) - 1:,} more" if len(at) > 1 else ""
-        raise InputError(f"{file}: row {row} {cause}{others}. Mend or remove it.")
+        raise InputError(f"{file}: row {row} {cause}{others}. {cure}")
 
 
 def _item_field(fields: list[str], place: str) -> int:

@@ -6,7 +6,8 @@ tune         trial, tune
 personalize  export, personalize
 backtest     split, recommend, measure
 compare      compare
-analyses     long_tail, online_test, requests, personas, online, imitation, archetypes
+analyses     long_tail, requests, personas, online, imitation, archetypes
+experiment   experiment, experiment_offline, online_test
 gates        gates
 
 The last stage, `report`, reads the results of all these. It is in `recsys/report/page.py`.

@@ -25,17 +25,18 @@ from recsys.display import markdown
 from recsys.errors import InputError, ModelError
 from recsys.frames import STRING, to_pandas
 from recsys.ingest.lists.rankings import Rankings
+from recsys.ingest.source import Source
 from recsys.log import Events, Log
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.metrics.own import OwnMetric
-from recsys.metrics.registry import is_built_in
 from recsys.models.model import Model
 from recsys.online import bias
-from recsys.online.power import smallest_changes
-from recsys.online.served import Production, VariantOptions, judge_online
+from recsys.online.options import Production
+from recsys.online.served import VariantOptions, judge_online, read_served
 from recsys.pipeline.resources import CORES, cached_in_slot
 from recsys.pipeline.stage import Job, Result, stage, table_page
 from recsys.pipeline.stages.backtest import Backtest, MeasureResult, RecommendResult
+from recsys.pipeline.stages.experiment import ExperimentResult
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.pipeline.stages.read import LogRef
 from recsys.ranking.lists import TOP, Layouts
@@ -67,28 +68,6 @@ class LongTail(Result):
         return table_page("Where the exposure goes", shown, note)
 
 
-class OnlineTest(Result):
-    """This gives the smallest gains that A/B tests of several lengths could detect."""
-
-    online_test: Table
-
-    def by_length(self) -> pd.DataFrame:
-        """Make a row for each length of an A/B test, and a column for likes and for any value."""
-        rows = self.online_test.frame()
-        table = rows[rows.outcome == "likes"][["weeks", "users"]].reset_index(drop=True)
-        for outcome, some in rows.groupby("outcome"):
-            gains = [
-                percent(one, sign=True) if one >= 0 else "too few users"
-                for one in some.smallest_change
-            ]
-            table[f"smallest gain in {outcome}"] = gains
-        return table
-
-    def artifact(self) -> str:
-        note = "The smallest gain for each user that a test of that length could detect."
-        return table_page("What an A/B test could detect", self.by_length(), note, rows=10)
-
-
 class TypicalRequests(Result):
     """A few requests, from easy to hard, are shown with each model's list."""
 
@@ -115,10 +94,9 @@ class PersonaPages(Result):
 
 
 class OnlineResult(Result):
-    """Each variant that production served has its metrics, and its tests against the control."""
+    """Each variant that production served has the metrics of its lists."""
 
     online: Table
-    online_tests: Table
     metric: str
     within: str
     control: str
@@ -166,21 +144,20 @@ class Analysis:
     requests: TypicalRequests | None = None
     clusters: ArchetypeTables | None = None
     personas: PersonaPages | None = None
-    online_test: OnlineTest | None = None
 
 
-def analyse(job: Job, planned: PlannedStudy, backtest: Backtest) -> Analysis:
+def analyse(
+    job: Job, planned: PlannedStudy, backtest: Backtest, served: ExperimentResult | None
+) -> Analysis:
     """Run each analysis that the study asks for and the surface allows."""
     study, contexts, surface = planned.study, planned.contexts, surface_named(planned.plan.surface)
     found = Analysis()
-    if study.production:
-        found.online, found.imitation = _judge_production(job, planned, backtest)
+    if served and served.has_lists:
+        found.online, found.imitation = _judge_production(job, planned, backtest, served.control)
     if not backtest.models:
         return found
     latest = [one for one in backtest.lists if one.context == contexts[-1].name]
     found.long_tail = job.run(trace_long_tail, contexts[-1], latest)
-    if planned.dated:
-        found.online_test = job.run(online_test, contexts[-1])
     if surface.in_window:
         measured = [one for one in backtest.measurements if one.context == contexts[-1].name]
         found.requests = job.run(typical_requests, contexts[-1], latest, measured)
@@ -205,14 +182,6 @@ def trace_long_tail(context: ContextRef, lists: list[RecommendResult]) -> LongTa
     exposure = {str(one.model): _exposure(one.lists) for one in lists}
     with CORES:
         return LongTail(long_tail=Table(long_tail(context.load().past, exposure)))
-
-
-@stage("online_test", "size an A/B test")
-def online_test(context: ContextRef) -> OnlineTest:
-    """The weeks end with the last context, so that a stray later row does not empty them."""
-    with CORES:
-        log = context.log.load()
-        return OnlineTest(online_test=Table(smallest_changes(log.events, context.cut.end or 0)))
 
 
 def _exposure(lists: Table) -> pd.Series:
@@ -258,19 +227,19 @@ def personas(
 
 
 def _judge_production(
-    job: Job, planned: PlannedStudy, backtest: Backtest
+    job: Job, planned: PlannedStudy, backtest: Backtest, control: str
 ) -> tuple[OnlineResult, Imitation]:
     """Run the two stages that read the log of what production served."""
     study, log = planned.study, planned.log
     assert study.production is not None
     within = study.production.within or planned.plan.window or "7d"
-    # A study's own metrics are written for a window's truth, which a served list does not have.
-    metric = study.metric if is_built_in(study.metric) else "ndcg"
-    asked = [*filter(is_built_in, study.extra_metrics)]
-    production, layouts, repeats = study.production, study.layouts, planned.plan.repeats
+    layouts, metric, served = study.layouts, study.metric, (log, study.production, study.source)
+    options = VariantOptions(
+        layouts.top, within, planned.plan.repeats, control, metric, study.extra_metrics
+    )
     return (
-        job.run(online, log, production, layouts.top, within, repeats, metric, asked),
-        job.run(imitation, log, production, planned.contexts, backtest.lists, layouts, metric),
+        job.run(online, *served, options, study.own_metrics),
+        job.run(imitation, *served, planned.contexts, backtest.lists, layouts, metric),
     )
 
 
@@ -278,24 +247,17 @@ def _judge_production(
 def online(
     log: LogRef,
     production: Production,
-    k: int,
-    within: str,
-    repeats: bool,
-    metric: str,
-    asked: list[str],
+    source: Source,
+    options: VariantOptions,
+    own: list[OwnMetric],
 ) -> OnlineResult:
     with CORES:
-        served = _served(log, production)
-        control = production.control_of(served.lists.variant)
-        result = judge_online(
-            served, log.load(), VariantOptions(k, within, repeats, control, metric, asked)
-        )
+        result = judge_online(_served(log, production, source), log.load(), options, own)
     return OnlineResult(
         online=Table(result.metrics),
-        online_tests=Table(result.tests),
         metric=result.metric,
-        within=within,
-        control=control,
+        within=options.within,
+        control=options.control,
         sentences=result.sentences,
         notes=result.notes,
     )
@@ -305,6 +267,7 @@ def online(
 def imitation(
     log: LogRef,
     production: Production,
+    source: Source,
     contexts: list[ContextRef],
     lists: list[RecommendResult],
     layouts: Layouts,
@@ -312,7 +275,7 @@ def imitation(
 ) -> Imitation:
     accuracy, found = bias.accuracy_metric(metric), {}
     with CORES:
-        served = _served(log, production)
+        served = _served(log, production, source)
         for context in contexts:
             if bias.served_in(served, context.cut).any():
                 loaded, own = context.load(), (one for one in lists if one.context == context.name)
@@ -327,9 +290,9 @@ def imitation(
     )
 
 
-def _served(log: LogRef, production: Production) -> Rankings:
-    key = digest(log, production, [*map(file_digest, production.depends_on())])
-    return cached_in_slot("production", key, lambda: production.read(log.load()))
+def _served(log: LogRef, production: Production, source: Source) -> Rankings:
+    key = digest(log, production, source, [*map(file_digest, production.depends_on())])
+    return cached_in_slot("production", key, lambda: read_served(production, log.load(), source))
 
 
 @stage("archetypes", "find the archetypes")

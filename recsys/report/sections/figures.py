@@ -14,6 +14,7 @@ from recsys.ranking.lists import TOP
 from recsys.report import charts
 from recsys.report.charts import Spec, svg
 from recsys.report.findings import Findings, followed
+from recsys.report.sections.experiment import night_by_night
 from recsys.statistics.summary import POOLED
 
 _TRADE_OFFS = {
@@ -39,15 +40,14 @@ Drafts = Iterator[tuple[str, str, Spec]]
 
 def figures(found: Findings) -> dict[str, list[Figure]]:
     """Draw every chart, grouped by the name of its section."""
-    makers = {
+    of_models = {
         "contexts": _over_contexts,
         "nights": _over_nights,
         "variety": _trade_offs,
         "long_tail": _long_tail,
         "production": _imitation,
     }
-    if not found.shown:
-        return {section: [] for section in makers}
+    makers = {"experiment": night_by_night} | (of_models if found.shown else {})
     return {
         section: [Figure(title, caption, svg(spec)) for title, caption, spec in make(found)]
         for section, make in makers.items()

@@ -7,7 +7,8 @@ from recsys.ingest.files.formats import delimited, parquet
 from recsys.ingest.tables.sampling import expect_in_sample, in_sample
 from recsys.library.logs import log_from_frames, read_log, read_source
 from recsys.library.score import score
-from recsys.online.served import Production
+from recsys.online.options import Production
+from recsys.online.served import read_served
 from tests.ingest.files import read, refused, rejects_of, rows_of, write
 
 HEADER = "user_id,item_id,timestamp\n"
@@ -144,7 +145,8 @@ def test_users_and_links_are_of_the_sample():
 
 def test_production_is_judged_on_the_sample(tmp_path):
     EVENTS.assign(rank=1)[:200].to_csv(tmp_path / "served.csv", index=False)
-    served = Production(path=str(tmp_path / "served.csv")).read(log_from_frames(EVENTS, sample=0.3))
+    log = log_from_frames(EVENTS, sample=0.3)
+    served = read_served(Production(path=str(tmp_path / "served.csv")), log, log.source)
     assert set(served.lists.user_id) == kept(USERS)
 
 

@@ -201,7 +201,7 @@ def test_a_run_from_the_form_gets_its_secrets_back(server, study, nights):
     form = load_study(file).record()
     form["models"][0]["params"]["item"] = "i8"
     path = f"deployments/{server.api.deployment('evaluate')}/create_flow_run"
-    ended = server.api.ended(server.api.ask(path, parameters={"study": form})["id"])
+    ended = server.api.ended(server.api.ask(path, parameters={"study": form, "trial": False})["id"])
     assert ended["state_name"] == "Completed", ended["state"]["message"]
     recalled = study_from_latest_run(Workspace(server.out), None)[0]
     assert recalled.models[0].params == params | {"item": "i8"}
@@ -315,7 +315,9 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         page.goto(address)
         page.get_by_role("link", name="Latest report").click()
         page.wait_for_url("**/report.html?pass=*")
-        expect(page.get_by_text(run.id).first).to_be_attached()
+        *_, night = (one for one in runs_in(server.out) if not one.manifest()["trial"])
+        assert run.manifest()["trial"] and flow_run["name"].startswith("Trial: ")
+        expect(page.get_by_text(night.id).first).to_be_attached()
         page.goto(address)
         page.get_by_text("Logout").click()
         expect(page.locator("input[type=password]")).to_be_visible()

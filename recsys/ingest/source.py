@@ -18,7 +18,10 @@ from recsys.ingest.locations import DATA_SETS, LOCATION_OPTIONS
 from recsys.store.keys import digest
 
 _WORD_OPERATORS = "not starts with|starts with|not in|in"
-_CONDITION = re.compile(rf"(.+?)(?:(==|!=|<=|>=|<|>|=)| ({_WORD_OPERATORS}) )(.+)", re.DOTALL)
+_OPERATOR = rf"(==|!=|<=|>=|<|>|=)| ({_WORD_OPERATORS}) "
+_CONDITION = re.compile(rf"(.+?)(?:{_OPERATOR})(.+)", re.DOTALL)
+_QUOTED = re.compile(r"""(?<![^\s,(\[<>=])(["'`]).*?\1(?![^\s,)\]<>=!])""", re.DOTALL)
+_JOINER = r"\s(?:and|or|&|\|)\s|&&|\|\||;\s"
 _VALUE = re.compile(r"""\s*("[^"]*"|'[^']*'|[^,]+)""")
 
 
@@ -32,21 +35,27 @@ class Condition:
     column: str
     operator: str
     values: tuple[str, ...]
+    may_be_several: bool = False
+    """A value has a word such as `and` outside quotes, as `Trinidad and Tobago` has."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """Parse one condition, or raise a `ValueError` that explains the grammar."""
-        found = _CONDITION.fullmatch(text.strip())
-        if not found or re.search(r"^[<>=]|\s(and|or)\s.*[<>=]", found[4], re.IGNORECASE):
+        text = text.strip()
+        found = _CONDITION.fullmatch(_QUOTED.sub(lambda quoted: "_" * len(quoted[0]), text))
+        if not found or re.search(rf"(?is)^[<>=]|(?:{_JOINER}).*(?:{_OPERATOR})", found[4]):
             raise ValueError(
                 f'"{text}" is not one condition. Write a column, one of == != < <= > >= '
                 f'{_WORD_OPERATORS.replace("|", ", ")}, and a value, as in "Quantity > 0"; '
-                "list several conditions to require them all."
+                "list several conditions to require them all, and put a column or a value in "
+                "quotes if it holds such a word."
             )
-        operator, value = found[2] or found[3], found[4].strip()
+        operator, value = found[2] or found[3], text[found.start(4) :].strip()
         values = _VALUE.findall(value.strip("[]()")) if operator.endswith("in") else [value]
         operator = "==" if operator == "=" else operator
-        return cls(_unquote(found[1]), operator, tuple(map(_unquote, values)))
+        joiner = _JOINER if operator.endswith("in") else rf"{_JOINER}|,\s"
+        several = bool(re.search(joiner, found[4], re.IGNORECASE))
+        return cls(_unquote(text[: found.end(1)]), operator, tuple(map(_unquote, values)), several)
 
 
 def _unquote(text: str) -> str:

@@ -250,9 +250,19 @@ def _meets(
     cells = table.encoded(column)
     if condition.operator.endswith("starts with"):
         found = cells.rows(pc.starts_with(cells.values, condition.values[0]))
+        unseen = [] if found.any() else [*condition.values]
     else:
-        values = pa.array(condition.values, cells.values.type)
-        found = cells.rows(pc.is_in(_comparable(cells.values), _comparable(values)))
+        given, held = pa.array(condition.values, cells.values.type), _comparable(cells.values)
+        found = cells.rows(pc.is_in(held, _comparable(given)))
+        unseen = given.filter(pc.invert(pc.is_in(_comparable(given), held))).to_pylist()
+    if unseen:
+        finding = f'{table.place(column)}: no row has "{unseen[0]}", which source.where names.'
+        if condition.may_be_several:
+            raise InputError(
+                f"{finding} List each condition by itself, and several values as in "
+                '"Country not in UK, Eire". If it is one value, put it in quotes.'
+            )
+        table.notes.append(finding)
     negated = condition.operator.startswith(("not", "!"))
     return found != negated, np.zeros(len(found), bool)
 

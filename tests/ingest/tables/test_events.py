@@ -78,6 +78,51 @@ def test_a_wrong_filter_is_explained(tmp_path):
         Source(events="a.csv", where="Quantity > 0 and Price > 0")
 
 
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "country != FR and country in DE",
+        "country != 'FR' AND country NOT IN 'DE'",
+        "country not in FR, BE or item starts with C",
+        "country != FR && country != DE",
+        "country != FR & Quantity > 0",
+    ],
+)
+def test_two_conditions_in_one_are_refused(condition):
+    with pytest.raises(ValidationError, match="not one condition"):
+        Source(events="a.csv", where=condition)
+
+
+VISITS = """user_id,item_id,Dwell in seconds,a=b,shop
+u,a,10,1,Trinidad and Tobago
+u,b,40,2,L'Oreal
+u,c,50,3,Rock and Made in Italy
+"""
+
+
+@pytest.mark.parametrize(
+    ("condition", "kept"),
+    [
+        ('"Dwell in seconds" > 30', "bc"),
+        ("`Dwell in seconds` not in 10, 40", "c"),
+        ("'a=b'>=3", "c"),
+        ("shop != Trinidad and Tobago", "bc"),
+        ("shop in L'Oreal, 'Rock and Made in Italy'", "bc"),
+        ('shop != "Here and there"', "abc"),
+    ],
+)
+def test_quotes_make_a_name_or_a_value_of_anything(tmp_path, condition, kept):
+    ingested = read(tmp_path, VISITS, where=condition, columns={"rating": "none"})
+    assert "".join(sorted(ingested.log.frame(ingested.log.events).item_id)) == kept
+
+
+def test_a_filter_that_finds_no_row_is_never_silent(tmp_path):
+    for condition in ("Country != France or Spain", "Country != France, Spain"):
+        with refused('no row has "France.* Spain".*List each condition'):
+            read(tmp_path, SHOP, where=condition)
+    assert any('"Frnace"' in one for one in read(tmp_path, SHOP, where="Country != Frnace").notes)
+
+
 def test_excluded_items_leave_the_log_and_the_catalogue(tmp_path):
     items = write(tmp_path, "StockCode,title\nPOST,Postage\nmug,Mug\n", "items.csv")
     log = read(tmp_path, SHOP, items=str(items), exclude_items=["POST"]).log

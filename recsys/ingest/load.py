@@ -24,6 +24,7 @@ from recsys.ingest.tables.likes import apply_scale, describe_types
 from recsys.ingest.tables.rejects import RowStatus, describe_rejected, refuse_if_too_many
 from recsys.ingest.tables.returns import with_sales
 from recsys.ingest.tables.sampling import describe_sample
+from recsys.ingest.tables.scale_changes import expect_one_scale
 from recsys.ingest.tables.side_tables import SideTable, read_availability, read_links, read_users
 from recsys.ingest.tables.values import suggest_options, with_values_and_weights
 from recsys.log import HOUR, Log
@@ -100,6 +101,8 @@ def ingest_tables(
     rows = raw.rows
     valid_between = _reject_future(raw, now)
     scale = apply_scale(rows, raw.score, source, has_like_above)
+    if raw.timed:
+        expect_one_scale(raw, source.zone, is_stated=has_like_above or bool(source.scale))
     refuse_if_too_many(rows, source.max_rejected, raw.time if raw.timed else None)
     rows.set_aside(raw.returned)
     rejected, usable = rows.rejected(), int(np.count_nonzero(rows.kept))

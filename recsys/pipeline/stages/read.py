@@ -19,6 +19,7 @@ from recsys.ingest.files.memory import memory_warnings
 from recsys.ingest.load import RowBalance, ingest_tables
 from recsys.ingest.source import Source, origin
 from recsys.ingest.tables.likes import SCALES, describe_likes, like_index, like_threshold
+from recsys.ingest.tables.scale_changes import ChangedScaleError
 from recsys.ingest.validation import suite, validation
 from recsys.ingest.validation.anomalies import anomalies, staleness
 from recsys.ingest.validation.expectations import Expectation
@@ -262,6 +263,8 @@ def _ingest_and_recognise(
 
     try:
         ingestion, log = on_scale(source.scale)
+    except ChangedScaleError:
+        raise
     except InputError:
         if not (found := open_scale and _on_a_known_scale(known, on_scale)):
             raise

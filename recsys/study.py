@@ -34,6 +34,7 @@ from recsys.ingest.source import Source, origin
 from recsys.ingest.validation.expectations import Expectation
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
+from recsys.models.combined.members import members_first, with_members
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, USUAL_NAMES, default_models
 from recsys.online.options import Production
@@ -197,6 +198,10 @@ class Study(Options):
         for label, count in Counter(labels).items():
             if count > 1:
                 raise ValueError(f'{count} models are called "{label}". Give each its own label.')
+        try:
+            members_first(chosen)
+        except InputError as error:
+            raise ValueError(str(error)) from None
         self.gates.check_models(labels)
         if self.baseline is not None and self.baseline not in labels:
             cure = nearest(self.baseline, labels)
@@ -264,11 +269,12 @@ class Study(Options):
 
     def comparison_spec(self, measured: list[str], dated: bool) -> ComparisonSpec:
         """State what the verdict must answer about the models that have results."""
+        joined = (with_members(model, self.models) for model in self.models)
         return ComparisonSpec(
             models=[model.title for model in self.models if model.title in measured],
             baseline=str(self.baseline),
             metric=self.metric,
-            unpersonalised=[model.title for model in self.models if not model.personalised],
+            unpersonalised=[model.title for model in joined if not model.personalised],
             dated=dated,
             surface=self.surface or DEFAULT_SURFACE,
             own=self.own_metrics,

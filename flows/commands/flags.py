@@ -129,8 +129,12 @@ def _set_dates(
 
 
 def _chosen_models(listed: Any, names: list[str]) -> list[Any]:
+    """Pick the named models, and then the members that they need."""
+    from recsys.models.combined.members import labels_used
+
     by_label = {_label_of(model): model for model in listed} if isinstance(listed, list) else {}
-    return [by_label.get(name, name) for name in names]
+    members = dict.fromkeys(one for name in names for one in labels_used(name, by_label))
+    return [by_label.get(name, name) for name in [*names, *(m for m in members if m not in names)]]
 
 
 def apply_settings(options: dict[str, Any], settings: list[str] | None) -> None:

@@ -1,6 +1,7 @@
 """Two runs may differ in their data, study, code and metrics, and this module says how.
 
-A model is known by its label. Its version is its options, and the files and code that it read.
+A model is known by its label. Its version is its options, and the files and code that it read,
+and the same of its members.
 """
 
 import json
@@ -18,6 +19,7 @@ from recsys.errors import InputError
 from recsys.history.logs import Manifest, manifests
 from recsys.history.protocol import metrics_of, models_of, options_of, protocol_changes, study_of
 from recsys.metrics.measure import EVERYONE
+from recsys.models.combined.members import labels_used
 from recsys.ranking.lists import TOP
 from recsys.statistics.matched_pairs import UserValues, paired_verdicts, user_values
 from recsys.statistics.summary import POOLED
@@ -158,6 +160,7 @@ def _changed(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
     """Say what changed in one model's options and code, and then in what it was judged on."""
     yield from _differences(*(_without_folders(models_of(one)[label]) for one in (old, new)))
     yield from _code_changes(old, new, label)
+    yield from _member_changes(old, new, label)
     if changed := protocol_changes(old, new):
         yield f"not comparable, as {' and '.join(changed)} changed"
     elif list(old["contexts"]) != list(new["contexts"]):
@@ -189,13 +192,27 @@ def with_params_from(old: Manifest, new: Manifest, key: bytes) -> Manifest:
 
 def version_changes(old: Manifest, new: Manifest, label: str) -> list[str]:
     """Say what is known to differ between two runs' models of that label."""
-    before, after = (_without_folders(models_of(one)[label]) for one in (old, new))
-    options = [name for name in before | after if before.get(name) != after.get(name)]
-    changes = [f"its option {name} changed" for name in options]
-    changes += _code_changes(old, new, label)
+    changes = [*_own_changes(old, new, label), *_member_changes(old, new, label)]
     if (more := len(changes) - _MOST_NAMED) > 0:
         return [*changes[:_MOST_NAMED], f"{more:,} more"]
     return changes
+
+
+def _own_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
+    before, after = (_without_folders(models_of(one)[label]) for one in (old, new))
+    for name in before | after:
+        reordered = name == "cases" and [*before.get(name, ())] != [*after.get(name, ())]
+        if before.get(name) != after.get(name) or reordered:
+            yield f"its option {name} changed"
+    yield from _code_changes(old, new, label)
+
+
+def _member_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:
+    """Name the members that have changed, beyond what is said of the model itself."""
+    said = {*_code_changes(old, new, label)}
+    for member in labels_used(label, models_of(new))[1:]:
+        changes = _own_changes(old, new, member) if member in models_of(old) else ()
+        yield from (f"in its member {member}, {one}" for one in changes if one not in said)
 
 
 def _code_changes(old: Manifest, new: Manifest, label: str) -> Iterator[str]:

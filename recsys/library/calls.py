@@ -19,6 +19,7 @@ from recsys.metrics.own import OwnMetric
 from recsys.metrics.reference import Reference
 from recsys.models import run
 from recsys.models.builtin.random import Random
+from recsys.models.combined.members import with_members
 from recsys.models.external import check_contexts
 from recsys.models.model import Model
 from recsys.models.python.model import Python
@@ -27,7 +28,7 @@ from recsys.pipeline.prepare import LogReader, prepare
 from recsys.pipeline.stage import Job
 from recsys.splits.context import Context
 from recsys.splits.split import SplitPoint
-from recsys.statistics.segments import segments_of
+from recsys.statistics.segments import SegmentRules, segments_of
 from recsys.study import Study
 from recsys.surfaces import surface_named
 
@@ -78,17 +79,25 @@ def contexts(
     return (context.build() for context in planned.contexts)
 
 
-def recommend(model: GivenModel, context: Context, layouts: Section = None) -> ContextLists:
-    """Fit a model on a context's training events, and rank for its test users."""
-    study = _study([model], layouts=layouts)
-    if study.models[0].tune:
+def recommend(
+    model: GivenModel, context: Context, layouts: Section = None, members: Sequence[GivenModel] = ()
+) -> ContextLists:
+    """Fit a model on a context's training events, and rank for its test users.
+
+    `members` are the models whose labels it names, if it is a blend or a switch or has candidates.
+    """
+    study = _study([model, *members], layouts=layouts)
+    if any(one.tune for one in study.models):
         raise InputError("A model is tuned before the first context: use recsys.evaluate.")
     study.layouts.check_shelves(context.all_items)
     past = context.past
     dated = past.split == "temporal"
     cut = SplitPoint(name=context.name, pivot=past.pivot if dated else None)
     check_contexts(study.models, [cut], past.timezone)
-    return ContextLists(context, run.recommend(study.models[0], context, study.layouts), study)
+    rules = SegmentRules.of(context.attributes, study.segments, past.events.user)
+    rules.check(study.models, context.attributes, past.surface, dated)
+    whole = with_members(study.models[0], study.models, rules)
+    return ContextLists(context, run.recommend(whole, context, study.layouts), study)
 
 
 def evaluate(

@@ -2,4 +2,4 @@
 
 # ruff: noqa: F401, I001
 from recsys.metrics import accuracy, value, dislikes, item_groups, variety, popularity, exposure
-from recsys.metrics import rating, timing
+from recsys.metrics import candidates, rating, timing

@@ -44,6 +44,8 @@ class Metric:
     """This count is divided by the count of this name."""
     decides: bool = True
     """This is false if a useless list can have the best value."""
+    cuts: bool = True
+    """This is false if the length of the list has no bearing on it, so it takes no cut-off."""
 
     @property
     def heavy_tailed(self) -> bool:
@@ -124,7 +126,7 @@ def at_cutoffs(cutoffs: Iterable[int], own: OwnDeclarations = ()) -> list[str]:
 
 
 def _can_cut(whole: Metric) -> bool:
-    return whole.compute is not None and TOP in whole.layouts
+    return whole.compute is not None and TOP in whole.layouts and whole.cuts
 
 
 def _cut(whole: Metric, k: int) -> Metric:

@@ -1,7 +1,7 @@
 """One layout's lists stand beside their reference here, with the join that all metrics share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +50,8 @@ class Shown:
     """On a page, each item has the number of its shelf, or -1."""
     clicks: np.ndarray | None = None
     """On a page, each request took this many clicks on "refresh" to show a truth item."""
+    retrieved: np.ndarray | None = None
+    """If a first stage chose candidates, each request had this many truth items among them."""
     _cuts: dict[int, "Shown"] = field(default_factory=dict, init=False, repr=False)
     _kept: dict[Callable, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
@@ -61,7 +63,7 @@ class Shown:
         """Give the top lists, cut after k places."""
         assert k <= self.k == self.width
         if k not in self._cuts:
-            self._cuts[k] = Shown(self.reference, self.items[:, :k].copy(), k)
+            self._cuts[k] = replace(self, items=self.items[:, :k].copy(), width=k)
         return self._cuts[k]
 
     def once(self, compute: Callable[["Shown"], np.ndarray]) -> np.ndarray:

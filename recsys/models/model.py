@@ -1,4 +1,4 @@
-"""A model is its options and one method, `fit`. A combined model is made of other models."""
+"""A model is its options and one method, `fit`. It may also name other models that it uses."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, SerializeAsAny
+from pydantic import ConfigDict, Field
 from scipy.sparse import csr_array
 
 from recsys.config.options import Options
@@ -45,6 +45,20 @@ class Tune(Options):
     """Later runs keep the tuned values. Raise this number to tune again."""
 
 
+MemberDepth = Annotated[int, Field(ge=1, le=10_000)]
+
+
+class Candidates(Options):
+    """Rank only the best items of another model."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    source: str = Field(alias="from", min_length=1, max_length=200)
+    """The label of the model that chooses the candidates."""
+    depth: MemberDepth = 100
+    """How many of its best items are candidates."""
+
+
 class Model(Options):
     """A model's fields are its options, so they reach YAML, the form and the cache's key."""
 
@@ -55,6 +69,8 @@ class Model(Options):
     """Search for the best options. Empty: use them as they are."""
     rerank: Rerank = Rerank()
     """Trade some accuracy for variety, or for less popular items."""
+    candidates: Candidates | None = Field(None, exclude_if=lambda given: given is None)
+    """Rank only the best items of another model. Empty: rank the whole catalogue."""
 
     personalised: ClassVar[bool] = True
     fits_here: ClassVar[bool] = True
@@ -68,6 +84,25 @@ class Model(Options):
     def variables(self) -> dict[str, str]:
         """Give the environment variables that its options name, with their values."""
         return {}
+
+    @property
+    def first_stage(self) -> Candidates | None:
+        """This says whose candidates it ranks. Some models give the option a second meaning."""
+        return self.candidates if isinstance(self.candidates, Candidates) else None
+
+    def parts(self, depth: int = 0) -> dict[str, int]:
+        """Give the label of each model whose lists make its own, and how many items it needs.
+
+        `depth` is how many of its own best items other models need. 0 stands for the usual lists.
+        """
+        return {}
+
+    def members(self, depth: int = 0) -> dict[str, int]:
+        """Give the `parts`, and the model that chooses its candidates."""
+        parts, first = self.parts(depth), self.first_stage
+        if first is None:
+            return parts
+        return parts | {first.source: max(first.depth, parts.get(first.source, 0))}
 
     @classmethod
     def search_space(cls) -> dict[str, Search]:
@@ -93,47 +128,6 @@ class Model(Options):
     def depends_on(self) -> list[Path] | None:
         """List the files that the model reads. With None they are unknown, and it is not cached."""
         return []
-
-
-class CombinedModel(Model):
-    """A combined model makes its scorer from those of other models, which a `Runner` fits."""
-
-    members: list[SerializeAsAny[Model]] = Field([])
-    """These are the models that it is made of. Their options are part of its own."""
-
-    @abstractmethod
-    def combine(self, past: Training, members: dict[str, Scorer]) -> Scorer:
-        """Make its scorer from the members' scorers, which are given by label."""
-
-    def fit(self, past: Training) -> Scorer:
-        raise TypeError("Only a Runner fits a combined model, as it must look after the members.")
-
-    @property
-    def personalised(self) -> bool:  # type: ignore[override]
-        return any(member.personalised for member in self.members)
-
-    @property
-    def fits_here(self) -> bool:  # type: ignore[override]
-        return all(member.fits_here for member in self.members)
-
-    @property
-    def variables(self) -> dict[str, str]:
-        return {name: text for one in self.members for name, text in one.variables.items()}
-
-    def judged_by(self, metric: str) -> Self:
-        return self.model_copy(update={"members": [one.judged_by(metric) for one in self.members]})
-
-    def warm(self) -> None:
-        for member in self.members:
-            member.warm()
-
-    def check_contexts(self, cuts: list[SplitPoint], zone: str) -> None:
-        for member in self.members:
-            member.check_contexts(cuts, zone)
-
-    def depends_on(self) -> list[Path] | None:
-        declared = [member.depends_on() for member in self.members]
-        return None if None in declared else [file for files in declared for file in files or ()]
 
 
 class Decaying(Model):

@@ -23,6 +23,8 @@ from recsys.models.builtin.together import Together
 from recsys.models.builtin.trending import Trending
 from recsys.models.builtin.user_mean import UserMean
 from recsys.models.builtin.watchlist import Watchlist
+from recsys.models.combined.blend import Blend
+from recsys.models.combined.switch import Switch
 from recsys.models.model import Model
 from recsys.models.python.model import Python
 from recsys.models.ranker.model import Ranker
@@ -50,6 +52,8 @@ MODELS: list[type[Model]] = [
     UserMean,
     Biases,
     Svd,
+    Blend,
+    Switch,
     Python,
     ListsModel,
 ]

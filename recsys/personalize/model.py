@@ -38,7 +38,7 @@ class Personalize(ExternalModel):
     """Get the lists from a batch job, or from a campaign that is deleted afterwards."""
     exploration: float = Field(0, ge=0, le=1)
     """The weight of exploration, for aws-user-personalization. The service's own default is 0.3."""
-    candidates: str | None = None
+    candidates: str | None = None  # type: ignore[assignment]
     """For a ranking recipe: the label of the model whose best items it re-ranks."""
     candidate_count: int = Field(MOST_RESULTS, ge=1, le=MOST_RESULTS)
     """How many items a ranking recipe re-ranks for each user."""

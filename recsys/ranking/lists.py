@@ -4,7 +4,8 @@ A model's lists for one context are held as arrays, and stored as two tables.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -74,14 +75,34 @@ class Lists:
     """Each request needs this many clicks on "refresh" until a truth item is on its page."""
     fallback: np.ndarray
     """A request's flag is true if the model had nothing to say, so it got the fallback order."""
+    scored: np.ndarray | None = field(default=None, kw_only=True)
+    """Requests × k. A place of `top` is false if the fallback order filled it. Only the lists that
+    another model uses have these flags."""
+    retrieved: np.ndarray | None = field(default=None, kw_only=True)
+    """If a first stage chose candidates, each request had this many truth items among them."""
+    shown_scores: np.ndarray | None = field(default=None, kw_only=True)
+    """Requests × places. If they were asked for, these are the scores of the page's items or, where
+    there is no page, of the top list's."""
 
-    def __getitem__(self, rows: np.ndarray) -> "Lists":
-        return type(self)(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, **{name: column[rows] for name, column in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    def first(self, k: int) -> Self:
+        """Cut the top lists after k places."""
+        by_place = ["top", "scored"] if self.page.shape[1] else ["top", "scored", "shown_scores"]
+        arrays = ((name, one) for name, one in self._arrays().items() if name in by_place)
+        return replace(self, **{name: np.ascontiguousarray(one[:, :k]) for name, one in arrays})
 
     @staticmethod
     def join(parts: list["Lists"]) -> "Lists":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return type(parts[0])(*map(np.concatenate, columns))
+        """Give the requests of one part after another, with the arrays that every part has."""
+        arrays = [part._arrays() for part in parts]
+        shared = [name for name in arrays[0] if all(name in one for one in arrays)]
+        joined = {name: np.concatenate([one[name] for one in arrays]) for name in shared}
+        return type(parts[0])(**joined)
 
     def to_tables(self, keys: pd.DataFrame, items: pd.Series, page: Page) -> dict[str, pa.Table]:
         """Give the table `lists`, with a row for each item shown, and `users`, for each request."""
@@ -107,6 +128,8 @@ class Lists:
         if "request" in keys:
             shown = {"request": spread(keys.request.to_numpy()[:, None])} | shown
         served = keys.assign(refresh_clicks=self.clicks, fallback=self.fallback)
+        if self.retrieved is not None:
+            served["truth_among_candidates"] = self.retrieved
         return {
             "lists": pa.table(shown),
             "users": pa.Table.from_pandas(served, preserve_index=False),
@@ -126,7 +149,10 @@ class Lists:
         places[request, column] = _rows(shown["item_id"], items)
         shelves = places[:, k:].reshape(len(served), len(page.shelves), page.width)
         clicks, fallback = served["refresh_clicks"].to_numpy(), served["fallback"].to_numpy()
-        return cls(places[:, :k].copy(), shelves.copy(), clicks, fallback)
+        lists = cls(places[:, :k].copy(), shelves.copy(), clicks, fallback)
+        if "truth_among_candidates" not in served.column_names:
+            return lists
+        return replace(lists, retrieved=served["truth_among_candidates"].to_numpy())
 
 
 def _coded(codes: np.ndarray, names: pa.Array) -> pa.DictionaryArray:

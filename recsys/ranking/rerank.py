@@ -9,7 +9,7 @@ from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, parts
 from recsys.config.options import Options
 from recsys.ranking.lists import Page
-from recsys.ranking.scorer import CombinedScorer, Scorer
+from recsys.ranking.scorer import BlockScores, CombinedScorer, RequestBlock, Scorer, of_candidates
 from recsys.ranking.selector import Selector
 from recsys.training.catalogue import contents_of
 from recsys.training.data import Training
@@ -61,16 +61,24 @@ class _Reranked(CombinedScorer):
         super().expect(max(depth, self._pools.depth))
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        own = self.members["model"].scores(users)
-        pools = self._pools.lists_of(own, users)
-        scores = np.empty((len(users), own.shape[1]))
-        np.clip(own, -_LARGEST, _LARGEST, out=scores, dtype=np.float64)
+        return self.answer(RequestBlock(users, users)).scores
+
+    def answer(self, block: RequestBlock) -> BlockScores:
+        own, shortlist = self.members["model"].answer(block)
+        pools = self._pools.lists_of(own, block.rows, block.candidates)
+        scores = np.full((len(block), len(self._popularity)), -np.inf)
+        if block.candidates is None:
+            scores[:, : own.shape[1]] = own[:, : scores.shape[1]]
+        else:
+            row, _ = filled = np.nonzero(block.candidates >= 0)
+            scores[row, block.candidates[filled]] = own[filled]
+        np.minimum(scores, _LARGEST, out=scores)
         step = np.maximum(scores.max(axis=1, initial=1), 1)
         candidates = np.concatenate([pools.top[:, None], pools.page], axis=1)
         scratch = np.empty((2, self._depth)), np.zeros(self._genre_count, np.bool_)
         described = self._genres, self._popularity, self._weights
         _rerank(scores, step, candidates, pools.fallback, self._places, *described, *scratch)
-        return scores
+        return BlockScores(of_candidates(scores, block.candidates), shortlist)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.members["model"].reasons(past, users, items)

@@ -3,12 +3,51 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
+
+
+@dataclass(frozen=True, eq=False)
+class RequestBlock:
+    """A scorer is asked about these requests at once."""
+
+    rows: np.ndarray
+    """Each request is this row of what the scorer knows."""
+    numbers: np.ndarray
+    """Each request has this number among all the requests."""
+    candidates: np.ndarray | None = None
+    """Requests × places. Only these items may be shown, and a tie goes to the earlier place. An
+    empty place is negative. None allows the catalogue."""
+    ranked: bool = False
+    """If this is true, a candidate's place is its rank in another model's list."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, some: np.ndarray | list[int]) -> Self:
+        candidates = None if self.candidates is None else self.candidates[some]
+        return replace(
+            self, rows=self.rows[some], numbers=self.numbers[some], candidates=candidates
+        )
+
+
+def of_candidates(scores: np.ndarray, candidates: np.ndarray | None) -> np.ndarray:
+    """Pick the candidates' scores from those of all items. With no candidates, give them all."""
+    return scores if candidates is None else np.take_along_axis(scores, candidates, axis=1)
+
+
+class BlockScores(NamedTuple):
+    """This is a scorer's answer to a block of requests."""
+
+    scores: np.ndarray
+    """The columns are the places of the block's candidates or, if it has none, the items."""
+    shortlist: np.ndarray | None = None
+    """Requests × places. A model with a first stage of its own chose these candidates."""
 
 
 class Scorer(ABC):
@@ -28,6 +67,10 @@ class Scorer(ABC):
         A single row stands for every user. Several threads call this at once, and a user's scores
         must not depend on who else is in the block.
         """
+
+    def answer(self, block: RequestBlock) -> BlockScores:
+        """Score what the block's requests may be shown. A scorer can spare itself the rest."""
+        return BlockScores(of_candidates(self.scores(block.rows), block.candidates))
 
     def for_requests(self, known: UserHistory) -> "Scorer":
         """Give the scorer whose `users` are the rows of a batch of requests.

@@ -1,16 +1,21 @@
 """A segment is a group of requests, such as `history=warm`, that training data alone defines."""
 
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from recsys.config.options import Options, nearest
 from recsys.errors import InputError
 from recsys.log import DAY
+from recsys.models.combined.switch import Switch
+from recsys.models.model import Model
 from recsys.splits.context import Context
-from recsys.surfaces import all_surfaces
+from recsys.surfaces import all_surfaces, surface_named
+from recsys.surfaces.requests import JudgedRequests, Requests
 from recsys.surfaces.surface import levels
 from recsys.training.data import Training
 
@@ -74,20 +79,84 @@ def segments_of(
     dated: bool = True,
 ) -> pd.DataFrame:
     """Make a table with a row for each request, and a column for each grouping."""
-    past, users, options = context.past, context.users, options or Segments()
-    groupings = {"history": pd.Categorical.from_codes(context.warm.astype(int), ["cold", "warm"])}
+    groupings, users = _built_in(context.requests, options or Segments(), dated), context.users
+    for name, grouped in _by_attribute(context.attributes, users, attributes or {}).items():
+        groupings[name] = _without_rare(grouped, users)
+    return pd.DataFrame(groupings)
+
+
+def _built_in(requests: Requests, options: Segments, dated: bool) -> dict[str, pd.Categorical]:
+    past, users = requests.past, requests.user
+    groupings = {"history": pd.Categorical.from_codes(requests.warm.astype(int), ["cold", "warm"])}
     if dated and past.timed:
         groupings["tenure"] = _tenure(past, users, options)
     # Users with no history are the segment `history=cold`, and have no level of activity.
     starts = sorted({1, *(max(start, 1) for start in options.activity)})
     groupings["activity"] = levels(np.diff(past.history.starts)[users], starts)
-    groupings |= context.surface.segments(context.requests)
-    for name, groups in (attributes or {}).items():
-        grouping = f"users.{name}" if name in BUILT_IN_GROUPINGS else name
-        groupings[grouping] = _without_rare(
-            _grouped(context.attributes[name].iloc[users], groups), users
+    if isinstance(requests, JudgedRequests):  # Today's list for a user is in no session.
+        groupings |= surface_named(past.surface).segments(requests)
+    return groupings
+
+
+def _by_attribute(
+    table: pd.DataFrame, users: np.ndarray | slice, attributes: dict[str, list]
+) -> dict[str, pd.Categorical]:
+    return {
+        f"users.{name}" if name in BUILT_IN_GROUPINGS else name: _grouped(
+            table[name].iloc[users], groups
         )
-    return pd.DataFrame(groupings)
+        for name, groups in attributes.items()
+    }
+
+
+class SegmentRules(BaseModel, frozen=True):
+    """A switch finds the segments of its cases by these rules, which are those of the report."""
+
+    options: Segments
+    groups: dict[str, list]
+    """This says how each of the users' attributes is cut into segments."""
+
+    @classmethod
+    def of(cls, users: pd.DataFrame, options: Segments, event_users: np.ndarray) -> Self:
+        return cls(options=options, groups=attribute_groups(users, options, event_users))
+
+    def holding(self, switch: Switch, requests: Requests) -> list[np.ndarray]:
+        """Mark the requests of each case. Rare values count too, as the window decides on those."""
+        groupings = _built_in(requests, self.options, dated=True)
+        for case in switch.cases:
+            if (name := case.partition("=")[0]) in groupings:
+                _expect_segment(switch, case, groupings[name].categories)
+        groupings |= _by_attribute(requests.past.users, requests.user, self.groups)
+        cases = (case.split("=", 1) for case in switch.cases)
+        none = np.zeros(len(requests), np.bool_)
+        return [groupings[name] == label if name in groupings else none for name, label in cases]
+
+    def check(
+        self, models: Sequence[Model], users: pd.DataFrame, surface: str, dated: bool
+    ) -> None:
+        """Refuse a case that names no grouping of the study, or no segment of an attribute."""
+        cases = [(one, case) for one in models if isinstance(one, Switch) for case in one.cases]
+        attributes = _by_attribute(users, slice(None), self.groups) if cases else {}
+        own = surface_named(surface).segment_names
+        known = ["history", *["tenure"] * dated, "activity", *own, *attributes]
+        for switch, case in cases:
+            if (name := case.partition("=")[0]) not in known:
+                cure = "Add it to segments.attributes." if name in users else nearest(name, known)
+                raise InputError(
+                    f'Model "{switch.title}": in the case "{case}", "{name}" is no grouping of '
+                    f"this study that is known when a request is made. {cure}"
+                )
+            if name in attributes:
+                _expect_segment(switch, case, attributes[name].categories)
+
+
+def _expect_segment(switch: Switch, case: str, labels: Iterable[str]) -> None:
+    segments = [f"{case.partition('=')[0]}={label}" for label in labels]
+    if case not in segments:
+        raise InputError(
+            f'Model "{switch.title}": there is no segment "{case}". '
+            f"Choose from: {', '.join(segments)}."
+        )
 
 
 def too_few(segments: pd.Series, people: np.ndarray) -> np.ndarray:

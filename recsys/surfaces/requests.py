@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from recsys.compute.sparse import from_lists
 from recsys.log import Events
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -25,6 +26,8 @@ class Requests:
     """Each request has the number of its user in `past`, as int32."""
     candidates: csr_array | None = field(default=None, kw_only=True)
     """Requests × items. A list holds only its request's entries. None allows the catalogue."""
+    ranked: bool = field(default=False, kw_only=True)
+    """If this is true, the entries of `candidates` are another model's ranks, which settle ties."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -32,6 +35,11 @@ class Requests:
     def __getitem__(self, numbers: np.ndarray) -> Self:
         candidates = None if self.candidates is None else self.candidates[numbers]
         return replace(self, user=self.user[numbers], candidates=candidates)
+
+    def limited_to(self, lists: np.ndarray) -> Self:
+        """Give the same requests, with the items of these lists as their ranked candidates."""
+        ranks = np.broadcast_to(np.arange(1, lists.shape[1] + 1, dtype=np.int32), lists.shape)
+        return replace(self, candidates=from_lists(lists, self.past.item_count, ranks), ranked=True)
 
     @property
     def known(self) -> UserHistory:

@@ -15,7 +15,9 @@ from recsys.metrics.rating import rmse
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import Metric, metric_named
 from recsys.metrics.shown import Shown
+from recsys.models.combined.members import MemberLists, depths_needed, models_in, with_members
 from recsys.models.model import Model
+from recsys.models.python import loaded
 from recsys.models.ranker.validation_windows import held_out
 from recsys.models.rating import RatingModel
 from recsys.models.run import recommend
@@ -26,6 +28,8 @@ from recsys.surfaces.surface import RequestOptions
 from recsys.training.data import Training
 
 WINDOWS, WINDOWS_SEARCHED = 3, 30
+KeptMembers = dict[str, tuple[dict[str, MemberLists], loaded.Loaded]]
+"""The trials of a search share each window's lists of the members, and what those loaded."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,15 @@ class Objective:
         return {"metric": self.metric, "layouts": self.layouts, "window": self.window} | own
 
     def metric_for(self, model: Model) -> Metric:
-        name = rmse.__name__ if isinstance(model, RatingModel) else self.metric
+        name = rmse.__name__ if isinstance(models_in(model)[-1], RatingModel) else self.metric
         return metric_named(name, [self.own] if self.own else [])
 
-    def score(self, model: Model, past: Training) -> tuple[float, list[str]]:
+    def score(
+        self, model: Model, past: Training, kept: KeptMembers | None = None
+    ) -> tuple[float, list[str]]:
         """Give the metric, pooled over the contexts as a run does it, and the contexts' names."""
-        parts = {one.name: self._values(model, one) for one in self._contexts(past)}
+        kept = {} if kept is None else kept
+        parts = {one.name: self._values(model, one, kept) for one in self._contexts(past)}
         if not parts:
             raise ModelError(
                 "the training events hold no window with a test user to tune on. "
@@ -62,16 +69,30 @@ class Objective:
         values, metric = pd.Series(np.concatenate([*parts.values()])), self.metric_for(model)
         if values.isna().all():
             raise ModelError(f"nobody has a value of {metric.name} in the windows to tune on.")
-        pooled = metric(values) if isinstance(model, RatingModel) else values.mean()
+        pooled = metric(values) if metric.name == rmse.__name__ else values.mean()
         return float(pooled), sorted(parts)
 
     def _contexts(self, past: Training) -> Iterator[Context]:
         cut = held_out(past, 1) if self.window is None else _windows(past, Span.parse(self.window))
         return islice((one for one in cut if len(one.users) and one.past.catalogue_size), WINDOWS)
 
-    def _values(self, model: Model, context: Context) -> np.ndarray:
+    def _members(self, model: Model, context: Context, kept: KeptMembers) -> dict[str, MemberLists]:
+        """Give the members' lists, which only the first trial has to make."""
+        if context.name not in kept:
+            lists, depths = dict[str, MemberLists](), depths_needed(models_in(model))
+            with loaded.recording() as modules:
+                for member in (members := models_in(model)[:-1]):
+                    whole = with_members(member, members, getattr(model, "segments", None))
+                    made = recommend(whole, context, self.layouts, lists, depths[member.title])
+                    lists[member.title] = made.for_others
+            kept[context.name] = lists, modules
+        lists, modules = kept[context.name]
+        loaded.record(modules)  # Each trial's stage must be stale once a member's code has changed.
+        return lists
+
+    def _values(self, model: Model, context: Context, kept: KeptMembers) -> np.ndarray:
         """Give each user's value of the metric, or each predicted score's error."""
-        result = recommend(model, context, self.layouts)
+        result = recommend(model, context, self.layouts, self._members(model, context, kept))
         if result.ratings is not None:
             return (result.ratings.predicted - result.ratings.rating).to_numpy()
         try:

@@ -12,12 +12,15 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from recsys.errors import ModelError, needs_extra
+from recsys.models.combined.blend import Blend
 from recsys.models.model import Model, Search
 from recsys.models.python.model import Python
 from recsys.store.saved_choices import SavedChoices
 from recsys.tuning.objective import Objective
 
 Values = dict[str, Any]
+WEIGHT = Search(0.1, 10, log=True)
+"""Each weight of a blend has this range. It is called `of.LABEL`, as in `--set`."""
 
 
 def open_fields(model: Model) -> dict[str, Search]:
@@ -28,6 +31,8 @@ def open_fields(model: Model) -> dict[str, Search]:
     """
     if isinstance(model, Python):
         return {name: one.search for name, one in model.tune.params.items()} if model.tune else {}
+    if isinstance(model, Blend):
+        return {f"of.{label}": WEIGHT for label in model.of if len(model.of) > 1}
     fields, given = type(model).model_fields, model.model_fields_set
     if given >= {name for name, field in fields.items() if field.default is not None}:
         given = {name for name in given if getattr(model, name) != fields[name].default}
@@ -41,12 +46,16 @@ def open_fields(model: Model) -> dict[str, Search]:
 def values_of(model: Model, names: list[str]) -> Values:
     """Give the model's values of these options. A user's class decides any that `params` omits."""
     own = model.params if isinstance(model, Python) else vars(model)
+    if isinstance(model, Blend):
+        own = {f"of.{label}": weight for label, weight in model.of.items()}
     return {name: own[name] for name in names if name in own}
 
 
 def with_values(model: Model, values: Values) -> Model:
     """Give the model that a study with these values would name, which has no `tune`."""
     update = {"params": model.params | values} if isinstance(model, Python) else values
+    if isinstance(model, Blend):
+        update = {"of": {label: values.get(f"of.{label}", one) for label, one in model.of.items()}}
     return model.model_copy(update=update | {"tune": None})
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from recsys.library.logs import log_from_frames
 from recsys.models.builtin.popular import Popular
+from recsys.models.combined.blend import Blend
+from recsys.models.combined.switch import Switch
 from recsys.models.external import ExternalModel
 from recsys.models.python.model import Python
 from recsys.models.registry import MODELS, default_models
@@ -28,7 +30,7 @@ LINKS = pd.DataFrame(
     columns=["user_id", "scout_id"],
 )
 CASES = [
-    *(kind() for kind in MODELS if not issubclass(kind, ExternalModel)),
+    *(kind() for kind in MODELS if not issubclass(kind, ExternalModel | Blend | Switch)),
     Python(path=f"{EXAMPLES}/my_model.py:MyModel"),
     Popular(label="reranked", rerank={"diversity": 0.4, "popularity_penalty": 0.2, "depth": 30}),
 ]
@@ -139,7 +141,7 @@ def test_every_place_has_a_reason_or_none(model):
     context = usual()
     with ranking(model, selector.Selector(context.past, 200), context.requests) as ranked:
         top = ranked.lists.top
-        reasons = ranked.scorer.reasons(context.past, context.users, top)
+        reasons = ranked.result.reasons(np.arange(len(top)), top)
     assert reasons.shape == top.shape
     assert all(isinstance(reason, str) for reason in reasons.flat)
 

@@ -37,7 +37,7 @@ def test_the_table_has_the_real_defaults():
 def test_every_model_has_a_formula_or_a_page():
     names = [kind.model_fields["name"].default for kind in MODELS]
     defined = re.findall(r"(?m)(?:^\| |\*\*)`(\w+)`", page("formulas"))
-    assert set(names) - set(defined) == {"ranker", "python", "lists"}
+    assert set(names) - set(defined) == {"ranker", "python", "lists", "blend", "switch"}
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@ from recsys.models.builtin.most_liked import MostLiked
 from recsys.models.builtin.previous_content import PreviousContent
 from recsys.models.builtin.scouts import Scouts
 from recsys.models.builtin.watchlist import Watchlist
+from recsys.models.combined.blend import Blend
+from recsys.models.combined.switch import Switch
 from recsys.models.python.model import Python
 from recsys.models.registry import MODELS
 from recsys.models.suggestions import FALLBACK, all_known, suggest, suggest_with
@@ -97,7 +99,7 @@ class NextInLine(Echo):
 def test_every_model_that_reacts_has_a_list_for_items(surface):
     past = all_known(log_from_frames(*visits_log(events=600)), False, day(50).value, surface)
     ids = list(past.items.item_id[: 1 if surface == "similar_items" else 2])
-    built_in = [kind() for kind in MODELS if kind.fits_here and kind is not Python]
+    built_in = [kind() for kind in MODELS if kind.fits_here and kind not in (Python, Blend, Switch)]
     for model in [*built_in, Python.of(NextInLine)]:
         table, _ = suggest_with(model, past, Layouts(top=5), ids)
         assert len(table) == 5 and not table.item_id.isin(ids).any(), model.title

@@ -142,4 +142,4 @@ def test_a_request_with_candidates_lists_only_those_in_the_models_order(surface,
     assert 0 < (short >= 0).sum() < (whole >= 0).sum() / 5
     for everything, shown, may_show in zip(whole, short, allowed, strict=True):
         assert list(shown[shown >= 0]) == [one for one in everything if one >= 0 and may_show[one]]
-    assert list(selector.list_of_one(scorer, limited[np.array([3])]).top[0]) == list(short[3])
+    assert list(selector.list_of_one(scorer, limited, 3).top[0]) == list(short[3])

@@ -9,6 +9,7 @@ import pandas as pd
 from recsys.log import Events, Kind, with_extras
 from recsys.models.python.child.data import packed
 from recsys.models.python.child.wire import Message
+from recsys.ranking.scorer import RequestBlock
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -57,9 +58,9 @@ class RequestMessages:
     past: Training
     period: str
 
-    def message(self, rows: np.ndarray) -> Message:
-        """Give the parts of the `Batch` of these rows."""
-        known, past = self._recent.only(rows), self.past
+    def message(self, block: RequestBlock) -> Message:
+        """Give the parts of the `Batch` of these requests."""
+        known, past = self._recent.only(block.rows), self.past
         (events, in_session), asked_at = known.every_event, known.request_times
         order = np.argsort(events.user, kind="stable")
         events, in_session = events[order], in_session[order]
@@ -67,7 +68,7 @@ class RequestMessages:
         new = events.item >= past.item_count
         codes, new_items = pd.factorize(events.item[new])
         events.item[new] = past.item_count + codes
-        users = past.users.user_id.array.take(self.known.request_users[rows])
+        users = past.users.user_id.array.take(self.known.request_users[block.rows])
         return {
             "users": users.tolist() if known.personal else None,
             "asked_at": asked_at,
@@ -81,6 +82,8 @@ class RequestMessages:
             "rating": events.score,
             "like": events.like,
             "in_session": in_session,
+            "candidates": block.candidates,
+            "ranked": block.ranked,
             **_details(events, past),
             **packed("likes", known.liked.matrix),
             **packed("history", known.history.matrix),

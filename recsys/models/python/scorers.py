@@ -17,7 +17,7 @@ from recsys.models.python.masking import Redactor
 from recsys.models.python.messages import RequestMessages
 from recsys.models.python.process import ModelProcess
 from recsys.models.run import AskAgainError, ExternalScorer
-from recsys.ranking.scorer import Scorer
+from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer
 from recsys.surfaces import surface_named
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -52,7 +52,7 @@ class PythonScorer(Scorer, ExternalScorer):
         self.peak_memory = self._fitted.host.close()
 
     def expect(self, depth: int) -> None:
-        """Keep the greatest depth, as several parts of a combined model may ask this scorer."""
+        """Keep the greatest depth, as a re-ranking and the selector may both ask this scorer."""
         self._depth = max(self._depth, depth)
 
     def unknown_items(self) -> pd.DataFrame | None:
@@ -74,19 +74,20 @@ class PythonScorer(Scorer, ExternalScorer):
 
     def _by_depth(
         self,
-        ask: Callable[[np.ndarray, int], np.ndarray],
-        rows: np.ndarray,
+        ask: Callable[[RequestBlock, int], np.ndarray],
+        block: RequestBlock,
         depths: np.ndarray,
         size: int,
     ) -> np.ndarray:
         """Ask about at most `size` rows at a time. A row with a depth of 0 is left out."""
-        if depths.min() == depths.max() > 0 and len(rows) <= size:
-            return ask(rows, int(depths[0]))
-        scores = np.full((len(rows), self._past.item_count), -np.inf)
+        if depths.min() == depths.max() > 0 and len(block) <= size:
+            return ask(block, int(depths[0]))
+        width = self._past.item_count if block.candidates is None else block.candidates.shape[1]
+        scores = np.full((len(block), width), -np.inf)
         for depth in np.unique(depths[depths > 0]):
             alike = np.flatnonzero(depths == depth)
             for some in np.split(alike, np.arange(size, len(alike), size)):
-                scores[some] = ask(rows[some], int(depth))
+                scores[some] = ask(block[some], int(depth))
         return scores
 
     def _call(self, name: str, **arguments: Any) -> Message:
@@ -115,9 +116,10 @@ class UserScorer(PythonScorer):
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         depths = self._depths(self._past, users) * (users < self._asked)
-        return self._by_depth(self._ask, users, depths, self._size)
+        return self._by_depth(self._ask, RequestBlock(users, users), depths, self._size)
 
-    def _ask(self, users: np.ndarray, depth: int) -> np.ndarray:
+    def _ask(self, block: RequestBlock, depth: int) -> np.ndarray:
+        users = block.rows
         ids = self._past.users.user_id.array.take(users)
         try:
             reply = self._call("users", ids=ids.tolist(), depth=depth)
@@ -181,12 +183,18 @@ class RequestScorer(PythonScorer):
         return _InBatch(self, replace(self._home, known=known))
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return self.answer(self._home, users)
+        return self.answer(RequestBlock(users, users)).scores
 
-    def answer(self, messages: RequestMessages, rows: np.ndarray) -> np.ndarray:
-        asked = self._everyone | ~messages.strangers(rows)
+    def answer(self, block: RequestBlock, messages: RequestMessages | None = None) -> BlockScores:
+        """Ask about requests of the batch that `messages` describe, or else of the home page."""
+        messages = messages or self._home
+        asked = self._everyone | ~messages.strangers(block.rows)
+        if block.candidates is None:
+            depths = self._depths(messages.known, block.rows)
+        else:
+            depths = (block.candidates >= 0).any(axis=1) * block.candidates.shape[1]
         ask = partial(self._checked, messages)
-        return self._by_depth(ask, rows, self._depths(messages.known, rows) * asked, self._size)
+        return BlockScores(self._by_depth(ask, block, depths * asked, self._size))
 
     def verify(self) -> None:
         self._verified = True
@@ -194,20 +202,20 @@ class RequestScorer(PythonScorer):
             if not all(self._same(answer, again()) for again, answer in self._probes.values()):
                 raise ModelError(UNSTEADY)
 
-    def _checked(self, messages: RequestMessages, rows: np.ndarray, depth: int) -> np.ndarray:
+    def _checked(self, messages: RequestMessages, block: RequestBlock, depth: int) -> np.ndarray:
         if self._verified:
-            return self._ask(messages, rows, depth)
-        users = messages.known.request_users[rows].tolist()
+            return self._ask(messages, block, depth)
+        users = messages.known.request_users[block.rows].tolist()
         if surface_named(self._past.surface).sequential:
             for user in users:  # A user's requests never go back in time.
                 self._probes.pop(user, None)
 
         def alone(at: int) -> np.ndarray:
-            return self._ask(messages, rows[[at]], depth)[0].copy()
+            return self._ask(messages, block[[at]], depth)[0].copy()
 
         with self._untimed():
-            answers = {at: alone(at) for at in self._to_check(len(rows))}
-        scores = self._ask(messages, rows, depth)
+            answers = {at: alone(at) for at in self._to_check(len(block))}
+        scores = self._ask(messages, block, depth)
         with self._untimed():
             for at, answer in (answers or {0: scores[0].copy()}).items():
                 if not self._same(answer, scores[at % len(scores)]):
@@ -236,13 +244,14 @@ class RequestScorer(PythonScorer):
         self._probes.clear()
         self._unknown.clear()
 
-    def _ask(self, messages: RequestMessages, rows: np.ndarray, depth: int) -> np.ndarray:
+    def _ask(self, messages: RequestMessages, block: RequestBlock, depth: int) -> np.ndarray:
         with self._untimed():
-            message = messages.message(rows)
+            message = messages.message(block)
         reply = self._call("requests", depth=depth, **message)
         at, unknown = reply["unknown"]
         if unknown:
-            self._unknown.append(pd.DataFrame(messages.owners(rows[at]) | {"item_id": unknown}))
+            owners = messages.owners(block.rows[at])
+            self._unknown.append(pd.DataFrame(owners | {"item_id": unknown}))
         return reply["scores"]
 
 
@@ -254,7 +263,10 @@ class _InBatch(Scorer):
         self._scorer.expect(depth)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return self._scorer.answer(self._messages, users)
+        return self.answer(RequestBlock(users, users)).scores
+
+    def answer(self, block: RequestBlock) -> BlockScores:
+        return self._scorer.answer(block, self._messages)
 
 
 def same_scores(one: np.ndarray, other: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from recsys.compute import sparse
-from recsys.compute.heap import find_peaks, room_for_peaks
+from recsys.compute.heap import EMPTY, find_peaks, room_for_peaks
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import tally
 from recsys.compute.threads import on_threads
@@ -28,8 +28,8 @@ from recsys.models.builtin.trending import Trending
 from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.model import Model
 from recsys.models.ranker.features import Columns
-from recsys.ranking.lists import Layouts
-from recsys.ranking.scorer import CombinedScorer, Scorer
+from recsys.ranking.lists import Layouts, Lists
+from recsys.ranking.scorer import BlockScores, CombinedScorer, RequestBlock, Scorer, of_candidates
 from recsys.ranking.selector import Selector
 from recsys.surfaces import surface_named
 from recsys.training.data import Training
@@ -143,6 +143,8 @@ class CandidateBlock:
 
     blend: np.ndarray
     """The blend's scores are users × catalogue."""
+    shortlist: np.ndarray
+    """Users × places. These are the candidates, with negative numbers in the empty places."""
     row: np.ndarray
     """Each candidate is for this row of `blend`."""
     item: np.ndarray
@@ -179,7 +181,7 @@ class CandidateGenerator(CombinedScorer):
         super().__init__(dict(zip(signals, fitted, strict=True)))
         self._selector = Selector(past, candidates, Layouts(per_category=SHELF_DEPTH).page(past))
         self._proposers = {
-            name: Selector(past, int(candidates * signal.proposes))
+            name: Selector(past, max(int(candidates * signal.proposes), 1))
             for name, signal in signals.items()
             if signal.proposes
         }
@@ -198,22 +200,35 @@ class CandidateGenerator(CombinedScorer):
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self._valued(self.candidates(users).blend)
 
-    def candidates(self, users: np.ndarray) -> CandidateBlock:
-        """Take the best of the blend, overall and on each shelf, and the best of some signals."""
+    def answer(self, block: RequestBlock) -> BlockScores:
+        found = self.candidates(block.rows, block.candidates)
+        scores = of_candidates(self._valued(found.blend), block.candidates)
+        return BlockScores(scores, found.shortlist)
+
+    def candidates(self, users: np.ndarray, among: np.ndarray | None = None) -> CandidateBlock:
+        """Take the best of the blend, overall and on each shelf, and the best of some signals.
+
+        If the requests are limited to some items, they are taken from `among` those.
+        """
+
+        def best(selector: Selector, scores: np.ndarray) -> Lists:
+            return selector.lists_of(of_candidates(scores, among), users, among)
+
         blend, parts = self._blended(users)
-        lists = self._selector.lists_of(blend, users)
-        own = [one.lists_of(parts[name].scores, users).top for name, one in self._proposers.items()]
+        lists = best(self._selector, blend)
+        own = [best(one, parts[name].scores).top for name, one in self._proposers.items()]
         if self.expected_gain:
-            own.append(self._selector.lists_of(self._valued(blend), users).top)
+            own.append(best(self._selector, self._valued(blend)).top)
         items = np.sort(np.hstack([lists.top, lists.page.reshape(len(users), -1), *own]), axis=1)
-        row, place = np.nonzero(np.diff(items, prepend=-1))
+        items[np.diff(items, prepend=-1) == 0] = EMPTY
+        row, place = np.nonzero(items >= 0)
         item = items[row, place]
         signals = {"blend": np.sqrt(blend[row, item])}
         signals |= {name: np.sqrt(part.at(row, item)) for name, part in parts.items()}
         for name in [name for name, signal in self._signals.items() if signal.steep]:
             signals[f"log_{name}"] = np.log(signals[name] ** 2 + _FAINT_SHARE)
             signals[f"best_{name}"] = -np.log(parts[name].factor.clip(max=1e3))[row]
-        return CandidateBlock(blend, row, item, signals)
+        return CandidateBlock(blend, items, row, item, signals)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Give the reason of the signal that adds most to the item."""

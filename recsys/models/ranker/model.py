@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import Field
 
 from recsys.compute.threads import side_by_side
-from recsys.models.model import Model, Search
+from recsys.models.model import Candidates, Model, Search
 from recsys.models.ranker.candidates import CandidateGenerator, ExpectedGain, Signal, signals_for
 from recsys.models.ranker.classifier import Classifier, examples_of
 from recsys.models.ranker.features import Features
@@ -19,7 +19,7 @@ from recsys.models.ranker.validation_windows import (
 from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.periods import Period
-from recsys.ranking.scorer import Scorer
+from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer, of_candidates
 from recsys.splits.context import BY_GAIN, Context
 from recsys.surfaces import surface_named
 from recsys.training.data import Training
@@ -47,8 +47,9 @@ class Ranker(Model):
     """Learn from this long before the pivot, such as 90d, or from `all`."""
     windows: int | None = Field(None, ge=1, le=20)
     """How many windows before the pivot to train on. Empty: 4, and fewer in a very long log."""
-    candidates: int = Field(80, ge=10, le=1000)
-    """How many of the cheap models' best items to re-rank, besides trending and shelf items."""
+    candidates: Annotated[int, Field(ge=10, le=1000)] | Candidates = 80  # type: ignore[assignment]
+    """How many of the cheap models' best items to re-rank, besides trending and shelf items. Or
+    another model's best items."""
     trees: Annotated[int, Search(20, 300, log=True)] = Field(50, ge=1, le=5000)
     """Rounds of boosting."""
     leaves: Annotated[int, Search(4, 64, log=True)] = Field(12, ge=2, le=256)
@@ -88,7 +89,8 @@ class Ranker(Model):
 
     def _blend(self, past: Training, signals: dict[str, Signal]) -> CandidateGenerator:
         expected_gain = ExpectedGain(past) if self.aim in BY_GAIN else None
-        return CandidateGenerator(past, signals, self.candidates, expected_gain, self.period)
+        count = self.candidates if isinstance(self.candidates, int) else self.candidates.depth
+        return CandidateGenerator(past, signals, count, expected_gain, self.period)
 
     def _classifier(self, past: Training, examples: pd.DataFrame) -> Classifier:
         in_window = surface_named(past.surface).in_window
@@ -145,7 +147,10 @@ class _Classified(Scorer):
         return type(self)(blend, features, self._classifier)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        found = self._blend.candidates(users)
+        return self.answer(RequestBlock(users, users)).scores
+
+    def answer(self, block: RequestBlock) -> BlockScores:
+        users, found = block.rows, self._blend.candidates(block.rows, block.candidates)
         scores = found.blend * np.float32(_LEAST_CHANCE / 64)
         if len(found.row):
             columns = found.signals | self._features.of(users[found.row], found.item)
@@ -153,7 +158,7 @@ class _Classified(Scorer):
             if expected_gain := self._blend.expected_gain:
                 chance = chance * expected_gain.of(users[found.row], found.item)
             scores[found.row, found.item] = chance + _LEAST_CHANCE
-        return scores
+        return BlockScores(of_candidates(scores, block.candidates), found.shortlist)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._blend.reasons(past, users, items)

@@ -1,6 +1,8 @@
 """The backtest runs `split` in every context, and `recommend` and `measure` for every model."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -12,6 +14,7 @@ from recsys.metrics.measure import Measures, left_out_notes, measure
 from recsys.metrics.own import OwnMetric
 from recsys.metrics.reference import Reference
 from recsys.models import run
+from recsys.models.combined.members import Cost, MemberLists, depths_needed
 from recsys.models.model import Model
 from recsys.pipeline.resources import CORES, cached_in_slot
 from recsys.pipeline.stage import Job, Result, stage, table_page
@@ -66,6 +69,12 @@ class RecommendResult(Result):
     users: Table
     """Each request has its refresh clicks here, and whether it got the fallback order."""
     ratings: Table | None
+    best: Table | None
+    """If other models use its best items, each place of each request has an `item` number here,
+    and whether the model `scored` it."""
+    reacts: bool
+    costs: dict[str, Cost]
+    """This has the model's own cost and each member's, by label. `seconds` is their sum."""
     seconds: dict[str, float]
     peak_memory: int | None
     fallback_share: float
@@ -77,6 +86,16 @@ class RecommendResult(Result):
         """Decode the lists into the context's item numbers."""
         tables, page = (self.lists.arrow(), self.users.arrow()), layouts.page(context.past)
         return Lists.from_tables(*tables, context.items.item_id, layouts.top, page)
+
+    def for_others(self, context: Context, layouts: Layouts) -> MemberLists:
+        """Decode all that a model needs of this one as its member."""
+        lists = self.shown(context, layouts)
+        if self.best:
+            best = {
+                name: one.reshape(len(lists.top), -1) for name, one in self.best.arrays().items()
+            }
+            lists = replace(lists, top=best["item"], scored=best["scored"])
+        return MemberLists(lists, self.reacts, costs=self.costs)
 
     def artifact(self) -> str:
         shown: dict[str, Any] = durations(self.seconds)
@@ -164,26 +183,48 @@ def _evaluate(
     job: Job, planned: PlannedStudy, contexts: list[ContextRef], backtest: Backtest
 ) -> None:
     study, layouts = planned.study, planned.study.layouts
-    models = [model for model in study.models if model.title not in job.failures]
     splitting = [job.submit(split, at, layouts, study.segments, planned.groups) for at in contexts]
     splits = {at: job.add(done()) for at, done in zip(contexts, splitting, strict=True)}
-    recommending = {
-        (at, model.title): job.submit(recommend, at, planned.model_in(at, model), layouts)
-        for at in contexts
-        for model in models
+    asked = study.extra_metrics, study.own_metrics
+    measuring = {
+        (at, lists.model): (
+            lists,
+            job.submit(measure_lists, at, lists, splits[at].segments, layouts, *asked),
+        )
+        for at, lists in _recommend_all(job, planned, contexts)
     }
-    measuring, asked = [], (study.extra_metrics, study.own_metrics)
-    for (at, label), done in recommending.items():
-        try:
-            lists = job.add(done())
-        except ModelError as error:
-            job.fail("recommend", at.name, label, error)
-        else:
-            backtest.lists.append(lists)
-            segments = splits[at].segments
-            measuring.append(job.submit(measure_lists, at, lists, segments, layouts, *asked))
     backtest.splits += splits.values()
-    backtest.measurements += [job.add(done()) for done in measuring]
+    for key in filter(measuring.__contains__, product(contexts, (m.title for m in study.models))):
+        lists, done = measuring[key]
+        backtest.lists.append(lists)
+        backtest.measurements.append(job.add(done()))
+
+
+def _recommend_all(
+    job: Job, planned: PlannedStudy, contexts: list[ContextRef]
+) -> Iterator[tuple[ContextRef, RecommendResult]]:
+    """Make the lists in rounds, so that a model is given those of its members and fits none."""
+    study, made = planned.study, dict[tuple[ContextRef, str], RecommendResult]()
+    depths = depths_needed(study.models)
+    waiting = {model.title: model for model in study.models if model.title not in job.failures}
+    while ready := [one for one in waiting.values() if waiting.keys().isdisjoint(one.members())]:
+        started = {}
+        for at, model in product(contexts, ready):
+            waiting.pop(model.title, None)
+            if failed := [label for label in model.members() if (at, label) not in made]:
+                cause = f'Model "{model.title}" failed, because its member "{failed[0]}" did.'
+                job.fail("recommend", at.name, model.title, ModelError(cause))
+                continue
+            given = [made[at, label] for label in model.members()], depths[model.title]
+            whole = planned.model_in(at, model)
+            started[at, model.title] = job.submit(recommend, at, whole, study.layouts, *given)
+        for (at, label), done in started.items():
+            try:
+                made[at, label] = job.add(done())
+            except ModelError as error:
+                job.fail("recommend", at.name, label, error)
+            else:
+                yield at, made[at, label]
 
 
 @stage("split", "split at {context.name}")
@@ -213,10 +254,22 @@ def split(
 
 
 @stage("recommend", "recommend with {model.title} at {context.name}")
-def recommend(context: ContextRef, model: Model, layouts: Layouts) -> RecommendResult:
+def recommend(
+    context: ContextRef,
+    model: Model,
+    layouts: Layouts,
+    members: Sequence[RecommendResult] = (),
+    depth: int = 0,
+) -> RecommendResult:
+    """Other models need the model's best `depth` items, which are then stored too."""
     with CORES:
         loaded = context.load()
-        result = run.recommend(model, loaded, layouts)
+        given = {str(one.model): one.for_others(loaded, layouts) for one in members}
+        result = run.recommend(model, loaded, layouts, given, depth)
+    deep = result.for_others.lists
+    best = (
+        None if deep.scored is None else {"item": deep.top.ravel(), "scored": deep.scored.ravel()}
+    )
     tables = result.lists.to_tables(
         loaded.requests.keys(), loaded.items.item_id, layouts.page(loaded.past)
     )
@@ -227,6 +280,9 @@ def recommend(context: ContextRef, model: Model, layouts: Layouts) -> RecommendR
         lists=Table(tables["lists"]),
         users=Table(tables["users"]),
         ratings=None if result.ratings is None else Table(result.ratings),
+        best=Table(best) if best and depth else None,
+        reacts=result.for_others.reacts,
+        costs=dict(result.for_others.costs),
         seconds=result.seconds,
         peak_memory=result.peak_memory,
         fallback_share=float(result.lists.fallback.mean()),

@@ -7,6 +7,8 @@ import pandas as pd
 from recsys.analysis.personas import Persona, persona_likes
 from recsys.errors import InputError
 from recsys.log import HOUR, Log
+from recsys.models.combined.members import with_members
+from recsys.models.combined.switch import Switch
 from recsys.models.model import Model
 from recsys.pipeline.resources import cached_in_slot
 from recsys.pipeline.stage import Job, Result, stage, table_page
@@ -16,7 +18,7 @@ from recsys.splits.context import Context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.split import Choice, Plan, Split, SplitPoint
 from recsys.splits.temporal import Temporal
-from recsys.statistics.segments import Segments, attribute_groups
+from recsys.statistics.segments import SegmentRules, Segments, attribute_groups
 from recsys.store.keys import digest
 from recsys.store.tables import Table
 from recsys.study import Study
@@ -82,9 +84,14 @@ class PlannedStudy:
     overrides: dict[tuple[str, str], Model] = field(default_factory=dict)
     """By context and label, these take a model's place: tuned for one fold, or as fetched lists."""
 
-    def model_in(self, context: ContextRef, model: Model) -> Model:
-        """Give the model that runs in this context for one of the study's models."""
-        return self.overrides.get((context.name, model.title), model)
+    def model_in(self, context: ContextRef | None, model: Model) -> Model:
+        """Give what runs for one of the study's models, joined with its members."""
+        name = context.name if context else ""
+        own, *others = (
+            self.overrides.get((name, one.title), one) for one in [model, *self.study.models]
+        )
+        rules = SegmentRules(options=self.study.segments, groups=self.groups)
+        return with_members(own, others, rules)
 
     @property
     def dated(self) -> bool:
@@ -94,7 +101,8 @@ class PlannedStudy:
 
 def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str) -> PlannedStudy:
     """Plan from the data, and again if an earlier night chose otherwise for the same log."""
-    named = study.max_requests, study.layouts.shelves, study.personas, study.segments
+    switches = [model for model in study.models if isinstance(model, Switch)]
+    named = study.max_requests, study.layouts.shelves, study.personas, study.segments, switches
     split, surface = study.split, study.surface
     planning = job.run(plan, log, split, study.repeats, surface, *named, now=job.now)
     choices = planning.plan.choices
@@ -137,6 +145,7 @@ def plan(
     shelves: list[str],
     personas: list[Persona],
     segments: Segments,
+    switches: list[Switch],
     *,
     now: int,
 ) -> PlanResult:
@@ -150,6 +159,8 @@ def plan(
         chosen = _plan(whole, split, repeats, surface, max_requests, now)
     except InputError as error:
         raise NoContextError(str(error)) from None
+    rules = SegmentRules(options=segments, groups=groups)
+    rules.check(switches, whole.users, chosen.surface, chosen.cuts[0].pivot is not None)
     names, seen = [cut.name for cut in chosen.cuts], fingerprints(whole, chosen.cuts)
     return PlanResult(
         contexts=Table(

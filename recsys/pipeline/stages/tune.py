@@ -6,14 +6,16 @@ import pandas as pd
 
 from recsys.display import markdown
 from recsys.errors import ModelError
+from recsys.models.combined.members import members_first, models_in
 from recsys.models.model import Model
-from recsys.pipeline.resources import CORES
+from recsys.pipeline.resources import CORES, cached_in_slot
 from recsys.pipeline.stage import Job, Result, stage, table_page
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.splits.scope import Scope
+from recsys.store.keys import digest
 from recsys.store.tables import Table
 from recsys.surfaces import surface_named
-from recsys.tuning.objective import Objective
+from recsys.tuning.objective import KeptMembers, Objective
 from recsys.tuning.search import (
     SavedTuning,
     Tuned,
@@ -48,8 +50,9 @@ class BestValues(Result):
 
 def tune_models(job: Job, planned: PlannedStudy) -> tuple[PlannedStudy, list[BestValues]]:
     """Give the study with its tuned values, and each search. A model that fails does so alone."""
-    models, overrides, searches = [], {}, list[BestValues]()
-    for model in planned.study.models:
+    searches = list[BestValues]()
+    for model in members_first(planned.study.models):
+        overrides = {}
         try:
             if model.tune and not open_fields(model):
                 cure = " Name its ranges in tune.params." if model.name == "python" else ""
@@ -65,9 +68,10 @@ def tune_models(job: Job, planned: PlannedStudy) -> tuple[PlannedStudy, list[Bes
         except ModelError as error:
             failure = ModelError(f'Model "{model.title}" could not be tuned: {error}')
             job.fail("tune", None, model.title, failure)
-        models.append(model)
-    study = planned.study.model_copy(update={"models": models})
-    return replace(planned, study=study, overrides=overrides), searches
+        models = [model if one.title == model.title else one for one in planned.study.models]
+        study = planned.study.model_copy(update={"models": models})
+        planned = replace(planned, study=study, overrides=planned.overrides | overrides)
+    return planned, searches
 
 
 def _search(
@@ -82,10 +86,20 @@ def _search(
     study, pivot = planned.study, context.cut.pivot
     window = getattr(study.split, "window", None)
     objective = Objective(study.metric, study.layouts, window, study.deciding_own)
-    saved = SavedTuning(job.saved_choices("tune", *_subject(planned, model, objective)))
+    whole = planned.model_in(context, model)
+    for member in models_in(whole)[:-1]:
+        if member.title in job.failures:
+            raise ModelError(f'its member "{member.title}" failed.')
+        if not member.fits_here:
+            raise ModelError(
+                f'its member "{member.title}" is trained elsewhere, so it has no lists for the '
+                "windows to tune on. Remove `tune`."
+            )
+    saved = SavedTuning(job.saved_choices("tune", *_subject(planned, whole, objective)))
 
     def judge(candidate: Model) -> tuple[float, list[str]]:
-        tried = job.run(trial, context, candidate, [*open_fields(model)], objective, fold)
+        joined = planned.model_in(context, candidate)
+        tried = job.run(trial, context, joined, [*open_fields(model)], objective, fold)
         return tried.score, tried.contexts
 
     kept = None if pivot is None or study.retune else saved.usable_at(pivot)
@@ -102,7 +116,7 @@ def _subject(planned: PlannedStudy, model: Model, objective: Objective) -> list[
     """List what a search is saved under. An option at its default is left out, so names last."""
     study, source = planned.study, planned.study.source
     subject: list[object] = [planned.log_id, study.like_above, study.repeats]
-    subject += [objective.identity(), model, [*open_fields(model)]]
+    subject += [objective.identity(), model, [*open_fields(models_in(model)[-1])]]
     if surface_named(study.surface).in_window:
         subject += [study.surface, source.session_gap]
     subject += [one for one in (source.value, source.weights, bool(source.availability)) if one]
@@ -115,9 +129,12 @@ def _subject(planned: PlannedStudy, model: Model, objective: Objective) -> list[
 def trial(
     context: ContextRef, model: Model, names: list[str], objective: Objective, fold: str | None
 ) -> TrialScore:
+    *members, own = models_in(model)
     with CORES:
-        score, contexts = objective.score(model, context.load().past)
-    row = as_cells(values_of(model, names))
+        search = digest(context, own.title, members, objective.identity())
+        kept: KeptMembers = cached_in_slot("members", search, dict)
+        score, contexts = objective.score(model, context.load().past, kept)
+    row = as_cells(values_of(own, names))
     table = Table(pd.DataFrame([row | {objective.metric_for(model).name: score}]))
     return TrialScore(context=fold, model=model.title, trial=table, score=score, contexts=contexts)
 

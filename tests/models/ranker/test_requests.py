@@ -30,7 +30,7 @@ def test_it_learns_from_requests_of_the_surface(surface, monkeypatch):
     selector = Selector(context.past, 10)
     top = selector.lists(scorer, context.requests).top
     for number in (0, len(top) // 2, len(top) - 1):
-        alone = selector.list_of_one(scorer, context.requests[np.array([number])]).top
+        alone = selector.list_of_one(scorer, context.requests, number).top
         np.testing.assert_array_equal(alone[0], top[number])
 
 

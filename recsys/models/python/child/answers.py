@@ -17,13 +17,18 @@ MOST_UNKNOWN = 25
 
 
 class Answers:
-    """This reader turns answers into users × items scores, with -inf for what is left out."""
+    """This reader turns answers into users × items scores, with -inf for what is left out.
+
+    If the requests have candidates, the columns are their places, and no other item is scored.
+    """
 
     def __init__(self, item_ids: pd.Index) -> None:
         self._items = pd.Index(item_ids)
         self._matched = False
         self.known_new: set[str] = set()
         """The items outside the training data that the latest requests know."""
+        self.candidates: Any = None
+        """The latest requests are limited to these item numbers, requests × places, or None."""
         self.notes: dict[str, str] = {}
         """What the run should say, once for each topic."""
         self._unknown: tuple[list[int], list[str]] = [], []
@@ -32,6 +37,29 @@ class Answers:
         """Return the rows and the ids of each user's best ignored items in the last answer."""
         unknown, self._unknown = self._unknown, ([], [])
         return unknown
+
+    def with_candidates(self, answer: Any, given: pd.DataFrame, scoring: bool) -> Any:
+        """Prepare the answer of a class that has read its candidates, the frame `given`.
+
+        It may have a score for each row of that frame. A frame that it made from that one may
+        still have the other model's `rank`, which must not pass for its own order.
+        """
+        if isinstance(answer, pd.DataFrame):
+            if not {REQUEST, "item_id", "rank"} <= set(answer.columns):
+                return answer
+            rows = _request_rows(answer[REQUEST], pd.RangeIndex(len(self.candidates)))
+            theirs = self._places(rows, rows_of(answer["item_id"], self._items)) + 1
+            kept = (answer["rank"] == theirs).all() and not (scoring and answer.shape[1] == 3)
+            return answer.drop(columns="rank") if kept else answer
+        if not scoring or isinstance(answer, Mapping) or issparse(answer):
+            return answer
+        if isinstance(answer, pd.Series):
+            if not answer.index.sort_values().equals(given.index.sort_values()):
+                return answer
+            answer = answer.loc[given.index]
+        if np.shape(answer) != (len(given),):
+            return answer
+        return given[[REQUEST, "item_id"]].assign(score=_numbers(answer))
 
     def from_scores(self, answer: Any, users: pd.Index) -> np.ndarray:
         """Read an answer of `score`. A result of one row stands for every user."""
@@ -54,7 +82,7 @@ class Answers:
                 f"a row for each of the {_noun(users)} asked for, and a column for each of "
                 "data.item_ids."
             )
-        return np.atleast_2d(scores)
+        return self._of_candidates(np.atleast_2d(scores))
 
     def from_lists(self, answer: Any, users: pd.Index) -> np.ndarray:
         """Read an answer of `recommend` as scores that give the order of each list."""
@@ -84,9 +112,12 @@ class Answers:
         places = frame.get("rank", np.arange(len(frame)))
         values = _numbers(frame["score"]) if "score" in frame else -_numbers(places)
         rows, columns = self._rows(frame["user_id"], users), self._columns(frame["item_id"])
-        scores = np.full((len(users), len(self._items)), -np.inf, values.dtype)
-        usable = (rows >= 0) & (columns >= 0)
-        np.maximum.at(scores, (rows[usable], columns[usable]), values[usable])
+        width, places = len(self._items), columns
+        if self.candidates is not None:
+            width, places = self.candidates.shape[1], self._places(rows, columns)
+        scores = np.full((len(users), width), -np.inf, values.dtype)
+        usable = (rows >= 0) & (places >= 0)
+        np.maximum.at(scores, (rows[usable], places[usable]), values[usable])
         if (unknown := (rows >= 0) & (columns < 0)).any():
             self._keep_unknown(rows[unknown], pd.Index(frame["item_id"])[unknown], values[unknown])
         return scores
@@ -104,7 +135,17 @@ class Answers:
             best = unknown[np.argpartition(-values[:, unknown], count - 1)[:, :count]]
             theirs = np.take_along_axis(values, best, axis=1).ravel()
             self._keep_unknown(rows.repeat(count), frame.columns[best.ravel()], theirs)
-        return scores
+        return self._of_candidates(scores)
+
+    def _of_candidates(self, scores: np.ndarray) -> np.ndarray:
+        return scores if self.candidates is None else np.take_along_axis(scores, self.candidates, 1)
+
+    def _places(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Give each item's place among the candidates of its row, or -1."""
+        row, place = np.nonzero(self.candidates >= 0)
+        stride = len(self._items) + 1
+        keys = pd.Index(row * stride + self.candidates[row, place])
+        return np.append(place, -1)[keys.get_indexer(rows * stride + columns)]
 
     def _keep_unknown(self, rows: np.ndarray, ids: pd.Index, values: np.ndarray) -> None:
         order = np.lexsort((-values, rows))

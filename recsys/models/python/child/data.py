@@ -154,6 +154,19 @@ class Batch:
         return frame if parts["timed"] else frame.drop(columns="timestamp")
 
     @cached_property
+    def candidates(self) -> pd.DataFrame | None:
+        """If only some items may be shown, each has a row with its `request` and `item_id`.
+
+        Candidates from another model also have its `rank`. With no such limit, this is None.
+        """
+        items = self._parts["candidates"]
+        if items is None:
+            return None
+        request, place = np.nonzero(items >= 0)
+        columns = {REQUEST: request, "item_id": self._item_ids.take(items[request, place])}
+        return pd.DataFrame(columns | ({"rank": place + 1} if self._parts["ranked"] else {}))
+
+    @cached_property
     def likes(self) -> csr_matrix:
         """This requests × `data.item_ids` matrix has 1 for each liked item."""
         return unpacked("likes", self._parts)

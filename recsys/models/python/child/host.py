@@ -78,7 +78,11 @@ class Host:
         ids = [parts["new_items"][number - width] for number in parts["item"][new].tolist()]
         known = set(zip(parts["request"][new].tolist(), ids))
         self._answers.known_new = set(ids)
+        self._answers.candidates = parts["candidates"]
         reply = self._reply(batch, batch.ids.copy(), depth)
+        if parts["candidates"] is not None and not (self._scoring or "candidates" in vars(batch)):
+            # It has not read the candidates, so only a list of all items is sure to order them.
+            reply = self._reply(Batch(parts, self._item_ids), batch.ids.copy(), width)
         # To repeat a new item that the request knows is not to know the future.
         others = [one for one in zip(*reply["unknown"]) if one not in known]
         return reply | {"unknown": ([row for row, _ in others], [item for _, item in others])}
@@ -91,6 +95,8 @@ class Host:
         with as_model_error(f"`{self._method}`"):
             method = getattr(self._instance, self._method)
             answer = method(asked) if self._scoring else method(asked, depth)
+        if (given := getattr(asked, "__dict__", {}).get("candidates")) is not None:
+            answer = self._answers.with_candidates(answer, given, self._scoring)
         read = self._answers.from_scores if self._scoring else self._answers.from_lists
         scores, notes = read(answer, ids), [*self._answers.notes.values()]
         reply = {"scores": scores, "notes": notes, "unknown": self._answers.take_unknown()}

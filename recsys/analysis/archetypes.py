@@ -1,7 +1,7 @@
 """Archetypes are named clusters of tastes, learnt from the likes before the first context."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,11 @@ from recsys.config.options import Options
 from recsys.frames import STRING
 from recsys.ids import rows_of
 from recsys.log import Events, Log
-from recsys.metrics.measure import Measures
 from recsys.metrics.registry import OwnDeclarations
 from recsys.statistics.design import SampleDesign
 from recsys.statistics.segments import FEWEST_PEOPLE
 from recsys.statistics.summary import POOLED, ModelColumns, summarise
+from recsys.statistics.value_share import Read, ValueShares
 from recsys.training.catalogue import contents_of, places
 
 FEWEST_LIKES = 3
@@ -171,17 +171,27 @@ class Membership:
         return chosen[["archetype", "context", "user_id"]].astype(STRING)
 
     def metrics(
-        self, models: list[str], read: Callable[[str, str], Measures], own: OwnDeclarations = ()
+        self,
+        models: list[str],
+        read: Read,
+        own: OwnDeclarations = (),
+        gains: np.ndarray | None = None,
     ) -> pd.DataFrame:
-        """Pool each model's means by archetype. `read(context, model)` gives its measures."""
+        """Pool each model's means by archetype. `read(context, model)` gives its measures.
+
+        With the `gains` of requests that have one truth item each, `value_recall` is their share.
+        """
         design = SampleDesign(
             {context: one.user_id for context, one in self.members.items()},
             {context: one[[_GROUPING]] for context, one in self.members.items()},
+            gains,
         )
+        read = read if gains is None else ValueShares(design).in_money(read)
         table = pd.concat(
             summarise(ModelColumns(design, model, [read(at, model) for at in self.members], own))
             for model in models
         )
+        table = table if gains is None else ValueShares(design).added_to(table)
         table = table[(table.context == POOLED) & table.segment.str.startswith(_GROUPING)]
         table = table.assign(segment=table.segment.str.removeprefix(f"{_GROUPING}="))
         return table.rename(columns={"segment": _GROUPING})

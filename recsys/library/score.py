@@ -187,11 +187,14 @@ def _read_truth(
 def _read_log(
     tables: dict[str, Sequence[Origin]], source: Source, like_above: float | None, notes: list[str]
 ) -> tuple[Log, str | None]:
-    """Run the pipeline's first two stages, and give the log and the scale of its scores."""
+    """Run the pipeline's first two stages, and give the log, net of returns, and its scale."""
     ingestion = ingest(SourceFiles(tables), source, like_above is not None, now=time.time_ns())
     likes = index_likes(ingestion.events, ingestion.scale, like_above)
     notes += [f"{ingestion.balance}.", *ingestion.notes, *likes.notes]
-    return ingestion.log(likes.like), ingestion.scale
+    log = ingestion.log(likes.like)
+    if not len(events := log.events.net()):
+        raise InputError("Every purchase of the truth or of the training events was returned.")
+    return replace(log, events=events), ingestion.scale
 
 
 def _judged(judged: pd.DataFrame, above: float, notes: list[str]) -> pd.DataFrame:

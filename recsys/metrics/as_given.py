@@ -43,7 +43,7 @@ def as_given(listed: Rankings, item_ids: pd.Series, k: int) -> AsGiven:
 
 def known_at(log: Log, time: int) -> Training | None:
     """Give the log as it stood at that time, or None if nobody had had any item yet."""
-    if not log.events[: log.events.count_before(time)].consumed.any():
+    if not log.events[: log.events.count_before(time)].standing(time).consumed.any():
         return None
     return context_between(log, "", time, time, repeats=True).past
 

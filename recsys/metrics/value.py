@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from recsys.metrics.reference import MissingInputError
 from recsys.metrics.registry import AMOUNT, PerUser, metric
 from recsys.metrics.shown import Shown, ratio, row_sums
+from recsys.surfaces import surface_named
 from recsys.training.timeline import changes
 
 
@@ -18,9 +20,13 @@ def value(shown: Shown) -> PerUser:
 
 @metric(better="higher")
 def value_recall(shown: Shown) -> PerUser:
-    """Share of the value of all that the user liked which the list showed."""
-    reference = shown.reference
-    return ratio(value(shown), row_sums(reference.truth, reference.gains), np.nan)
+    """Share of the value of all that the user liked which the list showed.
+
+    On a basket, it is the share of the value of all the items that were taken out.
+    """
+    whole = row_sums(shown.reference.truth, shown.reference.gains)
+    whole = np.full(len(whole), whole.mean()) if _has_single_truth(shown) else whole
+    return ratio(value(shown), whole, np.nan)
 
 
 @metric(better="higher")
@@ -30,7 +36,14 @@ def ndcg_graded(shown: Shown) -> PerUser:
     A hit weighs its gain / log2(rank + 1). On a page, rank is the position on the shelf.
     """
     found = shown.hits.total(shown.hit_gains / np.log2(shown.hits.rank + 1))
+    if _has_single_truth(shown):
+        raise MissingInputError("each request has one right item, whose price would not count")
     return ratio(found, _best_possible(shown), np.nan)
+
+
+def _has_single_truth(shown: Shown) -> bool:
+    facts = shown.reference.background
+    return facts is not None and surface_named(facts.requests.past.surface).single_truth
 
 
 def _best_possible(shown: Shown) -> np.ndarray:

@@ -19,7 +19,7 @@ from recsys.ingest.lists.exposures import SOLE_VARIANT
 from recsys.ingest.lists.rankings import Rankings, read_lists
 from recsys.ingest.source import Source
 from recsys.ingest.tables.sampling import in_sample
-from recsys.log import DAY, HOUR, Log
+from recsys.log import DAY, HOUR, NEVER, Log
 from recsys.metrics.as_given import as_given, known_at, reference_for
 from recsys.metrics.measure import measure_shown
 from recsys.metrics.own import OwnMetric
@@ -84,8 +84,9 @@ def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -
     served = pd.DataFrame({"user": user.astype(np.int32), "served": lists.time, "row": lists.index})
     events = log.events[log.events.consumed & np.isin(log.events.user, user)].targeted
     had = pd.DataFrame({"user": events.user, "item": events.item, "time": events.time})
-    had["event"] = had.index
-    had["first"] = had.groupby(["user", "item"]).time.transform("min")
+    had = had.assign(event=had.index, until=events.returned_at)
+    kept = had.time.where(had.until == NEVER, NEVER)
+    had["first"] = kept.groupby([had.user, had.item]).transform("min")
     visits = served[["user", "served"]].drop_duplicates().sort_values("served")
     likes = had[events.like & ~events.undated]
     visits["visit"] = np.arange(len(visits))
@@ -94,7 +95,10 @@ def following_likes(lists: pd.DataFrame, log: Log, within: str, repeats: bool) -
     likes = likes.dropna(subset="visit")
     likes["served"] = visits.served.to_numpy()[likes.visit.astype(int)]
     soon = likes.time - likes.served < nanoseconds(within)
-    likes = likes[soon & (repeats | (likes["first"] >= likes.served))]
+    held = likes.drop(columns=["time", "until"]).merge(had[had.until < NEVER], on=["user", "item"])
+    held = held.event_x[(held.time < held.served) & (held.served <= held.until)]
+    new = (likes["first"] >= likes.served) & ~likes.event.isin(held)
+    likes = likes[soon & (repeats | new)]
     scores = had.assign(like=events.like)[~np.isnan(events.score) & ~events.undated]
     likes = _not_taken_back(likes, scores, nanoseconds(within)).merge(served)
     bought = events[likes.event.to_numpy()]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from recsys.errors import InputError
 from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.plan import NoContextError, PlannedStudy, choose_contexts
 from recsys.pipeline.stages.read import PreparedLog, read
@@ -37,7 +38,14 @@ def prepare(
     """Read the study's log, and choose its contexts."""
     study.check_value()
     prepared, study = prepare_log(job, study, read_log)
-    return prepared, choose_contexts(job, study, prepared.log, prepared.log_id)
+    planned = choose_contexts(job, study, prepared.log, prepared.log_id)
+    surface = surface_named(planned.plan.surface)
+    if study.metric.partition("@")[0] == "ndcg_graded" and surface.single_truth:
+        raise InputError(
+            f"On {surface.name}, each request has one right item, so its price would not count in "
+            "ndcg_graded. Set metric to value or value_recall."
+        )
+    return prepared, planned
 
 
 def prepare_whole_log(job: Job, study: Study) -> tuple[PreparedLog, Study]:

@@ -12,6 +12,7 @@ class Basket(WindowSurface):
 
     name = "basket"
     takes_items = True
+    single_truth = True
     default_models = ("together", "session_knn", "item_knn", "als", "trending")
     wording = Wording(
         place="the basket",

@@ -110,6 +110,8 @@ class Surface(ABC, Generic[RequestsT]):
     """If this is false, a list follows from the given item alone, whoever asks for it."""
     takes_items: ClassVar[bool] = False
     """A request is given some items, for which it wants companions."""
+    single_truth: ClassVar[bool] = False
+    """Every request has one truth item, so prices count only between requests."""
     segment_names: ClassVar[tuple[str, ...]] = ()
     """The method `segments` has these keys."""
 

@@ -6,7 +6,7 @@ from sklearn.metrics import ndcg_score
 import recsys
 from recsys.errors import InputError
 from recsys.models.builtin.item_knn import ItemKnn
-from tests.logs import day, random_log
+from tests.logs import day, random_log, visits_log
 
 SPLIT = {"pivots": "2021-07-11", "window": "5d"}
 EARLIER = [
@@ -159,3 +159,54 @@ def test_the_ranker_follows_the_studys_metric_to_more_value(shared):
 def test_a_metric_of_value_is_refused_where_nothing_has_one():
     with pytest.raises(InputError, match=r"Set source\.value"):
         recsys.evaluate(recsys.log_from_frames(random_log()[0]), "popular", metric="value@5")
+
+
+def baskets():
+    events, _ = visits_log(events=1500)
+    price = events.item_id.str[1:].astype(int) ** 2 + 1
+    events = events[["user_id", "item_id", "timestamp", "session_id"]].assign(price=price)
+    return recsys.log_from_frames(events, value="price", duplicates="drop")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("metric", ["ndcg", "value_recall@5"])
+def test_on_a_basket_value_recall_is_the_share_of_the_money(metric):
+    options = {"surface": "basket", "split": {"window": "7d", "contexts": 2}, "metric": metric}
+    found = recsys.evaluate(baskets(), ["popular", "together"], **options)
+    cut = metric.removeprefix("ndcg").removeprefix("value_recall")
+    hits = found.lists.query("model == 'together' and layout == 'top' and hit")
+    hits = hits[hits["rank"] <= (5 if cut else 25)][["context", "request"]].assign(hit=1)
+    sizes = found.per_request.query("model == 'together'")[
+        ["context", "request", "place_in_session"]
+    ]
+    rows = found.truth.merge(hits, how="left").merge(sizes)
+    rows = rows.assign(
+        held=rows.gain * rows.hit, segment="place_in_session=" + rows.place_in_session.astype(str)
+    )
+    rows = pd.concat([rows, rows.assign(context="all")])
+    sums = (
+        pd.concat([rows, rows.assign(segment="all")])
+        .groupby(["context", "segment"])[["held", "gain"]]
+        .sum()
+    )
+    shares = found.metrics.query(f"metric == 'value_recall{cut}' and layout == 'top'")
+    ours = shares[shares.model == "together"].set_index(["context", "segment"])
+    np.testing.assert_allclose(ours.value[sums.index], sums.held / sums.gain)
+    assert not ((ours.low > ours.value) | (ours.value > ours.high) | (ours.high > 1)).any()
+
+    whole = "layout == 'top' and segment == 'all' and model == 'together'"
+    tests = found.comparisons.query(whole).set_index("metric")
+    pooled = shares.query("context == 'all' and segment == 'all'").set_index("model").value
+    test = tests.loc[f"value_recall{cut}"]
+    assert test.difference == pytest.approx(pooled["together"] - pooled[test.baseline])
+    assert test.p_value == tests.p_value[f"value{cut}"]
+    assert "ndcg_graded" not in set(found.metrics.metric)
+    assert metric in " ".join(found.answer) and metric in set(
+        found.tables["archetype_metrics"].metric
+    )
+    assert "value_recall" in found.report()
+
+
+def test_ndcg_graded_cannot_decide_on_a_basket():
+    with pytest.raises(InputError, match="value_recall"):
+        recsys.evaluate(shop(), surface="basket", split=SPLIT, metric="ndcg_graded")

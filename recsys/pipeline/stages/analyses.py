@@ -41,6 +41,7 @@ from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.pipeline.stages.read import LogRef
 from recsys.ranking.lists import TOP, Layouts
 from recsys.splits.split import Plan
+from recsys.statistics.value_share import as_value
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
 from recsys.store.tables import Table
@@ -305,17 +306,21 @@ def archetypes(
 ) -> ArchetypeTables:
     with CORES:
         log, training = _archetype_training(contexts)
-        tested = (one for one in backtest.splits if one.context in training)
+        tested = [one for one in backtest.splits if one.context in training]
         users = {str(one.context): one.users.frame().user_id for one in tested}
         found = None if log.anonymous else find_archetypes(log, training, users, options)
     if found is None or found.sizes().empty:
         nobody = pd.DataFrame(columns=["archetype", "users", "name", "share"])
         return ArchetypeTables(archetypes=Table(nobody))
     names = list(dict.fromkeys([metric, *_ARCHETYPE_METRICS]))
+    gains = None
+    if as_value(metric) != metric and surface_named(contexts[0].cut.options.surface).single_truth:
+        gains = np.concatenate([one.truth.numbers(["gain"])["gain"] for one in tested])
+    metrics = _archetype_metrics(found, backtest.measurements, names, own, gains)
     return ArchetypeTables(
         archetypes=Table(found.sizes()),
         archetype_likes=Table(found.likes),
-        archetype_metrics=Table(_archetype_metrics(found, backtest.measurements, names, own)),
+        archetype_metrics=Table(metrics),
         archetype_pages=Table(_archetype_pages(found.typical(), backtest, log.items)),
     )
 
@@ -327,12 +332,17 @@ def _archetype_training(contexts: list[ContextRef]) -> tuple[Log, dict[str, Even
         past = last.load().past
         return past, {last.name: past.events}
     log = last.log.load()
-    ends = {one.name: log.events.count_before(one.cut.pivot or 0) for one in contexts}
-    return log, {name: log.events[:end] for name, end in ends.items()}
+    events = log.events.net(contexts[0].cut.pivot or 0)
+    ends = {one.name: events.count_before(one.cut.pivot or 0) for one in contexts}
+    return log, {name: events[:end] for name, end in ends.items()}
 
 
 def _archetype_metrics(
-    found: Membership, measurements: list[MeasureResult], names: list[str], own: list[OwnMetric]
+    found: Membership,
+    measurements: list[MeasureResult],
+    names: list[str],
+    own: list[OwnMetric],
+    gains: np.ndarray | None,
 ) -> pd.DataFrame:
     tables = {(one.context, one.model): one.top for one in measurements}
 
@@ -341,7 +351,8 @@ def _archetype_metrics(
         values = table.numbers([name for name in names if name in table.columns])
         return Measures({TOP: values}, pd.DataFrame(columns=SET_COLUMNS), {})
 
-    return found.metrics(list(dict.fromkeys(str(one.model) for one in measurements)), read, own)
+    models = list(dict.fromkeys(str(one.model) for one in measurements))
+    return found.metrics(models, read, own, gains)
 
 
 def _archetype_pages(

@@ -11,7 +11,9 @@ from recsys.pipeline.stages.backtest import MeasureResult, SplitResult
 from recsys.statistics.design import SampleDesign
 from recsys.statistics.headline import Headline, headline
 from recsys.statistics.results import ComparisonSpec, compare_models
+from recsys.statistics.value_share import compare_with_shares
 from recsys.store.tables import Table
+from recsys.surfaces import surface_named
 
 MUCH_OUT_OF_REACH = 0.1
 """A smaller share of the truth is told in the report alone."""
@@ -53,7 +55,9 @@ def compare(
         {str(one.context): one.segments.frame() for one in splits},
         np.concatenate(gains) if gains else None,
     )
-    tables = compare_models(design, lambda *key: measured[key].measures(), spec)
+    by_shares = gains and surface_named(spec.surface).single_truth
+    run = compare_with_shares if by_shares else compare_models
+    tables = run(design, lambda *key: measured[key].measures(), spec)
     answer, sizes = headline(tables, spec), [one.sizes for one in splits]
     return Comparison(
         metrics=Table(tables.metrics),

@@ -1,10 +1,12 @@
 """The main flow takes a log to a report. `recsys/pipeline/order.py` has its stages, in order."""
 
+from functools import partial
+
 from prefect import flow
 
 from flows.server.cluster import on_dask
 from flows.server.internals import thread_runner
-from flows.server.notify import check_block, notify
+from flows.server.notify import check_blocks, notify_of_gates
 from flows.server.running import (
     announce,
     as_served,
@@ -14,9 +16,11 @@ from flows.server.running import (
     running,
     study_to_accept,
 )
-from recsys.errors import GateError, ModelError
+from recsys.errors import GateError, InputError, ModelError
 from recsys.pipeline.order import run_stages
+from recsys.pipeline.stages.export import ship
 from recsys.report.publish import publish
+from recsys.report.tracking import log_to_mlflow
 from recsys.store.runs import Run
 from recsys.store.workspace import DEFAULT
 from recsys.study import Study
@@ -30,6 +34,7 @@ def evaluate(
     yes: bool = False,
     accept: bool = False,
     trial: bool = False,
+    export: bool = False,
 ) -> Run:
     """Replay past dates of a log, and judge how each model would have done.
 
@@ -42,24 +47,32 @@ def evaluate(
             this judges the study's file, as a night does, and not the study above.
         trial: Judge this run, but leave the standards and the history of the nights as they are.
             A run with `accept`, or one that a schedule starts, is never a trial.
+        export: Write the lists to the study's `export`, unless the run is a trial or fails.
     """
     study = study_to_accept(study, out) if accept else as_served(study)
     trial = trial and not (accept or is_scheduled())
     name_run(study, trial)
+    if export and not study.export:
+        raise InputError(
+            "--export needs a place. Add `export: {path: lists.parquet}` to the study."
+        )
     with running(study, out, trial) as job:
         results = run_stages(
             job, study, cluster=on_dask(job, dask), may_pay=yes, accept_drop=accept
         )
-        job.say(*check_block(study))
+        job.say(*check_blocks(study))
         run = publish(results)
-        announce(run, job.workspace)
+        if study.mlflow:
+            job.say(job.attempt("log to MLflow", partial(log_to_mlflow, run, study.mlflow)))
+            run.amend(notes=job.notes)
+        try:
+            if export and study.export:
+                ship(results, run, study.export)
+        finally:
+            announce(run, job.workspace)
     if (gates := results.gates) and (reasons := gates.failed):
         subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"
-        notify(
-            study,
-            subject.lower() + " in a trial" * trial,
-            "\n".join([*reasons, f"Report: {run.report}"]),
-        )
+        notify_of_gates(study, subject.lower() + " in a trial" * trial, run)
         cure = ["If a drop is intended, run once with --accept."] * gates.acceptable
         raise GateError("\n".join([f"{subject}:", *reasons, *cure])).after(run.folder)
     if job.failures:

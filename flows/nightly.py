@@ -3,11 +3,13 @@
 from typing import Any
 
 from prefect import flow
+from prefect.runtime import flow_run
 from prefect.states import Cancelled
 
 from flows.evaluate import evaluate
 from flows.scrape import scrape
 from flows.server.nights import end_as_failed, holding, run_apart
+from flows.server.notify import notify_of_verdict
 from flows.server.running import announce, completed, name_run
 from recsys.errors import RecsysError
 from recsys.pipeline import progress
@@ -35,16 +37,19 @@ def nightly(study_file: str, out: str = DEFAULT, dask: str | None = None) -> Any
             run = run_apart(scrape_and_evaluate, study, out, dask)
         except RecsysError as error:
             if error.run:
-                _repeat_verdict(Run(error.run), workspace)
+                _repeat_verdict(study, Run(error.run), workspace, error)
             raise
-        _repeat_verdict(run, workspace)
+        _repeat_verdict(study, run, workspace)
         return completed(run)
 
 
-def _repeat_verdict(run: Run, workspace: Workspace) -> None:
+def _repeat_verdict(
+    study: Study, run: Run, workspace: Workspace, error: RecsysError | None = None
+) -> None:
     """Show the verdict on the night too, since people open the night and not its subflow."""
     announce(run, workspace)
     progress.say(*run.manifest()["sentences"])
+    notify_of_verdict(study, run, flow_run.id, error)
 
 
 def scrape_and_evaluate(study: Study, out: str, dask: str | None) -> Run:
@@ -53,7 +58,7 @@ def scrape_and_evaluate(study: Study, out: str, dask: str | None) -> Run:
         if study.scrape:
             scrape(study.scrape)
     except RecsysError as error:
-        # The night fails, but what has been collected is still judged, and by the gates too.
+        # The night fails and exports nothing, but what has been collected is still judged.
         error.after(evaluate(study, out, dask=dask).folder)
         raise
-    return evaluate(study, out, dask=dask)
+    return evaluate(study, out, dask=dask, export=bool(study.export))

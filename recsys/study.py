@@ -28,7 +28,7 @@ from recsys.config.options import Options, nearest, validated
 from recsys.config.redaction import keyed_digest, placeholder, with_secrets, without_secrets
 from recsys.config.yaml_text import read_options
 from recsys.errors import InputError
-from recsys.gates.options import Gates
+from recsys.gates.options import BlockName, Gates
 from recsys.ingest.locations import LOCATION_OPTIONS
 from recsys.ingest.source import Source, origin
 from recsys.ingest.validation.expectations import Expectation
@@ -49,6 +49,7 @@ from recsys.splits.split import ONE_OR_MANY, Plan, Split
 from recsys.splits.temporal import Temporal
 from recsys.statistics.results import ComparisonSpec
 from recsys.statistics.segments import Segments
+from recsys.store.exports import Export
 from recsys.store.retention import Retention
 from recsys.store.workspace import Workspace
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
@@ -94,6 +95,15 @@ class Schedule(Options):
     """The zone of that clock, such as Europe/Paris. Empty: the source's."""
     time_limit: TimeLimit = "12h"
     """A night that takes longer is stopped, and fails. For example 30m or 2h."""
+    notify: BlockName | None = None
+    """The Prefect notification block that gets each night's verdict, as `slack-webhook/team`."""
+
+
+class Tracking(Options):
+    """Where MLflow keeps each run. The variable MLFLOW_TRACKING_URI names the server."""
+
+    experiment: str = Field(min_length=1, max_length=250)
+    """The name of the MLflow experiment, which is created if need be."""
 
 
 class Study(Options):
@@ -151,6 +161,10 @@ class Study(Options):
     """Where Amazon Personalize runs, and how many trainings a run may pay for."""
     scrape: Scrape | None = None
     """What to collect from SensCritique: by `recsys scrape study.yaml`, or each night."""
+    export: Export | None = None
+    """Where a night, or `evaluate --export`, writes the lists of the model to ship."""
+    mlflow: Tracking | None = None
+    """Log each run's metrics, options and report to MLflow."""
     schedule: Schedule = Schedule()
     """When `recsys serve` runs the study."""
     retention: Retention = Retention()
@@ -203,9 +217,11 @@ class Study(Options):
         except InputError as error:
             raise ValueError(str(error)) from None
         self.gates.check_models(labels)
-        if self.baseline is not None and self.baseline not in labels:
-            cure = nearest(self.baseline, labels)
-            raise ValueError(f'the baseline "{self.baseline}" is not among the models. {cure}')
+        named = {"the baseline": self.baseline, "export.model": self.export and self.export.model}
+        for option, title in named.items():
+            if isinstance(title, str) and title not in labels:
+                cure = nearest(title, labels)
+                raise ValueError(f'{option} "{title}" is not among the models. {cure}')
         return self
 
     @property

@@ -39,6 +39,9 @@ def evaluate(
     trial: Annotated[
         bool, Option("--trial", help="Judge this run, but let no later run depend on it.")
     ] = False,
+    export: Annotated[
+        bool, Option("--export", help="Write the study's `export`, if no gate fails.")
+    ] = False,
     summary: Annotated[
         Path | None,
         Option(metavar="FILE", help="Also write the verdict and the gates as Markdown."),
@@ -49,7 +52,8 @@ def evaluate(
     settings = [*(settings or []), "retune=true"] if retune else settings
     given = (source, items, users, models, pivot, window, contexts, settings)
     make_study = partial(flags.study_from, *given)
-    work = partial(run_evaluation, make_study, out, dask=dask, yes=yes, accept=accept, trial=trial)
+    options = {"dask": dask, "yes": yes, "accept": accept, "trial": trial, "export": export}
+    work = partial(run_evaluation, make_study, out, **options)
     if summary:
         _with_summary(work, summary)
     else:

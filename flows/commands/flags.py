@@ -95,10 +95,10 @@ def is_study(source: str) -> bool:
 def overridden(
     study: "Study", items: str | None, users: str | None, settings: list[str] | None
 ) -> "Study":
-    """Apply flags to a run's study. Its baseline and gates go, so that `models` can be replaced."""
+    """Apply flags to a run's study. What names its models goes, so that they can be replaced."""
     from recsys.study import build_study
 
-    options = study.model_dump(exclude={"baseline", "gates"})
+    options = study.model_dump(exclude={"baseline", "export", "gates"})
     apply_settings(options, settings)
     _apply_model_settings(options, settings)
     _set_tables(options, items, users)

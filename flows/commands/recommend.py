@@ -1,6 +1,5 @@
 """`recsys recommend` shows or exports today's lists, with a reason for each item."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -21,10 +20,10 @@ Given = Annotated[
     Option("--item", metavar="ID", help="A product's list; repeat it for a basket's."),
 ]
 All = Annotated[
-    Path | None, Option("--all", metavar="FILE", help="Write everyone's lists: .parquet or .csv.")
+    str | None, Option("--all", metavar="FILE", help="Write all the lists: .parquet or .csv.")
 ]
 Label = Annotated[
-    str | None, Option(metavar="NAME", help="A model's label or name. Default: the run's best.")
+    str | None, Option(metavar="NAME", help="A model's label or name. Default: as the run advises.")
 ]
 AsPage = Annotated[bool, Option("--page", help="The page of shelves, in place of the top list.")]
 
@@ -45,30 +44,32 @@ def recommend(
     """Show the lists of a person, a product or a basket, from everything known so far."""
     if bool(user_ids or item_ids) == bool(file):
         raise InputError("Give either --user ID or --item ID, or --all FILE for everyone's lists.")
-    if file and file.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"--all {file}: the name must end in .csv or .parquet.")
 
+    from recsys.config.options import validated
     from recsys.display import terminal
+    from recsys.pipeline.prepare import prepare_whole_log
     from recsys.pipeline.stage import Job
+    from recsys.pipeline.stages.export import export_lists
     from recsys.pipeline.todays_lists import study_from_latest_run, todays_lists
-    from recsys.store.views import export_table
+    from recsys.store.exports import Export
     from recsys.store.workspace import Workspace
 
+    export = validated(Export, {"path": file, "model": model}, "--all") if file else None
     settings = flags.with_surface(settings, surface)
     if source and flags.is_study(source):
         written = flags.study_from(source, items, users, settings=settings)
         study, run = study_from_latest_run(Workspace(out), written)
     else:
         log = flags.study_from(source, items, users) if source else None
-        study, run = study_from_latest_run(Workspace(out), log)
+        study, run = study_from_latest_run(Workspace(out), log, surface)
         study = flags.overridden(study, items, users, settings)
     user_ids = list(dict.fromkeys(user_ids or ()))
     item_ids = list(dict.fromkeys(item_ids or ()))
     with Job(Workspace.if_any(out)) as job, terminal.progress():
-        table = todays_lists(job, study, run, model, user_ids, item_ids, page, file)
-    if file:
-        export_table(table, file)
-        terminal.say(f"Wrote {len(table):,} rows for {table.user_id.nunique():,} users to {file}.")
+        if export:
+            job.say(*export_lists(job, *prepare_whole_log(job, study), run, export, page))
+            return
+        table = todays_lists(job, study, run, model, user_ids, item_ids, page)
     basket = ", ".join(item_ids)
     for user in user_ids:
         heading = f"User {user}, with {basket}" if basket else f"User {user}"

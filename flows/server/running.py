@@ -160,7 +160,8 @@ def summary_of(run: Run) -> str:
         " ".join(map(markdown.text, manifest["sentences"])),
         markdown.table(board, len(board)),
     ]
-    blocks += map(markdown.text, dict.fromkeys([*failures, *manifest.get("gate_caveats", ())]))
+    notes = [*failures, *manifest.get("gate_caveats", ()), *manifest.get("export", ())]
+    blocks += map(markdown.text, dict.fromkeys(notes))
     if run.file("gates").exists():
         gates = run.frame("gates").sort_values(
             "status", key=lambda one: one != "failed", kind="stable"

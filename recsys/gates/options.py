@@ -3,13 +3,23 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from recsys.config.options import Options, nearest
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import OwnDeclarations, metric_named
 from recsys.models.model import Model
 from recsys.periods import Length
+
+
+def _block_name(name: str) -> str:
+    if not re.fullmatch("[a-z0-9-]+/[a-z0-9-]+", name):
+        # What was given may be a webhook's secret address, so it is not repeated.
+        raise ValueError("name a saved Prefect block as type/name, such as slack-webhook/team.")
+    return name
+
+
+BlockName = Annotated[str, AfterValidator(_block_name)]
 
 
 class Floor(Options):
@@ -52,16 +62,8 @@ class Gates(Options):
     """The share of ordinary dates at which `no_drop` may fail."""
     max_age: Length | None = None
     """Fail if the log, a few stray rows aside, is older than this, such as 36h or 2d."""
-    notify: str | None = None
+    notify: BlockName | None = None
     """The Prefect notification block to tell of a failure, such as `slack-webhook/team`."""
-
-    @field_validator("notify")
-    @classmethod
-    def _block_name(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch("[a-z0-9-]+/[a-z0-9-]+", name):
-            # What was given may be a webhook's secret address, so it is not repeated.
-            raise ValueError("name a saved Prefect block as type/name, such as slack-webhook/team.")
-        return name
 
     @model_validator(mode="after")
     def _margin_needs_its_gate(self) -> Self:

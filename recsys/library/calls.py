@@ -37,7 +37,7 @@ Section = dict[str, Any] | str | None
 GivenModel = str | dict[str, Any] | Model | object
 """A model is given as a name, as its options, or as a class or object of your own."""
 OwnMetrics = Sequence[OwnMetric | dict[str, Any]]
-_NEED_A_COMMAND = ("personalize", "scrape", "schedule", "retention")
+_NEED_A_COMMAND = ("personalize", "scrape", "export", "mlflow", "schedule", "retention")
 
 
 @dataclass(frozen=True, eq=False)

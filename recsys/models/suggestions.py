@@ -1,6 +1,8 @@
 """Today's lists for people and products use the whole log, and give a reason for each item."""
 
-from dataclasses import replace
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,18 +13,19 @@ from recsys.ids import rows_of
 from recsys.log import ALWAYS, NEVER, Log
 from recsys.models.model import Model
 from recsys.models.run import ranking
-from recsys.ranking.lists import Layouts
+from recsys.ranking.lists import Layouts, Lists
 from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import NO_PAGE, Selector
 from recsys.splits.context import build_context
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName, surface_named
 from recsys.surfaces.requests import Requests
 from recsys.surfaces.surface import RequestOptions
+from recsys.text import percent
 from recsys.training.catalogue import catalogue_at, released_by
 from recsys.training.data import Training
 
 FALLBACK = "fallback: the model has no opinion, so by recent likes"
-SCORES_AT_ONCE = 32_000_000
+SCORES_AT_ONCE, ROWS_AT_ONCE = 32_000_000, 1_000_000
 
 
 class CannotReactError(InputError):
@@ -57,16 +60,11 @@ def all_known(
 
 
 def suggest(
-    model: Model,
-    past: Training,
-    layouts: Layouts,
-    user_ids: list[str] | None = None,
-    page: bool = False,
+    model: Model, past: Training, layouts: Layouts, user_ids: list[str], page: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Give the top list or the page of these users, or of everyone, and the model's notes."""
-    known = past.users.user_id
-    users = known.argsort().to_numpy() if user_ids is None else _numbers("user", user_ids, known)
-    return _table(model, Requests(past, users.astype(np.int32)), layouts, page)
+    """Give the top list or the page of these users, and the model's notes."""
+    users = _numbers("user", user_ids, past.users.user_id)
+    return _table(model, Requests(past, users), layouts, page)
 
 
 def suggest_with(
@@ -78,45 +76,116 @@ def suggest_with(
     page: bool = False,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Suggest for a product's page or a basket, as these users or else a stranger would see it."""
-    surface = surface_named(past.surface)
     items = _numbers("item", item_ids, past.items.item_id)
-    if not user_ids:
-        nobody = pd.DataFrame({"user_id": [""]})
-        past = replace(past, users=pd.concat([past.users, nobody], ignore_index=True))
-        user_ids = [""]
-    users = _numbers("user", user_ids, past.users.user_id)
-    table, notes = _table(model, surface.requests_with(past, users, items), layouts, page)
-    if not surface.personal:  # Nobody is looking.
-        table["reason"] = table.reason.str.replace("^because you liked ", "goes with ", regex=True)
-    return table, notes
+    if user_ids:
+        users = _numbers("user", user_ids, past.users.user_id)
+    else:
+        past, users = _with_strangers(past, 1)
+    requests = surface_named(past.surface).requests_with(past, users, items)
+    return _table(model, requests, layouts, page)
+
+
+def for_every_user(past: Training, guest_ids: Sequence[str] = ()) -> Requests:
+    """Make a request for each user, in order of id. A table of users may also name a guest."""
+    ids = past.users.user_id
+    return Requests(past, ids[~ids.isin(guest_ids)].sort_values().index.to_numpy(np.int32))
+
+
+def for_every_product(past: Training, item_ids: pd.Series) -> Requests:
+    """Make a request for the page of each of these items, even one that training never saw."""
+    given = rows_of(item_ids, past.items.item_id)
+    unseen = given < 0
+    given = np.where(unseen, past.item_count + np.cumsum(unseen) - 1, given)
+    # Each page has its own viewer, as a user's class gets only one request of a user at a time.
+    past, users = _with_strangers(past, len(given))
+    return surface_named(past.surface).requests_with(past, users, given[:, None], item_ids[unseen])
+
+
+def _with_strangers(past: Training, count: int) -> tuple[Training, np.ndarray]:
+    """Add some users of whom nothing is known, and give their numbers."""
+    strangers = pd.DataFrame({"user_id": [""] * count}, dtype=STRING)
+    numbers = past.user_count + np.arange(count, dtype=np.int32)
+    return replace(past, users=pd.concat([past.users, strangers], ignore_index=True)), numbers
+
+
+@dataclass(frozen=True, eq=False)
+class _ScoredLists(Lists):
+    scores: np.ndarray
+    """Requests × shelves × places. With no page, the top list counts as the only shelf."""
+
+    @property
+    def shown(self) -> np.ndarray:
+        """These are the items that have the `scores`."""
+        return self.page if self.page.shape[1] else self.top[:, None]
+
+
+class _ScoreKeeper(Selector):
+    """This selector keeps the scores of what it lists, which saves scoring every user twice."""
+
+    def lists_of(self, scores: np.ndarray, *arguments: Any, **named: Any) -> _ScoredLists:
+        lists = _ScoredLists(**vars(super().lists_of(scores, *arguments, **named)), scores=scores)
+        return replace(lists, scores=np.take_along_axis(scores[:, None], lists.shown, axis=2))
 
 
 def _table(
     model: Model, requests: Requests, layouts: Layouts, page: bool
 ) -> tuple[pd.DataFrame, list[str]]:
-    past, users = requests.past, requests.user
+    notes: list[str] = []
+    return pd.concat(in_parts(model, requests, layouts, page, notes), ignore_index=True), notes
+
+
+def in_parts(
+    model: Model, requests: Requests, layouts: Layouts, page: bool, notes: list[str]
+) -> Generator[pd.DataFrame]:
+    """Fit the model, yield the lists in parts of bounded size, and then add to the `notes`.
+
+    Only item numbers and scores are held for all the requests. Text is made one part at a time.
+    """
+    past = requests.past
     shelves = layouts.page(past) if page else NO_PAGE
     if page and not shelves.shelves:
         raise InputError("There is no page, because all the items have one category.")
-    selector = Selector(past, layouts.top, shelves)
+    selector = _ScoreKeeper(past, layouts.top, shelves)
     with ranking(model, selector, requests) as runner:
-        lists, scorer = runner.lists, runner.scorer
-        if requests.known is not past:
-            if not scorer.reacts:
-                raise CannotReactError(
-                    f'Model "{model.title}" cannot react to an item. Choose another with --model, '
-                    "or give its class score_requests or recommend_requests."
-                )
-            scorer = scorer.for_requests(requests.known)
-        shown = lists.page if page else lists.top[:, None]
-        reasons = _reasons(scorer, selector, requests.rows, shown, runner.concurrent)
-    reasons[(reasons == "") | lists.fallback[:, None, None]] = FALLBACK
-    user, _, place = filled = np.nonzero(shown >= 0)
-    items = past.items[["item_id", "title", "category"]].iloc[shown[filled]]
-    columns = {"user_id": past.users.user_id.array.take(users[user]), "rank": place + 1}
-    parts = [pd.DataFrame(columns), items.reset_index(drop=True)]
-    table = pd.concat(parts, axis=1).assign(reason=pd.array(reasons[filled], dtype=STRING))
-    return table, [*runner.scorer.notes]
+        lists, in_window = runner.lists, requests.known is not past
+        assert isinstance(lists, _ScoredLists)
+        if in_window and not runner.scorer.reacts:
+            raise CannotReactError(
+                f'Model "{model.title}" cannot react to an item. Choose another model, '
+                "or give its class score_requests or recommend_requests."
+            )
+        size = ROWS_AT_ONCE // lists.shown[0].size + 1
+        for numbers in np.split(np.arange(len(requests)), range(size, len(requests), size)):
+            batch, shown = requests[numbers], lists.shown[numbers]
+            scorer = runner.scorer.for_requests(batch.known) if in_window else runner.scorer
+            reasons = _reasons(scorer, selector, batch.rows, shown, runner.concurrent)
+            reasons[(reasons == "") | lists.fallback[numbers, None, None]] = FALLBACK
+            yield _rows(batch, shown, reasons, lists.scores[numbers])
+    notes += runner.scorer.notes
+    if len(requests) > 1 and lists.fallback.any():
+        notes.append(
+            f"{model.title} has no opinion for {percent(lists.fallback.mean())} of the lists, "
+            "which are in the fallback order."
+        )
+
+
+def _rows(
+    requests: Requests, shown: np.ndarray, reasons: np.ndarray, scores: np.ndarray
+) -> pd.DataFrame:
+    """Give a row for each item that is shown. The three arrays are requests × shelves × places."""
+    known, filled = requests.known, shown >= 0
+    request, _, place = np.nonzero(filled)
+    reason, score = pd.Series(reasons[filled], dtype=STRING), scores[filled].astype(float)
+    if known.personal:
+        owner = {"user_id": requests.past.users.user_id.array.take(requests.user).take(request)}
+    else:  # Nobody is looking.
+        owner = {"given_item_id": known.given_ids.take(request)}
+        reason = reason.str.replace("^because you liked ", "goes with ", regex=True)
+    items = requests.past.items[["item_id", "title", "category"]].take(shown[filled])
+    table = pd.concat(
+        [pd.DataFrame(owner | {"rank": place + 1}), items.reset_index(drop=True)], axis=1
+    )
+    return table.assign(reason=reason, score=np.where(np.isfinite(score), score, np.nan))
 
 
 def _numbers(noun: str, ids: list[str], known: pd.Series) -> np.ndarray:

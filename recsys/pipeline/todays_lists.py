@@ -21,7 +21,6 @@ from recsys.config.redaction import (
 )
 from recsys.errors import InputError
 from recsys.history.protocol import nights
-from recsys.ingest.files.locate import SourceFiles
 from recsys.ingest.source import origin
 from recsys.ingest.tables.likes import like_threshold
 from recsys.ingest.tables.sampling import expect_in_sample
@@ -40,8 +39,9 @@ from recsys.statistics.results import ranked_models
 from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import Study, build_study, load_study
-from recsys.surfaces import DEFAULT_SURFACE, surface_named
+from recsys.surfaces import DEFAULT_SURFACE, surface_named, surface_suffix
 from recsys.surfaces.choice import surface_for_items
+from recsys.training.data import Training
 
 
 def todays_lists(
@@ -52,31 +52,23 @@ def todays_lists(
     user_ids: list[str],
     item_ids: list[str],
     page: bool,
-    export: Path | None,
 ) -> pd.DataFrame:
-    """Make the lists of these users or items, or of everyone if there are neither.
-
-    The model is the one of that `label`, or else the best of the `run`. `export` is the file that
-    the lists are meant for, which is refused before any fitting if the study reads it.
-    """
+    """Make the lists of these users or items, by the model of that `label` or the `run`'s."""
     expect_in_sample(user_ids, study.source.sample)
     prepared, study = prepare_whole_log(job, study)
-    if export:
-        _refuse_an_input(export, study, prepared.located)
     if item_ids:
         choices = choose_for_items(study, run, label)
         surface = surface_for_items(len(item_ids), bool(user_ids))
     else:
         choices, surface = [choose_model(study, run, label)], study.surface or DEFAULT_SURFACE
     past = all_known(prepared.log.load(), bool(study.repeats), job.now, surface)
-    until = f", from events up to {local_time(past.pivot, past.timezone):%Y-%m-%d %H:%M}"
     for model, why in choices:
-        job.say(f"Model: {model.title} ({why}){until if past.timed else ''}.")
+        job.say(model_note(model, why, past))
         try:
             if item_ids:
                 table, notes = suggest_with(model, past, study.layouts, item_ids, user_ids, page)
             else:
-                table, notes = suggest(model, past, study.layouts, user_ids or None, page)
+                table, notes = suggest(model, past, study.layouts, user_ids, page)
             break
         except CannotReactError:
             if label is not None:
@@ -86,28 +78,44 @@ def todays_lists(
     return table
 
 
-def _refuse_an_input(file: Path, study: Study, located: SourceFiles) -> None:
-    if not file.exists():
-        return
-    inputs: list[Path] = []
-    for reader in filter(None, [located, study.production, *study.models]):
-        with suppress(InputError):  # What is missing cannot be replaced.
-            inputs += reader.depends_on() or []
-    if any(map(file.samefile, inputs)):
-        raise InputError(
-            f"--all {file} would replace a file that the study reads. Choose another name."
-        )
+def model_note(model: Model, why: str, past: Training) -> str:
+    """Say which model makes the lists, why, and how recent its events are."""
+    until = f", from events up to {local_time(past.pivot, past.timezone):%Y-%m-%d %H:%M}"
+    return f"Model: {model.title} ({why}){until if past.timed else ''}."
 
 
 _CURE = "--model chooses another"
 
 
+def advice_of(run: Run) -> tuple[str | None, str]:
+    """Give the label of the model that a run's answer advises, if any, and the reason."""
+    answer = run.manifest().get("headline", {})
+    leader, metric = answer.get("leader"), answer.get("metric")
+    where = f"run {run.id}{surface_suffix(answer.get('surface'))}"
+    if answer.get("outcome") != "tie":
+        kind = "only model" if answer.get("outcome") == "alone" else f"best by {metric}"
+        return leader, f"the {kind} in {where}"
+    # The first release advised nothing in a tie.
+    unbeaten = answer["baseline"] in (leader, *answer["tied"])
+    label = answer.get("meanwhile") or (answer["baseline"] if unbeaten else leader)
+    advice = "keep the baseline" if unbeaten else "use the leader"
+    if not unbeaten and label != leader:
+        advice = f"use this model, which ties with {leader} in under half the time"
+    return label, f"no clear winner by {metric} in {where}, and its answer is to {advice}"
+
+
 def choose_model(study: Study, run: Run | None, label: str | None) -> tuple[Model, str]:
-    """Choose the model that is asked for, or else the run's best, and give the reason."""
+    """Choose the model that is asked for, or else the one that the run advises, and say why."""
     if label is not None:
         return _named(study, label).judged_by(study.metric), "as asked"
-    if run and (ranked := _best_first(study, run)):
-        return ranked[0], f"the best by {study.metric} in run {run.id}"
+    if run and (ranked := best_first(study, run)):
+        advised, why = advice_of(run)
+        best = f"the best by {study.metric} in run {run.id}"
+        if advised is None or study.metric != run.manifest()["study"]["metric"]:
+            return ranked[0], best
+        if advised in (usable := _usable(study)):
+            return usable[advised], why
+        return ranked[0], f"{best} that this study can fit; the answer advises {advised}"
     untried = [*_usable(study).values(), Again() if study.repeats else Rp3Beta()]
     return untried[0], f"no run has compared models here; {_CURE}"
 
@@ -121,10 +129,11 @@ def choose_for_items(study: Study, run: Run | None, label: str | None) -> list[t
         return [choose_model(study, run, label)]
     if run is None or not surface_named(run.manifest()["study"].get("surface")).takes_items:
         return [(ItemKnn(), f"no run of a product page or basket to go by; {_CURE}")]
+    first, why = choose_model(study, run, None)
     next_best = f"the best that can, by {study.metric} in run {run.id}"
     return [
-        choose_model(study, run, None),
-        *((model, next_best) for model in _best_first(study, run)[1:]),
+        (first, why),
+        *((model, next_best) for model in best_first(study, run) if model.title != first.title),
         (ItemKnn(), f"no model of run {run.id} can; {_CURE}"),
     ]
 
@@ -145,24 +154,24 @@ def _usable(study: Study) -> dict[str, Model]:
     return {one.title: one.judged_by(study.metric) for one in study.models if one.fits_here}
 
 
-def _best_first(study: Study, run: Run) -> list[Model]:
+def best_first(study: Study, run: Run) -> list[Model]:
+    """List the study's models that the run judged and that can be fitted here."""
     usable = _usable(study)
     ranked = ranked_models(run.frame("metrics"), study.metric, own=study.own_metrics)
     return [usable[title] for title in ranked.index if title in usable]
 
 
-def study_from_latest_run(workspace: Workspace, study: Study | None) -> tuple[Study, Run | None]:
+def study_from_latest_run(
+    workspace: Workspace, study: Study | None, surface: str | None = None
+) -> tuple[Study, Run | None]:
     """Give the study with its gaps filled from the latest run of its log, and that run.
 
     With no study, the latest run of any log gives the whole study. Trials are passed over.
     """
-    for run in reversed(list_runs(workspace)):
-        if (manifest := run.readable_manifest()) is None or manifest.get("trial"):
-            continue
-        if study is None:
-            return _whole_study(run, workspace.secret), run
-        if manifest.get("origin") == keyed_digest(origin(study.source), workspace.secret):
-            return _completed(study, _study_of(run, workspace.secret)), run
+    key = workspace.secret
+    place = keyed_digest(origin(study.source), key) if study else None
+    if run := _latest_run(workspace, place, surface or (study.surface if study else None)):
+        return _completed(study, _study_of(run, key)) if study else _whole_study(run, key), run
     if study is None:
         raise InputError(
             f"{workspace.root} has no run to take the source from. Name a SOURCE, choose the "
@@ -171,6 +180,19 @@ def study_from_latest_run(workspace: Workspace, study: Study | None) -> tuple[St
     if moved := _run_before_a_move(workspace, study):
         return _completed(study, _study_of(moved, workspace.secret)), moved
     return study, None
+
+
+def _latest_run(workspace: Workspace, place: str | None, surface: str | None) -> Run | None:
+    """Find the latest run of a log on the surface, or else its latest run on any."""
+    latest = None
+    for run in reversed(list_runs(workspace)):
+        if (manifest := run.readable_manifest()) is None or manifest.get("trial"):
+            continue
+        if place in (None, manifest.get("origin")):
+            if surface in (None, manifest["study"].get("surface") or DEFAULT_SURFACE):
+                return run
+            latest, place = latest or run, manifest.get("origin")
+    return latest
 
 
 def _run_before_a_move(workspace: Workspace, study: Study) -> Run | None:

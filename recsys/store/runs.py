@@ -61,6 +61,10 @@ class Run:
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
+    def amend(self, **entries: Any) -> None:
+        """Record in the manifest what happened after the run was published."""
+        write_text(self.folder / MANIFEST, json.dumps(self.as_written() | entries, indent=2))
+
     def file(self, table: str) -> Path:
         return self.folder / f"{table}.parquet"
 

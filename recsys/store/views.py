@@ -185,6 +185,6 @@ def inert(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _inert(column: pd.Series) -> pd.Series:
     text = column.astype(STRING)
-    if not (formula := text.str.contains(_FORMULA)).any():
+    if not pd.Series(text.unique()).str.contains(_FORMULA).any():  # Lists repeat their texts.
         return text
-    return text.mask(formula & ~text.str.fullmatch(_NUMBER), "'" + text)
+    return text.mask(text.str.contains(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)

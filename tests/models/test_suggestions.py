@@ -14,9 +14,17 @@ from recsys.models.combined.blend import Blend
 from recsys.models.combined.switch import Switch
 from recsys.models.python.model import Python
 from recsys.models.registry import MODELS
-from recsys.models.suggestions import FALLBACK, all_known, suggest, suggest_with
+from recsys.models.suggestions import (
+    FALLBACK,
+    all_known,
+    for_every_product,
+    for_every_user,
+    in_parts,
+    suggest,
+    suggest_with,
+)
 from recsys.ranking.lists import Layouts
-from tests.logs import day, events_of, visits_log
+from tests.logs import day, events_of, random_log, visits_log
 
 LIKES = {"u": "xa", "v": "ab", "w": "xab", "y": "c", "z": "x"}
 ROWS = [(user, item, at) for user, items in LIKES.items() for at, item in enumerate(items)]
@@ -56,9 +64,22 @@ def test_an_item_has_its_reason_and_a_filler_is_called_one(model, reason, past):
 
 
 def test_everyone_is_served_and_the_last_event_counts(past):
-    table, _ = suggest(MostLiked(), past, Layouts(top=1))
+    (table,) = in_parts(MostLiked(), for_every_user(past), Layouts(top=1), False, [])
     assert list(table.user_id) == ["lurker", *LIKES]
-    assert table.reason[1] == "likes in the last 30d: 2"
+    assert (table.reason[1], table.score[1]) == ("likes in the last 30d: 2", 2)
+
+
+@pytest.mark.parametrize("page", [False, True])
+def test_parts_join_up_and_scores_never_rise_with_the_rank(page, monkeypatch):
+    past = all_known(log_from_frames(*random_log(events=600)), False, day(50).value)
+    asked = ItemKnn(rerank={"diversity": 0.5}), for_every_user(past), Layouts(), page, []
+    (whole,) = in_parts(*asked)
+    monkeypatch.setattr("recsys.models.suggestions.ROWS_AT_ONCE", 500)
+    parts = [*in_parts(*asked)]
+    assert len(parts) > 2
+    pd.testing.assert_frame_equal(pd.concat(parts, ignore_index=True), whole)
+    steps = whole.score.diff()[whole["rank"] > 1]
+    assert (steps <= 0).all() and (steps < 0).any()
 
 
 def test_ranks_on_a_page_start_again_on_each_shelf(past):
@@ -106,3 +127,18 @@ def test_every_model_that_reacts_has_a_list_for_items(surface):
     assert table.item_id[0] == past.items.item_id[len(ids)] and table.reason[0] != FALLBACK
     with pytest.raises(InputError, match="cannot react to an item"):
         suggest_with(Python.of(Echo), past, Layouts(), ids)
+
+
+def test_each_product_gets_the_list_of_its_own_page(monkeypatch):
+    monkeypatch.setattr("recsys.models.suggestions.ROWS_AT_ONCE", 50)
+    log = log_from_frames(*visits_log(events=600))
+    past = all_known(log, False, day(50).value, "similar_items")
+    requests, layouts = for_every_product(past, past.items.item_id[::-1]), Layouts(top=5)
+    for model in [ItemKnn(), Ease(), Content(), Python.of(NextInLine)]:
+        table = pd.concat(in_parts(model, requests, layouts, False, []))
+        assert list(table.given_item_id.unique()) == list(past.items.item_id[::-1])
+        for item in past.items.item_id[[0, 7]]:
+            alone, _ = suggest_with(model, past, layouts, [item])
+            own = table[table.given_item_id == item].reset_index(drop=True)
+            pd.testing.assert_frame_equal(own.drop(columns="score"), alone.drop(columns="score"))
+    assert table.score[table.reason == FALLBACK].isna().all()

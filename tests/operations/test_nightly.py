@@ -5,6 +5,7 @@ from contextlib import closing
 from select import select
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 from recsys.errors import InputError, RecsysError
@@ -70,6 +71,29 @@ def test_a_failed_gate_is_told_once(nightly, messages, clean_run, tmp_path):
     (message,) = messages
     assert message.startswith("recsys: a gate failed") and "report.html" in message
     assert "A gate failed" in verdict_of(state.state_details.flow_run_id)
+
+
+def test_every_night_sends_its_verdict(nightly, messages, clean_run, tmp_path):
+    from prefect.blocks.core import Block
+
+    Block.load(GATES["notify"]).save("verdicts", overwrite=True)
+    schedule, out = {"notify": "custom-webhook/verdicts"}, tmp_path / "out"
+    study = write_study(tmp_path, gates=GATES, schedule=schedule, export="lists.csv")
+    run = nightly(str(study), str(warmed(clean_run, out, "validate")))
+    (message,) = messages
+    assert message.startswith("recsys: the night's verdict") and "Wrote 3,000 rows" in message
+    assert run.manifest()["sentences"][0] in message and "report.html" in message
+
+    write_study(tmp_path, gates=GATES | {"max_age": "2d"}, schedule=schedule, export="lists.csv")
+    nightly(str(study), str(out), return_state=True)
+    assert [one.split(": ")[1] for one in messages[1:]] == ["a gate failed", "the night failed"]
+    for said in (run.manifest()["sentences"][0], "Nothing is exported"):
+        assert said in messages[1] and said in messages[2]
+    assert set(pd.read_csv(tmp_path / "lists.csv").run) == {run.id}
+
+    study.write_text(study.read_text()[:-1])
+    nightly(str(study), str(out), return_state=True)
+    assert len(messages) == 5 and messages[3] == messages[4]
 
 
 def test_a_scrape_that_hangs_ends_at_the_time_limit(nightly, messages, tmp_path, monkeypatch):

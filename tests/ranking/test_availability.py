@@ -12,7 +12,7 @@ from recsys.models.builtin.content import Content
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.popular import Popular
 from recsys.models.run import recommend
-from recsys.models.suggestions import all_known, suggest
+from recsys.models.suggestions import all_known, for_every_user, in_parts
 from recsys.ranking.lists import Layouts
 from recsys.splits.context import context_between
 from recsys.splits.fingerprint import fingerprints
@@ -83,7 +83,8 @@ def test_todays_lists_keep_to_todays_rules():
     users, stock = rules(0)
     log = recsys.log_from_frames(EVENTS, ITEMS, users, availability=stock)
     for page in (False, True):
-        lists, _ = suggest(MODELS[2], all_known(log, False, day(50).value), LAYOUTS, page=page)
+        requests = for_every_user(all_known(log, False, day(50).value))
+        (lists,) = in_parts(MODELS[2], requests, LAYOUTS, page, [])
         assert lists.user_id.nunique() > 100
         for user, items in lists.groupby("user_id").item_id:
             assert not refused(users, stock, user, day(50)) & set(items)

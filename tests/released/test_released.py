@@ -107,7 +107,8 @@ def test_its_nights_are_compared_and_explained_as_they_were(unpack):
 def test_its_models_recommend_the_same(unpack, archive, study, model):
     unpack(archive)
     recsys("recommend", *study, "--model", model, "--all", "lists.parquet")
-    assert_as_released(pd.read_parquet("lists.parquet"), model)
+    added = ["score", "model", "run", "generated_at"]
+    assert_as_released(pd.read_parquet("lists.parquet").drop(columns=added), model)
 
 
 @pytest.mark.parametrize(("archive", "locks"), [(FIRST, 0), (NIGHTLY, 3)])

@@ -9,6 +9,7 @@ compare      compare
 analyses     long_tail, requests, personas, online, imitation, archetypes
 experiment   experiment, experiment_offline, online_test
 gates        gates
+export       the lists of the model to ship, once the run is published
 
-The last stage, `report`, reads the results of all these. It is in `recsys/report/page.py`.
+The stage `report` reads the results of all before it. It is in `recsys/report/page.py`.
 """

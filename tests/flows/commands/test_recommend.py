@@ -10,14 +10,17 @@ from typer.testing import CliRunner
 from flows.commands.flags import study_from
 from flows.commands.main import app
 from recsys.errors import InputError, ModelError
+from recsys.ingest.lists.rankings import ListFormat, read_lists
 from recsys.pipeline.todays_lists import study_from_latest_run
 from recsys.store.runs import new_run_id, publish
 from recsys.store.workspace import Workspace
 from recsys.study import Study
 from recsys.tuning.search import with_values
-from tests.logs import events_of, random_log
+from tests.logs import events_of, random_log, visits_log
 from tests.models.python.files import GUARDED
 
+COLUMNS = ["rank", "item_id", "title", "category", "reason"]
+COLUMNS += ["score", "model", "run", "generated_at"]
 SAME_LIST = """
 class Mine:
     def fit(self, data):
@@ -56,7 +59,11 @@ def test_everyones_pages_are_written(folder):
     for file in ("all.parquet", "all.csv"):
         recommend(f"log.csv --items films.csv --page --all {file} --set repeats=false")
     exact, sheet = pd.read_parquet("all.parquet"), pd.read_csv("all.csv")
-    assert list(exact) == ["user_id", "rank", "item_id", "title", "category", "reason"]
+    assert list(exact) == list(sheet) == ["user_id", *COLUMNS]
+    assert set(exact.model) == {"rp3beta"} and exact.run.isna().all() and sheet.run.isna().all()
+    assert list(sheet.score) == pytest.approx(list(exact.score))
+    for times in (exact.generated_at, pd.to_datetime(sheet.generated_at)):
+        assert pd.Timestamp.now("UTC") - times[0] < pd.Timedelta(hours=1)
     assert len(exact) == 120 * 3 * 5
     assert list(sheet.title) == list("'" + exact.title)
 
@@ -102,6 +109,10 @@ def test_a_source_that_is_named_is_read_as_it_is_named(folder, run_study):
         ("log.csv --user u1 --page", "no page"),
         ("log.csv --all lists.xlsx", "must end in .csv or .parquet"),
         ("log.csv --all log.csv", "would replace a file that the study reads"),
+        ("log.csv --all file://log.csv", "would replace a file that the study reads"),
+        ("'l*.csv' --all lists.csv", "be read as part of its source"),
+        ("log.csv --surface basket --all all.csv", "cannot be made in advance"),
+        ("log.csv --surface next_item --all all.csv", "cannot be made in advance"),
         (
             "log.csv --all films.csv --set 'models=[{name: lists, path: films.csv}]'",
             "would replace",
@@ -196,17 +207,86 @@ def test_a_product_and_a_basket_have_lists(folder):
         listed("--item A")
 
 
+def published(ndcg, surface="home", trial=False, **answer):
+    """Publish a run of log.csv with these values, and these facts in its headline."""
+    own = {
+        "mine": {"name": "python", "path": "mine.py:Mine", "label": "mine"},
+        "vendor": {"name": "lists", "path": "vendor.csv", "label": "vendor"},
+    }
+    study = Study(source="log.csv", surface=surface, models=[own.get(one, one) for one in ndcg])
+    rows = pd.DataFrame({"model": [*ndcg], "value": [*ndcg.values()]})
+    rows = rows.assign(metric="ndcg", context="all", segment="all", layout="top")
+    workspace = Workspace.create("workspace")
+    headline = {"metric": "ndcg", "baseline": "popular", "surface": surface} | answer
+    manifest = study.heading(new_run_id(), workspace) | {"headline": headline, "trial": trial}
+    return publish(workspace, manifest, {"metrics": rows}, "")
+
+
+def test_a_tie_ships_what_the_answer_advises(folder):
+    ndcg, tie = {"again": 0.3, "item_knn": 0.29, "popular": 0.28}, {"outcome": "tie"}
+    tie |= {"leader": "again", "tied": ["item_knn", "popular"]}
+    home = published(ndcg, **tie | {"tied": ["item_knn"]}, meanwhile="item_knn")
+    basket = published(ndcg, "basket", **tie, meanwhile="popular")
+    published(ndcg, trial=True, outcome="winner", leader="again")
+    said = " ".join(recommend("--item i1 --item i2").split())
+    assert f"Model: popular (no clear winner by ndcg in run {basket.id}, on basket" in said
+    assert "its answer is to keep the baseline" in said
+    for named in ("", "log.csv"):
+        assert "under half the time" in recommend(f"{named} --surface home --all all.csv")
+        lists = pd.read_csv("all.csv")
+        assert (set(lists.model), set(lists.run)) == ({"item_knn"}, {home.id})
+    recommend("--surface home --all all.csv --model random")
+    assert pd.read_csv("all.csv").run.isna().all()
+
+
+def test_no_model_stands_in_for_the_advised_one_in_a_file(folder):
+    published({"vendor": 0.3, "popular": 0.1}, outcome="winner", leader="vendor")
+    assert "the answer advises vendor" in recommend("--user u1")
+    with pytest.raises(InputError, match='advises "vendor", which is trained elsewhere'):
+        recommend("--all all.csv")
+
+
+@pytest.fixture
+def shop(folder):
+    """A third of its rows are guests', and its catalogue has an item with no event."""
+    events, items = visits_log(events=900)
+    events["user_id"] = events.user_id.mask(events.index % 3 == 0, "0")
+    events.to_csv("shop.csv", index=False)
+    pd.concat([items, items[:1].assign(item_id="new")]).to_csv("goods.csv", index=False)
+    events[["user_id"]].drop_duplicates().assign(age=30).to_csv("people.csv", index=False)
+    return events, "shop.csv --items goods.csv --users people.csv --set source.guest_ids=[0]"
+
+
+@pytest.mark.parametrize("file", ["all.csv", "all.parquet"])
+def test_each_product_has_a_list_that_the_model_lists_reads_back(shop, file):
+    recommend(f"{shop[1]} --surface similar_items --model together --all {file}")
+    table = pd.read_csv(file) if file.endswith("csv") else pd.read_parquet(file)
+    assert list(table) == ["given_item_id", *COLUMNS]
+    assert set(table.given_item_id) == set(pd.read_csv("goods.csv").item_id)
+    assert not (table.given_item_id == table.item_id).any()
+    assert table.reason[table.given_item_id == "new"].str.startswith("fallback").all()
+    back = read_lists([Path(file)], ListFormat(), "")
+    owners = back.lists.user_id.array.take(back.places.list)
+    assert back.by_item
+    assert [*zip(owners, back.places.item_id, strict=True)] == [
+        *zip(table.given_item_id, table.item_id, strict=True)
+    ]
+
+
+def test_no_guest_has_a_list(shop):
+    events, line = shop
+    recommend(f"{line} --all all.parquet")
+    assert set(pd.read_parquet("all.parquet").user_id) == set(events.user_id) - {"0"}
+    events.drop(columns="user_id").to_csv("visits.csv", index=False)
+    with pytest.raises(InputError, match="visits and no users"):
+        recommend("visits.csv --surface home --all all.parquet")
+
+
 def test_a_model_that_cannot_react_to_an_item_is_passed_over(folder):
     (folder / "mine.py").write_text(SAME_LIST)
-    workspace = Workspace.create("workspace")
 
     def after_a_run(**ndcg):
-        own = {"name": "python", "path": "mine.py:Mine", "label": "mine"}
-        models = [own if label == "mine" else label for label in ndcg]
-        study = Study(source="log.csv", surface="similar_items", models=models)
-        rows = pd.DataFrame({"model": [*ndcg], "value": [*ndcg.values()]})
-        rows = rows.assign(metric="ndcg", context="all", segment="all", layout="top")
-        publish(workspace, study.heading(new_run_id(), workspace), {"metrics": rows}, "")
+        published(ndcg, "similar_items", outcome="winner", leader=max(ndcg, key=ndcg.get))
         return recommend("--item i1")
 
     said = after_a_run(random=0.1, mine=0.3, together=0.2)

@@ -1,0 +1,141 @@
+"""The last stage fits one model on the whole log, and writes all its lists to a file.
+
+`recsys recommend --all` writes the same file. The workspace keeps no copy, so nothing is cached.
+"""
+
+from contextlib import closing, suppress
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recsys.config.redaction import redacted
+from recsys.errors import InputError, RecsysError
+from recsys.frames import STRING
+from recsys.gates.outcomes import SKIPPED
+from recsys.ingest.locations import LOCATION_OPTIONS
+from recsys.models.model import Model
+from recsys.models.suggestions import all_known, for_every_product, for_every_user, in_parts
+from recsys.pipeline.order import StudyResults
+from recsys.pipeline.stage import Job
+from recsys.pipeline.stages.read import PreparedLog
+from recsys.pipeline.todays_lists import (
+    advice_of,
+    best_first,
+    choose_for_items,
+    choose_model,
+    model_note,
+)
+from recsys.store.exports import Export
+from recsys.store.runs import Run
+from recsys.study import Study
+from recsys.surfaces import surface_named
+from recsys.text import counted
+
+
+def ship(results: StudyResults, run: Run, export: Export) -> None:
+    """Export the model that a published run advises. Its manifest records what came of that."""
+    try:
+        said = _shipped(results, run, export)
+    except (RecsysError, OSError) as error:
+        kind = type(error) if isinstance(error, RecsysError) else RecsysError
+        run.amend(export=["The export failed. Any earlier export stays as it is."])
+        raise kind(f"export: {error}").after(run.folder) from None
+    results.job.say(*said)
+    run.amend(export=said)
+
+
+def _shipped(results: StudyResults, run: Run, export: Export) -> list[str]:
+    """Tell what was written and which gates were skipped, or why nothing was written."""
+    job, gates = results.job, results.gates
+    obstacles = {
+        "this run is a trial": job.is_trial,
+        "a gate failed": gates and gates.failed,
+        "a model failed": job.failures,
+    }
+    if reason := next((reason for reason, holds in obstacles.items() if holds), None):
+        return [f"Nothing is exported, because {reason}. Any earlier export stays as it is."]
+    work = partial(export_lists, job, results.prepared, results.planned.study, run, export)
+    said = job.attempt("export the lists", work)
+    if not gates:
+        return [*said, "The study has no gates, so nothing guarded this export."]
+    checks = gates.gates.frame()
+    skipped = checks.gate[checks.status == SKIPPED].unique()
+    which = f"skipped, wholly or in part: {', '.join(skipped)}" if len(skipped) else "skipped: none"
+    return [*said, f"No gate failed before this export. Gates that were {which}."]
+
+
+def export_lists(
+    job: Job,
+    prepared: PreparedLog,
+    study: Study,
+    run: Run | None,
+    export: Export,
+    page: bool = False,
+) -> list[str]:
+    """Write a list for each user, or for each product's page, and give sentences that say so."""
+    surface, log = surface_named(study.surface), prepared.log.load()
+    if surface.in_window and surface.personal:
+        raise InputError(
+            f"Lists for {surface.wording.place} cannot be made in advance, because each follows "
+            "from what a visitor has just done. Ask the model at that moment, or export for "
+            "--surface home or --surface similar_items."
+        )
+    if surface.personal and log.anonymous:
+        raise InputError(
+            "This log has visits and no users, so there is nobody to make a list for. Export for "
+            "--surface similar_items, or name the user's column in source.columns.user_id."
+        )
+    _refuse_an_input(export.path, study, prepared)
+    model, why = _model_to_ship(study, run, export.model)
+    past = all_known(log, bool(study.repeats), job.now, surface.name)
+    if surface.personal:
+        requests, noun = for_every_user(past, study.source.guest_ids), "user"
+    else:
+        requests, noun = for_every_product(past, log.items.item_id), "product"
+    judged = run and model.title in [one.title for one in best_first(study, run)]
+    labels = {"model": [model.title], "run": [run.id if run and judged else None]}
+    now, notes = pd.Timestamp(job.now, tz="UTC").as_unit("s"), list[str]()
+
+    def labelled(part: pd.DataFrame) -> pd.DataFrame:
+        first = np.zeros(len(part), int)
+        texts = {name: pd.array(one, STRING).take(first) for name, one in labels.items()}
+        return part.assign(**texts, generated_at=now)
+
+    with closing(in_parts(model, requests, study.layouts, page, notes)) as parts:
+        rows = export.write(map(labelled, parts))
+    wrote = f"Wrote {rows:,} rows for {counted(len(requests), noun)} to {redacted(export.path)}."
+    if surface.personal and log.sample < 1:
+        notes.append("Only the users of source.sample have a list.")
+    return [model_note(model, why, past), *notes, wrote]
+
+
+def _model_to_ship(study: Study, run: Run | None, label: str | None) -> tuple[Model, str]:
+    """A file is served to people, so no other model stands in for one that is advised."""
+    advised = advice_of(run)[0] if run and label is None else None
+    if any(one.title == advised and not one.fits_here for one in study.models):
+        raise InputError(
+            f'The answer advises "{advised}", which is trained elsewhere, so it has no lists for '
+            "today. To ship another model, name it in export.model or with --model."
+        )
+    if surface_named(study.surface).takes_items:
+        return choose_for_items(study, run, label)[0]
+    return choose_model(study, run, label)
+
+
+def _refuse_an_input(target: str, study: Study, prepared: PreparedLog) -> None:
+    """Refuse to replace a file that the study reads, or to add one that it would read next time."""
+    inputs: list[Path] = []
+    for reader in filter(None, [prepared.located, study.production, *study.models]):
+        with suppress(InputError):  # What is missing cannot be replaced.
+            inputs += reader.depends_on() or []
+    named = filter(None, (getattr(study.source, name) for name in LOCATION_OPTIONS))
+    places = [one.removeprefix("file://") for one in named]
+    within = (fnmatch(target, one) or target.startswith(f"{one.rstrip('/')}/") for one in places)
+    if any(within) or (Path(target).exists() and any(map(Path(target).samefile, inputs))):
+        raise InputError(
+            f"{redacted(target)} would replace a file that the study reads, or be read as part "
+            "of its source. Choose another name."
+        )

@@ -1,0 +1,95 @@
+"""The flow's last stage writes the advised model's lists, and only after a run that passed."""
+
+import pandas as pd
+import pytest
+
+from recsys.errors import GateError, InputError, ModelError
+from recsys.store.runs import Run
+from recsys.study import Study, build_study
+from tests.logs import visits_log
+
+STUDY = {
+    "source": "log.csv",
+    "split": {"window": "7d", "contexts": 1},
+    "models": ["popular", "most_liked"],
+    "layouts": {"top": 3},
+    "archetypes": {"count": 0},
+    "export": {"path": "out/lists.parquet"},
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    visits_log()[0].to_csv(folder / "log.csv", index=False)
+    return folder
+
+
+@pytest.fixture
+def file(folder):
+    """An earlier night's export is in place."""
+    (folder / "out").mkdir(exist_ok=True)
+    (folder / "out/lists.parquet").write_text("earlier")
+    return folder / "out/lists.parquet"
+
+
+@pytest.fixture
+def evaluate(prefect_server, folder):
+    from flows.evaluate import evaluate
+
+    def run(changes, **flags):
+        study = build_study(STUDY | changes, folder, "study")
+        return evaluate(study, str(folder / "workspace"), **{"export": True} | flags)
+
+    return run
+
+
+def test_the_advised_model_is_shipped_and_skipped_gates_are_named(evaluate, file):
+    run = evaluate({"gates": {"no_drop": True}})
+    lists, manifest = pd.read_parquet(file), run.manifest()
+    assert manifest["headline"]["outcome"] == "tie"
+    assert set(lists.model) == {manifest["headline"]["meanwhile"]} and set(lists.run) == {run.id}
+    assert len(lists) == 120 * 3
+    assert "skipped, wholly or in part: no_drop." in manifest["export"][-1]
+
+
+def test_a_product_page_ships_the_named_model(evaluate, file):
+    evaluate({"surface": "similar_items", "export": STUDY["export"] | {"model": "most_liked"}})
+    lists = pd.read_parquet(file)
+    assert set(lists.model) == {"most_liked"} and lists.given_item_id.nunique() == 90
+
+
+@pytest.mark.parametrize("flags", [{"export": False}, {"trial": True}])
+def test_a_plain_run_and_a_trial_ship_nothing(evaluate, file, flags):
+    evaluate({}, **flags)
+    assert file.read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind", "message", "recorded"),
+    [
+        ({"gates": {"max_age": "2d"}}, GateError, "A gate failed", "because a gate failed"),
+        (
+            {"models": ["popular", {"name": "python", "path": "gone.py:Gone"}]},
+            ModelError,
+            "left out",
+            "because a model failed",
+        ),
+        ({"surface": "basket"}, InputError, "cannot be made in advance", "The export failed"),
+    ],
+)
+def test_a_failed_run_leaves_the_last_export(evaluate, file, changes, kind, message, recorded):
+    with pytest.raises(kind, match=message) as failure:
+        evaluate(changes)
+    assert file.read_text() == "earlier"
+    assert recorded in Run(failure.value.run).manifest()["export"][0]
+
+
+def test_the_flag_needs_a_place(evaluate):
+    with pytest.raises(InputError, match="--export needs a place"):
+        evaluate({"export": None})
+
+
+def test_only_a_model_of_the_study_can_be_shipped():
+    with pytest.raises(ValueError, match=r'export\.model "als" is not among the models'):
+        Study(**STUDY | {"export": {"path": "lists.csv", "model": "als"}})

@@ -16,6 +16,22 @@ STRING = pd.StringDtype("pyarrow", na_value=np.nan)
 """The type that pandas 3 calls `str`."""
 
 
+def as_pandas(given: Any, arrow_types: bool = False) -> Any:
+    """Convert a Polars or Arrow table to pandas, and a column to NumPy. Leave anything else.
+
+    With `arrow_types` no cell is converted, so that integers with gaps keep all their digits.
+    """
+    library = type(given).__module__.partition(".")[0]
+    if library == "polars":
+        given = (given.collect() if hasattr(given, "collect") else given).to_arrow()
+    elif library != "pyarrow":
+        return given
+    if isinstance(given, (pa.Array, pa.ChunkedArray)):
+        return to_pandas(given).to_numpy()
+    given = given.read_all() if isinstance(given, pa.RecordBatchReader) else given
+    return given.to_pandas(types_mapper=pd.ArrowDtype) if arrow_types else to_pandas(given)
+
+
 def to_pandas(data: pa.Table | pa.Array | pa.ChunkedArray) -> Any:
     """Convert a table to a frame, or a column to a series, with its text as `STRING`."""
     return data.to_pandas(types_mapper={pa.string(): STRING, pa.large_string(): STRING}.get)

@@ -165,6 +165,8 @@ class Columns(ItemColumns, LinkColumns):
     """The type of event, such as click or wishlist."""
     session_id: str | None = None
     """The visit, basket or order that the event is part of."""
+    step: str | None = None
+    """A number that puts events with the same time in order."""
     text: str | None = None
     """The written review, which makes a score a critic."""
     quantity: str | None = None
@@ -222,6 +224,8 @@ class Source(Dialect):
     """Rows that say when an item can be shown, and to which users."""
     reshape: str | None = None
     """A DuckDB query that makes the events from the files, each a table under its file's name."""
+    as_is: list[str] = Field(default=[])
+    """Columns that are right as they are, though they seem to need `reshape`."""
     query: str | None = None
     """A SQL query that gives the events, instead of a file."""
     items_query: str | None = None
@@ -287,7 +291,9 @@ class Source(Dialect):
     def _from_location(cls, given: Any) -> Any:
         return {"events": given} if isinstance(given, str) else given
 
-    @field_validator("where", "exclude_items", "guest_ids", "sheets", "value", mode="before")
+    @field_validator(
+        "as_is", "where", "exclude_items", "guest_ids", "sheets", "value", mode="before"
+    )
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | int) else given

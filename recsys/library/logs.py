@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from recsys.config.options import validated
+from recsys.frames import as_pandas
 from recsys.ingest.files.locate import SourceFiles, locate
 from recsys.ingest.load import IngestedLog
 from recsys.ingest.source import Source
@@ -72,10 +73,11 @@ def log_from_frames(
     expectations: Checks = (),
     **options: Any,
 ) -> Log:
-    """Make a log from data frames. `options` are those of a study's `source`, as `timezone`."""
+    """Make a log from pandas or Polars frames, or Arrow tables. `options` are of a `source`."""
     given = {"events": events, "items": items, "users": users, "links": links}
     given |= {"availability": availability, "held_out": held_out}
-    located = SourceFiles({name: [frame] for name, frame in given.items() if frame is not None})
+    frames = {name: [as_pandas(one, True)] for name, one in given.items() if one is not None}
+    located = SourceFiles(frames)
     source = validated(Source, {"events": "events", **options}, "options")
     return _log(_read(source, like_above, expectations, None, located))
 

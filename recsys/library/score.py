@@ -16,12 +16,13 @@ from recsys.compute.heap import EMPTY
 from recsys.compute.sparse import entries_of, tally
 from recsys.config.options import Options, nearest, validated
 from recsys.errors import InputError
+from recsys.frames import as_pandas
 from recsys.ids import rows_of
 from recsys.ingest.columns.matching import among, expect_a_match
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.locate import SourceFiles, download_folders, find_files
 from recsys.ingest.lists.rankings import ListFormat, Rankings, read_lists
-from recsys.ingest.lists.truth import read_judgements, read_product_truth
+from recsys.ingest.lists.truth import by_session, read_judgements, read_product_truth
 from recsys.ingest.source import BY_SCORE, ItemColumns, Source
 from recsys.ingest.tables.catalogue import complete_items, expect_named, read_items
 from recsys.ingest.tables.rejects import refuse_if_too_many
@@ -84,7 +85,7 @@ class ScoreResult:
 
     metrics: dict[str, float]
     per_user: pd.DataFrame
-    """The columns are `user_id`, then each metric that has a value for each user."""
+    """The columns are `user_id` and any `session_id`, then each metric that each user has."""
     counts: dict[str, int]
     """These count the test users, and all that is amiss with their lists."""
     notes: list[str]
@@ -116,9 +117,18 @@ def score(
         )
         notes, truths = list(listed.notes), tables.pop("truth")
         known, past, scale = _read_background(tables, scoring, notes)
+        sessions = None
         if listed.by_item:
             listed, judged = _by_request(listed, read_product_truth(truths, scoring.source))
             notes.append("The lists are by product, so each request of the truth is a test user.")
+        elif keyed := by_session(listed, truths, scoring.source):
+            listed, truth, sessions = keyed
+            columns = scoring.source.columns.model_copy(update={"user_id": "user_id"})
+            source = scoring.source.model_copy(update={"columns": columns})
+            judged = _read_truth(
+                [truth], scoring.model_copy(update={"source": source}), scale, notes
+            )
+            notes.append("The lists are by session, so each session of the truth is a test user.")
         else:
             judged = _read_truth(truths, scoring, scale, notes)
     likes = judged[judged.like]
@@ -129,7 +139,8 @@ def score(
     heard_of = [judged.item_id, *([] if known is None else [known.item_id])]
     expect_a_match(listed.name, "item", named, pd.concat(heard_of), "the truth")
     user, users = pd.factorize(likes.user_id, sort=True)
-    reference = reference_for(users, likes.assign(row=user), named, known, past)
+    owners = users.to_frame(False, "user_id") if sessions is None else sessions.loc[users]
+    reference = reference_for(pd.Index(owners.user_id), likes.assign(row=user), named, known, past)
     reference = replace(reference, disliked=_disliked(judged, users, reference.items.item_id))
     row = rows_of(users, listed.lists.user_id)
     tested = among(listed.lists.user_id, users)
@@ -138,7 +149,7 @@ def score(
     places[row >= 0] = given.items
     shown = Shown(reference, places, scoring.k)
     counts = _counts(shown, given.repeats, int((~tested).sum()))
-    return _scored(shown, users, scoring, counts, notes)
+    return _scored(shown, owners.reset_index(drop=True), scoring, counts, notes)
 
 
 def _read_background(
@@ -163,7 +174,8 @@ def _read_truth(
 ) -> pd.DataFrame:
     """Give `user_id`, `item_id`, `like`, and any `dislike` and `gain`, on the training's scale."""
     valued = scoring.source.value not in ([], BY_SCORE)
-    if not valued and (judged := read_judgements(origins, scoring.source, notes)) is not None:
+    is_log = valued or scoring.source.reshape
+    if not is_log and (judged := read_judgements(origins, scoring.source, notes)) is not None:
         return _judged(judged, scoring.like_above or 0, notes)
     of_items = dict.fromkeys(ItemColumns.model_fields.keys() - {"item_id"})
     columns = scoring.source.columns.model_copy(update=of_items)
@@ -208,6 +220,7 @@ def _judged(judged: pd.DataFrame, above: float, notes: list[str]) -> pd.DataFram
 
 
 def _origins(given: Given, downloads: Path) -> Sequence[Origin]:
+    given = as_pandas(given, arrow_types=True)
     return [given] if isinstance(given, pd.DataFrame) else find_files(str(given), downloads)
 
 
@@ -258,7 +271,11 @@ def _counts(shown: Shown, repeats: int, untested: int) -> dict[str, int]:
 
 
 def _scored(
-    shown: Shown, users: pd.Index, scoring: ScoringOptions, counts: dict[str, int], notes: list[str]
+    shown: Shown,
+    users: pd.DataFrame,
+    scoring: ScoringOptions,
+    counts: dict[str, int],
+    notes: list[str],
 ) -> ScoreResult:
     everyone, own = {EVERYONE: np.arange(len(users))}, scoring.own_metrics
     measures = measure_shown({TOP: shown}, everyone, at_cutoffs(scoring.cutoffs, own), own)
@@ -266,4 +283,4 @@ def _scored(
     metrics = per_user.mean().dropna().to_dict() | measures.sets.set_index("metric").value.to_dict()
     metrics |= measures.totals(TOP)
     notes = [*dict.fromkeys(notes), *left_out_notes(measures.left_out)]
-    return ScoreResult(metrics, users.to_frame(False, "user_id").join(per_user), counts, notes)
+    return ScoreResult(metrics, users.join(per_user), counts, notes)

@@ -23,6 +23,7 @@ from pydantic import (
 from recsys.compute.sparse import entries_of
 from recsys.config.options import Location, Options, base_folder, nearest, validated
 from recsys.errors import InputError, ModelError
+from recsys.frames import as_pandas
 from recsys.metrics.registry import METRICS, Better, Metric, PerUser
 from recsys.metrics.shown import Shown
 from recsys.models.python.child.user_code import as_model_error
@@ -179,6 +180,9 @@ class OwnMetric(Options):
         return self._within_bounds(self._for_each_request(given, len(shown.items)))
 
     def _for_each_request(self, given: Any, count: int) -> np.ndarray:
+        given = as_pandas(given)
+        if isinstance(given, pd.DataFrame) and given.shape[1] == 2 and "request" in given:
+            given = given.set_index("request").iloc[:, 0]
         if isinstance(given, pd.Series):
             if len(given) != count or not pd.RangeIndex(count).isin(given.index).all():
                 raise self._fault(

@@ -152,9 +152,9 @@ def test_a_cell_of_several_ids_is_not_one_id(tmp_path):
     baskets = pd.DataFrame({"user": ["u", "v"], "item": [["a", "b"], ["a", "c"]]})
     saved = {"a.parquet": baskets.to_parquet(), "a.json": baskets.to_json(orient="records")}
     for name, content in saved.items():
-        assert [row[0] + row[1] for row in rows_of(read(tmp_path, content, name))] == [
-            *("ua", "ub", "va", "vc")
-        ]
+        log = read(tmp_path, content, name).log
+        pairs = log.frame(log.events)
+        assert [*pairs.user_id + pairs.item_id] == ["ua", "ub", "va", "vc"]
     with refused("several"):
         read(tmp_path, baskets.to_csv())
     with refused('Columns found: "item.0"'):

@@ -114,3 +114,10 @@ def test_a_query_that_may_not_run_is_refused(tmp_path, query, cause):
     with refused(f"^source.reshape: .*{cause}"):
         read(tmp_path, CLEAN, reshape=query.format(other=other, folder=tmp_path))
     assert other.read_text("utf-8") == CLEAN
+
+
+def test_units_add_up_within_a_drop_and_not_between_drops(tmp_path):
+    for name, units in {"sales_1.csv": 2, "sales_2.csv": 3}.items():
+        write(tmp_path, "user,item,date,price\n" + "u,sock,2024-03-01,5\n" * units, name)
+    log = read_source(tmp_path, reshape="from sales", value="price", duplicates="add").log
+    assert [*log.events.value] == [15]

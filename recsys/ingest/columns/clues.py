@@ -6,6 +6,7 @@ outcomes or refunds would give wrong numbers that look right.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from recsys.ingest.columns.cells import NEGATIVE
 from recsys.ingest.columns.names import (
+    ORDERS,
     PEOPLE,
     USUAL_TYPES,
     has_other_subject,
@@ -37,7 +39,8 @@ class AssignedColumns:
 _CONTEXT_WORDS = set(
     names(
         "price prix preis precio cost amount revenue sales spend total subtotal profit margin "
-        "tax vat fee discount disc discounted coupon promo promotion sale currency payment "
+        "tax taxes taxable marketing "
+        "vat fee discount disc discounted coupon promo promotion sale currency payment "
         "shipping quantity qty size "
         "country region state city zip postcode locale language lang lat lon latitude longitude "
         "device platform os browser agent mobile desktop app version channel source medium "
@@ -56,6 +59,7 @@ _TIME_WORDS = re.compile(
     r"time(?!nt)|date|epoch|hour|heure|hora|zeit|^(ts|dt|at|on|min(ute)?|sec(ond)?)$"
 )
 _TYPE_WORDS = re.compile(r"event|evt|(inter|re)?action|behaviou?r|activity")
+_STEP_WORDS = re.compile("pos(ition)?|step|seq(uence)?|order|rank|index|idx|hit|nth")
 _SCORE_WORDS = re.compile(r"rat(ing|ed)s?|scores?|stars?|vote[ds]?|thumbs?|feedback|pref(erence)?")
 _OUTCOME_WORDS = re.compile(
     r"y|label|target|outcome|reward|response|result|success|rate|ratio|percent(age)?|pct|progress"
@@ -116,6 +120,39 @@ def is_a_success(column: ColumnSample) -> bool:
     return column.is_flag and bool(_SUCCESS_WORDS.fullmatch(" ".join(rest)))
 
 
+def counts_rows(column: ColumnSample, *keys: ColumnSample) -> bool:
+    """Tell whether a column numbers the rows that agree in the `keys`, as an order's lines."""
+    if not 1 < len(column.numbers) < len(column.filled) or (column.numbers % 1).any():
+        return False
+    groups = defaultdict(list)
+    for cell, *key in zip(column.cells, *(key.cells for key in keys), strict=False):
+        if cell.removesuffix(".0").isdecimal():
+            groups[*key].append(int(cell.removesuffix(".0")))
+    runs = [sorted(run) for run in groups.values() if len(run) > 1]
+    counting = [run for run in runs if run == [*range(run[0], run[0] + len(run))]]
+    return len(counting) > max(1, 0.9 * len(runs))
+
+
+def is_an_order(header: str) -> bool:
+    """Tell whether a column of sessions is named for purchases, and not for visits."""
+    return bool(re.search("|".join(names(ORDERS)), "".join(words(header))))
+
+
+def may_be_the_step(column: ColumnSample, assigned: AssignedColumns) -> bool:
+    """Suspect a column that orders a visit's events where their times are all the same."""
+    visit = assigned.roles.get("session_id") or assigned.roles["user_id"]
+    time, named = assigned.roles["timestamp"], any(map(_STEP_WORDS.fullmatch, column.words))
+    is_visit = "session_id" in assigned.roles and not is_an_order(visit.header)
+    if not (is_visit or (named and "session_id" not in assigned.roles)) or "line" in column.words:
+        return False
+    if named and not counts_rows(column, visit, time):  # Steps that were no events leave gaps.
+        rows = {*zip(visit.cells, time.cells, column.cells, strict=False)}
+        tied = len({row[:2] for row in rows}) < 0.6 * len(rows) and len(column.numbers) > 1
+        return tied and is_visit and len(rows) > 0.95 * len(column.filled)
+    tied = len({*zip(visit.cells, time.cells, strict=False)}) < 0.8 * len(time.cells)
+    return tied and counts_rows(column, visit, time)
+
+
 def may_be_the_user(column: ColumnSample, assigned: AssignedColumns) -> bool:
     """Suspect a column that names people, or that keeps its value throughout each session."""
     if {*column.words[-1:]} & {*_CONTEXT_WORDS, "type", "status"} or len(column.values) < 2:
@@ -170,6 +207,9 @@ def may_be_the_outcome(column: ColumnSample, assigned: AssignedColumns) -> bool:
     few = 1 < len(column.values) <= _MOST_SCORES
     if says(_SCORE_WORDS) and not names_a_time(column.header):
         return few or (len(column.values) > 1 and len(column.numbers) > 0)
+    order = assigned.roles.get("session_id")
+    if order and not (column.is_flag or says(_OUTCOME_WORDS)) and counts_rows(column, order):
+        return False
     if _marks_some_rows(column) or _holds_refunds(column, assigned):
         return True
     ends_in_success = _SUCCESS_WORDS.fullmatch(column.words[-1].replace("purchase", ""))

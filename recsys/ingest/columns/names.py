@@ -58,6 +58,13 @@ TITLE = names(
     "title movietitle booktitle itemname productname producttitle titre itemtitle moviename "
     "trackname songname gamename"
 )
+ORDERS = "basket invoice transaction order cart"
+PLACEHOLDER_ID = (
+    r"(?i)^[(<\[]?(nan|na|#?n/a|null|none|nil|undefined|unknown|guest|anonymous|not[ _]?set|-1|-"
+    r"|0[0-]*)[)>\]]?$"
+)
+"""This matches ids that often stand for nobody, and may yet be a person's."""
+ZERO_ID = r"^0[0-]*$"
 _OTHER_SUBJECT = re.compile(
     "releas|birth|^dob$|signup|regist|join|publi|expir|updat|modif|collect|play(ing)?time|watchtime"
     "|dwell|avail|ship|deliver|export|(?<!down)load|av(era)?g|mean|imdb|predict|(?<!dis)(?<!ac)count"

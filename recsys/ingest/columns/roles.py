@@ -1,7 +1,7 @@
 """This module lists the roles of a log's columns, and asks about columns that are left over."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from recsys.ingest.columns import clues
 from recsys.ingest.columns.names import (
     CATEGORY,
     ITEM,
+    ORDERS,
     QUANTITY,
     RATING,
     TIME,
@@ -17,10 +18,13 @@ from recsys.ingest.columns.names import (
     USER,
     has_other_subject,
     ids,
+    matching_names,
     names,
     normalize,
 )
+from recsys.ingest.columns.shapes import check_shape
 from recsys.ingest.columns.spec import ColumnSample, ColumnSpec, Positions, Role, named_by
+from recsys.ingest.columns.suggestions import ask
 from recsys.ingest.columns.table import ColumnKey, OptionColumn
 from recsys.ingest.columns.times import BAD_TIME
 from recsys.ingest.source import BY_SCORE, Condition, Source
@@ -34,12 +38,9 @@ _ITEM = Role(
     (*ITEM, *names("itemids productids skus lineitemsku"), *_LAST_WORDS),
     ambiguous=names("items products"),
 )
-_VISITS = "session visit basket invoice transaction order cart"
-_SESSION = Role(
-    ids(_VISITS) + names("session *sessionid"),
-    clues.holds_sessions,
-    names(f"{_VISITS} *session")[1:],
-)
+_VISITS = f"session visit {ORDERS}"
+SESSIONS = ids(_VISITS) + names("session *sessionid")
+_SESSION = Role(SESSIONS, clues.holds_sessions, names(f"{_VISITS} *session")[1:])
 _CURRENCY = names(
     "currency currencycode devise wahrung moneda moeda valuta *currency *currencycode"
 )
@@ -48,6 +49,7 @@ _QUESTIONS = {
     "timestamp": (clues.may_be_the_time, "hold the events' times", "to read the log without times"),
     "kind": (clues.may_be_types, "hold types of events", "if it does not"),
     "rating": (clues.may_be_the_outcome, "say which rows are likes", "if it does not"),
+    "step": (clues.may_be_the_step, "order the events that have one time", "if it does not"),
 }
 """Each role has a test for a column without a role, and the two phrases of its question."""
 _MOST_CANDIDATES = 500
@@ -71,6 +73,7 @@ def log_columns(source: Source) -> ColumnSpec:
             names("event action type interaction behavior behaviour activity"),
         ),
         "session_id": _SESSION,
+        "step": Role(()),
         "text": Role(
             names("reviewtext text reviewbody"),
             lambda column: bool(column.filled) and not len(column.numbers),
@@ -94,6 +97,7 @@ def log_columns(source: Source) -> ColumnSpec:
         hints=given,
         option_columns=[*filter_columns(source), *value_columns(source), *extra_columns(source)],
         flattens=True,
+        source=source,
     )
 
 
@@ -118,8 +122,11 @@ def extra_columns(source: Source) -> list[OptionColumn]:
     return named_by("source.extra_columns", source.extra_columns.events)
 
 
+@dataclass(frozen=True, kw_only=True)
 class LogColumns(ColumnSpec):
     """The specification of a log adds the rules that depend on several columns together."""
+
+    source: Source
 
     def lacking(self, found: Positions) -> list[ColumnKey]:
         """Ask for a user too, unless there are sessions to stand for users."""
@@ -129,12 +136,18 @@ class LogColumns(ColumnSpec):
     def choose(self, columns: Sequence[ColumnSample], file: str) -> Positions:
         """Choose by name, refine the title, session, time and score, and ask about what is left."""
         found = super().choose(columns, file)
+        for role, is_doubtful in (("session_id", _has_gaps), ("item_id", _numbers_lines)):
+            if role in found and role not in self.named and is_doubtful(found, columns):
+                found[role] = self._next_best(role, found, columns)
+        if "item_id" not in self.named:
+            _refuse_a_rival_item(found, columns, file)
         if "title" in found and "title" not in self.hints and not _is_item_title(found, columns):
             del found["title"]
         if "session_id" not in {*found, *self.named} and _user_is_session(found, columns):
             found["session_id"] = found["user_id"]
         if "timestamp" in found:
             found |= _finer_time(found, columns, replaceable="timestamp" not in self.named)
+        check_shape(found, columns, file, self.source)
         if not {"rating", "kind"} & {*found} and "rating" not in self.named:
             candidates = _candidates("rating", found, columns)
             if len(candidates) == 1 and clues.is_a_success(columns[candidates[0]]):
@@ -144,12 +157,47 @@ class LogColumns(ColumnSpec):
                 ask_about(role, found, columns, file)
         return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
+    def _next_best(self, role: str, found: Positions, columns: Sequence[ColumnSample]) -> int:
+        """Give the column that would have a role if its own were not there, or else its own."""
+        header = ["" if at == found[role] else one.header for at, one in enumerate(columns)]
+        other = self.find(header, columns).get(role, found[role])
+        return other if 2 * len(columns[other].filled) > len(columns[other].cells) else found[role]
+
+
+def _has_gaps(found: Positions, columns: Sequence[ColumnSample]) -> bool:
+    """Tell whether the sessions are orders' ids that many rows lack, as views do."""
+    session = columns[found["session_id"]]
+    lacking = sum(cell in ("", "(not set)") for cell in session.cells)
+    return clues.is_an_order(session.header) and 10 * lacking > len(session.cells)
+
+
+def _numbers_lines(found: Positions, columns: Sequence[ColumnSample]) -> bool:
+    """Tell whether the item's column, such as `Item No`, counts each order's lines from 0 or 1."""
+    item, order = columns[found["item_id"]], found.get("session_id")
+    return order is not None and clues.counts_rows(item, columns[order]) and item.numbers[0] <= 1
+
+
+def _refuse_a_rival_item(found: Positions, columns: Sequence[ColumnSample], file: str) -> None:
+    """Stop if the item is known only by its last words, as `Parent SKU` is, and so is another."""
+    item = columns[found["item_id"]].header
+    if not {*matching_names(item)} & ({*_ITEM.names, *_ITEM.ambiguous} - {*_LAST_WORDS}):
+        for at in _unused(found, columns):
+            if {*matching_names(columns[at].header)} & {*_LAST_WORDS}:
+                raise InputError(
+                    f'{file}: either "{item}" or "{columns[at].header}" could be the item. Name '
+                    "the right one in source.columns.item_id."
+                )
+
 
 def ask_about(role: str, found: Positions, columns: Sequence[ColumnSample], file: str) -> None:
     """Stop if a column that has no role may well have this one."""
     if candidates := _candidates(role, found, columns):
         _, what, otherwise = _QUESTIONS[role]
         listed = " or ".join(f'"{columns[at].header[:40]}"' for at in candidates[:6])
+        if role == "step":
+            finding = f"{file}: the column {listed} may {what}, which would count as simultaneous."
+            header, cure = columns[candidates[0]].header.strip(), f"Set it to none {otherwise}."
+            raise ask(finding, "columns.step", header, cure)
         rival = f', in place of "{columns[found[role]].header}"' if role in found else ""
         choose = ", or choose rows with source.where" * (role in ("kind", "rating"))
         raise InputError(
@@ -163,6 +211,8 @@ def _roles_to_ask_about(found: Positions, columns: Sequence[ColumnSample]) -> li
     roles = [] if "user_id" in found else ["user_id"]
     if not (_unused(found, columns) and _has_times(found, columns)):
         roles.append("timestamp")
+    elif "step" not in found and "clock" not in found:
+        roles.append("step")
     return roles if "rating" in found else [*roles, "kind", "rating"]
 
 

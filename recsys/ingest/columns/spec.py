@@ -22,11 +22,13 @@ import pyarrow.compute as pc
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT, Column, as_text, is_list, is_missing, read_numbers
 from recsys.ingest.columns.names import Names, matching_names, normalize, words
+from recsys.ingest.columns.suggestions import MANUAL
 from recsys.ingest.columns.table import ColumnKey, OptionColumn
 from recsys.ingest.columns.times import BAD_TIME, read_times
 from recsys.log import DAY
 
 SAMPLE_ROWS = 10_000
+CELL_CHARACTERS = 100
 _PLAUSIBLE = 10 * 365 * DAY, 130 * 365 * DAY
 """Only times from about 1980 to 2100 suggest that a column holds times."""
 UNUSED = "none"
@@ -47,8 +49,12 @@ class UnrecognisedColumnError(InputError):
 
 
 def draw_rows(count: int, most: int = SAMPLE_ROWS) -> np.ndarray:
-    """Draw the positions of some rows at random. Every nth could miss rows that alternate."""
-    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+    """Draw the positions of a hundred stretches of rows, which keep an order together."""
+    length = max(most // 100, 1)
+    stretches = -(-count // length)
+    drawn = np.random.default_rng(0).choice(stretches, min(stretches, most // length), False)
+    rows = (length * np.sort(drawn)[:, None] + np.arange(length)).ravel()
+    return rows[rows < count]
 
 
 @dataclass(frozen=True)
@@ -73,10 +79,15 @@ class ColumnSample:
         return is_list(self._drawn)
 
     @cached_property
-    def cells(self) -> list[str]:
-        """These are the cells as text, with "" for a missing value. A list gives its first."""
+    def written(self) -> list[str]:
+        """These are the starts of the cells, as text. A list gives its first entry."""
         drawn = pc.list_slice(self._drawn, 0, 1) if self.is_list else self._drawn
-        text = pc.utf8_slice_codeunits(as_text(drawn), 0, 100)
+        return pc.utf8_slice_codeunits(as_text(drawn), 0, CELL_CHARACTERS).to_pylist()
+
+    @cached_property
+    def cells(self) -> list[str]:
+        """These are the written cells, with "" for every way of writing a missing value."""
+        text = pa.array(self.written, TEXT)
         return pc.if_else(is_missing(text), "", text).to_pylist()
 
     @cached_property
@@ -257,7 +268,7 @@ class ColumnSpec:
             )
         layout = (
             " If the file has no header, list its columns in source.header, and if they are run "
-            "together, set source.delimiter."
+            f"together, set source.delimiter. {MANUAL}"
         )
         finding = f"{file}: no column is recognised as {key}. Columns found: {listed}."
         cure = f"Name it in {self.option}.{key}.{layout * (self.option == 'source.columns')}"

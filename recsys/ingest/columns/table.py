@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT, EncodedColumn, as_text, encode, read_ids, read_numbers
+from recsys.ingest.columns.suggestions import MANUAL
 from recsys.ingest.columns.times import BAD_TIME, read_times
 from recsys.ingest.source import Dialect
 
@@ -104,7 +105,7 @@ class SourceTable:
         if pa.types.is_nested(self.columns[key].type) or (pc.mean(several).as_py() or 0) > 0.5:
             raise InputError(
                 f"{self.place(key)}: its cells hold several values. "
-                "Write a row, or a line of JSON, for each one."
+                f"source.reshape can make a row for each one. {MANUAL}"
             )
         self._release(key)
         return ids

@@ -51,8 +51,8 @@ _FIRST_OF_1900S = 40
 """The two-digit year 40 is 1940, and 39 is 2039."""
 _SCATTERED = timedelta(days=20 * 365)
 _CLOCK = (
-    r"(?i)^(?P<before>|.*?\D)(?P<hour>\d\d?)[:h](?P<minute>\d\d)"
-    r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"
+    r"(?i)^(?P<before>|.*?\D)(?P<hour>\d\d?)[:h](?P<minute>\d\d?)"
+    r"(?::(?P<second>\d\d?)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"
     r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\b\.?)?\s*"
     r"(?P<zone>(?:UTC|GMT)?\s?[+-]\d\d?(?::?\d\d)?|[A-Z]{1,4}\b)?(?P<after>[^(\[]*)"
 )

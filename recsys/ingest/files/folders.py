@@ -8,7 +8,7 @@ from pathlib import Path
 from recsys.errors import InputError
 from recsys.ingest.files.formats.unpacking import COMPRESSED
 from recsys.ingest.files.reader import READERS
-from recsys.ingest.files.reshape import QUERIED, table_name
+from recsys.ingest.files.reshape import QUERIED, by_table_name
 from recsys.ingest.source import ALL_EVENTS
 
 TABLES = ("events", "items", "users", "links")
@@ -87,10 +87,11 @@ def queried_files(
     A table of the query is also a side table only if its whole name says so, as `products` does.
     """
     entries = [path for path in _visible(folder) if path.is_dir() or is_table(path)]
+    known = by_table_name(entries)
     read = {
-        table_name(path): files_below(path) if path.is_dir() else [path]
-        for path in entries
-        if table_name(path) in names
+        name: [file for one in paths for file in (files_below(one) if one.is_dir() else [one])]
+        for name, paths in known.items()
+        if name in names
     }
     sides = "|".join(_WORDS[table] for table in TABLES[1:])
     events = [file for name in read if not re.fullmatch(sides, name) for file in read[name]]
@@ -100,9 +101,27 @@ def queried_files(
     if not read and len(entries) == 1 and entries[0].is_dir():
         return queried_files(entries[0], given, names)
     if not any(read.values()):
-        listed = ", ".join([*map(table_name, entries[:20]), ALL_EVENTS])
+        listed = ", ".join([ALL_EVENTS, *known][:20])
         raise InputError(f"source.reshape: it reads none of the tables of {folder}: {listed}.")
     return table_files(folder, given | {"events": events or [*chain(*read.values())]}) | keyed
+
+
+def tables_to_join(folder: Path) -> dict[str, Path]:
+    """Give a file of each table by its name in a query, if a name leaves the events in doubt."""
+    entries = _visible(folder)
+    if len(entries) == 1 and entries[0].is_dir():
+        return tables_to_join(entries[0])
+    files = [one for one in entries if one.is_file() and is_table(one)]
+    names: dict[Path, str] = {}
+    for name, paths in by_table_name(files).items():
+        names |= {path: name for path in paths if path not in names}
+    tables = {name: file for file, name in names.items() if not _NOT_TABLES.match(name)}
+    kinds = {name: _table_by_name(file.name) for name, file in tables.items()}
+    if len({*map(_pattern, tables.values())}) < 2 or (
+        None not in kinds.values() and [*kinds.values()].count("events") == 1
+    ):
+        return {}
+    return dict(sorted(tables.items(), key=lambda pair: kinds[pair[0]] != "events"))
 
 
 def is_table(path: Path) -> bool:

@@ -22,7 +22,9 @@ from recsys.ingest.files.folders import (
     queried_files,
     refuse_versioned,
     table_files,
+    tables_to_join,
 )
+from recsys.ingest.files.joins import ask_for_join
 from recsys.ingest.files.reshape import tables_named
 from recsys.ingest.locations import DATA_SETS, LOCATION_OPTIONS
 from recsys.ingest.source import Source
@@ -88,6 +90,7 @@ def locate(
         if isinstance(place, Path) and source.reshape:
             found = queried_files(place, found, tables_named(source.reshape))
         elif isinstance(place, Path):
+            ask_for_join(tables_to_join(place), source)
             found = table_files(place, found)
         else:
             # A glob may also catch the file that the study names for another table.

@@ -8,11 +8,12 @@ file, so neither the tables nor the result need fit in memory.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,14 +22,20 @@ import pyarrow.parquet as pq
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT, as_text, is_text
 from recsys.ingest.columns.roles import any_columns
+from recsys.ingest.columns.suggestions import identifier
 from recsys.ingest.columns.table import Origin
 from recsys.ingest.files.formats.part import MALFORMED, FilePart, partition_of, with_partition
 from recsys.ingest.files.formats.unpacking import COMPRESSED
 from recsys.ingest.files.reader import opened
 from recsys.ingest.source import ALL_EVENTS, Source
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
+
 QUERIED = "reshape:"
 """Among a source's tables, this starts the key of a file or subfolder that the query names."""
+_FILE = "_recsys_file"
+"""In a table's copy, this column tells its files apart."""
 _SETTINGS: dict = {
     # A second thread, or spilling at another point, would change the order of the rows.
     "threads": 1,
@@ -44,10 +51,18 @@ _CLOCK = re.compile(
 """This matches a use of the clock in a syntax tree."""
 
 
-def table_name(path: Path) -> str:
-    """Give the name by which a query knows a file or a folder, in lower case as DuckDB has it."""
-    bare = path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
-    return (path.name if path.is_dir() else bare.stem).lower()
+def by_table_name(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    """Group files and folders under the names by which a query knows them, in lower case.
+
+    Each has its own name without the ending. Drops such as `orders_1.csv` and `orders_2.csv` are
+    also one table, `orders`, unless a file has that name. Such names come first.
+    """
+    own, drops = defaultdict(list), defaultdict(list)
+    for path in dict.fromkeys(paths):
+        bare = path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+        own[name := (path.name if path.is_dir() else bare.stem).lower()].append(path)
+        drops[re.sub(r"(?<=[^\W\d_])[\W\d_]+$", "", name)].append(path)
+    return drops | own
 
 
 def tables_named(query: str) -> set[str]:
@@ -103,13 +118,15 @@ def reshaped(
 
 
 def _by_name(tables: Mapping[str, Sequence[Origin]]) -> dict[str, Sequence[Origin]]:
-    """Name all that a query may read. Files of one name, in several folders, are one table."""
-    found: dict[str, dict[int | Path, Origin]] = defaultdict(dict)
-    for key, origins in tables.items():
-        for one in () if key == "held_out" else origins:
-            by_file = isinstance(one, Path) and not key.startswith(QUERIED)
-            found[table_name(one) if by_file else key.removeprefix(QUERIED)][_identity(one)] = one
-    return {ALL_EVENTS: tables["events"]} | {name: [*one.values()] for name, one in found.items()}
+    """Name all that a query may read. A data frame goes by its table, such as `items`."""
+    given = {key: origins for key, origins in tables.items() if origins and key != "held_out"}
+    files = [one for origins in given.values() for one in origins if isinstance(one, Path)]
+    keyed = {
+        key.removeprefix(QUERIED): origins
+        for key, origins in given.items()
+        if key.startswith(QUERIED) or not isinstance(origins[0], Path)
+    }
+    return {ALL_EVENTS: tables["events"], **by_table_name(files), **keyed}
 
 
 def _identity(origin: Origin) -> Path | int:
@@ -126,7 +143,8 @@ def _copied(
         keys = partition_of(origin) if isinstance(origin, Path) else {}
         with opened(origin, label, any_columns(), source) as parts:
             for part in parts:
-                copies, rows, bad = _copied_part(with_partition(part, keys, {}), scratch)
+                whole = with_partition(part, keys, {})
+                copies, rows, bad = _copied_part(whole, len(files), scratch)
                 said = f"{part.name}: {bad:,} of {rows:,} rows are malformed"
                 if bad > source.max_rejected * rows:
                     raise InputError(f"{said}. Mend them, or raise source.max_rejected.")
@@ -137,7 +155,7 @@ def _copied(
     return files
 
 
-def _copied_part(part: FilePart, scratch: str) -> tuple[list[str], int, int]:
+def _copied_part(part: FilePart, number: int, scratch: str) -> tuple[list[str], int, int]:
     """Write a file for each batch. Give the files, and the numbers of rows and malformed rows."""
     header = {at: cell.strip() for at, cell in enumerate(part.header) if cell.strip()}
     files: list[str] = []
@@ -146,7 +164,7 @@ def _copied_part(part: FilePart, scratch: str) -> tuple[list[str], int, int]:
         if batch.start == 0:
             files, rows, bad = [], 0, 0
         columns = [_with_nulls(batch.columns[at]) for at in header]
-        table = pa.table(columns, [*header.values()])
+        table = pa.table([*columns, pa.repeat(number, len(batch))], [*header.values(), _FILE])
         malformed = batch.columns.get(MALFORMED, pa.repeat(False, len(table))).fill_null(False)
         skipped = [malformed, reduce(pc.and_, map(pc.is_null, columns))]
         if all(map(is_text, columns)):  # The header comes again where files were joined.
@@ -166,6 +184,19 @@ def _with_nulls(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     return pc.if_else(pc.equal(text, ""), pa.scalar(None, TEXT), text)
 
 
+def _rows_of(copies: "DuckDBPyRelation", adds_up: bool) -> "DuckDBPyRelation":
+    """Give a table's rows. If equal rows add up, those that overlapping drops repeat must not."""
+    cells = ", ".join(identifier(name) for name in copies.columns if name != _FILE)
+    if adds_up:
+        copies = copies.select("*, row_number() over () as _recsys_row")
+        copy = f"row_number() over (partition by {cells}, {_FILE} order by _recsys_row)"
+        copies = copies.select(f"*, {copy} as _recsys_copy")
+        first = f"min({_FILE}) over (partition by {cells}, _recsys_copy)"
+        copies = copies.select(f"*, {first} as _recsys_first").filter(f"{_FILE} = _recsys_first")
+        copies = copies.order("_recsys_row")
+    return copies.select(cells)
+
+
 def _run(source: Source, copies: Mapping[str, list[str]], result: Path, known: list[str]) -> None:
     """Run the query where it can open only the `copies`, and write its rows to `result`."""
     import duckdb
@@ -174,7 +205,7 @@ def _run(source: Source, copies: Mapping[str, list[str]], result: Path, known: l
         try:
             for name, files in copies.items():
                 table = database.read_parquet(files, union_by_name=True, hive_partitioning=False)
-                table.create_view(name)
+                _rows_of(table, source.duplicates == "add").create_view(name)
             allowed = [file for files in copies.values() for file in files]
             database.execute("set allowed_paths = ?", [allowed])
             database.execute("set timezone = ?", [source.zone])

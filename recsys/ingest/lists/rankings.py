@@ -32,6 +32,7 @@ from recsys.errors import InputError
 from recsys.frames import STRING, to_pandas
 from recsys.ingest.columns.cells import ROUNDED_ID, TEXT, EncodedColumn, is_missing, read_ids
 from recsys.ingest.columns.names import ITEM, TIME, USER, names, normalize
+from recsys.ingest.columns.roles import SESSIONS
 from recsys.ingest.columns.spec import UNUSED, ColumnSpec, Role, UnrecognisedColumnError, by_names
 from recsys.ingest.columns.table import Origin, SourceTable
 from recsys.ingest.columns.times import BAD_TIME
@@ -83,7 +84,11 @@ _ORDER = {
     ),
     "distance": names("distance dist *distance"),
 }
-_OFFLINE = {"context": names("context pivot"), "model": names("model modelname algorithm algo")}
+_OFFLINE = {
+    "context": names("context pivot"),
+    "model": names("model modelname algorithm algo"),
+    "session_id": SESSIONS,
+}
 VARIANT = names("variant arm treatment bucket abgroup group *variant")
 SERVED_AT = ("servedat", "shownat", *TIME)
 _ONLINE = {"variant": VARIANT, "list_id": names("listid requestid recommendationid slateid")}
@@ -94,6 +99,8 @@ class ListColumns(Options):
 
     user_id: str | None = None
     """Whom the list is for."""
+    session_id: str | None = None
+    """The visit or the order that the list is for, in place of a user or as well."""
     given_item_id: str | None = None
     """In place of a user: the product on whose page the list is shown."""
     item_id: str | None = None
@@ -164,9 +171,10 @@ class Rankings:
 
     name: str
     lists: pd.DataFrame
-    """Each list has a row: `user_id`, and if given `context`, `variant`, `list_id` and `time`.
+    """Each list has a row: `user_id`, and any `session_id`, `context`, `variant` and `list_id`.
 
-    The time is in nanoseconds since 1970, in UTC.
+    In lists by session alone, the session is the user too. Production's lists also have a `time`,
+    which is in nanoseconds since 1970, in UTC.
     """
     places: pd.DataFrame
     """Each listed item has a row: `list`, `place` (from 0) and `item_id` (categorical).
@@ -176,6 +184,14 @@ class Rankings:
     notes: list[str]
     by_item: bool = False
     """If this is true, the lists are for products, and `user_id` holds the given item's id."""
+
+    def expect_one_for_each_user(self) -> None:
+        """Stop if a user has lists for several sessions, where only users can be told apart."""
+        if "session_id" in self.lists and self.lists.user_id.duplicated().any():
+            raise InputError(
+                f"{self.name}: a user has lists for several sessions, which would be merged. Keep "
+                "one for each user, or give `recsys score` a truth with the same sessions."
+            )
 
     def where(self, chosen: np.ndarray) -> "Rankings":
         """Keep the lists that a boolean mask of shape (lists,) chooses."""
@@ -266,6 +282,10 @@ def _read_table(origins: Sequence[Origin], options: ListFormat, zone: str | None
         for required in () if "user_id" in named else _BY_ITEM:
             with suppress(UnrecognisedColumnError):
                 return read(required)
+        with suppress(UnrecognisedColumnError):
+            table = read(by_names(session_id=SESSIONS, item_id=ITEMS))
+            table.columns["user_id"] = table.columns["session_id"]
+            return replace(table, headers={"user_id": table.headers["session_id"], **table.headers})
         cure = "For lists by product, name its column in source.columns.given_item_id."
         raise InputError(f"{error} {cure}") from None
 
@@ -299,6 +319,8 @@ def _group_lists(
             cells = table.ids(role)
             refuse_rows(table, cells.among([""]) & is_data, f"has no {role}")
             rows[role] = categorical(cells)
+    if "session_id" in table:
+        rows["session_id"] = categorical(table.ids("session_id"))
     keys = list(rows)
     if zone:
         rows["time"] = table.times("timestamp", zone)

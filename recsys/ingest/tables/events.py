@@ -28,6 +28,7 @@ from recsys.ingest.files.reader import Cells, ReadOptions, read_table
 from recsys.ingest.source import Condition, Source
 from recsys.ingest.tables.ids import (
     find_guests,
+    marks_only_purchases,
     note_lost_zeros,
     note_placeholder_users,
     read_sessions,
@@ -44,6 +45,8 @@ GUEST = "guest (no user id)"
 """A guest's row is rejected for this reason."""
 _REPETITIVE = ("user_id", "item_id", "session_id", "rating", "kind", "category", "title")
 _MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?Z?$"
+_MOST_STEPS = 10**9
+"""Each step adds a nanosecond to its time, so all of them stay within one second."""
 _YEAR = 365 * DAY
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -157,11 +160,23 @@ def parse_events(
         kind = type_meanings(types, rows.kept & ~returned, source.event_types, table.place("kind"))
     kind[returned] = Kind.INTERACTION
     settle_kinds(kind, score, rows, source, has_like_above)
+    if session and marks_only_purchases(session, types, rows, source):
+        table.notes.append(
+            f"{table.place('session_id')}: many events have no such id, so it is not the session. "
+            "To test baskets by it, name it in source.columns.session_id."
+        )
+        table.unused.append(table.headers.pop("session_id"))
+        rows.reject(guest, GUEST, fault=False)
+        session = guest_session = None
     rows.reject_bad_ids(user, "user_id", exempt=guest)
     rows.reject_bad_ids(item, "item_id")
     rows.reject(time == NO_TIME, "no time")
     rows.reject(time <= EARLIEST + 2 * DAY, "unreadable time")
     rows.reject(_placeholder_times(time, rows.kept), "placeholder time, such as 0 or 1900")
+    if "step" in table and "timestamp" in table:
+        step = table.numbers("step")
+        rows.reject((step < 0) | (step >= _MOST_STEPS), "unreadable step")
+        time = time + np.where(rows.kept & (step > 0), step, 0).astype(np.int64)
     value = checked_values(amounts, rows, source)
     if returned.any() and source.where and not (returned & rows.kept).any():
         table.notes.append(

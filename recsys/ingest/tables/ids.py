@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import ROUNDED_ID, TEXT, EncodedColumn, is_missing
+from recsys.ingest.columns.clues import is_an_order
+from recsys.ingest.columns.names import PLACEHOLDER_ID, ZERO_ID
 from recsys.ingest.columns.spec import ColumnSpec, Role
 from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.source import Source
 from recsys.ingest.tables.rejects import RowStatus
 
-PLACEHOLDER_ID = r"(?i)^(nan|na|n/a|#n/a|<na>|null|none|undefined|unknown|guest|anonymous|-1)$"
-"""This matches user ids that often stand for nobody, and may yet be a person's."""
 USUAL_HEADERS = ("user_id", "item_id", "rating", "timestamp")
 
 
@@ -36,7 +36,8 @@ def read_sessions(table: SourceTable) -> EncodedColumn | None:
 
 def usable_sessions(ids: EncodedColumn) -> EncodedColumn:
     """Blank the missing ids, and those that lost digits and so would join several sessions."""
-    unusable = pc.or_(pc.match_substring_regex(ids.values, ROUNDED_ID), is_missing(ids.values))
+    lost = pc.match_substring_regex(ids.values, rf"{ROUNDED_ID}|(?i)^\(not set\)$")
+    unusable = pc.or_(lost, is_missing(ids.values))
     return EncodedColumn(ids.codes, pc.if_else(unusable, "", ids.values))
 
 
@@ -44,13 +45,33 @@ def find_guests(user: EncodedColumn, source: Source) -> np.ndarray:
     """Mark the rows of guests.
 
     Unless the study lists the guests' ids, an id such as NA is also a guest's if it has more than
-    ten rows and more than any real user.
+    ten rows and more than any real user. Many logs have a real user 0, so 0 needs thrice as many.
     """
     found, placeholder = user.among(["", *source.guest_ids]), user.matching(PLACEHOLDER_ID)
     if placeholder.any() and source.guest_ids == Source.model_fields["guest_ids"].default:
-        busiest = np.bincount(user.codes[~(placeholder | found)]).max(initial=0)
-        found |= placeholder & (np.bincount(user.codes) > max(busiest, 10))[user.codes]
+        counts, real = np.bincount(user.codes), ~(placeholder | found)
+        busiest, zero = np.bincount(user.codes[real]).max(initial=0), user.matching(ZERO_ID)
+        found |= placeholder & ~zero & (counts > max(busiest, 10))[user.codes]
+        found |= zero & real.any() & (counts > max(3 * busiest, 10))[user.codes]
     return found
+
+
+def marks_only_purchases(
+    session: EncodedColumn, types: EncodedColumn | None, rows: RowStatus, source: Source
+) -> bool:
+    """Tell whether the sessions are orders' ids, which views and the like do not have.
+
+    As a session, such an id would part each purchase from the visit that led to it.
+    """
+    table, kept = rows.table, rows.kept
+    if source.columns.session_id or "user_id" not in table:
+        return False
+    if not is_an_order(table.headers["session_id"]):
+        return False
+    lacking = (session.among([""]) | session.matching(PLACEHOLDER_ID))[kept]
+    kind = types.codes[kept] if types else np.zeros(len(lacking), int)
+    without, every = np.bincount(kind, lacking), np.bincount(kind)
+    return 10 * without[2 * without > every].sum() > len(lacking)
 
 
 def with_guests(
@@ -90,6 +111,9 @@ def refuse_line_numbers(table: SourceTable, item: EncodedColumn, source: Source)
 def note_placeholder_users(rows: RowStatus, user: EncodedColumn) -> None:
     """Point out ids such as "null" that were kept as one person."""
     placeholder = user.matching(PLACEHOLDER_ID) & rows.kept
+    if (zero := user.matching(ZERO_ID) & placeholder).any():
+        others = np.bincount(user.codes[rows.kept & ~zero]).max(initial=0)
+        placeholder &= ~zero | (np.count_nonzero(zero) > max(1.5 * others, 10))
     if count := np.count_nonzero(placeholder):
         first = user.values[user.codes[placeholder.argmax()]]
         rows.table.notes.append(

@@ -18,10 +18,11 @@ from recsys.ingest.columns.cells import (
     encode,
     read_ids,
 )
+from recsys.ingest.columns.names import PLACEHOLDER_ID
 from recsys.ingest.columns.table import MALFORMED_ROWS
 from recsys.ingest.files.reader import Cells
 from recsys.ingest.source import Source
-from recsys.ingest.tables.ids import PLACEHOLDER_ID, USUAL_HEADERS, usable_sessions
+from recsys.ingest.tables.ids import USUAL_HEADERS, usable_sessions
 
 
 def in_sample(ids: pa.Array, share: float) -> np.ndarray:

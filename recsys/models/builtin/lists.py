@@ -48,6 +48,7 @@ class ListsModel(ListFile, ExternalModel):
         if "context" in listed.lists:
             names = listed.lists.context.map(_context_names(listed, past.timezone))
             listed = listed.where(np.asarray(names == past.name))
+        listed.expect_one_for_each_user()
         if listed.by_item and surface_named(past.surface).personal:
             raise InputError(
                 f"{listed.name} has a list for each product, and this run tests {past.surface}. "

@@ -1,0 +1,243 @@
+"""These rules notice an export whose rows are not one whole event each, and would be misread.
+
+Each rule looks at the sample of a file's columns, and stops with the `source.reshape` query that
+mends it. No rule looks at a column that `source.as_is` lists.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+
+from recsys.errors import InputError
+from recsys.ingest.columns.names import INSIDE, PLACEHOLDER_ID, normalize
+from recsys.ingest.columns.spec import CELL_CHARACTERS, ColumnSample, Positions
+from recsys.ingest.columns.suggestions import ask, events_table, identifier, literal
+from recsys.ingest.columns.table import ColumnKey
+from recsys.ingest.source import Source
+
+_OF_AN_ORDER = ("user_id", "timestamp", "clock", "kind", "session_id", "currency", "source.where")
+"""A line needs these columns of its order. An order's total must not be copied to each line."""
+_VISITOR = re.compile(r"anon|visitor|cookie|pseudo|(device|client|guest|browser|distinct)(uu)?id")
+_HISTORY = re.compile(r"hist|seq|list|prev|past|prior|earlier|before|recent|last")
+_LABELLED = re.compile(r".+[-:][01]")
+_MOST_COLUMNS = 100
+
+
+@dataclass(frozen=True)
+class _Export:
+    """An export is a file's sampled columns, with the roles that they were given."""
+
+    found: Positions
+    columns: Sequence[ColumnSample]
+    file: str
+    source: Source
+
+    def of(self, key: ColumnKey) -> ColumnSample:
+        return self.columns[self.found[key]]
+
+    def is_open(self, column: ColumnSample) -> bool:
+        """Tell whether the study has left a column open to questions."""
+        return normalize(column.header) not in map(normalize, self.source.as_is)
+
+    @property
+    def unused(self) -> list[ColumnSample]:
+        taken = {*self.found.values()}
+        return [one for at, one in enumerate(self.columns[:_MOST_COLUMNS]) if at not in taken]
+
+    def ask(self, column: ColumnSample, finding: str, query: str | None) -> InputError:
+        """Make the question. A query sees a list of records whole, so none is offered for one."""
+        opened = any(INSIDE in one.header for one in self.columns)
+        return ask(
+            f'{self.file}: the column "{column.header}" {finding}.',
+            "reshape",
+            None if opened else query,
+            "If it is right as it is, list the column in source.as_is.",
+        )
+
+
+def check_shape(
+    found: Positions, columns: Sequence[ColumnSample], file: str, source: Source
+) -> None:
+    """Stop if the rows need a query before they are events."""
+    export = _Export(found, columns, file, source)
+    for rule in (_once_for_each_order, _lists_of_items, _unused_history, _visitors_as_guests):
+        rule(export, events_table(source))
+
+
+def _once_for_each_order(export: _Export, events: str) -> None:
+    """Notice a customer, a time or a status that only an order's first line has."""
+    sampled = min(len(export.of(key).cells) for key in export.found)  # A partition's has more.
+    rows = [at for at, item in enumerate(export.of("item_id").cells[:sampled]) if item]
+    needed = {
+        column.header: column
+        for key in export.found
+        if (key if isinstance(key, str) else key.option) in _OF_AN_ORDER
+        and export.is_open(column := export.of(key))
+    }
+    gapped = [
+        one for one in needed.values() if 0 < sum(bool(one.cells[at]) for at in rows) < len(rows)
+    ]
+    if not gapped:
+        return
+    sessions = [export.of("session_id")] if "session_id" in export.found else []
+    keys = {
+        identifier(one.header): [one.cells[at] for at in rows]
+        for one in (*sessions, *export.unused)
+        if len(one.cells) > rows[-1] and all(one.cells[at] for at in rows)
+    }
+    # Where the order's number is left out too, each time starts an order.
+    counted = len(gapped) > 1 and "timestamp" in export.found and "collected_at" not in export.found
+    if counted:
+        dated = (bool(export.of("timestamp").cells[at]) for at in rows)
+        keys["order_of_line"] = [*map(str, accumulate(dated))]
+    for key, orders in keys.items():
+        once = [one for one in gapped if _on_first_lines([one.cells[at] for at in rows], orders)]
+        if len(once) > (key == "order_of_line"):
+            fills = ", ".join(
+                f"max({_known(one)}) over (partition by {key}) as {identifier(one.header)}"
+                for one in once
+            )
+            spare = ""
+            if key == "order_of_line":
+                count = f"count({_known(export.of('timestamp'))}) over (rows unbounded preceding)"
+                events, spare = f"(select *, {count} as {key} from {events})", f"exclude ({key}) "
+            finding = "is filled only on the first line of each order, so the others would be lost"
+            raise export.ask(once[0], finding, f"select * {spare}replace ({fills}) from {events}")
+
+
+def _on_first_lines(cells: list[str], orders: list[str]) -> bool:
+    """Tell whether most orders have a cell on their first line, and hardly any on a later one."""
+    runs = [
+        [bool(cell) for _, cell in run]
+        for _, run in groupby(zip(orders, cells, strict=True), lambda pair: pair[0])
+    ]
+    longer = [run for run in runs if len(run) > 1]
+    only_first = sum(run[0] and not any(run[1:]) for run in longer)
+    later = sum(any(run[1:]) for run in longer)
+    return only_first > max(50 * later, len(longer) / 3) and 2 * sum(run[0] for run in runs) > len(
+        runs
+    )
+
+
+def _known(column: ColumnSample, nobody: Collection[str] = ()) -> str:
+    """Give the SQL for a column, with NULL for its words for no value, and for `nobody`."""
+    pairs = zip(column.written, column.cells, strict=True)
+    blanks = sorted({*nobody, *(text for text, cell in pairs if not cell)} - {""})
+    name = identifier(column.header)
+    return (
+        f"if({name}::text in ({', '.join(map(literal, blanks))}), null, {name})" if blanks else name
+    )
+
+
+@dataclass(frozen=True)
+class _CellLists:
+    """A column of text holds a list in each cell."""
+
+    entries: list[list[str]]
+    """Each sampled cell has these entries."""
+    sql: str
+    """This expression splits a cell into its entries, which may still have spaces and quotes."""
+
+    @classmethod
+    def split(cls, column: ColumnSample, mark: str) -> "_CellLists":
+        entry = rf"[^{mark}\[\]]+"
+        cut = (
+            re.findall(entry, cell)[: -1 if len(cell) == CELL_CHARACTERS else None]
+            for cell in column.cells
+        )
+        entries = [[one.strip(" \"'") for one in cell] for cell in cut]
+        return cls(entries, f"regexp_extract_all({_known(column)}, {literal(entry)})")
+
+    @classmethod
+    def of_ids(cls, column: ColumnSample) -> "_CellLists | None":
+        """Split a column at the mark that parts its ids, if any. Titles have such marks too."""
+        for mark in (mark for mark in "|;, " if any(mark in cell for cell in column.values)):
+            lists = cls.split(column, mark)
+            parts = [one for cell in lists.entries if len(cell) > 1 for one in cell]
+            alone = {cell[0] for cell in lists.entries if len(cell) == 1}
+            several = sum(len(cell) > 1 for cell in lists.entries) / len(column.filled)
+            coded = all(re.search(r"\d", one) for one in parts) or mark != " "
+            shared = 2 * sum(one in alone for one in parts) > len(parts) and several > 0.05
+            if (several > 0.5 and coded) or shared or column.mostly_matches(r"^\[.*\]$"):
+                return lists
+        return None
+
+    @property
+    def each(self) -> str:
+        return _each(self.sql)
+
+
+def _each(lists: str) -> str:
+    """Give the SQL that makes a row of each entry of a list, without its spaces and quotes."""
+    return f"""trim(unnest({lists}), ' "''')"""
+
+
+def _lists_of_items(export: _Export, events: str) -> None:
+    """Notice several items in a cell of text, perhaps each with a flag, as MIND's `N3-0 N6-1`."""
+    item = export.of("item_id")
+    if not export.is_open(item) or not (items := _CellLists.of_ids(item)):
+        return
+    name, lengths = identifier(item.header), [*map(len, items.entries)]
+    opened = [f"{items.each} as {name}"]
+    for other in export.columns[:_MOST_COLUMNS]:  # Quantities and prices may be listed alike.
+        if other is not item and (lists := _CellLists.of_ids(other)):
+            pairs = zip(lengths, map(len, lists.entries), item.cells, other.cells, strict=False)
+            if all(a == b or CELL_CHARACTERS in map(len, cells) for a, b, *cells in pairs):
+                opened.append(f"{lists.each} as {identifier(other.header)}")
+    query = f"select * replace ({', '.join(opened)}) from {events}"
+    entries = [one for cell in items.entries for one in cell]
+    if all(map(_LABELLED.fullmatch, entries)) and "rating" not in export.found:
+        parts = f"* replace (left({name}, -2) as {name}), right({name}, 1) as clicked"
+        query = f"select {parts} from ({query})"
+    raise export.ask(item, "holds several items in a cell, which would count as one", query)
+
+
+def _unused_history(export: _Export, events: str) -> None:
+    """Notice an unused column that lists the items which came before the row's own."""
+    item, items = export.of("item_id"), {*export.of("item_id").values}
+    for column in export.unused:
+        if not _HISTORY.search(normalize(column.header)) or not export.is_open(column):
+            continue
+        typed = _CellLists([column.values], f"{identifier(column.header)}::text[]")
+        lists = typed if column.is_list else _CellLists.of_ids(column)
+        earlier = {one for cell in lists.entries for one in cell} if lists else set()
+        if not lists or 5 * len(earlier & items) <= min(len(earlier), len(items)):
+            continue
+        owners = [role for role in ("user_id", "session_id") if role in export.found]
+        who = ", ".join(dict.fromkeys(identifier(export.of(role).header) for role in owners))
+        name, query = identifier(item.header), None
+        if "timestamp" in export.found:
+            time, rest = identifier(export.of("timestamp").header), identifier(column.header)
+            query = (
+                f"select * exclude ({rest}) from {events} union all by name select {who}, "
+                f"{_each(lists.sql)} as {name}, {time} as collected_at from {events}"
+            )
+        elif "rating" not in export.found:
+            query = (
+                f"select {who}, {_each('ids')} as {name}, generate_subscripts(ids, 1) as timestamp "
+                f"from (select *, list_append({lists.sql}, {name}::text) as ids from {events})"
+            )
+        raise export.ask(column, "seems to list earlier items, which would be left unused", query)
+
+
+def _visitors_as_guests(export: _Export, events: str) -> None:
+    """Notice rows without a user that another column, such as `anonymous_id`, tells apart."""
+    if "user_id" not in export.found or not export.is_open(user := export.of("user_id")):
+        return
+    busiest = [cell for cell, _ in Counter(user.filled).most_common(1)]
+    nobody = {*export.source.guest_ids, *filter(re.compile(PLACEHOLDER_ID).match, busiest)}
+    nobody &= {*user.values}
+    guests = [at for at, cell in enumerate(user.cells) if not cell or cell in nobody]
+    for column in export.unused if guests else ():
+        if _VISITOR.search(normalize(column.header)) and export.is_open(column):
+            known = [cell for at in guests for cell in column.cells[at : at + 1] if cell]
+            if 20 * len(known) > len(user.cells) and len({*known}) > 1 and not column.is_flag:
+                either = f"coalesce({_known(user, nobody)}::text, 'visitor ' || {_known(column)})"
+                raise export.ask(
+                    column,
+                    f'names the visitors of rows with no "{user.header}", which would be set aside '
+                    "as guests",
+                    f"select * replace ({either} as {identifier(user.header)}) from {events}",
+                )

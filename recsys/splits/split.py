@@ -90,6 +90,8 @@ def choose_repeats(repeated: int, liked: int) -> Choice:
 
 def check_likes(log: Log) -> None:
     events = log.events
+    if not len(events):
+        raise InputError("Every purchase of this log was returned, so there is nothing to predict.")
     if not events.like.any():
         scored = not np.isnan(events.score).all()
         cause = (

@@ -14,6 +14,7 @@ from recsys.errors import ModelError
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from tests.logs import day, random_log
+from tests.splits.test_returns import END, orders
 
 EVENTS, ITEMS = random_log()
 STUDY = {
@@ -217,3 +218,18 @@ def test_a_change_of_a_models_or_a_surfaces_code_is_noticed(prefect_server, tmp_
     with (tmp_path / "recsys/surfaces/home.py").open("a") as source:
         source.write("\nEDITED = True\n")
     assert "split" in evaluate()[1]
+
+
+def test_a_return_is_a_change_only_for_the_contexts_that_know_it(run):
+    rows = orders(0)
+    study = {
+        "source": {"events": "events.csv", "value": ["quantity", "price"]},
+        "split": {"pivots": ["2021-07-11"], "window": "5d"},
+        "surface": "next_item",
+    }
+    run(rows[rows.quantity > 0], **study)
+    known = run(rows[(rows.quantity > 0) | (rows.timestamp < END)], **study)
+    later = run(rows, **study)
+    assert "recommend" in {stage["name"] for stage in computed(known)}
+    assert not {"split", "recommend", "measure"} & {stage["name"] for stage in computed(later)}
+    pd.testing.assert_frame_equal(numbers(later), numbers(run(rows, out="cold", **study)))

@@ -193,8 +193,6 @@ class Runner(ExitStack):
         """Set the model's `lists`, and its `result` with the longer lists that others need."""
         self.result = self._lists(self._model.title, requests, dict(at_hand))
         self.lists = self.result.lists.first(self._selector.k)
-        if self.fits:
-            self.scorer, self.concurrent = self.fits[-1].scorer, self.fits[-1].external.concurrent
 
     def _lists(self, label: str, requests: Requests, done: dict[str, MemberLists]) -> MemberLists:
         if label not in done:

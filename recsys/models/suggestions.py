@@ -1,8 +1,7 @@
 """Today's lists for people and products use the whole log, and give a reason for each item."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,8 @@ from recsys.frames import STRING
 from recsys.ids import rows_of
 from recsys.log import ALWAYS, NEVER, Log
 from recsys.models.model import Model
-from recsys.models.run import ranking
-from recsys.ranking.lists import Layouts, Lists
-from recsys.ranking.scorer import Scorer
+from recsys.models.run import Runner, ranking
+from recsys.ranking.lists import Layouts
 from recsys.ranking.selector import NO_PAGE, Selector
 from recsys.splits.context import build_context
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName, surface_named
@@ -108,25 +106,6 @@ def _with_strangers(past: Training, count: int) -> tuple[Training, np.ndarray]:
     return replace(past, users=pd.concat([past.users, strangers], ignore_index=True)), numbers
 
 
-@dataclass(frozen=True, eq=False)
-class _ScoredLists(Lists):
-    scores: np.ndarray
-    """Requests × shelves × places. With no page, the top list counts as the only shelf."""
-
-    @property
-    def shown(self) -> np.ndarray:
-        """These are the items that have the `scores`."""
-        return self.page if self.page.shape[1] else self.top[:, None]
-
-
-class _ScoreKeeper(Selector):
-    """This selector keeps the scores of what it lists, which saves scoring every user twice."""
-
-    def lists_of(self, scores: np.ndarray, *arguments: Any, **named: Any) -> _ScoredLists:
-        lists = _ScoredLists(**vars(super().lists_of(scores, *arguments, **named)), scores=scores)
-        return replace(lists, scores=np.take_along_axis(scores[:, None], lists.shown, axis=2))
-
-
 def _table(
     model: Model, requests: Requests, layouts: Layouts, page: bool
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -145,23 +124,22 @@ def in_parts(
     shelves = layouts.page(past) if page else NO_PAGE
     if page and not shelves.shelves:
         raise InputError("There is no page, because all the items have one category.")
-    selector = _ScoreKeeper(past, layouts.top, shelves)
+    selector = Selector(past, layouts.top, shelves, keeps_scores=True)
     with ranking(model, selector, requests) as runner:
-        lists, in_window = runner.lists, requests.known is not past
-        assert isinstance(lists, _ScoredLists)
-        if in_window and not runner.scorer.reacts:
+        lists = runner.lists
+        if requests.known is not past and not runner.result.reacts:
             raise CannotReactError(
                 f'Model "{model.title}" cannot react to an item. Choose another model, '
                 "or give its class score_requests or recommend_requests."
             )
-        size = ROWS_AT_ONCE // lists.shown[0].size + 1
+        shown = lists.page if page else lists.top[:, None]
+        assert lists.shown_scores is not None
+        scores, size = lists.shown_scores.reshape(shown.shape), ROWS_AT_ONCE // shown[0].size + 1
         for numbers in np.split(np.arange(len(requests)), range(size, len(requests), size)):
-            batch, shown = requests[numbers], lists.shown[numbers]
-            scorer = runner.scorer.for_requests(batch.known) if in_window else runner.scorer
-            reasons = _reasons(scorer, selector, batch.rows, shown, runner.concurrent)
+            reasons = _reasons(runner, selector, numbers, shown[numbers])
             reasons[(reasons == "") | lists.fallback[numbers, None, None]] = FALLBACK
-            yield _rows(batch, shown, reasons, lists.scores[numbers])
-    notes += runner.scorer.notes
+            yield _rows(requests[numbers], shown[numbers], reasons, scores[numbers])
+    notes += [note for fit in runner.fits for note in fit.scorer.notes]
     if len(requests) > 1 and lists.fallback.any():
         notes.append(
             f"{model.title} has no opinion for {percent(lists.fallback.mean())} of the lists, "
@@ -201,10 +179,11 @@ def _numbers(noun: str, ids: list[str], known: pd.Series) -> np.ndarray:
 
 
 def _reasons(
-    scorer: Scorer, selector: Selector, users: np.ndarray, shown: np.ndarray, concurrent: bool
+    runner: Runner, selector: Selector, numbers: np.ndarray, shown: np.ndarray
 ) -> np.ndarray:
-    past, places = selector.past, shown.reshape(len(users), -1)
-    size = max(SCORES_AT_ONCE // past.item_count, 1) if concurrent else selector.block
-    blocks = [slice(start, start + size) for start in range(0, len(users), size)]
-    texts = [scorer.reasons(past, users[block], places[block]) for block in blocks]
+    places = shown.reshape(len(numbers), -1)
+    concurrent = all(fit.external.concurrent for fit in runner.fits)
+    size = max(SCORES_AT_ONCE // selector.past.item_count, 1) if concurrent else selector.block
+    blocks = [slice(start, start + size) for start in range(0, len(numbers), size)]
+    texts = [runner.result.reasons(numbers[block], places[block]) for block in blocks]
     return np.concatenate(texts, dtype=object).reshape(shown.shape)

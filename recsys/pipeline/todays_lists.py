@@ -24,10 +24,12 @@ from recsys.history.protocol import nights
 from recsys.ingest.source import origin
 from recsys.ingest.tables.likes import like_threshold
 from recsys.ingest.tables.sampling import expect_in_sample
-from recsys.log import local_time
+from recsys.log import Log, local_time
 from recsys.models.builtin.again import Again
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.rp3beta import Rp3Beta
+from recsys.models.combined.members import with_members
+from recsys.models.combined.switch import Switch
 from recsys.models.model import Model
 from recsys.models.python.model import Python
 from recsys.models.registry import MODELS
@@ -36,6 +38,7 @@ from recsys.pipeline.prepare import prepare_whole_log
 from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.read import read
 from recsys.statistics.results import ranked_models
+from recsys.statistics.segments import SegmentRules
 from recsys.store.runs import Run, list_runs
 from recsys.store.workspace import Workspace
 from recsys.study import Study, build_study, load_study
@@ -56,12 +59,13 @@ def todays_lists(
     """Make the lists of these users or items, by the model of that `label` or the `run`'s."""
     expect_in_sample(user_ids, study.source.sample)
     prepared, study = prepare_whole_log(job, study)
+    study = with_members_joined(study, log := prepared.log.load())
     if item_ids:
         choices = choose_for_items(study, run, label)
         surface = surface_for_items(len(item_ids), bool(user_ids))
     else:
         choices, surface = [choose_model(study, run, label)], study.surface or DEFAULT_SURFACE
-    past = all_known(prepared.log.load(), bool(study.repeats), job.now, surface)
+    past = all_known(log, bool(study.repeats), job.now, surface)
     for model, why in choices:
         job.say(model_note(model, why, past))
         try:
@@ -76,6 +80,16 @@ def todays_lists(
             job.say(f'Model "{model.title}" cannot react to an item, so it is passed over.')
     job.say(*notes)
     return table
+
+
+def with_members_joined(study: Study, log: Log) -> Study:
+    """Give the study with models that can each be fitted alone, on this log."""
+    rules = None
+    if any(isinstance(model, Switch) for model in study.models):
+        rules = SegmentRules.of(log.users, study.segments, log.events.user)
+        rules.check(study.models, log.users, study.surface or DEFAULT_SURFACE, log.timed)
+    models = [with_members(model, study.models, rules) for model in study.models]
+    return study.model_copy(update={"models": models})
 
 
 def model_note(model: Model, why: str, past: Training) -> str:
@@ -271,6 +285,8 @@ def _completed(study: Study, ran: Study) -> Study:
     filled: dict[str, Any] = {"models": models or [*adjusted.values()], "adjusted_models": []}
     if "metric" not in study.model_fields_set:
         filled |= {"metric": ran.metric, "own_metrics": ran.own_metrics}
+    if not study.models and "segments" not in study.model_fields_set:
+        filled["segments"] = ran.segments  # A switch of the run goes by them.
     if study.model_fields_set == {"source"}:
         shelves = ran.layouts.shelves if ran.source.items == study.source.items else []
         filled["layouts"] = ran.layouts.model_copy(update={"shelves": shelves})

@@ -96,13 +96,12 @@ class Lists:
         arrays = ((name, one) for name, one in self._arrays().items() if name in by_place)
         return replace(self, **{name: np.ascontiguousarray(one[:, :k]) for name, one in arrays})
 
-    @staticmethod
-    def join(parts: list["Lists"]) -> "Lists":
+    @classmethod
+    def join(cls, parts: list["Lists"]) -> Self:
         """Give the requests of one part after another, with the arrays that every part has."""
         arrays = [part._arrays() for part in parts]
         shared = [name for name in arrays[0] if all(name in one for one in arrays)]
-        joined = {name: np.concatenate([one[name] for one in arrays]) for name in shared}
-        return type(parts[0])(**joined)
+        return cls(**{name: np.concatenate([one[name] for one in arrays]) for name in shared})
 
     def to_tables(self, keys: pd.DataFrame, items: pd.Series, page: Page) -> dict[str, pa.Table]:
         """Give the table `lists`, with a row for each item shown, and `users`, for each request."""

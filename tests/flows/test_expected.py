@@ -107,6 +107,20 @@ def test_every_surfaces_expected_values(name, surface, shared):
         assert row.value_y == pytest.approx(row.value_x, rel=tolerance, abs=1e-6), row
 
 
+@pytest.mark.parametrize("surface", ["home", "next_item"])
+def test_the_expected_values_of_combined_models(surface, shared):
+    expected = pd.read_csv(shared / "expected/candidates.csv").query("surface == @surface")
+    mix = {"name": "blend", "label": "mix", "of": {"popular": 1, "previous_content": 2}}
+    staged = {"name": "previous_content", "label": "staged", "candidates": {"from": "popular"}}
+    log, models = real_log(shared / "data/movietweetings-100k"), ["popular", "previous_content"]
+    split = {"pivots": "2013-07-15", "window": "7d"}
+    ours = recsys.evaluate(log, [*models, mix, staged], split=split, surface=surface).metrics
+    ours = ours.query("segment == 'all' and layout == 'top'")
+    both = expected.merge(ours, "left", ["context", "model", "metric"])
+    assert len(both) == 4 and list(both.users) == list(both.requests)
+    assert list(both.value_y) == pytest.approx(list(both.value_x), rel=5e-3)
+
+
 def test_anonymous_visits_as_in_the_papers(shared):
     split, models = {"pivots": "2016-05-26", "window": "7d"}, ["popular", "previous_content"]
     log, models = real_log(shared / "data/diginetica"), [*models, "session_knn"]

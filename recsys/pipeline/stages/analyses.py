@@ -171,7 +171,8 @@ def analyse(
             archetypes, contexts, backtest, study.archetypes, study.metric, study.own_metrics
         )
     if study.personas:
-        models = [one for one in study.models if one.title in backtest.models and one.fits_here]
+        joined = (planned.model_in(None, one) for one in study.models)
+        models = [one for one in joined if one.title in backtest.models and one.fits_here]
         found.personas = job.run(
             personas, planned.log, study.personas, models, study.layouts, planned.plan
         )

@@ -27,6 +27,7 @@ from recsys.pipeline.todays_lists import (
     choose_for_items,
     choose_model,
     model_note,
+    with_members_joined,
 )
 from recsys.store.exports import Export
 from recsys.store.runs import Run
@@ -89,6 +90,7 @@ def export_lists(
             "--surface similar_items, or name the user's column in source.columns.user_id."
         )
     _refuse_an_input(export.path, study, prepared)
+    study = with_members_joined(study, log)
     model, why = _model_to_ship(study, run, export.model)
     past = all_known(log, bool(study.repeats), job.now, surface.name)
     if surface.personal:

@@ -20,15 +20,17 @@ def as_pandas(given: Any, arrow_types: bool = False) -> Any:
     """Convert a Polars or Arrow table to pandas, and a column to NumPy. Leave anything else.
 
     With `arrow_types` no cell is converted, so that integers with gaps keep all their digits.
+    A record's fields become columns, as `user.id`.
     """
-    library = type(given).__module__.partition(".")[0]
-    if library == "polars":
+    if type(given).__module__.partition(".")[0] == "polars":
         given = (given.collect() if hasattr(given, "collect") else given).to_arrow()
-    elif library != "pyarrow":
+    elif not isinstance(given, (pa.Table, pa.RecordBatch, pa.Array, pa.ChunkedArray)):
         return given
     if isinstance(given, (pa.Array, pa.ChunkedArray)):
         return to_pandas(given).to_numpy()
-    given = given.read_all() if isinstance(given, pa.RecordBatchReader) else given
+    given = pa.table(given)
+    while any(pa.types.is_struct(field.type) for field in given.schema):
+        given = given.flatten()
     return given.to_pandas(types_mapper=pd.ArrowDtype) if arrow_types else to_pandas(given)
 
 

@@ -74,7 +74,8 @@ class Answers:
         if isinstance(answer, pd.DataFrame) and "item_id" in answer:
             return self._from_long(_scored(answer), users)
         if isinstance(answer, pd.DataFrame):
-            return self._from_wide(answer, users)
+            owner = users.name or "user_id"  # Polars and Arrow have no index to hold it.
+            return self._from_wide(answer.set_index(owner) if owner in answer else answer, users)
         scores, width = _numbers(answer.toarray() if issparse(answer) else answer), len(self._items)
         if scores.shape not in ((len(users), width), (1, width), (width,)):
             raise ModelError(

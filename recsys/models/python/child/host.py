@@ -91,10 +91,12 @@ class Host:
         self._instance = None
 
     def _reply(self, asked: Any, ids: Any, depth: int) -> Message:
+        from recsys.frames import as_pandas
+
         start = self._clock()
         with as_model_error(f"`{self._method}`"):
             method = getattr(self._instance, self._method)
-            answer = method(asked) if self._scoring else method(asked, depth)
+            answer = as_pandas(method(asked) if self._scoring else method(asked, depth))
         if (given := getattr(asked, "__dict__", {}).get("candidates")) is not None:
             answer = self._answers.with_candidates(answer, given, self._scoring)
         read = self._answers.from_scores if self._scoring else self._answers.from_lists

@@ -29,7 +29,7 @@ def test_each_study_is_valid(text, tmp_path):
 
 
 def test_the_shop_example(tmp_path):
-    rows = "1,mug,1,03/04/2021 10:00,ann\nC2,pen,1,03/04/2021,ann\n3,POST,1,03/04/2021,ann\n"
+    rows = "1,mug,1,03/04/2021 10:00,ann\nTEST2,pen,1,03/04/2021,ann\n3,POST,1,03/04/2021,ann\n"
     write(tmp_path, f"InvoiceNo,StockCode,Quantity,InvoiceDate,Buyer\n{rows}", "sales/1.csv")
     log = read_log(study_with("Buyer", tmp_path).source)
     assert list(log.frame(log.events).timestamp.astype(str)) == ["2021-04-03 09:00:00+00:00"]

@@ -22,6 +22,8 @@ def distinct_rows(rows: pd.DataFrame, table: SourceTable) -> pd.DataFrame:
 
     Each gets `copies`, which is the most that one file has of it, and its first `row`.
     """
+    if rows.empty:
+        return rows.assign(copies=1, row=0)
     keys, file = [*rows], np.searchsorted(table.starts, rows.index, "right")
     by_file = rows.assign(file=file, row=rows.index).groupby([*keys, "file"], dropna=False).row
     merged = by_file.agg(copies="size", row="min").groupby(keys, dropna=False)

@@ -10,7 +10,7 @@ from recsys.compute.kernel import kernel
 from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.source import Source
 from recsys.ingest.tables.duplicates import ask_about_duplicates
-from recsys.log import Events, Log, Returns
+from recsys.log import NEVER, Events, Log, Returns
 from recsys.text import percent
 
 BROWSING = r"(?i)view|click|impression|detail|cart|basket"
@@ -121,7 +121,8 @@ def _take_back(
 def _describe(events: Events, rows: int, matched: int, table: SourceTable) -> str:
     said = f"{table.name}: {matched:,} of the {rows:,} returns take back earlier purchases"
     if events.returns and (total := np.nansum(events.value)):
-        said += f", with {percent(1 - events.net().value.sum() / total)} of the value"
+        returned = (events.value * (1 - events.share_left(NEVER))).sum()
+        said += f", with {percent(returned / total)} of the value"
     return f"{said}." + " The others match no purchase, or repeat another file's." * (
         matched < rows
     )

@@ -71,8 +71,10 @@ def read_amounts(table: SourceTable, source: Source) -> Amounts:
             currencies[table.place(column)] = _strip_currency(table, column)
         factor = table.numbers(column, large=True)
         returned |= factor < 0
+        unreadable = np.isinf(factor) | np.isinf(value)
         with np.errstate(invalid="ignore", over="ignore"):
-            value = np.where(np.isinf(factor) | np.isinf(value), np.inf, value * np.abs(factor))
+            value *= np.abs(factor, out=factor)
+        value[unreadable] = np.inf
     quantity = None
     if "quantity" in table:
         returned |= encode(table.columns["quantity"]).matching(NEGATIVE)

@@ -140,5 +140,5 @@ def test_each_product_gets_the_list_of_its_own_page(monkeypatch):
         for item in past.items.item_id[[0, 7]]:
             alone, _ = suggest_with(model, past, layouts, [item])
             own = table[table.given_item_id == item].reset_index(drop=True)
-            pd.testing.assert_frame_equal(own.drop(columns="score"), alone.drop(columns="score"))
+            pd.testing.assert_frame_equal(own, alone)
     assert table.score[table.reason == FALLBACK].isna().all()

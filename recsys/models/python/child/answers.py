@@ -110,9 +110,12 @@ class Answers:
         if not {"user_id", "item_id"} <= set(frame.columns):
             found = ", ".join(map(str, frame.columns[:8]))
             raise ModelError(f"its frame needs the columns user_id and item_id, and has: {found}.")
-        places = frame.get("rank", np.arange(len(frame)))
-        values = _numbers(frame["score"]) if "score" in frame else -_numbers(places)
         rows, columns = self._rows(frame["user_id"], users), self._columns(frame["item_id"])
+        if "score" in frame:
+            values = _numbers(frame["score"])
+        else:  # An export shows these scores, so they must not depend on the rest of the block.
+            ranked = "rank" in frame
+            values = -_numbers(frame["rank"] if ranked else frame.groupby(rows).cumcount() + 1)
         width, places = len(self._items), columns
         if self.candidates is not None:
             width, places = self.candidates.shape[1], self._places(rows, columns)

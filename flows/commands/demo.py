@@ -7,7 +7,7 @@ from flows.commands.evaluate import run_evaluation
 
 STUDY = """title: A simulated community
 source: {events: ., stale_after_days: 0}
-production: {path: production.parquet, control: recent_popularity}
+production: {path: production.parquet, control: recent_popularity, start: 2024-09-09, days: 56}
 """
 
 

@@ -21,7 +21,7 @@ from prefect.states import Completed, Failed
 from flows.server.memory_watch import watching_memory
 from flows.server.notify import NIGHT
 from recsys.config.redaction import NOT_RECORDED
-from recsys.display import markdown
+from recsys.display import markdown, readout
 from recsys.display.leaderboard import with_verdicts
 from recsys.errors import InputError
 from recsys.history.protocol import nights, study_of
@@ -151,7 +151,7 @@ def announce(run: Run, workspace: Workspace) -> None:
 
 
 def summary_of(run: Run) -> str:
-    """Write the answer, the leaderboard, the failed models and the gates as short Markdown."""
+    """Write the answer, any A/B test, the leaderboard, the failures and the gates as Markdown."""
     manifest = run.manifest()
     study, metrics, tests = study_of(manifest), run.frame("metrics"), run.frame("comparisons")
     board = with_verdicts(metrics, tests, study.metric, study.baseline, study.own_metrics)
@@ -160,6 +160,8 @@ def summary_of(run: Run) -> str:
         " ".join(map(markdown.text, manifest["sentences"])),
         markdown.table(board, len(board)),
     ]
+    if run.file("experiment").exists() and len(test := readout.shown(run.frame("experiment"))):
+        blocks.insert(1, markdown.table(test, len(test)))
     notes = [*failures, *manifest.get("gate_caveats", ()), *manifest.get("export", ())]
     blocks += map(markdown.text, dict.fromkeys(notes))
     if run.file("gates").exists():

@@ -113,9 +113,10 @@ def _time_left(test: Experiment, readout: Readout) -> str:
         return (
             f"The test has run its planned {counted(days, 'day')}, and later events do not count."
         )
-    left = max(round(days * (1 - readout.done)), 1)
+    left = days * (1 - readout.done)
+    time = counted(round(left), "day") if left >= 1 else "under a day"
     return (
-        f"The test has {counted(left, 'day')} left, of {days}. The intervals allow for a look on "
+        f"The test has {time} left, of {days}. The intervals allow for a look on "
         "every night, so a clear verdict can be acted on now."
     )
 
@@ -135,6 +136,11 @@ def details(test: Experiment, readout: Readout) -> Iterator[str]:
         f"Left out: {counted(readout.mixed, 'user')} who met more than one variant, and "
         f"{counted(readout.guest_rows, 'row')} of guests."
     )
+    if not test.exposures.has_lists:
+        yield (
+            f"{test.exposures.name} has no column of items, so no lists are described. If it has "
+            "one, name it in production.columns.item_id."
+        )
     for outcome, (cap, means) in readout.caps.items():
         if known := {name: mean for name, mean in means.items() if cap and not np.isnan(mean)}:
             yield (

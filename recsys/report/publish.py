@@ -25,6 +25,7 @@ def publish(results: StudyResults) -> runs.Run:
     progress.say("", *found.answer, *found.caveats)
     if (test := found.ab_tests.readout) and len(rows := test.shown()):
         progress.show(rows)
+        progress.say(*test.details)
     if len(board := short_leaderboard(found)):
         progress.show(board)
     manifest, html = manifest_and_report(results, found)

@@ -1,7 +1,8 @@
 """The community lives a week at a time. Members act on what was known when the week began.
 
 In the last weeks, each visit begins with a list from the site's production recommender, `serve`.
-That recommender has two variants, and a hash of the user's id chooses between them.
+That recommender has two variants, and a hash of the user's id chooses between them. For a
+while the second delights its members, so the A/B test between them has a true effect on likes.
 """
 
 import numpy as np
@@ -12,6 +13,8 @@ from recsys.simulator.world import NOTHING, WEEKS, SimulatedItems, SimulatedUser
 VARIANTS = np.array(["recent_popularity", "favourite_genres"])
 LIST_LENGTH = 25
 WEEKS_LIVE = 16
+LIFT, WEEKS_OF_LIFT = 1, 8
+"""In production's first weeks, the second variant's members score this many points higher."""
 _CANDIDATES = 400
 WEEK_SECONDS = 7 * 86_400
 _LONGEST_VISIT = 3_000
@@ -69,7 +72,7 @@ class Community:
         visit = np.repeat(np.arange(len(visitor)), actions)
         user = visitor[visit]
         item = browsed = self._browse(user, week)
-        if week >= WEEKS - WEEKS_LIVE:
+        if (weeks_live := week - (WEEKS - WEEKS_LIVE)) >= 0:
             genre_flags = self.items.genre_flags
             lists = serve(self.trend, genre_flags, self.seen[visitor], self.variant[visitor])
             self.served.append((visitor, lists, arrival))
@@ -79,7 +82,8 @@ class Community:
         item = self._divert(user, item, self.wishes.draw(user, self.rng), 0.25, week)
         item = self._wander(user, item, item == browsed, week)
         second = arrival[visit] + self.rng.integers(1, _LONGEST_VISIT, len(visit))
-        self._act(user, item, second[np.lexsort((second, visit))])
+        lift = LIFT if 0 <= weeks_live < WEEKS_OF_LIFT else 0
+        self._act(user, item, second[np.lexsort((second, visit))], lift)
 
     def _visits(self, week: int) -> tuple[np.ndarray, np.ndarray]:
         """Draw who comes this week, and at which second."""
@@ -139,8 +143,8 @@ class Community:
         taken = is_open & ~self.seen[user, offer] & (self.rng.random(len(user)) < chance)
         return np.where(taken, offer, item)
 
-    def _act(self, user: np.ndarray, item: np.ndarray, second: np.ndarray) -> None:
-        """Score or bookmark each chosen item, once."""
+    def _act(self, user: np.ndarray, item: np.ndarray, second: np.ndarray, lift: int) -> None:
+        """Score or bookmark each chosen item, once. The `lift` changes no later choice."""
         _, first = np.unique(user * self.seen.shape[1] + item, return_index=True)
         first = first[~self.seen[user[first], item[first]]]
         user, item = user[first], item[first]
@@ -148,7 +152,8 @@ class Community:
         score = 4.7 + opinion + self.users.rating_bias[user] + self.rng.normal(size=len(user))
         bookmarks = ~self.wished[user, item] & (self.rng.random(len(user)) < 0.17)
         rating = np.where(bookmarks, 0, np.clip(np.rint(score), 1, 10)).astype(int)
-        self.events.append((user, item, second[first], rating))
+        given = np.minimum(rating + lift * self.variant[user] * ~bookmarks, 10)
+        self.events.append((user, item, second[first], given))
         self._remember(user, item, rating)
 
     def _remember(self, user: np.ndarray, item: np.ndarray, rating: np.ndarray) -> None:

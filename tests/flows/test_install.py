@@ -85,7 +85,8 @@ def check_the_tools_for_improving(run, ndcg):
     assert said("runs", "latest", "latest").count("the same") == len(ndcg)
     assert f"| ranker | {ndcg['ranker']:.4f}".rstrip("0") in summary_of(Run(run))
     gains = pd.read_parquet(run / "online_test.parquet").set_index("weeks").smallest_change
-    assert list(gains.index) == [1, 2, 4] and gains.between(0.01, 1).all()
+    assert list(gains.index[:4]) == [1, 2, 3, 4] and gains.between(0.01, 1).all()
+    assert '"favourite_genres" is better than "recent_popularity"' in summary_of(Run(run))
 
 
 @needs_uv

@@ -6,8 +6,12 @@ from pytest import approx
 from typer.testing import CliRunner
 
 import recsys
+from flows.commands.demo import demo_study
 from flows.commands.main import app
 from flows.server.running import summary_of
+from recsys.pipeline.order import run_experiment
+from recsys.pipeline.stage import Job
+from recsys.study import load_study
 from tests.logs import day
 
 START, USERS = 60, 600
@@ -72,7 +76,7 @@ def test_lists_that_only_match_what_people_buy_win_nothing(plan):
     online = found.tables["online"].set_index(["scope", "metric", "variant"]).value
     assert online["all", "recall", "new"] > 5 * online["all", "recall", "old"]
     assert set(found.tables["experiment"].verdict) == {"unclear"}
-    assert "online_tests" not in found.tables and "1 day left" in found.answer[2]
+    assert "online_tests" not in found.tables and "under a day left" in " ".join(found.answer)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +118,16 @@ def test_users_count_from_their_first_row_also_if_they_do_nothing(plan):
     assert (likes.users, likes["mean"], likes.control_mean) == (30, 1 / 30, 1 / 30)
 
 
+def test_returns_count_as_they_were_known_at_the_end(plan):
+    rows = [(1, "whole", 1, 1), (1, "whole", 2, -1), (1, "half", 1, 2), (1, "half", 3, -1)]
+    rows += [(1, "late", 1, 1), (1, "late", 29, -1), (0, "kept", 30, 1)]
+    events = pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp", "quantity"])
+    events = events.assign(timestamp=(START + events.timestamp).map(day), price=30)
+    log = recsys.log_from_frames(events, value=["quantity", "price"])
+    table = recsys.experiment(log, plan(assigned(60))).table
+    assert list(table["mean"] * 30) == approx([2, 60, 1])
+
+
 def test_the_adjustment_ends_where_a_variant_first_ran(read):
     """Adjusting by days on which the variant already worked would take away its gain."""
     later = assigned().assign(timestamp=day(START + 14))
@@ -129,7 +143,7 @@ def test_a_running_test_has_wider_intervals_and_ignores_the_future(plan):
     events = purchases(days=START + 7)
     shift = pd.Timestamp.now("UTC").floor("D") - day(START + 7)
     events["timestamp"] += shift
-    soon = events[:1].assign(timestamp=pd.Timestamp.now("UTC") + pd.Timedelta(minutes=30))
+    soon = events[:1].assign(timestamp=pd.Timestamp.now("UTC") + pd.Timedelta(minutes=4))
     rows, start = assigned().assign(timestamp=day(START) + shift), (day(START) + shift).isoformat()
 
     def width(events, days):
@@ -225,10 +239,10 @@ def test_the_offline_verdict_is_of_the_contexts_before_the_test(log, plan):
     ]
     earlier = evaluated(46, 53).comparisons.query("segment == 'all' and metric == 'ndcg'")
     assert row.difference == approx(-earlier.difference.iloc[0])
-    assert found.answer[3].endswith("The offline verdict and the A/B test agree.")
-    assert "do not agree" in evaluated(46, old="popular", new="random").answer[3]
-    assert "cannot be compared" in evaluated(46, new="random").answer[3]
-    assert "no context ended before" in evaluated(70, new="random").answer[3]
+    assert "The offline verdict and the A/B test agree." in repr(found)
+    assert "do not agree" in repr(evaluated(46, old="popular", new="random"))
+    assert "cannot be compared" in repr(evaluated(46, new="random"))
+    assert "no context ended before" in repr(evaluated(70, new="random"))
 
 
 def test_the_command_the_flow_and_the_library_give_one_readout(log, plan, run_study, tmp_path):
@@ -240,7 +254,7 @@ def test_the_command_the_flow_and_the_library_give_one_readout(log, plan, run_st
     line = ["experiment", str(tmp_path / "study.yaml"), "--out", str(tmp_path / "other")]
     printed = CliRunner().invoke(app, line, catch_exceptions=False).output
     pd.testing.assert_frame_equal(run.frame("experiment"), found.table)
-    assert run.manifest()["sentences"][1] == found.answer[0]
+    assert found.answer[0] in run.manifest()["sentences"][:5]
     assert found.answer[0] in printed and found.answer[0] in summary_of(run)
     assert "night by night" in run.report.read_text()
     nights = run.frame("experiment_nights")
@@ -248,3 +262,14 @@ def test_the_command_the_flow_and_the_library_give_one_readout(log, plan, run_st
     cut = purchases(0.3, days=90).loc[lambda events: events.timestamp < day(START + 10)]
     then = recsys.experiment(recsys.log_from_frames(cut), study["production"]).table
     assert nights.low[9] == approx(then.low[0], rel=1e-2)
+
+
+@pytest.mark.slow
+def test_the_demo_finds_the_gain_that_is_planted_in_it(tmp_path, monkeypatch):
+    def likes(folder):
+        return run_experiment(Job(), load_study(demo_study(folder))).experiment.frame().iloc[0]
+
+    planted = likes(tmp_path / "with")
+    monkeypatch.setattr("recsys.simulator.community.LIFT", 0)
+    gain = planted["mean"] - likes(tmp_path / "without")["mean"]
+    assert planted.verdict == "better" and planted.low < gain < planted.high

@@ -51,6 +51,18 @@ def test_the_days_after_the_log_ends_are_not_counted_as_quiet_ones():
     assert "will never see a 5% gain in likes" in found.answer[-1]
 
 
+def test_an_event_after_the_last_context_is_not_hidden_by_the_cache(run_study, tmp_path):
+    def users(*later):
+        rows = [*[(f"u{n}", "ab"[n % 2], n) for n in range(30)], *later]
+        events_of(*rows).to_parquet(tmp_path / "events.parquet")
+        split = {"pivots": [f"{day(25):%Y-%m-%d}"], "window": "14d"}
+        run = run_study(source="events.parquet", models=["popular"], split=split)
+        return run.frame("online_test").users[1]
+
+    # The later event shows that the days up to the window's end were quiet, and not missing.
+    assert (users(), users(("u0", "b", 45))) == (14, 5)
+
+
 def sizes(*gains):
     rows = [
         (weeks, "likes", 100, 1, gain, 30) for weeks, gain in zip((1, 2, 4), gains, strict=True)

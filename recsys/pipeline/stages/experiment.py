@@ -100,10 +100,12 @@ class AbTests:
 
     def by_question(self, headline: Headline) -> dict[str, list[str]]:
         """Give a run's whole answer: the offline one, with the A/B test's verdict near its top."""
-        first, *rest = sentences.by_question(headline).items()
+        offline = [*sentences.by_question(headline).items()]
         verdict = [line for one in (self.readout, self.offline) if one for line in one.sentences]
         weeks = self.size.sentences[:1] if self.size else []
-        return dict([first, ("The A/B test", verdict), *rest, ("How long to test", weeks)])
+        return dict(
+            [*offline[:2], ("The A/B test", verdict), *offline[2:], ("How long to test", weeks)]
+        )
 
     def answer(self, headline: Headline) -> list[str]:
         return [line for some in self.by_question(headline).values() for line in some]

@@ -7,7 +7,7 @@ import pandas as pd
 from recsys.display.formatting import shorten
 from recsys.display.readout import OUTCOMES
 from recsys.online.experiment import INVALID
-from recsys.report.charts import INK, Spec, data
+from recsys.report.charts import BLUE, INK, Spec, data
 from recsys.report.findings import Findings
 
 MOST_CHARTS = 6
@@ -43,8 +43,9 @@ def _intervals(nights: pd.DataFrame, days: int) -> Spec:
     bars = {"x": x, "y": y | {"field": "low", "title": None}, "y2": {"field": "high"}}
     line = {"x": x, "y": y | {"field": "difference", "title": None}}
     width = min(8, 200 / days)
+    bar = {"type": "rule", "color": BLUE, "strokeWidth": width, "opacity": 0.35}
     layers = [
-        {"mark": {"type": "rule", "strokeWidth": width, "opacity": 0.3}, "encoding": bars},
+        {"mark": bar, "encoding": bars},
         {"mark": {"type": "rule", "color": INK}, "encoding": {"y": {"datum": 0}}},
         {"mark": {"type": "line", "point": {"size": 2 * width}}, "encoding": line},
     ]

@@ -140,8 +140,13 @@ def test_a_customer_or_a_time_on_the_first_line(tmp_path, once, blank):
     frame.loc[frame.Name == "#103", "Email"] = None  # A guest must not become the customer before.
     frame.loc[frame.Name.duplicated(), once] = None
     path = write(tmp_path, frame.to_csv(index=False, na_rep=blank))
-    log = answered(path, "only on the first line", **SHOPIFY)
+    log = answered(path, "only on one line", **SHOPIFY)
     assert (*sizes(log), log.events.value.sum()) == (9, 3, 3, 90)
+
+
+def test_a_status_on_the_last_line(tmp_path):
+    text = table("first_line.csv")[::-1].rename(columns={"Name": "Order"}).to_csv(index=False)
+    assert len(answered(write(tmp_path, text), "Financial Status", **SHOPIFY).events) == 12
 
 
 def test_first_lines_are_seen_in_a_large_parquet_file(tmp_path):
@@ -163,6 +168,12 @@ def test_lists_in_a_cell_with_their_quantities(tmp_path, form):
     path = write(tmp_path, frame.assign(user=["u", "v"]).to_csv(index=False))
     log = answered(path, '"item"', value=["paid"])
     assert (pairs(log), log.events.value.sum()) == (["u a", "u b c", "v 007", "v b c"], 73)
+
+
+@pytest.mark.parametrize("cells", [["a|b", *"cdefg"], ["a1 b1", *"cdefg"], ["a b", "b c", "c d a"]])
+def test_few_lists_or_lists_of_words(tmp_path, cells):
+    path = write(tmp_path, pd.DataFrame({"item": cells}).rename_axis("user").to_csv())
+    assert len(answered(path, '"item"').events) == 7
 
 
 def test_titles_and_ids_that_are_right_as_they_are(tmp_path):
@@ -193,6 +204,8 @@ def test_orders_and_their_lines():
         ("order_products__prior.csv", "order_products__train.csv", "orders.csv"),
         ("order_items_2024-03-01.csv", "order_items_2024-03-02.csv", f"{HOSTILE[:-2]}.csv"),
         ("lines_a.csv", "lines_b.csv", "purchases.csv"),
+        ("order_items_1.csv", "order_items_2.csv", "user_orders.csv"),
+        ("order_items/part-0.csv", "order_items/part-1.csv", "orders/part-0.csv"),
     ],
 )
 def test_orders_and_their_lines_under_other_names(tmp_path, names):
@@ -201,7 +214,7 @@ def test_orders_and_their_lines_under_other_names(tmp_path, names):
         names, (lines[:9], lines[9:], orders.rename(columns={"order_id": "id"})), strict=True
     ):
         write(tmp_path, part.to_csv(index=False), name)
-    assert sizes(answered(tmp_path, names[2])) == (20, 3, 5)
+    assert sizes(answered(tmp_path, Path(names[2]).name)) == (20, 3, 5)
 
 
 @pytest.mark.parametrize("header", ["position", HOSTILE])
@@ -233,6 +246,12 @@ def test_visitors_who_have_not_logged_in(tmp_path, blank):
     frame = table("anonymous.csv").rename(columns={"user_id": HOSTILE})
     path = write(tmp_path, frame.to_csv(index=False, na_rep=blank))
     assert sizes(answered(path, "anonymous_id", columns={"user_id": HOSTILE})) == (40, 10, 7)
+
+
+def test_visitors_beside_a_list_of_records(tmp_path):
+    rows = [{"user_id": None, "user_pseudo_id": one, "items": [{"item_id": 1}]} for one in "ab"]
+    path = write(tmp_path, json.dumps(rows), "a.json")
+    assert pairs(answered(path, "user_pseudo_id")) == ["a 1", "b 1"]
 
 
 def test_a_second_query_keeps_the_first():

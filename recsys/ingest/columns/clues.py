@@ -59,7 +59,9 @@ _TIME_WORDS = re.compile(
     r"time(?!nt)|date|epoch|hour|heure|hora|zeit|^(ts|dt|at|on|min(ute)?|sec(ond)?)$"
 )
 _TYPE_WORDS = re.compile(r"event|evt|(inter|re)?action|behaviou?r|activity")
-_STEP_WORDS = re.compile("pos(ition)?|step|seq(uence)?|order|rank|index|idx|hit|nth")
+_STEP_WORDS = re.compile(
+    "pos(ition)?|step|seq(uence)?|order|rank|index|idx|hit|nth|timeframe|offset"
+)
 _SCORE_WORDS = re.compile(r"rat(ing|ed)s?|scores?|stars?|vote[ds]?|thumbs?|feedback|pref(erence)?")
 _OUTCOME_WORDS = re.compile(
     r"y|label|target|outcome|reward|response|result|success|rate|ratio|percent(age)?|pct|progress"
@@ -145,12 +147,12 @@ def may_be_the_step(column: ColumnSample, assigned: AssignedColumns) -> bool:
     is_visit = "session_id" in assigned.roles and not is_an_order(visit.header)
     if not (is_visit or (named and "session_id" not in assigned.roles)) or "line" in column.words:
         return False
-    if named and not counts_rows(column, visit, time):  # Steps that were no events leave gaps.
-        rows = {*zip(visit.cells, time.cells, column.cells, strict=False)}
-        tied = len({row[:2] for row in rows}) < 0.6 * len(rows) and len(column.numbers) > 1
-        return tied and is_visit and len(rows) > 0.95 * len(column.filled)
-    tied = len({*zip(visit.cells, time.cells, strict=False)}) < 0.8 * len(time.cells)
-    return tied and counts_rows(column, visit, time)
+    if (moments := len({*zip(visit.cells, time.cells, strict=False)})) > 0.8 * len(time.filled):
+        return False
+    if named and is_visit:  # Steps that were no events leave gaps.
+        distinct = len({*zip(visit.cells, time.cells, column.cells, strict=False)})
+        return len(column.numbers) > 1 and distinct > max(moments, 0.95 * len(column.filled))
+    return counts_rows(column, visit, time)
 
 
 def may_be_the_user(column: ColumnSample, assigned: AssignedColumns) -> bool:
@@ -207,8 +209,10 @@ def may_be_the_outcome(column: ColumnSample, assigned: AssignedColumns) -> bool:
     few = 1 < len(column.values) <= _MOST_SCORES
     if says(_SCORE_WORDS) and not names_a_time(column.header):
         return few or (len(column.values) > 1 and len(column.numbers) > 0)
-    order = assigned.roles.get("session_id")
-    if order and not (column.is_flag or says(_OUTCOME_WORDS)) and counts_rows(column, order):
+    keys = ["session_id"] if "session_id" in assigned.roles else ["user_id", "timestamp"]
+    order = [assigned.roles[key] for key in keys if key in assigned.roles]
+    plain = len(order) == len(keys) and not (column.is_flag or says(_OUTCOME_WORDS))
+    if plain and counts_rows(column, *order):
         return False
     if _marks_some_rows(column) or _holds_refunds(column, assigned):
         return True

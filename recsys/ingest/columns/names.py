@@ -86,7 +86,7 @@ def normalize(header: str) -> str:
 
 def without_type(header: str) -> str:
     """Drop the type that RecBole puts after a header, as in `age:token`."""
-    return re.sub(r":(token|float)(_seq)?$", "", header)
+    return re.sub(r"(?i):(token|float)([_ ]seq)?$", "", header)
 
 
 def _split(header: str) -> list[str]:

@@ -5,12 +5,13 @@ mends it. No rule looks at a column that `source.as_is` lists.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate, chain
 
 from recsys.errors import InputError
+from recsys.ingest.columns.clues import is_an_order
 from recsys.ingest.columns.names import INSIDE, PLACEHOLDER_ID, normalize
 from recsys.ingest.columns.spec import CELL_CHARACTERS, ColumnSample, Positions
 from recsys.ingest.columns.suggestions import ask, events_table, identifier, literal
@@ -20,8 +21,12 @@ from recsys.ingest.source import Source
 _OF_AN_ORDER = ("user_id", "timestamp", "clock", "kind", "session_id", "currency", "source.where")
 """A line needs these columns of its order. An order's total must not be copied to each line."""
 _VISITOR = re.compile(r"anon|visitor|cookie|pseudo|(device|client|guest|browser|distinct)(uu)?id")
-_HISTORY = re.compile(r"hist|seq|list|prev|past|prior|earlier|before|recent|last")
+_HISTORY = re.compile(
+    r"(?!also|similar|related|recom).*(hist|seq|list|prev|past|prior|earlier|before|recent|last"
+    r"|viewed|seen|watched|click|context|input|items)"
+)
 _LABELLED = re.compile(r".+[-:][01]")
+_COUNTED = "order_of_line"
 _MOST_COLUMNS = 100
 
 
@@ -46,14 +51,20 @@ class _Export:
         taken = {*self.found.values()}
         return [one for at, one in enumerate(self.columns[:_MOST_COLUMNS]) if at not in taken]
 
-    def ask(self, column: ColumnSample, finding: str, query: str | None) -> InputError:
-        """Make the question. A query sees a list of records whole, so none is offered for one."""
-        opened = any(INSIDE in one.header for one in self.columns)
+    def ask(
+        self, column: ColumnSample, finding: str, query: str | None, role: str = ""
+    ) -> InputError:
+        """Make the question.
+
+        A query sees a list of records whole. So for one, the offer is only to give the column a
+        `role`, if there is one that helps.
+        """
+        option = "reshape"
+        if any(INSIDE in one.header for one in self.columns):
+            option, query = (f"columns.{role}", column.header) if role else (option, None)
+        otherwise = "If it is right as it is, list the column in source.as_is."
         return ask(
-            f'{self.file}: the column "{column.header}" {finding}.',
-            "reshape",
-            None if opened else query,
-            "If it is right as it is, list the column in source.as_is.",
+            f'{self.file}: the column "{column.header}" {finding}.', option, query, otherwise
         )
 
 
@@ -81,44 +92,50 @@ def _once_for_each_order(export: _Export, events: str) -> None:
     ]
     if not gapped:
         return
-    sessions = [export.of("session_id")] if "session_id" in export.found else []
-    keys = {
-        identifier(one.header): [one.cells[at] for at in rows]
-        for one in (*sessions, *export.unused)
-        if len(one.cells) > rows[-1] and all(one.cells[at] for at in rows)
-    }
-    # Where the order's number is left out too, each time starts an order.
-    counted = len(gapped) > 1 and "timestamp" in export.found and "collected_at" not in export.found
-    if counted:
-        dated = (bool(export.of("timestamp").cells[at]) for at in rows)
-        keys["order_of_line"] = [*map(str, accumulate(dated))]
-    for key, orders in keys.items():
-        once = [one for one in gapped if _on_first_lines([one.cells[at] for at in rows], orders)]
-        if len(once) > (key == "order_of_line"):
+    for key, orders in _order_keys(export, rows).items():
+        anywhere = is_an_order(key) and key != _COUNTED
+        once = [one for one in gapped if _is_once(one, rows, orders, anywhere)]
+        if len(once) > (key == _COUNTED):
             fills = ", ".join(
                 f"max({_known(one)}) over (partition by {key}) as {identifier(one.header)}"
                 for one in once
             )
             spare = ""
-            if key == "order_of_line":
+            if key == _COUNTED:
                 count = f"count({_known(export.of('timestamp'))}) over (rows unbounded preceding)"
                 events, spare = f"(select *, {count} as {key} from {events})", f"exclude ({key}) "
-            finding = "is filled only on the first line of each order, so the others would be lost"
+            finding = "is filled only on one line of each order, so the others would be lost"
             raise export.ask(once[0], finding, f"select * {spare}replace ({fills}) from {events}")
 
 
-def _on_first_lines(cells: list[str], orders: list[str]) -> bool:
-    """Tell whether most orders have a cell on their first line, and hardly any on a later one."""
-    runs = [
-        [bool(cell) for _, cell in run]
-        for _, run in groupby(zip(orders, cells, strict=True), lambda pair: pair[0])
-    ]
-    longer = [run for run in runs if len(run) > 1]
-    only_first = sum(run[0] and not any(run[1:]) for run in longer)
-    later = sum(any(run[1:]) for run in longer)
-    return only_first > max(50 * later, len(longer) / 3) and 2 * sum(run[0] for run in runs) > len(
-        runs
-    )
+def _order_keys(export: _Export, rows: list[int]) -> dict[str, list]:
+    """Give the SQL of all that may tell one order from another, and its value in these rows."""
+
+    def roles(*names: str) -> list[list[ColumnSample]]:
+        return [[*map(export.of, names)]] if export.found.keys() >= {*names} else []
+
+    keys: dict[str, list] = {}
+    unused = ([one] for one in export.unused if len(one.cells) > rows[-1])
+    for columns in (*roles("session_id"), *unused, *roles("user_id", "timestamp")):
+        values = [tuple(one.cells[at] for one in columns) for at in rows]
+        if all(map(all, values)):
+            keys[", ".join(identifier(one.header) for one in columns)] = values
+    # Where the order's number is left out too, each time starts an order.
+    if "timestamp" in export.found and "collected_at" not in export.found:
+        keys[_COUNTED] = [*accumulate(int(export.of("timestamp").cells[at] != "") for at in rows)]
+    return keys
+
+
+def _is_once(column: ColumnSample, rows: list[int], orders: list, anywhere: bool) -> bool:
+    """Tell whether most orders have a cell on one line alone: the first, unless `anywhere`."""
+    filled = defaultdict(list)
+    for at, order in zip(rows, orders, strict=True):
+        filled[order].append(bool(column.cells[at]))
+    longer = [lines for lines in filled.values() if len(lines) > 1]
+    once = sum(sum(lines) == 1 and (anywhere or lines[0]) for lines in longer)
+    others = sum(map(any, longer)) - once
+    mostly_filled = 2 * sum(map(any, filled.values())) > len(filled)
+    return mostly_filled and once > max(50 * others, len(longer) / 3)
 
 
 def _known(column: ColumnSample, nobody: Collection[str] = ()) -> str:
@@ -155,12 +172,14 @@ class _CellLists:
         """Split a column at the mark that parts its ids, if any. Titles have such marks too."""
         for mark in (mark for mark in "|;, " if any(mark in cell for cell in column.values)):
             lists = cls.split(column, mark)
-            parts = [one for cell in lists.entries if len(cell) > 1 for one in cell]
+            longer = [cell for cell in lists.entries if len(cell) > 1]
+            parts, share = {*chain(*longer)}, len(longer) / len(column.filled)
             alone = {cell[0] for cell in lists.entries if len(cell) == 1}
-            several = sum(len(cell) > 1 for cell in lists.entries) / len(column.filled)
-            coded = all(re.search(r"\d", one) for one in parts) or mark != " "
-            shared = 2 * sum(one in alone for one in parts) > len(parts) and several > 0.05
-            if (several > 0.5 and coded) or shared or column.mostly_matches(r"^\[.*\]$"):
+            at_both_ends = {cell[0] for cell in longer} & {cell[-1] for cell in longer}
+            are_items = 2 * len(parts & (alone | at_both_ends)) > len(parts)
+            are_codes = mark in "|;" or all(re.search(r"\d", one) for one in parts)
+            listed = column.mostly_matches(r"^\[.*\]$") or (mark == "," and share > 0.5)
+            if listed or (share > 0.05 and (are_items or are_codes)):
                 return lists
         return None
 
@@ -198,11 +217,12 @@ def _unused_history(export: _Export, events: str) -> None:
     """Notice an unused column that lists the items which came before the row's own."""
     item, items = export.of("item_id"), {*export.of("item_id").values}
     for column in export.unused:
-        if not _HISTORY.search(normalize(column.header)) or not export.is_open(column):
+        if not _HISTORY.match(normalize(column.header)) or not export.is_open(column):
             continue
         typed = _CellLists([column.values], f"{identifier(column.header)}::text[]")
         lists = typed if column.is_list else _CellLists.of_ids(column)
         earlier = {one for cell in lists.entries for one in cell} if lists else set()
+        earlier |= {f"{one}.0" for one in earlier} & items
         if not lists or 5 * len(earlier & items) <= min(len(earlier), len(items)):
             continue
         owners = [role for role in ("user_id", "session_id") if role in export.found]
@@ -235,9 +255,6 @@ def _visitors_as_guests(export: _Export, events: str) -> None:
             known = [cell for at in guests for cell in column.cells[at : at + 1] if cell]
             if 20 * len(known) > len(user.cells) and len({*known}) > 1 and not column.is_flag:
                 either = f"coalesce({_known(user, nobody)}::text, 'visitor ' || {_known(column)})"
-                raise export.ask(
-                    column,
-                    f'names the visitors of rows with no "{user.header}", which would be set aside '
-                    "as guests",
-                    f"select * replace ({either} as {identifier(user.header)}) from {events}",
-                )
+                query = f"select * replace ({either} as {identifier(user.header)}) from {events}"
+                finding = f'names the visitors with no "{user.header}", who would count as guests'
+                raise export.ask(column, finding, query, role="user_id")

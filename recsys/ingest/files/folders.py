@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from recsys.errors import InputError
+from recsys.ingest.columns.clues import is_an_order
 from recsys.ingest.files.formats.unpacking import COMPRESSED
 from recsys.ingest.files.reader import READERS
 from recsys.ingest.files.reshape import QUERIED, by_table_name
@@ -107,21 +108,25 @@ def queried_files(
 
 
 def tables_to_join(folder: Path) -> dict[str, Path]:
-    """Give a file of each table by its name in a query, if a name leaves the events in doubt."""
+    """Give a file of each table by its name in a query, if the names leave the events in doubt."""
     entries = _visible(folder)
     if len(entries) == 1 and entries[0].is_dir():
         return tables_to_join(entries[0])
-    files = [one for one in entries if one.is_file() and is_table(one)]
+    of_orders = [one for one in entries if is_an_order(one.name)]
+    listed = [one for one in entries if (one in of_orders if one.is_dir() else is_table(one))]
     names: dict[Path, str] = {}
-    for name, paths in by_table_name(files).items():
+    for name, paths in by_table_name(listed).items():
         names |= {path: name for path in paths if path not in names}
-    tables = {name: file for file, name in names.items() if not _NOT_TABLES.match(name)}
-    kinds = {name: _table_by_name(file.name) for name, file in tables.items()}
-    if len({*map(_pattern, tables.values())}) < 2 or (
-        None not in kinds.values() and [*kinds.values()].count("events") == 1
-    ):
+    tables = {name: path for path, name in names.items() if not _NOT_TABLES.match(name)}
+    kinds = {path: _table_by_name(path.name) for path in tables.values()}
+    doubtful = [one for one in kinds if kinds[one] in (None, "events") or one in of_orders]
+    if len({*map(_pattern, doubtful)}) < 2 and not (of_orders and "events" not in kinds.values()):
         return {}
-    return dict(sorted(tables.items(), key=lambda pair: kinds[pair[0]] != "events"))
+    return {
+        name: file
+        for name, path in sorted(tables.items(), key=lambda pair: kinds[pair[1]] != "events")
+        for file in (files_below(path)[:1] if path.is_dir() else [path])
+    }
 
 
 def is_table(path: Path) -> bool:

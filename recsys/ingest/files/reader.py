@@ -50,7 +50,7 @@ READERS = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), read_workbook),
 }
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_JSON = re.compile(rb'(?m)^(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"]+"\s*:')
 _DAMAGE = (pa.ArrowException, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error)
 
 Cells: TypeAlias = Mapping[ColumnKey, pa.ChunkedArray]
@@ -250,10 +250,10 @@ def _parts(
     with TemporaryDirectory() as scratch:
         path = unpack(origin, name, Path(scratch))
         with path.open("rb") as file:
-            start = file.read(100)
+            start = file.read(300)
         other = read_parquet if start.startswith(b"PAR1") else read_delimited
         reader = READERS.get(path.suffix.lower(), other)
-        is_json = reader is read_delimited and _JSON.match(start) and not dialect.header
+        is_json = reader is read_delimited and _JSON.search(start) and not dialect.header
         yield from (read_json if is_json else reader)(path, name, spec, dialect)
 
 

@@ -26,7 +26,8 @@ WHOSE = "user:"
 EXTRA = "extra:"
 """This begins the name of a column of the items that is kept only for the user's own models."""
 NO_SESSION = NO_TYPE = -1
-_OPTIONAL = ("session", "type", "value", "weight", "target", "extra", "purchase")
+_OPTIONAL: tuple[str, ...] = ("session", "type", "value", "weight", "target", "extra", "purchase")
+_OPTIONAL += ("position", "impression")
 """These are the columns of the events that a log may lack."""
 
 
@@ -126,6 +127,10 @@ class Events:
         """Give the same events with these columns added or replaced."""
         return self.of(self.returns, **self.columns() | columns)
 
+    def without(self, name: str) -> Self:
+        """Give the same events without this optional column."""
+        return replace(self, optional={k: one for k, one in self.optional.items() if k != name})
+
     def has(self, name: str) -> bool:
         """Tell whether the log has this optional column."""
         return name in self.optional
@@ -164,6 +169,16 @@ class Events:
     def purchase(self) -> np.ndarray:
         """A purchase that is returned has its number in `returns`, and any other event has -1."""
         return self._column("purchase", np.int32(-1))
+
+    @property
+    def position(self) -> np.ndarray:
+        """This is where each item stood in its slate, or NaN. No model is ever given it."""
+        return self._column("position", np.float32(np.nan))
+
+    @property
+    def impression(self) -> np.ndarray:
+        """This is true where an event is a showing, which never undoes an earlier like."""
+        return self._column("impression", np.False_)
 
     def _column(self, name: str, default: np.generic) -> np.ndarray:
         return self.optional[name] if self.has(name) else np.broadcast_to(default, len(self))
@@ -269,6 +284,16 @@ def no_releases() -> pd.DataFrame:
     return pd.DataFrame(columns=["item", "time"], dtype=np.int64).astype({"item": np.int32})
 
 
+@dataclass(frozen=True)
+class PoolRule:
+    """The items of a pool meet each of these conditions that is set."""
+
+    new: str | None
+    """They are new within this period before the pivot."""
+    categories: tuple[str, ...]
+    item_ids: tuple[str, ...] | None
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
     """A log holds the events, the tables of users, items and links, and how they were read."""
@@ -318,6 +343,10 @@ class Log:
     """The types of event have these names, in lower case and sorted."""
     graded: bool = False
     """An item is worth its latest score, and not the sum of its likes' values."""
+    pool: PoolRule | None = None
+    """Lists and truth hold only the items that meet this rule."""
+    launches: np.ndarray | None = None
+    """A log whose dates have been cut or moved keeps each item's `launch_times` here."""
 
     def __repr__(self) -> str:
         counts = (

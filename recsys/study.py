@@ -32,6 +32,7 @@ from recsys.gates.options import BlockName, Gates
 from recsys.ingest.locations import LOCATION_OPTIONS
 from recsys.ingest.source import Source, origin
 from recsys.ingest.validation.expectations import Expectation
+from recsys.metrics.accuracy import auc
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
 from recsys.models.combined.members import members_first, with_members
@@ -50,9 +51,11 @@ from recsys.splits.temporal import Temporal
 from recsys.statistics.results import ComparisonSpec
 from recsys.statistics.segments import Segments
 from recsys.store.exports import Export
+from recsys.store.keys import digest
 from recsys.store.retention import Retention
 from recsys.store.workspace import Workspace
-from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
+from recsys.surfaces import DEFAULT_SURFACE, SurfaceName, surface_named
+from recsys.training.pool import Pool
 
 MOST_MODELS = 100
 _DECIDING = [name for name, one in METRICS.items() if one.can_decide]
@@ -123,6 +126,8 @@ class Study(Options):
     """The types of event that can be truth, such as purchase. Empty: all that are likes."""
     catalogue: Catalogue = "seen"
     """What can be listed: the items that someone has had, or also any that is `released`."""
+    pool: Pool | None = None
+    """Limit the lists and the truth to some items, such as the new ones or a campaign's."""
     repeats: bool | None = None
     """Whether an item may be recommended to someone who had it. Empty: chosen from the log."""
     split: AnySplit = Field(Temporal(), json_schema_extra=_WINDOW)
@@ -136,7 +141,7 @@ class Study(Options):
     adjusted_models: list[AnyModel] = Field([], max_length=MOST_MODELS)
     """With the default set: each takes the place of the model of its name, or is added."""
     baseline: str | None = None
-    """The label of the model that the others must beat. Empty: `popular`, or else the first."""
+    """The label of the model to beat. Empty: `popular`; on slates, `most_liked`."""
     own_metrics: OwnMetrics = Field([], max_length=20)
     """Metrics of your own, each a function in a file."""
     metric: str = Field("ndcg", json_schema_extra=suggesting(_DECIDING))
@@ -198,6 +203,11 @@ class Study(Options):
     @model_validator(mode="after")
     def _metrics_can_be_measured(self) -> Self:
         self.gates.check_metrics(self.own_metrics)
+        if (
+            auc.__name__ in (self.metric, *self.gates.metrics)
+            and not surface_named(self.surface).has_slates
+        ):
+            raise ValueError("auc judges the order of what was really shown. Set surface: slate.")
         check_cutoffs(self.extra_metrics, self.layouts.top, self.own_metrics)
         return self
 
@@ -226,7 +236,13 @@ class Study(Options):
 
     @property
     def scope(self) -> Scope:
-        return Scope(target=tuple(self.target), catalogue=self.catalogue)
+        pool = self.pool and self.pool.rule(self.source)
+        return Scope(target=tuple(self.target), catalogue=self.catalogue, pool=pool)
+
+    @property
+    def pool_version(self) -> str | None:
+        """This digest follows the ids in the pool's file, and not the file's name."""
+        return digest(self.scope.pool) if self.pool else None
 
     @property
     def extra_metrics(self) -> list[str]:
@@ -259,6 +275,7 @@ class Study(Options):
             "origin": keyed_digest(origin(self.source), workspace.secret),
             "study": self.record(workspace.secret),
             "own_metric": self.deciding_own and self.deciding_own.version(),
+            "pool": self.pool_version,
             "study_file": self._file and str(self._file),
             "addresses": placeholder(self.addresses, workspace.secret),
         }
@@ -306,17 +323,30 @@ class Study(Options):
         usual = [*default_models(repeats or bool(self.target), surface), *self.adjusted_models]
         return self.models or list({model.title: model for model in usual}.values())
 
+    def _without_positions(self, models: list[Model]) -> list[Model]:
+        """Drop the default models that need positions, and refuse one that the study names."""
+        for model in models:
+            if model.by_position and (self.models or model.title == self.baseline):
+                raise InputError(
+                    f'Model "{model.title}" needs surface: slate, and the position in which each '
+                    "item was shown. Name that column in source.columns.position."
+                )
+        return [model for model in models if not model.by_position]
+
     def with_plan(self, plan: Plan) -> Self:
         """Give the study with all else that the data decided written out."""
         models = [one.judged_by(self.metric) for one in self._models(plan.repeats, plan.surface)]
-        popular = min(models, key=lambda model: (model.title != "popular", model.name != "popular"))
+        if not plan.positions:
+            models = self._without_positions(models)
+        name = surface_named(plan.surface).baseline
+        usual = min(models, key=lambda one: (one.title != name, one.name != name, one.by_position))
         settled = {
             "surface": plan.surface,
             "repeats": plan.repeats,
             "split": self.split.model_copy(update={"window": plan.window} if plan.window else {}),
             "models": models,
             "adjusted_models": [],
-            "baseline": self.baseline or popular.title,
+            "baseline": self.baseline or usual.title,
         }
         return self.model_copy(update=settled)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 DEFAULT_OUT = Path(DEFAULT)
 _BARE_WORDS = {"source": "events", "split": "kind"}
 """A section that is one word, as in `split: random`, is the value of this key."""
-_PATHS = {*(f"source.{name}" for name in LOCATION_OPTIONS), "split.test"}
+_PATHS = {*(f"source.{name}" for name in LOCATION_OPTIONS), "split.test", "pool.items"}
 _MODELS = "models."
 
 Source = Annotated[

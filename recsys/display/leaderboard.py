@@ -12,7 +12,7 @@ from recsys.statistics.comparisons import sign_of
 from recsys.statistics.summary import POOLED, rows_with
 from recsys.text import MISSING, percent, printable
 
-COLUMNS = ["ndcg", "hit_ratio", "recall", "coverage", "fit_seconds"]
+COLUMNS = ["ndcg", "auc", "hit_ratio", "recall", "coverage", "fit_seconds"]
 _GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12
 
 

@@ -50,7 +50,7 @@ def study_of(manifest: Manifest) -> Study:
 def protocol(manifest: Manifest) -> dict[str, Any]:
     """Give what must be equal for two runs to be comparable, by the names that users know.
 
-    Only the manifest's `log`, `study` and `own_metric` are read.
+    Only the manifest's `log`, `study`, `pool` and `own_metric` are read.
     """
     study, log = options_of(manifest), manifest["log"]
     parts = {"the log": log["name"], "how the source is read": log["reading"]}
@@ -60,6 +60,8 @@ def protocol(manifest: Manifest) -> dict[str, Any]:
         parts["source.sample"] = sample
     parts |= {name: study.get(name) for name in _PROTOCOL}
     parts["the function of the study's metric"] = manifest.get("own_metric")
+    if pool := manifest.get("pool"):
+        parts["pool"] = pool
     if surface_named(parts["surface"]).in_window:
         source = study["source"]
         parts["how sessions are read"] = source["session_gap"], source["columns"]["session_id"]

@@ -167,6 +167,8 @@ class Columns(ItemColumns, LinkColumns):
     """The visit, basket or order that the event is part of."""
     step: str | None = None
     """A number that puts events with the same time in order."""
+    position: str | None = None
+    """Where the item stood in its slate. A lower number is nearer the top."""
     text: str | None = None
     """The written review, which makes a score a critic."""
     quantity: str | None = None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recsys.metrics.reference import MissingInputError
 from recsys.metrics.registry import PerUser, metric
 from recsys.metrics.shown import Shown, ratio, row_sums
 from recsys.ranking.lists import PAGE, TOP
@@ -67,6 +68,17 @@ def r_precision(shown: Shown) -> PerUser:
     """Share of the first R places that hold a hit, for a user who liked R items."""
     size = shown.reference.truth_size
     return ratio(shown.hits.total(shown.hits.rank <= size[shown.hits.user]), size)
+
+
+@metric(better="higher", layouts=(TOP,), cuts=False)
+def auc(shown: Shown) -> PerUser:
+    """Share of a slate's pairs of a liked item and another in which the liked one comes first.
+
+    The whole slate counts, however long the list is. A random order gets 0.5.
+    """
+    if shown.auc is None:
+        raise MissingInputError
+    return shown.auc
 
 
 @metric(better="lower", layouts=(PAGE,), bounds=None)

@@ -113,7 +113,8 @@ def groups_of(segments: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def layouts_of(lists: Lists, reference: Reference, page: Page) -> dict[str, Shown]:
-    layouts = {TOP: Shown(reference, lists.top, lists.top.shape[1], retrieved=lists.retrieved)}
+    top = Shown(reference, lists.top, lists.top.shape[1], retrieved=lists.retrieved, auc=lists.auc)
+    layouts = {TOP: top}
     if page.shelves:
         places, shelf_of = lists.page.reshape(len(lists.page), -1), page.shelf_of(reference.items)
         layouts[PAGE] = Shown(reference, places, page.width, shelf_of, lists.clicks)

@@ -52,6 +52,8 @@ class Shown:
     """On a page, each request took this many clicks on "refresh" to show a truth item."""
     retrieved: np.ndarray | None = None
     """If a first stage chose candidates, each request had this many truth items among them."""
+    auc: np.ndarray | None = None
+    """On a slate, each request's order of all its items has this area under the ROC curve."""
     _cuts: dict[int, "Shown"] = field(default_factory=dict, init=False, repr=False)
     _kept: dict[Callable, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 

@@ -75,6 +75,8 @@ class Model(Options):
     personalised: ClassVar[bool] = True
     fits_here: ClassVar[bool] = True
     """It can be fitted on any events, so it can also serve today's users and made-up ones."""
+    by_position: ClassVar[bool] = False
+    """Its lists follow the positions in which the items of a slate were shown."""
 
     @property
     def title(self) -> str:

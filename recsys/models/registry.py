@@ -4,6 +4,7 @@ from typing import Any
 
 from recsys.models.builtin.again import Again
 from recsys.models.builtin.als import Als
+from recsys.models.builtin.as_shown import AsShown
 from recsys.models.builtin.biases import Biases
 from recsys.models.builtin.content import Content
 from recsys.models.builtin.ease import Ease
@@ -52,6 +53,7 @@ MODELS: list[type[Model]] = [
     UserMean,
     Biases,
     Svd,
+    AsShown,
     Blend,
     Switch,
     Python,

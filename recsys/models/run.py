@@ -23,6 +23,7 @@ from recsys.models.rating import RatingPredictor, predictions
 from recsys.ranking.lists import Layouts, Lists
 from recsys.ranking.scorer import Scorer
 from recsys.ranking.selector import Selector
+from recsys.ranking.slates import whole_slates
 from recsys.splits.context import Context
 from recsys.surfaces.requests import Requests
 from recsys.training.timeline import changes
@@ -106,7 +107,9 @@ class _Fit:
     def rank(self, truth: csr_array | None, depth: int) -> Lists:
         """Make and verify the lists, with at least `depth` places. Time the last attempt."""
         self._reranked = self.model.rerank.around(self.scorer, self._selector)
-        make = partial(self._selector.deepened(depth).lists, self._reranked, self._requests, truth)
+        slates = self._requests.slates
+        room = depth if slates is None else max(depth, int(np.diff(slates.indptr).max()))
+        make = partial(self._selector.deepened(room).lists, self._reranked, self._requests, truth)
         how = self.external.concurrent, self.external.isolated_batch_size
         try:
             self._lists, self._seconds["recommend_seconds"] = self._timed(lambda: make(*how))
@@ -114,6 +117,9 @@ class _Fit:
             self.external.restart()
             return self.rank(truth, depth)
         self.external.verify()
+        if slates is not None and truth is not None:
+            whole = whole_slates(self._lists, self._requests, truth, self.model.by_position)
+            self._lists = whole.first(max(self._selector.k, depth))
         return self._lists
 
     def reasons(self, numbers: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -201,7 +207,7 @@ class Runner(ExitStack):
                 source = self._lists(first.source, requests, done)
                 # The parts of a blend or a switch must rank again, within the candidates.
                 own = self._own(model, requests.limited_to(source.lists.top[:, : first.depth]), {})
-                done[label] = _after(source, own, self._selector.past.item_count)
+                done[label] = _after(source, own, len(requests.known.item_ids))
             else:
                 done[label] = self._own(model, requests, done)
         self.costs |= done[label].costs

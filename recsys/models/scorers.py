@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, eye_array
 from recsys.compute.dense import Dense
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.sparse import Parts, add_row, dense_product, largest_terms, parts
-from recsys.ranking.scorer import Scorer
+from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer, of_distinct
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -84,6 +84,15 @@ class SumOfRows(ProfileScorer):
     def scores(self, users: np.ndarray) -> np.ndarray:
         return dense_product(self.profiles, users, self._table, self.table.shape[1])
 
+    def answer(self, block: RequestBlock) -> BlockScores:
+        if (items := block.candidates) is None:
+            return super().answer(block)
+        total, scores = np.zeros(self.table.shape[1], np.float32), np.empty(items.shape, np.float32)
+        _sum_for_candidates(
+            self.profiles, block.rows.astype(np.int64), self._table, items, total, scores
+        )
+        return BlockScores(scores)
+
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         rows, _ = largest_terms(self.profiles, users, self._table, items, self.table.shape[1])
         names = titles(past) if self._names is None else self._names
@@ -113,6 +122,14 @@ class Factors(ProfileScorer):
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self._transposed.after(self.profiles[users])
+
+    def answer(self, block: RequestBlock) -> BlockScores:
+        if block.candidates is None:
+            return super().answer(block)
+        profiles = self.profiles[block.rows]
+        return of_distinct(
+            lambda some: Dense(self._items[some].T).after(profiles), block.candidates
+        )
 
     def of_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Score each of `users` with the item at the same position."""
@@ -175,3 +192,21 @@ def _sum_rows(
         add_row(reached, line, after, total)
         for item in range(len(total)):
             scores[line, item], total[item] = total[item], 0
+
+
+@vector_kernel
+def _sum_for_candidates(
+    profiles: Parts,
+    rows: np.ndarray,
+    table: Parts,
+    items: np.ndarray,
+    total: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Only the candidates' sums are read, so no other has to be cleared."""
+    for line in range(len(rows)):
+        for item in items[line]:
+            total[item] = 0
+        add_row(profiles, rows[line], table, total)
+        for place in range(items.shape[1]):
+            scores[line, place] = total[items[line, place]]

@@ -21,6 +21,7 @@ from recsys.surfaces.surface import RequestOptions
 from recsys.text import percent
 from recsys.training.catalogue import catalogue_at, released_by
 from recsys.training.data import Training
+from recsys.training.pool import launch_times
 
 FALLBACK = "fallback: the model has no opinion, so by recent likes"
 SCORES_AT_ONCE, ROWS_AT_ONCE = 32_000_000, 1_000_000
@@ -47,14 +48,21 @@ def all_known(
         for name in ("start", "end")
     }
     current = replace(log, availability=dates.assign(**moved), links=log.links.assign(time=ALWAYS))
-    current = replace(current, releases=released_by(log, now).assign(time=ALWAYS))
+    launches = launch_times(log)
+    launches = np.where(launches <= now, np.minimum(launches, pivot), NEVER)
+    current = replace(
+        current, releases=released_by(log, now).assign(time=ALWAYS), launches=launches
+    )
     events = log.events[: log.events.count_before(pivot)]
     if returns := events.returns:
         events = events.with_returns(replace(returns, time=np.minimum(returns.time, pivot - 1)))
     everyone = np.arange(len(log.users))
     name, nothing = "the end of the log", events[:0]
     options = RequestOptions(surface=surface)
-    return build_context(current, name, events, nothing, pivot, repeats, everyone, options).past
+    past = build_context(current, name, events, nothing, pivot, repeats, everyone, options).past
+    if log.pool and not past.listable.any():
+        raise InputError("No item of the pool is in the catalogue today. Widen the pool.")
+    return past
 
 
 def suggest(
@@ -123,7 +131,9 @@ def in_parts(
     past = requests.past
     shelves = layouts.page(past) if page else NO_PAGE
     if page and not shelves.shelves:
-        raise InputError("There is no page, because all the items have one category.")
+        raise InputError(
+            f"There is no page of shelves: {surface_named(past.surface).wording.no_page}."
+        )
     selector = Selector(past, layouts.top, shelves, keeps_scores=True)
     with ranking(model, selector, requests) as runner:
         lists = runner.lists

@@ -160,6 +160,10 @@ class RunOutputs:
         tables, study = RunTables(workspace, run), study_of(manifest)
         plan = Plan.model_validate(tables.stage("plan").facts["plan"])
         log = cache(partial(_log, tables))
+        if study.pool_version != manifest.get("pool"):
+            raise InputError(
+                f"The file of pool.items has changed since run {run.id}. Evaluate again."
+            )
 
         def context(name: str) -> Context:
             (cut,) = (one for one in plan.cuts if one.name == name)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from recsys.errors import InputError
+from recsys.ingest.columns.names import normalize
 from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.plan import NoContextError, PlannedStudy, choose_contexts
 from recsys.pipeline.stages.read import PreparedLog, read
@@ -26,10 +27,20 @@ def prepare_log(
 ) -> tuple[PreparedLog, Study]:
     """Give the log as the study asks for it, and the study with what the scores decided."""
     prepared = read_log(job, study)
+    _keep_positions_from_models(study, prepared.ingestion.columns.get("position"))
     if not study.target:
         job.say(*prepared.ingestion.advice)
     prepared = replace(prepared, log=prepared.log.within(study.scope))
     return prepared, study.with_scale(prepared.ingestion.scale, prepared.likes.like_above)
+
+
+def _keep_positions_from_models(study: Study, header: str | None) -> None:
+    extra = map(normalize, study.source.extra_columns.events)
+    if header and surface_named(study.surface).has_slates and normalize(header) in extra:
+        raise InputError(
+            f'source.extra_columns.events: "{header}" holds the positions in a slate, which no '
+            "model may know. Remove it. The model as_shown stands for production's order."
+        )
 
 
 def prepare(

@@ -17,10 +17,13 @@ from recsys.compute.heap import EMPTY
 from recsys.config.options import Options, nearest
 from recsys.errors import InputError
 from recsys.frames import to_pandas
+from recsys.surfaces import surface_named
 from recsys.training.data import Training
 
 TOP, PAGE = "top", "per_category"
 DEFAULT_SHELVES = 8
+_STORED = {"retrieved": "truth_among_candidates", "auc": "auc"}
+"""Lists that have these arrays store them as these columns of the table `users`."""
 
 
 class Layouts(Options):
@@ -43,6 +46,8 @@ class Layouts(Options):
                 raise InputError(f'layouts.shelves: no item has the category "{shelf}". {cure}')
 
     def page(self, past: Training) -> "Page":
+        if surface_named(past.surface).has_slates:
+            return Page([], self.per_category, self.max_clicks)
         busiest = past.busiest_categories[:DEFAULT_SHELVES]
         shelves = list(dict.fromkeys(self.shelves)) or (busiest if len(busiest) > 1 else [])
         return Page(shelves, self.per_category, self.max_clicks)
@@ -80,6 +85,8 @@ class Lists:
     another model uses have these flags."""
     retrieved: np.ndarray | None = field(default=None, kw_only=True)
     """If a first stage chose candidates, each request had this many truth items among them."""
+    auc: np.ndarray | None = field(default=None, kw_only=True)
+    """On a slate, the order of all its items puts this share of the (liked, other) pairs right."""
     shown_scores: np.ndarray | None = field(default=None, kw_only=True)
     """Requests × places. If they were asked for, these are the scores of the page's items or, where
     there is no page, of the top list's."""
@@ -127,8 +134,9 @@ class Lists:
         if "request" in keys:
             shown = {"request": spread(keys.request.to_numpy()[:, None])} | shown
         served = keys.assign(refresh_clicks=self.clicks, fallback=self.fallback)
-        if self.retrieved is not None:
-            served["truth_among_candidates"] = self.retrieved
+        served = served.assign(
+            **{_STORED[k]: one for k, one in self._arrays().items() if k in _STORED}
+        )
         return {
             "lists": pa.table(shown),
             "users": pa.Table.from_pandas(served, preserve_index=False),
@@ -148,10 +156,10 @@ class Lists:
         places[request, column] = _rows(shown["item_id"], items)
         shelves = places[:, k:].reshape(len(served), len(page.shelves), page.width)
         clicks, fallback = served["refresh_clicks"].to_numpy(), served["fallback"].to_numpy()
-        lists = cls(places[:, :k].copy(), shelves.copy(), clicks, fallback)
-        if "truth_among_candidates" not in served.column_names:
-            return lists
-        return replace(lists, retrieved=served["truth_among_candidates"].to_numpy())
+        more = {
+            k: served[one].to_numpy() for k, one in _STORED.items() if one in served.column_names
+        }
+        return cls(places[:, :k].copy(), shelves.copy(), clicks, fallback, **more)
 
 
 def _coded(codes: np.ndarray, names: pa.Array) -> pa.DictionaryArray:

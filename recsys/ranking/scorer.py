@@ -1,7 +1,7 @@
 """A scorer is a fitted model: it gives every item a score for each request."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -48,6 +48,14 @@ class BlockScores(NamedTuple):
     """The columns are the places of the block's candidates or, if it has none, the items."""
     shortlist: np.ndarray | None = None
     """Requests × places. A model with a first stage of its own chose these candidates."""
+
+
+def of_distinct(
+    scores_of: Callable[[np.ndarray], np.ndarray], candidates: np.ndarray
+) -> BlockScores:
+    """Answer from the scores of only those items that are some request's candidates."""
+    items, columns = np.unique(candidates, return_inverse=True)
+    return BlockScores(of_candidates(scores_of(items), columns.reshape(candidates.shape)))
 
 
 class Scorer(ABC):

@@ -92,7 +92,7 @@ class Selector:
         numbers = np.array([number])
         request = requests[numbers]
         selector, own = self._for(request, scorer)
-        block = selector._block(request, numbers, slice(1))
+        block = selector.block_of(request, numbers, slice(1))
         return selector.lists_of(own.answer(block).scores, block.rows, block.candidates)
 
     def _for(self, batch: Requests, scorer: Scorer) -> tuple[Self, Scorer]:
@@ -106,7 +106,7 @@ class Selector:
         starts, items, _ = parts(truth)
 
         def work(start: int) -> Lists:
-            block = self._block(batch, numbers, slice(start, start + self.block))
+            block = self.block_of(batch, numbers, slice(start, start + self.block))
             wanted = starts[start : start + self.block + 1], items
             scores, shortlist = scorer.answer(block)
             lists = self.lists_of(scores, block.rows, block.candidates, wanted)
@@ -123,7 +123,7 @@ class Selector:
         several = threaded and len(blocks) > 1
         return Lists.join(on_threads(work, blocks) if several else [*map(work, blocks)])
 
-    def _block(self, batch: Requests, numbers: np.ndarray, some: slice) -> RequestBlock:
+    def block_of(self, batch: Requests, numbers: np.ndarray, some: slice) -> RequestBlock:
         """Give some requests of a batch, with those of their candidates that may be shown."""
         rows = batch.rows[some]
         if batch.candidates is None:

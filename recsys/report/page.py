@@ -25,6 +25,7 @@ SECTIONS = {
     "gates": "Gates",
     "experiment": "The A/B test",
     "leaderboard": "Leaderboard",
+    "positions": "Clicks by position",
     "value": "Value",
     "dislikes": "Dislikes",
     "own_metrics": "The study's own metrics",

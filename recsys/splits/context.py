@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from recsys.compute.grouping import counts, owners
 from recsys.compute.sparse import entries_of, from_rows
 from recsys.compute.threads import take
-from recsys.log import NO_TYPE, Events, Log
+from recsys.log import NEVER, NO_TYPE, Events, Log
 from recsys.surfaces import surface_named
 from recsys.surfaces.requests import JudgedRequests
 from recsys.surfaces.surface import AT_PIVOT, RequestOptions, Surface
@@ -24,6 +24,7 @@ from recsys.training.catalogue import (
     released_by,
 )
 from recsys.training.data import Training, recent, typed_by_first
+from recsys.training.pool import launch_times, pool_at
 
 BY_GAIN = ("value", "value_recall", "ndcg_graded")
 """These metrics need to know what each entry of the truth is worth."""
@@ -78,6 +79,8 @@ class Context:
     attributes: pd.DataFrame
     """The rows of `past.users` have the whole log's types here, the same in every context."""
     options: RequestOptions
+    in_pool: np.ndarray | None = None
+    """If the log has a pool, each of `items` is true here if it is in it."""
     gross: "Context | None" = None
     """`past` and `test` are net of returns. If there are any, this is the same context before they
     are applied, since each request that is made in the window knows those before its own time."""
@@ -101,7 +104,7 @@ class Context:
     @cached_property
     def _every_request(self) -> JudgedRequests:
         found_in = self.gross if self.gross and self.surface.in_window else self
-        requests = self.surface.requests(found_in.past, found_in.test, self.items)
+        requests = self.surface.requests(found_in.past, found_in.test, self.items, self.in_pool)
         return replace(requests, past=self.past)
 
     @cached_property
@@ -210,7 +213,9 @@ def _numbered(
     options: RequestOptions,
 ) -> Context:
     """Number users and items as `Training` describes; `also_serve` adds users with no event."""
-    train, test = _past_sessions_first(train, test[~test.undated])
+    seen_as = surface_named(options.surface).seen_as
+    train, test = seen_as(train).without("position"), seen_as(test[~test.undated])
+    train, test = _past_sessions_first(train, test)
     known = present(train.user, len(log.users))
     served = present(test.user if also_serve is None else np.r_[test.user, also_serve], len(known))
     user_order = np.r_[np.flatnonzero(known), np.flatnonzero(served & ~known)]
@@ -231,6 +236,8 @@ def _numbered(
     dates = log.availability.assign(item=item_code[log.availability.item])
     releases = released_by(log, pivot)
     releases = releases.assign(item=item_code[releases.item])
+    in_pool = pool_at(log, train, pivot)[item_order] if log.pool else None
+    launches = launch_times(log)[item_order[:item_count]]
     past = Training(
         events=renumber(train),
         users=typed_by_first(users, int(known.sum())),
@@ -253,8 +260,11 @@ def _numbered(
         ),
         lists_released=log.lists_released,
         extras=log.extras,
+        pool=log.pool,
+        in_pool=None if in_pool is None else in_pool[:item_count],
+        launches=np.where(launches > pivot, NEVER, launches),
     )
-    return Context(past, renumber(test), items, log.items, users, options)
+    return Context(past, renumber(test), items, log.items, users, options, in_pool)
 
 
 def context_between(

@@ -32,7 +32,7 @@ def export_context(context: Context, out: Path, truth: Path | None = None) -> di
         "folder": folder,
         "training_events": len(events),
         f"{name}_to_serve": len(served),
-        "catalogue": past.catalogue_size,
+        "catalogue": len(tables["items"]),
     }
 
 
@@ -56,13 +56,15 @@ def _truth(context: Context) -> pd.DataFrame:
 
 def _offers(past: Training) -> pd.DataFrame:
     """Give the rows of availability in force, if any limits an item to some users."""
-    rows = open_at(past.availability, past.pivot)
+    rows = open_at(past.availability[past.listable[past.availability.item]], past.pivot)
     whose = rows.filter(like=WHOSE).rename(columns=lambda name: name.removeprefix(WHOSE))
     whose.insert(0, "item_id", past.items.item_id.array.take(rows.item))
     return whose.drop_duplicates() if len(whose.columns) > 1 else whose[:0]
 
 
 def _catalogue(past: Training) -> pd.DataFrame:
-    items = with_extras(past.items.iloc[: past.catalogue_size])
+    items = with_extras(past.items[past.listable])
     since = instants(open_at(past.availability, past.pivot).groupby("item").start.min())
-    return items.assign(available_from=since) if since.notna().any() else items
+    return (items.assign(available_from=since) if since.notna().any() else items).reset_index(
+        drop=True
+    )

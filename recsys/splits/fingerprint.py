@@ -18,6 +18,7 @@ from recsys.training.catalogue import (
     present,
     released_by,
 )
+from recsys.training.pool import launch_times
 
 LANDMARKS = 256
 
@@ -36,7 +37,8 @@ def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
         else np.empty(0)
     )
 
-    details = [getattr(events, name) for name in ("value", "weight", "target") if events.has(name)]
+    optional = "value", "weight", "target", "position"
+    details = [getattr(events, name) for name in optional if events.has(name)]
     if events.has("type"):
         details.append(hash_ids(pd.Series([*log.event_types, ""]))[events.type])
 
@@ -46,11 +48,14 @@ def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
     settings = log.timezone, log.timed, log.session_gap, log.graded, log.lists_released, columns
 
     def digest(cut: SplitPoint) -> str:
-        state = xxhash.xxh3_128(repr(settings).encode())
+        state = xxhash.xxh3_128(repr((settings, log.pool)).encode())
         end = len(events) if cut.end is None else events.count_before(cut.end)
         seen = [hashes[:end], sessions[:end], *(column[:end] for column in details)]
         if len(log.availability) or log.lists_released:
             seen += _catalogue(log, cut.pivot)
+        if log.pool and log.pool.new:
+            launches = launch_times(log)[events.item[:end]]
+            seen.append(launches if cut.pivot is None else launches.clip(max=cut.pivot + 1))
         if events.returns:
             seen += vars(events.returns.before(NEVER if cut.end is None else cut.end)).values()
         links = log.links if cut.pivot is None else log.links[log.links.time < cut.pivot]

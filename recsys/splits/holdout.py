@@ -27,6 +27,7 @@ from recsys.splits.split import (
 from recsys.surfaces import surface_named
 from recsys.surfaces.surface import AT_PIVOT, RequestOptions
 from recsys.training.catalogue import catalogue_at
+from recsys.training.pool import pool_at
 from recsys.training.user_history import standing_likes
 
 
@@ -62,7 +63,8 @@ class Holdout(Split):
         choices = {"repeats": choice} if repeats is None else {}
         repeats = bool(choice.value) if repeats is None else repeats
         if not (liked if repeats else liked - repeated).all():
-            raise InputError(f"The {self.kind} split leaves no test user: nobody likes a new item.")
+            item = "a new item of the pool" if log.pool else "a new item"
+            raise InputError(f"The {self.kind} split leaves no test user: nobody likes {item}.")
         leak = float(later.mean()) if log.timed else None
         notes = [self._warning(leak)]
         if not log.timed and len(log.availability):
@@ -91,7 +93,7 @@ class Holdout(Split):
         train, test = self._parts(log, cut)
         shape, consumed = (len(log.users), len(log.items)), train.consumed & train.target
         history = tally(train.user[consumed], train.item[consumed], shape)
-        dated = test[~test.undated]
+        dated = test[~test.undated & pool_at(log, train, _pivot(train))[test.item]]
         likes = dated[standing_likes(dated, *shape)]
         liked = tally(likes.user, likes.item, shape)
         later = np.count_nonzero(train.time > test.time[len(test) // 2]) / len(train)

@@ -1,26 +1,28 @@
-"""A study narrows a log that is already read, by its target and its choice of catalogue."""
+"""A study narrows a log that is already read, by its target, its catalogue and its pool."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from recsys.errors import InputError
 from recsys.ingest.tables.values import by_type
-from recsys.log import Log
+from recsys.log import Log, PoolRule
 
 Catalogue = Literal["seen", "released"]
 
 
 class Scope(BaseModel, frozen=True):
-    """The scope says which types of event can be truth, and which items make the catalogue."""
+    """The scope says which types of event can be truth, and which items can be listed."""
 
     target: tuple[str, ...] = ()
     catalogue: Catalogue = "seen"
+    pool: PoolRule | None = Field(None, exclude_if=lambda pool: pool is None)
 
     def of(self, log: Log) -> Log:
+        log = replace(log, pool=self.pool) if self.pool else log
         log = _aimed_at(log, self.target) if self.target else log
         return _with_released(log) if self.catalogue == "released" else log
 

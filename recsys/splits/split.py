@@ -50,6 +50,8 @@ class Plan(BaseModel, frozen=True):
     notes: list[str] = []
     warm_share: float = 1
     """This share of the test users have a history."""
+    positions: bool = False
+    """The requests are slates, and the log has the positions of their items."""
 
     @property
     def surface(self) -> SurfaceName:

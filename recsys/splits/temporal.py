@@ -1,5 +1,6 @@
 """The temporal split trains on all that came before a pivot, and tests on the window after it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, ClassVar, Literal
@@ -25,6 +26,7 @@ from recsys.surfaces import surface_named
 from recsys.surfaces.surface import AT_PIVOT, RequestOptions, Surface, WindowCount
 from recsys.text import percent
 from recsys.training.catalogue import catalogue_at, present
+from recsys.training.pool import pool_at
 
 ENOUGH_USERS = 200
 MOST_CONTEXTS = 1000
@@ -49,7 +51,7 @@ class Temporal(Split):
         times = dated_times(log)
         check_likes(log)
         surface = surface_named(options.surface)
-        count = partial(_count_net, surface, log) if log.events.returns else surface.counter(log)
+        count, repeats = window_counter(surface, log), surface.has_slates or repeats
         tried = []
         for window in [self.window] if self.window else NAMED.values():
             bounds = self._bounds(Span.parse(window), times, log.timezone, now)
@@ -70,6 +72,7 @@ class Temporal(Split):
             choices=choices,
             notes=notes + _later_returns(log, cuts),
             warm_share=best.warm_users / best.users,
+            positions=surface.has_slates and log.events.has("position"),
         )
 
     def context(self, log: Log, cut: SplitPoint, repeats: bool) -> Context:
@@ -98,11 +101,14 @@ class Temporal(Split):
             name = name_of(pivot, log.timezone)
             train = log.events[: log.events.count_before(pivot)].standing(pivot)
             if not count.users[windows.repeats]:
-                notes.append(f"{name} is skipped: {wording.no_request}.")
+                among = "among the items of the pool, " * bool(log.pool)
+                notes.append(f"{name} is skipped: {among}{wording.no_request}.")
             elif not train.consumed.any():
                 notes.append(f"{name} is skipped: there is nothing before it to learn from.")
             elif len(log.availability) and not catalogue_at(log, train, pivot).any():
                 notes.append(f"{name} is skipped: no item of the catalogue is available then.")
+            elif log.pool and not catalogue_at(log, train, pivot)[pool_at(log, train, pivot)].any():
+                notes.append(f"{name} is skipped: no item of the pool is in the catalogue then.")
             else:
                 cuts.append(SplitPoint(name=name, pivot=pivot, end=end, options=options))
                 if times[-1] + HOUR < end:
@@ -117,11 +123,20 @@ class Temporal(Split):
         return cuts, notes
 
 
-def _count_net(surface: Surface, log: Log, pivot: int, end: int) -> WindowCount:
-    """Count one window of a log with returns, from its own users' events as it would know them."""
+def window_counter(surface: Surface, log: Log) -> Callable[[int, int], WindowCount]:
+    """Give a function that counts who would be tested from a pivot to a window's end."""
+    changes = log.events.returns or log.pool
+    return partial(_count_alone, surface, log) if changes else surface.counter(log)
+
+
+def _count_alone(surface: Surface, log: Log, pivot: int, end: int) -> WindowCount:
+    """Count one window from its own users' events, with the returns and the pool of its time."""
     events = log.events.known_before(end)
+    train = events[: events.count_before(pivot)].standing(pivot)
     theirs = present(events.between(pivot, end).user, len(log.users))[events.user]
     events = events[theirs & (events.returned_at >= pivot)]
+    if log.pool:
+        events = surface.within(events, pool_at(log, train, pivot))
     if not surface.in_window:
         events = events.net(np.where(events.time < pivot, pivot, end))
     return surface.counter(replace(log, events=events))(pivot, end)

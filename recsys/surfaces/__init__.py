@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 if TYPE_CHECKING:
     from recsys.surfaces.surface import Surface
 
-SurfaceName = Literal["home", "next_item", "similar_items", "basket"]
+SurfaceName = Literal["home", "next_item", "similar_items", "basket", "slate"]
 DEFAULT_SURFACE: SurfaceName = "home"
 
 

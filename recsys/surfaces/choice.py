@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys.log import Log
 from recsys.surfaces import SurfaceName
-from recsys.training.timeline import sessions_of
+from recsys.training.timeline import changes, sessions_of
 
 MANY = 0.5
 
@@ -33,6 +33,20 @@ def suggest_surface(log: Log, warm_share: float) -> list[str]:
         ground = f"{cold:.0%} of the test users have no history, and {ground}"
     cure = f"To test models on what people have just done, set --surface {surface}."
     return [f"This tests the home page, but {ground}. {cure}"] if several > MANY / 2 else []
+
+
+def suggest_slate(log: Log) -> list[str]:
+    """Advise on a log whose rows mostly come several at a time, and say that nobody clicked."""
+    events = log.events
+    if (passed := 1 - float(np.mean(events.like | ~events.consumed))) <= MANY:
+        return []
+    is_flag = events.score[~events.like & events.consumed].max() <= 0
+    if not (is_flag or events.has("position")) or changes(events.time, events.user).mean() > MANY:
+        return []
+    return [
+        f"This log looks like impressions: its rows come several at a time, and {passed:.0%} of "
+        "them are not likes. To test how models order what was shown, set --surface slate."
+    ]
 
 
 def _fitting(at_once: float) -> SurfaceName:

@@ -57,7 +57,10 @@ class Home(Surface[HomeRequests]):
         warm_user="a history",
     )
 
-    def requests(self, past: Training, test: Events, items: pd.DataFrame) -> HomeRequests:
+    def requests(
+        self, past: Training, test: Events, items: pd.DataFrame, pool: np.ndarray | None = None
+    ) -> HomeRequests:
+        test = test if pool is None else self.within(test, pool)
         shape, hidden = (past.user_count, len(items)), past.hidden
         likes = test[standing_likes(test, *shape)]
         liked = tally(likes.user, likes.item, shape)

@@ -37,23 +37,29 @@ class NextItem(WindowSurface):
         likes = likes[changes(step_start[likes], events.item[likes])]
         if not repeats:
             likes = likes[~timeline.had_before(likes, step_start[likes])]
-        firsts = np.flatnonzero(changes(step_start[likes]))
-        truth, row = np.c_[firsts, np.r_[firsts, len(likes)][1:]], likes[firsts]
-        user, stop, no_item = events.user[row], step_start[row], np.full(len(row), -1)
-        late = np.arange(len(row)) - np.searchsorted(user, user) >= LONGEST_RUN
-        index = RequestIndex(
-            row=row,
-            history_start=np.where(late, stop - LONGEST_RUN, timeline.starts[user]),
-            history_stop=stop,
-            hidden_stop=timeline.starts[user] if repeats else stop,
-            step=np.zeros_like(truth),
-            truth=truth,
-            given_item=no_item,
-            missing_item=no_item,
-            truth_size=np.diff(truth)[:, 0],
-            place=timeline.place[row],
-        )
-        return RequestSet(index, step_rows=likes[:0], truth_rows=likes, occasion=step_start)
+        return at_steps(timeline, likes, repeats)
+
+
+def at_steps(timeline: Timeline, likes: np.ndarray, repeats: bool) -> RequestSet:
+    """Make a request at each step that has some of the rows `likes`, which are its truth."""
+    events, step_start = timeline.events, timeline.step_start
+    firsts = np.flatnonzero(changes(step_start[likes]))
+    truth, row = np.c_[firsts, np.r_[firsts, len(likes)][1:]], likes[firsts]
+    user, stop, no_item = events.user[row], step_start[row], np.full(len(row), -1)
+    late = np.arange(len(row)) - np.searchsorted(user, user) >= LONGEST_RUN
+    index = RequestIndex(
+        row=row,
+        history_start=np.where(late, stop - LONGEST_RUN, timeline.starts[user]),
+        history_stop=stop,
+        hidden_stop=timeline.starts[user] if repeats else stop,
+        step=np.zeros_like(truth),
+        truth=truth,
+        given_item=no_item,
+        missing_item=no_item,
+        truth_size=np.diff(truth)[:, 0],
+        place=timeline.place[row],
+    )
+    return RequestSet(index, step_rows=likes[:0], truth_rows=likes, occasion=step_start)
 
 
 SURFACE = NextItem()

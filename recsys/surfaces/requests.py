@@ -28,18 +28,23 @@ class Requests:
     """Requests × items. A list holds only its request's entries. None allows the catalogue."""
     ranked: bool = field(default=False, kw_only=True)
     """If this is true, the entries of `candidates` are another model's ranks, which settle ties."""
+    slates: csr_array | None = field(default=None, kw_only=True)
+    """Requests × items. If the log says what each request was shown, every such item has an entry,
+    even outside `past.items`. Its value is its position or NaN, which no scorer may read."""
 
     def __len__(self) -> int:
         return len(self.user)
 
     def __getitem__(self, numbers: np.ndarray) -> Self:
         candidates = None if self.candidates is None else self.candidates[numbers]
-        return replace(self, user=self.user[numbers], candidates=candidates)
+        slates = None if self.slates is None else self.slates[numbers]
+        return replace(self, user=self.user[numbers], candidates=candidates, slates=slates)
 
     def limited_to(self, lists: np.ndarray) -> Self:
         """Give the same requests, with the items of these lists as their ranked candidates."""
         ranks = np.broadcast_to(np.arange(1, lists.shape[1] + 1, dtype=np.int32), lists.shape)
-        return replace(self, candidates=from_lists(lists, self.past.item_count, ranks), ranked=True)
+        width = len(self.known.item_ids)
+        return replace(self, candidates=from_lists(lists, width, ranks), ranked=True)
 
     @property
     def known(self) -> UserHistory:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import ClassVar, Generic, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from recsys.compute.sparse import from_rows
 from recsys.errors import InputError
 from recsys.frames import STRING
 from recsys.log import NEVER, NO_SESSION, Events, Log
@@ -67,6 +68,12 @@ class Wording:
         "Items in a user's history may be recommended again.",
     )
     """These sentences say what a list may not show, without and with `repeats`."""
+    ranks: str = (
+        "Every model ranks the whole catalogue, with no sampled negatives, and a short list scores "
+        "its misses."
+    )
+    no_page: str = "it takes more than one category"
+    """This is the reason why there is no page of shelves."""
     unit: str = "request"
     """This noun is what gets one list."""
     tested: str = "request"
@@ -100,6 +107,8 @@ class Surface(ABC, Generic[RequestsT]):
     wording: ClassVar[Wording]
     default_models: ClassVar[tuple[str, ...]]
     """A study that lists no model gets these, beside the models that every surface has."""
+    baseline: ClassVar[str] = "popular"
+    """The other models must beat the model of this name, unless the study says otherwise."""
     max_requests: ClassVar[float] = np.inf
     """Past this many requests in a context, a sample of users is taken."""
     in_window: ClassVar[bool] = False
@@ -112,12 +121,27 @@ class Surface(ABC, Generic[RequestsT]):
     """A request is given some items, for which it wants companions."""
     single_truth: ClassVar[bool] = False
     """Every request has one truth item, so prices count only between requests."""
+    has_slates: ClassVar[bool] = False
+    """A request orders the items that were shown. Nothing is hidden, and there is no page."""
     segment_names: ClassVar[tuple[str, ...]] = ()
     """The method `segments` has these keys."""
 
     @abstractmethod
-    def requests(self, past: Training, test: Events, items: pd.DataFrame) -> RequestsT:
-        """Make every request that has a truth among the window's events, `test`."""
+    def requests(
+        self, past: Training, test: Events, items: pd.DataFrame, pool: np.ndarray | None = None
+    ) -> RequestsT:
+        """Make every request that has a truth among the window's events, `test`.
+
+        If a `pool` marks some of the `items`, only those can be truth.
+        """
+
+    def seen_as(self, events: Events) -> Events:
+        """Give the events with the meaning, and the columns, that they have on this surface."""
+        return events.without("position")
+
+    def within(self, events: Events, pool: np.ndarray) -> Events:
+        """Change the rows so that only the items of the pool can be truth. No model sees this."""
+        return events.assign(target=events.target & pool[events.item])
 
     @abstractmethod
     def counter(self, log: Log) -> Callable[[int, int], WindowCount]:
@@ -166,13 +190,27 @@ class WindowSurface(Surface[WindowRequests]):
     def find(self, timeline: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:
         """Find the requests among the timeline's rows `window`. Some may have an empty truth."""
 
-    def requests(self, past: Training, test: Events, items: pd.DataFrame) -> WindowRequests:
+    def requests(
+        self, past: Training, test: Events, items: pd.DataFrame, pool: np.ndarray | None = None
+    ) -> WindowRequests:
         earlier = past.events[present(test.user, past.user_count)[past.events.user]]
         events = Events.join([earlier, test])
         timeline = Timeline.of(events, past.user_count, len(items), past.session_gap)
-        found = self.find(timeline, timeline.rows_between(past.pivot, NEVER), past.repeats)
+        judged = (
+            timeline
+            if pool is None
+            else replace(timeline, events=self.within(timeline.events, pool))
+        )
+        found = self.find(judged, timeline.rows_between(past.pivot, NEVER), past.repeats)
+        if events.has("position"):
+            timeline = replace(timeline, events=timeline.events.without("position"))
         user = timeline.events.user[found.index.row]
         requests = WindowRequests(past, user, items, timeline, found, self.personal)
+        if (slates := found.slates) is not None:
+            shown = from_rows(
+                slates.indptr, slates.indices, np.ones(slates.nnz, np.int32), len(items)
+            )
+            requests = replace(requests, candidates=shown, slates=slates)
         return requests[np.flatnonzero(found.index.truth_size)]
 
     def counter(self, log: Log) -> Callable[[int, int], WindowCount]:

@@ -86,6 +86,8 @@ class RequestSet:
     """Each row of the timeline has a number. An item's likes with one number make one gain."""
     large_sessions: int = 0
     """So many sessions have over `LARGEST_SESSION` items, and make no request."""
+    slates: csr_array | None = None
+    """These are the `Requests.slates` of all the requests that were found."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +147,10 @@ class WindowRequests(JudgedRequests):
         return self[np.array([number])].known.every_event
 
     def notes(self) -> list[str]:
-        notes = []
+        notes, groups = [], "sessions" if self.slates is None else "slates"
         if large := self.found.large_sessions:
             notes.append(
-                f"{large:,} sessions of over {LARGEST_SESSION:,} distinct items make no request."
+                f"{large:,} {groups} of over {LARGEST_SESSION:,} distinct items make no request."
             )
         if late := np.count_nonzero(self.index.history_start > self.timeline.starts[self.user]):
             notes.append(

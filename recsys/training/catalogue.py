@@ -114,6 +114,8 @@ class Availability:
     """Rules × items. An entry means that the rule opens the item."""
     least_share: float = 1
     """The worst served group is offered about this share of the catalogue."""
+    pool: np.ndarray | np.bool_ = np.True_
+    """Each item of the catalogue is false here if the study's pool keeps it from everyone."""
 
     @classmethod
     def of(cls, availability: pd.DataFrame, users: pd.DataFrame, pivot: int, size: int) -> Self:
@@ -137,9 +139,9 @@ class Availability:
         """Give some rows of flags over the catalogue, and which of those rows is each user's."""
         groups, own = np.unique(self.group[users], return_inverse=True)
         if not len(self.opens[1]):
-            return self.everyones[None], own
+            return self.everyones[None] & self.pool, own
         opened = dense_product(self.meets, groups, self.opens, len(self.everyones))
-        return (opened > 0) | self.everyones, own
+        return ((opened > 0) | self.everyones) & self.pool, own
 
 
 def _distinct(table: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:

@@ -40,6 +40,8 @@ class Training(Log, UserHistory):
     """This kind of split made it. A model that validates itself cuts its windows alike."""
     surface: str
     """Its lists will be shown on the surface of this name."""
+    in_pool: np.ndarray | None = None
+    """If the log has a pool, each item is true here if it is in it at the pivot."""
     gross: "Training | None" = None
     """The `events` are net of the returns before the pivot. If there are any, this is the same log
     with its purchases as they were made, from which a model's own earlier windows are cut."""
@@ -73,7 +75,18 @@ class Training(Log, UserHistory):
     @cached_property
     def offer(self) -> Availability:
         """This says which of the catalogue's items each user may be shown."""
-        return Availability.of(self.availability, self.users, self.pivot, self.catalogue_size)
+        offer = Availability.of(self.availability, self.users, self.pivot, self.catalogue_size)
+        return (
+            offer
+            if self.in_pool is None
+            else replace(offer, pool=self.listable[: self.catalogue_size])
+        )
+
+    @cached_property
+    def listable(self) -> np.ndarray:
+        """An item is true here if it is in the catalogue, and in the pool if there is one."""
+        in_catalogue = np.arange(self.item_count) < self.catalogue_size
+        return in_catalogue if self.in_pool is None else in_catalogue & self.in_pool
 
     @cached_property
     def sessions(self) -> np.ndarray:
@@ -93,8 +106,9 @@ class Training(Log, UserHistory):
 
     @cached_property
     def busiest_categories(self) -> list[str]:
-        """These are the categories of the catalogue and of the items had, most events first."""
+        """The categories of the pool, or of the catalogue and the items had, go busiest first."""
         real = (self.event_counts > 0) | (np.arange(self.item_count) < self.catalogue_size)
+        real = real if self.in_pool is None else self.listable
         events = pd.Series(self.event_counts)[real].groupby(self.items.category[real]).sum()
         return list(events.sort_values(ascending=False, kind="stable").index)
 

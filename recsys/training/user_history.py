@@ -30,7 +30,7 @@ class Pairs:
     """Each pair has the number of its item."""
     event: np.ndarray
     """Each pair has the row of the event that decides it: its latest score, else its latest
-    interaction."""
+    interaction. Among impressions, a like is overruled only by another."""
     item_count: int
 
     @cached_property
@@ -61,7 +61,8 @@ def rows_by_pair(events: Events, users: int, items: int) -> tuple[np.ndarray, np
 def history_of(events: Events, users: int, items: int) -> Pairs:
     starts, rows = rows_by_pair(events, users, items)
     item, decides = take(events.item, rows), np.zeros(len(rows), np.bool_)
-    columns = (starts, item, rows, events.time, events.score, events.like, decides)
+    lasting = events.has("impression")
+    columns = (starts, item, rows, events.time, events.score, events.like, lasting, decides)
     in_blocks(lambda start, stop: _mark_deciding(start, stop, *columns), users, 8192)
     every_event = Pairs(starts, item, rows, items)
     return every_event if decides.all() else every_event.where(decides)
@@ -91,6 +92,7 @@ def _mark_deciding(
     time: np.ndarray,
     score: np.ndarray,
     like: np.ndarray,
+    lasting: bool,
     decides: np.ndarray,
 ) -> None:
     for user in range(first_user, last_user):
@@ -98,6 +100,8 @@ def _mark_deciding(
         for at in range(starts[user], starts[user + 1]):
             if item[at] != item[best] or at == best:
                 best = at
+            elif lasting and like[rows[best]] and not like[rows[at]]:
+                continue
             elif _overrules(rows[at], rows[best], time, score, like):
                 decides[best], best = False, at
             decides[best] = True

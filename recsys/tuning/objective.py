@@ -74,7 +74,7 @@ class Objective:
 
     def _contexts(self, past: Training) -> Iterator[Context]:
         cut = held_out(past, 1) if self.window is None else _windows(past, Span.parse(self.window))
-        return islice((one for one in cut if len(one.users) and one.past.catalogue_size), WINDOWS)
+        return islice((one for one in cut if len(one.users) and one.past.listable.any()), WINDOWS)
 
     def _members(self, model: Model, context: Context, kept: KeptMembers) -> dict[str, MemberLists]:
         """Give the members' lists, which only the first trial has to make."""
@@ -96,7 +96,9 @@ class Objective:
         if result.ratings is not None:
             return (result.ratings.predicted - result.ratings.rating).to_numpy()
         try:
-            shown = Shown(Reference.of(context), result.lists.top, self.layouts.top)
+            shown = Shown(
+                Reference.of(context), result.lists.top, self.layouts.top, auc=result.lists.auc
+            )
             return np.asarray(self.metric_for(model)(shown))
         except MissingInputError as reason:
             raise ModelError(f"{self.metric} cannot be computed: {reason}.") from None

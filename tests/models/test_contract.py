@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from recsys.library.logs import log_from_frames
+from recsys.models.builtin.as_shown import AsShown
 from recsys.models.builtin.popular import Popular
 from recsys.models.combined.blend import Blend
 from recsys.models.combined.switch import Switch
@@ -30,7 +31,7 @@ LINKS = pd.DataFrame(
     columns=["user_id", "scout_id"],
 )
 CASES = [
-    *(kind() for kind in MODELS if not issubclass(kind, ExternalModel | Blend | Switch)),
+    *(kind() for kind in MODELS if not issubclass(kind, ExternalModel | Blend | Switch | AsShown)),
     Python(path=f"{EXAMPLES}/my_model.py:MyModel"),
     Popular(label="reranked", rerank={"diversity": 0.4, "popularity_penalty": 0.2, "depth": 30}),
 ]

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from recsys.models.builtin.als import Als
+from recsys.models.builtin.as_shown import AsShown
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.together import Together
 from recsys.models.combined.blend import Blend
@@ -25,7 +26,7 @@ PIVOT, SURFACES = 30, ["next_item", "similar_items", "basket"]
 EVENTS, ITEMS = visits_log()
 LINKS = pd.DataFrame({"user_id": ["u1", "u2", "u3"], "scout_id": ["u3", "u4", "u5"]})
 CASES = [
-    *(kind() for kind in MODELS if not issubclass(kind, ExternalModel | Blend | Switch)),
+    *(kind() for kind in MODELS if not issubclass(kind, ExternalModel | Blend | Switch | AsShown)),
     ItemKnn(label="reranked", period="9d", half_life="3d", rerank={"diversity": 0.4}),
 ]
 each_surface = pytest.mark.parametrize("surface", SURFACES)

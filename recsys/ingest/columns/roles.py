@@ -41,6 +41,7 @@ _ITEM = Role(
 _VISITS = f"session visit {ORDERS}"
 SESSIONS = ids(_VISITS) + names("session *sessionid")
 _SESSION = Role(SESSIONS, clues.holds_sessions, names(f"{_VISITS} *session")[1:])
+_POSITION = names("position pos rank slot itemposition displayposition listposition slateposition")
 _CURRENCY = names(
     "currency currencycode devise wahrung moneda moeda valuta *currency *currencycode"
 )
@@ -74,6 +75,7 @@ def log_columns(source: Source) -> ColumnSpec:
         ),
         "session_id": _SESSION,
         "step": Role(()),
+        "position": Role((), lambda column: len(column.numbers) > 0, _POSITION),
         "text": Role(
             names("reviewtext text reviewbody"),
             lambda column: bool(column.filled) and not len(column.numbers),

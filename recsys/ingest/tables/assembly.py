@@ -99,11 +99,13 @@ def _events(
     """Move the arrays of `raw` into `columns`, and replace each by its sorted, distinct rows."""
     returns = _returns(raw)
     columns |= {name: vars(raw).pop(name).codes for name in ("user", "item")}
-    for name in ("time", "kind", "score", "undated", "held_out", "value", "quantity"):
+    for name in ("time", "kind", "score", "undated", "held_out", "value", "quantity", "position"):
         if getattr(raw, name) is not None:
             columns[name] = vars(raw).pop(name)
     tiebreakers = [_session_order(raw.session)] if raw.session else []
     tiebreakers += [columns["extra"]] if "extra" in columns else []
+    if "position" in columns:
+        tiebreakers.append(columns["position"].astype(np.float64))
     order, equal = _distinct_order(columns, kept, tiebreakers)
     if len(equal) and (source.value or "quantity" in columns):
         _count_copies(equal, columns, raw.rows.table, source.duplicates == "add")

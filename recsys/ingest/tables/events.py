@@ -82,6 +82,8 @@ class RawEvents:
     """Each row has the product of the columns of `source.value`, as float64 in their unit."""
     quantity: np.ndarray | None
     """Each row has its quantity or NaN, as float64. It is None unless the log has returns."""
+    position: np.ndarray | None
+    """Each row has its place in its slate or NaN, as float32."""
     returned: np.ndarray
     """This is true for each row that is a return. Its `value` has no sign."""
     extra: dict[str, EncodedColumn]
@@ -202,6 +204,7 @@ def parse_events(
         type=types,
         value=value,
         quantity=amounts.quantity,
+        position=_read_positions(table) if "position" in table else None,
         returned=returned,
         extra={column.header: table.encoded(column) for column in extra_columns(source)},
         item_fields={role: table.encoded(role) for role in ITEM_ROLES if role in table},
@@ -221,6 +224,12 @@ def _read_times(table: SourceTable, zone: str) -> tuple[np.ndarray, np.ndarray]:
         return time, np.zeros(len(table), bool)
     undated = time == NO_TIME
     return np.where(undated, table.times("collected_at", zone), time), undated
+
+
+def _read_positions(table: SourceTable) -> np.ndarray:
+    """Take each row's position. Only a slate needs it, so a row without one is still an event."""
+    position = table.numbers("position").astype(np.float32)
+    return np.where(np.isfinite(position), position, np.float32(np.nan))
 
 
 def _placeholder_times(time: np.ndarray, kept: np.ndarray) -> np.ndarray:

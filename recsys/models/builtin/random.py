@@ -1,5 +1,6 @@
 """The model `random` draws items at random."""
 
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from recsys.compute.hashing import uniform
 from recsys.models.model import Model
 from recsys.models.scorers import ProfileScorer
 from recsys.periods import Period
-from recsys.ranking.scorer import Scorer
+from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer, of_distinct
 from recsys.training.data import Training
 
 
@@ -37,6 +38,11 @@ class _RandomScores(ProfileScorer):
         super().__init__(lambda known: known.user_hashes, past.user_hashes)
         self._items, self._active, self._seed = past.item_hashes, active, seed
 
-    def scores(self, users: np.ndarray) -> np.ndarray:
-        draws = uniform(self.profiles[users], self._items, self._seed)
-        return np.multiply(draws, self._active, out=draws)
+    def scores(self, users: np.ndarray, items: np.ndarray | slice = slice(None)) -> np.ndarray:
+        draws = uniform(self.profiles[users], self._items[items], self._seed)
+        return np.multiply(draws, self._active[items], out=draws)
+
+    def answer(self, block: RequestBlock) -> BlockScores:
+        if block.candidates is None:
+            return super().answer(block)
+        return of_distinct(partial(self.scores, block.rows), block.candidates)

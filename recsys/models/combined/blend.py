@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from recsys.compute.sparse import from_lists
 from recsys.models.combined.members import MemberLists
 from recsys.models.model import MemberDepth, Model
-from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer, of_candidates
+from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -52,14 +52,20 @@ class RankFusion(Scorer):
         return any(member.reacts for member in self._members.values())
 
     def answer(self, block: RequestBlock) -> BlockScores:
-        return BlockScores(of_candidates(self.scores(block.numbers), block.candidates))
+        if block.candidates is None:
+            return BlockScores(self.scores(block.numbers))
+        rows = np.arange(len(block))[:, None]
+        return BlockScores(self._sums(block.numbers)[rows, block.candidates].toarray())
 
     def scores(self, users: np.ndarray) -> np.ndarray:
+        return self._sums(users).toarray()
+
+    def _sums(self, users: np.ndarray) -> csr_array:
         """Sums are made in float64 and then rounded, so that their order breaks no tie."""
         first, *others = (self._points(label, users) for label in self._members)
         total = sum(others, first)
         total.data = total.data.astype(np.float32)
-        return total.toarray()
+        return total
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Give the reason of the member that adds most to the item."""
@@ -73,6 +79,6 @@ class RankFusion(Scorer):
     def _points(self, label: str, numbers: np.ndarray) -> csr_array:
         lists, best = self._members[label].lists, np.s_[numbers, : self._blend.depth]
         assert lists.scored is not None
-        items = np.where(lists.scored[best], lists.top[best], -1)
+        items = np.where(lists.scored[best] & (lists.top[best] < self._width), lists.top[best], -1)
         points = self._blend.of[label] / (RANK_OFFSET + np.arange(1, items.shape[1] + 1))
         return from_lists(items, self._width, np.broadcast_to(points, items.shape))

@@ -30,8 +30,7 @@ def _users(past: Training) -> pd.DataFrame:
 
 
 def _items(past: Training) -> pd.DataFrame:
-    in_catalogue = np.arange(past.item_count) < past.catalogue_size
-    return with_extras(past.items.assign(in_catalogue=in_catalogue))
+    return with_extras(past.items.assign(in_catalogue=past.listable))
 
 
 def _links(past: Training) -> pd.DataFrame:

@@ -69,7 +69,7 @@ class PythonScorer(Scorer, ExternalScorer):
         past, starts = self._past, known.hidden.indptr
         had = 4 ** np.ceil(np.log2(np.maximum(starts[rows + 1] - starts[rows], 16)) / 2)
         shown = self._depth or past.item_count
-        depths = shown + had.astype(int) + past.item_count - past.catalogue_size
+        depths = shown + had.astype(int) + np.count_nonzero(~past.listable)
         return np.minimum(depths, past.item_count)
 
     def _by_depth(
@@ -188,6 +188,8 @@ class RequestScorer(PythonScorer):
     def answer(self, block: RequestBlock, messages: RequestMessages | None = None) -> BlockScores:
         """Ask about requests of the batch that `messages` describe, or else of the home page."""
         messages = messages or self._home
+        if block.candidates is None and self._past.pool:
+            return self._answer_in_pool(block, messages)
         asked = self._everyone | ~messages.strangers(block.rows)
         if block.candidates is None:
             depths = self._depths(messages.known, block.rows)
@@ -195,6 +197,16 @@ class RequestScorer(PythonScorer):
             depths = (block.candidates >= 0).any(axis=1) * block.candidates.shape[1]
         ask = partial(self._checked, messages)
         return BlockScores(self._by_depth(ask, block, depths * asked, self._size))
+
+    def _answer_in_pool(self, block: RequestBlock, messages: RequestMessages) -> BlockScores:
+        """Give the class the items of the pool that may be shown as each request's candidates."""
+        known, items = messages.known, np.flatnonzero(self._past.listable).astype(np.int32)
+        offered, offer_of = self._past.offer.to(known.request_users[block.rows])
+        allowed = offered[:, items][offer_of] & (known.hidden[block.rows][:, items].toarray() == 0)
+        scores = np.full((len(block), self._past.item_count), -np.inf)
+        limited = replace(block, candidates=np.where(allowed, items, np.int32(-1)))
+        scores[:, items] = self.answer(limited, messages).scores
+        return BlockScores(scores)
 
     def verify(self) -> None:
         self._verified = True

@@ -32,6 +32,7 @@ from recsys.ranking.lists import Layouts, Lists
 from recsys.ranking.scorer import BlockScores, CombinedScorer, RequestBlock, Scorer, of_candidates
 from recsys.ranking.selector import Selector
 from recsys.surfaces import surface_named
+from recsys.surfaces.requests import Requests
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -204,6 +205,10 @@ class CandidateGenerator(CombinedScorer):
         found = self.candidates(block.rows, block.candidates)
         scores = of_candidates(self._valued(found.blend), block.candidates)
         return BlockScores(scores, found.shortlist)
+
+    def allowed(self, batch: Requests, some: slice) -> RequestBlock:
+        """Give some requests of the batch that it knows, with the items that they may be shown."""
+        return self._selector.block_of(batch, batch.rows, some)
 
     def candidates(self, users: np.ndarray, among: np.ndarray | None = None) -> CandidateBlock:
         """Take the best of the blend, overall and on each shelf, and the best of some signals.

@@ -80,7 +80,8 @@ def _candidates(blend: CandidateGenerator, batch: Requests) -> pd.DataFrame:
     own = blend if batch.known is blend.known else blend.for_requests(batch.known)
 
     def propose(start: int, stop: int) -> pd.DataFrame:
-        found = own.candidates(batch.rows[start:stop])
+        block = own.allowed(batch, slice(start, stop))
+        found = own.candidates(block.rows, block.candidates)
         return pd.DataFrame({"row": start + found.row, "item": found.item} | found.signals)
 
     return pd.concat(in_blocks(propose, len(batch), blend.block), ignore_index=True)

@@ -6,7 +6,7 @@ tune         trial, tune
 personalize  export, personalize
 backtest     split, recommend, measure
 compare      compare
-analyses     long_tail, requests, personas, online, imitation, archetypes
+analyses     long_tail, positions, requests, personas, online, imitation, archetypes
 experiment   experiment, experiment_offline, online_test
 gates        gates
 export       the lists of the model to ship, once the run is published

@@ -20,6 +20,7 @@ from recsys.analysis.personas import (
     persona_likes,
     persona_pages,
 )
+from recsys.analysis.positions import clicks_by_position
 from recsys.analysis.typical_requests import choose_typical, describe
 from recsys.display import markdown
 from recsys.errors import InputError, ModelError
@@ -40,7 +41,7 @@ from recsys.pipeline.stages.experiment import ExperimentResult
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.pipeline.stages.read import LogRef
 from recsys.ranking.lists import TOP, Layouts
-from recsys.splits.split import Plan
+from recsys.splits.split import Plan, SplitPoint
 from recsys.statistics.value_share import as_value
 from recsys.store.files import file_digest
 from recsys.store.keys import digest
@@ -67,6 +68,21 @@ class LongTail(Result):
             "Each model's share of exposure, from the most used part of the catalogue to the least."
         )
         return table_page("Where the exposure goes", shown, note)
+
+
+class Positions(Result):
+    """Each position of a slate has the items that were shown there, and their clicks."""
+
+    positions: Table
+
+    def shown(self) -> pd.DataFrame:
+        table = self.positions.frame()
+        shares = {name: table[name].map(percent) for name in ("click_rate", "share_of_clicks")}
+        table = table.assign(position=table.position.map("{:g}".format), **shares)
+        return table.rename(columns=lambda name: name.replace("_", " "))
+
+    def artifact(self) -> str:
+        return table_page("Clicks by position", self.shown())
 
 
 class TypicalRequests(Result):
@@ -142,6 +158,7 @@ class Analysis:
     online: OnlineResult | None = None
     imitation: Imitation | None = None
     long_tail: LongTail | None = None
+    positions: Positions | None = None
     requests: TypicalRequests | None = None
     clusters: ArchetypeTables | None = None
     personas: PersonaPages | None = None
@@ -159,6 +176,8 @@ def analyse(
         return found
     latest = [one for one in backtest.lists if one.context == contexts[-1].name]
     found.long_tail = job.run(trace_long_tail, contexts[-1], latest)
+    if planned.plan.positions:
+        found.positions = job.run(positions, planned.log, planned.plan.cuts)
     if surface.in_window:
         measured = [one for one in backtest.measurements if one.context == contexts[-1].name]
         found.requests = job.run(typical_requests, contexts[-1], latest, measured)
@@ -191,6 +210,15 @@ def _exposure(lists: Table) -> pd.Series:
     items = shown.item_id.cat
     top = items.codes.to_numpy()[shown.layout == TOP]
     return pd.Series(np.bincount(top, minlength=len(items.categories)), items.categories)
+
+
+@stage("positions", "count the clicks by position")
+def positions(log: LogRef, cuts: list[SplitPoint]) -> Positions:
+    events = log.load().events
+    tested = np.zeros(len(events), np.bool_)
+    for cut in cuts:
+        tested[events.count_before(cut.pivot or 0) : events.count_before(cut.end or 0)] = True
+    return Positions(positions=Table(clicks_by_position(events[tested])))
 
 
 @stage("requests", "pick typical requests")
@@ -334,6 +362,7 @@ def _archetype_training(contexts: list[ContextRef]) -> tuple[Log, dict[str, Even
         return past, {last.name: past.events}
     log = last.log.load()
     events = log.events.net(contexts[0].cut.pivot or 0)
+    events = surface_named(last.cut.options.surface).seen_as(events)
     ends = {one.name: events.count_before(one.cut.pivot or 0) for one in contexts}
     return log, {name: events[:end] for name, end in ends.items()}
 

@@ -130,7 +130,7 @@ def _model_to_ship(study: Study, run: Run | None, label: str | None) -> tuple[Mo
 def _refuse_an_input(target: str, study: Study, prepared: PreparedLog) -> None:
     """Refuse to replace a file that the study reads, or to add one that it would read next time."""
     inputs: list[Path] = []
-    for reader in filter(None, [prepared.located, study.production, *study.models]):
+    for reader in filter(None, [prepared.located, study.production, study.pool, *study.models]):
         with suppress(InputError):  # What is missing cannot be replaced.
             inputs += reader.depends_on() or []
     named = filter(None, (getattr(study.source, name) for name in LOCATION_OPTIONS))

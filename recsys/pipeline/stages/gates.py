@@ -17,7 +17,7 @@ from recsys.pipeline.stage import ARTIFACT_ROWS, Job, Result, stage
 from recsys.pipeline.stages.backtest import Backtest
 from recsys.pipeline.stages.compare import Comparison
 from recsys.pipeline.stages.plan import PlannedStudy
-from recsys.splits.temporal import Temporal
+from recsys.splits.temporal import Temporal, window_counter
 from recsys.statistics.matched_pairs import UserValues, user_values
 from recsys.store.tables import Table
 from recsys.surfaces import surface_named
@@ -116,7 +116,7 @@ def _evidence(planned: PlannedStudy, now: int) -> Evidence | None:
     if not isinstance(split := planned.study.split, Temporal):
         return None
     log = planned.log.load()
-    count = surface_named(planned.plan.surface).counter(log)
+    count = window_counter(surface_named(planned.plan.surface), log)
     tested = [context.name for context in planned.contexts]
 
     @cache

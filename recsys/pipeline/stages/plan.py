@@ -23,8 +23,9 @@ from recsys.store.keys import digest
 from recsys.store.tables import Table
 from recsys.study import Study
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName, surface_named
-from recsys.surfaces.choice import choose_surface, suggest_surface
+from recsys.surfaces.choice import choose_surface, suggest_slate, suggest_surface
 from recsys.surfaces.surface import RequestOptions
+from recsys.training.pool import check_pool
 
 
 class NoContextError(InputError):
@@ -152,6 +153,7 @@ def plan(
     """What the study names in the log is checked here, before any model is fitted."""
     whole = log.load()
     Layouts(shelves=shelves).check_shelves(whole.items)
+    notes = check_pool(whole)
     if personas:
         persona_likes(personas, whole.items)
     groups = attribute_groups(whole.users, segments, whole.events.user)
@@ -166,7 +168,7 @@ def plan(
         contexts=Table(
             pd.DataFrame({"context": names, "window": chosen.window, "fingerprint": seen})
         ),
-        plan=chosen,
+        plan=chosen.model_copy(update={"notes": [*chosen.notes, *notes]}),
         fingerprints=seen,
         groups=groups,
         settled=bool(now >= whole.events.time[-1] + HOUR),
@@ -188,7 +190,9 @@ def _plan(
         choices["surface"] = Choice(value=surface, reason=reason)
     options = RequestOptions(surface=surface or DEFAULT_SURFACE, max_requests=most)
     made = split.plan(log, repeats, now, options)
-    advice = suggest_surface(log, made.warm_share) if is_open and not choices else []
+    advice = suggest_slate(log) if is_open else []
+    if is_open and not (advice or choices):
+        advice = suggest_surface(log, made.warm_share)
     return made.model_copy(update={"choices": choices | made.choices, "notes": made.notes + advice})
 
 

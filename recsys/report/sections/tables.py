@@ -12,7 +12,7 @@ from recsys.statistics.comparisons import WORSE, sign_of
 from recsys.statistics.headline import Difference, WeakPoint
 
 MOST_ROWS = 120
-_BESIDE = ("hit_ratio", "recall", "coverage")
+_BESIDE = ("auc", "hit_ratio", "recall", "coverage")
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,8 @@ def test_the_tutorial_prints_what_it_shows(prefect_server, tmp_path, monkeypatch
     page = REPOSITORY / "docs/tutorial.md"
     monkeypatch.chdir(tmp_path)
     exec(blocks(page, "python")[0], {})
-    (tmp_path / "study.yaml").write_text(blocks(page, "yaml")[0])
+    for name, text in zip(("study.yaml", "policy.yaml"), blocks(page, "yaml"), strict=True):
+        (tmp_path / name).write_text(text)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "PREFECT_API_URL": prefect_server}
     for session in blocks(page, "console"):

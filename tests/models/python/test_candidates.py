@@ -11,6 +11,7 @@ from recsys.models.python.model import Python
 from recsys.models.run import recommend
 from recsys.ranking.lists import Layouts
 from tests.models.python.files import write
+from tests.models.test_docs import blocks
 from tests.models.test_reacting import usual
 
 DEPTH = 12
@@ -113,3 +114,12 @@ def test_a_class_with_no_opinion_keeps_the_order_and_the_run_says_so():
     found, source = (recommend(one, usual("home"), Layouts(top=5)) for one in (model, Random()))
     np.testing.assert_array_equal(found.lists.top, source.lists.top)
     assert 'for 100% of the requests, which keep the order of "random"' in found.notes[0]
+
+
+def test_the_manuals_second_stage_reorders_its_candidates():
+    [source], names = (one for one in blocks("python") if "class ByLikeRate" in one), {}
+    exec(source, names)
+    model = with_members(Python.of(names["ByLikeRate"], candidates=CANDIDATES), [Random()])
+    found, best = (recommend(one, usual("home"), Layouts(top=DEPTH)) for one in (model, Random()))
+    assert (found.lists.top != best.lists.top).any()
+    np.testing.assert_array_equal(np.sort(found.lists.top), np.sort(best.lists.top))

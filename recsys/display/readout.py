@@ -38,8 +38,6 @@ def answer(test: Experiment, readout: Readout, outcome: str) -> Iterator[str]:
         yield _lines_to_add(test)
     elif not readout.done:
         yield f"{_NO_VERDICT} yet: the log ends before production.start, {test.plan.start}."
-    elif not any(readout.users.values()) and not readout.mixed:
-        yield f"{_NO_VERDICT}: {test.exposures.name} has no user in the days from production.start."
     elif readout.broken:
         yield from _faults(readout)
     elif readout.table.empty:
@@ -221,7 +219,10 @@ def weeks_needed(sizes: pd.DataFrame, outcome: str, sample: float) -> str:
     best = rows.loc[rows.smallest_change.idxmin()]
     could = f"{counted(best.weeks, 'week')} could detect {percent(best.smallest_change, True)}"
     # At best, the error falls with the root of the length, as if each week brought new users.
-    least = ceil((rows.weeks * (rows.smallest_change / GAIN) ** 2).min())
+    needed = (rows.weeks * (rows.smallest_change / GAIN) ** 2).dropna()
+    # Weeks with little before them to adjust by look worse than a real test would be.
+    fair = needed[rows.days_before >= DAYS_BEFORE / 2]
+    least = ceil(fair.iloc[-1] if len(fair) else needed.min())
     if (least := max(least, rows.weeks.max() + 1)) > WEEKS[-1]:
         return f"{never}, even in {WEEKS[-1]} weeks. A test of {could}."
     return (

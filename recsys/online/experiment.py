@@ -106,7 +106,7 @@ class Experiment:
         rows = exposures.rows
         self.known, self._guest_times = rows[rows.user >= 0], rows.time[rows.user < 0]
         self.rows = self.known[(self.known.time >= self.start) & (self.known.time < self.end)]
-        self.control = plan.control_of((self.rows if len(self.rows) else self.known).variant)
+        self.control = plan.control_of(self.known.variant)
         self.variants = self._variants()
         """The control is first."""
         self.first, self.arm, self.crossed = self._assignments()
@@ -135,6 +135,11 @@ class Experiment:
                 'set production.columns.experiment to "none".'
             )
         met = sorted((self.rows if len(self.rows) else self.known).variant.unique())
+        if self.start < self.end and not (self.rows.variant == self.control).any():
+            raise InputError(
+                f'{name}: the control, "{self.control}", has no rows in the days of the test. '
+                "Check production.start and production.control."
+            )
         if len(met) > MOST_VARIANTS:
             raise InputError(
                 f"{name} has over {MOST_VARIANTS} variants. Name the right column in "

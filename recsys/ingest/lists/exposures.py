@@ -106,8 +106,16 @@ def _clicks(table: SourceTable, is_data: np.ndarray) -> dict[str, np.ndarray]:
     item, entry_rows = read_entries(table)
     listed = ~item.among([""])
     listed = listed if entry_rows is None else np.bincount(entry_rows, listed, len(table))
+    holds_lists = pa.types.is_nested(table.columns["clicked"].type)
     clicks = np.nan_to_num(table.numbers("clicked"), posinf=-1)
+    # Beside a whole list, a number above its length is an item's id, and not a count.
+    bad = (
+        holds_lists
+        | (clicks < 0)
+        | (clicks % 1 != 0)
+        | (clicks > listed) & (entry_rows is not None)
+    )
     cause = f'has no flag or count in "{table.headers["clicked"]}"'
     cure = 'Mend it, or set source.columns.clicked to "none".'
-    refuse_rows(table, is_data & ((clicks < 0) | (clicks % 1 != 0)), cause, cure=cure)
+    refuse_rows(table, is_data & bad, cause, cure=cure)
     return {"listed": listed, "clicked": np.minimum(clicks, listed)}

@@ -14,10 +14,6 @@ from recsys.text import RELATIONS, counted, duration, interval_text, number, per
 
 MOST_WEAK_POINTS = 4
 _LOWER = " (lower is better)"
-_OUT_OF_REACH = {
-    "truth_outside_catalogue": "outside the catalogue, which no list can show",
-    "truth_on_no_shelf": "on no shelf, which no page can show",
-}
 
 
 def sentences(headline: Headline) -> list[str]:
@@ -73,15 +69,23 @@ def all_told(headline: Headline) -> str:
     return f"{headline.leader} has {len(headline.weak_points)} weak points in all: see the report."
 
 
-def truth_notes(contexts: list[dict[str, Any]], above: float = 0) -> list[str]:
+def truth_notes(
+    contexts: list[dict[str, Any]], surface: SurfaceName, above: float = 0
+) -> list[str]:
     """Say what share of the truth no model could show, from the facts of each context."""
-    notes = []
-    for fact, where in _OUT_OF_REACH.items():
+    notes, places = (
+        [],
+        {
+            "truth_outside_catalogue": f"outside the catalogue, {surface_named(surface).wording.outside}",
+            "truth_on_no_shelf": "on no shelf, which no page can show. They count as misses",
+        },
+    )
+    for fact, where in places.items():
         known = [(one[fact], one["truth_pairs"]) for one in contexts if one[fact] is not None]
         missed = sum(share * n for share, n in known) / max(sum(n for _, n in known), 1)
         if missed > above:
             share = percent(missed).replace("<", "Under").replace(">", "Over")
-            notes.append(f"{share} of the test likes are of items {where}. They count as misses.")
+            notes.append(f"{share} of the test likes are of items {where}.")
     return notes
 
 

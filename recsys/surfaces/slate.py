@@ -32,6 +32,7 @@ class Slate(WindowSurface):
         hidden=("Nothing is hidden, and a later showing never undoes a like.",) * 2,
         ranks="Every model orders only the items of each slate. Those that the catalogue lacks "
         "come last, except in as_shown.",
+        outside="which every model but as_shown puts last",
         no_page="a slate is a single list",
         warm="requests that know an item",
         no_request="no slate of its window has both a liked item and one that is not. A slate "

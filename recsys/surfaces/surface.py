@@ -72,6 +72,8 @@ class Wording:
         "Every model ranks the whole catalogue, with no sampled negatives, and a short list scores "
         "its misses."
     )
+    outside: str = "which no list can show. They count as misses"
+    """This follows "items outside the catalogue"."""
     no_page: str = "it takes more than one category"
     """This is the reason why there is no page of shelves."""
     unit: str = "request"

@@ -24,7 +24,11 @@ _SALT = 2
 
 
 def validation_windows(past: Training, count: int) -> Iterator[Context]:
-    """Make up to `count` contexts, one at a time, that are cut like the real one."""
+    """Make up to `count` contexts, one at a time, that are cut like the real one.
+
+    They have no pool, since a model learns from every item.
+    """
+    past = replace(past, pool=None, gross=past.gross and replace(past.gross, pool=None))
     share = max(MOST_VALIDATION_EVENTS / len(past.events), LEAST_USERS)
     past = _sampled(past, share)
     log = _sampled(past.gross, share) if past.gross else past

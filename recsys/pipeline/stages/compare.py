@@ -66,6 +66,6 @@ def compare(
         question=spec,
         headline=answer,
         sentences=sentences(answer),
-        out_of_reach=truth_notes(sizes),
-        notes=truth_notes(sizes, above=MUCH_OUT_OF_REACH),
+        out_of_reach=truth_notes(sizes, spec.surface),
+        notes=truth_notes(sizes, spec.surface, above=MUCH_OUT_OF_REACH),
     )

@@ -108,7 +108,8 @@ def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str) -> Planned
     planning = job.run(plan, log, split, study.repeats, surface, *named, now=job.now)
     choices = planning.plan.choices
     own_name = [surface] if surface_named(surface).in_window else []
-    place = ["chosen"] if "surface" in choices else own_name
+    place: list[object] = ["chosen"] if "surface" in choices else [*own_name]
+    place += [study.pool] if study.pool else []
     saved = job.saved_choices(log_id, split.kind, bool(getattr(split, "pivots", ())), *place)
     kept = saved.recall()
     if changed := {name for name, one in choices.items() if kept.get(name, one.value) != one.value}:

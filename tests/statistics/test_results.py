@@ -202,10 +202,10 @@ def test_truth_out_of_reach_is_pooled_over_likes():
         {"truth_pairs": 10, "truth_outside_catalogue": 0.5, "truth_on_no_shelf": None},
         {"truth_pairs": 30, "truth_outside_catalogue": 0.1, "truth_on_no_shelf": 0.0},
     ]
-    (note,) = truth_notes(contexts)
+    (note,) = truth_notes(contexts, "home")
     assert note.startswith("20% of the test likes are of items outside the catalogue")
-    assert truth_notes(contexts, above=0.25) == []
-    (note,) = truth_notes([contexts[0] | {"truth_outside_catalogue": 0.00007}])
+    assert truth_notes(contexts, "home", above=0.25) == []
+    (note,) = truth_notes([contexts[0] | {"truth_outside_catalogue": 0.00007}], "home")
     assert note.startswith("Under 0.1% of")
 
 

@@ -73,13 +73,11 @@ def truth_notes(
     contexts: list[dict[str, Any]], surface: SurfaceName, above: float = 0
 ) -> list[str]:
     """Say what share of the truth no model could show, from the facts of each context."""
-    notes, places = (
-        [],
-        {
-            "truth_outside_catalogue": f"outside the catalogue, {surface_named(surface).wording.outside}",
-            "truth_on_no_shelf": "on no shelf, which no page can show. They count as misses",
-        },
-    )
+    notes, outside = [], surface_named(surface).wording.outside
+    places = {
+        "truth_outside_catalogue": f"outside the catalogue, {outside}",
+        "truth_on_no_shelf": "on no shelf, which no page can show. They count as misses",
+    }
     for fact, where in places.items():
         known = [(one[fact], one["truth_pairs"]) for one in contexts if one[fact] is not None]
         missed = sum(share * n for share, n in known) / max(sum(n for _, n in known), 1)

@@ -25,6 +25,7 @@ WHOSE = "user:"
 """This begins the name of a column that limits a row of availability to some users."""
 EXTRA = "extra:"
 """This begins the name of a column of the items that is kept only for the user's own models."""
+NEW_PERIOD = "30d"
 NO_SESSION = NO_TYPE = -1
 _OPTIONAL: tuple[str, ...] = ("session", "type", "value", "weight", "target", "extra", "purchase")
 _OPTIONAL += ("position", "impression")
@@ -343,6 +344,10 @@ class Log:
     """The types of event have these names, in lower case and sorted."""
     graded: bool = False
     """An item is worth its latest score, and not the sum of its likes' values."""
+    vectors: np.ndarray | None = None
+    """Items × numbers, as float32, from `source.vectors`. An item with no vector has zeros."""
+    new_period: str = NEW_PERIOD
+    """For `recall_new`, an item is new if it had no event until this long before the pivot."""
     pool: PoolRule | None = None
     """Lists and truth hold only the items that meet this rule."""
     launches: np.ndarray | None = None

@@ -32,6 +32,7 @@ from recsys.gates.options import BlockName, Gates
 from recsys.ingest.locations import LOCATION_OPTIONS
 from recsys.ingest.source import Source, origin
 from recsys.ingest.validation.expectations import Expectation
+from recsys.log import NEW_PERIOD
 from recsys.metrics.accuracy import auc
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
@@ -39,7 +40,7 @@ from recsys.models.combined.members import members_first, with_members
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, USUAL_NAMES, default_models
 from recsys.online.options import Production
-from recsys.periods import LENGTHS
+from recsys.periods import LENGTHS, Length
 from recsys.personalize.model import Account, Personalize
 from recsys.ranking.lists import Layouts
 from recsys.senscritique import Scrape
@@ -150,6 +151,8 @@ class Study(Options):
     """Search again for the models that have `tune`, in place of keeping an earlier run's values."""
     cutoffs: list[Annotated[int, Field(ge=1, le=1000)]] = Field([], max_length=10)
     """Also measure the first places of the top list: 10 gives ndcg@10, recall@10 and so on."""
+    new_period: Length = NEW_PERIOD
+    """For `recall_new`, an item is new if it had no event until this long before the pivot."""
     segments: Segments = Segments()
     """The groups of users for which every metric is also given."""
     production: Production | None = None
@@ -237,7 +240,12 @@ class Study(Options):
     @property
     def scope(self) -> Scope:
         pool = self.pool and self.pool.rule(self.source)
-        return Scope(target=tuple(self.target), catalogue=self.catalogue, pool=pool)
+        return Scope(
+            target=tuple(self.target),
+            catalogue=self.catalogue,
+            pool=pool,
+            new_period=self.new_period,
+        )
 
     @property
     def pool_version(self) -> str | None:

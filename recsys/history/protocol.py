@@ -26,6 +26,7 @@ _PROTOCOL = (
     "like_above",
     "target",
     "catalogue",
+    "new_period",
     "repeats",
     "split",
     "layouts",

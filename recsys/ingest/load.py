@@ -1,7 +1,7 @@
 """This module turns a source's tables into a `Log`, and accounts for every row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ from recsys.ingest.tables.sampling import describe_sample
 from recsys.ingest.tables.scale_changes import expect_one_scale
 from recsys.ingest.tables.side_tables import SideTable, read_availability, read_links, read_users
 from recsys.ingest.tables.values import suggest_options, with_values_and_weights
+from recsys.ingest.tables.vectors import read_vectors, vectors_of
 from recsys.log import HOUR, Log
 
 CLOCK_SLACK = HOUR // 12
@@ -36,6 +37,7 @@ _SIDE_TABLES = {
     "users": read_users,
     "links": read_links,
     "availability": read_availability,
+    "vectors": read_vectors,
 }
 
 
@@ -112,6 +114,8 @@ def ingest_tables(
     side = _read_side_tables(tables, source, table)
     log, sales = assemble(raw, side, source)
     log = with_values_and_weights(log, source, table.notes)
+    if "vectors" in side:
+        log = replace(log, vectors=vectors_of(side["vectors"], log.items.item_id))
     kept = len(log.events)
     left_out = len(rejected), rows.unsampled, sales.return_rows
     balance = RowBalance(rows.count, kept, usable - kept, *left_out)
@@ -151,7 +155,7 @@ def _no_event_error(rows: RowStatus, rejected: pd.DataFrame) -> InputError:
 def _read_side_tables(
     tables: Mapping[str, Sequence[Origin]], source: Source, events: SourceTable
 ) -> dict[str, SideTable]:
-    """Read and check those of the catalogue, users, links and availability that are given."""
+    """Read and check the side tables that are given."""
     given = [name for name in _SIDE_TABLES if tables.get(name)]
     side = {name: _SIDE_TABLES[name](tables[name], source, events) for name in given}
     for table in side.values():

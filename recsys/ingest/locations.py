@@ -5,7 +5,7 @@ The command line reads this module before it imports pydantic, so the module mus
 
 from dataclasses import dataclass, field
 
-LOCATION_OPTIONS = ("events", "items", "users", "links", "availability")
+LOCATION_OPTIONS = ("events", "items", "users", "links", "availability", "vectors")
 """These options of a source each take a path or a URL."""
 
 

@@ -145,6 +145,13 @@ class AvailabilityColumns(Options):
     """When it could no longer be."""
 
 
+class VectorColumns(Options):
+    """This option names the header of the ids in `source.vectors`."""
+
+    item_id: str | None = None
+    """The item."""
+
+
 class ExtraColumns(Options):
     """These options name columns that only your own models are given."""
 
@@ -224,6 +231,8 @@ class Source(Dialect):
     """Who follows whom, if that is not in the events' folder."""
     availability: Location | None = None
     """Rows that say when an item can be shown, and to which users."""
+    vectors: Location | None = None
+    """Your own vector for each item, which `content` and `lookalike` use in place of its text."""
     reshape: str | None = None
     """A DuckDB query that makes the events from the files, each a table under its file's name."""
     as_is: list[str] = Field(default=[])
@@ -246,6 +255,8 @@ class Source(Dialect):
     """The same for the links alone."""
     availability_columns: AvailabilityColumns = Field(default_factory=AvailabilityColumns)
     """The same for the availability alone."""
+    vectors_columns: VectorColumns = Field(default_factory=VectorColumns)
+    """The same for the vectors alone."""
     extra_columns: ExtraColumns = Field(default_factory=ExtraColumns)
     """Other columns to give your own models."""
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None

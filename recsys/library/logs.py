@@ -68,6 +68,7 @@ def log_from_frames(
     links: pd.DataFrame | None = None,
     *,
     availability: pd.DataFrame | None = None,
+    vectors: pd.DataFrame | None = None,
     held_out: pd.DataFrame | None = None,
     like_above: float | None = None,
     expectations: Checks = (),
@@ -75,7 +76,7 @@ def log_from_frames(
 ) -> Log:
     """Make a log from pandas or Polars frames, or Arrow tables. `options` are of a `source`."""
     given = {"events": events, "items": items, "users": users, "links": links}
-    given |= {"availability": availability, "held_out": held_out}
+    given |= {"availability": availability, "vectors": vectors, "held_out": held_out}
     frames = {name: [as_pandas(one, True)] for name, one in given.items() if one is not None}
     located = SourceFiles(frames)
     source = validated(Source, {"events": "events", **options}, "options")

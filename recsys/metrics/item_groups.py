@@ -29,13 +29,13 @@ def recall_tail(shown: Shown) -> PerUser:
 
 @_of_part
 def recall_new(shown: Shown) -> PerUser:
-    """Recall on items whose first event came in the 30 days before the pivot, or later."""
+    """Recall on items that nobody had until `new_period` (30 days unless set) before the pivot."""
     return _recall_on(shown, ~_old(shown.reference))
 
 
 @_of_part
 def recall_old(shown: Shown) -> PerUser:
-    """Recall on items that had an event more than 30 days before the pivot."""
+    """Recall on items that had an event more than `new_period` before the pivot."""
     return _recall_on(shown, _old(shown.reference))
 
 

@@ -16,8 +16,6 @@ from recsys.surfaces.requests import Requests
 from recsys.training.catalogue import contents_of, head_of, release_years
 from recsys.training.user_history import UserHistory
 
-NEW_PERIOD = "30d"
-
 
 class MissingInputError(Exception):
     """A metric's input is missing, so it is left out. The message is the reason, if one is due."""
@@ -35,7 +33,7 @@ class TrainingFacts:
     repeats: bool
     """If this is true, the truth may hold what a request knows already."""
     old: np.ndarray | None
-    """An item is old if it had an event before `NEW_PERIOD`. With no times, this is None."""
+    """An item is old if it had an event before the `new_period`. With no times, this is None."""
 
     @classmethod
     def of(cls, requests: Requests, item_count: int) -> Self:
@@ -53,7 +51,7 @@ class TrainingFacts:
             user_share=np.maximum(audience, 1) / everyone,
             requests=requests,
             repeats=past.repeats and requests.known.personal,
-            old=counts > padded(past.within(NEW_PERIOD).event_counts) if past.timed else None,
+            old=counts > padded(past.within(past.new_period).event_counts) if past.timed else None,
         )
 
 

@@ -10,6 +10,7 @@ from recsys.models.builtin.content import Content
 from recsys.models.builtin.ease import Ease
 from recsys.models.builtin.item_knn import ItemKnn
 from recsys.models.builtin.lists import ListsModel
+from recsys.models.builtin.lookalike import Lookalike
 from recsys.models.builtin.most_liked import MostLiked
 from recsys.models.builtin.popular import Popular
 from recsys.models.builtin.previous_content import PreviousContent
@@ -43,6 +44,7 @@ MODELS: list[type[Model]] = [
     Watchlist,
     Scouts,
     Content,
+    Lookalike,
     Together,
     SequentialRules,
     SessionKnn,

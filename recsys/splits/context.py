@@ -260,6 +260,8 @@ def _numbered(
         ),
         lists_released=log.lists_released,
         extras=log.extras,
+        vectors=None if log.vectors is None else log.vectors[item_order[:item_count]],
+        new_period=log.new_period,
         pool=log.pool,
         in_pool=None if in_pool is None else in_pool[:item_count],
         launches=np.where(launches > pivot, NEVER, launches),

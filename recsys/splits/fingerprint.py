@@ -27,7 +27,8 @@ def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
     """Digest each context's events and returns, and the rows of their users, items and links."""
     events = log.events
     user_ids = hash_ids(log.users.user_id)
-    users, items = _hash_rows(log.users), _hash_rows(log.items)
+    vectors = _hash_vectors(log)
+    users, items = _hash_rows(log.users), _hash_rows(log.items) ^ vectors
     hashes = hash_events(events, users, items)
 
     # Sessions are numbered as they begin, so that later ones change no earlier number.
@@ -48,11 +49,11 @@ def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
     settings = log.timezone, log.timed, log.session_gap, log.graded, log.lists_released, columns
 
     def digest(cut: SplitPoint) -> str:
-        state = xxhash.xxh3_128(repr((settings, log.pool)).encode())
+        state = xxhash.xxh3_128(repr((settings, log.pool, log.new_period)).encode())
         end = len(events) if cut.end is None else events.count_before(cut.end)
         seen = [hashes[:end], sessions[:end], *(column[:end] for column in details)]
         if len(log.availability) or log.lists_released:
-            seen += _catalogue(log, cut.pivot)
+            seen += _catalogue(log, cut.pivot, vectors)
         if log.pool and log.pool.new:
             launches = launch_times(log)[events.item[:end]]
             seen.append(launches if cut.pivot is None else launches.clip(max=cut.pivot + 1))
@@ -66,17 +67,17 @@ def fingerprints(log: Log, cuts: list[SplitPoint]) -> list[str]:
     return [digest(cut) for cut in cuts]
 
 
-def _catalogue(log: Log, pivot: int | None) -> list[np.ndarray]:
+def _catalogue(log: Log, pivot: int | None, vectors: np.ndarray) -> list[np.ndarray]:
     """Hash the catalogue at the pivot, into which dates can bring items that have no event."""
     if pivot is None:
         tables = log.items, log.items.assign(**log.catalogued), log.availability, log.releases
-        return [*map(_hash_rows, tables)]
+        return [vectors, *map(_hash_rows, tables)]
     train = log.events[: log.events.count_before(pivot)]
     items, released = _hash_rows(known_items(log, train)), released_by(log, pivot)
     known = catalogue_at(log, train, pivot) | present(train.item, len(items))
     rows = known_availability(log.availability[known[log.availability.item]], pivot)
     dated = (one.assign(item=items[one.item]) for one in (rows, released[known[released.item]]))
-    return [items[known], *map(_hash_rows, dated)]
+    return [items[known], vectors[known], *map(_hash_rows, dated)]
 
 
 def landmarks(log: Log) -> list[int]:
@@ -124,6 +125,14 @@ def hash_events(
 
     in_blocks(work, len(events), 1 << 18)
     return hashes
+
+
+def _hash_vectors(log: Log) -> np.ndarray:
+    """Hash each item's vector, as the sum of its numbers' bits times odd random multipliers."""
+    if log.vectors is None:
+        return np.zeros(len(log.items), np.uint64)
+    odd = np.random.default_rng(0).bit_generator.random_raw(log.vectors.shape[1]) | np.uint64(1)
+    return np.einsum("ij,j->i", log.vectors.view(np.uint32), odd)
 
 
 def _hash_rows(table: pd.DataFrame) -> np.ndarray:

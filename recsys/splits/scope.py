@@ -9,20 +9,21 @@ from pydantic import BaseModel, Field
 
 from recsys.errors import InputError
 from recsys.ingest.tables.values import by_type
-from recsys.log import Log, PoolRule
+from recsys.log import NEW_PERIOD, Log, PoolRule
 
 Catalogue = Literal["seen", "released"]
 
 
 class Scope(BaseModel, frozen=True):
-    """The scope says which types of event can be truth, and which items can be listed."""
+    """The scope says which types of event can be truth, and which items are listed or new."""
 
     target: tuple[str, ...] = ()
     catalogue: Catalogue = "seen"
     pool: PoolRule | None = Field(None, exclude_if=lambda pool: pool is None)
+    new_period: str = Field(NEW_PERIOD, exclude_if=lambda period: period == NEW_PERIOD)
 
     def of(self, log: Log) -> Log:
-        log = replace(log, pool=self.pool) if self.pool else log
+        log = replace(log, pool=self.pool, new_period=self.new_period)
         log = _aimed_at(log, self.target) if self.target else log
         return _with_released(log) if self.catalogue == "released" else log
 

@@ -56,6 +56,8 @@ class SideTable:
     """A catalogue with dates has an `item_id`, `start` and `end` here for each of its rows."""
     releases: pd.DataFrame | None = None
     """A catalogue has each dated `item_id` here, with the `time` from which it is surely out."""
+    vectors: np.ndarray | None = None
+    """A table of vectors has one here for each row of `frame`: rows × numbers, as float32."""
 
     @property
     def notes(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The model `content` matches items to a user by their genres and words."""
+"""The model `content` matches items to a user by their genres and words, or by their vectors."""
 
 from typing import Annotated, Literal
 
@@ -22,13 +22,14 @@ from recsys.compute.sparse import (
 )
 from recsys.frames import to_pandas
 from recsys.models.model import Collaborative, Search
-from recsys.models.scorers import Profile, SumOfRows
+from recsys.models.scorers import Factors, Profile, SumOfRows
 from recsys.ranking.scorer import Scorer
 from recsys.training.catalogue import contents_of
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 COMMON_SHARE, MOST_COMMON = 0.04, 64
+UsesVectors = Annotated[bool, Field(exclude_if=bool)]
 
 
 class Content(Collaborative):
@@ -43,12 +44,17 @@ class Content(Collaborative):
     """How much of the similarity comes from the words of titles and texts, and not from genres."""
     terms: Annotated[int, Search(10, 500, log=True)] = Field(100, ge=1, le=1000)
     """How many genres and words describe a user."""
+    vectors: UsesVectors = True
+    """Use `source.vectors`, if the study has it, in place of genres and words."""
 
     def fit(self, past: Training) -> Scorer:
-        (genres, genre_names), (words, vocabulary) = contents_of(past.items), _words(past.items)
+        if self.vectors and past.vectors is not None:
+            return self._by_vectors(past, centred(past.vectors))
+        genres, genre_names = contents_of(past.items)
+        words, vocabulary = words_of(past.items.title + " " + past.items.text)
         shares = ((genres, 1 - self.text_share), (words, self.text_share))
-        halves = [_tf_idf(counts) * share**0.5 for counts, share in shares]
-        vectors = _unit_rows(hstack(halves, format="csr"))
+        halves = [tf_idf(counts) * share**0.5 for counts, share in shares]
+        vectors = unit_rows(hstack(halves, format="csr"))
 
         def profile(known: UserHistory) -> csr_array:
             return strongest_products(self.likes(known), vectors, self.terms, diagonal=True)
@@ -58,6 +64,14 @@ class Content(Collaborative):
         scorer = _ByTerms(profile, past, vectors.T.tocsr(), names)
         note = "No genres or words tell the items apart, so it gives the fallback order."
         return scorer.noting(note, not vectors.count_nonzero())
+
+    def _by_vectors(self, past: Training, vectors: np.ndarray) -> Scorer:
+        def profile(known: UserHistory) -> np.ndarray:
+            return self.likes(known) @ vectors
+
+        scorer = Factors(profile, profile(past), vectors)
+        scorer.reason = "similar to what you liked"
+        return scorer
 
 
 class _ByTerms(SumOfRows):
@@ -80,25 +94,46 @@ class _ByTerms(SumOfRows):
         return scores
 
 
-def _words(items: pd.DataFrame) -> tuple[csr_array, list[str]]:
+def centred(vectors: np.ndarray) -> np.ndarray:
+    """Scale the vectors to length 1, take off their mean, and scale again. Zeros stay zeros.
+
+    A text model's vectors all point in much the same direction, which says nothing of any item.
+    """
+
+    def scales(rows: np.ndarray) -> np.ndarray:
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+        return reciprocal(lengths).astype(np.float32)[:, None]
+
+    units, given = vectors * scales(vectors), vectors.any(axis=1, keepdims=True)
+    mean = units.sum(axis=0, dtype=np.float64) / max(given.sum(), 1)
+    np.subtract(units, mean.astype(np.float32), out=units, where=given)
+    return np.multiply(units, scales(units), out=units)
+
+
+def normalised(texts: pd.Series) -> pa.Array:
+    """Give the texts in lower case and without accents."""
+    text = pc.utf8_lower(pc.utf8_normalize(pa.array(texts), "NFKD"))
+    return pc.replace_substring_regex(text, "[\u0300-\u036f]", "")
+
+
+def words_of(texts: pd.Series) -> tuple[csr_array, list[str]]:
     """Count items × words, for the words that at least two items share."""
-    text = pc.utf8_normalize(pa.array(items.title + " " + items.text), "NFKD")
-    unaccented = pc.replace_substring_regex(pc.utf8_lower(text), "[\u0300-\u036f]", "")
-    lists = pc.split_pattern_regex(unaccented, r"[^\pL\pM\pN]+")
+    lists = pc.split_pattern_regex(normalised(texts), r"[^\pL\pM\pN]+")
     codes, words = pd.factorize(to_pandas(pc.list_flatten(lists)), sort=True)
-    counts = tally(np.asarray(pc.list_parent_indices(lists)), codes, (len(items), len(words)))
+    counts = tally(np.asarray(pc.list_parent_indices(lists)), codes, (len(texts), len(words)))
     kept = (np.bincount(counts.indices, minlength=len(words)) > 1) & (words.str.len() > 1)
     return counts[:, kept], list(words[kept])
 
 
-def _tf_idf(counts: csr_array) -> csr_array:
+def tf_idf(counts: csr_array) -> csr_array:
     """Weigh by (1 + ln count) × ln(items / items with the term), in rows of length 1."""
     items_with = np.bincount(counts.indices)[counts.indices]
     weighted = counts.copy()
     weighted.data = (1 + np.log(counts.data)) * np.log(counts.shape[0] / items_with)
-    return _unit_rows(weighted)
+    return unit_rows(weighted)
 
 
-def _unit_rows(matrix: csr_array) -> csr_array:
+def unit_rows(matrix: csr_array) -> csr_array:
+    """Scale each row to length 1."""
     squares = np.bincount(owners(matrix.indptr), np.square(matrix.data), matrix.shape[0])
     return scaled(matrix, reciprocal(np.sqrt(squares)))

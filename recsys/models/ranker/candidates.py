@@ -5,7 +5,7 @@ These models are the signals. Their scores also describe the candidates to the c
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from recsys.log import HOUR, Events
 from recsys.models.builtin.again import Again
 from recsys.models.builtin.als import Als
 from recsys.models.builtin.content import Content
+from recsys.models.builtin.lookalike import Lookalike
 from recsys.models.builtin.rp3beta import Rp3Beta
 from recsys.models.builtin.scouts import Scouts
 from recsys.models.builtin.sequential_rules import SequentialRules
@@ -28,6 +29,7 @@ from recsys.models.builtin.trending import Trending
 from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.model import Model
 from recsys.models.ranker.features import Columns
+from recsys.models.ranker.new_items import WithoutNew, fit_for_new, new_items
 from recsys.ranking.lists import Layouts, Lists
 from recsys.ranking.scorer import BlockScores, CombinedScorer, RequestBlock, Scorer, of_candidates
 from recsys.ranking.selector import Selector
@@ -58,8 +60,14 @@ class Signal:
     """Its scores span orders of magnitude, so the classifier also sees their logarithms."""
     costly: bool = False
     """In a long log it learns from the latest events, and is still asked with whole histories."""
+    items: Literal["all", "new", "others"] = "all"
+    """It scores these items. The new ones have no event yet."""
 
     def fit(self, past: Training) -> Scorer:
+        if self.items == "new":
+            return fit_for_new(self.model, past)
+        if self.items == "others":
+            return WithoutNew(self.model.fit(past), new_items(past))
         events = past.events
         enough = max(ENOUGH_EVENTS, int(LEAST_SHARE * len(events)))
         older = events.count_before(events.time[-enough]) if len(events) > enough else 0
@@ -86,8 +94,11 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
         signals["recent_rp3beta"] = Signal(recent, 0.5)
         rules = SequentialRules(steps=5, neighbours=50)
         signals["sequential_rules"] = Signal(rules, 0.3, costly=True)
-    if (past.items[["genres", "title", "text"]] != "").any(axis=None):
+    if past.vectors is not None or (past.items[["genres", "title", "text"]] != "").any(axis=None):
         signals["content"] = Signal(Content(terms=30), 0.2)
+    if len(new_items(past)):
+        signals["content"] = Signal(Content(terms=30), 0.2, items="others")
+        signals["lookalike"] = Signal(Lookalike(), 0.2, proposes=0.125, items="new")
     surface = surface_named(past.surface)
     if surface.in_window:
         signals["session_knn"] = Signal(SessionKnn(), 2, proposes=0.75, steep=True)

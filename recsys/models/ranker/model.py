@@ -11,6 +11,7 @@ from recsys.models.model import Candidates, Model, Search
 from recsys.models.ranker.candidates import CandidateGenerator, ExpectedGain, Signal, signals_for
 from recsys.models.ranker.classifier import Classifier, examples_of
 from recsys.models.ranker.features import Features
+from recsys.models.ranker.new_items import in_order_of
 from recsys.models.ranker.validation_windows import (
     MOST_VALIDATION_EVENTS,
     time_scale,
@@ -155,6 +156,9 @@ class _Classified(Scorer):
         if len(found.row):
             columns = found.signals | self._features.of(users[found.row], found.item)
             chance = self._classifier.chance(self._classifier.standardise(columns))
+            if (alike := columns.get("lookalike")) is not None:
+                alone = (alike > 0) & (alike == columns["blend"])  # No other signal knows these.
+                chance[alone] = in_order_of(chance[alone], found.row[alone], alike[alone])
             if expected_gain := self._blend.expected_gain:
                 chance = chance * expected_gain.of(users[found.row], found.item)
             scores[found.row, found.item] = chance + _LEAST_CHANCE

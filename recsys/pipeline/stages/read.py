@@ -48,6 +48,8 @@ class IngestResult(Result):
     catalogued: Table | None
     extras: Table | None
     returns: Table | None = None
+    vectors: Table | None = None
+    """The one column has the numbers of every item's vector, an item after another."""
     rejected: Table
     counts: dict[str, int]
     active: dict[str, int]
@@ -78,6 +80,7 @@ class IngestResult(Result):
         """Decode the log. Without a like index, no event is a like."""
         like = np.zeros(self.counts["events"], bool) if like is None else like
         returns = Returns(**self.returns.arrays()) if self.returns else None
+        vectors = self.vectors.arrays()["number"] if self.vectors else None
         return Log(
             events=Events.of(returns, **self.events.arrays(), like=like),
             users=self.users.frame(),
@@ -94,6 +97,7 @@ class IngestResult(Result):
             releases=self.releases.frame(),
             catalogued=self.catalogued.frame() if self.catalogued else pd.DataFrame(),
             extras=self.extras.frame() if self.extras else pd.DataFrame(),
+            vectors=None if vectors is None else vectors.reshape(self.counts["items"], -1),
         )
 
     def artifact(self) -> str:
@@ -317,6 +321,7 @@ def ingest(
         catalogued=Table(log.catalogued) if len(log.catalogued) else None,
         extras=Table(log.extras) if len(log.extras) else None,
         returns=Table(vars(events.returns)) if events.returns else None,
+        vectors=None if log.vectors is None else Table({"number": log.vectors.ravel()}),
         advice=[*ingested.advice],
         rejected=Table(ingested.rejected),
         counts={"events": len(events)} | {name: len(frame) for name, frame in frames.items()},

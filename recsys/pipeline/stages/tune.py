@@ -120,6 +120,7 @@ def _subject(planned: PlannedStudy, model: Model, objective: Objective) -> list[
     if surface_named(study.surface).in_window:
         subject += [study.surface, source.session_gap]
     subject += [one for one in (source.value, source.weights, bool(source.availability)) if one]
+    subject += ["vectors"] if source.vectors else []
     if study.scope != Scope():
         subject.append(study.scope)
     return subject

@@ -26,7 +26,7 @@ SHOPIFY = {
     "where": ["Financial Status == paid"],
     "value": ["Lineitem price"],
 }
-TEST_WEEK = {"split": {"pivots": ["2024-03-11"], "window": "7d"}, "layouts": {"top": 1}}
+TEST_WEEK = {"pivots": ["2024-03-11"], "window": "7d"}
 HOSTILE = 'it\'s "$(x)" `y`; -- #: é\u202e\\'
 
 
@@ -223,8 +223,13 @@ def test_steps_within_a_day(tmp_path, header):
     frame["item_id"] = frame.item_id.map({"a": "z", "b": "y", "c": "x"})
     log = answered(write(tmp_path, frame.to_csv(index=False)), header)
     assert [*log.frame(log.events).item_id] == [*"zyx"] * 5
-    [context] = recsys.contexts(log, surface="next_item", split=TEST_WEEK["split"])
+    [context] = recsys.contexts(log, surface="next_item", split=TEST_WEEK)
     assert len(recsys.recommend("popular", context).metrics()) == 3
+
+
+def test_a_place_in_a_list_of_impressions_is_no_step(tmp_path):
+    text = table("steps.csv").assign(clicked=[1, 0, 0] * 5).to_csv(index=False)
+    assert "step" not in read(tmp_path, text).columns
 
 
 def test_a_history_in_a_column():
@@ -291,3 +296,13 @@ def test_sessions_that_are_numbered_by_user_keep_their_users_history():
     ]
     with refused("several sessions, which would be merged"):
         recsys.score(lists, truth.drop(columns="visit_id"))
+
+
+def test_an_order_id_gives_no_credit_for_listing_the_cart():
+    def metrics(**columns):
+        log = recsys.read_log(EXPORTS / "order_as_session.csv", columns=columns)
+        [context] = recsys.contexts(log, TEST_WEEK, surface="next_item", target=["transaction"])
+        return recsys.recommend("again", context, layouts={"top": 1}).metrics()
+
+    assert metrics().equals(metrics(session_id="none"))
+    assert not metrics().equals(metrics(session_id="transactionid"))

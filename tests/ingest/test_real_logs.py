@@ -31,6 +31,13 @@ def test_known_layouts_need_no_options(shared, name, rows, scale, item, category
     assert ingested.log.timed
 
 
+@pytest.mark.parametrize(("name", "rows"), [("diginetica", 982_961), ("slantour", 130_150)])
+def test_visits_and_impressions_raise_no_question(shared, name, rows):
+    if not (folder := shared / "data" / name).exists():
+        pytest.skip(f"The real logs lack {name}.")
+    assert read_source(folder).balance.rows_in == rows
+
+
 def test_movielens_has_its_accents_and_its_users(shared):
     log = read_source(shared / "data/ml-100k").log
     assert "cp1252" not in repr(log)

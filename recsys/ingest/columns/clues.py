@@ -147,12 +147,20 @@ def may_be_the_step(column: ColumnSample, assigned: AssignedColumns) -> bool:
     is_visit = "session_id" in assigned.roles and not is_an_order(visit.header)
     if not (is_visit or (named and "session_id" not in assigned.roles)) or "line" in column.words:
         return False
+    if _are_impressions(assigned) and column is assigned.roles.get("position"):
+        return False
     if (moments := len({*zip(visit.cells, time.cells, strict=False)})) > 0.8 * len(time.filled):
         return False
     if named and is_visit:  # Steps that were no events leave gaps.
         distinct = len({*zip(visit.cells, time.cells, column.cells, strict=False)})
         return len(column.numbers) > 1 and distinct > max(moments, 0.95 * len(column.filled))
     return counts_rows(column, visit, time)
+
+
+def _are_impressions(assigned: AssignedColumns) -> bool:
+    """Tell whether a log has outcomes or showings, so that a position is a place in a list."""
+    types = assigned.roles["kind"].values if "kind" in assigned.roles else []
+    return "rating" in assigned.roles or bool(re.search("(?i)impress|shown", " ".join(types)))
 
 
 def may_be_the_user(column: ColumnSample, assigned: AssignedColumns) -> bool:

@@ -23,7 +23,7 @@ from recsys.ingest.columns.names import (
     normalize,
 )
 from recsys.ingest.columns.shapes import check_shape
-from recsys.ingest.columns.spec import ColumnSample, ColumnSpec, Positions, Role, named_by
+from recsys.ingest.columns.spec import UNUSED, ColumnSample, ColumnSpec, Positions, Role, named_by
 from recsys.ingest.columns.suggestions import ask
 from recsys.ingest.columns.table import ColumnKey, OptionColumn
 from recsys.ingest.columns.times import BAD_TIME
@@ -50,7 +50,6 @@ _QUESTIONS = {
     "timestamp": (clues.may_be_the_time, "hold the events' times", "to read the log without times"),
     "kind": (clues.may_be_types, "hold types of events", "if it does not"),
     "rating": (clues.may_be_the_outcome, "say which rows are likes", "if it does not"),
-    "step": (clues.may_be_the_step, "order the events that have one time", "if it does not"),
 }
 """Each role has a test for a column without a role, and the two phrases of its question."""
 _MOST_CANDIDATES = 500
@@ -157,6 +156,8 @@ class LogColumns(ColumnSpec):
         for role in _roles_to_ask_about(found, columns):
             if role not in self.named:
                 ask_about(role, found, columns, file)
+        if "step" not in self.named and self.named.get("position", UNUSED) == UNUSED:
+            _ask_about_steps(found, columns, file)
         return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
     def _next_best(self, role: str, found: Positions, columns: Sequence[ColumnSample]) -> int:
@@ -196,10 +197,6 @@ def ask_about(role: str, found: Positions, columns: Sequence[ColumnSample], file
     if candidates := _candidates(role, found, columns):
         _, what, otherwise = _QUESTIONS[role]
         listed = " or ".join(f'"{columns[at].header[:40]}"' for at in candidates[:6])
-        if role == "step":
-            finding = f"{file}: the column {listed} may {what}, which would count as simultaneous."
-            header, cure = columns[candidates[0]].header.strip(), f"Set it to none {otherwise}."
-            raise ask(finding, "columns.step", header, cure)
         rival = f', in place of "{columns[found[role]].header}"' if role in found else ""
         choose = ", or choose rows with source.where" * (role in ("kind", "rating"))
         raise InputError(
@@ -208,13 +205,24 @@ def ask_about(role: str, found: Positions, columns: Sequence[ColumnSample], file
         )
 
 
+def _ask_about_steps(found: Positions, columns: Sequence[ColumnSample], file: str) -> None:
+    """Stop if an unused column, or one that is taken for a slate's positions, may order events."""
+    if "timestamp" not in found or "clock" in found:
+        return
+    assigned = clues.AssignedColumns({key: columns[at] for key, at in found.items()}, 0)
+    for at in _unused({key: at for key, at in found.items() if key != "position"}, columns):
+        if clues.may_be_the_step(columns[at], assigned):
+            header = columns[at].header.strip()
+            finding = f'{file}: the column "{header}" may order events that have the same time.'
+            otherwise = "Set source.columns.step to none if they are simultaneous."
+            raise ask(finding, "columns.step", header, otherwise)
+
+
 def _roles_to_ask_about(found: Positions, columns: Sequence[ColumnSample]) -> list[str]:
     """List the roles still in doubt. Scores say what a like is, whatever other columns hold."""
     roles = [] if "user_id" in found else ["user_id"]
     if not (_unused(found, columns) and _has_times(found, columns)):
         roles.append("timestamp")
-    elif "step" not in found and "clock" not in found:
-        roles.append("step")
     return roles if "rating" in found else [*roles, "kind", "rating"]
 
 

@@ -79,17 +79,18 @@ def check_shape(
 
 def _once_for_each_order(export: _Export, events: str) -> None:
     """Notice a customer, a time or a status that only an order's first line has."""
-    sampled = min(len(export.of(key).cells) for key in export.found)  # A partition's has more.
-    rows = [at for at, item in enumerate(export.of("item_id").cells[:sampled]) if item]
     needed = {
         column.header: column
         for key in export.found
         if (key if isinstance(key, str) else key.option) in _OF_AN_ORDER
         and export.is_open(column := export.of(key))
+        and "" in column.cells
     }
-    gapped = [
-        one for one in needed.values() if 0 < sum(bool(one.cells[at]) for at in rows) < len(rows)
-    ]
+    if not needed:
+        return
+    sampled = min(len(export.of(key).cells) for key in export.found)  # A partition's has more.
+    rows = [at for at, item in enumerate(export.of("item_id").cells[:sampled]) if item]
+    gapped = [one for one in needed.values() if len({not one.cells[at] for at in rows}) == 2]
     if not gapped:
         return
     for key, orders in _order_keys(export, rows).items():
@@ -170,7 +171,8 @@ class _CellLists:
     @classmethod
     def of_ids(cls, column: ColumnSample) -> "_CellLists | None":
         """Split a column at the mark that parts its ids, if any. Titles have such marks too."""
-        for mark in (mark for mark in "|;, " if any(mark in cell for cell in column.values)):
+        text = "".join(column.cells)
+        for mark in (mark for mark in "|;, " if mark in text):
             lists = cls.split(column, mark)
             longer = [cell for cell in lists.entries if len(cell) > 1]
             parts, share = {*chain(*longer)}, len(longer) / len(column.filled)
@@ -215,12 +217,13 @@ def _lists_of_items(export: _Export, events: str) -> None:
 
 def _unused_history(export: _Export, events: str) -> None:
     """Notice an unused column that lists the items which came before the row's own."""
-    item, items = export.of("item_id"), {*export.of("item_id").values}
+    item = export.of("item_id")
     for column in export.unused:
         if not _HISTORY.match(normalize(column.header)) or not export.is_open(column):
             continue
         typed = _CellLists([column.values], f"{identifier(column.header)}::text[]")
         lists = typed if column.is_list else _CellLists.of_ids(column)
+        items = {*item.values}
         earlier = {one for cell in lists.entries for one in cell} if lists else set()
         earlier |= {f"{one}.0" for one in earlier} & items
         if not lists or 5 * len(earlier & items) <= min(len(earlier), len(items)):
@@ -244,17 +247,21 @@ def _unused_history(export: _Export, events: str) -> None:
 
 def _visitors_as_guests(export: _Export, events: str) -> None:
     """Notice rows without a user that another column, such as `anonymous_id`, tells apart."""
-    if "user_id" not in export.found or not export.is_open(user := export.of("user_id")):
+    named = [one for one in export.unused if _VISITOR.search(normalize(one.header))]
+    if (
+        not named
+        or "user_id" not in export.found
+        or not export.is_open(user := export.of("user_id"))
+    ):
         return
     busiest = [cell for cell, _ in Counter(user.filled).most_common(1)]
     nobody = {*export.source.guest_ids, *filter(re.compile(PLACEHOLDER_ID).match, busiest)}
     nobody &= {*user.values}
     guests = [at for at, cell in enumerate(user.cells) if not cell or cell in nobody]
-    for column in export.unused if guests else ():
-        if _VISITOR.search(normalize(column.header)) and export.is_open(column):
-            known = [cell for at in guests for cell in column.cells[at : at + 1] if cell]
-            if 20 * len(known) > len(user.cells) and len({*known}) > 1 and not column.is_flag:
-                either = f"coalesce({_known(user, nobody)}::text, 'visitor ' || {_known(column)})"
-                query = f"select * replace ({either} as {identifier(user.header)}) from {events}"
-                finding = f'names the visitors with no "{user.header}", who would count as guests'
-                raise export.ask(column, finding, query, role="user_id")
+    for column in filter(export.is_open, named):
+        known = [cell for at in guests for cell in column.cells[at : at + 1] if cell]
+        if 20 * len(known) > len(user.cells) and len({*known}) > 1 and not column.is_flag:
+            either = f"coalesce({_known(user, nobody)}::text, 'visitor ' || {_known(column)})"
+            query = f"select * replace ({either} as {identifier(user.header)}) from {events}"
+            finding = f'names the visitors with no "{user.header}", who would count as guests'
+            raise export.ask(column, finding, query, role="user_id")

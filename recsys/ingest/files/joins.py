@@ -65,13 +65,14 @@ def ask_for_join(tables: Mapping[str, Path], source: Source) -> None:
 
 def _heading(table: str, file: Path, source: Source) -> _Heading:
     """Read a file's header. A file that cannot be read has none."""
+    label = file.name if file.name.lower().startswith(table) else f"{table}/{file.name}"
     spec = replace(any_columns(), hints=source.columns.model_dump(exclude_none=True))
     with suppress(InputError), opened(file, file.name, spec, source) as parts:
         for part in parts:
             header = [cell.strip() for cell in part.header if cell.strip()]
             roles = {str(role): header[at] for role, at in spec.find(header).items()}
-            return _Heading(table, file.name, header, roles)
-    return _Heading(table, file.name, [], {})
+            return _Heading(table, label, header, roles)
+    return _Heading(table, label, [], {})
 
 
 def _keys(lines: _Heading, orders: _Heading) -> tuple[str, str] | None:

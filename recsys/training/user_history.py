@@ -54,7 +54,10 @@ def consumed_rows(events: Events) -> np.ndarray:
 
 def rows_by_pair(events: Events, users: int, items: int) -> tuple[np.ndarray, np.ndarray]:
     """Give each user's start, and the rows other than bookmarks, by user, item and time."""
-    _, by_item = group(events.item, items, consumed_rows(events))
+    rows = consumed_rows(events)
+    if 32 * len(rows) < items:  # A few requests must not pay for a counter for every item.
+        return group(events.user, users, rows[np.argsort(events.item[rows], kind="stable")])
+    _, by_item = group(events.item, items, rows)
     return group(events.user, users, by_item)
 
 

@@ -5,11 +5,11 @@ from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
-from scipy.sparse import csr_array
 
-from recsys.compute.sparse import from_lists
+from recsys.compute.kernel import vector_kernel
 from recsys.models.combined.members import MemberLists
 from recsys.models.model import MemberDepth, Model
+from recsys.ranking.lists import Lists
 from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -42,7 +42,16 @@ class RankFusion(Scorer):
     """
 
     def __init__(self, blend: Blend, members: Mapping[str, MemberLists], past: Training) -> None:
-        self._blend, self._members, self._width = blend, members, past.item_count
+        self._members, self._width = members, past.item_count
+        weights, ranks = [[blend.of[label]] for label in members], np.arange(1, blend.depth + 1)
+        self._points = np.array(weights) / (RANK_OFFSET + ranks)
+        self._items = np.stack([self._best(one.lists, blend.depth) for one in members.values()])
+
+    def _best(self, lists: Lists, depth: int) -> np.ndarray:
+        """Give a member's best items, with -1 in the places that it did not score."""
+        assert lists.scored is not None
+        top = lists.top[:, :depth]
+        return np.where(lists.scored[:, :depth] & (top < self._width), top, -1)
 
     def for_requests(self, known: UserHistory) -> Self:
         return self
@@ -52,33 +61,54 @@ class RankFusion(Scorer):
         return any(member.reacts for member in self._members.values())
 
     def answer(self, block: RequestBlock) -> BlockScores:
-        if block.candidates is None:
-            return BlockScores(self.scores(block.numbers))
-        rows = np.arange(len(block))[:, None]
-        return BlockScores(self._sums(block.numbers)[rows, block.candidates].toarray())
+        return BlockScores(self._sums(slice(None), block.numbers, block.candidates))
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        return self._sums(users).toarray()
-
-    def _sums(self, users: np.ndarray) -> csr_array:
-        """Sums are made in float64 and then rounded, so that their order breaks no tie."""
-        first, *others = (self._points(label, users) for label in self._members)
-        total = sum(others, first)
-        total.data = total.data.astype(np.float32)
-        return total
+        return self._sums(slice(None), users, None)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Give the reason of the member that adds most to the item."""
         reasons, most = np.full(items.shape, "", object), np.zeros(items.shape)
-        for label, member in self._members.items():
-            added = self._points(label, users)[np.arange(len(users))[:, None], items].toarray()
+        for at, member in enumerate(self._members.values()):
+            added = self._sums(slice(at, at + 1), users, items)
             reasons = np.where(added > most, member.reasons(users, items), reasons)
             most = np.maximum(added, most)
         return reasons
 
-    def _points(self, label: str, numbers: np.ndarray) -> csr_array:
-        lists, best = self._members[label].lists, np.s_[numbers, : self._blend.depth]
-        assert lists.scored is not None
-        items = np.where(lists.scored[best] & (lists.top[best] < self._width), lists.top[best], -1)
-        points = self._blend.of[label] / (RANK_OFFSET + np.arange(1, items.shape[1] + 1))
-        return from_lists(items, self._width, np.broadcast_to(points, items.shape))
+    def _sums(self, members: slice, numbers: np.ndarray, among: np.ndarray | None) -> np.ndarray:
+        """Add up some members' points for these requests, for all items or for those `among`."""
+        wanted = (
+            np.empty((0, 0), np.int32) if among is None else np.array(among, np.int32, order="C")
+        )
+        scores = np.zeros(
+            (len(numbers), self._width) if among is None else wanted.shape, np.float32
+        )
+        given = self._items[members], self._points[members]
+        _add_points(*given, numbers.astype(np.int64), wanted, np.zeros(self._width), scores)
+        return scores
+
+
+@vector_kernel
+def _add_points(
+    items: np.ndarray,
+    points: np.ndarray,
+    numbers: np.ndarray,
+    wanted: np.ndarray,
+    total: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """`items` is members × requests × ranks. Sums are rounded last, so no order breaks a tie."""
+    for row, number in enumerate(numbers):
+        for member in range(len(items)):
+            for rank, item in enumerate(items[member, number]):
+                if item >= 0:
+                    total[item] += points[member, rank]
+        for place in range(wanted.shape[1]):
+            if 0 <= wanted[row, place] < len(total):
+                scores[row, place] = total[wanted[row, place]]
+        for member in range(len(items)):
+            for item in items[member, number]:
+                if item >= 0 and total[item]:
+                    if not len(wanted):
+                        scores[row, item] = total[item]
+                    total[item] = 0

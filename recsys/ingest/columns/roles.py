@@ -153,11 +153,11 @@ class LogColumns(ColumnSpec):
             candidates = _candidates("rating", found, columns)
             if len(candidates) == 1 and clues.is_a_success(columns[candidates[0]]):
                 found["rating"] = candidates[0]
+        if "step" not in self.named and self.named.get("position", UNUSED) == UNUSED:
+            _ask_about_steps(found, columns, file)
         for role in _roles_to_ask_about(found, columns):
             if role not in self.named:
                 ask_about(role, found, columns, file)
-        if "step" not in self.named and self.named.get("position", UNUSED) == UNUSED:
-            _ask_about_steps(found, columns, file)
         return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
     def _next_best(self, role: str, found: Positions, columns: Sequence[ColumnSample]) -> int:

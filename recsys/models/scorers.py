@@ -87,7 +87,7 @@ class SumOfRows(ProfileScorer):
     def answer(self, block: RequestBlock) -> BlockScores:
         if (items := block.candidates) is None:
             return super().answer(block)
-        total, scores = np.zeros(self.table.shape[1], np.float32), np.empty(items.shape, np.float32)
+        total, scores = np.zeros(self.table.shape[1], np.float32), np.zeros(items.shape, np.float32)
         _sum_for_candidates(
             self.profiles, block.rows.astype(np.int64), self._table, items, total, scores
         )
@@ -172,6 +172,15 @@ class PairSums(ProfileScorer):
         _sum_rows(own, *self._operands, parts(reached, np.float64), np.zeros(width), scores)
         return scores
 
+    def answer(self, block: RequestBlock) -> BlockScores:
+        if (items := block.candidates) is None:
+            return super().answer(block)
+        profiles, rows = self.profiles[block.rows], np.arange(len(block))
+        total, scores = np.zeros(self._before.shape[0]), np.zeros(items.shape)
+        for left, right in zip((profiles, profiles @ self._before), self._operands, strict=True):
+            _sum_for_candidates(parts(left, np.float64), rows, right, items, total, scores)
+        return BlockScores(scores.astype(np.float32))
+
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         by_table = SumOfRows(self._profile, self.profiles, self._table, self._relation)
         named = by_table.reasons(past, users, items)
@@ -203,10 +212,10 @@ def _sum_for_candidates(
     total: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Only the candidates' sums are read, so no other has to be cleared."""
+    """Add the candidates' sums to `scores`. No other is read, so no other has to be cleared."""
     for line in range(len(rows)):
         for item in items[line]:
             total[item] = 0
         add_row(profiles, rows[line], table, total)
         for place in range(items.shape[1]):
-            scores[line, place] = total[items[line, place]]
+            scores[line, place] += total[items[line, place]]

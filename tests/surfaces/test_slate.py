@@ -8,7 +8,9 @@ import pytest
 
 import recsys
 from recsys.errors import InputError
-from tests.logs import day
+from recsys.models.registry import MODELS as BUILT_IN
+from recsys.ranking.scorer import RequestBlock
+from tests.logs import context_of, day, visits_log
 
 SPLIT = {"pivots": day(20).date(), "window": "10d"}
 KEYS = ["user_id", "timestamp"]
@@ -205,3 +207,19 @@ def test_the_expected_values(shared):
     both = expected.merge(ours.query("segment == 'all'"), "left", ["context", "model", "metric"])
     assert len(both) == 6 and (both.users == both.requests).all()
     assert np.allclose(both.value_x, both.value_y, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name", ["random", "item_knn", "als", "session_knn", "together", "previous_content", "content"]
+)
+def test_scoring_only_the_candidates_gives_their_usual_scores(name):
+    events, items = visits_log()
+    past = context_of(events, 30, items).past
+    scorer = next(one() for one in BUILT_IN if one.model_fields["name"].default == name).fit(past)
+    rng, users = np.random.default_rng(0), np.arange(past.known_users)
+    candidates = np.argsort(rng.random((len(users), past.item_count)))[:, :9].astype(np.int32)
+    usual = np.take_along_axis(scorer.scores(users), candidates, axis=1)
+    assert usual.any()
+    assert np.allclose(
+        scorer.answer(RequestBlock(users, users, candidates)).scores, usual, atol=1e-7
+    )

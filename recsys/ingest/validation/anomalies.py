@@ -24,7 +24,8 @@ def anomalies(log: Log) -> list[str]:
     events = log.events
     time = events.time[~events.undated] if events.undated.any() else events.time
     notes, periods = [], log.availability
-    if (likes := np.count_nonzero(events.like)) < FEW_LIKES * len(events):
+    likes = np.count_nonzero(events.like)
+    if likes < FEW_LIKES * len(events) and not events.has("position"):  # Clicks are rare.
         notes.append(f"Only {likes:,} of {len(events):,} events are likes. Check like_above.")
     if len(never := periods.item[periods.end <= periods.start].unique()):
         notes.append(

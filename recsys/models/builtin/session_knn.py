@@ -12,7 +12,7 @@ from recsys.compute.sparse import Parts, parts, reciprocal, scaled
 from recsys.models.model import Decaying, Search
 from recsys.models.scorers import ProfileScorer
 from recsys.models.steps import session_weights, steps_back
-from recsys.ranking.scorer import Scorer
+from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -68,8 +68,14 @@ class _Neighbours(ProfileScorer):
         self._session_weight = session_weight.astype(np.float32)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
-        count, keep = len(self._session_weight), self._options.neighbours
-        scores = np.empty((len(users), self._width), np.float32)
+        return self.answer(RequestBlock(users, users)).scores
+
+    def answer(self, block: RequestBlock) -> BlockScores:
+        users, count, keep = block.rows, len(self._session_weight), self._options.neighbours
+        items = (
+            np.empty((len(users), 0), np.int32) if block.candidates is None else block.candidates
+        )
+        scores = np.empty((len(users), items.shape[1] or self._width), np.float32)
         sessions, anchors = np.empty((2, count), np.int32)
         _score(
             self.profiles,
@@ -82,9 +88,10 @@ class _Neighbours(ProfileScorer):
             np.zeros(count, np.int32),
             (sessions, anchors, np.empty((count, 2), np.float32)),
             (np.empty(keep, np.float32), np.empty(keep, np.int32)),
+            (items, np.zeros(self._width, np.float32)),
             scores,
         )
-        return scores
+        return BlockScores(scores)
 
 
 @vector_kernel
@@ -99,8 +106,10 @@ def _score(
     slot_of: np.ndarray,
     met: Parts,
     nearest: tuple[np.ndarray, np.ndarray],
+    limit: tuple[np.ndarray, np.ndarray],
     scores: np.ndarray,
 ) -> None:
+    """`limit` has each user's candidates, or none for all items, and a row to sum them in."""
     (sessions, anchors, weights), (similarities, chosen) = met, nearest
     for line in range(len(users)):
         count = _meet(profiles, users[line], index, latest, slot_of, met)
@@ -113,14 +122,19 @@ def _score(
             for slot in range(count):
                 similarity = weights[slot, 0] * session_weight[sessions[slot]]
                 heap.offer(similarities, chosen, similarity, np.int64(sessions[slot]))  # type: ignore[arg-type]
-        total = scores[line]
-        for item in range(len(total)):
+        candidates = limit[0][line]
+        total = limit[1] if len(candidates) else scores[line]
+        for item in range(0 if len(candidates) else len(total)):
+            total[item] = 0
+        for item in candidates:
             total[item] = 0
         for rank in range(min(count, len(chosen))):
             session = chosen[rank]
             anchor = anchors[slot_of[session] - 1]
             for at in range(items[0][session], items[0][session + 1]):
                 total[items[1][at]] += similarities[rank] * fade[abs(items[2][at] - anchor)]
+        for place in range(len(candidates)):
+            scores[line, place] = total[candidates[place]]
         for slot in range(count):
             slot_of[sessions[slot]] = 0
 

@@ -12,7 +12,7 @@ import numpy as np
 from recsys.compute import sparse
 from recsys.compute.heap import EMPTY, find_peaks, room_for_peaks
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.sparse import tally
+from recsys.compute.sparse import entries_of, from_lists, tally
 from recsys.compute.threads import on_threads
 from recsys.errors import ModelError
 from recsys.log import HOUR, Events
@@ -31,7 +31,7 @@ from recsys.models.model import Model
 from recsys.models.ranker.features import Columns
 from recsys.models.ranker.new_items import WithoutNew, fit_for_new, new_items
 from recsys.ranking.lists import Layouts, Lists
-from recsys.ranking.scorer import BlockScores, CombinedScorer, RequestBlock, Scorer, of_candidates
+from recsys.ranking.scorer import BlockScores, CombinedScorer, RequestBlock, Scorer
 from recsys.ranking.selector import Selector
 from recsys.surfaces import surface_named
 from recsys.surfaces.requests import Requests
@@ -154,13 +154,15 @@ class CandidateBlock:
     """A block of users has these candidates, in order of user and then of item."""
 
     blend: np.ndarray
-    """The blend's scores are users × catalogue."""
+    """The blend's scores are users × catalogue, or × places if the requests are limited."""
     shortlist: np.ndarray
     """Users × places. These are the candidates, with negative numbers in the empty places."""
     row: np.ndarray
     """Each candidate is for this row of `blend`."""
     item: np.ndarray
     """Each candidate has the number of its item."""
+    column: np.ndarray
+    """Each candidate is in this column of `blend`."""
     signals: Columns
     """Each of these features has a value for each candidate."""
 
@@ -214,8 +216,7 @@ class CandidateGenerator(CombinedScorer):
 
     def answer(self, block: RequestBlock) -> BlockScores:
         found = self.candidates(block.rows, block.candidates)
-        scores = of_candidates(self._valued(found.blend), block.candidates)
-        return BlockScores(scores, found.shortlist)
+        return BlockScores(self._valued(found.blend, block.candidates), found.shortlist)
 
     def allowed(self, batch: Requests, some: slice) -> RequestBlock:
         """Give some requests of the batch that it knows, with the items that they may be shown."""
@@ -224,27 +225,28 @@ class CandidateGenerator(CombinedScorer):
     def candidates(self, users: np.ndarray, among: np.ndarray | None = None) -> CandidateBlock:
         """Take the best of the blend, overall and on each shelf, and the best of some signals.
 
-        If the requests are limited to some items, they are taken from `among` those.
+        If the requests are limited to some items, only those `among` them are scored.
         """
 
         def best(selector: Selector, scores: np.ndarray) -> Lists:
-            return selector.lists_of(of_candidates(scores, among), users, among)
+            return selector.lists_of(scores, users, among)
 
-        blend, parts = self._blended(users)
+        blend, parts = self._blended(users, among)
         lists = best(self._selector, blend)
         own = [best(one, parts[name].scores).top for name, one in self._proposers.items()]
         if self.expected_gain:
-            own.append(best(self._selector, self._valued(blend)).top)
+            own.append(best(self._selector, self._valued(blend, among)).top)
         items = np.sort(np.hstack([lists.top, lists.page.reshape(len(users), -1), *own]), axis=1)
         items[np.diff(items, prepend=-1) == 0] = EMPTY
         row, place = np.nonzero(items >= 0)
         item = items[row, place]
-        signals = {"blend": np.sqrt(blend[row, item])}
-        signals |= {name: np.sqrt(part.at(row, item)) for name, part in parts.items()}
+        column = item if among is None else _places(among, row, item)
+        signals = {"blend": np.sqrt(blend[row, column])}
+        signals |= {name: np.sqrt(part.at(row, column)) for name, part in parts.items()}
         for name in [name for name, signal in self._signals.items() if signal.steep]:
             signals[f"log_{name}"] = np.log(signals[name] ** 2 + _FAINT_SHARE)
             signals[f"best_{name}"] = -np.log(parts[name].factor.clip(max=1e3))[row]
-        return CandidateBlock(blend, items, row, item, signals)
+        return CandidateBlock(blend, items, row, item, column, signals)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Give the reason of the signal that adds most to the item."""
@@ -255,22 +257,39 @@ class CandidateGenerator(CombinedScorer):
             reasons, most = np.where(added > most, theirs, reasons), np.maximum(added, most)
         return reasons
 
-    def _valued(self, blend: np.ndarray) -> np.ndarray:
+    def _valued(self, blend: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
         if not self.expected_gain:
             return blend
-        return blend * self.expected_gain.of_items[: self._size].astype(np.float32)
+        return blend * self.expected_gain.of_items[
+            slice(self._size) if among is None else among
+        ].astype(np.float32)
 
-    def _blended(self, users: np.ndarray) -> tuple[np.ndarray, dict[str, _Part]]:
+    def _blended(
+        self, users: np.ndarray, among: np.ndarray | None = None
+    ) -> tuple[np.ndarray, dict[str, _Part]]:
         hidden, parts = sparse.parts(self.known.hidden)[:2], {}
-        blend = np.zeros((len(users), self._size), np.float32)
-        peaks = room_for_peaks(self._size, np.float32)
+        blend = np.zeros((len(users), self._size) if among is None else among.shape, np.float32)
+        peaks = room_for_peaks(blend.shape[1], np.float32)
         for name, scorer in self.members.items():
-            signal, scores = self._signals[name], scorer.scores(users)
-            if signal.model.personalised:
+            signal, scores = (
+                self._signals[name],
+                scorer.answer(RequestBlock(users, users, among))[0],
+            )
+            if among is not None:
+                scores = np.where(among >= 0, scores, np.float32(0))
+            elif signal.model.personalised:
                 _hide(scores, users.astype(np.int32), *hidden)
             parts[name] = _Part(scores, np.empty(len(scores), np.float32))
             _add_shares(scores, np.float32(signal.weight), peaks, parts[name].factor, blend)
         return blend, parts
+
+
+def _places(among: np.ndarray, row: np.ndarray, item: np.ndarray) -> np.ndarray:
+    """Give each item's place in its row of `among`."""
+    places = from_lists(
+        among, among.max(initial=0) + 1, np.indices(among.shape)[1]
+    ).sorted_indices()
+    return places.data[entries_of(places, row, item)[0]]
 
 
 @vector_kernel

@@ -20,7 +20,7 @@ from recsys.models.ranker.validation_windows import (
 from recsys.models.scorers import SameForEveryone
 from recsys.models.user_features import UserFeatures, user_features
 from recsys.periods import Period
-from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer, of_candidates
+from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer
 from recsys.splits.context import BY_GAIN, Context
 from recsys.surfaces import surface_named
 from recsys.training.data import Training
@@ -161,8 +161,8 @@ class _Classified(Scorer):
                 chance[alone] = in_order_of(chance[alone], found.row[alone], alike[alone])
             if expected_gain := self._blend.expected_gain:
                 chance = chance * expected_gain.of(users[found.row], found.item)
-            scores[found.row, found.item] = chance + _LEAST_CHANCE
-        return BlockScores(of_candidates(scores, block.candidates), found.shortlist)
+            scores[found.row, found.column] = chance + _LEAST_CHANCE
+        return BlockScores(scores, found.shortlist)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._blend.reasons(past, users, items)

@@ -8,7 +8,10 @@ import pytest
 
 import recsys
 from recsys.errors import InputError
+from recsys.models.python.model import Python
 from recsys.models.registry import MODELS as BUILT_IN
+from recsys.models.suggestions import all_known, suggest
+from recsys.ranking.lists import Layouts
 from recsys.ranking.scorer import RequestBlock
 from tests.logs import context_of, day, visits_log
 
@@ -151,6 +154,15 @@ def test_a_later_showing_never_undoes_a_click():
     assert [sorted(ids[row > 0]) for row in liked.toarray()] == [["a"], ["a", "c"]]
 
 
+def test_a_huge_slate_makes_no_request():
+    frame = impressions()
+    huge = frame.iloc[[-1] * 1001].assign(item_id=range(1001), timestamp=day(25), clicked=0)
+    huge = huge.assign(item_id="x" + huge.item_id.astype(str), clicked=[1] + [0] * 1000)
+    result = evaluate(pd.concat([frame, huge]), ["as_shown"])
+    assert len(result.per_request) == len(judged_slates(frame))
+    assert any("1 slates of over 1,000" in note for note in result.notes)
+
+
 def test_a_pool_narrows_each_slate():
     frame, pool = impressions(), [f"i{number}" for number in range(0, 36, 2)]
     found = orders(evaluate(frame, MODELS, pool={"items": pool}))
@@ -172,6 +184,12 @@ def test_the_defaults_and_the_report():
         table.share_of_clicks, window.groupby("position").clicked.sum() / window.clicked.sum()
     )
     assert "Clicks by position" in str(result.report()) and "flatters" in str(result.report())
+
+
+def test_with_no_slate_a_ranker_gets_the_catalogue():
+    past = all_known(recsys.log_from_frames(impressions()), True, day(30).value, "slate")
+    table, _ = suggest(Python.of(ByCandidates), past, Layouts(top=50), ["u1"])
+    assert len(table) == 36
 
 
 def test_a_model_is_tuned_by_auc():

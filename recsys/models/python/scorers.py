@@ -188,8 +188,9 @@ class RequestScorer(PythonScorer):
     def answer(self, block: RequestBlock, messages: RequestMessages | None = None) -> BlockScores:
         """Ask about requests of the batch that `messages` describe, or else of the home page."""
         messages = messages or self._home
-        if block.candidates is None and self._past.pool:
-            return self._answer_in_pool(block, messages)
+        expects_some = self._past.pool or surface_named(self._past.surface).has_slates
+        if block.candidates is None and expects_some:
+            return self._answer_about_all(block, messages)
         asked = self._everyone | ~messages.strangers(block.rows)
         if block.candidates is None:
             depths = self._depths(messages.known, block.rows)
@@ -198,8 +199,8 @@ class RequestScorer(PythonScorer):
         ask = partial(self._checked, messages)
         return BlockScores(self._by_depth(ask, block, depths * asked, self._size))
 
-    def _answer_in_pool(self, block: RequestBlock, messages: RequestMessages) -> BlockScores:
-        """Give the class the items of the pool that may be shown as each request's candidates."""
+    def _answer_about_all(self, block: RequestBlock, messages: RequestMessages) -> BlockScores:
+        """Make candidates of all that may be shown: a pool, or a catalogue in place of a slate."""
         known, items = messages.known, np.flatnonzero(self._past.listable).astype(np.int32)
         offered, offer_of = self._past.offer.to(known.request_users[block.rows])
         allowed = offered[:, items][offer_of] & (known.hidden[block.rows][:, items].toarray() == 0)

@@ -268,8 +268,8 @@ class CandidateGenerator(CombinedScorer):
         self, users: np.ndarray, among: np.ndarray | None = None
     ) -> tuple[np.ndarray, dict[str, _Part]]:
         hidden, parts = sparse.parts(self.known.hidden)[:2], {}
-        blend = np.zeros((len(users), self._size) if among is None else among.shape, np.float32)
-        peaks = room_for_peaks(blend.shape[1], np.float32)
+        width = self._size if among is None else among.shape[1]
+        blend, peaks = np.zeros((len(users), width), np.float32), room_for_peaks(width, np.float32)
         for name, scorer in self.members.items():
             signal, scores = (
                 self._signals[name],

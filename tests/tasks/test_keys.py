@@ -132,6 +132,12 @@ class Inputs:
         events = self.tables["events"]
         self.tables["events"] = pd.concat([events, events[:1].assign(**cells)], ignore_index=True)
 
+    def as_slates(self):
+        events = self.tables["events"]
+        events["timestamp"] = events.timestamp.dt.floor("D")
+        events["position"] = events.groupby(["user_id", "timestamp"]).cumcount() + 1
+        self.study.update(surface="slate", models=self.study["models"][:1], repeats=None)
+
     def write(self, folder):
         for name, table in self.tables.items():
             table.to_csv(folder / f"{name}.csv", index=False)
@@ -170,6 +176,7 @@ EDITS = {
     "a model": lambda it: it.study["models"][0].update(half_life="3d"),
     "the metric": lambda it: it.study.update(metric="value", layouts={"top": 4}),
     "the surface": lambda it: it.study.update(surface="next_item"),
+    "slates": Inputs.as_slates,
 }
 
 
@@ -184,8 +191,9 @@ def cached_stages():
 @pytest.mark.slow
 def test_after_any_edit_an_equal_key_means_an_equal_result(tmp_path):
     workspace, checked, report_key = Workspace.create(tmp_path / "workspace"), set(), None
-    mixed = [random.Random(seed).sample([*EDITS], 4) for seed in range(2)]
-    for names in [[], *([name] for name in EDITS), ["the surface", "a later event"], *mixed]:
+    mixed = [random.Random(seed).sample(sorted(EDITS.keys() - {"slates"}), 4) for seed in range(2)]
+    mixed += [["the surface", "a later event"], ["slates", "a model"]]
+    for names in [[], *([name] for name in EDITS), *mixed]:
         print("Edits:", names)
         inputs = Inputs()
         for name in names:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from recsys.compute.grouping import group
 from recsys.log import Events, Kind, with_extras
 from recsys.models.python.child.data import packed
 from recsys.models.python.child.wire import Message
@@ -18,10 +19,19 @@ _KINDS = [kind.name.lower() for kind in Kind]
 
 def table_of(past: Training, name: str) -> Message:
     """Give the message that carries the table of `Data` with this name."""
+    if name == "sequences":
+        events = past.events
+        _, rows = group(events.user, past.user_count, np.flatnonzero(_in_sequence(events)))
+        return {"user": events.user[rows], "item": events.item[rows]}
     if name not in ("likes", "history"):
         return {"frame": _FRAMES[name](past)}
     matrix = (past.liked if name == "likes" else past.history).matrix[: past.known_users]
     return packed(name, matrix)
+
+
+def _in_sequence(events: Events) -> np.ndarray:
+    """A bookmark is no step of a sequence. Nor is an item that was only shown."""
+    return events.consumed & (events.like | ~events.impression)
 
 
 def _users(past: Training) -> pd.DataFrame:
@@ -81,6 +91,7 @@ class RequestMessages:
             "rating": events.score,
             "like": events.like,
             "in_session": in_session,
+            "in_sequence": _in_sequence(events),
             "candidates": block.candidates,
             "ranked": block.ranked,
             **_details(events, past),

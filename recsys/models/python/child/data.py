@@ -27,6 +27,12 @@ def unpacked(name: str, message: Message) -> csr_matrix:
     return csr_matrix((data, indices, indptr), tuple(shape), copy=True)
 
 
+def _sequences(owners: np.ndarray, items: np.ndarray, count: int) -> list[np.ndarray]:
+    """Give each of `count` owners an array of its items. `owners` is sorted."""
+    starts, items = np.searchsorted(owners, np.arange(count + 1)).tolist(), items.astype(np.int64)
+    return [items[start:stop] for start, stop in zip(starts, starts[1:])]
+
+
 class Data:
     """`fit` is given this view of what was known before the pivot.
 
@@ -85,6 +91,18 @@ class Data:
         """This users × items matrix has 1 for each item that the user has had, liked or not."""
         return unpacked("history", self._fetch("history"))
 
+    @cached_property
+    def sequences(self) -> list[np.ndarray]:
+        """Each of `user_ids` has an array of the items had, oldest first, as places in `item_ids`.
+
+        Bookmarks, and impressions with no click, are left out.
+        """
+        return _sequences(self._steps["user"], self._steps["item"], len(self.user_ids))
+
+    @cached_property
+    def _steps(self) -> Message:
+        return self._fetch("sequences")
+
     def likes_of(self, user_ids: Iterable[str]) -> csr_matrix:
         """Return these users' rows of `likes`. A user with no event has an empty row."""
         rows = rows_of(user_ids, self.user_ids)
@@ -95,6 +113,7 @@ class Data:
     def __getstate__(self) -> dict[str, Any]:
         """A copy in a worker process or in a file cannot fetch, so it takes every table along."""
         lazy = [name for name, value in vars(Data).items() if isinstance(value, cached_property)]
+        lazy.remove("sequences")  # A copy can make these many small arrays from `_steps`.
         return {name: getattr(self, name) for name in (*vars(self), *lazy) if name != "_fetch"}
 
     def _frame(self, name: str) -> pd.DataFrame:
@@ -152,6 +171,16 @@ class Batch:
             columns[f"extra:{name}" if name in columns else name] = column
         frame = pd.DataFrame(columns)
         return frame if parts["timed"] else frame.drop(columns="timestamp")
+
+    @cached_property
+    def sequences(self) -> list[np.ndarray]:
+        """Each request has an array like those of `data.sequences`, of the items that it knows.
+
+        Items that training never saw have no number, and are left out.
+        """
+        parts = self._parts
+        kept = parts["in_sequence"] & (parts["item"] < len(self._item_ids))
+        return _sequences(parts["request"][kept], parts["item"][kept], len(self))
 
     @cached_property
     def candidates(self) -> pd.DataFrame | None:

@@ -70,7 +70,7 @@ class Days:
 
     def tables(self, names, models, broken=None):
         """`broken` is a context in which every model gives random lists."""
-        question = ComparisonSpec(models, "popular", "ndcg", [], dated=True)
+        question = ComparisonSpec(models, "popular", "ndcg", dated=True)
         design = SampleDesign({name: self.users[name] for name in names}, self.segments)
 
         def read(name, model):

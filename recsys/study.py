@@ -36,7 +36,7 @@ from recsys.log import NEW_PERIOD
 from recsys.metrics.accuracy import auc
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
-from recsys.models.combined.members import members_first, with_members
+from recsys.models.combined.members import members_first
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, USUAL_NAMES, default_models
 from recsys.online.options import Production
@@ -310,12 +310,10 @@ class Study(Options):
 
     def comparison_spec(self, measured: list[str], dated: bool) -> ComparisonSpec:
         """State what the verdict must answer about the models that have results."""
-        joined = (with_members(model, self.models) for model in self.models)
         return ComparisonSpec(
             models=[model.title for model in self.models if model.title in measured],
             baseline=str(self.baseline),
             metric=self.metric,
-            unpersonalised=[model.title for model in joined if not model.personalised],
             dated=dated,
             surface=self.surface or DEFAULT_SURFACE,
             own=self.own_metrics,

@@ -1,5 +1,7 @@
 """The leaderboard sets the models side by side, best first, for a terminal or an artifact."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 from rich.cells import cell_len
 
@@ -9,19 +11,32 @@ from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import OwnDeclarations
 from recsys.ranking.lists import TOP
 from recsys.statistics.comparisons import sign_of
+from recsys.statistics.headline import MUCH_FALLBACK
 from recsys.statistics.summary import POOLED, rows_with
 from recsys.text import MISSING, percent, printable
 
 COLUMNS = ["ndcg", "auc", "hit_ratio", "recall", "coverage", "fit_seconds"]
+FALLBACK = "fallback_share"
 _GAP, _ESSENTIAL, _SHORTEST_LABEL = 2, 4, 12
 
 
-def leaderboard(metrics: pd.DataFrame, metric: str, own: OwnDeclarations = ()) -> pd.DataFrame:
-    """Make a row for each model, best first. A metric that no model has gets no column."""
+def leaderboard(
+    metrics: pd.DataFrame,
+    metric: str,
+    own: OwnDeclarations = (),
+    fallback: Mapping[str, float] = {},
+) -> pd.DataFrame:
+    """Make a row for each model, best first. A metric that no model has gets no column.
+
+    The shares of `fallback` come last or, if one of them is large, before the other metrics.
+    """
     pooled = rows_with(metrics, context=POOLED, segment=EVERYONE, layout=TOP)
     board = pooled.pivot(index="model", columns="metric", values="value")
     others = [name for name in COLUMNS if name in board and name != metric]
     board = board.reindex(metrics.model.unique()).reindex(columns=[metric, *others])
+    if fallback:
+        place = 1 if max(fallback.values()) >= MUCH_FALLBACK else board.shape[1]
+        board.insert(place, FALLBACK, board.index.map(fallback))
     lowest_first = sign_of(metric, own) < 0
     return board.sort_values(metric, ascending=lowest_first, kind="stable").reset_index()
 
@@ -32,9 +47,10 @@ def with_verdicts(
     metric: str,
     baseline: str | None,
     own: OwnDeclarations = (),
+    fallback: Mapping[str, float] = {},
 ) -> pd.DataFrame:
     """Make the leaderboard, with the deciding metric's interval and each model's verdict."""
-    board = leaderboard(metrics, metric, own)
+    board = leaderboard(metrics, metric, own, fallback)
     estimates = Estimates(
         rows_with(metrics, metric=metric), rows_with(comparisons, metric=metric), ""
     )
@@ -52,7 +68,8 @@ def fitted(board: pd.DataFrame, width: int) -> pd.DataFrame:
         lambda value: f"{value:.4f}" if isinstance(value, float) else printable(value)
     )
     widths = pd.Series([max(map(cell_len, [name, *printed[name]])) + _GAP for name in printed])
-    kept = max(int((widths.cumsum() - _GAP <= width).sum()), _ESSENTIAL)
+    essential = _ESSENTIAL + (FALLBACK in board and board[FALLBACK].max() >= MUCH_FALLBACK)
+    kept = max(int((widths.cumsum() - _GAP <= width).sum()), essential)
     room = max(width - int(widths[1:kept].sum()), _SHORTEST_LABEL)
     return board.iloc[:, :kept].assign(model=[fit(label, room, cell_len) for label in board.model])
 

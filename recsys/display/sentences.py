@@ -28,7 +28,7 @@ def by_question(headline: Headline) -> dict[str, list[str]]:
             "What to ship": [f"There is no verdict: no model has a value for {headline.metric}."]
         }
     questions = {
-        "What to ship": [_answer, _on_ndcg, _meanwhile],
+        "What to ship": [_answer, _on_ndcg, _meanwhile, _fallback],
         "By how much": [_rivals, _warm],
         "Where it loses": [_weak_points, _cold, _new_to_session],
         "How sure": [_chance, _the_few, _scope, _more_dates, _surface],
@@ -116,6 +116,16 @@ def _meanwhile(headline: Headline) -> Iterator[str]:
         why = "it leads" if model == headline.leader else "it takes under half the leader's time"
         beats = "" if headline.baseline_failed else f", and clearly beats {baseline}"
         yield f"Meanwhile use {model}: {why}{beats}."
+
+
+def _fallback(headline: Headline) -> Iterator[str]:
+    much = headline.much_fallback
+    if shares := [f"{percent(share)} of the lists of {model}" for model, share in much.items()]:
+        yield (
+            f"The fallback order, which is the most liked items of late, makes "
+            f"{listed(shares, 'and')}. A model gets that order where it has nothing to say, so "
+            "that much of its result is not its own."
+        )
 
 
 def _more_dates(headline: Headline) -> Iterator[str]:

@@ -73,7 +73,7 @@ def run_stages(
     with cluster or nullcontext():
         backtest = run_backtest(job, planned)  # split, recommend, measure
     job.sum_up()
-    spec = planned.study.comparison_spec(backtest.models, planned.dated)
+    spec = backtest.with_findings(planned.study.comparison_spec(backtest.models, planned.dated))
     comparing = job.submit(compare, backtest.splits, backtest.measurements, spec)  # compare
     analysis = job.defer(partial(analyse, job, planned, backtest, experiment))  # long_tail...
     comparison = job.add(comparing())

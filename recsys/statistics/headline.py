@@ -22,6 +22,8 @@ from recsys.statistics.tails import Concentration
 from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 
 WeakPointKind = Literal["segment", "items", "beyond"]
+MUCH_FALLBACK = 0.5
+"""From this share of lists in the fallback order, the answer says so."""
 
 
 class WeakPoint(BaseModel, frozen=True):
@@ -159,6 +161,8 @@ class Headline(BaseModel, frozen=True):
     wins_these_dates_only: bool = False
     seconds: dict[str, float] = {}
     """Each model takes this long to fit and recommend in a context."""
+    fallback: dict[str, float] = {}
+    """This share of each model's lists is the fallback order, over all contexts."""
     concentrated: list[Concentration] = []
     """A few users make most of each of these sums."""
     new_to_session: dict[str, float] = {}
@@ -172,6 +176,10 @@ class Headline(BaseModel, frozen=True):
     def winner(self) -> str | None:
         return self.leader if self.outcome == "winner" else None
 
+    @property
+    def much_fallback(self) -> dict[str, float]:
+        return {model: share for model, share in self.fallback.items() if share >= MUCH_FALLBACK}
+
 
 def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
     """Read the answer off the tables. Only the weak points' correction is new."""
@@ -179,7 +187,7 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
     board, warm = (ranked_models(metrics, metric, one, spec.own).value for one in (EVERYONE, WARM))
     contexts = max(metrics.context.nunique() - 1, 0)
     asked = {"metric": metric, "baseline": baseline, "dated": spec.dated, "contexts": contexts}
-    asked |= {"surface": spec.surface, "segments": spec.segments}
+    asked |= {"surface": spec.surface, "segments": spec.segments, "fallback": spec.fallback}
     asked["lower_is_better"] = sign_of(metric, spec.own) < 0
     if board.empty:
         return Headline.model_validate(asked | {"outcome": "none"})

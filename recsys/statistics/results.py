@@ -43,12 +43,15 @@ class ComparisonSpec:
     """These are the labels of the models that have results."""
     baseline: str
     metric: str
-    unpersonalised: list[str]
     dated: bool
     """The contexts are dates, in order, rather than folds."""
     surface: SurfaceName = DEFAULT_SURFACE
     own: list[OwnMetric] = field(default_factory=list)
     segments: Segments = field(default_factory=Segments)
+    unpersonalised: list[str] = field(default_factory=list)
+    """These models ignore who asks, or gave everyone the same list in every context."""
+    fallback: dict[str, float] = field(default_factory=dict)
+    """Each model had nothing to say for this share of the requests."""
 
     def best_unpersonalised(self, best_first: Iterable[str]) -> str | None:
         return next((model for model in best_first if model in self.unpersonalised), None)

@@ -10,8 +10,11 @@ from recsys.models.builtin.popular import Popular
 from recsys.models.run import recommend
 from recsys.ranking.lists import Layouts
 from recsys.ranking.sameness import same_for_everyone
+from recsys.splits.context import context_between
+from recsys.surfaces.surface import RequestOptions
 from tests.logs import context_of, day, random_log
 from tests.models.test_reacting import SURFACES, usual
+from tests.ranking.test_availability import EVENTS, ITEMS, rules
 from tests.surfaces.test_slate import SPLIT, impressions
 
 
@@ -37,7 +40,7 @@ class TwoTastes(Fixed):
 
 class Silent(Fixed):
     def recommend(self, users, k):
-        return {user: self.ids[int(user[1:]) :] for user in users if user.endswith("0")}
+        return {user: self.ids[int(user[1:]) % 7 :] for user in users if user.endswith("0")}
 
 
 def is_same(model, context, top=10):
@@ -56,14 +59,11 @@ def test_it_does_not_matter_who_wrote_the_model(own, same):
 
 
 def test_what_is_not_on_offer_to_a_user_is_no_personalisation():
-    events, items = random_log()
-    users = events[["user_id"]].drop_duplicates()
-    users = users.assign(country=np.resize(["FR", "DE"], len(users)))
-    items = items.assign(country=np.resize(["FR", "DE", "DE"], len(items)))
-    log = recsys.log_from_frames(events, items, users, like_above=5)
-    result = recsys.evaluate(log, [Fixed], split={"pivots": day(30).date()})
-    assert result.lists.query("rank == 1").item_id.isin(["i0"]).mean() < 0.7
-    assert not any("No non-personalised" in one for one in result.answer)
+    users, stock = rules(0)
+    log = recsys.log_from_frames(EVENTS, ITEMS, users, availability=stock, like_above=5)
+    context = context_between(log, "day 30", day(30).value, day(40).value, True, RequestOptions())
+    top = recommend(Popular(), context, Layouts()).lists.top
+    assert len(np.unique(top, axis=0)) > 2 and is_same(Popular(), context)
 
 
 def test_no_opinion_is_the_same_for_everyone():

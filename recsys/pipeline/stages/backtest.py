@@ -20,7 +20,9 @@ from recsys.pipeline.resources import CORES, cached_in_slot
 from recsys.pipeline.stage import Job, Result, stage, table_page
 from recsys.pipeline.stages.plan import ContextRef, PlannedStudy
 from recsys.ranking.lists import PAGE, TOP, Layouts, Lists
+from recsys.ranking.sameness import same_for_everyone
 from recsys.splits.context import Context
+from recsys.statistics.results import ComparisonSpec
 from recsys.statistics.segments import Segments, segments_of
 from recsys.store.tables import Arrays, Table
 from recsys.surfaces.requests import KEYS
@@ -78,6 +80,8 @@ class RecommendResult(Result):
     seconds: dict[str, float]
     peak_memory: int | None
     fallback_share: float
+    personalised: bool = True
+    """This is false if the model ignores who asks, or is seen to give everyone the same list."""
     diagnostics: dict[str, Any]
     example: list[dict[str, str]]
     """These are the first items of one top list."""
@@ -159,6 +163,19 @@ class Backtest:
         """This maps each model that had a process of its own to its peak memory, in bytes."""
         peaks = sorted((one.peak_memory, str(one.model)) for one in self.lists if one.peak_memory)
         return {model: peak for peak, model in peaks}
+
+    def with_findings(self, spec: ComparisonSpec) -> ComparisonSpec:
+        """Add what only the lists can tell: the shares of fallback, and who personalises."""
+        requests = {one.context: one.test_users for one in self.splits}
+        filled = dict.fromkeys(self.models, 0)
+        for one in self.lists:
+            filled[str(one.model)] += round(one.fallback_share * requests[one.context])
+        personalised = {one.model for one in self.lists if one.personalised}
+        return replace(
+            spec,
+            fallback={model: count / sum(requests.values()) for model, count in filled.items()},
+            unpersonalised=[model for model in self.models if model not in personalised],
+        )
 
 
 def run_backtest(job: Job, planned: PlannedStudy) -> Backtest:
@@ -266,6 +283,7 @@ def recommend(
         loaded = context.load()
         given = {str(one.model): one.for_others(loaded, layouts) for one in members}
         result = run.recommend(model, loaded, layouts, given, depth)
+        personalised = model.personalised and not same_for_everyone(result.lists, loaded.requests)
     deep = result.for_others.lists
     best = (
         None if deep.scored is None else {"item": deep.top.ravel(), "scored": deep.scored.ravel()}
@@ -286,6 +304,7 @@ def recommend(
         seconds=result.seconds,
         peak_memory=result.peak_memory,
         fallback_share=float(result.lists.fallback.mean()),
+        personalised=personalised,
         diagnostics=result.diagnostics,
         example=loaded.items.iloc[top[top >= 0]][["item_id", "title", "category"]].to_dict(
             "records"

@@ -33,13 +33,13 @@ class Comparison(Result):
 
     def leaderboard(self) -> pd.DataFrame:
         metrics, tests, spec = self.metrics.frame(), self.comparisons.frame(), self.question
-        return with_verdicts(metrics, tests, spec.metric, spec.baseline, spec.own)
+        return with_verdicts(metrics, tests, spec.metric, spec.baseline, spec.own, spec.fallback)
 
     def artifact(self) -> str:
         metrics, spec = self.metrics.frame(), self.question
         blocks = [*map(markdown.text, self.sentences)]
         if (metrics.metric == spec.metric).any():
-            board = leaderboard(metrics, spec.metric, spec.own)
+            board = leaderboard(metrics, spec.metric, spec.own, spec.fallback)
             blocks.append(markdown.table(board, ARTIFACT_ROWS))
         return markdown.page("The models compared", *blocks)
 

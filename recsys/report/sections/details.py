@@ -4,7 +4,6 @@ import inspect
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from recsys.config.redaction import without_secrets
@@ -119,12 +118,11 @@ def undated_tables(found: Findings) -> list[str]:
 
 def _card(found: Findings, style: ModelStyle, model: Model) -> ModelCard:
     lists = [one for one in found.backtest.lists if one.model == style.label]
-    users = [found.contexts[str(one.context)]["test_users"] for one in lists]
     return ModelCard(
         style,
         idea=(inspect.getdoc(type(model)) or "").split("\n\n")[0].replace("`", ""),
         options=_options(model),
-        fallback_share=np.average([one.fallback_share for one in lists], None, users),
+        fallback_share=found.headline.fallback[style.label],
         tuned=[note for one in found.tuned if one.model == style.label for note in one.notes],
         classifier=_classifier([one.diagnostics for one in lists if one.diagnostics]),
     )

@@ -257,6 +257,7 @@ ANSWERS = {
     "recommend(self, users, k)": "[list(self.counts.index) for _ in users]",
     "score(self, users)": "self.counts",
     "score_requests(self, requests)": "requests.events.size * 0 + requests.likes @ self.together",
+    "recommend_requests(self, requests, k)": "[self.after(one) for one in requests.sequences]",
 }
 
 
@@ -273,6 +274,9 @@ def test_the_oldest_python_gives_the_same_lists(tmp_path, context, method):
             {EVERY_TABLE}
             self.counts = data.events.groupby("item_id").size()
             self.together = data.likes.T @ data.likes
+            self.ids, self.longest = data.item_ids, max(data.sequences, key=len)
+        def after(self, sequence):
+            return self.ids[self.longest[len(sequence) :][::-1]]
         def {method}:
             return {ANSWERS[method]}
     """

@@ -67,31 +67,24 @@ def test_each_request_has_the_items_of_its_events(surface):
         assert named(batch.sequences, data) == by_hand(batch.events, "request", batch.ids, data)
 
 
-@pytest.mark.parametrize(
-    ("surface", "expected"),
-    [
-        ("home", {"ba"}),
-        ("next_item", {"ba", "bac", "bacd"}),
-        ("basket", {"bacd", "bace", "bade", "bacde"}),
-        ("similar_items", {"", "c", "d", "e"}),
-    ],
-)
+@pytest.mark.parametrize("surface", ["home", *SURFACES])
 @pytest.mark.parametrize("order", ["cde", "edc"])
-def test_neither_the_future_nor_a_baskets_hidden_item_shows(surface, expected, order):
+def test_neither_the_future_nor_a_baskets_hidden_item_shows(surface, order):
     rows = [("u", "b", 1), ("u", "a", 2), *(("v", item, 3) for item in "cde")]
     visit = [order[0], "new", *order[1:]]
     rows += [("u", item, 6 + at / 1000) for at, item in enumerate(visit)]
     data, batches = spied(context_of(rows, 5, surface=surface))
+    # The basket's own order would hint at where the hidden item was.
+    basket = "".join(one for one in data.item_ids if one in order)
+    expected = {
+        "home": {"ba"},
+        "next_item": {"ba" + order[:known] for known in range(3)},
+        "basket": {"ba" + basket.replace(hidden, "") for hidden in visit},
+        "similar_items": {"", *order[:2]},
+    }
     assert named(data.sequences, data)[data.user_ids.get_loc("u")] == ["b", "a"]
     seen = {"".join(one) for batch in batches for one in named(batch.sequences, data)}
-    if surface == "next_item":
-        assert seen == {one.replace("c", order[0]) for one in expected}
-    elif surface == "basket":  # The order of the rest would hint at where the hidden item was.
-        rest = "".join(one for one in data.item_ids if one in "cde")
-        assert seen == {"ba" + rest.replace(hidden, "") for hidden in visit}
-        assert {"ba" + "".join(sorted(one[2:])) for one in seen} == expected
-    else:
-        assert seen == expected
+    assert seen == expected[surface]
 
 
 def test_an_item_that_was_only_shown_is_no_step():

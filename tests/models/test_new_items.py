@@ -158,3 +158,10 @@ def test_new_period_says_which_items_are_new(period, expected):
     (context,) = recsys.contexts(log, split, False, new_period=period)
     found = recsys.recommend("popular", context).metrics().recall_new
     np.testing.assert_array_equal(found, expected)
+
+
+def test_the_bonus_grows_with_an_item_s_first_likes_and_fades_with_its_age():
+    rows = [("a", "old", 0), ("b", "old", 0), ("a", "young", 30), ("c", "old", 61)]
+    items = pd.DataFrame({"item_id": ["unsold"], "available_from": [day(59)]})
+    expected = {"old": 4 * np.log(4) / 4, "young": 4 * np.log(3) / 2, "unsold": 4 * np.log(2)}
+    assert scores_of(Lookalike(), context_of(rows, 60, items), "c") == pytest.approx(expected)

@@ -31,6 +31,7 @@ from recsys.training.user_history import UserHistory
 EASE_REGULARISATION, POWER_STEPS = 500, 4
 PRIOR_LIKES, PRIOR_PERIOD = 0.5, "30d"
 """Every user starts with this many likes, spread over the known items as those of the period."""
+FRESHNESS_HALF_LIFE = "30d"
 GRAM_SIZES, GRAM_BITS, LONGEST_TITLE = (3, 4, 5), 22, 200
 ITEMS_AT_ONCE = 16_384
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -42,7 +43,8 @@ class Lookalike(Collaborative):
     """Recommend what resembles the likes of people like the user, even if nobody has had it.
 
     Kernel ridge regression writes each item as a mix of the most liked items with similar text. The
-    item gets that mix of their collaborative scores, and the score of `content` is added.
+    item gets that mix of their collaborative scores, to which are added the score of `content` and
+    a bonus that fades with its age.
     """
 
     name: Literal["lookalike"] = "lookalike"
@@ -54,6 +56,8 @@ class Lookalike(Collaborative):
     """Higher values spread an item's mix over more of the items that it resembles."""
     content_weight: Annotated[float, Search(0, 4)] = Field(2, ge=0, le=1e3)
     """How much an item's likeness to the user's own likes counts, against 1 for its audience."""
+    freshness_weight: Annotated[float, Search(0, 8)] = Field(4, ge=0, le=1e3)
+    """How much an item gains by being new, and by its first likes."""
     vectors: UsesVectors = True
     """Use `source.vectors`, if the study has it, in place of genres and text."""
 
@@ -61,7 +65,8 @@ class Lookalike(Collaborative):
         content = Content(period=self.period, half_life=self.half_life, vectors=self.vectors)
         alike = content.fit(past)
         members = {"audience": self._audience(past), "content": alike}
-        scorer = _StandardisedSum(members, self.content_weight, past.catalogue_size)
+        bonus = self.freshness_weight * _freshness(past)
+        scorer = _StandardisedSum(members, self.content_weight, bonus, past.catalogue_size)
         return scorer.noting("No genres or words tell the items apart.", bool(alike.notes))
 
     def _audience(self, past: Training) -> Scorer:
@@ -102,15 +107,19 @@ class Lookalike(Collaborative):
 
 
 class _StandardisedSum(CombinedScorer):
-    """Each member's scores are divided by their spread over the catalogue, for each request."""
+    """A request's scores from each member are divided by their spread, and added to the bonus."""
 
-    def __init__(self, members: dict[str, Scorer], content_weight: float, size: int) -> None:
+    def __init__(
+        self, members: dict[str, Scorer], content_weight: float, bonus: np.ndarray, size: int
+    ) -> None:
         super().__init__(members)
+        self._bonus = bonus
         self._weights, self._size = {"audience": 1, "content": content_weight}, max(size, 1)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         audience, content = self._terms(users)
-        return np.add(audience, content, out=audience)
+        audience += content
+        return np.add(audience, self._bonus, out=audience)
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         audience, content = (np.take_along_axis(one, items, axis=1) for one in self._terms(users))
@@ -123,6 +132,16 @@ class _StandardisedSum(CombinedScorer):
             spread = scores[:, : self._size].std(axis=1)
             scores *= (weight * reciprocal(spread)).astype(np.float32)[:, None]
         return terms
+
+
+def _freshness(past: Training) -> np.ndarray:
+    """Give ln(2 + likes), which fades from each item's first event on. With no times, give 0."""
+    events, first = past.events, np.full(past.item_count, past.pivot)
+    if not past.timed:
+        return np.zeros(past.item_count, np.float32)
+    np.minimum.at(first, events.item, events.time)
+    likes = counts(events.item, events.like, past.item_count)
+    return np.log(2 + likes, dtype=np.float32) * past.decay(first, FRESHNESS_HALF_LIFE)
 
 
 def _principal_axes(likes: csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -98,7 +98,8 @@ def signals_for(past: Training, scale: float) -> dict[str, Signal]:
         signals["content"] = Signal(Content(terms=30), 0.2)
     if len(new_items(past)):
         signals["content"] = Signal(Content(terms=30), 0.2, items="others")
-        signals["lookalike"] = Signal(Lookalike(), 0.2, proposes=0.125, items="new")
+        lookalike = Lookalike(freshness_weight=0)  # The bonus is the same for all that it scores.
+        signals["lookalike"] = Signal(lookalike, 0.2, proposes=0.125, items="new")
     surface = surface_named(past.surface)
     if surface.in_window:
         signals["session_knn"] = Signal(SessionKnn(), 2, proposes=0.75, steep=True)

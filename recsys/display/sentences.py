@@ -296,8 +296,8 @@ SHORTFALLS = {
 _ITEM_GROUPS = {
     "recall_head": "the most used fifth of the catalogue",
     "recall_tail": "the long tail",
-    "recall_new": "items under 30 days old",
-    "recall_old": "items over 30 days old",
+    "recall_new": "new items",
+    "recall_old": "items that are no longer new",
     "recall_repeat": "items that the user already had",
     "recall_explore": "items new to the user",
     "recall_new_to_session": "items new to the session",

@@ -19,6 +19,8 @@ from recsys.text import counted, number
 
 FEWEST_EARLIER = 5
 MOST_EARLIER = 28
+LEAST_UNEXPLAINED = 0.01
+"""With no known change, a loss must be this share of the model's value."""
 
 
 @dataclass(frozen=True)
@@ -215,15 +217,17 @@ class NoDrop:
     def _failure(self, previous: EarlierModel, step: PairedChange, loss: Loss) -> Loss | None:
         """Give the loss with its reason, if tonight's step or the sum of the steps is clear.
 
-        A model with no known change is tested every night, so it gets the stricter level.
+        A model with no known change is tested every night, so it gets the stricter level. Its loss
+        must also matter, as late rows can lower every value by a hair, which is always clear.
         """
         changed, reason = bool(previous.changes), self._compared(previous, step)
         strictness = 1 if changed else max(ndtri(self.alarms) / ndtri(ALPHA / 2), 1)
+        least = 0 if changed else LEAST_UNEXPLAINED * abs(step.before)
         if changed and step.users < FEWEST_USERS:
             size, reason = -step.gain, f"{reason} So few cannot show that to be chance."
-        elif -step.gain > strictness * step.margin:
+        elif -step.gain > max(strictness * step.margin, least):
             size = -step.gain
-        elif loss.left > strictness * loss.margin:
+        elif loss.left > max(strictness * loss.margin, least):
             size, reason = loss.left, f"{reason} {_in_all(previous, loss)}, which is a clear loss."
         else:
             return None

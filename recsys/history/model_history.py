@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+import numpy as np
+import pandas as pd
+
 from recsys.gates.no_drop import EarlierModel, GateState, ModelHistory
 from recsys.history.changes import stored_tables, stored_values, version_changes, with_params_from
 from recsys.history.logs import Manifest
 from recsys.history.protocol import comparable_runs, metrics_of, nights, protocol_changes
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.lists import TOP
+from recsys.splits.context import BY_GAIN
 from recsys.store.runs import Run
 from recsys.store.tables import Table
 from recsys.store.workspace import Workspace
@@ -83,20 +87,31 @@ def _previous(own: list[Manifest], tonight: Manifest, label: str) -> Manifest | 
 def _earlier(
     workspace: Workspace, theirs: Manifest, tonight: Manifest, truth: dict[str, Table], label: str
 ) -> EarlierModel:
-    """Read a run's values, except for the users whose truth late rows have changed since."""
-    theirs, contexts = with_params_from(theirs, tonight, workspace.secret), tonight["contexts"]
-    values = stored_values(workspace, theirs, label, tonight["study"]["metric"], contexts)
+    """Read a run's values, except for the users whose truth has changed since."""
+    theirs, metric = with_params_from(theirs, tonight, workspace.secret), tonight["study"]["metric"]
+    values = stored_values(workspace, theirs, label, metric, tonight["contexts"])
     for name, old in stored_tables(workspace, theirs, "split", None, "truth").items():
-        pairs = theirs["contexts"][name]["truth_pairs"]
-        if name in values and pairs != contexts[name]["truth_pairs"]:
+        if name in values:
             with suppress(OSError):
-                then, now = (
-                    t.frame(["user_id"]).user_id.value_counts() for t in (old, truth[name])
-                )
-                same = then.index[then == now.reindex(then.index, fill_value=0)]
+                same = _users_with_same_truth(old, truth[name], metric)
                 values[name] = values[name][values[name].index.isin(same, level="user_id")]
     changes = version_changes(theirs, tonight, label)
     return EarlierModel(theirs["id"], changes, values, _gate_state(theirs, label))
+
+
+def _users_with_same_truth(old: Table, new: Table, metric: str) -> pd.Index:
+    """Find the users who have as many likes, of the same worth, and as many that can be shown.
+
+    A user who has more that can be shown stays, since that item takes a place in everyone's list.
+    """
+    gain = ["gain"] * (metric.partition("@")[0] in BY_GAIN)
+    then, now = (
+        one.frame(["user_id", "in_catalogue", *gain]).assign(likes=1).groupby("user_id").sum()
+        for one in (old, new)
+    )
+    now, equal = now.reindex(then.index), ["likes", *gain]
+    same = np.isclose(then[equal], now[equal]).all(axis=1)
+    return then.index[same & (now.in_catalogue >= then.in_catalogue)]
 
 
 def _why_ended(workspace: Workspace, tonight: Manifest, own: list[Manifest]) -> str:

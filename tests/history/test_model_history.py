@@ -25,11 +25,14 @@ class Nights:
         self.workspace = Workspace.create(folder)
         self.late, self.trial = 0, False
         """Late rows have given `late` users a second like."""
+        self.metric, self.scale = "ndcg", np.ones(USERS)
+        """Each user's value is multiplied by the user's `scale`."""
+        self.truth = {"gain": 1.0, "in_catalogue": True}
 
     def __call__(self, last, rate, code="v1", count=3, gated=True, accept=False, top=25, **options):
         """A night whose model hits that share of the users. It gives the gate's statuses."""
         tops = {f"{day(at):%F}": self._top(at, rate) for at in range(last - count + 1, last + 1)}
-        truth = pd.DataFrame({"user_id": [*range(USERS), *range(self.late)]})
+        truth = pd.DataFrame({"user_id": [*range(USERS), *range(self.late)]} | self.truth)
         model = {"name": "python", "label": "mine", "path": "m.py:M"} | options
         study = {"source": {"events": "a"}, "models": [model], "layouts": {"top": top}}
         manifest = {
@@ -37,7 +40,7 @@ class Nights:
             "origin": "here",
             "log": {"name": "shop", "reading": ""},
             "protocol": str(top),
-            "study": study | {"metric": "ndcg"},
+            "study": study | {"metric": self.metric},
             "trial": self.trial,
             "contexts": {name: {"truth_pairs": len(truth)} for name in tops},
             "fingerprints": {name: new_run_id() for name in tops},
@@ -45,15 +48,15 @@ class Nights:
             "stages": [self._stored(name, "measure", "mine", top=top) for name, top in tops.items()]
             + [self._stored(name, "split", None, truth=truth) for name in tops],
         }
-        means = [top.ndcg.mean() for top in tops.values()]
+        means = [top[self.metric].mean() for top in tops.values()]
         rows = pd.DataFrame({"context": [*tops], "value": means}).assign(
-            model="mine", layout="top", segment="all", metric="ndcg", users=USERS
+            model="mine", layout="top", segment="all", metric=self.metric, users=USERS
         )
         rows = rows.assign(low=rows.value - 0.04, high=rows.value + 0.04)
-        values = {name: user_values(Table(top), "ndcg") for name, top in tops.items()}
+        values = {name: user_values(Table(top), self.metric) for name, top in tops.items()}
         truths = dict.fromkeys(tops, Table(truth))
         past = model_histories(self.workspace, manifest, truths, ["mine"])["mine"]
-        found, standing = NoDrop("mine", "ndcg", rows, values, past, True, 0.005).check(accept)
+        found, standing = NoDrop("mine", self.metric, rows, values, past, True, 0.005).check(accept)
         manifest["standings"] = {"mine": standing.model_dump()} if gated else {}
         publish(self.workspace, manifest, {"metrics": rows}, "")
         clean(self.workspace, Retention(runs=1, hours=0))
@@ -62,8 +65,8 @@ class Nights:
 
     def _top(self, at, rate):
         hit = np.random.default_rng(at).random(USERS) < rate
-        value = hit / np.where(np.arange(USERS) < self.late, 2, 1)
-        return pd.DataFrame({"user_id": range(USERS), "ndcg": value}).sample(frac=1)
+        value = self.scale * hit / np.where(np.arange(USERS) < self.late, 2, 1)
+        return pd.DataFrame({"user_id": range(USERS), self.metric: value}).sample(frac=1)
 
     def _stored(self, name, stage, model, **frames):
         folder = self.workspace.stage(stage, digest(new_run_id()))
@@ -160,6 +163,32 @@ def test_late_rows_are_no_loss_and_hide_none(night):
     assert "failed" not in night(2, 0.3)
     night.late = 200
     assert "failed" in night(2, 0.2) and "the same 300 users" in night.said
+
+
+def test_a_corrected_price_is_no_loss_of_value_and_hides_no_loss_of_ndcg(night):
+    for night.metric, rate in [("value", 0.3), ("ndcg", 0.2)]:
+        night.truth["gain"] = night.scale = np.ones(USERS)
+        night(2, 0.3)
+        night.truth["gain"] = np.where(np.arange(USERS) < 100, 0.5, 1)
+        night.scale = night.truth["gain"] if night.metric == "value" else night.scale
+        assert ("failed" in night(2, rate)) == (night.metric == "ndcg")
+    assert "the same 400 users" in night.said
+
+
+def test_a_like_that_can_no_longer_be_shown_is_no_loss_and_hides_none(night):
+    night(2, 0.3)
+    night.truth["in_catalogue"] = night.scale = np.arange(USERS) >= 100
+    assert "failed" not in night(2, 0.3)
+    night.truth["in_catalogue"] = night.scale = np.arange(USERS) >= 200
+    assert "failed" in night(2, 0.2) and "the same 300 users" in night.said
+
+
+def test_a_hair_off_every_value_is_no_loss_until_the_hairs_add_up(night):
+    failed = []
+    for _ in range(4):
+        failed.append("failed" in night(2, 0.3))
+        night.scale = night.scale * 0.996
+    assert failed == [False, False, False, True] and "In all it has lost" in night.said
 
 
 def test_a_trial_is_judged_and_changes_nothing(night):

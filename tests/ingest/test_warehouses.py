@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from contextlib import nullcontext
 from datetime import datetime
 from decimal import Decimal
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from recsys.ingest.files.downloads import download
 from recsys.library.logs import read_source
 from recsys.log import NEVER
 from tests.ingest.files import read, refused, rows_of, write
@@ -108,6 +110,28 @@ def test_files_that_hold_no_other_rows_are_ignored(tmp_path, give):
     for name in ("events-1.csv.7z", "events-2.csv.tmp", "events.sql", "users.png", "_SUCCESS"):
         write(tmp_path / "log", b"x\x9c", name)
     assert len(read_source(give(tmp_path / "log")).log.events) == 1
+
+
+@pytest.mark.parametrize("give", [on_disk, by_url, in_a_zip])
+@pytest.mark.parametrize("other", ["part-1.avro", "_delta_log/0.json", ".hoodie/a.properties"])
+@pytest.mark.parametrize("subfolder", ["finance", "items"])
+def test_a_subfolder_is_refused_only_if_it_is_read(tmp_path, give, other, subfolder):
+    write(tmp_path / "log", "user,item\nu,a\n", "events.csv")
+    write(tmp_path / "log" / subfolder, "item,title\na,A\n", "part-0.csv")
+    write(tmp_path / "log" / subfolder, "{}", other)
+    with refused("items.*Export") if subfolder == "items" else nullcontext():
+        assert len(read_source(give(tmp_path / "log")).log.events) == 1
+
+
+def test_a_remote_folder_is_read_once_it_is_mended(tmp_path):
+    for name in ("part-0.csv", "part-1.avro", ".hoodie/a.properties"):
+        write(tmp_path / "log/events", "user,item\nu,a\n", name)
+    url = by_url(tmp_path / "log")
+    copy = download(url, tmp_path / "downloads")
+    with refused("Export"):
+        read_source(copy)
+    fsspec.filesystem("memory").rm([f"{url}/events/part-1.avro", f"{url}/events/.hoodie"], True)
+    assert len(read_source(download(url, tmp_path / "downloads")).log.events) == 1
 
 
 @pytest.mark.parametrize("name", ["000{}_part_00.gz", "sales_000{}_part_00.gz", "sales_00{}.gz"])

@@ -10,7 +10,7 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,7 +18,13 @@ from urllib.parse import unquote, urlsplit
 
 from recsys.config.redaction import keyed_digest, redacted
 from recsys.errors import NO_AWS_CREDENTIALS, InputError, RecsysError, TransientError
-from recsys.ingest.files.folders import VERSIONED, is_hidden, refuse_versioned, tables_among
+from recsys.ingest.files.folders import (
+    VERSIONED,
+    grounds_to_refuse,
+    is_hidden,
+    is_table,
+    refuse_versioned,
+)
 from recsys.ingest.files.formats.unpacking import members, refuse_bomb
 from recsys.ingest.locations import DATA_SETS
 from recsys.store.files import file_digest, make_secret, replacing, write_text
@@ -95,10 +101,11 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
         root = re.sub(r"[^/]*([*?\[].*)?$", "", path.rstrip("/") + "/" * whole_folder, count=1)
         names = {Path(name): name for name in sorted(found) if found[name]["type"] == "file"}
         files = [one for one in names if not (".." in one.parts or is_hidden(one, Path(root)))]
-        place = f"{redacted(url)}: "
-        refuse_versioned(files, [*names, *_marks_above(system, path)], place)
-        copies = []
-        for file in tables_among(files, place) if whole_folder else files:
+        read = [Path(root) / "*"] if whole_folder else files
+        refuse_versioned(read, [*names, *_marks_above(system, path)], f"{redacted(url)}: ")
+        grounds = grounds_to_refuse(files, names) if whole_folder else ()
+        copies = _leave_empty(folder, (file.relative_to(root) for file in grounds))
+        for file in filter(is_table, files) if whole_folder else files:
             name, target = names[file], folder / file.relative_to(root)
             version = str(found[name].get("ETag") or found[name].get("etag") or "")
             if not version or version != _version(target):
@@ -108,9 +115,18 @@ def _mirror(url: str, folder: Path) -> Path | list[Path]:
             copies.append(target)
     if not copies:
         raise InputError(f"{redacted(url)}: there is no such file. Check the address.")
-    for gone in {file for file in folder.rglob("[!.]*") if file.is_file()} - {*copies}:
+    held = (file for name in ("[!.]*", *VERSIONED) for file in folder.rglob(name))
+    for gone in {*filter(Path.is_file, held)} - {*copies}:
         gone.unlink(missing_ok=True)
     return folder if whole_folder else copies
+
+
+def _leave_empty(folder: Path, names: Iterable[Path]) -> list[Path]:
+    files = [folder / name for name in names if ".." not in name.parts]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    return files
 
 
 def _marks_above(system: Any, path: str) -> Iterator[Path]:
@@ -158,9 +174,13 @@ def unzipped(archive: Path, downloads: Path) -> Path | None:
         with zipfile.ZipFile(archive) as packed:
             files = members(packed, archive.name)
             names = {Path(file.filename.lstrip("/")): file for file in files}
-            place = f"{archive.name}: "
-            refuse_versioned(names, (Path(name.lstrip("/")) for name in packed.namelist()), place)
-            for file in tables_among([*names], place) if len(files) > 1 else ():
+            listing = [Path(name.lstrip("/")) for name in packed.namelist()]
+            refuse_versioned([Path("*")] if len(files) > 1 else names, listing, f"{archive.name}: ")
+            if len(files) <= 1:
+                return None
+            visible = [name for name in names if not is_hidden(name, Path())]
+            _leave_empty(folder, grounds_to_refuse(visible, listing))
+            for file in filter(is_table, visible):
                 if not _version(target := folder / file):
                     with replacing(target) as temporary, temporary.open("wb") as copy:
                         shutil.copyfileobj(packed.open(names[file]), copy)
@@ -168,7 +188,7 @@ def unzipped(archive: Path, downloads: Path) -> Path | None:
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"{archive.name}: it cannot be unpacked ({error}).") from None
     folder.mkdir(parents=True, exist_ok=True)
-    return folder if len(files) > 1 else None
+    return folder
 
 
 def data_set(name: str, downloads: Path) -> Path:

@@ -1,7 +1,7 @@
 """The names of a folder's files tell which are the events, the items, the users and the links."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -55,18 +55,18 @@ def table_files(folder: Path, given: dict[str, list[Path]]) -> dict[str, list[Pa
         elif path.is_file() and (table or not _NOT_TABLES.match(path.name)):
             found[table].append(path)
     for table in TABLES:
-        found[table] = tables_among(found[table])
+        found[table] = _tables_among(found[table])
     # MovieLens's links.csv holds the ids that other sites give its films.
     if any(path.name.startswith("movies.") for path in found["items"]):
         found["links"] = [path for path in found["links"] if not path.name.startswith("links.csv")]
     if "events" in given:
         found["events"] = given["events"]
     elif not found["events"]:
-        found["events"] = found[None] = tables_among(found[None])
+        found["events"] = found[None] = _tables_among(found[None])
     else:
         # Drops beside an events.csv may carry it on, and must not be left out in silence.
         drops = [path for path in found[None] if re.match(r"[\d_-]{8,}\.", path.name)]
-        found["events"] += tables_among(drops)
+        found["events"] += _tables_among(drops)
     if not found["events"]:
         inner = [path for path in _visible(folder) if path.is_dir() and path.name not in _WORKSPACE]
         if len(inner) == 1 and not any(found.values()):
@@ -138,26 +138,40 @@ def is_table(path: Path) -> bool:
     return exact or bool(is_part) or Path(name).suffix in READERS
 
 
-def tables_among(files: Sequence[Path], place: str = "") -> list[Path]:
-    """Keep the files that may hold a table, and refuse one that would be missed among them.
+def _tables_among(files: Sequence[Path]) -> list[Path]:
+    """Keep the files that may hold a table, and refuse one that would be missed among them."""
+    if file := next(_unreadable_parts(files), None):
+        raise InputError(
+            f'{file}: it seems to hold rows, but files that end in "{file.suffix}" cannot be read. '
+            f"Export it as Parquet, CSV or JSON, plain or compressed ({' '.join(COMPRESSED)}), or "
+            "take it out of the folder."
+        )
+    return [*filter(is_table, files)]
 
-    That is a file with another ending, which is named like a part, a table or a file that is kept.
-    Beside a readable file of its own name, it is only a copy. Messages start with `place`.
+
+def _unreadable_parts(files: Sequence[Path]) -> Iterator[Path]:
+    """Yield the files with another ending that are named like a part, a table or a readable file.
+
+    Beside a readable file of its own name, such a file is only a copy.
     """
-    tables = [file for file in files if is_table(file)]
-    stems = {_without_endings(file) for file in tables}
+    stems = {_without_endings(file) for file in files if is_table(file)}
     patterns = {*map(_pattern, stems)}
     for file in files:
         if (stem := _without_endings(file)) in stems or _NO_DATA.search(file.name):
             continue
         named = _table_by_name(file.name) and READERS.keys() & file.suffixes
         if named or re.fullmatch(_PART, stem.name) or _pattern(stem) in patterns:
-            raise InputError(
-                f"{place}{file}: it seems to hold rows, but files that end in "
-                f'"{file.suffix}" cannot be read. Export it as Parquet, CSV or JSON, plain or '
-                f"compressed ({' '.join(COMPRESSED)}), or take it out of the folder."
-            )
-    return tables
+            yield file
+
+
+def grounds_to_refuse(files: Sequence[Path], listing: Iterable[Path]) -> set[Path]:
+    """Find the unreadable parts among the files, and the marks of versioned tables in the listing.
+
+    The copy of a remote or zipped folder gets an empty file for each, so that it is refused
+    exactly when the same folder on disk would be.
+    """
+    marks = (path for path, _ in _marks(listing) if is_hidden(path))
+    return {*_unreadable_parts(files), *marks}
 
 
 def _without_endings(file: Path) -> Path:
@@ -190,14 +204,19 @@ def refuse_versioned(
     folders = {folder for file in files for folder in file.parents}
     if listing is None:
         listing = [one for folder in folders for mark in VERSIONED for one in folder.glob(mark)]
+    for path, mark in _marks(listing):
+        if (folder := path.parents[mark.count("/")]) in folders:
+            raise InputError(
+                f"{place}{folder}: it is {VERSIONED[mark]} table, whose files also hold rows that "
+                "were removed. Export its live rows as plain Parquet, for example in Spark with "
+                "table.write.parquet(...), and give that."
+            )
+
+
+def _marks(listing: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+    """Yield each listed path or folder that marks a versioned table, with its pattern."""
     for path in {path for listed in listing for path in (listed, listed.parent)}:
-        for mark, kind in VERSIONED.items():
-            if path.match(mark) and (folder := path.parents[mark.count("/")]) in folders:
-                raise InputError(
-                    f"{place}{folder}: it is {kind} table, whose files also hold rows that were "
-                    "removed. Export its live rows as plain Parquet, for example in Spark with "
-                    "table.write.parquet(...), and give that."
-                )
+        yield from ((path, mark) for mark in VERSIONED if path.match(mark))
 
 
 def _uncompressed(name: str) -> str:
@@ -211,7 +230,7 @@ def _visible(folder: Path) -> list[Path]:
 
 def files_below(folder: Path) -> list[Path]:
     """List the visible table files in a folder and its subfolders, sorted by name."""
-    return tables_among(_all_below(folder))
+    return _tables_among(_all_below(folder))
 
 
 def _all_below(folder: Path) -> list[Path]:

@@ -17,4 +17,5 @@ class ImplicitAls:
     def score_requests(self, requests):
         """Solve for each request's factors from its likes. With no like, all its scores are 0."""
         factors = self.model.recalculate_user(np.arange(len(requests)), requests.likes)
-        return factors @ self.model.item_factors.T
+        # In float32, rounding would part items with equal factors in one batch and not in another.
+        return (factors.astype(np.float64) @ self.model.item_factors.T).astype(np.float32)

@@ -95,6 +95,19 @@ def test_the_terminal_ends_with_the_answer_a_narrow_leaderboard_and_the_path(cro
     assert path == f"Report: {crowd.report}\n" and "\x1b" not in crowd_command.stdout
 
 
+def test_a_large_share_of_fallback_is_in_every_leaderboard(crowd, crowd_command):
+    from flows.server.running import summary_of
+
+    said, board = crowd_command.stdout.split("\n\n")[-3:-1]
+    header, *rows = (line.split() for line in board.splitlines())
+
+    assert "100% of the lists of user_mean" in " ".join(said.split())
+    assert header[6] == "fallback_share"
+    assert [row[-1] for row in rows if row[0] == "user_mean"] == ["1.0000"]
+    assert "vs baseline | fallback_share" in html.unescape(summary_of(crowd))
+    assert "user_mean 100% fallback order" in sections(crowd)["leaderboard"]
+
+
 def test_the_artifacts_hold_the_answer_the_charts_and_the_path(crowd):
     keys = ArtifactFilter(key=ArtifactFilterKey(any_=["report", "report-link"]))
     with get_client(sync_client=True) as client:

@@ -154,7 +154,7 @@ def _rivals(headline: Headline) -> Iterator[str]:
     for gap, names in roles.items():
         lead_in = ["", "which is both ", "which is "][len(names) - 1]
         rival = f"{gap.baseline}, {lead_in}{listed(names, 'and')}"
-        subject = headline.leader if headline.tied else "It"
+        subject = headline.leader if headline.tied or headline.much_fallback else "It"
         yield f"{subject} {RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
     if headline.baseline_failed:
         yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."

@@ -1,5 +1,5 @@
 # Does user metadata help? The three experiments of AWS's public MovieLens example, with the local
-# ranker on the same features beside them. Three trainings are billed: see docs/personalize.md.
+# ranker on the same features beside them. Three trainings are billed: see docs/how-to/personalize.md.
 #
 #   recsys evaluate data/personalize.yaml \
 #     --set personalize.bucket=BUCKET --set personalize.role_arn=ARN

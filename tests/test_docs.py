@@ -17,7 +17,7 @@ from recsys.config.yaml_text import parse_yaml
 from recsys.study import Study, build_study
 from tests.conftest import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 CHANGELOG = REPOSITORY / "CHANGELOG.md"
 
 
@@ -65,24 +65,29 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_and_every_key_of_a_study_is_listed():
-    readme, study = PAGES[0].read_text("utf-8"), (REPOSITORY / "docs/study.md").read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    readme, study = (
+        PAGES[0].read_text("utf-8"),
+        (REPOSITORY / "docs/reference/study.md").read_text("utf-8"),
+    )
+    assert [page.name for page in PAGES[1:] if f"/{page.name}" not in readme] == []
     assert [key for key in Study.model_fields if f"`{key}`" not in study] == []
 
 
 def test_the_library_has_a_row_for_every_public_name():
-    rows = re.findall(r"(?m)^\| `(\w+)", (REPOSITORY / "docs/library.md").read_text("utf-8"))
+    rows = re.findall(
+        r"(?m)^\| `(\w+)", (REPOSITORY / "docs/reference/library.md").read_text("utf-8")
+    )
     assert [name for name in recsys.__all__ if name not in rows] == []
 
 
 def test_every_command_is_listed():
-    study = (REPOSITORY / "docs/study.md").read_text("utf-8")
+    study = (REPOSITORY / "docs/reference/study.md").read_text("utf-8")
     commands = typer.main.get_command(app).commands
     assert [name for name in commands if not re.search(rf"`(recsys )?{name}\b", study)] == []
 
 
 def test_the_tutorial_prints_what_it_shows(prefect_server, tmp_path, monkeypatch):
-    page = REPOSITORY / "docs/tutorial.md"
+    page = REPOSITORY / "docs/tutorial/first-decision.md"
     monkeypatch.chdir(tmp_path)
     exec(blocks(page, "python")[0], {})
     for name, text in zip(("study.yaml", "policy.yaml"), blocks(page, "yaml"), strict=True):

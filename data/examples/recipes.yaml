@@ -1,5 +1,5 @@
 # recsys evaluate data/examples/recipes.yaml
-# docs/recipes.md says how to make the two environments.
+# docs/how-to/recipes.md says how to make the two environments.
 source: ml-100k
 surface: next_item
 split: {pivots: [1998-04-01], window: 3w}

@@ -16,10 +16,10 @@ def test_the_how_to_closes_the_loop(served_command, tmp_path, monkeypatch):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    page = REPOSITORY / "docs/ab-test.md"
+    page = REPOSITORY / "docs/how-to/ab-test.md"
     study, plan = blocks(page, "yaml")
     monkeypatch.chdir(tmp_path)
-    exec(blocks(REPOSITORY / "docs/tutorial.md", "python")[0], {})
+    exec(blocks(REPOSITORY / "docs/tutorial/first-decision.md", "python")[0], {})
     (tmp_path / "study.yaml").write_text(study)
     run(*blocks(page, "sh"))
     exported, judged = pd.read_parquet("for_site.parquet"), find_run(Workspace(tmp_path / DEFAULT))

@@ -17,7 +17,7 @@ from recsys.errors import InputError
 from tests.conftest import REPOSITORY
 from tests.logs import random_log
 
-PAGE = (REPOSITORY / "docs/pull-request.md").read_text("utf-8")
+PAGE = (REPOSITORY / "docs/how-to/pull-request.md").read_text("utf-8")
 STUDY, JOB = (re.search(rf"(?s)```{kind}\n(.*?)```", PAGE)[1] for kind in ("yaml", "yml"))
 GIT = """git init -q -b main . && git add . && git -c user.name=a -c user.email=a@example.com \
 commit -qm first && git update-ref refs/remotes/origin/main main"""

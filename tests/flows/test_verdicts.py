@@ -16,7 +16,7 @@ from recsys.store.workspace import Workspace
 from recsys.study import build_study
 from tests.statistics.studies import GENRES, three_tastes
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/concepts"
 
 
 @pytest.fixture

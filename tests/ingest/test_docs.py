@@ -9,7 +9,7 @@ from recsys.study import build_study
 from tests.conftest import REPOSITORY
 from tests.ingest.files import CLEAN, write
 
-NAMES = ("sources.md", "columns.md", "quality.md")
+NAMES = ("reference/sources.md", "reference/columns.md", "concepts/quality.md")
 PAGES = "".join((REPOSITORY / "docs" / name).read_text() for name in NAMES)
 
 

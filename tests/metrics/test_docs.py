@@ -14,12 +14,12 @@ LAYOUTS = {"both": ("top", "per_category"), "page": ("per_category",)}
 
 def test_the_page_defines_every_metric_as_it_is_declared():
     row = r"^\| `(\w+)` \| (higher|lower|neither) \| (\w+) \|"
-    rows = re.findall(row, (DOCS / "metrics.md").read_text(), re.MULTILINE)
+    rows = re.findall(row, (DOCS / "reference/metrics.md").read_text(), re.MULTILINE)
     documented = {name: (better, LAYOUTS.get(where, (where,))) for name, better, where in rows}
     assert documented == {name: (one.better, one.layouts) for name, one in METRICS.items()}
 
 
-@pytest.mark.parametrize("page", ["metrics.md", "own-metric.md", "lists.md", "production.md"])
+@pytest.mark.parametrize("page", ["how-to/own-metric.md", "how-to/lists.md"])
 def test_the_studies_are_valid(page, tmp_path):
     blocks = re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     studies = [build_study(yaml.safe_load(block), tmp_path, page) for block in blocks]
@@ -27,4 +27,4 @@ def test_the_studies_are_valid(page, tmp_path):
 
 
 def test_the_example_runs():
-    assert doctest.testfile(str(DOCS / "lists.md"), module_relative=False) == (0, 5)
+    assert doctest.testfile(str(DOCS / "how-to/lists.md"), module_relative=False) == (0, 5)

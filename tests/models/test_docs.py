@@ -18,7 +18,7 @@ from tests.models.fitted import tops_of
 
 
 def page(name):
-    return (Path(__file__).parents[2] / f"docs/{name}.md").read_text(encoding="utf-8")
+    return next(Path(__file__).parents[2].glob(f"docs/*/{name}.md")).read_text(encoding="utf-8")
 
 
 def blocks(language, names=("models", "own-model", "python-models")):

@@ -147,7 +147,8 @@ def test_a_run_of_a_newer_format_stops_an_evaluation(out, evaluate_file, tmp_pat
 def test_the_manuals_examples_run(out, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     copy = shutil.copytree(out, tmp_path / "copy")
-    pages = (Path(__file__).parents[2] / f"docs/{name}.md" for name in ("workspace", "privacy"))
+    docs = Path(__file__).parents[2] / "docs"
+    pages = (next(docs.rglob(f"{name}.md")) for name in ("workspace", "privacy"))
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     examples = re.findall(r"^recsys (.*)", manual, re.MULTILINE)
     examples = [one for one in examples if "--scraped" not in one and "--request" not in one]

@@ -226,7 +226,7 @@ def test_options_that_cannot_work_are_refused(options, message):
 
 
 def test_the_manuals_examples_are_valid_studies():
-    page = (REPOSITORY / "docs" / "personalize.md").read_text()
+    page = (REPOSITORY / "docs/how-to/personalize.md").read_text()
     examples = [yaml.safe_load(one) for one in re.findall("```yaml\n(.*?)```", page, re.DOTALL)]
     studies = [build_study({"source": "."} | one, Path(), "docs") for one in examples]
     assert [study.models[-1].name for study in studies] == ["personalize"] * 3

@@ -77,7 +77,7 @@ def test_a_model_whose_tuning_fails_fails_alone(night, tmp_path):
 
 
 def test_the_manuals_examples_are_valid_studies():
-    for page in ("tuning", "ranker"):
+    for page in ("how-to/tuning", "concepts/ranker"):
         text = (REPOSITORY / f"docs/{page}.md").read_text()
         example = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)[0]
         assert len(Study.model_validate(yaml.safe_load(example)).models) > 1

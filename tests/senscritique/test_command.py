@@ -13,7 +13,7 @@ from recsys.senscritique import Scrape
 from recsys.study import load_study
 from tests.senscritique.standin import Reply
 
-MANUAL = (Path(__file__).parents[2] / "docs/senscritique.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/how-to/senscritique.md").read_text(encoding="utf-8")
 
 
 def example(language):

@@ -159,7 +159,7 @@ def test_being_shown_causes_events(tables, tmp_path, monkeypatch):
 
 
 def test_the_manuals_example_writes_the_demo(folder, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/demo.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/tutorial/demo.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec(manual.split("```python")[1].split("```")[0], {})
     assert contents(tmp_path / "community") == contents(folder)

@@ -123,7 +123,9 @@ def test_kept_values_are_never_used_before_the_end_of_what_they_saw(tmp_path):
 
 
 def test_the_manuals_notebook_example_runs():
-    (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/tuning.md").read_text(), re.S)
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (REPOSITORY / "docs/how-to/tuning.md").read_text(), re.S
+    )
     names = {"recsys": recsys, "log": log_from_frames(EVENTS, ITEMS)}
     exec(code, names)
     assert len(names["trials"]) == 5

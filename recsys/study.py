@@ -283,6 +283,7 @@ class Study(Options):
             "origin": keyed_digest(origin(self.source), workspace.secret),
             "study": self.record(workspace.secret),
             "own_metric": self.deciding_own and self.deciding_own.version(),
+            "value_share": True,  # Earlier runs had another `value_recall` for single truths.
             "pool": self.pool_version,
             "study_file": self._file and str(self._file),
             "addresses": placeholder(self.addresses, workspace.secret),

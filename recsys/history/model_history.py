@@ -105,13 +105,14 @@ def _users_with_same_truth(old: Table, new: Table, metric: str) -> pd.Index:
     A user who has more that can be shown stays, since that item takes a place in everyone's list.
     """
     gain = ["gain"] * (metric.partition("@")[0] in BY_GAIN)
+    shown = "available" if "available" in old.columns else "in_catalogue"
     then, now = (
-        one.frame(["user_id", "in_catalogue", *gain]).assign(likes=1).groupby("user_id").sum()
+        one.frame(["user_id", shown, *gain]).assign(likes=1).groupby("user_id").sum()
         for one in (old, new)
     )
     now, equal = now.reindex(then.index), ["likes", *gain]
     same = np.isclose(then[equal], now[equal]).all(axis=1)
-    return then.index[same & (now.in_catalogue >= then.in_catalogue)]
+    return then.index[same & (now[shown] >= then[shown])]
 
 
 def _why_ended(workspace: Workspace, tonight: Manifest, own: list[Manifest]) -> str:

@@ -51,7 +51,7 @@ def study_of(manifest: Manifest) -> Study:
 def protocol(manifest: Manifest) -> dict[str, Any]:
     """Give what must be equal for two runs to be comparable, by the names that users know.
 
-    Only the manifest's `log`, `study`, `pool` and `own_metric` are read.
+    Only the manifest's `log`, `study`, `pool`, `own_metric` and `value_share` are read.
     """
     study, log = options_of(manifest), manifest["log"]
     parts = {"the log": log["name"], "how the source is read": log["reading"]}
@@ -63,7 +63,10 @@ def protocol(manifest: Manifest) -> dict[str, Any]:
     parts["the function of the study's metric"] = manifest.get("own_metric")
     if pool := manifest.get("pool"):
         parts["pool"] = pool
-    if surface_named(parts["surface"]).in_window:
+    surface = surface_named(parts["surface"])
+    if surface.single_truth and study.get("metric", "").startswith("value_recall"):
+        parts["the definition of value_recall"] = manifest.get("value_share")
+    if surface.in_window:
         source = study["source"]
         parts["how sessions are read"] = source["session_gap"], source["columns"]["session_id"]
     for name, ignored in _INCIDENTAL.items():

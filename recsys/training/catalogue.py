@@ -16,6 +16,7 @@ from recsys.ingest.tables.side_tables import comparable_text
 from recsys.log import ALWAYS, NEVER, WHOSE, Events, Log
 
 HEAD_SHARE = 0.2
+_GROUPS_AT_ONCE = 256
 
 
 def catalogue_at(log: Log, train: Events, pivot: int) -> np.ndarray:
@@ -142,6 +143,15 @@ class Availability:
             return self.everyones[None] & self.pool, own
         opened = dense_product(self.meets, groups, self.opens, len(self.everyones))
         return ((opened > 0) | self.everyones) & self.pool, own
+
+    def allows(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Tell for each pair of a user and an item whether that user may be shown that item."""
+        allowed, batches = items < len(self.everyones), self.group[users] // _GROUPS_AT_ONCE
+        for batch in np.unique(batches):
+            pairs = np.flatnonzero(allowed & (batches == batch))
+            offered, own = self.to(users[pairs])
+            allowed[pairs] = offered[own, items[pairs]]
+        return allowed
 
 
 def _distinct(table: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:

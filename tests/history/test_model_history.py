@@ -27,7 +27,7 @@ class Nights:
         """Late rows have given `late` users a second like."""
         self.metric, self.scale = "ndcg", np.ones(USERS)
         """Each user's value is multiplied by the user's `scale`."""
-        self.truth = {"gain": 1.0, "in_catalogue": True}
+        self.truth = {"gain": 1.0, "available": True}
 
     def __call__(self, last, rate, code="v1", count=3, gated=True, accept=False, top=25, **options):
         """A night whose model hits that share of the users. It gives the gate's statuses."""
@@ -177,9 +177,9 @@ def test_a_corrected_price_is_no_loss_of_value_and_hides_no_loss_of_ndcg(night):
 
 def test_a_like_that_can_no_longer_be_shown_is_no_loss_and_hides_none(night):
     night(2, 0.3)
-    night.truth["in_catalogue"] = night.scale = np.arange(USERS) >= 100
+    night.truth["available"] = night.scale = np.arange(USERS) >= 100
     assert "failed" not in night(2, 0.3)
-    night.truth["in_catalogue"] = night.scale = np.arange(USERS) >= 200
+    night.truth["available"] = night.scale = np.arange(USERS) >= 200
     assert "failed" in night(2, 0.2) and "the same 300 users" in night.said
 
 

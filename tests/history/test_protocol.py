@@ -42,6 +42,15 @@ def test_the_protocol_ignores_what_leaves_the_top_list_alone():
     assert protocol_changes(manifest(1), other) == ["layouts.top"]
 
 
+def test_a_baskets_value_recall_is_not_compared_with_what_that_name_meant_before():
+    def changes(**options):
+        old = manifest(1, source={"events": "log.csv", "value": "price"}, **options)
+        return protocol_changes(old, old | {"value_share": True})
+
+    assert changes(surface="basket", metric="value_recall@5") == ["the definition of value_recall"]
+    assert changes(surface="basket", metric="value") == changes(metric="value_recall") == []
+
+
 def test_only_earlier_comparable_runs_are_read(tmp_path):
     workspace = Workspace.create(tmp_path)
     night(workspace, 1, neighbours=5)

@@ -90,6 +90,17 @@ def test_todays_lists_keep_to_todays_rules():
             assert not refused(users, stock, user, day(50)) & set(items)
 
 
+def test_the_truth_says_which_likes_were_available_to_their_user(monkeypatch):
+    monkeypatch.setattr("recsys.training.catalogue._GROUPS_AT_ONCE", 2)
+    users, stock = rules(0)
+    log = recsys.log_from_frames(EVENTS, ITEMS, users, availability=stock)
+    split = {"pivots": f"{day(30):%F}", "window": "4d"}
+    truth = recsys.evaluate(log, ["popular"], split=split).truth
+    closed = {user: refused(users, stock, user, day(30)) for user in set(truth.user_id)}
+    expected = [o.in_catalogue and o.item_id not in closed[o.user_id] for o in truth.itertuples()]
+    assert list(truth.available) == expected != list(truth.in_catalogue)
+
+
 def small(stock, items=None):
     events = events_of(("x", "a", 1), ("x", "b", 1), ("x", "c", 1), ("u", "a", 6), ("v", "a", 6))
     users = pd.DataFrame({"user_id": ["u", "v"], "country": ["fr", "de"]})

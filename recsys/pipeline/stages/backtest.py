@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from recsys.compute.grouping import owners
 from recsys.display import markdown
 from recsys.errors import ModelError
 from recsys.metrics.measure import Measures, left_out_notes, measure
@@ -35,6 +36,7 @@ class SplitResult(Result):
     """A split gives one context's truth, its requests, their segments, and its sizes."""
 
     truth: Table
+    """Each right item of each request has a row, which says if it was `available` to that user."""
     users: Table
     """Despite its stored name, this table has a row for each request, with the request's `KEYS`."""
     segments: Table
@@ -252,10 +254,11 @@ def split(
         loaded = context.load()
         truth, page = loaded.truth_table(), layouts.page(loaded.past)
         segments = segments_of(loaded, options, groups, dated=context.cut.pivot is not None)
-    on_shelf = page.shelf_of(loaded.items)[loaded.truth.indices] >= 0
+    users, items = loaded.requests.user[owners(loaded.truth.indptr)], loaded.truth.indices
+    on_shelf = page.shelf_of(loaded.items)[items] >= 0
     return SplitResult(
         context=loaded.name,
-        truth=Table(truth),
+        truth=Table(truth.assign(available=loaded.past.offer.allows(users, items))),
         users=Table(loaded.requests.keys()),
         segments=Table(segments),
         training_events=len(loaded.past.events),

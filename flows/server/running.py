@@ -154,7 +154,7 @@ def summary_of(run: Run) -> str:
     """Write the answer, any A/B test, the leaderboard, the failures and the gates as Markdown."""
     manifest = run.manifest()
     study, metrics, tests = study_of(manifest), run.frame("metrics"), run.frame("comparisons")
-    fallback = manifest["headline"].get("fallback", {})
+    fallback = manifest.get("headline", {}).get("fallback", {})
     board = with_verdicts(metrics, tests, study.metric, study.baseline, study.own_metrics, fallback)
     failures = [stage["notes"][0] for stage in manifest["stages"] if stage["status"] == "failed"]
     blocks = [

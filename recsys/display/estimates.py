@@ -7,7 +7,9 @@ import pandas as pd
 
 from recsys.metrics.measure import EVERYONE
 from recsys.ranking.lists import TOP
+from recsys.statistics.comparisons import UNCLEAR
 from recsys.statistics.summary import POOLED
+from recsys.text import MISSING, percent
 
 _KEY = ["model", "metric", "layout", "segment"]
 
@@ -31,6 +33,11 @@ class Estimate:
     def verdict(self) -> str:
         return self.test.verdict if self.test else ""
 
+    @property
+    def is_same(self) -> bool:
+        """Every list has the baseline's value, so an interval of the difference says nothing."""
+        return bool(self.test) and self.test.ties == self.test.users
+
 
 class Estimates:
     """A run's pooled means are indexed here. Segments are kept for the deciding metric alone."""
@@ -52,6 +59,17 @@ class Estimates:
         return (
             estimate.test.difference / abs(base.value) if estimate and base and base.value else None
         )
+
+    def against_baseline(self, model: str, metric: str, layout: str = TOP) -> str:
+        """Give a model's verdict with the size of its difference, as in "better by 12%"."""
+        estimate, gain = self.get(model, metric, layout), self.gain(model, metric, layout)
+        if not (estimate and estimate.test):
+            return MISSING
+        if estimate.is_same or gain is None:
+            return "the same" if estimate.is_same else estimate.verdict
+        if estimate.verdict == UNCLEAR:
+            return f"{UNCLEAR} ({percent(gain, sign=True)})"
+        return f"{estimate.verdict} by {percent(abs(gain))}"
 
     def names(self, layout: str = TOP) -> list[str]:
         """List the metrics for which some model has a value."""

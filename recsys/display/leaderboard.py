@@ -13,7 +13,7 @@ from recsys.ranking.lists import TOP
 from recsys.statistics.comparisons import sign_of
 from recsys.statistics.headline import MUCH_FALLBACK
 from recsys.statistics.summary import POOLED, rows_with
-from recsys.text import MISSING, percent, printable
+from recsys.text import MISSING, printable
 
 COLUMNS = ["ndcg", "auc", "hit_ratio", "recall", "coverage", "fit_seconds"]
 FALLBACK = "fallback_share"
@@ -55,7 +55,7 @@ def with_verdicts(
         rows_with(metrics, metric=metric), rows_with(comparisons, metric=metric), ""
     )
     verdicts = [
-        "baseline" if one == baseline else _verdict(estimates, one, metric) for one in board.model
+        "baseline" if one == baseline else estimates.against_baseline(one, metric) for one in board.model
     ]
     board.insert(2, "95% interval", [_interval(estimates, model, metric) for model in board.model])
     board.insert(3, "vs baseline", verdicts)
@@ -79,9 +79,3 @@ def _interval(estimates: Estimates, model: str, metric: str) -> str:
     return (
         f"{estimate.low:.4f}–{estimate.high:.4f}" if estimate and estimate.has_interval else MISSING
     )
-
-
-def _verdict(estimates: Estimates, model: str, metric: str) -> str:
-    estimate, gain = estimates.get(model, metric), estimates.gain(model, metric)
-    size = "" if gain is None else f" {percent(gain, sign=True)}"
-    return f"{estimate.verdict}{size}" if estimate and estimate.test else MISSING

@@ -1,19 +1,25 @@
-"""Every sentence of a verdict is written here. Sentences hold users' labels, and are not markup."""
+"""Every sentence of a verdict is written here. Sentences hold users' labels, and are not markup.
+
+Labels go in double quotes, so that a model called "again" reads as a name. The nouns are the usual
+ones, until `in_own_words` puts in a shop's.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
-from recsys.statistics.comparisons import BETTER
+from recsys.display.nouns import amount, in_own_words, metric_noun, metric_title, per_what
+from recsys.statistics.comparisons import BETTER, UNCLEAR
 from recsys.statistics.headline import MOST_DATES, Difference, Headline, WeakPoint
 from recsys.statistics.paired import FEWEST_DATES, FEWEST_USERS
 from recsys.statistics.segments import BUILT_IN_GROUPINGS, COLD, OTHER, UNKNOWN, Segments
 from recsys.statistics.tails import Concentration
 from recsys.surfaces import SurfaceName, surface_named
 from recsys.surfaces.surface import Wording, level_text
-from recsys.text import RELATIONS, counted, duration, interval_text, number, percent
+from recsys.text import RELATIONS, counted, duration, number, percent
 
-MOST_WEAK_POINTS = 4
-_LOWER = " (lower is better)"
+MOST_WEAK_POINTS = 3
+DECISION, DETAIL = "What to ship", "In detail"
+"""The first question has the decision, and the last has what a first reading can do without."""
 
 
 def sentences(headline: Headline) -> list[str]:
@@ -24,49 +30,50 @@ def sentences(headline: Headline) -> list[str]:
 def by_question(headline: Headline) -> dict[str, list[str]]:
     """Group the sentences under the question that each answers."""
     if headline.outcome == "none":
-        return {
-            "What to ship": [f"There is no verdict: no model has a value for {headline.metric}."]
-        }
+        return {DECISION: [f"There is no verdict: no model has a value for {headline.metric}."]}
     questions = {
-        "What to ship": [_answer, _on_ndcg, _meanwhile, _fallback],
-        "By how much": [_rivals, _warm],
-        "Where it loses": [_weak_points, _cold, _new_to_session],
-        "How sure": [_chance, _the_few, _scope, _more_dates, _surface],
-        "What it costs": [_cost],
+        DECISION: [_answer, _on_ndcg, _next_step],
+        "By how much": [_in_kind, _main_rival, _is_blind, _fallback],
+        "How sure": [_chance, _the_few, _scope, _more_dates],
+        "Where it loses": [_weak_points, _new_to_session],
+        DETAIL: [_score, _other_rivals, _warm, _cold, _cost],
     }
     return {
-        question: [sentence for part in parts for sentence in part(headline)]
+        question: [in_own_words(one, headline.subject) for part in parts for one in part(headline)]
         for question, parts in questions.items()
     }
 
 
 def weakness(headline: Headline, point: WeakPoint) -> str:
-    values = f"{number(point.value)} against {number(point.rival_value)}"
-    than = f"than {point.rival}"
-    lower = point.value > point.rival_value
+    """Say where the leader loses, and by how much in terms that need no scale."""
+    than, ours, theirs = f'than "{point.rival}"', point.value, point.rival_value
+    size = f"its {metric_noun(point.metric, headline.subject)} is {_apart(ours - theirs, theirs)}"
     if point.kind == "segment":
         who = segment_text(point.segment, headline.surface, headline.segments)
         what = f"is worse {than} among {who}"
-        values = f"{point.metric} {values}{_LOWER * lower}"
     elif point.kind == "items":
-        what, values = f"is worse {than} on {item_group(point.metric)}", f"recall {values}"
+        what = f"is worse {than} on {item_group(point.metric)}"
+        size = f"it finds {percent(ours)} of those likes, against {percent(theirs)}"
     else:
-        what = f"{SHORTFALLS.get(point.metric, f'has a worse {point.metric}')} {than}"
-        values += f" ({point.metric}; {'lower' if lower else 'higher'} is better)"
+        shortfall, noun = _SHORTFALLS.get(point.metric, ("is worse", ""))
+        what = f"{shortfall} {than}"
+        size = f"{noun} is {_apart(ours - theirs, theirs)}" if noun else size
     when = ", on these dates" if headline.dated and point.these_dates_only else ""
-    return f"{headline.leader} {what}{when}: {values}."
+    return in_own_words(f'"{headline.leader}" {what}{when}: {size}.', headline.subject)
 
 
-def concentration(found: Concentration) -> str:
-    make = "makes" if found.few == 1 else "make"
-    return (
+def concentration(found: Concentration, headline: Headline) -> str:
+    make, noun = "makes" if found.few == 1 else "make", metric_noun(found.metric, headline.subject)
+    said = (
         f"Just {found.few:,} of the {found.users:,} users {make} {percent(found.share)} of "
-        f"the {found.metric} of {found.model}{', signs aside' * found.signed}."
+        f'the {noun} of "{found.model}"{", signs aside" * found.signed}.'
     )
+    return in_own_words(said, headline.subject)
 
 
 def all_told(headline: Headline) -> str:
-    return f"{headline.leader} has {len(headline.weak_points)} weak points in all: see the report."
+    count = len(headline.weak_points)
+    return f'"{headline.leader}" has {count} weak points in all: see the report.'
 
 
 def truth_notes(
@@ -88,39 +95,42 @@ def truth_notes(
 
 
 def _answer(headline: Headline) -> Iterator[str]:
-    score = f"{headline.metric} {number(headline.value or 0)}{_LOWER * headline.lower_is_better}"
-    only = headline.dated and headline.wins_these_dates_only
+    leader, by = f'"{headline.leader}"', f"by {metric_noun(headline.metric, headline.subject)}"
     if headline.outcome == "alone":
-        yield f"{headline.leader} has {score}. There is no other model to compare it with."
+        yield f"{leader} is the only model. There is no other model to compare it with."
     elif headline.outcome == "winner":
-        when = " on these dates" if only else ""
-        yield f"{headline.leader} is the best model{when}, with {score}."
+        when = " on these dates," if headline.dated and headline.wins_these_dates_only else ""
+        yield f"{leader} is the best model{when} {by}."
     else:
         yield (
-            f"There is no clear winner. {headline.leader} leads with {score}, but is not clearly "
-            f"better than {listed(headline.tied, 'or')}."
+            f"There is no clear winner. {leader} leads {by}, but is not clearly better than "
+            f"{named(headline.tied, 'or')}."
         )
 
 
 def _on_ndcg(headline: Headline) -> Iterator[str]:
     if other := headline.on_ndcg:
-        why = f"As {headline.metric} cannot decide, here is the verdict on ndcg, which varies less."
-        yield " ".join([why, *_answer(other)])
+        noun = metric_noun(headline.metric, headline.subject)
+        yield " ".join([f"As {noun} cannot decide, here is a steadier measure.", *_answer(other)])
 
 
-def _meanwhile(headline: Headline) -> Iterator[str]:
+def _next_step(headline: Headline) -> Iterator[str]:
     model, baseline = headline.meanwhile, headline.baseline
-    if model == baseline:
-        yield f"Meanwhile keep {baseline}, the baseline: no model is clearly the one to replace it."
+    if headline.winner == baseline:
+        yield "It is the baseline, so keep it."
+    elif headline.winner:
+        yield "Confirm it in an A/B test."
+    elif model == baseline:
+        yield f'Meanwhile keep "{baseline}", the baseline.'
     elif model:
         why = "it leads" if model == headline.leader else "it takes under half the leader's time"
-        beats = "" if headline.baseline_failed else f", and clearly beats {baseline}"
-        yield f"Meanwhile use {model}: {why}{beats}."
+        beats = "" if headline.baseline_failed else f', and clearly beats "{baseline}"'
+        yield f'Meanwhile use "{model}": {why}{beats}.'
 
 
 def _fallback(headline: Headline) -> Iterator[str]:
     much = headline.much_fallback
-    if shares := [f"{percent(share)} of the lists of {model}" for model, share in much.items()]:
+    if shares := [f'{percent(share)} of the lists of "{model}"' for model, share in much.items()]:
         yield (
             f"The fallback order, which is the most liked items of late, makes "
             f"{listed(shares, 'and')}. A model gets that order where it has nothing to say, so "
@@ -135,45 +145,71 @@ def _more_dates(headline: Headline) -> Iterator[str]:
     if count:
         yield (
             f"If the lead keeps its size, about {counted(count, 'more date')} would settle "
-            f"the tie: {headline.contexts + count} contexts in all."
+            f"the tie, or {headline.contexts + count} test dates in all."
         )
     else:
         yield f"The lead is so small that even {MOST_DATES} more dates would hardly settle the tie."
 
 
-def _rivals(headline: Headline) -> Iterator[str]:
+def _in_kind(headline: Headline) -> Iterator[str]:
+    """Give the gain as hits and as an amount, which mean something without a scale."""
+    subject, lists = headline.subject, f'the lists of "{headline.leader}"'
+    for metric, (ours, theirs, gap) in headline.in_kind.items():
+        if metric == "value":
+            what = f"The listed items that users went on to like were worth {amount(ours, subject)}"
+            said, other = f'{what} {per_what(headline)} with "{gap.model}"', amount(theirs, subject)
+        else:
+            said = f"{percent(ours)} of {lists} held {_words(headline).hit}"
+            other = percent(theirs)
+        unclear = ", which is no clear difference" * (gap.verdict == UNCLEAR and ours != theirs)
+        yield f'{said}, against {other} with "{gap.baseline}"{unclear}.'
+
+
+def _rivals(headline: Headline) -> list[str]:
+    """Set the leader against the baseline, and then against its other rivals, each once."""
     roles: dict[Difference, list[str]] = {}
-    plain, personalising = _words(headline).unpersonalised, _words(headline).personalising
     for gap, role in [
-        (headline.runner_up, "the runner-up"),
         (headline.against_baseline, "the baseline"),
-        (headline.against_unpersonalised, f"the best {plain}"),
+        (headline.runner_up, "the runner-up"),
+        (headline.against_unpersonalised, f"the best {_words(headline).unpersonalised}"),
     ]:
         if gap:
             roles.setdefault(gap, []).append(role)
-    for gap, names in roles.items():
-        lead_in = ["", "which is both ", "which is "][len(names) - 1]
-        rival = f"{gap.baseline}, {lead_in}{listed(names, 'and')}"
-        subject = headline.leader if headline.tied or headline.much_fallback else "It"
-        yield f"{subject} {RELATIONS[gap.verdict]} {rival}: {_size(gap)}."
+    return [
+        f'"{gap.model}" {_relation(headline, gap, ", " + listed(names, "and"))}.'
+        for gap, names in roles.items()
+    ]
+
+
+def _main_rival(headline: Headline) -> Iterator[str]:
+    yield from _rivals(headline)[:1]
     if headline.baseline_failed:
-        yield f"The baseline, {headline.baseline}, has no results, so nothing is compared with it."
+        baseline = headline.baseline
+        yield f'The baseline, "{baseline}", has no results, so nothing is compared with it.'
+
+
+def _other_rivals(headline: Headline) -> Iterator[str]:
+    yield from _rivals(headline)[1:]
+
+
+def _is_blind(headline: Headline) -> Iterator[str]:
+    words = _words(headline)
     if headline.best_unpersonalised is None:
-        yield f"No {plain} has results. Add popular to see what {personalising} gains."
+        plain, personalising = words.unpersonalised, words.personalising
+        yield f'No {plain} has results. Add "popular" to see what {personalising} gains.'
     elif headline.best_unpersonalised == headline.leader and headline.runner_up:
-        blind = f"{headline.leader} {_words(headline).is_blind}"
-        yield f"{blind}: nothing here shows that {personalising} pays."
+        blind = f'"{headline.leader}" {words.is_blind}'
+        yield f"{blind}: nothing here shows that {words.personalising} pays."
 
 
 def _new_to_session(headline: Headline) -> Iterator[str]:
     recalls, leader = headline.new_to_session, headline.leader
     if recalls and headline.metric != "recall_new_to_session":
         best = max(recalls, key=lambda model: (recalls[model], model == leader))
-        other = f", against {number(recalls[leader])} for {leader}" if leader in recalls else ""
+        other = f', against {percent(recalls[leader])} for "{leader}"' if leader in recalls else ""
         yield (
-            "Repeating what the session has had counts as a hit. On items that are new to it, "
-            f"{best} has the best recall_new_to_session: {number(recalls[best])}"
-            f"{other * (best != leader)}."
+            "Repeating what the session has had counts as a hit. Of the liked items that are new "
+            f'to it, "{best}" finds the most: {percent(recalls[best])}{other * (best != leader)}.'
         )
 
 
@@ -181,7 +217,7 @@ def _the_few(headline: Headline) -> Iterator[str]:
     """Say where a few users dominate the leader's sums, or its main rivals' deciding one."""
     rivals = {headline.baseline, headline.runner_up and headline.runner_up.baseline}
     told = [
-        concentration(one)
+        concentration(one, headline)
         for one in headline.concentrated
         if one.model == headline.leader or (one.model in rivals and one.metric == headline.metric)
     ]
@@ -190,11 +226,8 @@ def _the_few(headline: Headline) -> Iterator[str]:
 
 
 def _warm(headline: Headline) -> Iterator[str]:
-    if headline.warm_value is None or not (warm := _words(headline).warm):
-        return
-    start = f"Among {warm}, {headline.leader} has {number(headline.warm_value)}"
-    gap = headline.warm
-    yield start + (f" and {RELATIONS[gap.verdict]} {gap.baseline}: {_size(gap)}." if gap else ".")
+    if (gap := headline.warm) and (warm := _words(headline).warm):
+        yield f'Among {warm}, "{gap.model}" {_relation(headline, gap)}.'
 
 
 def _weak_points(headline: Headline) -> Iterator[str]:
@@ -204,27 +237,28 @@ def _weak_points(headline: Headline) -> Iterator[str]:
         yield all_told(headline)
     if headline.places and not points:
         yield (
-            f"No weak point of {headline.leader} was found in segments, in groups of items or "
-            "beyond accuracy. A small one can go unseen."
+            f'No weak point of "{headline.leader}" was found in groups of users or of items, nor '
+            "in the lists' other qualities. A small one can go unseen."
         )
 
 
 def _cold(headline: Headline) -> Iterator[str]:
     gap, told = headline.cold, headline.weak_points[:MOST_WEAK_POINTS]
     if gap and gap.verdict != BETTER and all(point.segment != COLD for point in told):
-        start = f"Among {_words(headline).cold}, {headline.leader}"
-        yield f"{start} is not clearly better than {gap.baseline}: {_size(gap)}."
+        yield f'Among {_words(headline).cold}, "{gap.model}" {_relation(headline, gap)}.'
 
 
-def _surface(headline: Headline) -> Iterator[str]:
-    if surface_named(headline.surface).in_window:
-        requests = counted(headline.requests, "request")
-        yield f"This tests {_words(headline).place}: {headline.metric} is a mean over {requests}."
+def _score(headline: Headline) -> Iterator[str]:
+    title = metric_title(headline.metric, headline.subject)
+    lists = f"{counted(headline.requests, 'list')} for {_words(headline).place}"
+    lower = " Lower is better." * headline.lower_is_better
+    score = number(headline.value or 0)
+    yield f'Over {lists}, the {title} of "{headline.leader}" is {score}.{lower}'
 
 
 def _chance(headline: Headline) -> Iterator[str]:
     if headline.winner:
-        yield f"The lead of {headline.winner} over every other model is unlikely to be chance."
+        yield f'The lead of "{headline.winner}" over every other model is unlikely to be chance.'
 
 
 def _scope(headline: Headline) -> Iterator[str]:
@@ -234,14 +268,14 @@ def _scope(headline: Headline) -> Iterator[str]:
     if gap.distinct_users < FEWEST_USERS:
         yield f"With {users}, no difference can be clear: a verdict needs {FEWEST_USERS}."
     elif not headline.dated:
-        yield f"The intervals cover the variation among {users}. This split does not test dates."
+        yield f"The verdict rests on {users}. This split does not test whether it lasts over time."
     elif headline.contexts < FEWEST_DATES:
         yield (
-            f"This holds for these dates only: the intervals cover the variation among {users}, "
-            f"and that among dates takes at least {FEWEST_DATES} contexts."
+            f"This holds for these dates only. The verdict rests on {users}, and it takes at "
+            f"least {FEWEST_DATES} test dates to tell whether it lasts."
         )
     else:
-        yield f"The intervals cover the variation among {users} and {headline.contexts} dates."
+        yield f"The verdict rests on {users} and {headline.contexts} test dates."
         yield from _few_dates(headline)
 
 
@@ -251,8 +285,8 @@ def _few_dates(headline: Headline) -> Iterator[str]:
         only[headline.winner] = None
     if only:
         yield (
-            f"What is said of {listed([*only], 'and')} holds for these dates only. "
-            "Add contexts to tell whether it lasts."
+            f"What is said of {named([*only], 'and')} holds for these dates only. "
+            "Test more dates to tell whether it lasts."
         )
 
 
@@ -260,42 +294,59 @@ def _cost(headline: Headline) -> Iterator[str]:
     seconds, leader, baseline = headline.seconds, headline.leader, headline.baseline
     if leader in seconds:
         compared = baseline != leader and baseline in seconds
-        other = f", against {duration(seconds[baseline])} for {baseline}" if compared else ""
+        other = f', against {duration(seconds[baseline])} for "{baseline}"' if compared else ""
         once = f"for one {'date' if headline.dated else 'split'}"
-        yield f"{leader} takes {duration(seconds[leader])} to fit and recommend {once}{other}."
+        yield f'"{leader}" takes {duration(seconds[leader])} to fit and recommend {once}{other}.'
     if surface_named(headline.surface).in_window and headline.request_seconds is not None:
         yield f"One request alone takes it {duration(headline.request_seconds)}, at the median."
 
 
-def _size(gap: Difference) -> str:
-    details = [] if gap.relative is None else [percent(gap.relative, sign=True)]
-    if gap.low is not None and gap.high is not None:
-        details.append(interval_text(gap.low, gap.high))
-    details.append("corrected p " + ("< 0.001" if gap.p_value < 0.001 else f"= {gap.p_value:.3f}"))
-    return f"{number(gap.difference, True)} ({'; '.join(details)})"
+def _relation(headline: Headline, gap: Difference, role: str = "") -> str:
+    """Say how a model stands to its rival, in words that follow the model's name."""
+    rival, noun = f'"{gap.baseline}"{role}', metric_noun(headline.metric, headline.subject)
+    if not (gap.wins or gap.losses):
+        return f"has the same {noun} as {rival}{',' * bool(role)} on every list"
+    base = gap.difference / gap.relative if gap.relative else 0
+    said = f"{RELATIONS[gap.verdict]} {rival}: its {noun} is {_apart(gap.difference, base)}"
+    if gap.low is None or gap.high is None:
+        return said
+    low, high = (
+        percent(end / base, sign=True) if base else number(end, True) for end in (gap.low, gap.high)
+    )
+    return f"{said} (95% interval {low} to {high})"
+
+
+def _apart(difference: float, base: float) -> str:
+    """Write a difference as a share of the base, unless that is 0, as in "12% lower"."""
+    size = percent(abs(difference / base)) if base else number(abs(difference))
+    return f"{size} {'lower' if difference < 0 else 'higher'}"
 
 
 def listed(names: list[str], word: str) -> str:
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def named(labels: list[str], word: str) -> str:
+    return listed([f'"{label}"' for label in labels], word)
+
+
 def _words(headline: Headline) -> Wording:
     return surface_named(headline.surface).wording
 
 
-SHORTFALLS = {
-    "ndcg": "is less accurate",
-    "pairwise_distance": "makes less diverse lists",
-    "self_information": "shows less novel items",
-    "discovery": "leads to fewer likes in genres new to the user",
-    "calibration": "strays further from each user's mix of genres",
-    "dislikes": "shows more disliked items",
-    "value": "takes less value",
+_SHORTFALLS = {
+    "ndcg": ("is less accurate", ""),
+    "pairwise_distance": ("makes less varied lists", "the variety of genres within a list"),
+    "self_information": ("shows better-known items", ""),
+    "discovery": ("leads to fewer likes in genres new to the user", "their number"),
+    "calibration": ("strays further from each user's mix of genres", "its distance from that mix"),
+    "dislikes": ("shows more disliked items", "their number"),
+    "value": ("lists items that are worth less", ""),
 }
-"""A leader that is weak on a metric of `BEYOND_ACCURACY` is described in these words."""
+"""A leader that is weak on a metric of `BEYOND_ACCURACY` does this, which this phrase measures."""
 _ITEM_GROUPS = {
     "recall_head": "the most used fifth of the catalogue",
-    "recall_tail": "the long tail",
+    "recall_tail": "the less used four fifths of the catalogue",
     "recall_new": "new items",
     "recall_old": "items that are no longer new",
     "recall_repeat": "items that the user already had",
@@ -307,8 +358,8 @@ _ITEM_GROUPS = {
 def item_group(metric: str) -> str:
     """Describe the items that a partial recall is about."""
     family, _, name = metric.removesuffix("]").partition("[")
-    named = {"recall": f'the category "{name}"', "recall_type": f'items liked by "{name}"'}
-    return _ITEM_GROUPS.get(metric) or named.get(family, metric)
+    groups = {"recall": f'the category "{name}"', "recall_type": f'items liked by "{name}"'}
+    return _ITEM_GROUPS.get(metric) or groups.get(family, metric)
 
 
 def segment_text(segment: str, surface: SurfaceName, options: Segments) -> str:
@@ -316,8 +367,8 @@ def segment_text(segment: str, surface: SurfaceName, options: Segments) -> str:
     grouping, _, label = segment.partition("=")
     regular, veteran = options.regular_days, options.veteran_days
     if grouping not in BUILT_IN_GROUPINGS:
-        value = {OTHER: "a rarer one", UNKNOWN: "unknown"}.get(label, label)
-        return f"users whose {grouping.removeprefix('users.')} is {value}"
+        value = {OTHER: "a rarer one", UNKNOWN: "unknown"}.get(label, f'"{label}"')
+        return f'users whose "{grouping.removeprefix("users.")}" is {value}'
     match grouping, label:
         case "history", _:
             words = surface_named(surface).wording

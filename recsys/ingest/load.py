@@ -1,7 +1,7 @@
 """This module turns a source's tables into a `Log`, and accounts for every row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,7 @@ from recsys.ingest.tables.returns import with_sales
 from recsys.ingest.tables.sampling import describe_sample
 from recsys.ingest.tables.scale_changes import expect_one_scale
 from recsys.ingest.tables.side_tables import SideTable, read_availability, read_links, read_users
+from recsys.ingest.tables.subject import LogSubject, subject_of
 from recsys.ingest.tables.values import suggest_options, with_values_and_weights
 from recsys.ingest.tables.vectors import read_vectors, vectors_of
 from recsys.log import HOUR, Log
@@ -79,6 +80,7 @@ class IngestedLog:
     """The same files give this result while the clock is in [from, until), in nanoseconds."""
     advice: Sequence[str] = ()
     """These lines say what a study that sets no value, weights or target could set."""
+    subject: LogSubject = field(default_factory=LogSubject)
 
 
 def ingest_tables(
@@ -128,8 +130,10 @@ def ingest_tables(
         notes += note_uncatalogued(log, side["items"].frame.item_id)
     if len(rejected):
         notes.append(f"Rejected rows. {describe_rejected(rejected)}")
-    advice = suggest_options(log, table, source)
-    return IngestedLog(log, rejected, balance, scale, table.roles, notes, valid_between, advice)
+    advice, subject = suggest_options(log, table, source), subject_of(log, raw, source)
+    return IngestedLog(
+        log, rejected, balance, scale, table.roles, notes, valid_between, advice, subject
+    )
 
 
 def _reject_future(raw: RawEvents, now: int) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from recsys.errors import InputError
@@ -74,6 +74,7 @@ def run_stages(
         backtest = run_backtest(job, planned)  # split, recommend, measure
     job.sum_up()
     spec = backtest.with_findings(planned.study.comparison_spec(backtest.models, planned.dated))
+    spec = replace(spec, subject=prepared.ingestion.subject, window=planned.plan.window)
     comparing = job.submit(compare, backtest.splits, backtest.measurements, spec)  # compare
     analysis = job.defer(partial(analyse, job, planned, backtest, experiment))  # long_tail...
     comparison = job.add(comparing())

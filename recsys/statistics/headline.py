@@ -1,6 +1,6 @@
 """The headline is a study's verdict as data: the best model, its lead, weak points and cost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel
 from scipy.special import stdtrit
 
+from recsys.ingest.tables.subject import LogSubject
 from recsys.metrics.measure import EVERYONE
 from recsys.metrics.registry import OwnDeclarations
 from recsys.ranking.lists import TOP
@@ -127,6 +128,8 @@ class Headline(BaseModel, frozen=True):
     surface: SurfaceName = DEFAULT_SURFACE
     lower_is_better: bool = False
     segments: Segments = Segments()
+    subject: LogSubject = LogSubject()
+    window: str | None = None
     requests: int = 0
     """The leader's mean is over this many requests."""
     leader: str | None = None
@@ -141,6 +144,8 @@ class Headline(BaseModel, frozen=True):
     runner_up: Difference | None = None
     against_baseline: Difference | None = None
     """This is None if the baseline leads or has no results."""
+    in_kind: dict[str, tuple[float, float, Difference]] = {}
+    """For `value` and `hit_ratio`, these are the leader's mean, the baseline's, and the test."""
     baseline_failed: bool = False
     best_unpersonalised: str | None = None
     against_unpersonalised: Difference | None = None
@@ -188,6 +193,7 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
     contexts = max(metrics.context.nunique() - 1, 0)
     asked = {"metric": metric, "baseline": baseline, "dated": spec.dated, "contexts": contexts}
     asked |= {"surface": spec.surface, "segments": spec.segments, "fallback": spec.fallback}
+    asked |= {"subject": spec.subject, "window": spec.window}
     asked["lower_is_better"] = sign_of(metric, spec.own) < 0
     if board.empty:
         return Headline.model_validate(asked | {"outcome": "none"})
@@ -204,6 +210,7 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
         "tied": tied,
         "runner_up": gaps.find(leader, next(iter(others), None)),
         "against_baseline": gaps.find(leader, baseline),
+        "in_kind": dict(_in_kind(tables, leader, baseline)),
         "baseline_failed": baseline not in board,
         "best_unpersonalised": plain,
         "against_unpersonalised": gaps.find(leader, plain),
@@ -229,6 +236,16 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
         of_ndcg = ResultTables(metrics, tables.comparisons, tables.ndcg_rivals)
         found["on_ndcg"] = headline(of_ndcg, replace(spec, metric="ndcg"))
     return Headline.model_validate(asked | found)
+
+
+def _in_kind(
+    tables: ResultTables, leader: str, baseline: str
+) -> Iterator[tuple[str, tuple[float, float, Difference]]]:
+    for metric in ("value", "hit_ratio"):
+        gaps = _Differences(tables, metric, ())
+        if gap := gaps.find(leader, baseline):
+            ours, theirs = (gaps.value_of(one, metric, EVERYONE) for one in (leader, baseline))
+            yield metric, (ours, theirs, gap)
 
 
 def _meanwhile(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from recsys.compute.threads import as_they_come
+from recsys.ingest.tables.subject import LogSubject
 from recsys.metrics.measure import EVERYONE, Measures
 from recsys.metrics.own import OwnMetric
 from recsys.metrics.registry import OwnDeclarations, metric_named
@@ -52,6 +53,9 @@ class ComparisonSpec:
     """These models ignore who asks, or gave everyone the same list in every context."""
     fallback: dict[str, float] = field(default_factory=dict)
     """Each model had nothing to say for this share of the requests."""
+    subject: LogSubject = field(default_factory=LogSubject)
+    window: str | None = None
+    """Each dated context is judged over this length of time."""
 
     def best_unpersonalised(self, best_first: Iterable[str]) -> str | None:
         return next((model for model in best_first if model in self.unpersonalised), None)

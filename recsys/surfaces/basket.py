@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.surfaces.surface import ABOUT_THE_USER, WindowSurface, Wording, level_text
+from recsys.surfaces.surface import WindowSurface, Wording, level_text
 from recsys.surfaces.window_requests import RequestIndex, RequestSet, SessionItems
 from recsys.training.timeline import Timeline
 
@@ -16,13 +16,13 @@ class Basket(WindowSurface):
     default_models = ("together", "session_knn", "item_knn", "als", "trending")
     wording = Wording(
         place="the basket",
-        how="Each liked item of a session is taken out in turn. A model sees the rest, and its "
-        "list is judged on the missing one.",
-        truth="The item that was taken out of the basket",
-        knows="A request also knows the rest of its basket and its own user's events before it, "
-        "and nobody else's.",
-        segments="place_in_session is the size of the basket, with the missing item. No request is "
-        f"cold, since each knows the rest of its basket. {ABOUT_THE_USER}",
+        how="Take a session with two or more liked items. Hide one, and ask the model to guess it "
+        "from the rest. Repeat for each item.",
+        truth="Hidden",
+        hit="the item that was hidden from the basket",
+        given="In the basket",
+        knows="The model also knows the rest of the basket and what that user did before it, but "
+        "nothing newer about other users.",
         hidden=(
             "The rest of the basket and the user's earlier items are never recommended, and the "
             "earlier items never count.",

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from recsys.compute.sparse import from_rows, tally
 from recsys.log import Events, Log
 from recsys.surfaces.requests import JudgedRequests
-from recsys.surfaces.surface import ABOUT_THE_USER, Surface, WindowCount, Wording
+from recsys.surfaces.surface import Surface, WindowCount, Wording
 from recsys.training.catalogue import places
 from recsys.training.data import Training
 from recsys.training.timeline import firsts_of_pairs
@@ -47,9 +47,8 @@ class Home(Surface[HomeRequests]):
     wording = Wording(
         place="the home page",
         how="Each user gets one list, which is judged on what they go on to like.",
-        truth="The items that a user went on to like",
+        truth="Went on to like",
         knows="Users with no history are tested too.",
-        segments=f"Cold users have no history, {ABOUT_THE_USER}",
         unit="user",
         tested="test user",
         warm="users with a history",

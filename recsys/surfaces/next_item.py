@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys.surfaces.surface import ABOUT_THE_STEP, ABOUT_THE_USER, WindowSurface, Wording
+from recsys.surfaces.surface import WindowSurface, Wording
 from recsys.surfaces.window_requests import LONGEST_RUN, RequestIndex, RequestSet
 from recsys.training.timeline import Timeline, changes
 
@@ -24,11 +24,11 @@ class NextItem(WindowSurface):
         place="the next item",
         how="Each time that a user likes something, a model sees what they had done until then, "
         "and its list is judged on that like.",
-        truth="What the user liked at the time of the request",
-        knows="A request also knows its own user's earlier events in the window, and nobody "
-        "else's. Requests that know no item are tested too.",
-        segments=f"A cold request knows no item, {ABOUT_THE_STEP}, {ABOUT_THE_USER}",
-        warm="requests that know an item",
+        truth="Liked next",
+        hit="the item that the user liked next",
+        knows="The model also knows what that user has done since the test date, but nothing newer "
+        "about other users. Users with no history are tested too.",
+        warm="users with a history",
     )
 
     def find(self, timeline: Timeline, window: np.ndarray, repeats: bool) -> RequestSet:

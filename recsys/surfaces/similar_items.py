@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recsys.surfaces.surface import ABOUT_THE_STEP, ABOUT_THE_USER, WindowSurface, Wording
+from recsys.surfaces.surface import WindowSurface, Wording
 from recsys.surfaces.window_requests import RequestIndex, RequestSet, SessionItems, WindowRequests
 from recsys.training.catalogue import head_of
 from recsys.training.timeline import Timeline
@@ -23,12 +23,11 @@ class SimilarItems(WindowSurface):
         place="the product page",
         how="A model is given one item and nothing about the viewer. Its list is judged on what "
         "the viewer went on to like in that session.",
-        truth="The other items that the session liked from the given item on",
-        knows="A request knows the given item alone, and metrics that speak of the user's likes "
+        truth="Went on to like",
+        hit="an item that the viewer went on to like",
+        given="On the page of",
+        knows="The model knows the given item alone, and metrics that speak of the user's likes "
         "take that item for them.",
-        segments="given_item is head for the fifth of the catalogue with the most training events, "
-        "unseen for an item with none, and else tail. No request is cold, since each knows its "
-        f"item. {ABOUT_THE_STEP}, {ABOUT_THE_USER}",
         hidden=("The given item is never recommended, and any other may be.",) * 2,
         no_request="in no session of its window is an item followed by a like of another",
         unpersonalised="model that ignores the given item",

@@ -8,7 +8,7 @@ from recsys.compute.grouping import ranges
 from recsys.compute.sparse import from_rows
 from recsys.log import Events, Kind
 from recsys.surfaces.next_item import at_steps
-from recsys.surfaces.surface import ABOUT_THE_STEP, ABOUT_THE_USER, WindowSurface, Wording
+from recsys.surfaces.surface import WindowSurface, Wording
 from recsys.surfaces.window_requests import LARGEST_SESSION, RequestSet
 from recsys.training.timeline import Timeline, changes
 
@@ -23,18 +23,17 @@ class Slate(WindowSurface):
     default_models = ("most_liked", "as_shown", "item_knn", "als", "trending")
     wording = Wording(
         place="the order of what was shown",
-        how="A model sees what a user had done until a slate was shown, and orders its items. "
-        "The order is judged on those that the user liked.",
-        truth="The items of the slate that the user liked",
-        knows="A request also knows its own user's earlier events in the window, and nobody "
-        "else's. No model is told the positions in which items were shown.",
-        segments=f"A cold request knows no item, {ABOUT_THE_STEP}, {ABOUT_THE_USER}",
+        how="Take the items that a user was shown at one time, which are a slate. A model puts "
+        "them in order, and does well if those that the user liked come first.",
+        truth="Liked",
+        knows="The model also knows what that user has done since the test date, but nothing newer "
+        "about other users. No model is told the positions in which items were shown.",
         hidden=("Nothing is hidden, and a later showing never undoes a like.",) * 2,
         ranks="Every model orders only the items of each slate. Those that the catalogue lacks "
         "come last, except in as_shown.",
         outside="which every model but as_shown puts last",
         no_page="a slate is a single list",
-        warm="requests that know an item",
+        warm="users with a history",
         no_request="no slate of its window has both a liked item and one that is not. A slate "
         "is the rows of one user at one time, each with a click or a score",
     )

@@ -30,11 +30,6 @@ RequestsT = TypeVar("RequestsT", bound=JudgedRequests)
 
 PLACES = [1, 2, 3, 6, 11]
 """The segments of `place_in_session` start at these places."""
-ABOUT_THE_USER = (
-    "tenure is the time from the user's first event to the pivot, and activity is the number of "
-    "items in their history then."
-)
-ABOUT_THE_STEP = "place_in_session is the request's step in its session, from 1"
 
 
 class RequestOptions(BaseModel, frozen=True):
@@ -58,19 +53,21 @@ class Wording:
     how: str
     """These sentences say how a list is asked for and judged."""
     truth: str
-    """This phrase says what the truth of a request is."""
+    """This heads the truth of a request."""
     knows: str
     """This sentence says what a model is given beside the training events."""
-    segments: str
-    """This sentence explains the names of the segments."""
+    hit: str = "an item that the user went on to like"
+    """This phrase says what a hit is."""
+    given: str = "Earlier in this session"
+    """This heads the items of its own session that a request knows."""
     hidden: tuple[str, str] = (
         "Items in a user's history are never recommended, and never count.",
         "Items in a user's history may be recommended again.",
     )
     """These sentences say what a list may not show, without and with `repeats`."""
     ranks: str = (
-        "Every model ranks the whole catalogue, with no sampled negatives, and a short list scores "
-        "its misses."
+        "Every model ranks the whole catalogue, not a sample of it, and an empty place in a list "
+        "counts as a miss."
     )
     outside: str = "which no list can show. They count as misses"
     """This follows "items outside the catalogue"."""
@@ -82,7 +79,7 @@ class Wording:
     """This noun is what a mean is taken over."""
     warm: str = ""
     """This phrase names the warm requests. It is empty if no request is cold."""
-    cold: str = "requests that know no item"
+    cold: str = "users of whom nothing is known yet"
     warm_user: str = "a request that knows an item"
     """This follows "test users with"."""
     no_request: str = "its window has no test user"
@@ -234,7 +231,7 @@ class WindowSurface(Surface[WindowRequests]):
         return {"place_in_session": levels(requests.index.place, PLACES)}
 
     def segment_text(self, name: str, label: str) -> str:
-        return f"requests at step {level_text(label)} of a session"
+        return f"lists at step {level_text(label)} of a session"
 
 
 def levels(sizes: np.ndarray, starts: list[int]) -> pd.Categorical:

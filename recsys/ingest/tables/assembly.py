@@ -45,6 +45,7 @@ def assemble(raw: RawEvents, side: Mapping[str, SideTable], source: Source) -> t
     people += [] if links is None else [links.user_id, links.scout_id]
     if raw.session and raw.guest_session is not None:
         raw.user = with_guests(raw.user, raw.session, raw.guest_session, [*map(_texts, people)])
+        raw.guest_prefix = raw.user.values[-1].as_py().removesuffix(raw.session.values[-1].as_py())
     user_ids = _renumber(raw.user, kept, people)
     listed = [frames[name].item_id for name in ("items", "availability") if name in frames]
     item_ids = _renumber(raw.item, kept, listed)

@@ -80,6 +80,8 @@ class RawEvents:
     """Each row has the log's own word for its type of event."""
     value: np.ndarray | None
     """Each row has the product of the columns of `source.value`, as float64 in their unit."""
+    currency: str
+    """The values are in this currency. It is empty if the files do not say."""
     quantity: np.ndarray | None
     """Each row has its quantity or NaN, as float64. It is None unless the log has returns."""
     position: np.ndarray | None
@@ -90,6 +92,8 @@ class RawEvents:
     """These are the columns of `source.extra_columns.events`, by header."""
     item_fields: dict[str, EncodedColumn]
     """The rows may give their item's `category` and `title`."""
+    guest_prefix: str = ""
+    """Once guests have been named after their sessions, their ids start with this text."""
 
     @property
     def timed(self) -> bool:
@@ -179,7 +183,7 @@ def parse_events(
         step = table.numbers("step")
         rows.reject((step < 0) | (step >= _MOST_STEPS), "unreadable step")
         time = time + np.where(rows.kept & (step > 0), step, 0).astype(np.int64)
-    value = checked_values(amounts, rows, source)
+    value, currency = checked_values(amounts, rows, source)
     if returned.any() and source.where and not (returned & rows.kept).any():
         table.notes.append(
             f"All {np.count_nonzero(returned):,} returns are left out, so what they take back "
@@ -203,6 +207,7 @@ def parse_events(
         guest_session=guest_session,
         type=types,
         value=value,
+        currency=currency,
         quantity=amounts.quantity,
         position=_read_positions(table) if "position" in table else None,
         returned=returned,

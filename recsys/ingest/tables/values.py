@@ -104,11 +104,16 @@ def _strip_currency(table: SourceTable, column: ColumnKey) -> EncodedColumn:
     return EncodedColumn(cells.codes, pc.if_else(has_digit, named, ""))
 
 
-def checked_values(amounts: Amounts, rows: RowStatus, source: Source) -> np.ndarray | None:
-    """Reject the rows whose value is unusable, and stop if the others are in several currencies."""
-    table, value = rows.table, amounts.value
+def checked_values(
+    amounts: Amounts, rows: RowStatus, source: Source
+) -> tuple[np.ndarray | None, str]:
+    """Reject the rows whose value is unusable, and give the values with their currency, or "".
+
+    Amounts in several currencies stop the run.
+    """
+    table, value, named, stated = rows.table, amounts.value, list[str](), list[str]()
     if value is None:
-        return None
+        return None, ""
     rows.reject(np.isinf(value), "unreadable value")
     rows.reject(value > _LARGEST_VALUE, "value too large to be real")
     worth = rows.kept & (value > 0)
@@ -117,6 +122,7 @@ def checked_values(amounts: Amounts, rows: RowStatus, source: Source) -> np.ndar
             raise _mixed(
                 place, named, "Write them in one currency, or choose rows with source.where."
             )
+        stated += named
     if "currency" in table and len(named := _currencies(table.encoded("currency"), worth)) > 1:
         where = json.dumps(
             [*source.where, f"{table.headers['currency']} == {named[0]}"], ensure_ascii=False
@@ -129,7 +135,7 @@ def checked_values(amounts: Amounts, rows: RowStatus, source: Source) -> np.ndar
         )
     if empty := np.count_nonzero(np.isnan(value) & rows.kept & ~amounts.returned):
         table.notes.append(f"{table.name}: {empty:,} rows have an empty value, and are worth 0.")
-    return np.nan_to_num(value, copy=False)
+    return np.nan_to_num(value, copy=False), next(iter(named + stated), "")
 
 
 def _currencies(cells: EncodedColumn, chosen: np.ndarray) -> list[str]:

@@ -228,7 +228,7 @@ def typical_requests(
     with CORES:
         loaded = context.load()
         ease = np.mean([one.top.frame(["mrr"]).mrr for one in measurements], axis=0)
-        chosen = choose_typical(ease, loaded.warm)
+        chosen = choose_typical(ease, loaded)
         theirs = pc.field("request").isin(chosen) & (pc.field("layout") == TOP)
         shown = pd.concat(
             to_pandas(one.lists.arrow().filter(theirs)).assign(model=one.model) for one in lists

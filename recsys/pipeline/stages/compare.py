@@ -5,6 +5,7 @@ import pandas as pd
 
 from recsys.display import markdown
 from recsys.display.leaderboard import leaderboard, with_verdicts
+from recsys.display.nouns import in_own_words
 from recsys.display.sentences import sentences, truth_notes
 from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
 from recsys.pipeline.stages.backtest import MeasureResult, SplitResult
@@ -59,6 +60,7 @@ def compare(
     run = compare_with_shares if by_shares else compare_models
     tables = run(design, lambda *key: measured[key].measures(), spec)
     answer, sizes = headline(tables, spec), [one.sizes for one in splits]
+    much = truth_notes(sizes, spec.surface, above=MUCH_OUT_OF_REACH)
     return Comparison(
         metrics=Table(tables.metrics),
         comparisons=Table(tables.comparisons),
@@ -67,5 +69,5 @@ def compare(
         headline=answer,
         sentences=sentences(answer),
         out_of_reach=truth_notes(sizes, spec.surface),
-        notes=truth_notes(sizes, spec.surface, above=MUCH_OUT_OF_REACH),
+        notes=[in_own_words(one, spec.subject) for one in much],
     )

@@ -20,6 +20,7 @@ from recsys.ingest.load import RowBalance, ingest_tables
 from recsys.ingest.source import Source, origin
 from recsys.ingest.tables.likes import SCALES, describe_likes, like_index, like_threshold
 from recsys.ingest.tables.scale_changes import ChangedScaleError
+from recsys.ingest.tables.subject import LogSubject
 from recsys.ingest.validation import suite, validation
 from recsys.ingest.validation.anomalies import anomalies, staleness
 from recsys.ingest.validation.expectations import Expectation
@@ -67,6 +68,7 @@ class IngestResult(Result):
     event_types: list[str]
     graded: bool
     advice: list[str]
+    subject: LogSubject = LogSubject()
     last_event: int
     landmarks: list[int]
     """These hashes of a sample of the events let a later run recognise the log."""
@@ -323,6 +325,7 @@ def ingest(
         returns=Table(vars(events.returns)) if events.returns else None,
         vectors=None if log.vectors is None else Table({"number": log.vectors.ravel()}),
         advice=[*ingested.advice],
+        subject=ingested.subject,
         rejected=Table(ingested.rejected),
         counts={"events": len(events)} | {name: len(frame) for name, frame in frames.items()},
         active={

@@ -36,7 +36,7 @@ class Estimate:
     @property
     def is_same(self) -> bool:
         """Every list has the baseline's value, so an interval of the difference says nothing."""
-        return bool(self.test) and self.test.ties == self.test.users
+        return bool(self.test) and not self.test.difference and self.test.ties == self.test.users
 
 
 class Estimates:

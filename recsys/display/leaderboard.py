@@ -55,7 +55,8 @@ def with_verdicts(
         rows_with(metrics, metric=metric), rows_with(comparisons, metric=metric), ""
     )
     verdicts = [
-        "baseline" if one == baseline else estimates.against_baseline(one, metric) for one in board.model
+        "baseline" if one == baseline else estimates.against_baseline(one, metric)
+        for one in board.model
     ]
     board.insert(2, "95% interval", [_interval(estimates, model, metric) for model in board.model])
     board.insert(3, "vs baseline", verdicts)

@@ -32,9 +32,9 @@ def by_question(headline: Headline) -> dict[str, list[str]]:
     if headline.outcome == "none":
         return {DECISION: [f"There is no verdict: no model has a value for {headline.metric}."]}
     questions = {
-        DECISION: [_answer, _on_ndcg, _next_step],
+        DECISION: [_answer, _next_step],
         "By how much": [_in_kind, _main_rival, _is_blind, _fallback],
-        "How sure": [_chance, _the_few, _scope, _more_dates],
+        "How sure": [_chance, _on_ndcg, _the_few, _scope, _more_dates],
         "Where it loses": [_weak_points, _new_to_session],
         DETAIL: [_score, _other_rivals, _warm, _cold, _cost],
     }
@@ -109,9 +109,10 @@ def _answer(headline: Headline) -> Iterator[str]:
 
 
 def _on_ndcg(headline: Headline) -> Iterator[str]:
-    if other := headline.on_ndcg:
-        noun = metric_noun(headline.metric, headline.subject)
-        yield " ".join([f"As {noun} cannot decide, here is a steadier measure.", *_answer(other)])
+    if (other := headline.on_ndcg) and other.winner:
+        yield f"A steadier measure does decide: {next(_answer(other))}"
+    elif other:
+        yield "Ranking quality, which is a steadier measure, has no clear winner either."
 
 
 def _next_step(headline: Headline) -> Iterator[str]:

@@ -30,7 +30,7 @@ def test_a_narrow_board_keeps_the_interval_and_the_verdict():
     board = fitted(with_verdicts(METRICS, COMPARISONS, "calibration", "popular"), 80)
 
     assert board.to_numpy().tolist() == [
-        ["a vendor's model with a …cond version", 1.5, "1.2500–1.7500", "better -25.0%"],
+        ["a vendor's model with a …cond version", 1.5, "1.2500–1.7500", "better by 25%"],
         ["popular", 2.0, "1.9000–2.1000", "baseline"],
     ]
-    assert len(board.model.iloc[0]) + len("  calibration  1.2500–1.7500  better -25.0%") == 80
+    assert len(board.model.iloc[0]) + len("  calibration  1.2500–1.7500  better by 25%") == 80

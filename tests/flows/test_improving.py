@@ -62,7 +62,7 @@ def test_the_job_passes_a_harmless_change_and_fails_a_harmful_one(tried):
     _, (passed, good), (failed, bad) = tried
     assert (passed, failed) == (0, 3)
     assert "**No gate failed.**" in good and "is ruled out" in good
-    assert "**A gate failed.**" in bad and "base is the best model" in bad
+    assert "**A gate failed.**" in bad and '"base" is the best model' in bad
     assert re.search(r"\| change \| 0\.\d+ \|.*\| worse", bad) and len(bad) < 2500
 
 

@@ -35,7 +35,7 @@ def test_a_function_decides_in_the_library_with_the_numbers_of_its_built_in_mirr
     ours, mirror = (tests.get_group(name) for name in ("misses@5", "hit_ratio@5"))
     assert list(ours.verdict) == list(mirror.verdict)
     assert list(ours.p_value) == pytest.approx(list(mirror.p_value))
-    assert found.answer[0].startswith("item_knn is the best model")
+    assert found.answer[0].startswith('"item_knn" is the best model')
     with pytest.raises(ValueError, match="unknown metric"):
         metric_named("misses")
 

@@ -91,9 +91,9 @@ def test_the_answer_and_the_leaderboards_tell_of_both():
     assert board.set_index("model").fallback_share["Silent"] == pytest.approx(share)
     assert "fallback_share" in fitted(board, 40)
     [said] = (one for one in result.answer if "fallback" in one)
-    assert f"{share:.1%} of the lists of Silent." in said and "item_knn" not in said
+    assert f'{share:.1%} of the lists of "Silent".' in said and "item_knn" not in said
     assert f"{share:.1%} fallback order" in result.report()
-    assert any("Fixed, " in one and "best non-personalised" in one for one in result.answer)
+    assert any('"Fixed", ' in one and "best non-personalised" in one for one in result.answer)
 
     quiet = recsys.evaluate(log, ["item_knn", Fixed], split=split)
     assert quiet.leaderboard.columns[-1] == "fallback_share"

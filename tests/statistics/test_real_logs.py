@@ -24,5 +24,5 @@ def test_buying_again_wins_in_a_shop_and_is_said_to_lose_on_what_is_new(shared):
     log = recsys.read_log(shared / "data/complete-journey")
     answer = recsys.evaluate(log, ["popular", "most_liked", "trending", "random", "again"]).answer
 
-    assert answer[0].startswith("again is the best model")
-    assert any(one.startswith("again is worse than popular on items new to the") for one in answer)
+    assert answer[0].startswith('"again" is the best model')
+    assert any(one.startswith('"again" is worse than "popular" on') for one in answer)

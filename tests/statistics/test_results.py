@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recsys.display.sentences import sentences, truth_notes
+from recsys.display.sentences import by_question, sentences, truth_notes
 from recsys.statistics.comparisons import holm
 from recsys.statistics.headline import Headline, headline
-from recsys.text import number
+from recsys.text import number, percent
 from tests.statistics.studies import judged, panel_of
 
 
@@ -121,8 +121,8 @@ def test_three_dates_and_many_models_give_a_steady_difference_for_these_dates():
     assert list(found.verdict[-3:]) == ["worse", "unclear", "worse"]
     assert list(found.index[found.these_dates_only]) == ["bad"]
     assert found.p_uncorrected.bad == found.p_value.bad > 0.05 / 7
-    assert sentences(headline(verdicts, question))[-2].startswith(
-        "What is said of bad holds for these dates only."
+    assert by_question(headline(verdicts, question))["How sure"][-2].startswith(
+        'What is said of "bad" holds for these dates only.'
     )
 
 
@@ -130,8 +130,8 @@ def test_a_winner_that_three_dates_barely_show_wins_on_these_dates():
     base = coins(0.3, 3)
     models = {f"same{n}": base for n in range(7)} | {"new": steady([0.05, 0.06, 0.04], base)}
     said = sentences(headline(*judged(models)))
-    assert said[0].startswith("new is the best model on these dates")
-    assert "same0, which is the runner-up, the baseline and the best non-personalised" in said[1]
+    assert said[0].startswith('"new" is the best model on these dates')
+    assert '"same0", the baseline, the runner-up and the best non-personalised' in said[2]
 
 
 def test_too_few_users_are_unclear_however_often_they_return():
@@ -152,11 +152,13 @@ def test_a_winner_is_set_against_the_runner_up_and_the_best_unpersonalised_model
     assert answer.against_baseline.relative == pytest.approx(means["als"] / means["pop"] - 1)
     assert Headline.model_validate_json(answer.model_dump_json()) == answer
     said = sentences(answer)
-    assert said[0] == f"als is the best model, with ndcg {means['als']:.3g}."
-    assert said[-2:] == [
-        "The intervals cover the variation among 500 test users and 4 dates.",
-        "als takes 2.5 s to fit and recommend for one date, against 2.5 s for pop.",
-    ]
+    assert said[:2] == ['"als" is the best model by ranking quality.', "Confirm it in an A/B test."]
+    gain, low = means["als"] / means["pop"] - 1, answer.against_baseline.low / means["pop"]
+    assert f"its ranking quality is {percent(gain)} higher (95% interval {low:+.1%} to" in said[2]
+    assert "The verdict rests on 500 test users and 4 test dates." in said
+    assert (
+        said[-1] == '"als" takes 2.5 s to fit and recommend for one date, against 2.5 s for "pop".'
+    )
 
 
 def test_the_lowest_wins_where_less_is_better():
@@ -168,9 +170,9 @@ def test_the_lowest_wins_where_less_is_better():
 
 def test_two_dates_give_a_winner_for_those_dates_only():
     said = sentences(headline(*judged({"a": coins(0.5, 2), "b": coins(0.1, 2)})))
-    assert said[0].startswith("a is the best model on these dates")
+    assert said[0].startswith('"a" is the best model on these dates')
     assert any(one.startswith("This holds for these dates only") for one in said)
-    assert "a is not personalised: nothing here shows that personalising pays." in said
+    assert '"a" is not personalised: nothing here shows that personalising pays.' in said
 
 
 def test_identical_models_tie_despite_rounding():
@@ -179,13 +181,15 @@ def test_identical_models_tie_despite_rounding():
     answer, same = headline(verdicts, question), row(verdicts.rivals, baseline="c", segment="all")
     assert (answer.outcome, answer.tied) == ("tie", ["c"])
     assert (same.difference, same.p_value, same.ties) == (0, 1, 2000)
+    said = '"b" has the same ranking quality as "c", the runner-up, on every list.'
+    assert said in sentences(answer)
 
 
 def test_a_failed_baseline_leaves_the_other_models_to_compete():
     verdicts, question = judged({"a": coins(0.1), "b": coins(0.5)}, baseline="gone")
     answer = headline(verdicts, question)
     assert verdicts.comparisons.empty and answer.winner == "b"
-    assert "The baseline, gone, has no results, so nothing is compared with it." in sentences(
+    assert 'The baseline, "gone", has no results, so nothing is compared with it.' in sentences(
         answer
     )
 
@@ -219,4 +223,4 @@ def test_the_answer_names_the_best_model_on_what_is_new_to_the_session():
 
     verdicts, question = judged({"echo": model(0.5, 0.01), "knn": model(0.2, 0.1)}, [np.arange(30)])
     said = " ".join(sentences(headline(verdicts, question)))
-    assert "knn has the best recall_new_to_session: 0.1, against 0.01 for echo." in said
+    assert '"knn" finds the most: 10%, against 1% for "echo".' in said

@@ -195,7 +195,7 @@ def test_where_value_cannot_decide_the_verdict_on_ndcg_stands_beside_it():
     }
     answer = headline(*judged(models, [np.arange(2000)], metric="value"))
     assert (answer.outcome, answer.on_ndcg.winner) == ("tie", "accurate")
-    assert "accurate is the best model on these dates, with ndcg" in sentences(answer)[1]
+    assert '"accurate" is the best model on these dates, by ranking' in " ".join(sentences(answer))
     assert headline(*judged(models, [np.arange(2000)])).on_ndcg is None
 
 

@@ -17,13 +17,13 @@ def test_the_baseline_is_kept_until_it_is_beaten():
     answer = headline(*judged({"pop": model(0.3), "new": model(0.3, WAVERING)}))
     said = by_question(answer)
 
-    assert said["What to ship"][1].startswith("Meanwhile keep pop, the baseline")
+    assert said["What to ship"][1].startswith('Meanwhile keep "pop", the baseline')
     assert f"about {answer.more_dates} more dates would settle" in said["How sure"][-1]
 
 
 def test_a_beaten_baseline_gives_way_to_the_leader():
     answer = headline(*judged({"pop": model(0), "a": model(0.3), "b": model(0.3, WAVERING)}))
-    assert by_question(answer)["What to ship"][1].startswith("Meanwhile use b: it leads")
+    assert by_question(answer)["What to ship"][1].startswith('Meanwhile use "b": it leads')
 
 
 def test_no_number_of_dates_tells_twins_apart():

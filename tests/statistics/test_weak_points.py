@@ -35,12 +35,12 @@ def test_each_kind_of_weak_point_is_found_and_said_in_words():
 
     assert answer.winner == "new"
     assert [one.partition(":")[0] for one in said] == [
-        "new is worse than pop among users with 100 or more items in their history",
-        "new is worse than pop on items new to the user",
-        "new shows more disliked items than pop",
-        "new makes less diverse lists than pop",
+        '"new" is worse than "pop" among users with 100 or more items in their history',
+        '"new" is worse than "pop" on items new to the user',
+        '"new" shows more disliked items than "pop"',
+        '"new" has 4 weak points in all',
     ]
-    assert ["lower is better" in one for one in said] == [False, False, True, False]
+    assert said[0].endswith("% lower.") and said[2].endswith("% higher.")
     values = [(one.value, one.rival_value) for one in answer.weak_points]
     assert np.allclose(values, [(0.1, 0.3), (0.1, 0.3), (0.4, 0.1), (0.3, 0.6)], atol=0.04)
 
@@ -55,7 +55,7 @@ def test_any_model_can_show_a_loss_of_accuracy_but_only_a_main_rival_one_of_vari
 
 def test_the_answer_says_that_none_was_found():
     (said,) = by_question(answer_for(pop={"ndcg": 0.2}, new={"ndcg": 0.5}))["Where it loses"]
-    assert said.startswith("No weak point of new was found")
+    assert said.startswith('No weak point of "new" was found')
 
 
 @pytest.mark.slow
@@ -85,11 +85,11 @@ def test_a_winner_with_no_weakness_is_seldom_given_one(dates, by_date):
     ("segment", "surface", "words"),
     [
         ("tenure=newcomer", "home", "newcomers (first seen under 7 days before)"),
-        ("history=cold", "next_item", "requests that know no item"),
+        ("history=cold", "next_item", "users of whom nothing is known yet"),
         ("place_in_session=3-5", "basket", "baskets of 3 to 5 items"),
-        ("place_in_session=11+", "next_item", "requests at step 11 or more of a session"),
+        ("place_in_session=11+", "next_item", "lists at step 11 or more of a session"),
         ("given_item=tail", "similar_items", "the pages of a little used item"),
-        ("users.tenure=1-2", "home", "users whose tenure is 1-2"),
+        ("users.tenure=1-2", "home", 'users whose "tenure" is "1-2"'),
     ],
 )
 def test_segments_have_words(segment, surface, words):

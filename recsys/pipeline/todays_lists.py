@@ -203,7 +203,8 @@ def _latest_run(workspace: Workspace, place: str | None, surface: str | None) ->
         if (manifest := run.readable_manifest()) is None or manifest.get("trial"):
             continue
         if place in (None, manifest.get("origin")):
-            if surface in (None, manifest["study"].get("surface") or DEFAULT_SURFACE):
+            tested = surface_named(manifest["study"].get("surface"))
+            if surface is None or tested is surface_named(surface):
                 return run
             latest, place = latest or run, manifest.get("origin")
     return latest

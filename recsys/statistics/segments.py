@@ -15,7 +15,7 @@ from recsys.models.combined.switch import Switch
 from recsys.models.model import Model
 from recsys.splits.context import Context
 from recsys.surfaces import all_surfaces, surface_named
-from recsys.surfaces.requests import JudgedRequests, Requests
+from recsys.surfaces.requests import Requests
 from recsys.surfaces.surface import levels
 from recsys.training.data import Training
 
@@ -93,9 +93,7 @@ def _built_in(requests: Requests, options: Segments, dated: bool) -> dict[str, p
     # Users with no history are the segment `history=cold`, and have no level of activity.
     starts = sorted({1, *(max(start, 1) for start in options.activity)})
     groupings["activity"] = levels(np.diff(past.history.starts)[users], starts)
-    if isinstance(requests, JudgedRequests):  # Today's list for a user is in no session.
-        groupings |= surface_named(past.surface).segments(requests)
-    return groupings
+    return groupings | requests.surface_segments()
 
 
 def _by_attribute(

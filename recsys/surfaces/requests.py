@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from recsys.compute.sparse import from_lists
 from recsys.log import Events
+from recsys.surfaces import surface_named
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
@@ -74,6 +75,10 @@ class Requests:
         """
         return [np.arange(len(self))]
 
+    def surface_segments(self) -> dict[str, pd.Categorical]:
+        """Group the requests as only their surface does. Today's list for a user is in no group."""
+        return {}
+
     def keys(self) -> pd.DataFrame:
         """Give a row for each request, with the `KEYS` that tell it apart."""
         return pd.DataFrame({"user_id": self.past.users.user_id.array.take(self.user)})
@@ -98,6 +103,9 @@ class JudgedRequests(Requests, ABC):
     @abstractmethod
     def truth_events(self) -> Events:
         """Give at least the events behind each truth, with the request's number as their user."""
+
+    def surface_segments(self) -> dict[str, pd.Categorical]:
+        return surface_named(self.past.surface).segments(self)
 
     def disliked(self) -> csr_array | None:
         """Give requests × `items` for what was scored and not liked, where that is judged."""

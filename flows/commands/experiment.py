@@ -16,12 +16,14 @@ def experiment(
     from recsys.display import terminal
     from recsys.pipeline.order import run_experiment
     from recsys.pipeline.stage import Job
+    from recsys.pipeline.stages.experiment import stored_offline_verdicts
     from recsys.store.workspace import Workspace
 
     options = flags.study_from(study, settings=settings)
-    with Job(Workspace.create(out)) as job, terminal.progress():
+    with Job(workspace := Workspace.create(out)) as job, terminal.progress():
         found = run_experiment(job, options)
-    terminal.say("\n".join(["", *found.sentences, ""]))
+    offline = stored_offline_verdicts(workspace, options, found)
+    terminal.say("\n".join(["", *found.sentences, *offline, ""]))
     if len(rows := found.shown()):
         terminal.show_table(rows)
     terminal.say("\n".join(["", *found.details]))

@@ -163,9 +163,7 @@ def shown(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def side_by_side(
-    table: pd.DataFrame, models: list[str], baseline_is_control: bool
-) -> Iterator[str]:
+def side_by_side(table: pd.DataFrame, control_model: str) -> Iterator[str]:
     """Give each variant's offline verdict, from `experiment_offline`, and say whether it held."""
     if not table.contexts.any():
         yield (
@@ -175,11 +173,8 @@ def side_by_side(
         return
     for row in table.itertuples():
         if pd.isna(row.offline):
-            why = (
-                "is the one that others are set against"
-                if row.model in models
-                else "has no results"
-            )
+            is_baseline = row.model == row.baseline
+            why = "is the one that others are set against" if is_baseline else "has no results"
             yield f'"{row.variant}" has no offline verdict: its model, {row.model}, {why}.'
             continue
         unlike = (
@@ -190,7 +185,7 @@ def side_by_side(
             f"Offline, on {counted(row.contexts, 'date')} before the test, {row.model} "
             f'(the variant "{row.variant}") {RELATIONS[row.offline]} {row.baseline}: '
             f"{number(row.difference, True)} in {row.metric} ({interval_text(row.low, row.high)}). "
-            f"{_agreement(row.offline, row.online) if baseline_is_control else unlike}"
+            f"{_agreement(row.offline, row.online) if row.baseline == control_model else unlike}"
         )
 
 

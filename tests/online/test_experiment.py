@@ -268,6 +268,31 @@ def test_the_command_the_flow_and_the_library_give_one_readout(log, plan, run_st
 
 
 @pytest.mark.slow
+def test_the_command_sets_today_beside_a_stored_offline_verdict(plan, prefect_server, tmp_path):
+    from flows.evaluate import evaluate
+
+    file, out = tmp_path / "study.yaml", str(tmp_path / "out")
+    study = {"source": "events.parquet", "models": ["random", "popular"]}
+    study["split"] = {"window": "7d", "pivots": [f"{day(46):%Y-%m-%d}"]}
+    production = plan(assigned(), models={"old": "random", "new": "popular"})
+
+    def printed(days, **changes):
+        purchases(0.3).loc[lambda events: events.timestamp < day(days)].to_parquet(
+            tmp_path / "events.parquet"
+        )
+        file.write_text(yaml.safe_dump(study | {"production": production | changes}))
+        line = ["experiment", str(file), "--out", out]
+        return CliRunner().invoke(app, line, catch_exceptions=False).output
+
+    assert "Offline" not in printed(START + 1)
+    run = evaluate(load_study(file), out)
+    assert "has not shown this difference" in printed(START + 1)
+    later = printed(START + 28)
+    assert "The offline verdict and the A/B test agree." in later and run.id in later
+    assert "Offline" not in printed(START + 28, models={"old": "popular", "new": "random"})
+
+
+@pytest.mark.slow
 def test_the_demo_finds_the_gain_that_is_planted_in_it(tmp_path, monkeypatch):
     def likes(folder):
         return run_experiment(Job(), load_study(demo_study(folder))).experiment.frame().iloc[0]

@@ -11,6 +11,8 @@ from pydantic import Field
 
 from recsys.display import markdown, readout, sentences
 from recsys.errors import InputError
+from recsys.history.logs import Manifest
+from recsys.history.protocol import nights
 from recsys.ingest.lists.exposures import read_exposures
 from recsys.ingest.source import Source
 from recsys.log import DAY, NEVER
@@ -30,6 +32,7 @@ from recsys.statistics.headline import Headline
 from recsys.statistics.results import ComparisonSpec
 from recsys.statistics.summary import rows_with
 from recsys.store.tables import Table
+from recsys.store.workspace import Workspace
 from recsys.study import Study
 from recsys.text import percent
 
@@ -157,7 +160,7 @@ def _preferred_outcome(study: Study) -> str:
 
 @stage("experiment", "read the A/B test")
 def experiment(
-    log: LogRef, production: Production, source: Source, last_event: int, outcome: str, nights: bool
+    log: LogRef, production: Production, source: Source, last_event: int, outcome: str, chart: bool
 ) -> ExperimentResult:
     with CORES:
         whole = log.load()
@@ -167,7 +170,7 @@ def experiment(
             return ExperimentResult(control=test.control, has_lists=True)
         outcome = _deciding(outcome, test)
         found = test.look(test.end, test.outcomes)
-        by_night = nights and found.done and not found.broken
+        by_night = chart and found.done and not found.broken
         return ExperimentResult(
             control=test.control,
             has_lists=exposures.has_lists,
@@ -206,11 +209,11 @@ def _offline_verdicts(
     earlier = {one.name for one in planned.contexts if (one.cut.end or NEVER) <= found.start}
     splits = [one for one in backtest.splits if one.context in earlier]
     measured = [one for one in backtest.measurements if one.context in earlier]
-    spec, live = planned.study.comparison_spec(backtest.models, True), found.control
-    if is_live := (live := named.get(live, live)) in backtest.models:
+    spec = planned.study.comparison_spec(backtest.models, True)
+    if (live := named.get(found.control, found.control)) in backtest.models:
         spec = replace(spec, baseline=live)
     online = rows[["variant", "model", "verdict"]]
-    return job.run(experiment_offline, online, splits, measured, spec, is_live)
+    return job.run(experiment_offline, online, splits, measured, spec, live)
 
 
 @stage("experiment_offline", "set the offline verdict beside the A/B test")
@@ -219,7 +222,7 @@ def experiment_offline(
     splits: list[SplitResult],
     measurements: list[MeasureResult],
     spec: ComparisonSpec,
-    baseline_is_control: bool,
+    control_model: str,
 ) -> OfflineVerdicts:
     table = online.rename(columns={"verdict": "online"}).assign(baseline=spec.baseline)
     tests = pd.DataFrame(columns=["model", "difference", "low", "high", "verdict"])
@@ -228,8 +231,31 @@ def experiment_offline(
         tests = rows_with(every, layout=TOP, segment=EVERYONE, metric=spec.metric)[tests.columns]
     table = table.assign(metric=spec.metric, contexts=len(splits))
     table = table.join(tests.rename(columns={"verdict": "offline"}).set_index("model"), on="model")
-    said = readout.side_by_side(table, spec.models, baseline_is_control)
+    said = readout.side_by_side(table, control_model)
     return OfflineVerdicts(experiment_offline=Table(table), sentences=[*said])
+
+
+def stored_offline_verdicts(
+    workspace: Workspace, study: Study, found: ExperimentResult
+) -> list[str]:
+    """Set today's readout beside the offline verdicts of the latest run that has any for it."""
+    assert study.production is not None and found.experiment is not None
+    named, test = study.production.models, _test_of(study.heading("", workspace))
+    online = rows_with(found.experiment.frame(), outcome=found.outcome).set_index("variant").verdict
+    for run, manifest in nights(workspace):
+        if run.file("experiment_offline").exists() and _test_of(manifest) == test:
+            table = run.frame("experiment_offline").drop(columns="online")
+            table = table.join(online.rename("online"), on="variant", how="inner")
+            if table.contexts.any():
+                said = readout.side_by_side(table, named.get(found.control, found.control))
+                return [*said, f"The offline verdict is that of run {run.id}."]
+    return []
+
+
+def _test_of(manifest: Manifest) -> tuple:
+    """Two runs read the same A/B test if they agree on these."""
+    plan = manifest["study"]["production"]
+    return manifest["origin"], plan["start"], plan["control"], plan["models"]
 
 
 @stage("online_test", "size an A/B test")

@@ -90,19 +90,21 @@ def _earlier(
     """Read a run's values, except for the users whose truth has changed since."""
     theirs, metric = with_params_from(theirs, tonight, workspace.secret), tonight["study"]["metric"]
     values = stored_values(workspace, theirs, label, metric, tonight["contexts"])
+    changes, state = version_changes(theirs, tonight, label), _gate_state(theirs, label)
+    suspect = bool(changes or (state.loss and state.loss.reason))
     for name, old in stored_tables(workspace, theirs, "split", None, "truth").items():
         if name in values:
             with suppress(OSError):
-                same = _users_with_same_truth(old, truth[name], metric)
+                same = _users_with_same_truth(old, truth[name], metric, suspect)
                 values[name] = values[name][values[name].index.isin(same, level="user_id")]
-    changes = version_changes(theirs, tonight, label)
-    return EarlierModel(theirs["id"], changes, values, _gate_state(theirs, label))
+    return EarlierModel(theirs["id"], changes, values, state)
 
 
-def _users_with_same_truth(old: Table, new: Table, metric: str) -> pd.Index:
+def _users_with_same_truth(old: Table, new: Table, metric: str, suspect: bool) -> pd.Index:
     """Find the users who have as many likes, of the same worth, and as many that can be shown.
 
-    A user who has more that can be shown stays, since that item takes a place in everyone's list.
+    An item that can no longer be shown frees a place in everyone else's list. To leave out those
+    who liked it thus flatters a model, so they stay in if the model is changed or failing.
     """
     gain = ["gain"] * (metric.partition("@")[0] in BY_GAIN)
     shown = "available" if "available" in old.columns else "in_catalogue"
@@ -112,7 +114,7 @@ def _users_with_same_truth(old: Table, new: Table, metric: str) -> pd.Index:
     )
     now, equal = now.reindex(then.index), ["likes", *gain]
     same = np.isclose(then[equal], now[equal]).all(axis=1)
-    return then.index[same & (now[shown] >= then[shown])]
+    return then.index[same & (suspect | (now[shown] >= then[shown]))]
 
 
 def _why_ended(workspace: Workspace, tonight: Manifest, own: list[Manifest]) -> str:

@@ -183,6 +183,18 @@ def test_a_like_that_can_no_longer_be_shown_is_no_loss_and_hides_none(night):
     assert "failed" in night(2, 0.2) and "the same 300 users" in night.said
 
 
+def test_a_freed_place_neither_hides_a_changed_models_loss_nor_mends_it(night):
+    def withdraw(users):
+        night.truth["available"] = np.arange(USERS) >= users
+        night.scale = night.truth["available"] * (1 + users / 200)
+
+    night(2, 0.3)
+    withdraw(100)
+    assert "failed" in night(2, 0.2, "v2")
+    withdraw(300)
+    assert "failed" in night(2, 0.2, "v2")
+
+
 def test_a_hair_off_every_value_is_no_loss_until_the_hairs_add_up(night):
     failed = []
     for _ in range(4):

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from recsys.ingest.columns.spec import draw_rows
+from recsys.compute.threads import one_blas_thread
 from recsys.log import DAY, NEVER, Log
 from recsys.online.experiment import FEWEST_IN_VARIANT, totals_before, totals_between
 from recsys.online.sequential import adjusted, boundary, capped, difference
@@ -53,7 +53,7 @@ def smallest_change(totals: np.ndarray, before: np.ndarray) -> float:
     """
     if len(totals) < 2 * FEWEST_IN_VARIANT or not totals.any():
         return np.nan
-    drawn = draw_rows(len(totals), _MOST_USERS)
+    drawn = np.sort(np.random.default_rng(0).permutation(len(totals))[:_MOST_USERS])
     plain, earlier = totals[drawn], np.tile(capped(before)[drawn], 2)
     treated = np.repeat([False, True], len(drawn))
     # Each arm here holds all the drawn users, and would hold half of all the users in the test.
@@ -64,4 +64,5 @@ def smallest_change(totals: np.ndarray, before: np.ndarray) -> float:
         gap, error = difference(adjusted(planted, earlier), treated)
         return float(gap - errors * error)
 
-    return brentq(margin, 0, _LARGEST_GAIN, xtol=1e-5) if margin(_LARGEST_GAIN) > 0 else np.nan
+    with one_blas_thread():  # On such small products, more threads only wait for each other.
+        return brentq(margin, 0, _LARGEST_GAIN, xtol=1e-5) if margin(_LARGEST_GAIN) > 0 else np.nan

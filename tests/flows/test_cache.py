@@ -233,3 +233,23 @@ def test_a_return_is_a_change_only_for_the_contexts_that_know_it(run):
     assert "recommend" in {stage["name"] for stage in computed(known)}
     assert not {"split", "recommend", "measure"} & {stage["name"] for stage in computed(later)}
     pd.testing.assert_frame_equal(numbers(later), numbers(run(rows, out="cold", **study)))
+
+
+def test_a_reshaped_log_follows_its_query_and_each_of_its_tables(run_study, tmp_path):
+    shop = tmp_path / "shop"
+    shop.mkdir()
+    rows = EVENTS.rename_axis("ref").reset_index()
+    rows.drop(columns=["user_id", "timestamp"]).to_csv(shop / "lines.csv", index=False)
+    join = "select * exclude (ref) from lines join visits using (ref)"
+
+    def run(out="warm", **source):
+        return run_study(out, **STUDY | {"source": {"events": "shop"} | source})
+
+    for kept, condition in ((rows, ""), (rows[::2], ""), (rows[::2], " where ref::int % 3 > 0")):
+        kept[["ref", "user_id", "timestamp"]].to_csv(shop / "visits.csv", index=False)
+        plain = kept[kept.ref % 3 > 0] if condition else kept
+        plain.drop(columns="ref").to_csv(tmp_path / "a.csv", index=False)
+        pd.testing.assert_frame_equal(
+            numbers(run(reshape=join + condition)), numbers(run("plain", events="a.csv"))
+        )
+    assert "ingest" not in {stage["name"] for stage in computed(run(reshape=join + condition))}

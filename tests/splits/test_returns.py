@@ -9,10 +9,12 @@ from recsys.models.ranker.validation_windows import validation_windows
 from recsys.models.suggestions import all_known
 from recsys.online.served import following_likes
 from recsys.periods import Span
+from recsys.personalize import export as personalize
 from recsys.splits.context import context_between
+from recsys.splits.export import export_context
 from recsys.splits.fingerprint import fingerprints
 from recsys.splits.split import SplitPoint
-from recsys.splits.temporal import _count_net
+from recsys.splits.temporal import window_counter
 from recsys.surfaces.surface import RequestOptions
 from recsys.tuning.objective import _windows
 from tests.logs import day
@@ -170,7 +172,7 @@ def test_the_truth_is_what_was_kept_until_the_windows_end(surface):
 def test_a_window_is_counted_as_its_context_is_made(surface):
     log = read(orders(3))
     made = [context_of(log, surface, repeats) for repeats in (False, True)]
-    count = _count_net(made[0].surface, log, PIVOT.value, END.value)
+    count = window_counter(made[0].surface, log)(PIVOT.value, END.value)
     assert count.users == tuple(len(set(one.users)) for one in made)
     assert count.warm_users == tuple(len(set(one.users[one.warm])) for one in made)
     assert count.liked_pairs == made[1].truth.nnz
@@ -222,3 +224,47 @@ def test_a_served_list_may_show_again_what_came_back_before_it():
     )
     lists = pd.DataFrame({"user_id": ["u"], "time": day(4).value})
     assert list(following_likes(lists, log, "7d", repeats=False).item_id) == ["a"]
+
+
+@pytest.mark.parametrize("surface", SURFACES)
+def test_exports_hold_the_purchases_as_the_pivot_knew_them(surface, tmp_path, monkeypatch):
+    monkeypatch.setattr(personalize, "LEAST_INTERACTIONS", 1)
+    monkeypatch.setattr(personalize, "LEAST_USERS", 1)
+    rows, exported = orders(7), []
+    for number, one in enumerate((rows, as_of(rows, PIVOT), as_of(rows, END))):
+        context, out = context_of(read(one), surface), tmp_path / str(number)
+        export_context(context, out)
+        files = [pd.read_parquet(out / "test" / f"{name}.parquet") for name in ("train", "items")]
+        exported.append([*files, *personalize.datasets_of(context.past, "none", "all").values()])
+    found, expected, too_early = exported
+    for ours, theirs in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(ours, theirs)
+    assert len(found[0]) > len(too_early[0]) and len(found[2]) > len(too_early[2])
+
+
+@pytest.mark.parametrize("surface", ["home", "next_item"])
+def test_an_own_model_is_given_no_return_before_it_happened(surface):
+    rows, given = orders(8), []
+
+    class Spy:
+        def fit(self, data):
+            given.append((PIVOT, None, data.events))
+            self.count = len(data.item_ids)
+
+        def score_requests(self, requests):
+            events = requests.events
+            for number, (user, time) in enumerate(
+                zip(requests.user_ids, requests.times, strict=True)
+            ):
+                given.append((time, user, events[events.request == number]))
+            return np.ones((len(requests), self.count))
+
+    recsys.recommend(Spy(), context_of(read(rows), surface))
+    then = {time: as_of(rows, time) for time in {time for time, *_ in given}}
+    for time, user, events in given:
+        known = then[time][then[time].timestamp < time]
+        known = known if user is None else known[known.user_id == user]
+        assert sorted(zip(events.item_id, events.value.round(9), strict=True)) == sorted(
+            zip(known.item_id, known.value, strict=True)
+        )
+    assert len(given) > 15

@@ -306,3 +306,76 @@ def test_an_order_id_gives_no_credit_for_listing_the_cart():
 
     assert metrics().equals(metrics(session_id="none"))
     assert not metrics().equals(metrics(session_id="transactionid"))
+
+
+def test_first_lines_are_seen_in_json(tmp_path):
+    line = pd.RangeIndex(15_000)
+    frame = pd.DataFrame({"ref": line // 3, "user": line // 3 + 1, "item": line % 7 * 11})
+    text = frame.assign(user=frame.user.where(line % 3 == 0)).to_json(orient="records", lines=True)
+    assert sizes(answered(write(tmp_path, text, "a.jsonl"), '"user"')) == (15_000, 5_000, 7)
+
+
+def test_a_currency_on_the_first_line_is_asked_about_only_if_there_are_several(tmp_path):
+    frame = table("first_line.csv").drop(columns="Financial Status")
+    frame.loc[~frame.Name.duplicated(), "Currency"] = "USD"
+    options = SHOPIFY | {"where": []}
+    assert len(read(tmp_path, frame.to_csv(index=False), **options).log.events) == 15
+    frame.loc[0, "Currency"] = "JPY"
+    path = write(tmp_path, frame.to_csv(index=False))
+    with refused("Currency == USD"):
+        read_source(path, **options)
+    assert len(answered(path, "Currency", **options | {"where": ["Currency == USD"]}).events) == 12
+
+
+def test_minds_own_file_keeps_its_times_and_histories_whole(tmp_path):
+    shown = " ".join(f"N{10_000 + at}-{int(at == 3)}" for at in range(20))
+    histories = (" ".join(f"N{at}" for at in range(count)) for count in (2, 60))
+    lines = [
+        f"{at}\tU{at}\t11/13/2019 9:10:58 AM\t{one}\t{shown}" for at, one in enumerate(histories)
+    ]
+    log = answered(write(tmp_path, "\n".join(lines), "behaviors.tsv"), "item_id")
+    assert (sizes(log), log.events.like.sum()) == ((40, 2, 20), 2)
+
+
+def test_a_time_is_not_split_with_a_pair_of_items(tmp_path):
+    text = "user,item,time\nu,a|b,2024-03-01 10:00:00\nv,b|c,2024-03-02 11:00:00\n"
+    assert pairs(answered(write(tmp_path, text), '"item"')) == ["u a", "u b", "v b", "v c"]
+
+
+@pytest.mark.parametrize("form", ["SKU{}|XL", "Phone{} 64GB"])
+def test_ids_of_two_parts_raise_no_question(tmp_path, form):
+    frame = pd.DataFrame({"user": "u", "item": map(form.format, range(12))})
+    assert sizes(read(tmp_path, frame.to_csv(index=False)).log) == (12, 1, 12)
+
+
+def test_an_order_that_lists_its_products_among_events_of_one_product(tmp_path):
+    products = [{"product_id": "a", "price": 2}, {"product_id": "b", "price": 30}]
+    rows = [
+        {"userId": "u", "properties": {"product_id": "c", "price": 400}},
+        {"userId": "v", "properties": {"products": products}},
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    for path in (tmp_path / "a.parquet", write(tmp_path, json.dumps(rows), "a.json")):
+        log = answered(path, "properties.products", value=["properties.price"])
+        assert (pairs(log), [*log.events.value]) == (["u c", "v a", "v b"], [400, 2, 30])
+
+
+def test_customers_who_get_a_new_id_with_each_order(tmp_path):
+    write(tmp_path, "order_id,product_id\no1,a\no2,b\n", "order_items.csv")
+    write(tmp_path, "order_id,customer_id,date\no1,c1,2024-03-01\no2,c2,2024-03-02\n", "orders.csv")
+    write(tmp_path, "customer_id,customer_unique_id\nc1,ann\nc2,ann\n", "customers.csv")
+    assert pairs(answered(tmp_path, "orders.csv")) == ["ann a", "ann b"]
+
+
+def test_orders_with_a_number_and_no_date(tmp_path):
+    orders = "order_id,user_id,order_number,days_since_prior_order\n7,u,1,0\n5,u,2,30\n6,u,3,4\n"
+    write(tmp_path, orders, "orders.csv")
+    write(tmp_path, "order_id,product_id\n5,b\n6,a\n7,a\n", "order_products.csv")
+    source = pasted(tmp_path, "orders.csv")
+    log = read_source(tmp_path, **source, columns={"timestamp": "order_number"}).log
+    assert [*log.frame(log.events).item_id] == [*"aba"]
+
+
+def test_session_minus_one_is_no_session(tmp_path):
+    log = read(tmp_path, "user,item,session_id\nu,a,-1\nu,b,17\n").log
+    assert [*log.events.session] == [-1, 0]

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import recsys
+from recsys.ingest.files import reshape
 from recsys.ingest.files.locate import locate
 from recsys.ingest.source import Source
 from recsys.library.logs import read_source
@@ -106,6 +107,7 @@ def test_malformed_rows_are_accounted_for(tmp_path):
         ("from event", r"tables \(all_events, events\)"),
         ("from events where rating * 2 > 4", "price::double"),
         ("from events where timestamp::date > now()", "now would give other rows"),
+        ("from events where age(timestamp::date) < interval 9 day", "age would give other rows"),
         ("from events where timestamp::date > CURRENT_DATE", "would give other rows"),
     ],
 )
@@ -121,3 +123,15 @@ def test_units_add_up_within_a_drop_and_not_between_drops(tmp_path):
         write(tmp_path, "user,item,date,price\n" + "u,sock,2024-03-01,5\n" * units, name)
     log = read_source(tmp_path, reshape="from sales", value="price", duplicates="add").log
     assert [*log.events.value] == [15]
+
+
+@pytest.mark.slow
+def test_a_query_that_outgrows_its_memory_spills(tmp_path, monkeypatch):
+    query = """select n % 5000 as user_id, item_id || md5(n::text) as item_id
+        from events, range(700000) as numbers(n) order by 2"""
+    monkeypatch.setitem(reshape._SETTINGS, "memory_limit", "100MB")
+    balance = read(tmp_path, CLEAN, reshape=query, sample=0.01).balance
+    assert balance.rows_in == 2_100_000 > 50 * balance.kept
+    monkeypatch.setitem(reshape._SETTINGS, "max_temp_directory_size", "1KB")
+    with refused("Out of Memory"):
+        read(tmp_path, CLEAN, reshape=query, sample=0.01)

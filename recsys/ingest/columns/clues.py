@@ -49,7 +49,7 @@ _CONTEXT_WORDS = set(
         "logged new first repeat reordered returning verified gift brand seller vendor color "
         "colour genre genres category tags department year month week weekday weekend dow day "
         "hour minute season holiday duration seconds minutes dwell length position pos rank slot "
-        "index unnamed step sequence seq line row variant group arm bucket split fold"
+        "days index unnamed step sequence seq line row variant group arm bucket split fold"
     )
 )
 """These words say where, when, by whom or at what price a thing happened, not how it went."""
@@ -204,7 +204,20 @@ def may_be_types(column: ColumnSample, assigned: AssignedColumns) -> bool:
 
 
 def may_be_the_outcome(column: ColumnSample, assigned: AssignedColumns) -> bool:
-    """Suspect a column whose name suggests an outcome, or that looks like a flag or a few stars.
+    """Suspect a column that looks like an outcome, unless it only numbers each order's lines."""
+    if not _looks_like_an_outcome(column, assigned):
+        return False
+    keys = ["session_id"] if "session_id" in assigned.roles else ["user_id", "timestamp"]
+    named = any(
+        _SCORE_WORDS.fullmatch(one) or _OUTCOME_WORDS.fullmatch(one) for one in column.words
+    )
+    if named or column.is_flag or not assigned.roles.keys() >= {*keys}:
+        return True
+    return not counts_rows(column, *(assigned.roles[key] for key in keys))
+
+
+def _looks_like_an_outcome(column: ColumnSample, assigned: AssignedColumns) -> bool:
+    """Tell whether a column's name suggests an outcome, or it looks like a flag or a few stars.
 
     If it is the only column without a role, any numbers of up to 100 are enough.
     """
@@ -217,11 +230,6 @@ def may_be_the_outcome(column: ColumnSample, assigned: AssignedColumns) -> bool:
     few = 1 < len(column.values) <= _MOST_SCORES
     if says(_SCORE_WORDS) and not names_a_time(column.header):
         return few or (len(column.values) > 1 and len(column.numbers) > 0)
-    keys = ["session_id"] if "session_id" in assigned.roles else ["user_id", "timestamp"]
-    order = [assigned.roles[key] for key in keys if key in assigned.roles]
-    plain = len(order) == len(keys) and not (column.is_flag or says(_OUTCOME_WORDS))
-    if plain and counts_rows(column, *order):
-        return False
     if _marks_some_rows(column) or _holds_refunds(column, assigned):
         return True
     ends_in_success = _SUCCESS_WORDS.fullmatch(column.words[-1].replace("purchase", ""))

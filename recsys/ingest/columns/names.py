@@ -35,7 +35,8 @@ _THINGS = (
     "artist stock news produit producto artikel"
 )
 # The likeliest name comes first. "*date" matches any header that ends in the word "date".
-USER = ids(PEOPLE) + names(f"uid username kundennummer kundennr {PEOPLE}")
+# Beside Olist's customer_unique_id, the customer_id is a new one for each order.
+USER = ("customeruniqueid", *ids(PEOPLE), *names(f"uid username kundennummer kundennr {PEOPLE}"))
 ITEM = ids(_THINGS) + names(
     f"parentasin asin isbn isbn13 sku iid artikelnummer artikelnr {_THINGS} aid"
 )
@@ -43,7 +44,7 @@ TIME = names(
     "timestamp unixreviewtime eventtimestamp eventtime datetime ts unixtime epoch timestampms "
     "timestamputc ratedat eventdate invoicedate orderdate date createdat *timestamp *ts time "
     "tdat when *datetime *date *at *time ratedon createdon watchedon purchasedon day dt datum "
-    "fecha horodatage"
+    "fecha horodatage datecreated transactiondt"
 )
 QUANTITY = names("quantity qty quantite qte menge anzahl cantidad quantidade quantita units")
 RATING = names(

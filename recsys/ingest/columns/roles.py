@@ -176,8 +176,9 @@ def _has_gaps(found: Positions, columns: Sequence[ColumnSample]) -> bool:
 
 def _numbers_lines(found: Positions, columns: Sequence[ColumnSample]) -> bool:
     """Tell whether the item's column, such as `Item No`, counts each order's lines from 0 or 1."""
-    item, order = columns[found["item_id"]], found.get("session_id")
-    return order is not None and clues.counts_rows(item, columns[order]) and item.numbers[0] <= 1
+    item = columns[found["item_id"]]
+    from_start = "session_id" in found and (item.numbers[:1] <= 1).any()
+    return bool(from_start) and clues.counts_rows(item, columns[found["session_id"]])
 
 
 def _refuse_a_rival_item(found: Positions, columns: Sequence[ColumnSample], file: str) -> None:

@@ -18,13 +18,15 @@ from recsys.ingest.columns.suggestions import ask, events_table, identifier, lit
 from recsys.ingest.columns.table import ColumnKey
 from recsys.ingest.source import Source
 
-_OF_AN_ORDER = ("user_id", "timestamp", "clock", "kind", "session_id", "currency", "source.where")
+_OF_AN_ORDER = ("user_id", "timestamp", "clock", "kind", "session_id", "source.where")
 """A line needs these columns of its order. An order's total must not be copied to each line."""
 _VISITOR = re.compile(r"anon|visitor|cookie|pseudo|(device|client|guest|browser|distinct)(uu)?id")
 _HISTORY = re.compile(
     r"(?!also|similar|related|recom).*(hist|seq|list|prev|past|prior|earlier|before|recent|last"
     r"|viewed|seen|watched|click|context|input|items)"
 )
+_PRODUCTS = re.compile("(products|items)$")
+_OF_A_PRODUCT = ("price", "quantity", "name", "category")
 _LABELLED = re.compile(r".+[-:][01]")
 _COUNTED = "order_of_line"
 _MOST_COLUMNS = 100
@@ -73,7 +75,13 @@ def check_shape(
 ) -> None:
     """Stop if the rows need a query before they are events."""
     export = _Export(found, columns, file, source)
-    for rule in (_once_for_each_order, _lists_of_items, _unused_history, _visitors_as_guests):
+    for rule in (
+        _once_for_each_order,
+        _lists_of_items,
+        _items_in_records,
+        _unused_history,
+        _visitors_as_guests,
+    ):
         rule(export, events_table(source))
 
 
@@ -84,7 +92,7 @@ def _once_for_each_order(export: _Export, events: str) -> None:
         for key in export.found
         if (key if isinstance(key, str) else key.option) in _OF_AN_ORDER
         and export.is_open(column := export.of(key))
-        and "" in column.cells
+        and column.blanks
     }
     if not needed:
         return
@@ -121,6 +129,8 @@ def _order_keys(export: _Export, rows: list[int]) -> dict[str, list]:
         values = [tuple(one.cells[at] for one in columns) for at in rows]
         if all(map(all, values)):
             keys[", ".join(identifier(one.header) for one in columns)] = values
+            if [columns] == roles("session_id") and is_an_order(columns[0].header):
+                return keys
     # Where the order's number is left out too, each time starts an order.
     if "timestamp" in export.found and "collected_at" not in export.found:
         keys[_COUNTED] = [*accumulate(int(export.of("timestamp").cells[at] != "") for at in rows)]
@@ -141,8 +151,7 @@ def _is_once(column: ColumnSample, rows: list[int], orders: list, anywhere: bool
 
 def _known(column: ColumnSample, nobody: Collection[str] = ()) -> str:
     """Give the SQL for a column, with NULL for its words for no value, and for `nobody`."""
-    pairs = zip(column.written, column.cells, strict=True)
-    blanks = sorted({*nobody, *(text for text, cell in pairs if not cell)} - {""})
+    blanks = sorted({*nobody, *column.blanks} - {""})
     name = identifier(column.header)
     return (
         f"if({name}::text in ({', '.join(map(literal, blanks))}), null, {name})" if blanks else name
@@ -157,6 +166,8 @@ class _CellLists:
     """Each sampled cell has these entries."""
     sql: str
     """This expression splits a cell into its entries, which may still have spaces and quotes."""
+    mark: str = ""
+    """This character parts the entries."""
 
     @classmethod
     def split(cls, column: ColumnSample, mark: str) -> "_CellLists":
@@ -166,7 +177,7 @@ class _CellLists:
             for cell in column.cells
         )
         entries = [[one.strip(" \"'") for one in cell] for cell in cut]
-        return cls(entries, f"regexp_extract_all({_known(column)}, {literal(entry)})")
+        return cls(entries, f"regexp_extract_all({_known(column)}, {literal(entry)})", mark)
 
     @classmethod
     def of_ids(cls, column: ColumnSample) -> "_CellLists | None":
@@ -180,14 +191,24 @@ class _CellLists:
             at_both_ends = {cell[0] for cell in longer} & {cell[-1] for cell in longer}
             are_items = 2 * len(parts & (alone | at_both_ends)) > len(parts)
             are_codes = mark in "|;" or all(re.search(r"\d", one) for one in parts)
-            listed = column.mostly_matches(r"^\[.*\]$") or (mark == "," and share > 0.5)
-            if listed or (share > 0.05 and (are_items or are_codes)):
+            likely = (mark == "," and share > 0.5) or (share > 0.05 and (are_items or are_codes))
+            compound = not alone and _are_compound_ids(longer)
+            if column.mostly_matches(r"^\[.*\]$") or (likely and not compound):
                 return lists
         return None
 
     @property
     def each(self) -> str:
         return _each(self.sql)
+
+
+def _are_compound_ids(cells: list[list[str]]) -> bool:
+    """Tell whether many cells all start in one form and end in another, as `SKU12|XL` does."""
+
+    def forms(end: int) -> set[tuple[bool, bool]]:
+        return {(cell[end][:1].isdigit(), cell[end][-1:].isdigit()) for cell in cells}
+
+    return len({*map(tuple, cells)}) >= 10 and forms(0).isdisjoint(forms(-1))
 
 
 def _each(lists: str) -> str:
@@ -200,19 +221,58 @@ def _lists_of_items(export: _Export, events: str) -> None:
     item = export.of("item_id")
     if not export.is_open(item) or not (items := _CellLists.of_ids(item)):
         return
-    name, lengths = identifier(item.header), [*map(len, items.entries)]
+    name = identifier(item.header)
     opened = [f"{items.each} as {name}"]
     for other in export.columns[:_MOST_COLUMNS]:  # Quantities and prices may be listed alike.
-        if other is not item and (lists := _CellLists.of_ids(other)):
-            pairs = zip(lengths, map(len, lists.entries), item.cells, other.cells, strict=False)
-            if all(a == b or CELL_CHARACTERS in map(len, cells) for a, b, *cells in pairs):
-                opened.append(f"{lists.each} as {identifier(other.header)}")
+        if other is not item and (lists := _listed_alike(other, item, items)):
+            opened.append(f"{lists.each} as {identifier(other.header)}")
     query = f"select * replace ({', '.join(opened)}) from {events}"
     entries = [one for cell in items.entries for one in cell]
     if all(map(_LABELLED.fullmatch, entries)) and "rating" not in export.found:
         parts = f"* replace (left({name}, -2) as {name}), right({name}, 1) as clicked"
         query = f"select {parts} from ({query})"
     raise export.ask(item, "holds several items in a cell, which would count as one", query)
+
+
+def _listed_alike(other: ColumnSample, item: ColumnSample, items: _CellLists) -> _CellLists | None:
+    """Split a column that has an entry for each item. Only the start of a long cell is known."""
+    lists = _CellLists.of_ids(other)
+    if not lists or (lists.mark == " " and other.times):
+        return None
+    alike = False
+    for ours, theirs, *cells in zip(
+        items.entries, lists.entries, item.cells, other.cells, strict=False
+    ):
+        ours_cut, theirs_cut = (len(cell) == CELL_CHARACTERS for cell in cells)
+        if (len(ours) < len(theirs) and not ours_cut) or (
+            len(theirs) < len(ours) and not theirs_cut
+        ):
+            return None
+        alike |= not (ours_cut and theirs_cut)
+    return lists if alike else None
+
+
+def _items_in_records(export: _Export, events: str) -> None:
+    """Notice rows with a list of products in place of an item, as Segment's orders have."""
+    item = export.of("item_id")
+    holder, _, key = item.header.rpartition(".")
+    for column in export.unused if item.blanks else ():
+        instead = (cell for cell, own in zip(column.cells, item.cells, strict=False) if not own)
+        if not _PRODUCTS.search(normalize(column.header)) or not export.is_open(column):
+            continue
+        if not any(re.match(r"\[?\s*\{", cell) for cell in instead):
+            continue
+        fills = ", ".join(
+            f"coalesce(_product ->> {literal(field)}, {identifier(one.header)}::text) "
+            f"as {identifier(one.header)}"
+            for one in export.columns[:_MOST_COLUMNS]
+            for parent, _, field in [one.header.rpartition(".")]
+            if one is item or (parent == holder and normalize(field) in _OF_A_PRODUCT)
+        )
+        records = f"unnest(coalesce({identifier(column.header)}::json::json[], [null]))"
+        rows = f"select *, {records} as _product from {events}"
+        query = f"select * exclude (_product) replace ({fills}) from ({rows})"
+        raise export.ask(column, f'lists the items of rows that have no "{key}"', query)
 
 
 def _unused_history(export: _Export, events: str) -> None:

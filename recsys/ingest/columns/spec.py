@@ -79,16 +79,19 @@ class ColumnSample:
         return is_list(self._drawn)
 
     @cached_property
-    def written(self) -> list[str]:
-        """These are the starts of the cells, as text. A list gives its first entry."""
+    def _text(self) -> pa.Array:
         drawn = pc.list_slice(self._drawn, 0, 1) if self.is_list else self._drawn
-        return pc.utf8_slice_codeunits(as_text(drawn), 0, CELL_CHARACTERS).to_pylist()
+        return pc.utf8_slice_codeunits(as_text(drawn), 0, CELL_CHARACTERS)
+
+    @cached_property
+    def blanks(self) -> set[str]:
+        """The column writes a missing value in these ways, such as "" and "NULL"."""
+        return {*self._text.filter(is_missing(self._text)).unique().to_pylist()}
 
     @cached_property
     def cells(self) -> list[str]:
-        """These are the written cells, with "" for every way of writing a missing value."""
-        text = pa.array(self.written, TEXT)
-        return pc.if_else(is_missing(text), "", text).to_pylist()
+        """These are the cells' starts as text, or "" if missing. A list gives its first entry."""
+        return pc.if_else(is_missing(self._text), "", self._text).to_pylist()
 
     @cached_property
     def filled(self) -> list[str]:

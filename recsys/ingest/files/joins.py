@@ -52,13 +52,14 @@ def ask_for_join(tables: Mapping[str, Path], source: Source) -> None:
         return
     taken = [one for one in orders.header if one.lower() not in map(str.lower, lines.header)]
     columns = "".join(f", orders.{identifier(one)}" for one in taken if one != keys[1])
+    people, join = _people(orders, headings)
     raise ask(
         f"{lines.file} has no {' or '.join(added)}, and {orders.file} has "
         f'{" and ".join(identifier(orders.roles[role]) for role in added)} for each "{keys[0]}".',
         "reshape",
-        f"select lines.*{columns} from {_all_like(lines, headings)} as lines "
+        f"select lines.*{columns}{people} from {_all_like(lines, headings)} as lines "
         f"left join {_all_like(orders, headings)} as orders "
-        f"on lines.{identifier(keys[0])}::text = orders.{identifier(keys[1])}::text",
+        f"on lines.{identifier(keys[0])}::text = orders.{identifier(keys[1])}::text{join}",
         f"To read {lines.file} alone, give that file in place of the folder.",
     )
 
@@ -83,6 +84,17 @@ def _keys(lines: _Heading, orders: _Heading) -> tuple[str, str] | None:
     shared = [one for one in lines.header if normalize(one) in theirs.keys() - {"id"}]
     is_key = len(shared) == 1 and shared[0] not in lines.roles.values()
     return (shared[0], theirs[normalize(shared[0])]) if is_key else None
+
+
+def _people(orders: _Heading, headings: list[_Heading]) -> tuple[str, str]:
+    """Give the SQL's column and join for a table that gives customers a lasting, unique id."""
+    key = orders.roles.get("user_id", "")
+    for one in headings:
+        person = one.roles.get("user_id", "")
+        if key in one.header and person not in orders.header and "unique" in normalize(person):
+            join = f" left join {identifier(one.table)} as people using ({identifier(key)})"
+            return f", people.{identifier(person)}", join
+    return "", ""
 
 
 def _all_like(heading: _Heading, headings: list[_Heading]) -> str:

@@ -45,10 +45,10 @@ _SETTINGS: dict = {
     "python_enable_replacements": False,
 }
 _CLOCK = re.compile(
-    r'(?i)"(?:function_name":"|column_names":\["(?=current_|local))(now|today|transaction_timestamp'
-    r'|(?:get_current_|current_|current_local|local)(?:date|time|timestamp))"'
+    r"(now|today|transaction_timestamp)\(0\)|(age|ago)\(1\)"
+    r"|(get_current_|current_|current_local|local)(date|time|timestamp)(\(0\))?"
 )
-"""This matches a use of the clock in a syntax tree."""
+"""These keywords, and these functions with so many arguments, read the clock."""
 
 
 def by_table_name(paths: Iterable[Path]) -> dict[str, list[Path]]:
@@ -75,12 +75,24 @@ def tables_named(query: str) -> set[str]:
     if len(parsed.get("statements", ())) != 1:
         cause = f" ({parsed['error_message']})" if parsed.get("error_type") == "parser" else ""
         raise InputError(f"source.reshape: it must be one SELECT query of DuckDB{cause}.")
-    if clock := _CLOCK.search(tree):
-        raise InputError(
-            f"source.reshape: {clock[1]} would give other rows on another day, while the cache "
-            "keeps the first. Write the date itself."
-        )
-    return {json.loads(one).lower() for one in re.findall(r'"table_name":("(?:\\.|[^"])*")', tree)}
+    for node in _nodes(parsed):
+        name = node.get("function_name") or ".".join(node.get("column_names", ()))
+        arguments = node.get("arguments", node.get("children", ()))  # It varies by release.
+        if _CLOCK.fullmatch(name.lower() + f"({len(arguments)})" * ("function_name" in node)):
+            raise InputError(
+                f"source.reshape: {name} would give other rows on another day, while the cache "
+                "keeps the first. Write the date itself."
+            )
+    return {node["table_name"].lower() for node in _nodes(parsed) if "table_name" in node}
+
+
+def _nodes(tree: object) -> Iterator[dict]:
+    """Give every node of a query's syntax tree."""
+    if isinstance(tree, dict):
+        yield tree
+        tree = [*tree.values()]
+    for branch in tree if isinstance(tree, list) else ():
+        yield from _nodes(branch)
 
 
 @contextmanager

@@ -35,8 +35,8 @@ def read_sessions(table: SourceTable) -> EncodedColumn | None:
 
 
 def usable_sessions(ids: EncodedColumn) -> EncodedColumn:
-    """Blank the missing ids, and those that lost digits and so would join several sessions."""
-    lost = pc.match_substring_regex(ids.values, rf"{ROUNDED_ID}|(?i)^\(not set\)$")
+    """Blank the ids that are missing, as Amplitude's -1 is, or that have lost digits."""
+    lost = pc.match_substring_regex(ids.values, rf"{ROUNDED_ID}|(?i)^(\(not set\)|-1)$")
     unusable = pc.or_(lost, is_missing(ids.values))
     return EncodedColumn(ids.codes, pc.if_else(unusable, "", ids.values))
 

@@ -101,7 +101,7 @@ def test_a_bulk_import_is_named():
 
 def test_a_wholesale_order_is_no_bulk_import():
     time = [*range(10**9, 10**9 + 200), *[10**9 + 500] * 80]
-    frame = pd.DataFrame({"user": [*range(200), *[0] * 80], "item": range(280), "time": time})
+    frame = pd.DataFrame({"user": [*range(200), *[7] * 80], "item": range(280), "time": time})
     assert anomalies(log_from_frames(frame)) == []
     assert "bulk imports" in anomalies(log_from_frames(frame.assign(rating=5)))[0]
 

@@ -23,7 +23,7 @@ from pyarrow import csv as arrow_csv
 
 from recsys.errors import InputError
 from recsys.ingest.columns.cells import TEXT
-from recsys.ingest.columns.spec import ColumnSpec
+from recsys.ingest.columns.spec import SAMPLE_ROWS, ColumnSpec
 from recsys.ingest.files.formats.part import HEADER_LINES, MALFORMED, FilePart, RowBatch, header_fit
 from recsys.ingest.files.formats.unpacking import as_utf8
 from recsys.ingest.source import Dialect
@@ -59,6 +59,8 @@ _HEADERLESS = (
     # Amazon's ratings: 2014 has the reviewer first, and 2018 the product
     (r".*", f"{_REVIEWER},{_ASIN},{_STARS}", ",", _RATINGS),
     (r".*", f"{_ASIN},{_REVIEWER},{_STARS}", ",", "item_id user_id rating timestamp"),
+    # MIND
+    (r"behaviors\.tsv", r"\d+\tU\d+\t.*", "\t", "impression_id user_id time history item_id"),
 )
 """Each row gives patterns for a file's name and first line, then its delimiter and its columns."""
 
@@ -119,13 +121,15 @@ def _sample_rows(path: Path, dialect: CsvDialect) -> list[list[str]]:
     A stretch may start inside a quoted cell, and then gives rows of other widths.
     """
     size, width = path.stat().st_size, len(dialect.header)
+    most = SAMPLE_ROWS // _STRETCHES if size > _STRETCHES * _STRETCH_BYTES else None
     rows: list[list[str]] = []
     with path.open("rb") as file:
         for start in range(0, size, max(size // _STRETCHES, _STRETCH_BYTES)):
             file.seek(start)
             stretch = file.read(_STRETCH_BYTES) + file.readline(_STRETCH_BYTES)
             lines = StringIO(stretch.decode(errors="replace"), newline=None).readlines()
-            rows += dialect.reader(lines[1 if start else dialect.skipped :], skipinitialspace=True)
+            some = dialect.reader(lines[1 if start else dialect.skipped :], skipinitialspace=True)
+            rows += islice(some, most)
     return [row for row in rows if len(row) > 1 and not any(row[width:]) and row != dialect.header]
 
 

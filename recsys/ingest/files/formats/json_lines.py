@@ -31,6 +31,9 @@ _SHAPES = "select distinct json_structure(json) as shape from {} where json_type
 _MOST_KEYS = 10_000
 _AS_LIST = """if({0} like '[%' and json_valid({0}), json_extract_string({0}, '$[*]'),
     list_filter([{0}], lambda cell: cell is not null))"""
+_STRETCHES = f"""(select json from (select json, row_number() over () as line from {{}}
+    order by hash(line // 100), line limit {SAMPLE_ROWS}) order by line)"""
+"""This draws stretches of a hundred objects, which keep an order's lines together."""
 _RECORDS = """(select json, unnest(if(json_type(json) = 'OBJECT',
     json_extract(json_extract(json, $list), '$[*]'), [null])) as record from {})"""
 
@@ -113,8 +116,7 @@ class _JsonTable:
 
     @cached_property
     def _samples(self) -> dict[int, pa.ChunkedArray]:
-        some = f"(select json from {self.objects} order by hash(json) limit {SAMPLE_ROWS})"
-        return self._select([*range(len(self.header))], some)
+        return self._select([*range(len(self.header))], _STRETCHES.format(self.objects))
 
     def _select(self, places: list[int], objects: str) -> dict[int, pa.ChunkedArray]:
         inside, given = f"{self.record_list}{INSIDE}", {}

@@ -27,7 +27,7 @@ from recsys.ingest.tables.duplicates import distinct_rows
 from recsys.ingest.tables.events import RawEvents
 from recsys.ingest.tables.ids import with_guests
 from recsys.ingest.tables.rejects import FEW_ROWS, RowStatus
-from recsys.ingest.tables.returns import BROWSING, Sales
+from recsys.ingest.tables.returns import Sales, are_browsing
 from recsys.ingest.tables.side_tables import SideTable, match_to_log
 from recsys.log import DAY, HOUR, NO_SESSION, Events, Log, no_availability, no_releases
 
@@ -138,7 +138,7 @@ def _returns(raw: RawEvents) -> pd.DataFrame:
     """List the distinct returns that may match a purchase, as `Sales` describes them."""
     rows = raw.rows.returns
     if raw.type and len(rows):
-        rows = rows[~raw.type.matching(BROWSING)[rows]]
+        rows = rows[~are_browsing(raw.type.values.to_pylist())[raw.type.codes[rows]]]
     rows = rows[(raw.user.codes[rows] >= 0) & (raw.item.codes[rows] >= 0)]
     ids = {"user": raw.user.codes, "item": raw.item.codes}
     columns = ids | {name: getattr(raw, name) for name in ("time", "quantity", "value")}

@@ -1,6 +1,7 @@
 """This module matches each return with the purchases that it takes back, the latest first."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,8 +14,10 @@ from recsys.ingest.tables.duplicates import ask_about_duplicates
 from recsys.log import NEVER, Events, Log, Returns
 from recsys.text import percent
 
-BROWSING = r"(?i)view|click|impression|detail|cart|basket"
-"""An event of such a type buys nothing and returns nothing, whatever its quantity and price."""
+_BROWSING = re.compile(
+    r"(?i)view|impression|^(?!.*(purchase|order|bought|collect|refund|return))"
+    r".*(click|detail|cart|basket)"
+)
 _PURCHASE, _BY_QUANTITY, _BY_VALUE = -1, 0, 1
 _ROUNDING = 1e-9
 
@@ -32,6 +35,11 @@ class Sales:
     `held_out`. Those of a user or an item with no event are left out."""
     return_rows: int
     """So many rows of the files are returns."""
+
+
+def are_browsing(types: Sequence[str]) -> np.ndarray:
+    """Mark the types of event that buy and return nothing, whatever their quantity and price."""
+    return np.array([bool(_BROWSING.search(name)) for name in types], bool)
 
 
 def with_sales(log: Log, sales: Sales, source: Source, table: SourceTable) -> Log:
@@ -56,7 +64,7 @@ def _purchases(
     log: Log, events: Events, quantity: np.ndarray | None, returns: pd.DataFrame
 ) -> pd.DataFrame:
     """List the purchases that some return may be of, with their rows as the index."""
-    bought = np.array([*(not re.search(BROWSING, name) for name in log.event_types), True])
+    bought = np.append(~are_browsing(log.event_types), True)
     pairs = pd.Series(_pairs(events.user, events.item))
     wanted = pairs.isin(_pairs(returns.user.to_numpy(), returns.item.to_numpy())).to_numpy()
     rows = np.flatnonzero(wanted & events.consumed & bought[events.type])

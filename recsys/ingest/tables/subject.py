@@ -9,7 +9,7 @@ from recsys.ingest.columns.names import ORDERS, normalize
 from recsys.ingest.columns.roles import value_columns
 from recsys.ingest.source import Source
 from recsys.ingest.tables.events import RawEvents
-from recsys.ingest.tables.returns import BROWSING
+from recsys.ingest.tables.returns import are_browsing
 from recsys.log import Log
 
 _ORDER = re.compile("|".join(ORDERS.split()))
@@ -40,7 +40,7 @@ def subject_of(log: Log, raw: RawEvents, source: Source) -> LogSubject:
     is_money = bool(raw.currency) or any(map(_names_money, headers))
     has_prices = is_money or any(PRICE.search(normalize(name)) for name in table.unused)
     has_orders = bool(_ORDER.search(normalize(table.roles.get("session_id", ""))))
-    browses = any(re.search(BROWSING, name) for name in log.event_types)
+    browses = bool(are_browsing(log.event_types).any())
     sells = has_orders or is_money or (has_prices and "quantity" in table.roles)
     return LogSubject(
         is_shop=sells and not (browses or "rating" in table.roles),

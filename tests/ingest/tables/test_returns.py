@@ -146,3 +146,10 @@ def test_one_currency_may_be_spelt_in_either_case_or_left_out(tmp_path):
 
 def test_a_currency_may_be_a_word():
     assert recsys.read_log(EXPORTS / "money_words.csv", value="price").events.value.sum() == 749
+
+
+@pytest.mark.parametrize("sale", ["basket_purchase", "OrderDetail", "click_and_collect"])
+def test_a_purchase_comes_back_even_if_its_type_has_a_word_of_browsing(tmp_path, sale):
+    rows = f"u,a,2024-03-01,{sale},2,5\nu,a,2024-03-02,cart,1,5\nu,a,2024-03-03,refund,-1,5\n"
+    options = {"value": ["qty", "price"], "event_types": {"interaction": [sale]}}
+    assert kept(read(tmp_path, "user,item,date,event_type,qty,price\n" + rows, **options)) == [5, 5]

@@ -25,6 +25,8 @@ WHOSE = "user:"
 """This begins the name of a column that limits a row of availability to some users."""
 EXTRA = "extra:"
 """This begins the name of a column of the items that is kept only for the user's own models."""
+GUEST_PREFIX = "guest:"
+"""Where a guest's session stands for a user, its id starts with this."""
 NEW_PERIOD = "30d"
 NO_SESSION = NO_TYPE = -1
 _OPTIONAL: tuple[str, ...] = ("session", "type", "value", "weight", "target", "extra", "purchase")
@@ -361,6 +363,11 @@ class Log:
             first, last = (local_time(self.events.time[at], self.timezone) for at in (0, -1))
             counts += f", {first:%Y-%m-%d} to {last:%Y-%m-%d}"
         return "\n  ".join([f"Log of {counts}", *map(printable, self.notes)])
+
+    @property
+    def guests(self) -> np.ndarray:
+        """This marks the users who are only a guest's session. The shape is (users,)."""
+        return self.users.user_id.str.startswith(GUEST_PREFIX).to_numpy(bool)
 
     def frame(self, events: Events) -> pd.DataFrame:
         """Give some of the log's events as a frame, with their own ids."""

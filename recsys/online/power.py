@@ -27,15 +27,17 @@ _USUAL_WEEKS, _LARGEST_GAIN, _MOST_USERS = 4, 1.0, 50_000
 def smallest_changes(log: Log, end: int) -> pd.DataFrame:
     """Size tests on the log's last weeks before `end`, and stop at a length that sees `GAIN`.
 
-    Everyone who came in those weeks counts, even with no like. The log has `days_before` them.
+    Everyone but a guest who came in those weeks counts, even with no like. The log has
+    `days_before` them.
     """
     first, rows = log.events.time[log.events.undated.argmin()], []
+    guests = log.guests
     for weeks in WEEKS:
         start = end - weeks * 7 * DAY
         if first >= start + DAY:
             break
         recent = log.events.between(start, end)
-        came = present(recent.user[~recent.undated], len(log.users))
+        came = present(recent.user[~recent.undated], len(log.users)) & ~guests
         before, changes = totals_before(log, start), []
         for outcome, totals in totals_between(log, np.where(came, start, NEVER), end).items():
             changes.append(smallest_change(totals[came], before[outcome][came]))

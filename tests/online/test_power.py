@@ -6,7 +6,7 @@ import recsys
 from benchmarks.experiments import gains_found
 from recsys.display.readout import reversals, weeks_needed
 from recsys.online.power import COLUMNS, smallest_change, smallest_changes
-from tests.logs import day, events_of
+from tests.logs import day, events_of, visits_log
 
 
 @pytest.mark.parametrize(
@@ -86,3 +86,17 @@ def test_the_weeks_to_see_five_percent(gains, said):
 def test_a_longer_test_that_detects_less_has_a_reason():
     (said,) = reversals(sizes(0.2, 0.1, 0.12))
     assert said.startswith("For likes, 4 weeks detect less") and "under 56 days" in said
+
+
+def test_guests_are_no_traffic_where_their_sessions_are_tested():
+    events = visits_log()[0]
+    events["user_id"] = events.user_id.mask(events.session_id.str.endswith(("1", "2", "3")))
+    with pytest.warns(UserWarning, match="Guest"):
+        log = recsys.log_from_frames(events)
+
+    def users(surface):
+        split = {"window": "7d", "pivots": "2021-07-26"}
+        found = recsys.evaluate(log, "popular", surface=surface, split=split)
+        return list(found.tables["online_test"].users)
+
+    assert users("next_item") == users("home")

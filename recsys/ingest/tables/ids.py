@@ -17,6 +17,7 @@ from recsys.ingest.columns.spec import ColumnSpec, Role
 from recsys.ingest.columns.table import SourceTable
 from recsys.ingest.source import Source
 from recsys.ingest.tables.rejects import RowStatus
+from recsys.log import GUEST_PREFIX
 
 USUAL_HEADERS = ("user_id", "item_id", "rating", "timestamp")
 
@@ -78,7 +79,7 @@ def with_guests(
     user: EncodedColumn, session: EncodedColumn, guest: np.ndarray, others: Sequence[pa.Array]
 ) -> EncodedColumn:
     """Name each guest `guest:` and the session's id, with more colons if a real id starts so."""
-    real, prefix = pa.chunked_array([user.values, *others], TEXT), "guest:"
+    real, prefix = pa.chunked_array([user.values, *others], TEXT), GUEST_PREFIX
     while pc.any(pc.starts_with(real, prefix)).as_py():
         prefix += ":"
     ids = pa.concat_arrays([user.values, pc.utf8_replace_slice(session.values, 0, 0, prefix)])

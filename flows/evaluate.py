@@ -1,12 +1,13 @@
 """The main flow takes a log to a report. `recsys/pipeline/order.py` has its stages, in order."""
 
+import os
 from functools import partial
 
 from prefect import flow
 
 from flows.server.cluster import on_dask
 from flows.server.internals import thread_runner
-from flows.server.notify import check_blocks, notify_of_gates
+from flows.server.notify import NIGHT, check_blocks, notify_of_gates
 from flows.server.running import (
     announce,
     as_served,
@@ -18,7 +19,8 @@ from flows.server.running import (
 )
 from recsys.errors import GateError, InputError, ModelError
 from recsys.pipeline.order import run_stages
-from recsys.pipeline.stages.export import ship
+from recsys.pipeline.prepare import LogReader, read_from_source
+from recsys.pipeline.stages.export import read_for_export, ship
 from recsys.report.publish import publish
 from recsys.report.tracking import log_to_mlflow
 from recsys.store.runs import Run
@@ -56,9 +58,12 @@ def evaluate(
         raise InputError(
             "--export needs a place. Add `export: {path: lists.parquet}` to the study."
         )
+    read_log: LogReader = read_from_source
+    if export and study.export and not trial:
+        read_log = partial(read_for_export, export=study.export, is_night=NIGHT in os.environ)
     with running(study, out, trial) as job:
         results = run_stages(
-            job, study, cluster=on_dask(job, dask), may_pay=yes, accept_drop=accept
+            job, study, read_log, cluster=on_dask(job, dask), may_pay=yes, accept_drop=accept
         )
         job.say(*check_blocks(study))
         run = publish(results)

@@ -1,6 +1,6 @@
 """Today's lists for people and products use the whole log, and give a reason for each item."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -91,8 +91,8 @@ def suggest_with(
     return _table(model, requests, layouts, page)
 
 
-def for_every_user(past: Training, guest_ids: Sequence[str] = ()) -> Requests:
-    """Make a request for each user, in order of id. A table of users may also name a guest."""
+def for_every_user(past: Training, guest_ids: Iterable[str] = ()) -> Requests:
+    """Make a request for each user but the guests, in order of id."""
     ids = past.users.user_id
     return Requests(past, ids[~ids.isin(guest_ids)].sort_values().index.to_numpy(np.int32))
 

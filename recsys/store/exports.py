@@ -1,5 +1,6 @@
 """Lists leave the workspace as one file, here or at a URL, which appears whole or not at all."""
 
+import os
 import re
 import uuid
 from collections.abc import Iterator
@@ -46,6 +47,21 @@ class Export(Options):
             raise ValueError("the name must end in .csv or .parquet.")
         return path
 
+    def check_place(self) -> None:
+        """Refuse a place that can never be written. Nothing is written to find that out."""
+        if "://" in self.path:
+            import fsspec
+
+            scheme = self.path.partition("://")[0].rpartition("::")[2]
+            with _naming_errors(self.path):
+                fsspec.get_filesystem_class(scheme)
+            if scheme in ("http", "https"):
+                raise InputError(f"{redacted(self.path)}: a web address can only be read.")
+            return
+        folder = next(filter(Path.exists, Path(self.path).parents))
+        if Path(self.path).is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise InputError(f"{self.path} cannot be written. Name a file in a writable folder.")
+
     def write(self, parts: Iterator[pd.DataFrame]) -> int:
         """Write frames with the same columns as one table, and count its rows.
 
@@ -74,9 +90,14 @@ def _opened(location: str) -> Iterator[IO[bytes]]:
         with replacing(Path(location)) as temporary, temporary.open("wb") as file:
             yield file
         return
+    with _naming_errors(location), _replacing_remote(location) as file:
+        yield file
+
+
+@contextmanager
+def _naming_errors(location: str) -> Iterator[None]:
     try:
-        with _replacing_remote(location) as file:
-            yield file
+        yield
     except RecsysError:
         raise
     except Exception as error:  # Each file system has errors of its own, which may quote a secret.

@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 from recsys.errors import GateError, InputError, ModelError
+from recsys.pipeline.stage import Job
+from recsys.pipeline.stages.export import read_for_export
 from recsys.store.runs import Run
 from recsys.study import Study, build_study
 from tests.logs import visits_log
@@ -75,7 +77,6 @@ def test_a_plain_run_and_a_trial_ship_nothing(evaluate, file, flags):
             "left out",
             "because a model failed",
         ),
-        ({"surface": "basket"}, InputError, "cannot be made in advance", "The export failed"),
     ],
 )
 def test_a_failed_run_leaves_the_last_export(evaluate, file, changes, kind, message, recorded):
@@ -83,6 +84,41 @@ def test_a_failed_run_leaves_the_last_export(evaluate, file, changes, kind, mess
         evaluate(changes)
     assert file.read_text() == "earlier"
     assert recorded in Run(failure.value.run).manifest()["export"][0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        *(
+            ({"surface": surface}, "cannot be made in advance")
+            for surface in ("next_item", "basket", "slate")
+        ),
+        ({"source": {"events": "log.csv", "columns": {"user_id": "none"}}}, "visits and no users"),
+        ({"export": "log.csv"}, "would replace a file that the study reads"),
+        ({"export": "log.csv/lists.csv"}, "cannot be written"),
+        ({"export": "nowhere://lists.csv"}, "could not be written"),
+        ({"export": "https://127.0.0.1/lists.csv"}, "can only be read"),
+        (
+            {
+                "models": [{"name": "lists", "path": "theirs.csv"}],
+                "export": {"path": "lists.csv", "model": "lists"},
+            },
+            "trained elsewhere",
+        ),
+    ],
+)
+def test_an_export_that_cannot_work_is_refused_before_the_run(folder, changes, message):
+    study = build_study(STUDY | changes, folder, "study")
+    with pytest.raises(InputError, match=f"^export: .*{message}"):
+        read_for_export(Job(), study, study.export, is_night=False)
+    read_for_export(night := Job(), study, study.export, is_night=True)
+    assert message in night.notes[-1]
+
+
+def test_the_flow_refuses_it_with_no_run(evaluate):
+    with pytest.raises(InputError, match="cannot be made in advance") as failure:
+        evaluate({"surface": "basket"})
+    assert failure.value.run is None
 
 
 def test_the_flag_needs_a_place(evaluate):

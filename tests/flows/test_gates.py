@@ -83,7 +83,9 @@ def test_a_broken_model_fails_wherever_it_moves_until_that_is_accepted(
     assert "Code mine: helper.py changed" in recsys(folder, "runs", "previous", "latest")
 
     folder = folder.rename(tmp_path / "renamed")
-    assert "by ndcg in run" in recsys(folder, "recommend", folder / "log.csv", "--user", "u1")
+    said = " ".join(recsys(folder, "recommend", folder / "log.csv", "--user", "u1").split())
+    latest = max((folder / "out/runs").iterdir()).name
+    assert "Model: most_liked (" in said and f"by ndcg in run {latest}" in said
     idle = {"source": {"events": "log.csv", "exclude_items": ["no such item"]}}
     worse = [{"name": "most_liked", "rerank": {"popularity_penalty": 1}}, STUDY["models"][1]]
     with pytest.raises(GateError, match=r"(?s)option rerank changed.*mine went.*not been mended"):

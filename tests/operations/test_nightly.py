@@ -51,16 +51,24 @@ def test_a_night_evaluates_what_it_has_just_scraped(nightly, tmp_path):
 
 def test_a_night_evaluates_even_if_scraping_fails(nightly, messages, clean_run, tmp_path):
     scrape = {"usernames": ["ada"], "endpoint": "not an address"}
-    study, out = write_study(tmp_path, scrape=scrape, gates=GATES), tmp_path / "out"
+    study = write_study(tmp_path, scrape=scrape, gates=GATES, export="lists.csv")
+    out = tmp_path / "out"
     with pytest.raises(RecsysError, match=r"scrape\.endpoint"):
         nightly(str(study), str(warmed(clean_run, out, "validate")))
-    assert len(runs_in(out)) == 1
+    assert len(runs_in(out)) == 1 and not (tmp_path / "lists.csv").exists()
     (message,) = messages
     assert message.startswith("recsys: the night failed") and "scrape.endpoint" in message
 
     study.unlink()  # The latest run still knows whom to tell.
     nightly(str(study), str(out), return_state=True)
     assert len(messages) == 2 and "No such file" in messages[1]
+
+
+def test_a_night_with_no_lists_in_advance_says_so_and_passes(nightly, clean_run, tmp_path):
+    study = write_study(tmp_path, surface="next_item", export="lists.csv")
+    run = nightly(str(study), str(warmed(clean_run, tmp_path / "out", "validate")))
+    assert "cannot be made in advance" in run.manifest()["export"][0]
+    assert not (tmp_path / "lists.csv").exists()
 
 
 def test_a_failed_gate_is_told_once(nightly, messages, clean_run, tmp_path):

@@ -106,7 +106,7 @@ def test_its_nights_are_compared_and_explained_as_they_were(unpack):
 @pytest.mark.parametrize("model", ["tuned", "mine"])
 def test_its_models_recommend_the_same(unpack, archive, study, model):
     unpack(archive)
-    recsys("recommend", *study, "--surface", "home", "--model", model, "--all", "lists.parquet")
+    recsys("recommend", *study, "--model", model, "--all", "lists.parquet")
     added = ["score", "model", "run", "generated_at"]
     assert_as_released(pd.read_parquet("lists.parquet").drop(columns=added), model)
 

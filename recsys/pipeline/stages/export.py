@@ -19,6 +19,7 @@ from recsys.ingest.locations import LOCATION_OPTIONS
 from recsys.models.model import Model
 from recsys.models.suggestions import all_known, for_every_product, for_every_user, in_parts
 from recsys.pipeline.order import StudyResults
+from recsys.pipeline.prepare import read_from_source
 from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.read import PreparedLog
 from recsys.pipeline.todays_lists import (
@@ -36,6 +37,43 @@ from recsys.surfaces import surface_named
 from recsys.text import counted
 
 
+def read_for_export(job: Job, study: Study, export: Export, is_night: bool) -> PreparedLog:
+    """Read the log, and refuse an export that cannot work before any model is fitted.
+
+    A night is only told, since it still has a verdict to give.
+    """
+    prepared = read_from_source(job, study)
+    try:
+        if reason := _why_not_in_advance(study, prepared):
+            raise InputError(f"{reason}. {_cure(prepared)}")
+        _check_place(export, study, prepared)
+        if any(one.title == export.model and not one.fits_here for one in study.models):
+            raise InputError(f'"{export.model}" is trained elsewhere. Name another model.')
+    except InputError as error:
+        if not is_night:
+            raise InputError(f"export: {error}") from None
+        job.say(f"export: {error}")
+    return prepared
+
+
+def _why_not_in_advance(study: Study, prepared: PreparedLog) -> str | None:
+    surface = surface_named(study.surface)
+    if surface.personal and prepared.ingestion.anonymous:
+        return "lists cannot be made in advance for a log that has visits and no users"
+    if surface.personal and surface.in_window:
+        return (
+            f"lists for {surface.wording.place} cannot be made in advance: each follows from "
+            "what a visitor has just done"
+        )
+    return None
+
+
+def _cure(prepared: PreparedLog) -> str:
+    if prepared.ingestion.anonymous:
+        return "Use --surface similar_items, or name the user's column in source.columns.user_id."
+    return "Ask the model at that moment, or use --surface home or --surface similar_items."
+
+
 def ship(results: StudyResults, run: Run, export: Export) -> None:
     """Export the model that a published run advises. Its manifest records what came of that."""
     try:
@@ -50,15 +88,16 @@ def ship(results: StudyResults, run: Run, export: Export) -> None:
 
 def _shipped(results: StudyResults, run: Run, export: Export) -> list[str]:
     """Tell what was written and which gates were skipped, or why nothing was written."""
-    job, gates = results.job, results.gates
+    job, gates, study = results.job, results.gates, results.planned.study
     obstacles = {
         "this run is a trial": job.is_trial,
         "a gate failed": gates and gates.failed,
         "a model failed": job.failures,
     }
-    if reason := next((reason for reason, holds in obstacles.items() if holds), None):
+    reason = next((reason for reason, holds in obstacles.items() if holds), None)
+    if reason := reason or _why_not_in_advance(study, results.prepared):
         return [f"Nothing is exported, because {reason}. Any earlier export stays as it is."]
-    work = partial(export_lists, job, results.prepared, results.planned.study, run, export)
+    work = partial(export_lists, job, results.prepared, study, run, export)
     said = job.attempt("export the lists", work)
     if not gates:
         return [*said, "The study has no gates, so nothing guarded this export."]
@@ -78,23 +117,18 @@ def export_lists(
 ) -> list[str]:
     """Write a list for each user, or for each product's page, and give sentences that say so."""
     surface, log = surface_named(study.surface), prepared.log.load()
-    if surface.in_window and surface.personal:
-        raise InputError(
-            f"Lists for {surface.wording.place} cannot be made in advance, because each follows "
-            "from what a visitor has just done. Ask the model at that moment, or export for "
-            "--surface home or --surface similar_items."
-        )
-    if surface.personal and log.anonymous:
-        raise InputError(
-            "This log has visits and no users, so there is nobody to make a list for. Export for "
-            "--surface similar_items, or name the user's column in source.columns.user_id."
-        )
-    _refuse_an_input(export.path, study, prepared)
+    if reason := _why_not_in_advance(study, prepared):
+        if log.anonymous:
+            raise InputError(f"Nothing is written, because {reason}. {_cure(prepared)}")
+        job.say(f"This file has each user's list as of today, since {reason}.")
+    _check_place(export, study, prepared)
     study = with_members_joined(study, log)
     model, why = _model_to_ship(study, run, export.model)
     past = all_known(log, bool(study.repeats), job.now, surface.name)
     if surface.personal:
-        requests, noun = for_every_user(past, study.source.guest_ids), "user"
+        # Only on such a surface does the log hold guests' sessions. A table of users may name one.
+        guests = log.users.user_id.isin(study.source.guest_ids) | (log.guests & surface.in_window)
+        requests, noun = for_every_user(past, log.users.user_id[guests]), "user"
     else:
         requests, noun = for_every_product(past, log.items.item_id), "product"
     judged = run and model.title in [one.title for one in best_first(study, run)]
@@ -127,9 +161,10 @@ def _model_to_ship(study: Study, run: Run | None, label: str | None) -> tuple[Mo
     return choose_model(study, run, label)
 
 
-def _refuse_an_input(target: str, study: Study, prepared: PreparedLog) -> None:
-    """Refuse to replace a file that the study reads, or to add one that it would read next time."""
-    inputs: list[Path] = []
+def _check_place(export: Export, study: Study, prepared: PreparedLog) -> None:
+    """Also refuse to replace a file that the study reads, or to add one that it would read."""
+    export.check_place()
+    target, inputs = export.path, list[Path]()
     for reader in filter(None, [prepared.located, study.production, study.pool, *study.models]):
         with suppress(InputError):  # What is missing cannot be replaced.
             inputs += reader.depends_on() or []

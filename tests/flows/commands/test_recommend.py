@@ -111,8 +111,7 @@ def test_a_source_that_is_named_is_read_as_it_is_named(folder, run_study):
         ("log.csv --all log.csv", "would replace a file that the study reads"),
         ("log.csv --all file://log.csv", "would replace a file that the study reads"),
         ("'l*.csv' --all lists.csv", "be read as part of its source"),
-        ("log.csv --surface basket --all all.csv", "cannot be made in advance"),
-        ("log.csv --surface next_item --all all.csv", "cannot be made in advance"),
+        ("log.csv --all log.csv/all.csv", "cannot be written"),
         (
             "log.csv --all films.csv --set 'models=[{name: lists, path: films.csv}]'",
             "would replace",
@@ -273,9 +272,29 @@ def test_each_product_has_a_list_that_the_model_lists_reads_back(shop, file):
     ]
 
 
-def test_no_guest_has_a_list(shop):
+@pytest.mark.parametrize("surface", ["home", "similar_items"])
+@pytest.mark.parametrize("model", ["mix", "policy"])
+def test_a_combined_model_is_written_within_the_pool(folder, surface, model):
+    pool = [f"i{number}" for number in range(20)]
+    models = [
+        *("popular", "item_knn"),
+        {"name": "blend", "label": "mix", "of": {"popular": 1, "item_knn": 2}},
+        {"name": "switch", "label": "policy", "cases": {"activity=1-4": "popular"}},
+    ]
+    models[-1]["otherwise"] = "item_knn"
+    study = {"source": "log.csv", "surface": surface, "models": models, "pool": {"items": pool}}
+    (folder / "study.yaml").write_text(json.dumps(study))
+    recommend(f"study.yaml --model {model} --all all.parquet")
+    table = pd.read_parquet("all.parquet")
+    assert set(table.item_id) == set(pool) and set(table.model) == {model}
+    assert table.score.notna().all() and table.groupby(table.columns[0]).score.diff().max() <= 0
+
+
+@pytest.mark.parametrize("surface", ["home", "next_item", "basket"])
+def test_each_user_has_a_list_and_no_guest(shop, surface):
     events, line = shop
-    recommend(f"{line} --all all.parquet")
+    said = " ".join(recommend(f"{line} --surface {surface} --all all.parquet").split())
+    assert ("cannot be made in advance" in said) == (surface != "home")
     assert set(pd.read_parquet("all.parquet").user_id) == set(events.user_id) - {"0"}
     events.drop(columns="user_id").to_csv("visits.csv", index=False)
     with pytest.raises(InputError, match="visits and no users"):

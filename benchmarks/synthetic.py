@@ -1,6 +1,10 @@
-"""Write a synthetic log of any shape, for timing only: long-tailed, with tastes."""
+"""Write a synthetic log of any shape, for timing only: long-tailed, with tastes.
+
+With `--shop` it is a year of a wholesaler's order lines, and the options are those of `Shop`.
+"""
 
 import argparse
+import sys
 import uuid
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -9,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 START, SECONDS, TASTES = np.datetime64("2019-01-07T00:00:00"), 156 * 7 * 86_400, 32
-BASKET, COUNTRIES = 1000, 200
+BASKET, COUNTRIES, THEMES = 1000, 200, 150
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,62 @@ def write_log(folder, shape):
     return folder
 
 
+@dataclass(frozen=True)
+class Shop:
+    """The defaults follow the Online Retail data set, which has about 540,000 lines.
+
+    Of its orders, 1% have over 200 lines, and those of over 100 hold 28% of the lines.
+    """
+
+    orders: int = 21_000
+    customers: int = 4_300
+    items: int = 3_900
+    lines: int = 15
+    """The median order has this many lines."""
+    equal: bool = False
+    """Every order has that many lines."""
+    guests: int = 50
+    """This percentage of the orders of over 100 lines have no customer."""
+    seed: int = 0
+
+
+def write_shop(folder, shop):
+    rng, count = np.random.default_rng(shop.seed), shop.orders
+    sizes = shop.lines * rng.lognormal(0, 0 if shop.equal else 1.1, count)
+    sizes = sizes.round().clip(1, min(BASKET, shop.items)).astype(int)
+    activity = rng.lognormal(0, 1.1, shop.customers)
+    customer = rng.choice(shop.customers, count, p=activity / activity.sum())
+    guest = (sizes > 100) & (rng.random(count) < shop.guests / 100)
+    season = np.sort(rng.random(count) ** 0.6)  # Trade grows through the year.
+    popularity, peak = rng.normal(0, 1.1, shop.items), rng.random(shop.items)
+    theme, themes = np.arange(shop.items) % THEMES, rng.integers(THEMES, size=(shop.customers, 3))
+    favourites = rng.integers(shop.items, size=(shop.customers, 60))
+    baskets = []
+    for size, buyer, when in zip(sizes, customer, season, strict=True):
+        appeal = popularity - 4 * abs(peak - when) + rng.gumbel(size=shop.items)
+        appeal += 3 * np.isin(theme, [*rng.choice(themes[buyer], 1), *rng.integers(THEMES, size=2)])
+        appeal[favourites[buyer]] += 4.5
+        baskets.append(np.argpartition(-appeal, size - 1)[:size])
+    order, item = np.arange(count).repeat(sizes), np.concatenate(baskets)
+    words = (2000 ** rng.random((shop.items, 3))).astype(int)
+    titles = [
+        f"theme{own} word{a} word{b} word{c}" for own, (a, b, c) in zip(theme, words, strict=True)
+    ]
+    lines = {
+        "user_id": pd.Series(customer.astype(str)).mask(guest).array.take(order),
+        "item_id": item,
+        "session_id": order,
+        "timestamp": START + (season[order] * 53 * 7 * 1440).astype("timedelta64[m]"),
+        "quantity": rng.geometric(0.15, len(item)),
+        "price": rng.lognormal(0.8, 0.9, shop.items).round(2)[item] + 0.01,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(lines).to_parquet(folder / "interactions.parquet", index=False)
+    items = pd.DataFrame({"item_id": np.arange(shop.items), "title": titles})
+    items.to_parquet(folder / "items.parquet", index=False)
+    return folder
+
+
 def _countries(count, rng):
     return pd.array([f"country {n}" for n in range(COUNTRIES)], "str").take(
         rng.integers(COUNTRIES, size=count)
@@ -115,8 +175,10 @@ def _ids(count, as_uuids, rng):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    for field in fields(Shape):
+    parser.add_argument("--shop", action="store_true")
+    shape, write = (Shop, write_shop) if "--shop" in sys.argv else (Shape, write_log)
+    for field in fields(shape):
         kind = {"action": "store_true"} if field.type is bool else {"type": int}
         parser.add_argument(f"--{field.name.replace('_', '-')}", default=field.default, **kind)
     given = vars(parser.parse_args())
-    write_log(given.pop("folder"), Shape(**given))
+    write(given["folder"], shape(**{field.name: given[field.name] for field in fields(shape)}))

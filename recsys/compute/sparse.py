@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recsys.compute import heap
-from recsys.compute.grouping import owners
-from recsys.compute.kernel import vector_kernel
+from recsys.compute.grouping import owners, sums
+from recsys.compute.kernel import kernel, vector_kernel
 from recsys.compute.lanes import prefetch
 from recsys.compute.threads import in_blocks
 
@@ -63,6 +63,64 @@ def dense_product(left: Parts, rows: np.ndarray, right: Parts, width: int) -> np
     return product
 
 
+def most_entries(left: csr_array, right: csr_array) -> int:
+    """Give a bound on the number of entries of `left @ right`."""
+    terms = sums(owners(left.indptr), np.diff(right.indptr)[left.indices], left.shape[0])
+    return int(terms.clip(max=right.shape[1]).sum())
+
+
+def positive_product(left: csr_array, right: csr_array) -> csr_array:
+    """`left @ right` for positive entries. Where rows fill up, it is far faster than SciPy's."""
+    width, room, dtype = right.shape[1], most_entries(left, right) + 1, right.dtype.type
+    starts, found = np.zeros(left.shape[0] + 1, int), (np.empty(room, dtype), np.empty(room, "i4"))
+    totals, ones = np.zeros(width, dtype), np.ones(width, dtype)
+    _multiply(parts(left, dtype), _compact(right, dtype), totals, ones, starts, found)
+    return from_rows(starts, found[1][: starts[-1]], found[0][: starts[-1]], width)
+
+
+@kernel
+def differences(matrix: Parts, rows: np.ndarray) -> tuple[Parts, np.ndarray]:
+    """Write each of `rows` as a change to the one before it, where that takes fewer entries.
+
+    A change has the new entries, and the lost ones with their sign reversed. The flags mark the
+    rows that are written whole. The requests of a basket differ by two entries, so a sum over one's
+    items can follow from the last. In integers that sum is exact, whatever came before.
+    """
+    starts, columns, values = matrix
+    room = (starts[rows + 1] - starts[rows]).sum()
+    bounds, whole = np.zeros(len(rows) + 1, np.int32), np.ones(len(rows), np.bool_)
+    changed, by = np.empty(room, np.int32), np.empty(room, values.dtype)
+    old, old_stop = 0, 0
+    for line, row in enumerate(rows):
+        new, stop, count = starts[row], starts[row + 1], bounds[line]
+        full = count + stop - new
+        while count < full and (old < old_stop or new < stop):
+            lost = new == stop or (old < old_stop and columns[old] <= columns[new])
+            if lost and new < stop and columns[old] == columns[new] and values[old] == values[new]:
+                old, new = old + 1, new + 1
+            elif lost:
+                changed[count], by[count], count, old = (
+                    columns[old],
+                    -values[old],
+                    count + 1,
+                    old + 1,
+                )
+            else:
+                changed[count], by[count], count, new = (
+                    columns[new],
+                    values[new],
+                    count + 1,
+                    new + 1,
+                )
+        old, old_stop, whole[line], bounds[line + 1] = starts[row], stop, count == full, count
+        if whole[line]:
+            changed[bounds[line] : full], by[bounds[line] : full] = (
+                columns[old:stop],
+                values[old:stop],
+            )
+    return (bounds, changed, by), whole
+
+
 def largest_terms(
     left: Parts, rows: np.ndarray, right: Parts, columns: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -115,9 +173,9 @@ def strongest_products(
     return from_lists(columns, width, values)
 
 
-def _compact(matrix: csr_array) -> Parts:
+def _compact(matrix: csr_array, dtype: type = np.float32) -> Parts:
     """Rows are read many times, so bytes count: values of 1 are left out, and columns narrow."""
-    starts, columns, values = parts(matrix)
+    starts, columns, values = parts(matrix, dtype)
     narrow = columns.astype(np.uint16) if matrix.shape[1] <= 2**16 else columns
     return starts, narrow, values[:0] if (values == 1).all() else values
 
@@ -153,6 +211,26 @@ def add_product(left: Parts, rows: np.ndarray, right: Parts, onto: np.ndarray, c
         for column in range(len(total) if clear else 0):
             total[column] = 0
         add_row(left, np.int64(rows[at]), right, total)  # type: ignore[arg-type]
+
+
+@vector_kernel
+def _multiply(
+    left: Parts,
+    right: Parts,
+    total: np.ndarray,
+    ones: np.ndarray,
+    starts: np.ndarray,
+    found: Entries,
+) -> None:
+    for row in range(len(starts) - 1):
+        values, columns, count = found[0][starts[row] :], found[1][starts[row] :], 0
+        if add_row(left, row, right, total) < len(total):
+            count = _gather(left, row, right, total, ones, (values, columns))
+        else:
+            for column in range(len(total)):
+                values[np.uint64(count)], columns[np.uint64(count)] = total[column], column
+                count, total[column] = count + (total[column] > 0), 0
+        starts[row + 1] = starts[row] + count
 
 
 @vector_kernel

@@ -5,11 +5,11 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array, eye_array, hstack
 
 from recsys.compute.dense import Dense
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.sparse import Parts, add_row, dense_product, largest_terms, parts
+from recsys.compute.sparse import Parts, add_row, dense_product, differences, largest_terms, parts
 from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer, of_distinct
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -148,7 +148,8 @@ class PairSums(ProfileScorer):
     """The scores are `profiles @ (table + before @ after)`.
 
     Groups that would fill the table stay in `before` and `after`, and are multiplied for one block.
-    Sums are made in float64 and then rounded, so that 1/2 + 1/3 ties with five times 1/6.
+    A request's sums are whole numbers of a unit that is about 2^-62 of the most that they can be.
+    So they can follow exactly from the request before, and 1/2 + 1/3 rounds as five times 1/6 does.
     """
 
     def __init__(
@@ -162,14 +163,20 @@ class PairSums(ProfileScorer):
     ) -> None:
         super().__init__(profile, profile(past))
         self._table, self._before, self._relation = table, before, relation
-        self._operands = parts(table, np.float64), parts(after, np.float64)
+        self._operands = parts(table, table.dtype.type), parts(after, table.dtype.type)
+        self._largest = np.r_[_row_peaks(table), _row_peaks(after)]
         self.reason = f"{relation}your latest items"
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         profiles, (width, bulk) = self.profiles[users], self._before.shape
-        reached = profiles @ self._before if bulk else csr_array((len(users), 0))
-        scores, own = np.empty((len(users), width), np.float32), parts(profiles, np.float64)
-        _sum_rows(own, *self._operands, parts(reached, np.float64), np.zeros(width), scores)
+        if bulk:
+            profiles = hstack([profiles, (profiles @ self._before).sorted_indices()], format="csr")
+        starts, rows, weights = parts(profiles, np.float64)
+        units = np.ldexp(1.0, np.frexp(profiles @ self._largest)[1] - 62)
+        in_units = starts, rows, weights / np.repeat(units, np.diff(starts))
+        changes = differences(in_units, np.arange(len(users), dtype=np.int32))
+        scores = np.empty((len(users), width), np.float32)
+        _sum_rows(*changes, *self._operands, units, np.empty(width, np.int64), scores)
         return scores
 
     def answer(self, block: RequestBlock) -> BlockScores:
@@ -187,20 +194,43 @@ class PairSums(ProfileScorer):
         return np.where(named != "", named, super().reasons(past, users, items))
 
 
+def _row_peaks(matrix: csr_array) -> np.ndarray:
+    peaks, filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
+    peaks[filled] = np.maximum.reduceat(matrix.data, matrix.indptr[:-1][filled])
+    return peaks
+
+
 @vector_kernel
 def _sum_rows(
-    profiles: Parts,
+    changes: Parts,
+    whole: np.ndarray,
     table: Parts,
     after: Parts,
-    reached: Parts,
+    units: np.ndarray,
     total: np.ndarray,
     scores: np.ndarray,
 ) -> None:
+    """The `differences` weigh the rows of `table`, and then those of `after`."""
     for line in range(len(scores)):
-        add_row(profiles, line, table, total)
-        add_row(reached, line, after, total)
+        for item in range(len(total) if whole[line] else 0):
+            total[item] = 0
+        for at in range(changes[0][line], changes[0][line + 1]):
+            row, weight = np.int64(changes[1][at]), changes[2][at]
+            if row < len(total):
+                _add_whole_units(table, row, weight, total)
+            else:
+                _add_whole_units(after, row - len(total), weight, total)
+        own, unit = scores[line], units[line]
         for item in range(len(total)):
-            scores[line, item], total[item] = total[item], 0
+            own[item] = total[item] * unit
+
+
+@vector_kernel
+def _add_whole_units(table: Parts, row: np.int64, weight: float, total: np.ndarray) -> None:
+    entries = slice(table[0][row], table[0][row + 1])
+    items, values = table[1][entries], table[2][entries]
+    for at in range(len(items)):
+        total[np.uint32(items[at])] += np.int64(weight * values[at])
 
 
 @vector_kernel

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack, vstack
 
+from recsys.compute.sparse import positive_product
 from recsys.models.scorers import PairSums, too_large
 from recsys.models.steps import NO_ORDER, Sequential, Steps
 from recsys.ranking.scorer import Scorer
@@ -29,12 +30,12 @@ class PreviousContent(Sequential):
             pairs = sizes[firsts].astype(np.int64) * sizes[firsts + 1]
             bulk = too_large(pairs, TABLE_PAIRS // shares)
             small, large = firsts[~bulk], firsts[bulk]
-            table = steps.leading(small) @ liked[small + 1]
+            table = positive_product(steps.leading(small), liked[small + 1].astype(np.float64))
             return table, steps.leading(large), liked[large + 1]
 
         parts = Steps.in_parts(past.within(self.period), transitions)
         tables, before, after = zip(*parts, strict=True)
         adding = hstack([eye_array(past.item_count, format="csr")] * len(tables))
-        table = adding @ vstack(tables)
+        table = adding @ vstack(tables) if tables[1:] else tables[0]
         scorer = PairSums(self.last_step, past, table, hstack(before), vstack(after), "after ")
         return scorer.noting(NO_ORDER, not past.timed)

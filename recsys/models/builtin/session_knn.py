@@ -7,14 +7,19 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from recsys.compute import heap
+from recsys.compute.grouping import owners, ranges, sums
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.sparse import Parts, parts, reciprocal, scaled
+from recsys.compute.sparse import Parts, differences, parts, reciprocal, scaled
 from recsys.models.model import Decaying, Search
 from recsys.models.scorers import ProfileScorer
 from recsys.models.steps import session_weights, steps_back
 from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
+
+Arrays = tuple[np.ndarray, ...]
+_UNIT = 2.0**-52
+"""Weights are added up in whole units, so a request's sums follow exactly from the last one's."""
 
 
 class SessionKnn(Decaying):
@@ -61,104 +66,136 @@ class _Neighbours(ProfileScorer):
         self, options: SessionKnn, past: Training, places: csr_array, session_weight: np.ndarray
     ) -> None:
         super().__init__(options.profile, options.profile(past))
-        self._options, self._width = options, past.item_count
-        self._items, self._index = parts(places, np.int32), parts(places.T.tocsr(), np.int32)
+        self._keep, self._width = options.neighbours, past.item_count
+        self._items, by_item = parts(places, np.int32), places.T.tocsr()
+        latest = np.minimum(np.diff(by_item.indptr), min(options.sessions, places.shape[0]))
+        compared = by_item.indices[ranges(by_item.indptr[:-1], by_item.indptr[:-1] + latest)[1]]
+        self._index = np.r_[0, np.cumsum(latest)], compared.astype(np.uint32)
+        self._one_step = sums(owners(places.indptr), places.data, places.shape[0]) == 0
         distances = np.arange(places.data.max(initial=0) + 1)
         self._fade = np.exp(-distances / options.neighbour_decay).astype(np.float32)
-        self._session_weight = session_weight.astype(np.float32)
+        self._session_weight = (session_weight * _UNIT).astype(np.float32)
 
     def scores(self, users: np.ndarray) -> np.ndarray:
         return self.answer(RequestBlock(users, users)).scores
 
     def answer(self, block: RequestBlock) -> BlockScores:
-        users, count, keep = block.rows, len(self._session_weight), self._options.neighbours
-        items = (
-            np.empty((len(users), 0), np.int32) if block.candidates is None else block.candidates
-        )
+        users, items = block.rows.astype(np.int32), block.candidates
+        items = np.empty((len(users), 0), np.int32) if items is None else items
+        changes, count = differences(self.profiles, users), len(self._session_weight)
+        met = np.zeros(count, np.int64), np.zeros(count, np.bool_), np.empty(count + 1, np.uint32)
+        found = np.empty(count + 1, np.float32), np.empty(count + 1, np.int32)
+        shape = len(users), min(self._keep, count)
+        nearest = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
+        _find_nearest(*changes, self._index, self._session_weight, met, found, nearest)
         scores = np.empty((len(users), items.shape[1] or self._width), np.float32)
-        sessions, anchors = np.empty((2, count), np.int32)
+        sessions = *self._items, self._one_step
+        rows = np.zeros(self._width, np.float32), np.zeros(self._width)
         _score(
-            self.profiles,
-            users.astype(np.int32),
-            self._index,
-            min(self._options.sessions, count),
-            self._items,
-            self._session_weight,
-            self._fade,
-            np.zeros(count, np.int32),
-            (sessions, anchors, np.empty((count, 2), np.float32)),
-            (np.empty(keep, np.float32), np.empty(keep, np.int32)),
-            (items, np.zeros(self._width, np.float32)),
-            scores,
+            self.profiles, users, self._index, sessions, self._fade, nearest, items, rows, scores
         )
         return BlockScores(scores)
+
+
+@vector_kernel
+def _find_nearest(
+    changes: Parts,
+    whole: np.ndarray,
+    index: Arrays,
+    session_weight: np.ndarray,
+    met: Arrays,
+    found: Arrays,
+    nearest: Arrays,
+) -> None:
+    """Fill in each request's similarities and neighbours, from the `differences` of the profiles.
+
+    `met` has each session's common weight in units, whether it is listed, and that list.
+    """
+    (common, listed, sessions), count, keep = met, 0, nearest[0].shape[1]
+    for line in range(len(whole)):
+        if whole[line]:
+            for session in sessions[:count]:
+                common[session], listed[session] = 0, False
+            count = 0
+        for at in range(changes[0][line], changes[0][line + 1]):
+            item, weight = changes[1][at], np.int64(changes[2][at] / _UNIT)
+            for session in index[1][index[0][item] : index[0][item + 1]]:
+                common[session] += weight
+                sessions[np.uint64(count)] = session
+                count, listed[session] = count + (not listed[session]), True
+        # The last request's worst neighbour is a good guess at what this one's must beat.
+        bar = np.float32(0 if whole[line] or not keep else 0.8 * nearest[0][line - 1, keep - 1])
+        above = _above(bar, sessions[:count], common, session_weight, found)
+        if above < keep and bar > 0:
+            above = _above(np.float32(0), sessions[:count], common, session_weight, found)
+        if above >= keep:
+            heap.best_first(found[0][:above], found[1][:above], keep)
+        for at in range(min(above, keep)):
+            nearest[0][line, at], nearest[1][line, at] = found[0][at], found[1][at]
+
+
+@vector_kernel
+def _above(
+    bar: np.float32, sessions: np.ndarray, common: np.ndarray, weight: np.ndarray, found: Arrays
+) -> int:
+    """Put the sessions whose similarity is above the bar in `found`, and count them."""
+    count = 0
+    for session in sessions:
+        similarity = np.float32(common[session]) * weight[session]
+        found[0][np.uint64(count)], found[1][np.uint64(count)] = similarity, session
+        count += similarity > bar
+    return count
 
 
 @vector_kernel
 def _score(
     profiles: Parts,
     users: np.ndarray,
-    index: Parts,
-    latest: int,
-    items: Parts,
-    session_weight: np.ndarray,
+    index: Arrays,
+    sessions: Arrays,
     fade: np.ndarray,
-    slot_of: np.ndarray,
-    met: Parts,
-    nearest: tuple[np.ndarray, np.ndarray],
-    limit: tuple[np.ndarray, np.ndarray],
+    nearest: Arrays,
+    candidates: np.ndarray,
+    rows: Arrays,
     scores: np.ndarray,
 ) -> None:
-    """`limit` has each user's candidates, or none for all items, and a row to sum them in."""
-    (sessions, anchors, weights), (similarities, chosen) = met, nearest
+    """Score each user's candidates, or all items if there are none.
+
+    The sums are made in float64, where the order of the neighbours is lost in the final rounding.
+    """
+    (starts, items, places, one_step), (own, total) = sessions, rows
     for line in range(len(users)):
-        count = _meet(profiles, users[line], index, latest, slot_of, met)
-        if count <= len(chosen):
-            for slot in range(count):
-                chosen[slot] = sessions[slot]
-                similarities[slot] = weights[slot, 0] * session_weight[sessions[slot]]
-        else:
-            heap.clear(similarities, chosen)
-            for slot in range(count):
-                similarity = weights[slot, 0] * session_weight[sessions[slot]]
-                heap.offer(similarities, chosen, similarity, np.int64(sessions[slot]))  # type: ignore[arg-type]
-        candidates = limit[0][line]
-        total = limit[1] if len(candidates) else scores[line]
-        for item in range(0 if len(candidates) else len(total)):
+        entries = range(profiles[0][users[line]], profiles[0][users[line] + 1])
+        for at in entries:
+            own[profiles[1][at]] = profiles[2][at]
+        for item in candidates[line]:
             total[item] = 0
-        for item in candidates:
-            total[item] = 0
-        for rank in range(min(count, len(chosen))):
-            session = chosen[rank]
-            anchor = anchors[slot_of[session] - 1]
-            for at in range(items[0][session], items[0][session + 1]):
-                total[items[1][at]] += similarities[rank] * fade[abs(items[2][at] - anchor)]
-        for place in range(len(candidates)):
-            scores[line, place] = total[candidates[place]]
-        for slot in range(count):
-            slot_of[sessions[slot]] = 0
+        for rank in range(nearest[0].shape[1]):
+            similarity, session = nearest[0][line, rank], nearest[1][line, rank]
+            if similarity == 0:
+                break
+            likes = slice(starts[session], starts[session + 1])
+            if one_step[session]:
+                for item in items[likes]:
+                    total[np.uint32(item)] += similarity
+            else:
+                anchor = places[likes][_heaviest_common(session, items[likes], own, index)]
+                for at in range(likes.start, likes.stop):
+                    total[np.uint32(items[at])] += similarity * fade[abs(places[at] - anchor)]
+        for at in entries:
+            own[profiles[1][at]] = 0
+        for place in range(candidates.shape[1]):
+            scores[line, place] = total[candidates[line, place]]
+        for item in range(0 if candidates.shape[1] else len(total)):
+            scores[line, item], total[item] = total[item], 0
 
 
 @vector_kernel
-def _meet(
-    profiles: Parts, user: int, index: Parts, latest: int, slot_of: np.ndarray, met: Parts
-) -> int:
-    """List the sessions that share an item with the user's, and say how many there are.
-
-    Each gets the place in it of the heaviest common item, and the common items' total and greatest
-    weight. `slot_of` a session is its place in the list, from 1.
-    """
-    (sessions, anchors, weights), count = met, 0
-    for own in range(profiles[0][user], profiles[0][user + 1]):
-        item, weight = profiles[1][own], profiles[2][own]
-        for at in range(index[0][item], min(index[0][item + 1], index[0][item] + latest)):
-            session = index[1][at]
-            if slot_of[session] == 0:
-                sessions[count], weights[count, 0], weights[count, 1] = session, 0, -1
-                count += 1
-                slot_of[session] = count
-            slot = slot_of[session] - 1
-            weights[slot, 0] += weight
-            if weight > weights[slot, 1]:
-                anchors[slot], weights[slot, 1] = index[2][at], weight
-    return count
+def _heaviest_common(session: int, items: np.ndarray, own: np.ndarray, index: Arrays) -> int:
+    """Find the request's heaviest item, of those for which the session is compared."""
+    best, heaviest = 0, np.float32(0)
+    for at in range(len(items)):
+        item = np.uint32(items[at])
+        if own[item] > heaviest and session <= index[1][index[0][item + 1] - 1]:
+            best, heaviest = at, own[item]
+    return best

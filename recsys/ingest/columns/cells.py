@@ -60,6 +60,11 @@ class EncodedColumn:
         """Mark the rows that hold one of these texts."""
         return self.rows(pc.is_in(self.values, pa.array(list(texts), TEXT)))
 
+    def spelt(self, ids: Collection[str]) -> list[str]:
+        """Spell a study's ids as `read_ids` stored them here: 7.0 is 7, unless 7.0 was kept."""
+        given = pa.array(list(ids), TEXT)
+        return pc.if_else(pc.is_in(given, self.values), given, canonical_ids(given)).to_pylist()
+
     def matching(self, pattern: str) -> np.ndarray:
         """Mark the rows in which a regular expression finds a match."""
         return self.rows(pc.match_substring_regex(self.values, pattern))

@@ -252,11 +252,11 @@ def _apply_filters(rows: RowStatus, item: EncodedColumn, source: Source) -> None
         met, unreadable = _meets(table, column, text, source.zone)
         rows.reject(unreadable, f"unreadable for {text}")
         rows.reject(~met, f"not {text}", fault=False)
-    rows.reject(item.among(source.exclude_items), "excluded item", fault=False)
+    excluded = item.spelt(source.exclude_items)
+    rows.reject(item.among(excluded), "excluded item", fault=False)
     # A misspelt id leaves in what the study meant to leave out.
-    excluded = pa.array(source.exclude_items, TEXT)
-    seen = set(item.values.filter(pc.is_in(item.values, excluded)).to_pylist())
-    if unseen := [one for one in source.exclude_items if one not in seen]:
+    seen = set(item.values.filter(pc.is_in(item.values, pa.array(excluded, TEXT))).to_pylist())
+    if unseen := [one for one in excluded if one not in seen]:
         table.notes.append(f"No event has {', '.join(unseen[:5])}, of source.exclude_items.")
 
 

@@ -48,7 +48,8 @@ def find_guests(user: EncodedColumn, source: Source) -> np.ndarray:
     Unless the study lists the guests' ids, an id such as NA is also a guest's if it has more than
     ten rows and more than any real user. Many logs have a real user 0, so 0 needs thrice as many.
     """
-    found, placeholder = user.among(["", *source.guest_ids]), user.matching(PLACEHOLDER_ID)
+    found = user.among(["", *user.spelt(source.guest_ids)])
+    placeholder = user.matching(PLACEHOLDER_ID)
     if placeholder.any() and source.guest_ids == Source.model_fields["guest_ids"].default:
         counts, real = np.bincount(user.codes), ~(placeholder | found)
         busiest, zero = np.bincount(user.codes[real]).max(initial=0), user.matching(ZERO_ID)

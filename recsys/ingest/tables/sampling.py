@@ -75,7 +75,7 @@ def rows_to_hold(source: Source, cells: Cells, header: Sequence[str], start: int
     session = usable_sessions(read_ids(cells["session_id"])) if "session_id" in cells else None
     user = read_ids(cells["user_id"]) if "user_id" in cells else session
     assert user is not None
-    nobody = user.among(["", *source.guest_ids]) | user.matching(ROUNDED_ID)
+    nobody = user.among(["", *user.spelt(source.guest_ids)]) | user.matching(ROUNDED_ID)
     positions = np.arange(start, start + len(nobody))
     chosen = events_in_sample(user, nobody, session, positions, source.sample)
     names = [*map(str.strip, header), *USUAL_HEADERS]

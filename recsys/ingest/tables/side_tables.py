@@ -90,7 +90,7 @@ def open_side_table(
         rows.reject_bad_ids(each, role)
     for role, each in zip(spec.required, ids, strict=True):
         if role == "item_id":
-            rows.reject(each.among(source.exclude_items), "excluded item", fault=False)
+            rows.reject(each.among(each.spelt(source.exclude_items)), "excluded item", fault=False)
         elif source.sample < 1:
             rows.sample(rows_in_sample(each, source.sample))
     return rows, ids

@@ -14,8 +14,9 @@ import typer
 import recsys
 from flows.commands.main import app
 from recsys.config.yaml_text import parse_yaml
-from recsys.study import Study, build_study
+from recsys.study import build_study
 from tests.conftest import REPOSITORY
+from tools import reference
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 CHANGELOG = REPOSITORY / "CHANGELOG.md"
@@ -64,13 +65,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings]
 
 
-def test_every_page_and_every_key_of_a_study_is_listed():
-    readme, study = (
-        PAGES[0].read_text("utf-8"),
-        (REPOSITORY / "docs/reference/study.md").read_text("utf-8"),
-    )
-    assert [page.name for page in PAGES[1:] if f"/{page.name}" not in readme] == []
-    assert [key for key in Study.model_fields if f"`{key}`" not in study] == []
+def test_the_readme_and_the_site_list_every_page():
+    readme, site = PAGES[0].read_text("utf-8"), (REPOSITORY / "mkdocs.yml").read_text("utf-8")
+    names = [page.relative_to(REPOSITORY / "docs").as_posix() for page in PAGES[1:]]
+    assert [name for name in names if f"docs/{name}" not in readme or f" {name}" not in site] == []
+
+
+def test_the_generated_reference_is_up_to_date():
+    pages = reference.pages()
+    stale = [file.name for file, text in pages.items() if file.read_text("utf-8") != text]
+    assert stale == [], "Run: uv run python tools/reference.py"
 
 
 def test_the_library_has_a_row_for_every_public_name():
@@ -78,12 +82,6 @@ def test_the_library_has_a_row_for_every_public_name():
         r"(?m)^\| `(\w+)", (REPOSITORY / "docs/reference/library.md").read_text("utf-8")
     )
     assert [name for name in recsys.__all__ if name not in rows] == []
-
-
-def test_every_command_is_listed():
-    study = (REPOSITORY / "docs/reference/study.md").read_text("utf-8")
-    commands = typer.main.get_command(app).commands
-    assert [name for name in commands if not re.search(rf"`(recsys )?{name}\b", study)] == []
 
 
 def test_the_tutorial_prints_what_it_shows(prefect_server, tmp_path, monkeypatch):

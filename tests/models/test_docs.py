@@ -1,4 +1,4 @@
-"""The examples, the defaults and the formulas in the manual's pages on models."""
+"""The examples and the formulas in the manual's pages on models."""
 
 import re
 import shlex
@@ -18,20 +18,11 @@ from tests.models.fitted import tops_of
 
 
 def page(name):
-    return next(Path(__file__).parents[2].glob(f"docs/*/{name}.md")).read_text(encoding="utf-8")
+    return min(Path(__file__).parents[2].glob(f"docs/*/{name}.md")).read_text(encoding="utf-8")
 
 
 def blocks(language, names=("models", "own-model", "python-models")):
     return re.findall(rf"```{language}\n(.*?)```", "".join(map(page, names)), re.DOTALL)
-
-
-def test_the_table_has_the_real_defaults():
-    fields = {kind.model_fields["name"].default: kind.model_fields for kind in MODELS}
-    rows = re.findall(r"^\| `(\w+)` \|.*\| (`\w+: .*) \|$", page("models"), re.MULTILINE)
-    assert len(rows) >= 18
-    for name, options in rows:
-        for option, value in yaml.safe_load("{" + options.replace("`", "") + "}").items():
-            assert fields[name][option].default == value, (name, option)
 
 
 def test_every_model_has_a_formula_or_a_page():

@@ -12,7 +12,7 @@ import yaml
 from recsys.errors import InputError
 from recsys.ingest.source import ALL_EVENTS, Source
 
-MANUAL = "The manual's page docs/exports.md has a study for each kind of export."
+MANUAL = "The manual's page docs/how-to/exports.md has a study for each kind of export."
 
 
 def identifier(name: str) -> str:

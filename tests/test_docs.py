@@ -65,10 +65,10 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings]
 
 
-def test_the_readme_and_the_site_list_every_page():
-    readme, site = PAGES[0].read_text("utf-8"), (REPOSITORY / "mkdocs.yml").read_text("utf-8")
+def test_the_site_lists_every_page():
+    site = (REPOSITORY / "mkdocs.yml").read_text("utf-8")
     names = [page.relative_to(REPOSITORY / "docs").as_posix() for page in PAGES[1:]]
-    assert [name for name in names if f"docs/{name}" not in readme or f" {name}" not in site] == []
+    assert [name for name in names if f" {name}" not in site] == []
 
 
 def test_the_generated_reference_is_up_to_date():

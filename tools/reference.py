@@ -29,23 +29,26 @@ BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 OPTIONS = """# Options
 
-This page lists every key of [a study](study.md). A heading such as `source.columns` is the path to a
-section, and `--set source.columns.user_id=Buyer` sets one of its keys from the command line.
+This page lists every key of [a study](study.md). A heading such as `source.columns` is the path to
+a section, and `--set source.columns.user_id=Buyer` sets one of its keys from the command line.
 "Empty" means that the key is left out, or is `null`. [Models](models.md) has each model's options,
 and [the glossary](../concepts/glossary.md) explains the terms."""
 COMMANDS = """# Commands
 
 This page lists every command of `recsys`, as `--help` describes it.
-[Studies](study.md#from-the-command-line) shows how flags change a study, and gives the exit statuses."""
+[Studies](study.md#from-the-command-line) shows how flags change a study,
+and gives the exit statuses."""
 MODEL_LIST = """# Models
 
 This page lists every model that a study can name, with its options.
-[How models work](../concepts/models.md) helps you choose, and [formulas](formulas.md) defines their scores."""
+[How models work](../concepts/models.md) helps you choose,
+and [formulas](formulas.md) defines their scores."""
 METRIC_LIST = """# Metrics
 
-This page lists every built-in metric. [How metrics are computed](../concepts/metrics.md) has the exact
-definitions and the edge cases. The layout `top` is the single ranked list, `per_category` is the page of
-shelves, and `rating` stands for predicted scores. A metric that *can decide* may be a study's `metric`."""
+This page lists every built-in metric.
+[How metrics are computed](../concepts/metrics.md) has the exact definitions and the edge cases.
+The layout `top` is the single ranked list, `per_category` is the page of shelves, and `rating`
+stands for predicted scores. A metric that *can decide* may be a study's `metric`."""
 
 
 def prose(text: str | None) -> str:

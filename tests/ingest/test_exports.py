@@ -63,7 +63,9 @@ def table(name, **options):
     return pd.read_csv(EXPORTS / name, dtype=object, **options)
 
 
-STUDIES = re.findall(r"(?s)```yaml\n(.*?)```", (REPOSITORY / "docs/how-to/exports.md").read_text("utf-8"))
+STUDIES = re.findall(
+    r"(?s)```yaml\n(.*?)```", (REPOSITORY / "docs/how-to/exports.md").read_text("utf-8")
+)
 SIZES = {
     "first_line.csv": (12, 4, 3),
     "two_tables": (20, 3, 5),

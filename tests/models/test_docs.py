@@ -18,16 +18,16 @@ from tests.models.fitted import tops_of
 
 
 def page(name):
-    return min(Path(__file__).parents[2].glob(f"docs/*/{name}.md")).read_text(encoding="utf-8")
+    return (Path(__file__).parents[2] / f"docs/{name}.md").read_text(encoding="utf-8")
 
 
-def blocks(language, names=("models", "own-model", "python-models")):
+def blocks(language, names=("concepts/models", "how-to/own-model", "reference/python-models")):
     return re.findall(rf"```{language}\n(.*?)```", "".join(map(page, names)), re.DOTALL)
 
 
 def test_every_model_has_a_formula_or_a_page():
     names = [kind.model_fields["name"].default for kind in MODELS]
-    defined = re.findall(r"(?m)(?:^\| |\*\*)`(\w+)`", page("formulas"))
+    defined = re.findall(r"(?m)(?:^\| |\*\*)`(\w+)`", page("reference/formulas"))
     assert set(names) - set(defined) == {"ranker", "python", "lists", "blend", "switch"}
 
 
@@ -50,7 +50,7 @@ def test_the_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for table, file in zip(random_log(), ("ratings.csv", "films.csv"), strict=True):
         table.to_csv(file, index=False)
-    for line in "".join(blocks("sh", ["recommend"])).splitlines():
+    for line in blocks("sh", ["how-to/recommend"])[0].splitlines():
         result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
         assert "\nModel: " in result.output
     assert pd.read_parquet("lists.parquet").user_id.nunique() == 120

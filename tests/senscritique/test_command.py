@@ -9,7 +9,6 @@ import pytest
 
 from flows.commands.scrape import options_from
 from recsys.errors import InputError
-from recsys.senscritique import Scrape
 from recsys.study import load_study
 from tests.senscritique.standin import Reply
 
@@ -51,9 +50,6 @@ def test_the_manuals_study_is_read_from_its_own_folder_and_flags_override_it(tmp
     options = options_from([str(path)], pause=5, max_users=None)
     assert (options.usernames, options.max_users, options.pause) == (["ada", "bo"], 200, 5)
     assert options.out == load_study(path).source.events == str(tmp_path / "senscritique")
-
-
-def test_the_manual_lists_every_option():
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ class Exposure:
 @metric(better="higher", over="set")
 def coverage(exposure: Exposure) -> float:
     """Share of the catalogue that was shown to anyone."""
-    return float(np.mean(exposure.counts[exposure.shown.reference.catalogue] > 0))
+    return float(np.mean(exposure.counts[exposure.shown.reference.listable] > 0))
 
 
 @metric(better="higher", over="set")
@@ -65,7 +65,7 @@ def shannon_entropy(exposure: Exposure) -> float:
 @metric(better="lower", over="set")
 def gini(exposure: Exposure) -> float:
     """Inequality of the catalogue's exposure: 0 if it is even, near 1 if few items get it all."""
-    counts = np.sort(exposure.counts[exposure.shown.reference.catalogue])
+    counts = np.sort(exposure.counts[exposure.shown.reference.listable])
     size, total = len(counts), counts.sum()
     return float(np.sum(counts * np.arange(1 - size, size, 2)) / size / total) if total else np.nan
 

@@ -112,6 +112,13 @@ class Reference:
         return slice(self.catalogue_size)
 
     @cached_property
+    def listable(self) -> slice | np.ndarray:
+        """This selects the items that a list may hold: the catalogue's, within any pool."""
+        if self.background is None or self.past.requests.past.pool is None:
+            return self.catalogue
+        return np.flatnonzero(self.past.requests.past.listable)
+
+    @cached_property
     def truth_size(self) -> np.ndarray:
         return np.diff(self.truth.indptr)
 

@@ -69,6 +69,14 @@ def test_a_pool_filters_the_lists_and_the_truth(surface, keys):
     assert pooled.lists.query("model == 'staged'")["rank"].max() == 4
 
 
+def test_exposure_is_judged_within_the_pool():
+    log, options = recsys.log_from_frames(EVENTS, ITEMS), {"split": SPLIT, "repeats": True}
+    options |= {"pool": {"categories": ["game"]}, "layouts": {"top": 90}}
+    metrics = recsys.evaluate(log, ["popular"], **options).metrics.query("layout == 'top'")
+    found = metrics.query("segment == 'all'").groupby("metric").value.mean()
+    assert found["coverage"] == 1 and found["gini"] == 0
+
+
 def dated_log():
     """Each item's name says whether it is new within a week of day 30, and why."""
     rows = [

@@ -152,6 +152,9 @@ ROUNDING = 1e-5
 """Scores may differ by this share of the largest, as BLAS adds in an order set by the batch."""
 TIE = 4
 """This many equal scores are no accident, and whatever parts them decides a list."""
+TIE_STEPS = 16
+"""Rounding parts the dot products of equal vectors by up to this many steps of the largest score's
+precision. It never parts whole numbers, such as counts and zeros."""
 SWAPS = 0.04
 """This share of a list's items may change places with a neighbour."""
 
@@ -290,8 +293,11 @@ def same_scores(one: np.ndarray, other: np.ndarray) -> bool:
     if not np.allclose(one, other, rtol=0, atol=ROUNDING * largest):
         return False
     order = np.argsort(one)
-    tied, still = (row[order][TIE - 1 :] == row[order][: 1 - TIE] for row in (one, other))
-    return bool(still[tied].all())
+    one, other = one[order], other[order]
+    tied = np.flatnonzero(one[TIE - 1 :] == one[: 1 - TIE])
+    precision = np.float32 if np.array_equal(one, one.astype(np.float32)) else np.float64
+    slack = TIE_STEPS * np.finfo(precision).eps * largest * (one[tied] != np.floor(one[tied]))
+    return bool(np.isclose(other[tied], other[tied + TIE - 1], rtol=0, atol=slack).all())
 
 
 def same_list(one: np.ndarray, other: np.ndarray) -> bool:

@@ -175,6 +175,15 @@ def test_the_example_of_the_docs_runs_in_its_process_and_in_ours(surface, tmp_pa
     assert not result.notes and result.lists.fallback[usual(surface).warm].mean() < 0.1
 
 
+def test_rounding_may_part_equal_float32_products_but_not_equal_counts():
+    products, counts = np.float32([2, *[0.3] * 9]), np.float32([2, *[1] * 9])
+    step = np.float32([0] * 8 + [2**-23] * 2)
+    assert same_scores(products, products + step)
+    assert same_scores(products.astype(float), (products + 9 * step).astype(float))
+    assert not same_scores(products, products + 50 * step)
+    assert not same_scores(counts, counts + step)
+
+
 def test_rounding_is_no_difference_but_a_tie_breaker_is():
     scores = np.r_[np.linspace(1, 2, 100), np.zeros(9), -np.inf]
     assert same_scores(scores, scores * (1 + 1e-7))

@@ -116,6 +116,7 @@ def _problems(error: ValidationError, given: dict[str, Any]) -> Iterator[str]:
         if problem["type"] == "missing":
             message = "this is required."
         elif problem["type"] != "value_error":
+            message = re.sub("a valid dictionary.*", "keys and values", message)
             message = f"{message}, not {_shown(problem['input'], place)}."
         yield f"{place}: {message}" if place else message
 

@@ -1,12 +1,13 @@
 """A model is its options and one method, `fit`. It may also name other models that it uses."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, ValidationError, field_validator
 from scipy.sparse import csr_array
 
 from recsys.config.options import Options
@@ -77,6 +78,20 @@ class Model(Options):
     """It can be fitted on any events, so it can also serve today's users and made-up ones."""
     by_position: ClassVar[bool] = False
     """Its lists follow the positions in which the items of a slate were shown."""
+
+    @field_validator("candidates", mode="wrap")
+    @classmethod
+    def _one_message(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        """The ranker's option has two forms, and pydantic would complain about each."""
+        if isinstance(given, dict):
+            return Candidates.model_validate(given)
+        try:
+            return validate(given)
+        except ValidationError:
+            raise ValueError(
+                "name the model that chooses them, as in {from: als, depth: 100}. Only ranker "
+                "also takes a number, from 10 to 1000."
+            ) from None
 
     @property
     def title(self) -> str:

@@ -268,6 +268,9 @@ def test_tuning_searches_the_weights_with_the_tuned_members_fitted_once_in_a_win
             '"als" uses "blend" uses "als"',
         ),
         ([{"name": "blend", "of": {"popular": 0}}], "greater than 0"),
+        ([{"name": "blend", "of": ["popular"]}], "should be keys and values, not a list"),
+        ([{"name": "ranker", "candidates": 5}], r"^.*candidates: name the.*from 10 to 1000\.$"),
+        ([{"name": "ranker", "candidates": {"depth": 5}}], r"^.*\.from: this is required\.$"),
         ([{"name": "switch", "cases": {"cold": "popular"}, "otherwise": "popular"}], "a segment"),
     ],
 )

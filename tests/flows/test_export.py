@@ -18,6 +18,17 @@ STUDY = {
     "archetypes": {"count": 0},
     "export": {"path": "out/lists.parquet"},
 }
+LATE = """
+import pandas
+
+class FailsOnTheWholeLog:
+    def fit(self, data):
+        self.counts = data.events.item_id.value_counts()
+        assert data.pivot < pandas.Timestamp("{last}", tz="UTC")
+
+    def score(self, user_ids):
+        return self.counts
+"""
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +66,14 @@ def test_the_advised_model_is_shipped_and_skipped_gates_are_named(evaluate, file
     assert "skipped, wholly or in part: no_drop." in manifest["export"][-1]
 
 
-def test_a_product_page_ships_the_named_model(evaluate, file):
-    evaluate({"surface": "similar_items", "export": STUDY["export"] | {"model": "most_liked"}})
+def test_a_product_page_ships_the_named_model_within_the_pool(evaluate, file):
+    pool = [f"i{number}" for number in range(30)]
+    models = [*STUDY["models"], {"name": "blend", "of": {"popular": 1, "most_liked": 1}}]
+    changes = {"surface": "similar_items", "models": models, "pool": {"items": pool}}
+    evaluate(changes | {"export": STUDY["export"] | {"model": "blend"}})
     lists = pd.read_parquet(file)
-    assert set(lists.model) == {"most_liked"} and lists.given_item_id.nunique() == 90
+    assert set(lists.model) == {"blend"} and lists.given_item_id.nunique() == 90
+    assert set(lists.item_id) <= set(pool)
 
 
 @pytest.mark.parametrize("flags", [{"export": False}, {"trial": True}])
@@ -84,6 +99,16 @@ def test_a_failed_run_leaves_the_last_export(evaluate, file, changes, kind, mess
         evaluate(changes)
     assert file.read_text() == "earlier"
     assert recorded in Run(failure.value.run).manifest()["export"][0]
+
+
+def test_an_export_that_fails_keeps_the_run_and_the_last_export(evaluate, file, folder):
+    (folder / "late.py").write_text(LATE.format(last=visits_log()[0].timestamp.max()))
+    late = {"name": "python", "label": "late", "path": "late.py:FailsOnTheWholeLog"}
+    with pytest.raises(ModelError, match=r'^export: .*"late"') as failure:
+        evaluate({"models": ["popular", late], "export": STUDY["export"] | {"model": "late"}})
+    run = Run(failure.value.run)
+    assert "The export failed" in run.manifest()["export"][0] and run.report.exists()
+    assert [*file.parent.iterdir()] == [file] and file.read_text() == "earlier"
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,16 @@ def test_a_night_with_no_lists_in_advance_says_so_and_passes(nightly, clean_run,
     assert not (tmp_path / "lists.csv").exists()
 
 
+def test_a_night_whose_export_fails_still_sends_its_verdict(nightly, messages, clean_run, tmp_path):
+    study = write_study(tmp_path, schedule=GATES, export="log.csv/lists.csv")
+    out = warmed(clean_run, tmp_path / "out", "validate")
+    state = nightly(str(study), str(out), return_state=True)
+    assert states_of(state.state_details.flow_run_id) == ["Failed"] * 2
+    (message,), (run,) = messages, runs_in(out)
+    assert message.startswith("recsys: the night failed") and "cannot be written" in message
+    assert run.manifest()["sentences"][0] in message
+
+
 def test_a_failed_gate_is_told_once(nightly, messages, clean_run, tmp_path):
     study = write_study(tmp_path, gates=GATES | {"max_age": "2d"})
     out = warmed(clean_run, tmp_path / "out", "validate")

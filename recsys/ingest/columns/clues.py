@@ -154,7 +154,8 @@ def may_be_the_step(column: ColumnSample, assigned: AssignedColumns) -> bool:
     if named and is_visit:  # Steps that were no events leave gaps.
         distinct = len({*zip(visit.cells, time.cells, column.cells, strict=False)})
         return len(column.numbers) > 1 and distinct > max(moments, 0.95 * len(column.filled))
-    return counts_rows(column, visit, time)
+    # pandas writes the row numbers of any filtered frame to Parquet, under this name.
+    return not column.header.startswith("__index_level_") and counts_rows(column, visit, time)
 
 
 def _are_impressions(assigned: AssignedColumns) -> bool:

@@ -5,6 +5,7 @@ from recsys.library.logs import read_log
 from recsys.pipeline.stage import Job
 from recsys.pipeline.stages.read import read as read_in
 from tests.ingest.files import read, refused, write
+from tests.logs import visits_log
 
 
 def reading(folder, text, **arguments):
@@ -17,6 +18,13 @@ def test_a_session_is_the_rank_of_its_id_as_text(tmp_path):
     text = "user,item,time,basket_id\nu,a,1,9\nu,b,2,10\nu,c,3,\nv,a,4,9\nv,b,5,NULL\n"
     session = read(tmp_path, text).log.events.session
     assert (list(session), session.dtype) == ([1, 0, -1, 1, -1], "int32")
+
+
+def test_the_row_numbers_that_pandas_writes_are_no_steps_of_a_session(tmp_path):
+    events = visits_log()[0].sort_values("session_id", ignore_index=True)
+    events["timestamp"] = events.timestamp.dt.floor("D")
+    events[events.user_id != "u7"].to_parquet(path := tmp_path / "log.parquet")
+    assert read_log(path).events.has("session")
 
 
 def test_a_log_with_no_sessions_spends_nothing_on_them(tmp_path):

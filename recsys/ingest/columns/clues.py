@@ -142,6 +142,8 @@ def is_an_order(header: str) -> bool:
 
 def may_be_the_step(column: ColumnSample, assigned: AssignedColumns) -> bool:
     """Suspect a column that orders a visit's events where their times are all the same."""
+    if column.header.startswith("__index_level_"):  # pandas saves a filtered frame's row numbers.
+        return False
     visit = assigned.roles.get("session_id") or assigned.roles["user_id"]
     time, named = assigned.roles["timestamp"], any(map(_STEP_WORDS.fullmatch, column.words))
     is_visit = "session_id" in assigned.roles and not is_an_order(visit.header)
@@ -154,8 +156,7 @@ def may_be_the_step(column: ColumnSample, assigned: AssignedColumns) -> bool:
     if named and is_visit:  # Steps that were no events leave gaps.
         distinct = len({*zip(visit.cells, time.cells, column.cells, strict=False)})
         return len(column.numbers) > 1 and distinct > max(moments, 0.95 * len(column.filled))
-    # pandas writes the row numbers of any filtered frame to Parquet, under this name.
-    return not column.header.startswith("__index_level_") and counts_rows(column, visit, time)
+    return counts_rows(column, visit, time)
 
 
 def _are_impressions(assigned: AssignedColumns) -> bool:

@@ -140,9 +140,9 @@ class AvailabilityColumns(Options):
     item_id: str | None = None
     """The item."""
     available_from: str | None = None
-    """When it could first be recommended."""
+    """When the item could first be recommended."""
     available_until: str | None = None
-    """When it could no longer be."""
+    """When the item could no longer be recommended."""
 
 
 class VectorColumns(Options):
@@ -165,9 +165,9 @@ class Columns(ItemColumns, LinkColumns):
     """These name headers that are not recognised. "none" leaves a recognised column unused."""
 
     timestamp: str | None = None
-    """When they acted."""
+    """When the event happened."""
     rating: str | None = None
-    """The score that they gave."""
+    """The score that the user gave."""
     kind: str | None = None
     """The type of event, such as click or wishlist."""
     session_id: str | None = None
@@ -248,15 +248,15 @@ class Source(Dialect):
     columns: Columns = Field(default_factory=Columns)
     """The headers of columns that are not recognised."""
     items_columns: ItemColumns = Field(default_factory=ItemColumns)
-    """The same for the catalogue alone."""
+    """Headers that are not recognised, in the catalogue alone."""
     users_columns: UserColumns = Field(default_factory=UserColumns)
-    """The same for the users' attributes alone."""
+    """Headers that are not recognised, in the users' attributes alone."""
     links_columns: LinkColumns = Field(default_factory=LinkColumns)
-    """The same for the links alone."""
+    """Headers that are not recognised, in the links alone."""
     availability_columns: AvailabilityColumns = Field(default_factory=AvailabilityColumns)
-    """The same for the availability alone."""
+    """Headers that are not recognised, in the table of availability alone."""
     vectors_columns: VectorColumns = Field(default_factory=VectorColumns)
-    """The same for the vectors alone."""
+    """Headers that are not recognised, in the table of vectors alone."""
     extra_columns: ExtraColumns = Field(default_factory=ExtraColumns)
     """Other columns to give your own models."""
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None

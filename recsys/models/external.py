@@ -128,7 +128,7 @@ class ExternalModel(Model):
     """An external model may know more than the training events that it is given."""
 
     trained_until: Moment | None = None
-    """It learnt only from events before this moment. Earlier pivots are refused."""
+    """The end of the data on which the model was trained elsewhere. Earlier pivots are refused."""
 
     fits_here: ClassVar[bool] = False
 

@@ -21,7 +21,7 @@ class Biases(RatingModel):
     item_regularisation: Annotated[float, Search(0.5, 50, log=True)] = Field(10, gt=0)
     """An item's bias is shrunk as if it had this many more scores at the mean."""
     user_regularisation: Annotated[float, Search(0.5, 50, log=True)] = Field(15, gt=0)
-    """The same for a user."""
+    """A user's bias is shrunk as if they had this many more scores at the mean."""
 
     personalised: ClassVar[bool] = False
 

@@ -24,7 +24,7 @@ class Rp3Beta(Collaborative):
     neighbours: Annotated[int, Search(20, 1000, log=True)] = Field(200, ge=1, le=5000)
     """How many entries of the table each item keeps."""
     prune: Literal["rows", "columns"] = "rows"
-    """An item keeps those that it leads to, or (`columns`, as irspack) those that lead to it."""
+    """Whether each row of the table keeps its largest entries, or each column, as in irspack."""
 
     def fit(self, past: Training) -> Scorer:
         likes = self.likes(past)

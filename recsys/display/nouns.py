@@ -21,34 +21,36 @@ SHOP_NOUNS = {
     "liked": "purchased",
 }
 """Each usual word has this word in a shop. Plurals and capitals follow."""
-_NAMES = r'"[^"]*"|<code>.*?</code>|<[^ <>][^<>]*>|\{\{.*?\}\}|\{%.*?%\}'
+_REVENUE = {"in value": "in revenue"}
+_NAMES = r'"[^"]*"|<code>.*?</code>|<b class="name">.*?</b>|<[^ <>][^<>]*>'
 _WORDS = re.compile(
-    rf"{_NAMES}|(?<![\w.])({'|'.join(SHOP_NOUNS)})(s?)\b(?![.=]\w)", re.IGNORECASE | re.DOTALL
+    rf"{_NAMES}|(?<![\w.])({'|'.join(SHOP_NOUNS | _REVENUE)})(s?)\b(?![.=]\w)",
+    re.IGNORECASE | re.DOTALL,
 )
 _METRIC_NOUNS = {
     "ndcg": "ranking quality",
     "hit_ratio": "hit rate",
-    "mrr": "rank of the first hit",
-    "auc": "share of pairs in the right order",
+    "auc": "share of well-ordered pairs",
     "pairwise_distance": "variety",
-    "self_information": "novelty",
+    "self_information": "rarity",
 }
 
 
 def in_own_words(text: str, subject: LogSubject) -> str:
-    """Put in a shop's nouns. What is quoted stays as it is, and so do a template's code and tags.
+    """Put in a shop's nouns. What is quoted stays as it is, and so do HTML's code and tags.
 
     >>> in_own_words('Users liked an item of "item knn".', LogSubject(is_shop=True))
     'Customers purchased a product of "item knn".'
     """
-    return _WORDS.sub(_shop_noun, text) if subject.is_shop else text
+    nouns = (SHOP_NOUNS if subject.is_shop else {}) | (_REVENUE if subject.is_revenue else {})
 
+    def own(found: re.Match[str]) -> str:
+        if not (usual := found[1]) or usual.lower() not in nouns:
+            return found[0]
+        noun = nouns[usual.lower()] + found[2]
+        return noun.capitalize() if usual[0].isupper() else noun
 
-def _shop_noun(found: re.Match[str]) -> str:
-    if not (usual := found[1]):
-        return found[0]
-    noun = SHOP_NOUNS[usual.lower()] + found[2]
-    return noun.capitalize() if usual[0].isupper() else noun
+    return _WORDS.sub(own, text)
 
 
 def metric_noun(name: str, subject: LogSubject) -> str:

@@ -167,7 +167,7 @@ def side_by_side(table: pd.DataFrame, control_model: str) -> Iterator[str]:
     """Give each variant's offline verdict, from `experiment_offline`, and say whether it held."""
     if not table.contexts.any():
         yield (
-            "No offline verdict stands beside the A/B test, because no context ended before it "
+            "No offline verdict stands beside the A/B test, because no test date ended before it "
             "began. Add earlier dates, with split.pivots or a larger split.contexts."
         )
         return
@@ -175,11 +175,11 @@ def side_by_side(table: pd.DataFrame, control_model: str) -> Iterator[str]:
         if pd.isna(row.offline):
             is_baseline = row.model == row.baseline
             why = "is the one that others are set against" if is_baseline else "has no results"
-            yield f'"{row.variant}" has no offline verdict: its model, {row.model}, {why}.'
+            yield f'"{row.variant}" has no offline verdict: its model, "{row.model}", {why}.'
             continue
         unlike = (
-            f"The control may not be {row.baseline}, so the two verdicts cannot be compared. Name "
-            "its model in production.models."
+            f'The control may not be "{row.baseline}", so the two verdicts cannot be compared. '
+            "Name its model in production.models."
         )
         yield (
             f"Offline, on {counted(row.contexts, 'date')} before the test, {row.model} "

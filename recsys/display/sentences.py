@@ -149,7 +149,8 @@ def _more_dates(headline: Headline) -> Iterator[str]:
             f"the tie, or {headline.contexts + count} test dates in all."
         )
     else:
-        yield f"The lead is so small that even {MOST_DATES} more dates would hardly settle the tie."
+        small = f'The lead over "{gap.baseline}" is so small that even {MOST_DATES} more dates'
+        yield f"{small} would hardly settle the tie."
 
 
 def _in_kind(headline: Headline) -> Iterator[str]:
@@ -157,12 +158,15 @@ def _in_kind(headline: Headline) -> Iterator[str]:
     subject, lists = headline.subject, f'the lists of "{headline.leader}"'
     for metric, (ours, theirs, gap) in headline.in_kind.items():
         if metric == "value":
-            what = f"The listed items that users went on to like were worth {amount(ours, subject)}"
-            said, other = f'{what} {per_what(headline)} with "{gap.model}"', amount(theirs, subject)
+            what = f'Items that "{gap.model}" recommended and users then liked were worth'
+            said = f"{what} {amount(ours, subject)} {per_what(headline)}"
+            other = amount(theirs, subject)
+        elif metric == "auc":
+            pairs = f"{percent(ours)} of the pairs of a liked item and another"
+            said, other = f'"{gap.model}" put the liked one first in {pairs}', percent(theirs)
         else:
-            said = f"{percent(ours)} of {lists} held {_words(headline).hit}"
-            other = percent(theirs)
-        unclear = ", which is no clear difference" * (gap.verdict == UNCLEAR and ours != theirs)
+            said, other = f"{percent(ours)} of {lists} held {_words(headline).hit}", percent(theirs)
+        unclear = ", which is no clear difference" * (gap.verdict == UNCLEAR)
         yield f'{said}, against {other} with "{gap.baseline}"{unclear}.'
 
 
@@ -177,9 +181,12 @@ def _rivals(headline: Headline) -> list[str]:
         if gap:
             roles.setdefault(gap, []).append(role)
     return [
-        f'"{gap.model}" {_relation(headline, gap, ", " + listed(names, "and"))}.'
-        for gap, names in roles.items()
+        f'"{gap.model}" {_relation(headline, gap, _role(names))}.' for gap, names in roles.items()
     ]
+
+
+def _role(names: list[str]) -> str:
+    return f", {'which is ' * (len(names) > 1)}{listed(names, 'and')}"
 
 
 def _main_rival(headline: Headline) -> Iterator[str]:
@@ -251,10 +258,10 @@ def _cold(headline: Headline) -> Iterator[str]:
 
 def _score(headline: Headline) -> Iterator[str]:
     title = metric_title(headline.metric, headline.subject)
-    lists = f"{counted(headline.requests, 'list')} for {_words(headline).place}"
+    lists = f"This tests {_words(headline).place}. Over {counted(headline.requests, 'list')}"
     lower = " Lower is better." * headline.lower_is_better
     score = number(headline.value or 0)
-    yield f'Over {lists}, the {title} of "{headline.leader}" is {score}.{lower}'
+    yield f'{lists}, the {title} of "{headline.leader}" is {score}.{lower}'
 
 
 def _chance(headline: Headline) -> Iterator[str]:
@@ -338,7 +345,7 @@ def _words(headline: Headline) -> Wording:
 _SHORTFALLS = {
     "ndcg": ("is less accurate", ""),
     "pairwise_distance": ("makes less varied lists", "the variety of genres within a list"),
-    "self_information": ("shows better-known items", ""),
+    "self_information": ("shows better-known items", "their rarity"),
     "discovery": ("leads to fewer likes in genres new to the user", "their number"),
     "calibration": ("strays further from each user's mix of genres", "its distance from that mix"),
     "dislikes": ("shows more disliked items", "their number"),

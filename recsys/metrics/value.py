@@ -11,7 +11,7 @@ from recsys.training.timeline import changes
 
 @metric(better="higher", bounds=AMOUNT)
 def value(shown: Shown) -> PerUser:
-    """What the listed items took from the user: the sum of the hits' gains.
+    """The value, such as revenue, of the items that were both recommended and liked.
 
     It is not what the list caused, since the user found those items without it.
     """

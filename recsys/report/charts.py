@@ -149,17 +149,6 @@ def scatter(points: pd.DataFrame, models: list[ModelStyle], x_title: str, y_titl
     )
 
 
-def histogram(bins: pd.DataFrame, x_title: str, y_title: str) -> Spec:
-    """Draw a bar for each of the `bins`, whose `start`, `end` and `y` are all shares."""
-    shares = {"type": "quantitative", "axis": {"format": ".0%", "tickCount": 5}}
-    encoding = {
-        "x": shares | {"field": "start", "title": x_title, "bin": "binned"},
-        "x2": {"field": "end"},
-        "y": shares | {"field": "y", "title": y_title},
-    }
-    return {"data": data(bins), "mark": {"type": "bar", "color": _SHADES[1]}, "encoding": encoding}
-
-
 def stacks(shares: pd.DataFrame, models: list[ModelStyle]) -> Spec:
     """Draw a bar for each row of `shares`, divided among its columns, with its model's mark."""
     ends, height, rows = shares.cumsum(axis=1), 24 * len(shares), np.arange(len(shares))
@@ -172,7 +161,7 @@ def stacks(shares: pd.DataFrame, models: list[ModelStyle]) -> Spec:
     names = pd.DataFrame({"model": shares.index, "y": y, "label": labels})
     room = _room(names.label)
     shade = {"domain": list(shares), "range": _SHADES}
-    legend = {"columns": 4, "columnPadding": 6, "labelFontSize": 11, "symbolType": "square"}
+    legend = {"columns": 4, "columnPadding": 6, "symbolType": "square"}
     axis = {"format": ".0%", "tickCount": 4, "title": None, "grid": False}
     bars = {
         "x": {"field": "start", "type": "quantitative", "axis": axis, "scale": {"domain": [0, 1]}},

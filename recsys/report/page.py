@@ -10,10 +10,11 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
-from recsys.display import markdown, sentences
+from recsys.display import markdown, nouns, sentences
 from recsys.display.leaderboard import fitted
 from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
 from recsys.report.findings import Findings
+from recsys.report.prose import Prose
 from recsys.report.sections import details, examples, production, tables
 from recsys.report.sections.figures import figures
 from recsys.report.templating import render
@@ -21,35 +22,36 @@ from recsys.store.tables import Table
 from recsys.surfaces import surface_named
 
 SECTIONS = {
-    "answer": "The answer",
-    "gates": "Gates",
-    "experiment": "The A/B test",
-    "leaderboard": "Leaderboard",
-    "positions": "Clicks by position",
-    "value": "Value",
-    "dislikes": "Dislikes",
-    "own_metrics": "The study's own metrics",
-    "requests": "Typical requests",
-    "contexts": "Over the contexts",
-    "nights": "Across nights",
-    "variety": "Beyond accuracy",
-    "clicks": "Refresh clicks",
-    "segments": "Segments",
-    "archetypes": "Archetypes",
-    "personas": "Personas",
-    "long_tail": "The long tail",
-    "production": "Production",
-    "online_test": "Before an A/B test",
-    "times": "Times",
-    "models": "The models",
-    "service": "Personalize's own metrics",
-    "quality": "Data quality",
-    "notes": "Warnings and notes",
-    "method": "Method",
-    "glossary": "Glossary",
-    "run": "This run",
+    "answer": ("The answer", ""),
+    "gates": ("Gates", ""),
+    "leaderboard": ("Leaderboard", ""),
+    "value": ("Value", ""),
+    "experiment": ("The A/B test", ""),
+    "positions": ("Clicks by position", ""),
+    "requests": ("Typical requests", ""),
+    "segments": ("Groups of users", "Who is served better, and who worse?"),
+    "contexts": ("Date by date", "Is the lead steady?"),
+    "nights": ("Across nights", "What did earlier runs find?"),
+    "online_test": ("Before an A/B test", "How small a gain could a live test see?"),
+    "own_metrics": ("The study's own metrics", "How do the models do by your own measures?"),
+    "variety": ("Variety", "Do accurate lists all look the same?"),
+    "long_tail": ("The long tail", "Do less popular items get shown?"),
+    "dislikes": ("Dislikes", "Do the lists show what users dislike?"),
+    "page": ("The page of shelves", "Does the verdict hold with a shelf for each category?"),
+    "archetypes": ("Archetypes", "What would users of each taste see?"),
+    "personas": ("Personas", "What would your made-up people see?"),
+    "production": ("Production", "Does a model win by copying what is live?"),
+    "models": ("The models", "What does each do, and what does it cost?"),
+    "service": ("Personalize's own metrics", "What does the service say of itself?"),
+    "statistics": ("Statistics", "What are the tests and the other metrics?"),
+    "quality": ("Data quality", "Was the log read rightly?"),
+    "notes": ("Warnings and notes", "What did the run remark on?"),
+    "method": ("Method", "How were the models tested?"),
+    "glossary": ("Glossary", "What do the terms mean?"),
+    "run": ("This run", "What was read, and with which versions?"),
 }
-"""This maps each template to its heading, in the page's order. An empty section is left out."""
+"""Each template has a heading, in the page's order. A section that also has a question is folded
+under it. An empty section is left out."""
 _FRESH = ("gates", "notes", "run", "requests")
 """These sections are filled in for every run. The typical requests are people's own events, so no
 stage keeps them where their ids are not."""
@@ -58,7 +60,7 @@ _PICTURED = {
     "experiment": slice(2),
     "contexts": slice(1),
     "variety": slice(1),
-    "long_tail": slice(1, 2),
+    "long_tail": slice(1),
 }
 """These charts of these sections sum a run up in the artifact."""
 
@@ -85,7 +87,7 @@ class Report(Result):
 def draw_report(found: Findings, with_charts: bool) -> Report:
     drawn, views = figures(found) if with_charts else {}, _views(found)
     rows = [
-        (name, str(render(f"sections/{name}", figures=drawn.get(name, []), **views)))
+        (name, str(render("section", name=name, figures=drawn.get(name, []), **views)))
         for name in SECTIONS
         if name not in _FRESH
     ]
@@ -113,8 +115,11 @@ def page(
     """Put the stored `sections` of `draw_report` and the fresh ones together as one page."""
     run = _views(found) | {"manifest": manifest, "gates": gates, "about_data": about_data}
     html = dict(zip(sections.name, map(Markup, sections.html), strict=True))
-    html |= {name: render(f"sections/{name}", **run) for name in _FRESH}
-    present = [(name, title, html[name]) for name, title in SECTIONS.items() if html[name].strip()]
+    html |= {name: render("section", name=name, **run) for name in _FRESH}
+    headings = SECTIONS | {
+        "value": (nouns.metric_noun("value", found.headline.subject).capitalize(), "")
+    }
+    present = [(name, *text, html[name]) for name, text in headings.items() if html[name].strip()]
     title = found.study.title or "Which recommender is worth shipping?"
     return str(render("report", title=title, sections=present, **run))
 
@@ -127,6 +132,9 @@ def _views(found: Findings) -> dict[str, Any]:
         "surface": surface,
         "words": surface.wording,
         "said": sentences,
+        "nouns": nouns,
+        "prose": Prose(found),
+        "subject": found.headline.subject,
         "details": details,
         "examples": examples,
         "production": production,

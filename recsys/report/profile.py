@@ -34,14 +34,15 @@ def summary(profile: LogProfile) -> dict[str, str]:
     return sentences
 
 
-def page(profile: LogProfile, name: str, notes: list[str]) -> str:
+def page(profile: LogProfile, name: str, notes: list[str], rejected: str = "") -> str:
+    """Write the page. `rejected` is the sentence that tells how to see the rejected rows."""
     charts = {"users": _users(profile.user_activity), "long_tail": _long_tail(profile)}
     if profile.span:
         charts |= {by: _over_time(profile, by) for by in ("category", "kind")}
     if len(profile.scores):
         charts["scores"] = _scores(profile.scores)
     values = {"profile": profile, "summary": summary(profile), "charts": charts, "notes": notes}
-    return render("profile", title=f"Profile of {name}", **values)
+    return render("profile", title=f"Profile of {name}", rejected=rejected, **values)
 
 
 def _amount(field: str, **more: object) -> Spec:

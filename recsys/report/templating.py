@@ -4,14 +4,15 @@ import re
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from recsys.display.formatting import cell, figure, p_value, shorten
-from recsys.display.sentences import concentration
+from recsys.display.nouns import in_own_words
 from recsys.text import counted, duration, percent, printable, size
 
-_FILTERS = (cell, concentration, counted, duration, figure, p_value, percent, shorten, size)
+_FILTERS = (cell, counted, duration, figure, p_value, percent, shorten, size)
 
 
 def render(template: str, **values: Any) -> Markup:
@@ -30,16 +31,22 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {one.__name__: one for one in _FILTERS}
-    environment.filters |= {"breakable": _breakable, "quiet": _quiet}
+    environment.filters |= {"breakable": _breakable, "say": _say, "own": _own}
     return environment
+
+
+@pass_context
+def _say(context: Context, text: str) -> Markup:
+    """Set a sentence as `Prose.say` does. A profile has no glossary."""
+    return context["prose"].say(text) if "prose" in context else escape(text)
+
+
+@pass_context
+def _own(context: Context, text: str) -> str:
+    """Give a heading the log's own nouns, and no links."""
+    return in_own_words(text, context["subject"])
 
 
 def _breakable(name: str) -> Markup:
     """Let a narrow column break a name after `_` or `=`."""
     return Markup("<wbr>").join(re.split("(?<=[_=])", name))
-
-
-def _quiet(sentence: str) -> Markup:
-    """Set the statistics that end a sentence in smaller type."""
-    found = re.fullmatch(r"(.*) (\([^()]*\))\.", sentence, re.DOTALL)
-    return Markup("{} <small>{}</small>.").format(*found.groups()) if found else escape(sentence)

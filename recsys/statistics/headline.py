@@ -145,7 +145,7 @@ class Headline(BaseModel, frozen=True):
     against_baseline: Difference | None = None
     """This is None if the baseline leads or has no results."""
     in_kind: dict[str, tuple[float, float, Difference]] = {}
-    """For `value` and `hit_ratio`, these are the leader's mean, the baseline's, and the test."""
+    """Each plain metric that differs has the leader's mean, the baseline's, and their test."""
     baseline_failed: bool = False
     best_unpersonalised: str | None = None
     against_unpersonalised: Difference | None = None
@@ -241,11 +241,12 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
 def _in_kind(
     tables: ResultTables, leader: str, baseline: str
 ) -> Iterator[tuple[str, tuple[float, float, Difference]]]:
-    for metric in ("value", "hit_ratio"):
+    for metric in ("value", "hit_ratio", "auc"):
         gaps = _Differences(tables, metric, ())
         if gap := gaps.find(leader, baseline):
             ours, theirs = (gaps.value_of(one, metric, EVERYONE) for one in (leader, baseline))
-            yield metric, (ours, theirs, gap)
+            if ours != theirs:
+                yield metric, (ours, theirs, gap)
 
 
 def _meanwhile(

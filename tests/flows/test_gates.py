@@ -73,7 +73,7 @@ def test_a_broken_model_fails_wherever_it_moves_until_that_is_accepted(
     (folder / "helper.py").write_text("SIGN = 1")
     first = night(folder)
     skipped = "The gate no_drop was skipped."
-    answer = first.report.read_text().partition("<nav>")[0]
+    answer = first.report.read_text().partition('id="gates"')[0]
     assert skipped in answer and "was skipped" in latest_artifact("report").data
 
     (folder / "helper.py").write_text("SIGN = -1")
@@ -95,7 +95,7 @@ def test_a_broken_model_fails_wherever_it_moves_until_that_is_accepted(
     accepted = night(folder, accept=True, **idle)
     statuses = accepted.frame("gates").groupby("model").status.first()
     assert statuses.to_dict() == {"mine": "accepted", "most_liked": "passed"}
-    assert "that was accepted" in accepted.report.read_text().partition("<nav>")[0]
+    assert "that was accepted" in accepted.report.read_text().partition('id="gates"')[0]
     assert "loss accepted" in recsys(folder, "runs")
 
     stray = events_of(("u1", "late", 30.5), ("u1", "later", 31.01))

@@ -1,3 +1,7 @@
+import re
+import shlex
+from html import unescape
+
 import pandas as pd
 
 from recsys.ingest.validation.profile import profile
@@ -26,6 +30,18 @@ def test_the_command_writes_an_offline_page_in_which_text_stays_text(command, tm
     assert html.count("<svg") == 5
     assert "<script" not in html
     assert all(f">{name}</text>" in html for name in ("constructor", "__proto__"))
+
+
+def test_the_command_that_a_profile_names_lists_its_rejected_rows(command, tmp_path):
+    events, _ = random_log(events=500)
+    events.loc[[3, 7], "item_id"] = None
+    events.to_csv(log := tmp_path / "my log.csv", index=False)
+    command("profile", log, "--out", tmp_path / "out")
+    (line,) = re.findall("`recsys (.*?)`", unescape((tmp_path / "out/profile.html").read_text()))
+    done = command(*shlex.split(line), "--out", tmp_path / "out")
+
+    assert done.returncode == 0, done.stderr
+    assert list(pd.read_csv(tmp_path / "out/rejected.csv").row) == [3 + 2, 7 + 2]
 
 
 def test_a_log_with_no_times_and_no_scores_says_so():

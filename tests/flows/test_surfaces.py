@@ -65,11 +65,11 @@ def test_the_report_names_its_surface_and_counts_requests(runs, folder, surface)
     run, text = runs[surface], sections(runs[surface])
     count = shown(folder, run, "truth").request.nunique()
 
-    assert f"This tests the {PLACES[surface]}." in run.report.read_text().split("<section")[0]
-    assert f"ndcg is a mean over {count:,} requests" in text["answer"]
-    assert f"all n = {count:,}" in text["segments"] and "place_in_session is" in text["segments"]
-    assert "one request, p50" in text["times"] and "warm requests" in text["method"]
-    assert "The page: 5 items" in text["leaderboard"] and "passed" in text["gates"]
+    assert f"This tests the {PLACES[surface]}:" in run.report.read_text().split("<section")[0]
+    assert f"Over {count:,} lists, the ranking quality" in text["answer"]
+    assert f"everyone {count:,} lists" in text["segments"]
+    assert "one list, slowest 5%" in text["models"] and "warm requests" in text["method"]
+    assert "a shelf of 5 items" in text["page"] and "passed" in text["gates"]
     assert ("personas" in text) == ("archetypes" in text) == (surface != "similar_items")
     assert {name for name in text if "test user" in text[name]} <= {"answer", "archetypes"}
 
@@ -141,7 +141,7 @@ def test_the_form_offers_every_surface():
 
 def test_erasing_someone_takes_their_typical_request_out_of_the_report(runs, folder, tmp_path):
     out, run = shutil.copytree(folder / "out", tmp_path / "out", symlinks=True), runs["basket"]
-    rows, card = run.frame("typical_requests"), "In this session"
+    rows, card = run.frame("typical_requests"), "Hidden</dt>"
     person = shown(folder, run, "truth", "--request", rows.request[0]).user_id[0]
     assert "user_id" not in rows and not rows.isin([person]).any(axis=None)
 

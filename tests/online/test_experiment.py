@@ -173,7 +173,7 @@ def ramped():
         (assigned(names=("old", "old", "new")), {}, 'split 400 in "old" and 200 in "new"'),
         (assigned(), {"shares": {"old": 0.9, "new": 0.1}}, "does not fit the planned shares"),
         (ramped(), {}, "the newcomers of its week 1"),
-        (pd.concat([assigned(), assigned(7, ("new", "old"))]), {}, "7 users (1.2%) met more"),
+        (pd.concat([assigned(), assigned(7, ("new", "old"))]), {}, "7 customers (1.2%) met more"),
     ],
 )
 def test_no_verdict(rows, options, said, read):
@@ -187,7 +187,7 @@ def test_planned_shares_a_few_mixed_users_and_guests_leave_a_verdict(read):
     rows = pd.concat([assigned(names=("old", "new", "old", "old")), assigned(1, ["new"]), guests])
     found = read(rows, shares={"old": 75, "new": 25})
     assert found.table.verdict[0] == "better" and '449 in "old"' in found.notes[0]
-    assert "1 user who met more than one variant, and 3 rows of guests" in found.notes[1]
+    assert "1 customer who met more than one variant, and 3 rows of guests" in found.notes[1]
 
 
 def test_only_the_sample_counts(plan):
@@ -222,7 +222,7 @@ def test_the_deciding_outcome_and_a_loss_in_another(log, plan):
     rows = assigned().merge(pd.DataFrame({"item_id": range(4)}), how="cross")
     rows["clicked"] = rows.item_id < np.where(rows.variant == "old", 2, 1)
     found = recsys.experiment(log, plan(rows), metric="value")
-    assert "in value for each user" in found.answer[0]
+    assert "in revenue for each customer" in found.answer[0]
     assert '"new" has a clear loss: -50.0% in the click rate' in found.answer[1]
     assert "is worse than" in recsys.experiment(log, plan(rows, outcome="click_rate")).answer[0]
 
@@ -245,7 +245,7 @@ def test_the_offline_verdict_is_of_the_contexts_before_the_test(log, plan):
     assert "The offline verdict and the A/B test agree." in repr(found)
     assert "do not agree" in repr(evaluated(46, old="popular", new="random"))
     assert "cannot be compared" in repr(evaluated(46, new="random"))
-    assert "no context ended before" in repr(evaluated(70, new="random"))
+    assert "no test date ended before" in repr(evaluated(70, new="random"))
 
 
 def test_the_command_the_flow_and_the_library_give_one_readout(log, plan, run_study, tmp_path):

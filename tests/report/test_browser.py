@@ -62,7 +62,7 @@ def test_the_users_text_stays_text(runs, browser):
     assert set(HOSTILE) - set(models) == {"\x1b[2J\x01 \u202eevil"}
     assert "\ufffd[2J\ufffd \ufffdevil" in models
     assert {SCRIPT, HOSTILE[1], HOSTILE[3]} < set(page.locator("#personas li").all_text_contents())
-    assert f"{SCRIPT}={HOSTILE[1]}" in page.text_content("#segments")
+    assert f'whose "{SCRIPT}" is "{HOSTILE[1]}"' in page.text_content("#segments")
     drawn = page.locator("#contexts figure").first.locator("text").all_text_contents()
     assert {"constructor", "__proto__", "'+datum.x+'\\"} < set(drawn)
 

@@ -11,8 +11,7 @@ from recsys.store.tables import Table
 def test_rejections_count_what_occurred_and_sample_every_reason():
     reasons = pd.Categorical(["no time"] * 50 + ["guest"] * 2, ["kept", "guest", "no time"])
     rows = pd.DataFrame({"table": "events", "reason": reasons, "fault": reasons == "no time"})
-    found = SimpleNamespace(ingestion=SimpleNamespace(rejected=Table(rows)))
-    counts, sample = details.rejections(found)
+    counts, sample = details.rejections(rows)
 
     assert dict(zip(counts.reason, counts.rows, strict=True)) == {"no time": 50, "guest": 2}
     assert list(sample.reason[:5]) == ["no time", "guest", "no time", "guest", "no time"]
@@ -32,9 +31,9 @@ def test_each_undated_table_is_told_with_the_models_that_read_it(dated):
         backtest=SimpleNamespace(splits=[SimpleNamespace(segments=pd.DataFrame())]),
     )
     uses = [
-        "The users table, which has no dates, is an input of a",
-        "The table of scouts, in which some links have no date, is an input of a, b",
-        "Any table without dates, such as that of the users, is open to the code of c",
+        'The users table, which has no dates, is an input of "a"',
+        'The table of scouts, in which some links have no date, is an input of "a", "b"',
+        'Any table without dates, such as that of the users, is open to the code of "c"',
     ]
     expected = [uses[0], uses[2]] if dated else uses
     assert details.undated_tables(found) == [

@@ -16,9 +16,11 @@ from tests.report.hostile import SCRIPT
 
 
 def sections(run):
-    """The text of each section, in the page's order."""
-    found = re.findall(r'<section id="(\w+)">(.*?)</section>', run.report.read_text(), re.DOTALL)
-    spaced = {name: re.sub("<[^>]+>", " ", one.replace("<wbr>", "")) for name, one in found}
+    """The text of each section, in the page's order. A name in a sentence is put in quotes."""
+    page = re.sub(r'(?<!</svg>)<b class="name">(.*?)</b>', r'"\1"', run.report.read_text())
+    page = re.sub(r"<wbr>|</?(a|code)\b[^>]*>", "", page)
+    found = re.findall(r'<section id="(\w+)">(.*?)</section>', page, re.DOTALL)
+    spaced = {name: re.sub("<[^>]+>", " ", one) for name, one in found}
     return {name: " ".join(html.unescape(one).split()) for name, one in spaced.items()}
 
 
@@ -31,17 +33,17 @@ def test_the_answer_comes_first_and_the_leaderboard_has_the_runs_numbers(pair):
     board = ranked_models(pair.frame("metrics"), "ndcg")
     (test,) = tests[(tests.layout == "top") & (tests.metric == "ndcg")].itertuples()
 
-    assert list(text)[:4] == ["answer", "leaderboard", "dislikes", "contexts"]
+    assert list(text)[:4] == ["answer", "leaderboard", "segments", "contexts"]
     assert text["answer"].startswith(pair.manifest()["sentences"][0])
     rows = board.loc[["item_knn", "popular"]].itertuples()
     knn, popular = (f"{row.Index} {row.value:.3f} {row.low:.3f}–{row.high:.3f}" for row in rows)
     gain = test.difference / board.value["popular"]
-    assert f"{knn} {percent(gain, sign=True)} {test.verdict}" in text["leaderboard"]
+    assert f"{knn} {test.verdict} by {percent(abs(gain))}" in text["leaderboard"]
     assert f"{popular} baseline" in text["leaderboard"]
-    assert f"{test.wins} {test.ties} {test.losses}" in text["leaderboard"]
-    assert "The page: 5 items" in text["leaderboard"]
+    assert f"{test.wins} {test.ties} {test.losses}" in text["statistics"]
+    assert "a shelf of 5 items" in text["page"]
     assert "grow with the list's length" in text["variety"]
-    assert "recall[film]" in text["segments"]
+    assert 'the category "film"' in text["segments"]
     assert "The log is stale" in text["notes"]
 
 
@@ -54,17 +56,17 @@ def test_every_optional_part_is_shown(crowd):
     assert "no <b>luck</b>" in text["models"] and "broken" not in text["leaderboard"]
     assert '"most_liked" is tuned to period' in text["models"]
     assert re.search(r"ROC AUC is 0\.\d+ and its log loss 0\.\d+", text["models"])
-    assert re.search(r"model rmse mae user_mean \d\.\d\d \d\.\d\d", text["leaderboard"])
+    assert re.search(r"model rmse mae user_mean \d\.\d\d \d\.\d\d", text["statistics"])
     assert "Rejected 5" in text["quality"] and "1 check of the data gave a" in text["answer"]
     assert "warning events rating" in text["quality"]
-    assert "The users table, which has no dates, is an input of ranker" in text["method"]
-    assert f"The segments by {SCRIPT} come from the users table" in text["method"]
+    assert 'The users table, which has no dates, is an input of "ranker"' in text["method"]
+    assert f'The groups by "{SCRIPT}" come from the users table' in text["method"]
     assert "Online, ndcg is" in text["production"]
-    assert not [one for one in crowd.manifest()["notes"] if "Online" in one or "segments by" in one]
+    assert not [one for one in crowd.manifest()["notes"] if "Online" in one or "groups by" in one]
     assert "What this group likes" in text["archetypes"]
-    assert "Each archetype's metrics" in text["archetypes"]
-    assert "A variant is" in text["production"] and "What is live" in text["production"]
-    assert "Overlap with production" in text["production"]
+    assert "Each archetype's ranking quality" in text["archetypes"]
+    assert "What is live" in text["production"]
+    assert "overlaps most with production" in text["production"]
     assert crowd.report.stat().st_size < 2_000_000
 
 
@@ -72,9 +74,9 @@ def test_what_is_missing_is_explained_and_never_shown_as_zero(lone):
     text = sections(lone)
 
     assert "There is no other model" in text["answer"] and "may leak the future" in text["answer"]
-    assert "There is no page" in text["leaderboard"] and "Left out, because" in text["leaderboard"]
-    assert "freshness" not in text["variety"] and "Accuracy and diversity" not in text["variety"]
-    assert not {"contexts", "clicks", "nights", "gates", "production"} & set(text)
+    assert "There is no page" in text["statistics"] and "Left out, because" in text["statistics"]
+    assert "freshness" not in text["variety"] and "Accuracy and variety" not in text["variety"]
+    assert not {"contexts", "page", "nights", "gates", "production"} & set(text)
 
 
 def test_a_run_whose_every_model_failed_says_so(failed):
@@ -101,7 +103,7 @@ def test_a_large_share_of_fallback_is_in_every_leaderboard(crowd, crowd_command)
     said, board = crowd_command.stdout.split("\n\n")[-3:-1]
     header, *rows = (line.split() for line in board.splitlines())
 
-    assert "100% of the lists of user_mean" in " ".join(said.split())
+    assert '100% of the lists of "user_mean"' in " ".join(said.split())
     assert header[6] == "fallback_share"
     assert [row[-1] for row in rows if row[0] == "user_mean"] == ["1.0000"]
     assert "vs baseline | fallback_share" in html.unescape(summary_of(crowd))

@@ -18,7 +18,7 @@ def test_the_services_own_metrics_come_with_their_origin(host, caption):
     own = metrics_table(
         {"metrics": {"precision_at_5": 0.125}, "endpoint": host}, "2021-07-15", "aws"
     )
-    found = SimpleNamespace(service_metrics=own)
-    shown = render("sections/service", found=found, details=details)
+    found = SimpleNamespace(service_metrics=own, study=None, headline=None)
+    shown = render("section", name="service", found=found, details=details)
 
     assert caption in shown and "precision_at_5" in shown.striptags() and "0.125" in shown

@@ -131,7 +131,7 @@ def test_a_winner_that_three_dates_barely_show_wins_on_these_dates():
     models = {f"same{n}": base for n in range(7)} | {"new": steady([0.05, 0.06, 0.04], base)}
     said = sentences(headline(*judged(models)))
     assert said[0].startswith('"new" is the best model on these dates')
-    assert '"same0", the baseline, the runner-up and the best non-personalised' in said[2]
+    assert '"same0", which is the baseline, the runner-up and the best non-personalised' in said[2]
 
 
 def test_too_few_users_are_unclear_however_often_they_return():

@@ -10,11 +10,13 @@ import pandas as pd
 from pydantic import Field
 
 from recsys.display import markdown, readout, sentences
+from recsys.display.nouns import in_own_words
 from recsys.errors import InputError
 from recsys.history.logs import Manifest
 from recsys.history.protocol import nights
 from recsys.ingest.lists.exposures import read_exposures
 from recsys.ingest.source import Source
+from recsys.ingest.tables.subject import LogSubject
 from recsys.log import DAY, NEVER
 from recsys.metrics.measure import EVERYONE
 from recsys.online.experiment import Experiment, summed_outcomes
@@ -107,7 +109,7 @@ class AbTests:
         verdict = [line for one in (self.readout, self.offline) if one for line in one.sentences]
         weeks = self.size.sentences[:1] if self.size else []
         return dict(
-            [*offline[:2], ("The A/B test", verdict), *offline[2:], ("How long to test", weeks)]
+            [*offline[:1], ("The A/B test", verdict), *offline[1:], ("How to test it", weeks)]
         )
 
     def answer(self, headline: Headline) -> list[str]:
@@ -123,7 +125,9 @@ def read_experiment(
     if not prepared.ingestion.timed:
         raise InputError("production: the log has no times, so nothing follows what was served.")
     given = prepared.log, study.production, study.source, _last_event(prepared, job.now)
-    return job.run(experiment, *given, _preferred_outcome(study), by_night)
+    return job.run(
+        experiment, *given, _preferred_outcome(study), by_night, prepared.ingestion.subject
+    )
 
 
 def set_beside(
@@ -141,7 +145,9 @@ def set_beside(
         # A stray later row must not empty the weeks, nor days after the log's end count as quiet.
         end, last = planned.contexts[-1].cut.end or 0, _last_event(prepared, job.now)
         end = end if end - last <= DAY else last + 1
-        size = job.run(online_test, planned.log, end, _preferred_outcome(study))
+        size = job.run(
+            online_test, planned.log, end, _preferred_outcome(study), prepared.ingestion.subject
+        )
     return AbTests(found, offline, size)
 
 
@@ -160,7 +166,13 @@ def _preferred_outcome(study: Study) -> str:
 
 @stage("experiment", "read the A/B test")
 def experiment(
-    log: LogRef, production: Production, source: Source, last_event: int, outcome: str, chart: bool
+    log: LogRef,
+    production: Production,
+    source: Source,
+    last_event: int,
+    outcome: str,
+    chart: bool,
+    subject: LogSubject,
 ) -> ExperimentResult:
     with CORES:
         whole = log.load()
@@ -178,8 +190,8 @@ def experiment(
             experiment_nights=Table(test.nights(outcome)) if by_night else None,
             outcome=outcome,
             start=test.start if production.start else None,
-            sentences=[*readout.answer(test, found, outcome)],
-            details=[*readout.details(test, found)],
+            sentences=[in_own_words(one, subject) for one in readout.answer(test, found, outcome)],
+            details=[in_own_words(one, subject) for one in readout.details(test, found)],
         )
 
 
@@ -259,10 +271,12 @@ def _test_of(manifest: Manifest) -> tuple:
 
 
 @stage("online_test", "size an A/B test")
-def online_test(log: LogRef, end: int, outcome: str) -> OnlineTest:
+def online_test(log: LogRef, end: int, outcome: str, subject: LogSubject) -> OnlineTest:
     with CORES:
         whole = log.load()
         sizes = smallest_changes(whole, end)
     outcome = outcome if outcome in summed_outcomes(whole) else "likes"
     said = [readout.weeks_needed(sizes, outcome, whole.sample), *readout.reversals(sizes)]
-    return OnlineTest(online_test=Table(sizes), sentences=said)
+    return OnlineTest(
+        online_test=Table(sizes), sentences=[in_own_words(one, subject) for one in said]
+    )

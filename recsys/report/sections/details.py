@@ -1,35 +1,38 @@
 """These functions prepare the report's later sections: the models, the data and the method."""
 
 import inspect
+import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from recsys.config.redaction import without_secrets
+from recsys.display.nouns import metric_noun
+from recsys.display.sentences import named
+from recsys.frames import STRING
+from recsys.ingest.tables.events import GUEST
 from recsys.log import ALWAYS
 from recsys.metrics.measure import left_out_notes
-from recsys.metrics.rating import RATING
-from recsys.metrics.registry import Metric, declared
 from recsys.models.model import Model
 from recsys.personalize.service_metrics import caption
-from recsys.ranking.lists import PAGE, TOP
 from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
 from recsys.statistics.segments import BUILT_IN_GROUPINGS
-from recsys.text import percent
+from recsys.statistics.tails import largest_few
+from recsys.text import counted, percent
 
 
 def contexts(found: Findings) -> pd.DataFrame:
     rows = pd.DataFrame.from_dict(found.contexts, orient="index").drop(columns="shelves")
     for share in ("truth_outside_catalogue", "truth_on_no_shelf"):
         rows[share] = rows[share].map(percent)
-    return rows.rename(columns=found.backtest.splits[0].heading).reset_index(names="context")
+    return rows.rename(columns=found.backtest.splits[0].heading).reset_index(names="test")
 
 
-def rejections(found: Findings) -> tuple[pd.DataFrame, pd.DataFrame]:
+def rejections(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give the commonest reasons, and a sample of rows that takes each reason in turn."""
-    rows = found.ingestion.rejected.frame()
     groups = rows.groupby(["table", "reason"], observed=True)
     reasons = groups.size().sort_values(ascending=False).reset_index(name="rows")
     turns = rows.assign(turn=groups.cumcount())
@@ -49,11 +52,43 @@ def left_out(found: Findings) -> list[str]:
     return left_out_notes(dict(pair for one in measured for pair in one.left_out.items()))
 
 
-def glossary(found: Findings) -> list[Metric]:
-    """List the metrics that this run has, each once whatever its cut-offs."""
-    names = {name for layout in (TOP, PAGE, RATING) for name in found.estimates.names(layout)}
-    usual = [name for name in declared(found.study.own_metrics) if name in names]
-    return [found.metric(name) for name in dict.fromkeys([found.study.metric, *usual])]
+def guests(found: Findings) -> str:
+    """Say how many users are guests, or how many of their rows were left out."""
+    log = found.ingestion
+    if not (prefix := log.subject.guest_prefix):
+        rows = int((log.rejected.frame(["reason"]).reason == GUEST).sum())
+        left_out = f"{counted(rows, 'row')} of the log ({percent(rows / log.balance.rows_in)})"
+        return f"Guests have no user id, and are not tested here. They made {left_out}." * bool(
+            rows
+        )
+    count = int(log.users.frame(["user_id"]).user_id.str.startswith(prefix).sum())
+    return (
+        f"{count:,} of the {log.active['users']:,} users are guests: each session with no user id "
+        f"counts as one newcomer. Guests got {percent(_users(found).str.startswith(prefix).mean())}"
+        " of the lists that were judged."
+    ) * bool(count)
+
+
+def largest_users(found: Findings) -> str:
+    """Give the share of the leader's value that its largest few users make, however small."""
+    leader, subject = found.headline.leader, found.headline.subject
+    measured = {one.context: one.top for one in found.backtest.measurements if one.model == leader}
+    parts = [measured[one.context].numbers(["value"])["value"] for one in found.backtest.splits]
+    values, (user, everyone) = np.nan_to_num(np.concatenate(parts)), pd.factorize(_users(found))
+    if not values.any():
+        return ""
+    few = largest_few(user, values)
+    return (
+        f"The largest {len(np.unique(user[few])):,} of the {counted(len(everyone), 'test user')} "
+        f"make {percent(values[few].sum() / values.sum())} of the {metric_noun('value', subject)} "
+        f'of "{leader}".'
+    )
+
+
+def _users(found: Findings) -> pd.Series:
+    """Give the id of each request's user, one context after another."""
+    ids = (one.users.frame(["user_id"]).user_id.astype(STRING) for one in found.backtest.splits)
+    return pd.concat(ids)
 
 
 def service_metrics(rows: pd.DataFrame) -> tuple[str, pd.DataFrame] | None:
@@ -77,12 +112,11 @@ class ClassifierSummary:
 
 @dataclass(frozen=True)
 class ModelCard:
-    """A card gives a model's idea, options, tuned values and share of fallback lists."""
+    """A card gives a model's idea, options and tuned values."""
 
     model: ModelStyle
     idea: str
     options: str
-    fallback_share: float
     tuned: list[str]
     classifier: ClassifierSummary | None
 
@@ -93,11 +127,11 @@ def cards(found: Findings) -> list[ModelCard]:
 
 
 def undated_tables(found: Findings) -> list[str]:
-    """Give a sentence for each use of a table that may describe a later time than the pivot."""
+    """Give a sentence for each use of a table that may describe a time after the test date."""
     notes, groupings = [], found.backtest.splits[-1].segments.columns
     if attributes := [grouping for grouping in groupings if grouping not in BUILT_IN_GROUPINGS]:
         notes.append(
-            f"The segments by {', '.join(attributes)} come from the users table, which has no "
+            f"The groups by {named(attributes, 'and')} come from the users table, which has no "
             "dates: it may describe people as they are now, not as they were when they were tested."
         )
     models = found.study.models
@@ -111,7 +145,7 @@ def undated_tables(found: Findings) -> list[str]:
         ("The table of scouts, in which some links have no date, is an input of", of_links),
         ("Any table without dates, such as that of the users, is open to the code of", of_all),
     ]:
-        if names := ", ".join(one.title for one in readers):
+        if names := ", ".join(f'"{one.title}"' for one in readers):
             notes.append(f"{table} {names}: it may tell of a later time.")
     return notes
 
@@ -122,7 +156,6 @@ def _card(found: Findings, style: ModelStyle, model: Model) -> ModelCard:
         style,
         idea=(inspect.getdoc(type(model)) or "").split("\n\n")[0].replace("`", ""),
         options=_options(model),
-        fallback_share=found.headline.fallback[style.label],
         tuned=[note for one in found.tuned if one.model == style.label for note in one.notes],
         classifier=_classifier([one.diagnostics for one in lists if one.diagnostics]),
     )
@@ -132,7 +165,8 @@ def _options(model: Model) -> str:
     hidden = {"label", "tune", "name"} if model.label is None else {"label", "tune"}
     options = without_secrets(model.model_dump(mode="json", exclude=hidden | {"rerank"}))
     options |= model.rerank.model_dump(exclude_defaults=True)
-    return ", ".join(f"{name} {value}" for name, value in options.items() if _is_set(value))
+    shown = {name: value for name, value in options.items() if _is_set(value)}
+    return json.dumps(shown, ensure_ascii=False)[1:-1].replace('"', "")
 
 
 def _is_set(value: Any) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from recsys.analysis.typical_requests import EARLIER, LIST, SESSION, TRUTH
-from recsys.display.formatting import titles_of
+from recsys.display.formatting import shorten, titles_of
+from recsys.display.nouns import amount
 from recsys.ranking.lists import TOP
 from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
@@ -30,9 +31,10 @@ def archetypes(found: Findings) -> list[Viewer]:
     if not (clusters and clusters.archetype_likes and clusters.archetype_pages):
         return []
     rows = clusters.archetypes.frame().itertuples()
-    sizes = {row.archetype: f"{row.share:.0%} of test users ({row.users:,})" for row in rows}
+    sizes = {row.archetype: f"{row.share:.0%} of test users" for row in rows}
     tables = clusters.archetype_likes.frame(), clusters.archetype_pages.frame()
-    return _viewers(found, sizes, *tables, "archetype")
+    main = [one for one in found.shown if one is found.shown[0] or one.is_baseline]
+    return _viewers(main, sizes, *tables, "archetype")
 
 
 def personas(found: Findings) -> list[Viewer]:
@@ -40,13 +42,17 @@ def personas(found: Findings) -> list[Viewer]:
         return []
     likes = shown.personas.frame()
     sizes = dict.fromkeys(likes.persona, "a made-up person")
-    return _viewers(found, sizes, likes, shown.persona_pages.frame(), "persona")
+    return _viewers(found.shown, sizes, likes, shown.persona_pages.frame(), "persona")
 
 
 def _viewers(
-    found: Findings, sizes: dict[str, str], likes: pd.DataFrame, shown: pd.DataFrame, who: str
+    models: list[ModelStyle],
+    sizes: dict[str, str],
+    likes: pd.DataFrame,
+    shown: pd.DataFrame,
+    who: str,
 ) -> list[Viewer]:
-    pages, models = _pages(shown, who), found.shown[: max(MOST_PAGES // len(sizes), 1)]
+    pages, models = _pages(shown, who), models[: max(MOST_PAGES // len(sizes), 1)]
     likes = likes[likes["rank"] <= MOST_LIKES].sort_values("rank")
     return [
         Viewer(
@@ -105,7 +111,12 @@ def typical(found: Findings) -> list[ExampleRequest]:
     if not found.analysis.requests:
         return []
     rows = found.analysis.requests.typical_requests.frame()
-    requests = rows.assign(title=titles_of(rows)).groupby("request", sort=False)
+    titles = titles_of(rows).map(lambda title: shorten(title, 80))
+    if "gain" in rows:
+        subject, gains = found.headline.subject, rows.groupby(["request", "item_id"]).gain
+        worth = gains.transform("max").where(rows.hit | (rows.part == TRUTH))
+        titles += [f" ({amount(one, subject)})" if pd.notna(one) else "" for one in worth]
+    requests = rows.assign(title=titles).groupby("request", sort=False)
     return [_request(one, found.shown) for _, one in requests]
 
 

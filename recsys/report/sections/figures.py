@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from recsys.display.nouns import in_own_words, metric_noun, metric_title
 from recsys.metrics.measure import EVERYONE
-from recsys.metrics.registry import Metric
 from recsys.online.bias import ALL_LIKES, UNSHOWN, accuracy_metric
 from recsys.ranking.lists import TOP
 from recsys.report import charts
@@ -17,12 +17,7 @@ from recsys.report.findings import Findings, followed
 from recsys.report.sections.experiment import night_by_night
 from recsys.statistics.summary import POOLED
 
-_TRADE_OFFS = {
-    "pairwise_distance": "Accuracy and diversity",
-    "self_information": "Accuracy and novelty",
-    "coverage": "Accuracy and coverage",
-    "discovery": "Accuracy and discovery",
-}
+_TRADE_OFFS, _MOST_TRADE_OFFS = ("pairwise_distance", "self_information", "coverage"), 2
 _BANDS = np.array([0.05, 0.2, 0.5, 1])
 
 
@@ -77,13 +72,13 @@ def _traces(found: Findings, rows: pd.DataFrame, steps: list[str], where: str) -
         own = rows[rows.metric == name]
         points = pd.DataFrame({"model": own.model, "x": own.context, "y": own.value})
         if len(points):
-            spec = charts.lines(points, found.shown, steps, _axis_title(found.metric(name)))
-            yield f"{name} {where}", found.metric(name).meaning, spec
+            spec = charts.lines(points, found.shown, steps, _axis_title(found, name))
+            yield f"{metric_title(name, found.headline.subject)} {where}", "", spec
 
 
 def _trade_offs(found: Findings) -> Drafts:
     metric, estimates = accuracy_metric(found.study.metric).name, found.estimates
-    for name, title in _TRADE_OFFS.items():
+    for name in [one for one in _TRADE_OFFS if one in estimates.names()][:_MOST_TRADE_OFFS]:
         rows = [
             (model.label, x.value, y.value)
             for model in found.shown
@@ -91,8 +86,9 @@ def _trade_offs(found: Findings) -> Drafts:
         ]
         if rows:
             points = pd.DataFrame(rows, columns=["model", "x", "y"])
-            spec = charts.scatter(points, found.shown, name, _axis_title(found.metric(metric)))
-            yield title, f"{name}: {found.metric(name).meaning}", spec
+            noun = metric_noun(name, found.headline.subject)
+            spec = charts.scatter(points, found.shown, noun, _axis_title(found, metric))
+            yield f"Accuracy and {noun}", f"{noun.capitalize()}: {found.metric(name).meaning}", spec
 
 
 def _long_tail(found: Findings) -> Drafts:
@@ -100,22 +96,14 @@ def _long_tail(found: Findings) -> Drafts:
         return
     table = found.analysis.long_tail.long_tail.frame()
     bins = table.drop_duplicates("bin").set_index("bin")
-    ends = bins.catalogue_share.cumsum()
-    steps = pd.DataFrame({"start": ends - bins.catalogue_share, "end": ends, "y": bins.event_share})
-    yield (
-        "Where the activity is",
-        f"The most used {ends.iloc[0]:.0%} of the catalogue has {bins.event_share.iloc[0]:.0%} of "
-        "the catalogue's training events.",
-        charts.histogram(steps, "the catalogue, most used first", "share of the events"),
-    )
     exposure = table.pivot(index="bin", columns="model", values="exposure_share")
     shown = exposure[[model.label for model in found.shown]]
-    shares = pd.concat([bins.event_share.rename("(the events)"), shown], axis=1)
+    shares = pd.concat([bins.event_share.rename("(the log)"), shown], axis=1)
     yield (
         "Where each model looks",
-        "Each bar is all the places of a model's top lists. Dark: the most used items. "
-        "Light: the least used.",
-        charts.stacks(_in_bands(shares, ends), found.shown),
+        "Each bar is all that a model showed, from the most used items (dark) to the least used "
+        "(light). The first bar is what users did by themselves.",
+        charts.stacks(_in_bands(shares, bins.catalogue_share.cumsum()), found.shown),
     )
 
 
@@ -134,14 +122,17 @@ def _imitation(found: Findings) -> Drafts:
     table = found.analysis.imitation.imitation.frame()
     rows = table[table.measure.isin([ALL_LIKES, UNSHOWN]) & table.value.notna()]
     if len(rows):
-        points = pd.DataFrame({"model": rows.model, "x": rows.measure, "y": rows.value})
+        steps = {one: in_own_words(one, found.headline.subject) for one in (ALL_LIKES, UNSHOWN)}
+        points = pd.DataFrame({"model": rows.model, "x": rows.measure.map(steps), "y": rows.value})
+        y_title = _axis_title(found, rows.metric.iloc[0])
         yield (
             "Accuracy without production's help",
-            "People like what they were shown. A steep fall marks a model that scores by imitating "
-            "production. Where lines cross, the order reverses.",
-            charts.lines(points, found.shown, [ALL_LIKES, UNSHOWN], rows.metric.iloc[0]),
+            "On the right, what production showed no longer counts. That costs good models too, so "
+            "a fall alone proves nothing. A model is flattered if its line crosses under another.",
+            charts.lines(points, found.shown, [*steps.values()], y_title),
         )
 
 
-def _axis_title(metric: Metric) -> str:
-    return f"{metric.name} ({metric.better} is better)"
+def _axis_title(found: Findings, metric: str) -> str:
+    noun = metric_noun(metric, found.headline.subject)
+    return f"{noun} ({found.metric(metric).better} is better)"

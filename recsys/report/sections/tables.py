@@ -10,6 +10,8 @@ from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
 from recsys.statistics.comparisons import WORSE, sign_of
 from recsys.statistics.headline import Difference, WeakPoint
+from recsys.statistics.summary import rows_with
+from recsys.text import counted
 
 MOST_ROWS = 120
 _BESIDE = ("auc", "hit_ratio", "recall", "coverage")
@@ -24,7 +26,7 @@ class Board:
     estimates: dict[ModelStyle, Estimate]
     """The best model comes first."""
     beside: list[str]
-    """The other columns show these metrics."""
+    """The other columns show these metrics, each of which tells the models apart in a new way."""
     start: float
     end: float
     """The scale runs from `start` to `end`, and holds 0."""
@@ -44,6 +46,7 @@ class GridRow:
     """A row of a grid gives one metric or segment for each model."""
 
     label: str
+    """This is the name of the metric or of the segment."""
     note: str
     cells: list[Estimate | None]
     """There is a cell for each model of `Findings.shown`."""
@@ -56,7 +59,13 @@ def board(found: Findings, metric: str, layout: str = TOP) -> Board | None:
         return None
     sign = sign_of(metric, found.study.own_metrics)
     best_first = dict(sorted(estimates.items(), key=lambda pair: -sign * pair[1].value))
-    beside = [name for name in _BESIDE if name != metric and name in found.estimates.names(layout)]
+    columns: dict[tuple, str] = {}
+    for name in (metric, *_BESIDE):
+        cells = (found.estimates.get(model.label, name, layout) for model in estimates)
+        values = tuple(cell and round(cell.value, 9) for cell in cells)
+        if any(values) and len(set(values)) >= min(len(values), 2):
+            columns.setdefault(values, name)
+    beside = [name for name in columns.values() if name != metric]
     ends = [end for one in estimates.values() for end in (0, one.low, one.value, one.high)]
     ends = [*filter(isfinite, ends)]
     return Board(metric, layout, best_first, beside, min(ends), max(ends))
@@ -70,6 +79,13 @@ def by_metric(found: Findings, names: list[str], layout: str = TOP) -> list[Grid
         for name in names
     )
     return [row for row in rows if any(row.cells)]
+
+
+def whole_metrics(found: Findings, layout: str) -> list[GridRow]:
+    """Make a row for each metric but the times and the groups of items, which are elsewhere."""
+    metrics = map(found.metric, found.estimates.names(layout))
+    names = [one.name for one in metrics if not (one.partial or one.name.endswith("_seconds"))]
+    return by_metric(found, names, layout)
 
 
 def by_item_group(found: Findings) -> list[GridRow]:
@@ -96,20 +112,16 @@ def foremost(found: Findings, segments: list[GridRow]) -> tuple[list[GridRow], l
     return first, others
 
 
-def by_archetype(found: Findings) -> dict[str, list[GridRow]]:
-    """Make a grid of the archetypes for each metric that they have."""
+def by_archetype(found: Findings) -> list[GridRow]:
+    """Make a row for each archetype, on the deciding metric."""
     if not (clusters := found.analysis.clusters) or not clusters.archetype_metrics:
-        return {}
-    rows = clusters.archetype_metrics.frame().itertuples()
-    estimates = {(row.metric, row.archetype, row.model): estimate_of(row) for row in rows}
-    names = clusters.archetypes.frame().archetype
-    return {
-        metric: [
-            _counted(name, [estimates.get((metric, name, model.label)) for model in found.shown])
-            for name in names
-        ]
-        for metric in dict.fromkeys(key[0] for key in estimates)
-    }
+        return []
+    rows = rows_with(clusters.archetype_metrics.frame(), metric=found.study.metric).itertuples()
+    estimates = {(row.archetype, row.model): estimate_of(row) for row in rows}
+    return [
+        _counted(name, [estimates.get((name, model.label)) for model in found.shown])
+        for name in clusters.archetypes.frame().archetype
+    ]
 
 
 def _cells(found: Findings, metric: str, layout: str, segment: str) -> list[Estimate | None]:
@@ -121,7 +133,7 @@ def _cells(found: Findings, metric: str, layout: str, segment: str) -> list[Esti
 
 def _counted(label: str, cells: list[Estimate | None]) -> GridRow:
     tests = max((cell.users for cell in cells if cell), default=0)
-    return GridRow(label, f"n = {tests:,}", cells)
+    return GridRow(label, counted(tests, "list"), cells)
 
 
 def _direction(found: Findings, metric: str) -> str:

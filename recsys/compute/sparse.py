@@ -15,6 +15,8 @@ Entries = tuple[np.ndarray, np.ndarray]
 AHEAD = 4
 """How many rows ahead one starts to load."""
 _ONE_LANE, _THREE_LANES = (0,), (0, 0, 0)
+_UNROLLED = 4
+"""Terms are added in rounds of this many, since the compiler unrolls only a loop of fixed size."""
 
 
 def from_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int) -> csr_array:
@@ -193,12 +195,19 @@ def add_row(left: Parts, row: int, right: Parts, total: np.ndarray) -> int:
         middle, weight = left[1][at], left[2][at]
         start, stop = right[0][middle], right[0][middle + 1]
         columns, values = right[1][start:stop], right[2][start:stop]
+        rounds = len(columns) // _UNROLLED
         if len(values):
-            for term in range(len(columns)):
-                total[np.uint32(columns[term])] += weight * values[term]
+            for number in range(rounds):
+                for place in range(_UNROLLED):
+                    term = np.uint64(number * _UNROLLED + place)
+                    total[np.uint32(columns[term])] += weight * values[term]
         else:
-            for term in range(len(columns)):
-                total[np.uint32(columns[term])] += weight
+            for number in range(rounds):
+                for place in range(_UNROLLED):
+                    total[np.uint32(columns[np.uint64(number * _UNROLLED + place)])] += weight
+        for rest in range(rounds * _UNROLLED, len(columns)):
+            value = values[rest] if len(values) else np.float32(1)
+            total[np.uint32(columns[rest])] += weight * value
         terms += len(columns)
     return terms
 

@@ -165,4 +165,7 @@ def test_a_row_held_as_one_value_gives_numpys_sums(length):
     als._apply(vector, np.float32(1), fixed, others, weights, scale, result, lanes_for(length))
     expected = scale * vector + weights * (fixed[others] @ vector - 1) @ fixed[others]
     np.testing.assert_allclose(result, expected, atol=1e-3)
+    curvature = als._curvature(vector, fixed, others, weights, scale, lanes_for(length))
+    expected = scale @ vector**2 + weights @ (fixed[others] @ vector) ** 2
+    assert curvature == approx(expected, rel=1e-4)
     assert rows.ctypes.data % 64 == 0

@@ -31,7 +31,9 @@ from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 STEPS, STEPS_FROM_ZERO = 2, 8
-"""Conjugate gradients take this many steps in each epoch, and for a request's vector."""
+"""Conjugate gradients take this many steps in an epoch, and for a request's vector."""
+PRECISE_EPOCHS = 5
+"""Before this many last epochs the other side is still far from settled, so one step is enough."""
 AHEAD = 12
 """A row starts to load this many likes ahead."""
 
@@ -73,9 +75,10 @@ class Als(Collaborative):
         user_penalty = self._penalty(by_user, liked_items)
         item_penalty = self._penalty(by_item, active_users)
         with one_blas_thread():
-            for _ in range(self.epochs):
-                self._improve(known, items, parts(by_user), user_penalty)
-                self._improve(items, known, parts(by_item), item_penalty)
+            for epoch in range(self.epochs):
+                steps = STEPS if epoch >= self.epochs - PRECISE_EPOCHS else 1
+                self._improve(known, items, parts(by_user), user_penalty, steps)
+                self._improve(items, known, parts(by_item), item_penalty, steps)
         solve = self._solver(items, liked_items, unit)
         return Factors(solve, users[:, : self.factors], items[:, : self.factors])
 
@@ -117,7 +120,7 @@ class Als(Collaborative):
         return diagonal.astype(np.float32), np.pad(axes, padding).astype(np.float32)
 
     def _improve(
-        self, vectors: np.ndarray, fixed: np.ndarray, likes: Parts, penalty: np.ndarray
+        self, vectors: np.ndarray, fixed: np.ndarray, likes: Parts, penalty: np.ndarray, steps: int
     ) -> None:
         """Rotate both sides to those axes, and solve."""
         diagonal, axes = self._axes(fixed)
@@ -129,7 +132,7 @@ class Als(Collaborative):
         def solve(start: int, stop: int) -> None:
             vectors[start:stop] = rotation.after(vectors[start:stop])
             room = padded_rows(4, self.factors), lanes_for(self.factors)
-            _solve(vectors, fixed, likes, penalty, diagonal, start, stop, STEPS, *room)
+            _solve(vectors, fixed, likes, penalty, diagonal, start, stop, steps, *room)
 
         in_blocks(rotate_fixed, len(fixed), 2048)
         in_blocks(solve, len(vectors), 1024)
@@ -159,7 +162,7 @@ def _solve(
             scale[at], direction[at] = diagonal[at] + penalty[row], 0
         _apply(vector, np.float32(1), fixed, others, weights, scale, residual, lanes)
         previous = np.float32(1)
-        for _ in range(steps):
+        for step in range(steps):
             size = np.float32(0)
             for at in range(len(vector)):
                 size += residual[at] * residual[at] / scale[at]
@@ -167,8 +170,12 @@ def _solve(
                 break
             for at in range(len(vector)):
                 direction[at] = residual[at] / scale[at] + size / previous * direction[at]
-            _apply(direction, np.float32(0), fixed, others, weights, scale, image, lanes)
-            length, previous = size / dot(load(direction, lanes), load(image, lanes)), size
+            if step < steps - 1:
+                _apply(direction, np.float32(0), fixed, others, weights, scale, image, lanes)
+                curvature: np.float32 = dot(load(direction, lanes), load(image, lanes))
+            else:  # No step follows that would need the image and the residual.
+                curvature = _curvature(direction, fixed, others, weights, scale, lanes)
+            length, previous = size / curvature, size
             for at in range(len(vector)):
                 vector[at] -= length * direction[at]
                 residual[at] -= length * image[at]
@@ -196,3 +203,24 @@ def _apply(
         other = load(fixed[np.uint32(others[like])], lanes)
         total = plus_times(total, weights[like] * (dot(other, own) - target), other)
     store(total, result)
+
+
+@vector_kernel
+def _curvature(
+    direction: np.ndarray,
+    fixed: np.ndarray,
+    others: np.ndarray,
+    weights: np.ndarray,
+    scale: np.ndarray,
+    lanes: Lanes,
+) -> np.float32:
+    """Give `direction @ Hessian @ direction`, in half the time that `_apply` takes."""
+    total, last = np.float32(0), len(others) - 1
+    for at in range(len(direction)):
+        total += scale[at] * direction[at] * direction[at]
+    own: Row = load(direction, lanes)
+    for like in range(len(others)):
+        prefetch(fixed[np.uint32(others[min(like + AHEAD, last)])], lanes)
+        score = dot(load(fixed[np.uint32(others[like])], lanes), own)
+        total += weights[like] * score * score
+    return total

@@ -7,7 +7,6 @@ alone would promise too much, since the cap takes off a part of any gain.
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from recsys.compute.threads import one_blas_thread
@@ -53,6 +52,8 @@ def smallest_change(totals: np.ndarray, before: np.ndarray) -> float:
 
     It is NaN if even twice the outcome would not show.
     """
+    from scipy.optimize import brentq  # It is slow to import, and a cached run does without it.
+
     if len(totals) < 2 * FEWEST_IN_VARIANT or not totals.any():
         return np.nan
     drawn = np.sort(np.random.default_rng(0).permutation(len(totals))[:_MOST_USERS])

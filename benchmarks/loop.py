@@ -46,6 +46,7 @@ def main():
             times.append(attempt(study, folder / "out"))
     verdict, end, own = map(median, zip(*times[1:], strict=True))
     print(f"verdict after {verdict:.2f} s, report after {end:.2f} s, the model's own {own:.2f} s")
+    print(f"The verdict takes {verdict - own:.2f} s more than the model.")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ MODELS = [MostLiked(period="all"), ItemKnn(), Rp3Beta(prune="columns"), Ease(), 
 PEERS = {
     "irspack": ["most_liked", "item_knn", "rp3beta", "ease", "als"],
     "implicit": ["item_knn", "als"],
+    "rusket": ["item_knn", "als"],
     "rectools": ["most_liked", "item_knn", "ease", "als"],
 }
 

@@ -51,26 +51,75 @@ def with_irspack(model, likes, users):
     return run
 
 
-def implicit_model(model):
+def confidence_and_penalty(model, likes):
+    """Our ALS options in the form of Hu et al. (2008), which has one penalty for every vector.
+
+    Scaling one side up and the other down changes no score, so the geometric mean of our two
+    penalties serves for both.
+    """
+    confidence = 1 / model["unobserved_weight"]
+    users, items = (np.count_nonzero(likes.getnnz(axis)) for axis in (1, 0))
+    sides = (items + confidence * likes.nnz / users) * (users + confidence * likes.nnz / items)
+    return confidence, model["regularisation"] * sides**0.5
+
+
+def implicit_model(model, likes):
     from implicit.als import AlternatingLeastSquares
     from implicit.nearest_neighbours import CosineRecommender
 
     if model["name"] == "item_knn":
         # It counts an item among its own neighbours.
         return CosineRecommender(model["neighbours"] + 1, THREADS)
+    confidence, penalty = confidence_and_penalty(model, likes)
     return AlternatingLeastSquares(
-        model["factors"], 0.05, 10, iterations=model["epochs"], random_state=1, num_threads=THREADS
+        model["factors"],
+        penalty,
+        confidence,
+        iterations=model["epochs"],
+        random_state=1,
+        num_threads=THREADS,
     )
 
 
 def with_implicit(model, likes, users):
-    fitted = implicit_model(model)
+    fitted = implicit_model(model, likes)
 
     def run():
         fitted.fit(likes, show_progress=False)
         return fitted.recommend(users, likes[users], N=TOP)[0]
 
     return run
+
+
+def with_rusket(model, likes, users):
+    import rusket
+
+    def als():
+        confidence, penalty = confidence_and_penalty(model, likes)
+        options = model["factors"], penalty, confidence, model["epochs"]
+        fitted, seen = rusket.ALS(*options, cg_iters=3, use_cuda=False).fit(likes), likes[users]
+        # Its public batch call would list for every user, and not only for the tested ones.
+        user, item, _ = rusket._rusket.als_recommend_all(
+            fitted.user_factors[users],
+            fitted.item_factors,
+            TOP,
+            seen.indptr.astype(np.int64),
+            seen.indices,
+            0.0,
+            np.zeros(len(users), np.float32),
+            np.zeros(likes.shape[1], np.float32),
+        )
+        return item[np.argsort(user, kind="stable")].reshape(len(users), TOP)
+
+    def item_knn():
+        # Its own "cosine" normalises the users. Counts of unit columns give the items' cosine.
+        unit = likes.copy()
+        unit.data /= np.sqrt(likes.getnnz(0))[likes.indices]
+        fitted = rusket.ItemKNN("count", model["neighbours"], use_cuda=False).fit(unit)
+        fitted._fit_data = likes.data
+        return [fitted.recommend_items(user, TOP)[0] for user in users.tolist()]
+
+    return {"als": als, "item_knn": item_knn}[model["name"]]
 
 
 def with_rectools(model, likes, users):
@@ -83,9 +132,9 @@ def with_rectools(model, likes, users):
     data = Dataset.construct(pd.DataFrame(events))
     fitted = {
         "most_liked": lambda: models.PopularModel(popularity="n_interactions"),
-        "item_knn": lambda: models.ImplicitItemKNNWrapperModel(implicit_model(model)),
+        "item_knn": lambda: models.ImplicitItemKNNWrapperModel(implicit_model(model, likes)),
         "ease": lambda: models.EASEModel(model["regularisation"], recommend_n_threads=THREADS),
-        "als": lambda: models.ImplicitALSWrapperModel(implicit_model(model)),
+        "als": lambda: models.ImplicitALSWrapperModel(implicit_model(model, likes)),
     }[model["name"]]()
 
     def run():
@@ -100,7 +149,7 @@ def with_rectools(model, likes, users):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     peer, options, folder = sys.argv[1], json.loads(sys.argv[2]), sys.argv[3]
-    prepare = {"irspack": with_irspack, "implicit": with_implicit, "rectools": with_rectools}[peer]
+    prepare = globals()[f"with_{peer}"]
     matrix = csr_matrix(load_npz(f"{folder}/likes.npz"))
     job = prepare(options, matrix, np.load(f"{folder}/users.npy"))
     # These libraries ask for one BLAS thread beside their own threads; `ease` is all BLAS.

@@ -1,9 +1,11 @@
 """The main flow takes a log to a report. `recsys/pipeline/order.py` has its stages, in order."""
 
 import os
+import sys
 from functools import partial
 
 from prefect import flow
+from prefect.runtime import deployment
 
 from flows.server.cluster import on_dask
 from flows.server.internals import thread_runner
@@ -17,6 +19,7 @@ from flows.server.running import (
     running,
     study_to_accept,
 )
+from recsys.config.form import OptionalText
 from recsys.errors import GateError, InputError, ModelError
 from recsys.pipeline.order import run_stages
 from recsys.pipeline.prepare import LogReader, read_from_source
@@ -32,7 +35,7 @@ from recsys.study import Study
 def evaluate(
     study: Study,
     out: str = DEFAULT,
-    dask: str | None = None,
+    dask: OptionalText = None,
     yes: bool = False,
     accept: bool = False,
     trial: bool = False,
@@ -55,9 +58,7 @@ def evaluate(
     trial = trial and not (accept or is_scheduled())
     name_run(study, trial)
     if export and not study.export:
-        raise InputError(
-            "--export needs a place. Add `export: {path: lists.parquet}` to the study."
-        )
+        raise InputError("The export needs a place. Set export.path, such as lists.parquet.")
     read_log: LogReader = read_from_source
     if export and study.export and not trial:
         read_log = partial(read_for_export, export=study.export, is_night=NIGHT in os.environ)
@@ -74,11 +75,12 @@ def evaluate(
             if export and study.export:
                 ship(results, run, study.export)
         finally:
-            announce(run, job.workspace)
+            announce(run, job.workspace, sys.exc_info()[1])
     if (gates := results.gates) and (reasons := gates.failed):
         subject = "A gate failed" if len(reasons) == 1 else f"{len(reasons)} gates failed"
         notify_of_gates(study, subject.lower() + " in a trial" * trial, run)
-        cure = ["If a drop is intended, run once with --accept."] * gates.acceptable
+        how = "the switch accept, in the form of evaluate" if deployment.id else "--accept"
+        cure = [f"If a drop is intended, run once with {how}."] * gates.acceptable
         raise GateError("\n".join([f"{subject}:", *reasons, *cure])).after(run.folder)
     if job.failures:
         failed = ", ".join(sorted(job.failures))

@@ -11,6 +11,7 @@ from flows.scrape import scrape
 from flows.server.nights import end_as_failed, holding, run_apart
 from flows.server.notify import notify_of_verdict
 from flows.server.running import announce, completed, name_run
+from recsys.config.form import OptionalText
 from recsys.errors import RecsysError
 from recsys.pipeline import progress
 from recsys.store.runs import Run
@@ -19,7 +20,7 @@ from recsys.study import Study, load_study
 
 
 @flow(on_failure=[end_as_failed], on_crashed=[end_as_failed], on_cancellation=[end_as_failed])
-def nightly(study_file: str, out: str = DEFAULT, dask: str | None = None) -> Any:
+def nightly(study_file: str, out: str = DEFAULT, dask: OptionalText = None) -> Any:
     """Read the study afresh, scrape if it has a scrape section, and evaluate.
 
     Args:
@@ -47,7 +48,7 @@ def _repeat_verdict(
     study: Study, run: Run, workspace: Workspace, error: RecsysError | None = None
 ) -> None:
     """Show the verdict on the night too, since people open the night and not its subflow."""
-    announce(run, workspace)
+    announce(run, workspace, error)
     progress.say(*run.manifest()["sentences"])
     notify_of_verdict(study, run, flow_run.id, error)
 

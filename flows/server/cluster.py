@@ -83,7 +83,9 @@ def _connect(runner: Any, address: str) -> Any:
     try:
         client = runner.client
     except (OSError, ValueError):
-        raise RecsysError(f"No Dask scheduler answers at {address}. Check --dask.") from None
+        raise RecsysError(
+            f"No Dask scheduler answers at {address}. Check the option dask."
+        ) from None
     try:
         client.wait_for_workers(1, WAIT_SECONDS)
     except TimeoutError:

@@ -14,7 +14,8 @@ from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
+from prefect.client.schemas.actions import ArtifactCreate
+from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
@@ -22,7 +23,9 @@ from prefect.states import Failed, State
 
 from flows.server import child, internals
 from flows.server.notify import NIGHT, notify_of_night
+from flows.server.running import FAILED, VERDICT, add_to_name, failure_caption
 from recsys.config.limits import seconds_in
+from recsys.config.redaction import text_without_secrets
 from recsys.errors import RecsysError
 from recsys.personalize.model import Personalize
 from recsys.store.files import write_text
@@ -85,6 +88,17 @@ def fail(night_id: UUID, reason: str) -> None:
         _fail_within(client, night.id, reason)
         if night.state_name != "Failed":
             client.set_flow_run_state(night.id, Failed(message=reason), force=True)
+        _leave_verdict(client, night.id, reason)
+
+
+def _leave_verdict(client: SyncPrefectClient, night_id: UUID, reason: str) -> None:
+    """A night that ends with no verdict must not leave the night before as the latest."""
+    own = {"flow_run_id": {"any_": [night_id]}, "key": {"any_": [VERDICT]}}
+    if not client.read_artifacts(artifact_filter=ArtifactFilter.model_validate(own)):
+        said = failure_caption(text_without_secrets(reason))
+        card: dict[str, Any] = {"type": "markdown", "data": said, "description": said}
+        client.create_artifact(ArtifactCreate(key=VERDICT, flow_run_id=night_id, **card))
+        add_to_name(night_id, FAILED)
 
 
 def _fail_within(client: SyncPrefectClient, run_id: UUID, reason: str) -> None:

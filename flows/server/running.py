@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
-from typing import cast
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from prefect.client.orchestration import get_client
@@ -20,10 +20,10 @@ from prefect.states import Completed, Failed
 
 from flows.server.memory_watch import watching_memory
 from flows.server.notify import NIGHT
-from recsys.config.redaction import NOT_RECORDED
+from recsys.config.redaction import NOT_RECORDED, text_without_secrets
 from recsys.display import markdown, readout
 from recsys.display.leaderboard import with_verdicts
-from recsys.errors import InputError
+from recsys.errors import InputError, RecsysError
 from recsys.history.protocol import nights, study_of
 from recsys.models.python.process import stop_launchers
 from recsys.pipeline import progress
@@ -112,7 +112,7 @@ def study_to_accept(given: Study, out: str) -> Study:
             progress.say(f"To accept a loss, this run judges {file}, and not the form's study.")
             study = load_study(file)
     if not study.gates.no_drop:
-        raise InputError("--accept is for the gate no_drop, and this study does not set it.")
+        raise InputError("accept is for the gate no_drop, and this study does not set it.")
     return study
 
 
@@ -124,6 +124,13 @@ def _apply_retention(workspace: Workspace, study: Study) -> None:
 
 
 MOST_CHECKS = 20
+VERDICT, FAILED = "verdict", "FAILED"
+_OUTCOMES = {
+    "winner": '"{leader}" is best',
+    "tie": "no clear winner",
+    "alone": "one model",
+    "none": "no verdict",
+}
 
 
 def name_run(study: Study, trial: bool = False) -> None:
@@ -135,8 +142,8 @@ def name_run(study: Study, trial: bool = False) -> None:
         client.update_flow_run(flow_run.id, name=name)
 
 
-def announce(run: Run, workspace: Workspace) -> None:
-    """Say where the report is, and leave the verdict as an artifact.
+def announce(run: Run, workspace: Workspace, error: BaseException | None = None) -> None:
+    """Say where the report is, and leave the verdict as an artifact. A night leaves only one.
 
     The UI drops `file:` links, so a link needs `recsys serve` or a web server on `runs/`.
     """
@@ -147,7 +154,32 @@ def announce(run: Run, workspace: Workspace) -> None:
         link = f"[Open the report]({url})"
     progress.say(f"Report: {run.report}")
     leave_artifact(markdown.page("The full report", link), "report", "link")
-    leave_artifact(f"{link}\n\n{summary_of(run)}", "verdict", caption=markdown.text(headline(run)))
+    if NIGHT in os.environ or UNWATCHED in os.environ:
+        return
+    manifest = run.manifest()
+    found, faults = manifest["headline"], [*manifest["failed_gates"], *_failures(manifest)]
+    outcome = _OUTCOMES[found["outcome"]].format_map(found)
+    caption = markdown.text(headline(run))
+    if faults or error:
+        cause = text_without_secrets(str(error)) if isinstance(error, RecsysError) else ""
+        outcome, caption = FAILED, failure_caption(faults[0] if faults else cause)
+    caption = "Trial: " * manifest["trial"] + caption
+    leave_artifact(f"{link}\n\n{summary_of(run)}", VERDICT, caption=caption)
+    add_to_name(flow_run.id, outcome)
+
+
+def failure_caption(reason: str) -> str:
+    return f"**Failed.** {markdown.text(reason)}"
+
+
+def add_to_name(run_id: Any, outcome: str) -> None:
+    """End a flow run's name with its outcome, since the history of verdicts shows only names."""
+    with get_client(sync_client=True) as client:
+        client.update_flow_run(run_id, name=f"{client.read_flow_run(run_id).name}: {outcome}")
+
+
+def _failures(manifest: dict[str, Any]) -> list[str]:
+    return [stage["notes"][0] for stage in manifest["stages"] if stage["status"] == "failed"]
 
 
 def summary_of(run: Run) -> str:
@@ -156,14 +188,13 @@ def summary_of(run: Run) -> str:
     study, metrics, tests = study_of(manifest), run.frame("metrics"), run.frame("comparisons")
     fallback = manifest.get("headline", {}).get("fallback", {})
     board = with_verdicts(metrics, tests, study.metric, study.baseline, study.own_metrics, fallback)
-    failures = [stage["notes"][0] for stage in manifest["stages"] if stage["status"] == "failed"]
     blocks = [
         " ".join(map(markdown.text, manifest["sentences"])),
         markdown.table(board, len(board)),
     ]
     if run.file("experiment").exists() and len(test := readout.shown(run.frame("experiment"))):
         blocks.insert(1, markdown.table(test, len(test)))
-    notes = [*failures, *manifest.get("gate_caveats", ()), *manifest.get("export", ())]
+    notes = [*_failures(manifest), *manifest.get("gate_caveats", ()), *manifest.get("export", ())]
     blocks += map(markdown.text, dict.fromkeys(notes))
     if run.file("gates").exists():
         gates = run.frame("gates").sort_values(

@@ -1,11 +1,20 @@
 """The Prefect UI draws its form from the study's JSON schema, which these functions adjust."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, WithJsonSchema
 
-USUAL = ["split", "models", "metric", "baseline", "surface", "target", "layouts"]
-"""The options of a study that people change most. The form starts with them."""
+USUAL = ["split", "models", "metric", "baseline", "surface", "target", "layouts", "gates", "export"]
+"""The form starts with the options that people change most, and those that name a model."""
+_TABS = {
+    "null": "empty",
+    "string": "text",
+    "integer": "whole number",
+    "number": "number",
+    "boolean": "yes or no",
+    "array": "list",
+    "object": "keys and values",
+}
 
 
 def for_the_form(schema: dict[str, Any], section: type[BaseModel]) -> None:
@@ -18,9 +27,23 @@ def for_the_form(schema: dict[str, Any], section: type[BaseModel]) -> None:
         if "const" in field:
             schema["title"], field["enum"] = field["const"], [field["const"]]
             field.setdefault("description", "The tab above chooses it.")
-        for choice in field.get("anyOf", ()):
-            if choice.get("type") == "null":
-                choice["title"] = "empty"
+        if "anyOf" in field:
+            field["anyOf"] = [tab for choice in field["anyOf"] for tab in _tabs(choice)]
+
+
+def _tabs(choice: dict[str, Any]) -> list[dict[str, Any]]:
+    """Give a branch of a union a tab for each of its words, or one that names its type plainly."""
+    if "title" in choice or "type" not in choice:
+        return [choice]
+    words = [choice["const"]] if "const" in choice else choice.get("enum", [])
+    tabs = [{"title": word, "type": "string", "const": word, "enum": [word]} for word in words]
+    return tabs or [choice | {"title": _TABS[choice["type"]]}]
+
+
+OptionalText = Annotated[
+    str | None, WithJsonSchema({"anyOf": _tabs({"type": "string"}) + _tabs({"type": "null"})})
+]
+"""A flow's own parameter gets the same tabs as a study's option."""
 
 
 def usual_first(schema: dict[str, Any], study: type[BaseModel]) -> None:
@@ -30,12 +53,14 @@ def usual_first(schema: dict[str, Any], study: type[BaseModel]) -> None:
         schema["properties"][name]["position"] = position
 
 
-def checking(name: str, pattern: str, cure: str) -> dict[str, Any]:
+def checking(name: str, pattern: str, expected: str) -> dict[str, Any]:
     """Return a union's `json_schema_extra`, with which the form checks an option by a pattern.
 
-    Within the union, the error would name no option. It quotes the pattern, and so the cure.
+    Within the union, the error would name no option. A failed `pattern` would be quoted, whereas
+    a failed `const` says that its text "was expected".
     """
-    return {"patternProperties": {f"^{name}$": {"pattern": f"(?i)(?# {cure} )^ *({pattern}) *$"}}}
+    check = {"if": {"pattern": f"(?i)^ *({pattern}) *$"}, "else": {"const": expected}}
+    return {"patternProperties": {f"^{name}$": check}}
 
 
 def suggesting(values: list[str]) -> dict[str, Any]:

@@ -99,4 +99,7 @@ class Gates(Options):
         for label in self.models:
             if label not in labels:
                 cure = nearest(label, labels)
-                raise ValueError(f'gates.models: "{label}" is not among the models. {cure}')
+                raise ValueError(
+                    f'gates.models: "{label}" is not among the models. If you have replaced it, '
+                    f"do so under gates too. {cure}"
+                )

@@ -104,7 +104,8 @@ def check_consent(purchases: list[TrainingPurchase], account: Account, yes: bool
         limit = "" if most is None else f", and max_trainings is {most}"
         problems.append(
             f"This plan needs {count} training{'s' * (count > 1)} that AWS bills for{limit}. "
-            f"To agree, run again with --yes, or set personalize.max_trainings to {count}."
+            f"To agree, set personalize.max_trainings to {count}, or run again with --yes, which "
+            "is the switch yes in the form."
         )
     if unset:
         problems.append(

@@ -118,7 +118,7 @@ class Temporal(Split):
             cause = " ".join(notes) or "No whole window follows the first third of its events."
             raise InputError(
                 f"There is no context to test in this log, which runs from {first} to {last}. "
-                f"{cause} Choose another --pivot or --window."
+                f"{cause} Choose other split.pivots or another split.window."
             )
         return cuts, notes
 

@@ -31,7 +31,7 @@ def suggest_surface(log: Log, warm_share: float) -> list[str]:
     ground = f"{several:.0%} of the events are in sessions of several items"
     if cold > MANY:
         ground = f"{cold:.0%} of the test users have no history, and {ground}"
-    cure = f"To test models on what people have just done, set --surface {surface}."
+    cure = f"To test models on what people have just done, choose the surface {surface}."
     return [f"This tests the home page, but {ground}. {cure}"] if several > MANY / 2 else []
 
 
@@ -45,7 +45,7 @@ def suggest_slate(log: Log) -> list[str]:
         return []
     return [
         f"This log looks like impressions: its rows come several at a time, and {passed:.0%} of "
-        "them are not likes. To test how models order what was shown, set --surface slate."
+        "them are not likes. To test how models order what was shown, choose the surface slate."
     ]
 
 

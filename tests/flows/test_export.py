@@ -147,7 +147,7 @@ def test_the_flow_refuses_it_with_no_run(evaluate):
 
 
 def test_the_flag_needs_a_place(evaluate):
-    with pytest.raises(InputError, match="--export needs a place"):
+    with pytest.raises(InputError, match="export needs a place"):
         evaluate({"export": None})
 
 

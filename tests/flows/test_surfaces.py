@@ -135,7 +135,9 @@ def test_a_contexts_key_holds_its_surface_and_its_session_gap(tmp_path):
 
 
 def test_the_form_offers_every_surface():
-    choices = Study.model_json_schema()["properties"]["surface"]["anyOf"][0]["enum"]
+    tabs = Study.model_json_schema()["properties"]["surface"]["anyOf"]
+    *choices, empty = (tab["title"] for tab in tabs)
+    assert empty == "empty" and [tab["const"] for tab in tabs[:-1]] == choices
     assert choices == ["home", *PLACES]
 
 

@@ -55,4 +55,4 @@ def verdict_of(night):
     wanted = ArtifactFilter(flow_run_id={"any_": [night]}, key={"any_": ["verdict"]})
     with get_client(sync_client=True) as client:
         (verdict,) = client.read_artifacts(artifact_filter=wanted)
-    return verdict.data
+    return f"{verdict.description}\n{verdict.data}"

@@ -60,8 +60,9 @@ def test_a_night_evaluates_even_if_scraping_fails(nightly, messages, clean_run, 
     assert message.startswith("recsys: the night failed") and "scrape.endpoint" in message
 
     study.unlink()  # The latest run still knows whom to tell.
-    nightly(str(study), str(out), return_state=True)
+    state = nightly(str(study), str(out), return_state=True)
     assert len(messages) == 2 and "No such file" in messages[1]
+    assert verdict_of(state.state_details.flow_run_id).startswith("**Failed.** ")
 
 
 def test_a_night_with_no_lists_in_advance_says_so_and_passes(nightly, clean_run, tmp_path):
@@ -88,7 +89,8 @@ def test_a_failed_gate_is_told_once(nightly, messages, clean_run, tmp_path):
     assert states_of(state.state_details.flow_run_id) == ["Failed"] * 2
     (message,) = messages
     assert message.startswith("recsys: a gate failed") and "report.html" in message
-    assert "A gate failed" in verdict_of(state.state_details.flow_run_id)
+    verdict = verdict_of(state.state_details.flow_run_id)
+    assert verdict.startswith("**Failed.** The last event") and "A gate failed" in verdict
 
 
 def test_every_night_sends_its_verdict(nightly, messages, clean_run, tmp_path):

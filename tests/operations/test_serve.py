@@ -154,7 +154,9 @@ def test_a_nights_model_imports_the_folders_own_flows_and_tasks(server, nights):
 def test_a_night_is_named_and_has_the_verdict_and_the_link(server, nights):
     night, run = nights[1], runs_in(server.out)[2]
     answer, artifacts = run.manifest()["sentences"][0], server.api.artifacts(night)
-    assert re.fullmatch(r"Tonight, \d{4}-\d\d-\d\d \d\d:\d\d", night["name"])
+    assert re.fullmatch(
+        r'Tonight, [\d-]{10} \d\d:\d\d: (no clear winner|".+" is best)', night["name"]
+    )
     assert night["state"]["message"].startswith(answer)
     assert set(artifacts) == {"verdict", "report-link"}
     verdict = html.unescape(artifacts["verdict"]["data"])
@@ -186,6 +188,7 @@ def test_cached_stages_show_with_their_artifacts(server, nights):
     lists = named["recommend with popular at 2021-08-02"]
     assert lists["state_name"] == named["read the log"]["state_name"] == "Cached"
     artifacts = server.api.artifacts(evaluation)
+    assert "verdict" not in artifacts  # The night has it, and the history lists it once.
     assert artifacts["ingest"]["task_run_id"] == named["read the log"]["id"]
     assert len(artifacts) < 20 and not any("2021" in key for key in artifacts)
     model = artifacts["model-popular"]["data"]
@@ -274,13 +277,17 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         expect(page.locator("form fieldset label").first).to_have_text("Split (Optional)")
         rare = page.get_by_text("The heading of the report.")
         expect(rare).to_be_hidden()
+        for usual in ("The labels of the models to watch.", "similar_items"):
+            expect(page.get_by_text(usual).first).to_be_visible()
         page.get_by_role("button", name="More options").last.click()
         expect(rare).to_be_visible()
+        assert not re.search("Property is type|\\bstr\\b", page.locator("form").inner_text())
         page.get_by_role("button", name="Fewer options").click()
         window = page.locator("form fieldset textarea").first
         window.fill("7 dayz")
         page.get_by_role("button", name="Submit").click()
-        expect(page.get_by_text("Write a length of time such as 12h").first).to_be_visible()
+        expect(page.get_by_text("length of time such as 12h").first).to_be_visible()
+        expect(page.get_by_text("does not match")).to_have_count(0)
         page.reload()  # The message covers Submit.
         window.fill("Week")
         page.get_by_role("spinbutton", name="Top (Optional)").fill("7")

@@ -70,8 +70,8 @@ def _why_not_in_advance(study: Study, prepared: PreparedLog) -> str | None:
 
 def _cure(prepared: PreparedLog) -> str:
     if prepared.ingestion.anonymous:
-        return "Use --surface similar_items, or name the user's column in source.columns.user_id."
-    return "Ask the model at that moment, or use --surface home or --surface similar_items."
+        return "Use the surface similar_items, or name the users in source.columns.user_id."
+    return "Ask the model at that moment, or use the surface home or similar_items."
 
 
 def ship(results: StudyResults, run: Run, export: Export) -> None:

@@ -108,7 +108,7 @@ def _search(
         saved.keep(tuned, pivot)
     searches.append(job.run(choose_values, model.title, tuned, fold))
     if kept:
-        job.say(f'"{model.title}" keeps the values of an earlier run. --retune searches again.')
+        job.say(f'"{model.title}" keeps the values of an earlier run. Set retune to search again.')
     return with_values(model, tuned.best.values)
 
 

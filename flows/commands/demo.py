@@ -16,6 +16,7 @@ def demo(
     models: flags.Models = None,
     surface: flags.Surface = None,
     settings: flags.Settings = None,
+    verbose: flags.Verbose = False,
 ) -> None:
     """Evaluate a simulated community of five media, offline."""
     from recsys.display import terminal
@@ -23,7 +24,9 @@ def demo(
     terminal.say("This community is simulated: its numbers say nothing about real people.", "bold")
     settings = flags.with_surface(settings, surface)
     run_evaluation(
-        lambda: flags.study_from(str(demo_study(out)), models=models, settings=settings), out
+        lambda: flags.study_from(str(demo_study(out)), models=models, settings=settings),
+        out,
+        verbose,
     )
 
 

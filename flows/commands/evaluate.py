@@ -46,6 +46,7 @@ def evaluate(
         Path | None,
         Option(metavar="FILE", help="Also write the verdict and the gates as Markdown."),
     ] = None,
+    verbose: flags.Verbose = False,
 ) -> None:
     """Judge how several models would have done at several past dates."""
     settings = flags.with_surface(settings, surface)
@@ -53,18 +54,20 @@ def evaluate(
     given = (source, items, users, models, pivot, window, contexts, settings)
     make_study = partial(flags.study_from, *given)
     options = {"dask": dask, "yes": yes, "accept": accept, "trial": trial, "export": export}
-    work = partial(run_evaluation, make_study, out, **options)
+    work = partial(run_evaluation, make_study, out, verbose, **options)
     if summary:
         _with_summary(work, summary)
     else:
         work()
 
 
-def run_evaluation(make_study: Callable[[], "Study"], out: Path, **options: Any) -> Run:
+def run_evaluation(
+    make_study: Callable[[], "Study"], out: Path, verbose: bool, **options: Any
+) -> Run:
     """Run the flow. The study is made late, so that its imports overlap with the server's start."""
     from flows.server.connection import PrefectConnection
 
-    connection = PrefectConnection(out)
+    connection = PrefectConnection(out, verbose)
     study = make_study()
     connection.open()
 

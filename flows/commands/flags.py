@@ -41,6 +41,9 @@ Dask = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Run the models on this Dask scheduler, or on a `local` one."),
 ]
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", help="Also print how the log was read, and the whole verdict.")
+]
 Settings = Annotated[
     list[str] | None,
     Option(

@@ -137,7 +137,8 @@ class PrefectConnection:
     once, so that its start overlaps with this process's imports.
     """
 
-    def __init__(self, out: str | Path = DEFAULT) -> None:
+    def __init__(self, out: str | Path = DEFAULT, verbose: bool = True) -> None:
+        self._verbose = verbose
         self._home = Path(tempfile.mkdtemp(prefix="recsys-prefect-"))
         self._temporary: LocalServer | None = None
         atexit.register(self._close)
@@ -175,7 +176,7 @@ class PrefectConnection:
         gc.freeze()
         gc.set_threshold(*self._threshold)
         try:
-            with terminal.progress(), _reaching_prefect():
+            with terminal.progress(self._verbose), _reaching_prefect():
                 return flow(*arguments, **options)
         except KeyboardInterrupt:
             terminal.err.print("Interrupted. Finished stages are kept: run again to resume.")

@@ -81,6 +81,8 @@ class IngestedLog:
     advice: Sequence[str] = ()
     """These lines say what a study that sets no value, weights or target could set."""
     subject: LogSubject = field(default_factory=LogSubject)
+    routine: Sequence[str] = ()
+    """These of the notes say how the log was read, and warn of nothing."""
 
 
 def ingest_tables(
@@ -125,14 +127,16 @@ def ingest_tables(
     log = with_sales(log, sales, source, table)
     rejected = _concat_rejected([rejected, *(one.rows.rejected() for one in side.values())])
 
-    notes = reshaping + _describe_reading(raw, side, source)
+    reading = _describe_reading(raw, side)
+    notes = [describe_sample(source.sample, "links" in side)] if source.sample < 1 else []
+    notes += [*reshaping, *reading, *table.notes, *(n for one in side.values() for n in one.notes)]
     if "items" in side:
         notes += note_uncatalogued(log, side["items"].frame.item_id)
     if len(rejected):
         notes.append(f"Rejected rows. {describe_rejected(rejected)}")
     advice, subject = suggest_options(log, table, source), subject_of(log, raw, source)
     return IngestedLog(
-        log, rejected, balance, scale, table.roles, notes, valid_between, advice, subject
+        log, rejected, balance, scale, table.roles, notes, valid_between, advice, subject, reading
     )
 
 
@@ -170,15 +174,15 @@ def _read_side_tables(
     return side
 
 
-def _describe_reading(raw: RawEvents, side: Mapping[str, SideTable], source: Source) -> list[str]:
-    """Say how the log was read, so that a wrong reading is seen, and add each table's notes."""
-    notes = [describe_sample(source.sample, "links" in side)] if source.sample < 1 else []
-    notes.append(raw.rows.table.account())
+def _describe_reading(raw: RawEvents, side: Mapping[str, SideTable]) -> list[str]:
+    """Say how the log was read, so that a wrong reading is seen."""
+    notes = [raw.rows.table.account()]
     if raw.type:
         notes.append(describe_types(raw.type, raw.rows.kept))
     if "items" in side and "category" not in raw.item_fields:
         notes += note_genre_categories(side["items"].frame)
-    return [*notes, *raw.rows.table.notes, *(note for one in side.values() for note in one.notes)]
+    tables = [raw.rows.table, *(one.rows.table for one in side.values())]
+    return notes + [note for table in tables for note in table.routine]
 
 
 def _concat_rejected(frames: list[pd.DataFrame]) -> pd.DataFrame:

@@ -29,7 +29,8 @@ def prepare_log(
     prepared = read_log(job, study)
     _keep_positions_from_models(study, prepared.ingestion.columns.get("position"))
     if not study.target:
-        job.say(*prepared.ingestion.advice)
+        advice = prepared.ingestion.advice
+        job.say(*advice, tone=job.tone_of(prepared.log_id, "advice", advice))
     prepared = replace(prepared, log=prepared.log.within(study.scope))
     return prepared, study.with_scale(prepared.ingestion.scale, prepared.likes.like_above)
 

@@ -6,19 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
 
 logger = logging.getLogger("recsys")
 
+Tone = Literal["strong", "plain", "routine", "detail", "hint"]
+"""The terminal shows a `detail` only with -v, and a `hint` only without. No log has the hints."""
 
-def say(*sentences: str) -> None:
+
+def say(*sentences: str, tone: Tone = "plain") -> None:
+    level = logging.DEBUG if tone == "hint" else logging.INFO
     for sentence in sentences:
-        logger.info("%s", sentence)
+        logger.log(level, "%s", sentence, extra={"tone": tone})
 
 
-def show(table: pd.DataFrame) -> None:
-    logger.info("%s", table.to_string(index=False), extra={"table": table})
+def show(table: pd.DataFrame, tone: Tone = "plain") -> None:
+    logger.info("%s", table.to_string(index=False), extra={"table": table, "tone": tone})
 
 
 @dataclass

@@ -28,6 +28,7 @@ from recsys.display import markdown
 from recsys.errors import ModelError
 from recsys.pipeline import progress
 from recsys.pipeline.resources import release
+from recsys.store.keys import digest
 from recsys.store.runs import new_run_id
 from recsys.store.saved_choices import SavedChoices
 from recsys.store.stages import StageRecord
@@ -47,6 +48,8 @@ class Result(BaseModel):
     model: str | None = None
     notes: list[str] = []
     """The terminal and the report show these sentences."""
+    routine: list[str] = []
+    """These of the notes warn of nothing, so the terminal can leave them to -v."""
     _record: StageRecord | None = PrivateAttr(None)
 
     @classmethod
@@ -159,10 +162,11 @@ class Job:
 
         return call
 
-    def add(self, result: Outcome) -> Outcome:
+    def add(self, result: Outcome, routine: progress.Tone = "detail") -> Outcome:
         """Take a finished stage into the job: list it for the manifest, and say its notes."""
         self.stages += [result.record] if result.record else []
-        self.say(*result.notes)
+        for note in result.notes:
+            self.say(note, tone=routine if note in result.routine else "plain")
         return result
 
     def run(
@@ -197,11 +201,18 @@ class Job:
         read_only = self.is_trial or not self.records_a_run
         return SavedChoices(self.workspace, *subject, read_only=read_only)
 
-    def say(self, *notes: str) -> None:
+    def tone_of(self, log_id: str, topic: str, *facts: Any) -> progress.Tone:
+        """Choose the tone for how a log was read: a detail, if the last run had these facts."""
+        saved, now = self.saved_choices(log_id, "reading"), digest(*facts)
+        before = saved.recall().get(topic)
+        saved.keep({topic: now})
+        return "detail" if before == now else "routine"
+
+    def say(self, *notes: str, tone: progress.Tone = "plain") -> None:
         for note in notes:
             if note not in self.notes:
                 self.notes.append(note)
-                progress.say(note)
+                progress.say(note, tone=tone)
 
     def show(self, name: str, title: str, table: pd.DataFrame) -> None:
         progress.say(f"{title}:")

@@ -7,12 +7,12 @@ from functools import partial
 import pandas as pd
 
 from recsys.history.logs import Manifest
-from recsys.pipeline import progress
 from recsys.pipeline.order import StudyResults
 from recsys.pipeline.stages.gates import GateChecks
+from recsys.report.brief import say_answer
 from recsys.report.charts import NO_CHARTS, can_draw
 from recsys.report.findings import Findings, findings_of
-from recsys.report.page import draw_report, page, short_leaderboard
+from recsys.report.page import draw_report, page
 from recsys.splits.split import Choice
 from recsys.store import runs
 
@@ -22,12 +22,7 @@ def publish(results: StudyResults) -> runs.Run:
     job, found = results.job, findings_of(results)
     assert job.workspace is not None
     # The answer comes first, as the report takes seconds to draw.
-    progress.say("", *found.answer, *found.caveats)
-    if (test := found.ab_tests.readout) and len(rows := test.shown()):
-        progress.show(rows)
-        progress.say(*test.details)
-    if len(board := short_leaderboard(found)):
-        progress.show(board)
+    say_answer(found, results.gates, job.workspace.runs / job.run_id / runs.REPORT)
     manifest, html = manifest_and_report(results, found)
     alias = partial(runs.alias_of, run_id=job.run_id, key=job.workspace.secret)
     tables = {

@@ -94,7 +94,7 @@ def test_the_terminal_ends_with_the_answer_a_narrow_leaderboard_and_the_path(cro
     assert said.startswith(crowd.manifest()["sentences"][0][:20])
     assert header.split()[:6] == ["model", "ndcg", "95%", "interval", "vs", "baseline"]
     assert len(rows) == 15 and max(map(cell_len, rows)) <= 80
-    assert path == f"Report: {crowd.report}\n" and "\x1b" not in crowd_command.stdout
+    assert path.endswith(f"\nReport: {crowd.report}\n") and "\x1b" not in crowd_command.stdout
 
 
 def test_a_large_share_of_fallback_is_in_every_leaderboard(crowd, crowd_command):

@@ -59,6 +59,8 @@ class SourceTable:
     dialect: Dialect
     notes: list[str]
     """The user is told these things about the table. Whatever parses it adds its own."""
+    routine: list[str] = field(default_factory=list)
+    """These further notes say how the table was read, and warn of nothing."""
     positions: np.ndarray | None = None
     """Each row has this position in its file: shape (rows,). It is None if every row was held."""
     dropped_rows: int = 0

@@ -225,7 +225,7 @@ def _read_genre_flags(table: SourceTable, names: list[str], kept: np.ndarray) ->
         genres = genres.where(~flagged, genres + f"|{name}")
     listed = ", ".join(list(flags)[:5]) + ", ..." * (len(flags) > 5)
     note = f"{table.name}: its {len(flags)} columns of 0 and 1 are the genres ({listed})."
-    table.notes.append(note)
+    table.routine.append(note)
     return genres.str[1:]
 
 

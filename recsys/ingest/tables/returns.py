@@ -56,7 +56,7 @@ def with_sales(log: Log, sales: Sales, source: Source, table: SourceTable) -> Lo
     if sales.return_rows:
         found, matched = _match(_purchases(log, events, sales.quantity, returns), returns)
         events = events.assign(purchase=np.arange(len(events), dtype=np.int32)).with_returns(found)
-        table.notes.append(_describe(events, sales.return_rows, matched, table))
+        table.routine.append(_describe(events, sales.return_rows, matched, table))
     return replace(log, events=events)
 
 

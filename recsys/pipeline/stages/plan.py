@@ -128,8 +128,11 @@ def choose_contexts(job: Job, study: Study, log: LogRef, log_id: str) -> Planned
             choices = choices | planning.plan.choices | reasons
     saved.keep({name: choice.value for name, choice in choices.items()})
     chosen = planning.plan.model_copy(update={"choices": choices})
-    job.say(*(f"{name} is {choice}." for name, choice in choices.items()), *chosen.notes)
-    job.say(f"Contexts: {', '.join(cut.name for cut in chosen.cuts)}.")
+    for name, choice in choices.items():
+        is_old = name not in changed and kept.get(name) == choice.value
+        job.say(f"{name} is {choice}.", tone="detail" if is_old else "routine")
+    job.say(*chosen.notes)
+    job.say(f"Contexts: {', '.join(cut.name for cut in chosen.cuts)}.", tone="detail")
     contexts = [
         ContextRef(log, study.split, cut, chosen.repeats, fingerprint)
         for cut, fingerprint in zip(chosen.cuts, planning.fingerprints, strict=True)

@@ -1,5 +1,6 @@
 """The stages `ingest`, `likes` and `validate` turn a source into a checked log."""
 
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from recsys.history.logs import KnownLog, known_logs, place_of
 from recsys.ingest.files.locate import SourceFiles, download_folders, locate
 from recsys.ingest.files.memory import memory_warnings
 from recsys.ingest.load import RowBalance, ingest_tables
+from recsys.ingest.locations import LOCATION_OPTIONS
 from recsys.ingest.source import Source, origin
 from recsys.ingest.tables.likes import SCALES, describe_likes, like_index, like_threshold
 from recsys.ingest.tables.scale_changes import ChangedScaleError
@@ -230,12 +232,17 @@ def read(
         ingestion, log_id, about_scale = _ingest_and_recognise(
             job, located, source, like_above is not None, guest_sessions
         )
-    job.say(f"{ingestion.balance}.")
-    job.add(ingestion)
+    options = source.model_dump(mode="json", exclude={*LOCATION_OPTIONS})
+    # Counts, and the dates in files' names, change every night.
+    words = sorted(re.sub(r"\d[\d,.]*", "", note) for note in ingestion.routine)
+    facts = options, words, ingestion.columns, ingestion.scale, ingestion.timezone
+    job.say(f"{ingestion.balance}.", tone=(tone := job.tone_of(log_id, "events", *facts)))
+    job.add(ingestion, tone)
     job.say(
         *located.notes, *about_scale, *memory_warnings(ingestion.counts["events"], source.sample)
     )
-    likes = job.run(index_likes, ingestion.events, ingestion.scale, like_above)
+    likes = job.submit(index_likes, ingestion.events, ingestion.scale, like_above)()
+    job.add(likes, job.tone_of(log_id, "likes", likes.like_above, likes.why))
     if ingestion.timed:
         job.say(*staleness(ingestion.last_event, job.now, source, ingestion.timezone))
     log = LogRef.of_results(ingestion, likes)
@@ -346,6 +353,7 @@ def ingest(
         landmarks=landmarks(log),
         valid=ingested.valid_between,
         notes=ingested.notes,
+        routine=[*ingested.routine],
     )
 
 
@@ -354,13 +362,15 @@ def index_likes(events: Table, scale: str | None, like_above: float | None) -> L
     like_above, why = like_threshold(scale, like_above)
     columns = events.arrays(["kind", "score"])
     like = like_index(columns["kind"], columns["score"], like_above)
+    notes = [describe_likes(like, like_above, why)]
     return LikeIndex(
         likes=Table({"like": like}),
         like_above=like_above,
         why=why,
         like_count=int(like.sum()),
         like_share=float(like.mean()),
-        notes=[describe_likes(like, like_above, why)],
+        notes=notes,
+        routine=notes,
     )
 
 

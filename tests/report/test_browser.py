@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.report.hostile import HOSTILE, SCRIPT
 
@@ -17,7 +18,8 @@ CLIPPED_OR_OVERLAPPING = """[...document.querySelectorAll('figure svg')].flatMap
     return labels.filter((_, n) => boxes[n].right > frame.right + 1 || boxes.some(
         (other, m) => m != n && Math.abs(other.top - boxes[n].top) < 0.8 * other.height));
 }).map(one => one.textContent)"""
-
+SMALLEST_POINTS = """Math.min(...[...document.querySelectorAll('body *:not(svg *)')].map(
+    one => 0.75 * one.currentCSSZoom * parseFloat(getComputedStyle(one).fontSize)))"""
 CUT_OFF = """selector => [...document.querySelectorAll(selector)].filter(
     one => one.scrollWidth > one.clientWidth + 1 || one.scrollHeight > one.clientHeight + 1
 ).map(one => one.innerText.slice(0, 60))"""
@@ -93,6 +95,18 @@ def test_a_phone_shows_the_whole_leaderboard_and_paper_shows_everything(runs, br
     assert page.evaluate("[...document.querySelectorAll('dd')].every(one => one.checkVisibility())")
     assert page.locator("#leaderboard .wide").first.is_visible()
     assert page.evaluate(CUT_OFF, ".scroll, .shelf ol") == []
+    assert page.evaluate(SMALLEST_POINTS) >= 7
+
+
+def test_a_term_opens_the_glossary_at_its_meaning(runs, browser):
+    page = browser.new_page(viewport={"width": DESKTOP, "height": 800})
+    page.goto(runs["pair"].report.as_uri())
+    assert page.locator("#glossary dt").first.is_hidden()
+    page.locator("#answer a", has_text="ranking quality").first.click()
+
+    expect(page.locator("dt:target")).to_have_text("ranking quality (ndcg)")
+    expect(page.locator("dt:target")).to_be_in_viewport()
+    expect(page.locator("nav a").first).to_be_in_viewport()
 
 
 def test_the_dark_theme_reaches_the_charts(runs, browser):

@@ -33,7 +33,7 @@ def lines():
 @pytest.fixture(scope="module")
 def basket(lines):
     log = recsys.log_from_frames(lines, value=["Quantity", "UnitPrice"])
-    models = ["popular", {"name": "popular", "label": "same items"}, "random"]
+    models = ["popular", {"name": "popular", "label": "twin items"}, "random"]
     split = {"window": "7d", "pivots": ["2021-07-26"]}
     return recsys.evaluate(log, models, surface="basket", split=split, metric="value", repeats=True)
 
@@ -47,9 +47,9 @@ def test_a_shop_reads_of_customers_and_money(text):
     assert 'Revenue is money, in £: "Quantity" × "UnitPrice"' in text["value"]
     assert re.search(r"The largest \d+ of the \d+ test customers make [\d.]+%", text["value"])
     for name in ("answer", "leaderboard", "value", "requests", "segments"):
-        said = text[name].replace("same items", "").lower()
+        said = text[name].replace("twin items", "").lower()
         assert not re.findall(r"\b(?:users?|likes?|sessions?|contexts?|pivots?)\b", said), name
-    assert '"same items"' in text["answer"] and "same products" not in " ".join(text.values())
+    assert '"twin items"' in text["answer"] and "twin products" not in " ".join(text.values())
 
 
 def test_guests_are_counted(text, lines):
@@ -70,4 +70,4 @@ def test_typical_baskets_are_of_usual_size_and_show_amounts(text):
 
 
 def test_identical_lists_get_no_interval(text):
-    assert "same items the same on every list" in text["statistics"]
+    assert "twin items the same on every list" in text["statistics"]

@@ -36,7 +36,7 @@ from recsys.log import NEW_PERIOD
 from recsys.metrics.accuracy import auc
 from recsys.metrics.own import OwnMetric, OwnMetrics
 from recsys.metrics.registry import METRICS, at_cutoffs, check_cutoffs, declared, metric_named
-from recsys.models.combined.members import members_first
+from recsys.models.combined.members import members_first, models_in, with_members
 from recsys.models.model import Model
 from recsys.models.registry import MODELS, USUAL_NAMES, default_models
 from recsys.online.options import Production
@@ -319,6 +319,11 @@ class Study(Options):
             surface=self.surface or DEFAULT_SURFACE,
             own=self.own_metrics,
             segments=self.segments,
+            flattered=[
+                model.title
+                for model in self.models
+                if any(one.by_position for one in models_in(with_members(model, self.models)))
+            ],
         )
 
     def with_scale(self, scale: str | None, like_above: float | None) -> Self:

@@ -117,7 +117,12 @@ def _on_ndcg(headline: Headline) -> Iterator[str]:
 
 def _next_step(headline: Headline) -> Iterator[str]:
     model, baseline = headline.meanwhile, headline.baseline
-    if headline.winner == baseline:
+    if {headline.leader, model} & {*headline.flattered}:
+        yield (
+            f"People click what is on top, which flatters {named(headline.flattered, 'and')}. A "
+            "model that is behind here may still be the better one, and only an A/B test can tell."
+        )
+    elif headline.winner == baseline:
         yield "It is the baseline, so keep it."
     elif headline.winner:
         yield "Confirm it in an A/B test."
@@ -130,12 +135,16 @@ def _next_step(headline: Headline) -> Iterator[str]:
 
 
 def _fallback(headline: Headline) -> Iterator[str]:
-    much = headline.much_fallback
-    if shares := [f'{percent(share)} of the lists of "{model}"' for model, share in much.items()]:
+    much = {"lists": headline.much_fallback, "places in the lists": headline.much_filled}
+    if shares := [
+        f'{percent(share)} of the {what} of "{model}"'
+        for what, by_model in much.items()
+        for model, share in by_model.items()
+    ]:
         yield (
             f"The fallback order, which is the most liked items of late, makes "
             f"{listed(shares, 'and')}. A model gets that order where it has nothing to say, so "
-            "that much of its result is not its own."
+            "that much of what it lists is not its own."
         )
 
 

@@ -82,7 +82,7 @@ class Lists:
     """A request's flag is true if the model had nothing to say, so it got the fallback order."""
     scored: np.ndarray | None = field(default=None, kw_only=True)
     """Requests × k. A place of `top` is false if the fallback order filled it. Only the lists that
-    another model uses have these flags."""
+    were asked for with a depth have these flags."""
     retrieved: np.ndarray | None = field(default=None, kw_only=True)
     """If a first stage chose candidates, each request had this many truth items among them."""
     auc: np.ndarray | None = field(default=None, kw_only=True)
@@ -96,6 +96,13 @@ class Lists:
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {name: column for name, column in vars(self).items() if column is not None}
+
+    @property
+    def filled_share(self) -> float:
+        """The fallback order filled this share of the places in the top lists."""
+        assert self.scored is not None
+        scored = self.scored[self.top != EMPTY]
+        return float(1 - scored.mean()) if len(scored) else 0.0
 
     def first(self, k: int) -> Self:
         """Cut the top lists after k places."""

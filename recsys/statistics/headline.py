@@ -25,6 +25,8 @@ from recsys.surfaces import DEFAULT_SURFACE, SurfaceName
 WeakPointKind = Literal["segment", "items", "beyond"]
 MUCH_FALLBACK = 0.5
 """From this share of lists in the fallback order, the answer says so."""
+MUCH_FILLED = 0.75
+"""It also says so from this share of places, which is higher as the last places count least."""
 
 
 class WeakPoint(BaseModel, frozen=True):
@@ -168,6 +170,10 @@ class Headline(BaseModel, frozen=True):
     """Each model takes this long to fit and recommend in a context."""
     fallback: dict[str, float] = {}
     """This share of each model's lists is the fallback order, over all contexts."""
+    filled: dict[str, float] = {}
+    """The fallback order filled this share of the places in each model's top lists."""
+    flattered: list[str] = []
+    """These models follow the positions in which items were shown, or have a member that does."""
     concentrated: list[Concentration] = []
     """A few users make most of each of these sums."""
     new_to_session: dict[str, float] = {}
@@ -185,6 +191,12 @@ class Headline(BaseModel, frozen=True):
     def much_fallback(self) -> dict[str, float]:
         return {model: share for model, share in self.fallback.items() if share >= MUCH_FALLBACK}
 
+    @property
+    def much_filled(self) -> dict[str, float]:
+        """These models lead or tie, though they only begin their lists."""
+        best = {self.leader, *self.tied} - {*self.much_fallback}
+        return {m: share for m, share in self.filled.items() if m in best and share >= MUCH_FILLED}
+
 
 def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
     """Read the answer off the tables. Only the weak points' correction is new."""
@@ -194,6 +206,7 @@ def headline(tables: ResultTables, spec: ComparisonSpec) -> Headline:
     asked = {"metric": metric, "baseline": baseline, "dated": spec.dated, "contexts": contexts}
     asked |= {"surface": spec.surface, "segments": spec.segments, "fallback": spec.fallback}
     asked |= {"subject": spec.subject, "window": spec.window}
+    asked |= {"filled": spec.filled, "flattered": spec.flattered}
     asked["lower_is_better"] = sign_of(metric, spec.own) < 0
     if board.empty:
         return Headline.model_validate(asked | {"outcome": "none"})

@@ -53,6 +53,10 @@ class ComparisonSpec:
     """These models ignore who asks, or gave everyone the same list in every context."""
     fallback: dict[str, float] = field(default_factory=dict)
     """Each model had nothing to say for this share of the requests."""
+    filled: dict[str, float] = field(default_factory=dict)
+    """The fallback order filled this share of the places in each model's top lists."""
+    flattered: list[str] = field(default_factory=list)
+    """These models follow the positions in which items were shown, or have a member that does."""
     subject: LogSubject = field(default_factory=LogSubject)
     window: str | None = None
     """Each dated context is judged over this length of time."""

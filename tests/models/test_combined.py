@@ -57,7 +57,7 @@ def blend(*members, **options):
 
 
 def lists_of(model, context, *members, layouts=LAYOUTS):
-    return recommend(with_members(model, members, RULES), context, layouts).lists
+    return recommend(with_members(model, members, RULES), context, layouts, depth=1).lists
 
 
 @cache

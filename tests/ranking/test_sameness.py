@@ -31,6 +31,11 @@ class FixedForTheKnown(Fixed):
         return {user: self.ids[:3] for user in users if user in self.users}
 
 
+class OneItem(Fixed):
+    def recommend(self, users, k):
+        return [[self.ids[int(user[1:]) % 7]] for user in users]
+
+
 class TwoTastes(Fixed):
     """The two groups share no item, so no two lists order a pair differently."""
 
@@ -53,7 +58,9 @@ def test_one_order_is_seen_through_what_each_request_hides(surface, top):
     assert is_same(Popular(), usual(surface), top) and not is_same(ItemKnn(), usual(surface), top)
 
 
-@pytest.mark.parametrize(("own", "same"), [(Fixed, 1), (FixedForTheKnown, 1), (TwoTastes, 0)])
+@pytest.mark.parametrize(
+    ("own", "same"), [(Fixed, 1), (FixedForTheKnown, 1), (TwoTastes, 0), (OneItem, 0)]
+)
 def test_it_does_not_matter_who_wrote_the_model(own, same):
     assert is_same(recsys.Python.of(own), usual("home"), top=3) == same
 
@@ -98,3 +105,12 @@ def test_the_answer_and_the_leaderboards_tell_of_both():
     quiet = recsys.evaluate(log, ["item_knn", Fixed], split=split)
     assert quiet.leaderboard.columns[-1] == "fallback_share"
     assert not any("fallback" in one for one in quiet.answer)
+
+
+def test_the_answer_tells_of_a_model_that_only_begins_its_lists():
+    log = recsys.log_from_frames(*random_log(), like_above=5)
+    policy = {"name": "switch", "cases": {"history=cold": "OneItem"}, "otherwise": "OneItem"}
+    options = {"split": {"window": "5d", "contexts": 2}, "repeats": True, "layouts": {"top": 10}}
+    result = recsys.evaluate(log, [OneItem, policy], **options)
+    [said] = (one for one in result.answer if "fallback" in one)
+    assert all(f'90.0% of the places in the lists of "{m}"' in said for m in ("OneItem", "switch"))

@@ -136,6 +136,16 @@ def test_production_can_be_a_member():
         )
 
 
+@pytest.mark.parametrize("model", ["as_shown", "blend"])
+def test_the_answer_does_not_advise_what_positions_flatter(model):
+    frame = impressions().assign(clicked=lambda rows: (rows.position == 0) * 1)
+    blend = {"name": "blend", "of": {"as_shown": 9, "most_liked": 1}}
+    rivals = ["most_liked", "as_shown", *[blend] * (model == "blend")]
+    answer = evaluate(frame, rivals).answer
+    assert "flatters" in answer[1] and f'"{model}"' in answer[1]
+    assert not any("Meanwhile use" in one or "Confirm it" in one for one in answer)
+
+
 def test_a_later_showing_never_undoes_a_click():
     rows = [("a", 1), ("b", 0)], [("a", 0), ("b", 0)], [("c", 1), ("a", 0)], [("c", 0), ("b", 1)]
     frame = pd.DataFrame(

@@ -33,7 +33,7 @@ class Switch(Model):
         return self
 
     def parts(self, depth: int = 0) -> dict[str, int]:
-        return dict.fromkeys([*self.cases.values(), self.otherwise], depth)
+        return dict.fromkeys([*self.cases.values(), self.otherwise], max(depth, 1))
 
     def fit(self, past: Training) -> Scorer:
         raise TypeError("A switch is made from its members' lists: use recsys.evaluate.")

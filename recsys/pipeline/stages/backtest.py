@@ -82,6 +82,8 @@ class RecommendResult(Result):
     seconds: dict[str, float]
     peak_memory: int | None
     fallback_share: float
+    filled_share: float = 0
+    """The fallback order filled this share of the places, in whole lists or at their ends."""
     personalised: bool = True
     """This is false if the model ignores who asks, or is seen to give everyone the same list."""
     diagnostics: dict[str, Any]
@@ -169,13 +171,18 @@ class Backtest:
     def with_findings(self, spec: ComparisonSpec) -> ComparisonSpec:
         """Add what only the lists can tell: the shares of fallback, and who personalises."""
         requests = {one.context: one.test_users for one in self.splits}
-        filled = dict.fromkeys(self.models, 0)
-        for one in self.lists:
-            filled[str(one.model)] += round(one.fallback_share * requests[one.context])
+
+        def pooled(share: str) -> dict[str, float]:
+            totals = dict.fromkeys(self.models, 0.0)
+            for one in self.lists:
+                totals[str(one.model)] += getattr(one, share) * requests[one.context]
+            return {m: round(total / sum(requests.values()), 12) for m, total in totals.items()}
+
         personalised = {one.model for one in self.lists if one.personalised}
         return replace(
             spec,
-            fallback={model: count / sum(requests.values()) for model, count in filled.items()},
+            fallback=pooled("fallback_share"),
+            filled=pooled("filled_share"),
             unpersonalised=[model for model in self.models if model not in personalised],
         )
 
@@ -285,12 +292,11 @@ def recommend(
     with CORES:
         loaded = context.load()
         given = {str(one.model): one.for_others(loaded, layouts) for one in members}
-        result = run.recommend(model, loaded, layouts, given, depth)
+        # With a depth, the lists say which of their places the fallback order filled.
+        result = run.recommend(model, loaded, layouts, given, max(depth, 1))
         personalised = model.personalised and not same_for_everyone(result.lists, loaded.requests)
     deep = result.for_others.lists
-    best = (
-        None if deep.scored is None else {"item": deep.top.ravel(), "scored": deep.scored.ravel()}
-    )
+    assert deep.scored is not None
     tables = result.lists.to_tables(
         loaded.requests.keys(), loaded.items.item_id, layouts.page(loaded.past)
     )
@@ -301,12 +307,13 @@ def recommend(
         lists=Table(tables["lists"]),
         users=Table(tables["users"]),
         ratings=None if result.ratings is None else Table(result.ratings),
-        best=Table(best) if best and depth else None,
+        best=Table({"item": deep.top.ravel(), "scored": deep.scored.ravel()}) if depth else None,
         reacts=result.for_others.reacts,
         costs=dict(result.for_others.costs),
         seconds=result.seconds,
         peak_memory=result.peak_memory,
         fallback_share=float(result.lists.fallback.mean()),
+        filled_share=result.lists.filled_share,
         personalised=personalised,
         diagnostics=result.diagnostics,
         example=loaded.items.iloc[top[top >= 0]][["item_id", "title", "category"]].to_dict(

@@ -6,9 +6,11 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from recsys.compute.grouping import sums
 from recsys.frames import STRING
-from recsys.metrics.reference import MissingInputError
+from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.shown import Shown, has_entries, ratio
+from recsys.training.catalogue import present
 
 MOST_GROUPS, REST, DATE = 6, "all others", "context"
 COLUMNS = ["by", "group", "size", "ours", "theirs"]
@@ -44,16 +46,18 @@ def by_item(metric: str, ours: Shown, theirs: Shown, values: pd.DataFrame) -> pd
         return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:], float))
     reference, every = ours.reference, values.reindex(range(len(ours.items)))
     size = every.ours.notna().to_numpy() / reference.truth_size
-    entries = pd.DataFrame({"size": size[reference.truth_users]})
+    # The truth can be far larger than the catalogue, so it is first added up by item and `had`.
+    users, items, count = reference.truth_users, reference.truth.indices, 2 * len(reference.items)
+    keys = 2 * items + (reference.past.repeats and has_entries(reference.repeated, users, items))
+    totals = {"size": sums(keys, size[users], count)}
     for name, shown in (("ours", ours), ("theirs", theirs)):
         terms = _CREDIT[metric](shown)
         factor = ratio(every[name].fillna(0).to_numpy(), shown.hits.total(terms))
-        entries[name] = np.bincount(
-            shown.hit_entries, terms * factor[shown.hits.user], len(entries)
-        )
+        totals[name] = sums(keys[shown.hits.entry], terms * factor[shown.hits.user], count)
+    met = np.flatnonzero(present(keys, count))
     parts = {
-        grouping: entries.groupby(pd.Index(of, name="group")).sum()
-        for grouping, of in _groups(ours)
+        grouping: pd.DataFrame(totals).iloc[met].groupby(pd.Index(of, name="group")).sum()
+        for grouping, of in _groups(reference, *np.divmod(met, 2))
     }
     return pd.concat(parts, names=["by"]).reset_index()[COLUMNS]
 
@@ -79,15 +83,15 @@ def shares(sums: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _groups(shown: Shown) -> Iterator[tuple[str, np.ndarray]]:
-    """Give each grouping of the truth's entries, with its name."""
-    reference = shown.reference
-    item, past = reference.truth.indices, reference.past
+def _groups(
+    reference: Reference, item: np.ndarray, had: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Give each grouping of some items, which their users `had` or not, with its name."""
+    past = reference.past
     yield "item category", np.asarray(reference.categories[item])
     with suppress(MissingInputError):
         yield "item popularity", np.where(reference.head[item], "head", "tail")
     if past.old is not None:
         yield "item age", np.where(past.old[item], "old", "new")
     if past.repeats:
-        had = has_entries(reference.repeated, reference.truth_users, item)
         yield "item had before", np.where(had, "yes", "no")

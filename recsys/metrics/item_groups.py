@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from recsys.compute.grouping import counts
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import BY_GROUP, Metric, PerUser, metric
 from recsys.metrics.shown import Shown, has_entries, ratio
@@ -115,5 +116,5 @@ def _recall_on(shown: Shown, members: np.ndarray) -> PerUser:
 
 def _recall(shown: Shown, entries: np.ndarray) -> PerUser:
     """Give each request's recall on the chosen entries of the truth."""
-    sizes = np.bincount(shown.reference.truth_users, entries, len(shown.items))
-    return ratio(shown.hits.total(entries[shown.hit_entries]), sizes, np.nan)
+    sizes = counts(shown.reference.truth_users, entries, len(shown.items))
+    return ratio(shown.hits.total(entries[shown.hits.entry]), sizes, np.nan)

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from recsys.compute.grouping import owners
+from recsys.compute.grouping import owners, sums
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.sparse import entries_of, parts, tally
+from recsys.compute.sparse import parts, tally
 from recsys.compute.threads import in_blocks
 from recsys.metrics.reference import Reference
 
@@ -24,6 +24,8 @@ class Hits:
     """Each hit has the number of its item."""
     rank: np.ndarray
     """Each hit has its rank from 1. On a page, that is its position on the shelf."""
+    entry: np.ndarray
+    """Each hit has its place among the entries of the truth."""
     user_count: int
 
     def total(self, values: np.ndarray | None = None) -> np.ndarray:
@@ -80,24 +82,20 @@ class Shown:
 
     @cached_property
     def hits(self) -> Hits:
-        is_hit, truth = np.zeros(self.items.shape, np.bool_), parts(self.reference.truth)
+        entries, truth = np.zeros(self.items.shape, np.int32), parts(self.reference.truth)
 
         def work(start: int, stop: int) -> None:
-            wanted = np.zeros(len(self.reference.items), np.bool_)
-            _find_hits(self.items, truth[0], truth[1], start, stop, wanted, is_hit)
+            wanted = np.zeros(len(self.reference.items), np.int32)
+            _find_hits(self.items, truth[0], truth[1], start, stop, wanted, entries)
 
         in_blocks(work, len(self.items), 16_384)
-        user, place = np.divmod(np.flatnonzero(is_hit), self.k)
-        return Hits(user, self.items[user, place], place % self.width + 1, len(self.items))
-
-    @cached_property
-    def hit_entries(self) -> np.ndarray:
-        """Each hit has its place among the entries of the truth."""
-        return entries_of(self.reference.truth, self.hits.user, self.hits.item)[0]
+        user, place = np.divmod(np.flatnonzero(entries > 0), self.k)
+        item, entry = self.items[user, place], entries[user, place] - 1
+        return Hits(user, item, place % self.width + 1, entry, len(self.items))
 
     @property
     def hit_gains(self) -> np.ndarray:
-        return self.reference.gains[self.hit_entries]
+        return self.reference.gains[self.hits.entry]
 
     @property
     def truth_shelves(self) -> np.ndarray:
@@ -108,6 +106,8 @@ class Shown:
     @cached_property
     def truth_by_shelf(self) -> csr_array:
         """Requests × shelves. So many truth items belong on each shelf."""
+        if self.shelf_of is None:
+            return csr_array(self.reference.truth_size[:, None])
         user, shelf = self.reference.truth_users, self.truth_shelves
         return tally(user[shelf >= 0], shelf[shelf >= 0], (len(self.items), self.k // self.width))
 
@@ -123,7 +123,7 @@ class Shown:
 
 def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
     """Sum, for each row, values that stand in for the matrix's entries."""
-    return np.bincount(owners(matrix.indptr), values, matrix.shape[0]).astype(np.float64)
+    return sums(owners(matrix.indptr), values, matrix.shape[0])
 
 
 def has_entries(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -153,14 +153,15 @@ def _find_hits(
     first_user: int,
     last_user: int,
     wanted: np.ndarray,
-    is_hit: np.ndarray,
+    entries: np.ndarray,
 ) -> None:
+    """Give each place that holds a hit its entry of the truth, counted from 1."""
     for user in range(first_user, last_user):
-        for item in truth[starts[user] : starts[user + 1]]:
-            wanted[item] = True
+        for entry in range(starts[user], starts[user + 1]):
+            wanted[truth[entry]] = entry + 1
         for place in range(items.shape[1]):
             item = items[user, place]
             if item >= 0 and wanted[item]:
-                is_hit[user, place], wanted[item] = True, False
+                entries[user, place], wanted[item] = wanted[item], 0
         for item in truth[starts[user] : starts[user + 1]]:
-            wanted[item] = False
+            wanted[item] = 0

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from recsys.compute.kernel import kernel
 from recsys.metrics.reference import MissingInputError
 from recsys.metrics.registry import AMOUNT, PerUser, metric
 from recsys.metrics.shown import Shown, ratio, row_sums
 from recsys.surfaces import surface_named
-from recsys.training.timeline import changes
 
 
 @metric(better="higher", bounds=AMOUNT)
@@ -47,10 +47,25 @@ def _has_single_truth(shown: Shown) -> bool:
 
 
 def _best_possible(shown: Shown) -> np.ndarray:
-    gains = shown.reference.gains
-    order = np.lexsort((-gains, shown.truth_shelves, shown.reference.truth_users))
-    user, shelf = shown.reference.truth_users[order], shown.truth_shelves[order]
-    begins = changes(user, shelf)
-    rank = np.arange(len(order)) - np.flatnonzero(begins)[np.cumsum(begins) - 1] + 1
-    fits = (rank <= shown.width) & (shelf >= 0)
-    return np.bincount(user, fits * gains[order] / np.log2(rank + 1), len(shown.items))
+    truth = shown.reference.truth.indptr, shown.truth_shelves, shown.reference.gains
+    return _ideal_sums(*truth, shown.k // shown.width, 1 / np.log2(np.arange(shown.width) + 2))
+
+
+@kernel
+def _ideal_sums(
+    starts: np.ndarray, shelves: np.ndarray, gains: np.ndarray, count: int, discount: np.ndarray
+) -> np.ndarray:
+    """Fill each request's `count` shelves with its largest gains, and add them up by rank."""
+    totals = np.zeros(len(starts) - 1)
+    for request in range(len(totals)):
+        best = np.zeros((count, len(discount)))
+        for entry in range(starts[request], starts[request + 1]):
+            shelf, gain, at = shelves[entry], gains[entry], len(discount) - 1
+            if shelf >= 0 and gain > best[shelf, at]:
+                while at and gain > best[shelf, at - 1]:
+                    best[shelf, at], at = best[shelf, at - 1], at - 1
+                best[shelf, at] = gain
+        for shelf in range(count):
+            for at in range(len(discount)):
+                totals[request] += best[shelf, at] * discount[at]
+    return totals

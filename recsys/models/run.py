@@ -102,6 +102,7 @@ class _Fit:
         self.model, self._selector, self._requests = model, selector, requests
         self.scorer, seconds = timed(fit)
         self.external = self.scorer if isinstance(self.scorer, ExternalScorer) else ExternalScorer()
+        seconds += self.scorer.reused_seconds
         self._seconds = {"fit_seconds": max(seconds - self.external.overhead, 0.0)}
 
     def rank(self, truth: csr_array | None, depth: int) -> Lists:

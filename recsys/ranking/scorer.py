@@ -67,6 +67,8 @@ class Scorer(ABC):
     """The run says these sentences about the fit, for example that the catalogue was capped."""
     diagnostics: Mapping[str, Any] = {}
     """The report shows these figures about the fit."""
+    reused_seconds: float = 0.0
+    """The fit took over work that an earlier one had done in this time, which counts as its own."""
 
     @abstractmethod
     def scores(self, users: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ class Selector:
         Only if `concurrent` do other threads call the scorer. `Requests.batches` explains
         `isolated_batch_size`.
         """
-        batches = requests.batches(isolated_batch_size)
+        batches = requests.batches(isolated_batch_size, by_product=True)
         wanted = csr_array((len(requests), 1)) if truth is None else truth
         # Threads share the batches if there are several, and else the blocks of the one.
         several = concurrent and len(batches) > 1
@@ -85,7 +85,8 @@ class Selector:
 
         with one_blas_thread() if concurrent else nullcontext():
             done = on_threads(rank, batches) if several else [*map(rank, batches)]
-        return Lists.join(done)[np.argsort(np.concatenate(batches))] if done[1:] else done[0]
+        lists, numbers = Lists.join(done) if done[1:] else done[0], np.concatenate(batches)
+        return lists if (np.diff(numbers) > 0).all() else lists[np.argsort(numbers)]
 
     def list_of_one(self, scorer: Scorer, requests: Requests, number: int) -> Lists:
         """Make both layouts for a single request, as a live service would."""
@@ -207,10 +208,28 @@ class Selector:
 
 def _places_of(truth: Arrays, candidates: np.ndarray) -> Arrays:
     """Give the part of the truth that is among the candidates, with places for columns."""
-    (starts, items), row = truth, owners(truth[0])
-    entry, place = np.nonzero(candidates[row] == items[starts[0] : starts[-1], None])
-    found = np.searchsorted(row[entry], np.arange(len(candidates) + 1))
-    return found.astype(np.int32), place.astype(np.int32)
+    found, places = np.zeros(len(candidates) + 1, np.int32), np.empty(candidates.size, np.int32)
+    wanted = np.zeros(max(candidates.max(initial=0), 0) + 1, np.bool_)
+    _find_places(truth, candidates, wanted, found, places)
+    return found, places[: found[-1]]
+
+
+@vector_kernel
+def _find_places(
+    truth: Arrays, candidates: np.ndarray, wanted: np.ndarray, found: np.ndarray, places: np.ndarray
+) -> None:
+    for row in range(len(candidates)):
+        own, count = truth[1][truth[0][row] : truth[0][row + 1]], found[row]
+        for item in own:
+            if item < len(wanted):
+                wanted[item] = True
+        for place, item in enumerate(candidates[row]):
+            if item >= 0 and wanted[item]:
+                places[count], count = place, count + 1
+        for item in own:
+            if item < len(wanted):
+                wanted[item] = False
+        found[row + 1] = count
 
 
 @vector_kernel

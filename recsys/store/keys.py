@@ -1,5 +1,6 @@
 """Cache keys are digests of values, of the source code, and of the libraries' versions."""
 
+import pickle
 import platform
 from contextlib import suppress
 from functools import cache
@@ -35,6 +36,13 @@ def digest(*parts: Any) -> str:
 
 def _content(part: Any) -> Any:
     return part.to_csv(index=False) if hasattr(part, "to_csv") else part.digest
+
+
+def memory_digest(*parts: Any) -> str:
+    """Digest objects with large arrays. Equal ones may differ in it, but unequal ones always do."""
+    state = xxhash.xxh3_128()
+    state.update(pickle.dumps(parts, 5, buffer_callback=lambda data: state.update(data.raw())))
+    return state.hexdigest()
 
 
 def code_digest() -> str:

@@ -16,6 +16,15 @@ from recsys.training.user_history import UserHistory
 
 KEYS = ("request", "user_id", "timestamp", "given_item_id")
 """These columns tell requests apart. A request at the pivot needs only its user."""
+PIECE = 250_000
+
+
+def pieces(sizes: np.ndarray) -> list[np.ndarray]:
+    """Cut requests with truths of these `sizes` into runs that have about `PIECE` truth items.
+
+    A basket's product pages have the square of its size, which is too many to spell out at once.
+    """
+    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(np.cumsum(sizes) // PIECE)) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +76,14 @@ class Requests:
         """The same requests know all their users' earlier events, however many those are."""
         return self
 
-    def batches(self, isolated_batch_size: int | None = None) -> list[np.ndarray]:
+    def batches(
+        self, isolated_batch_size: int | None = None, by_product: bool = False
+    ) -> list[np.ndarray]:
         """Give the numbers of the requests, in groups for which `known` is of a bounded size.
 
         One request often knows another's truth. So with `isolated_batch_size`, a group has at most
         that many requests and at most one of a user, and each user's come in order of time.
+        Otherwise `by_product` brings those for one product's page together, to be answered once.
         """
         return [np.arange(len(self))]
 

@@ -16,7 +16,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from recsys.compute.grouping import ranges
 from recsys.compute.hashing import hash_ids
@@ -24,7 +24,7 @@ from recsys.compute.kernel import kernel
 from recsys.compute.sparse import entries_of, from_rows, tally
 from recsys.log import ALWAYS, Events
 from recsys.periods import Span
-from recsys.surfaces.requests import JudgedRequests
+from recsys.surfaces.requests import JudgedRequests, pieces
 from recsys.training.catalogue import present
 from recsys.training.timeline import Timeline, changes
 from recsys.training.user_history import UserHistory, history_of, latest_times, standing_likes
@@ -131,16 +131,21 @@ class WindowRequests(JudgedRequests):
         return replace(self, found=replace(self.found, index=index))
 
     def truth(self) -> csr_array:
-        request, rows = self._truth_rows()
-        return tally(request, self.timeline.events.item[rows], (len(self), len(self.items)))
+        def of_piece(numbers: np.ndarray) -> csr_array:
+            request, rows = self[numbers]._truth_rows()
+            return tally(request, self.timeline.events.item[rows], (len(numbers), len(self.items)))
+
+        return vstack([*map(of_piece, pieces(self.index.truth_size))], format="csr")
 
     def truth_events(self) -> Events:
         timeline, (request, rows) = self.timeline, self._truth_rows()
-        keys = self.found.occasion * np.int64(timeline.item_count) + timeline.events.item
+        start = timeline.starts[self.user.min(initial=len(timeline.starts) - 1)]
+        own = slice(start, timeline.starts[self.user.max(initial=0) + 1])
+        keys = self.found.occasion[own] * np.int64(timeline.item_count) + timeline.events.item[own]
         order = np.argsort(keys, kind="stable")
-        ends = (np.searchsorted(keys[order], keys[rows], side) for side in ("left", "right"))
-        entry, at = ranges(*ends)
-        events = replace(timeline.events[order[at]], user=request[entry])
+        ends = (np.searchsorted(keys[order], keys, side) for side in ("left", "right"))
+        entry, at = ranges(*(one[rows - start] for one in ends))
+        events = replace(timeline.events[own][order[at]], user=request[entry])
         return events[(events.time >= self.time[events.user]) & ~events.undated].net()
 
     def known_events(self, number: int) -> tuple[Events, np.ndarray]:
@@ -173,12 +178,16 @@ class WindowRequests(JudgedRequests):
         kept = self.timeline.events.item[rows[at]] != left_out[request]
         return request[kept], rows[at[kept]]
 
-    def batches(self, isolated_batch_size: int | None = None) -> list[np.ndarray]:
+    def batches(
+        self, isolated_batch_size: int | None = None, by_product: bool = False
+    ) -> list[np.ndarray]:
         order, turn = np.arange(len(self)), np.zeros(len(self), int)
         if isolated_batch_size:
             firsts = changes(self.user)
             turn = order - order[firsts][np.cumsum(firsts) - 1]
             order = np.lexsort((self.time, turn))
+        elif by_product:
+            order = np.argsort(self.given_items, kind="stable")
         index = self.index
         only_hidden = (index.history_start - self.timeline.starts[self.user]) // HIDDEN_PER_EVENT
         known = index.history_stop - index.history_start + np.diff(index.step)[:, 0]
@@ -267,36 +276,41 @@ class RequestHistory(UserHistory):
 
     @cached_property
     def every_event(self) -> tuple[Events, np.ndarray]:
+        return self._events_of(len(self.item_ids))
+
+    @cached_property
+    def _seen_in_training(self) -> tuple[Events, np.ndarray]:
+        return self._events_of(self.item_count)
+
+    def _events_of(self, item_count: int) -> tuple[Events, np.ndarray]:
+        """Give the known events of the first so many items, and which are of the own session."""
         requests, timeline = self.requests, self.requests.timeline
         request, earlier = ranges(self._first_rows, requests.index.history_stop)
+        shift, kept = self.pivot - requests.time, timeline.events.item.take(earlier) < item_count
         if timeline.events.returns:
-            standing = timeline.returned_at[earlier] >= requests.time[request]
-            request, earlier = request[standing], earlier[standing]
+            kept &= timeline.returned_at[earlier] >= requests.time[request]
+        if self.since != ALWAYS:
+            kept &= timeline.events.time.take(earlier) + shift.take(request) >= self.since
         request_of_step, step = requests.step_rows()
-        request, rows = np.r_[request, request_of_step], np.r_[earlier, step]
+        seen = timeline.events.item[step] < item_count
+        request = np.r_[request[kept], request_of_step[seen]]
+        rows = np.r_[earlier[kept], step[seen]]
         events = replace(timeline.events[rows], user=request)
         events = events.net(requests.time[request]) if events.returns else events
-        events.time[:] += (self.pivot - requests.time)[request]
-        events.time[len(earlier) :] = self.pivot
+        events.time[:] += shift.take(request)
+        events.time[np.count_nonzero(kept) :] = self.pivot
         if not self.personal:  # A product page is the same whatever its viewer thinks of it.
             events = events.plain_likes()
-        in_session = timeline.session[rows] == timeline.session[requests.index.row][request]
-        if self.since == ALWAYS:
-            return events, in_session
-        return events[events.time >= self.since], in_session[events.time >= self.since]
+        own_session = timeline.session[requests.index.row]
+        return events, timeline.session.take(rows) == own_session.take(request)
 
-    @cached_property
-    def _seen_in_training(self) -> np.ndarray | slice:
-        seen = self.every_event[0].item < self.item_count
-        return slice(None) if seen.all() else seen
-
-    @cached_property
+    @property
     def events(self) -> Events:  # type: ignore[override]
-        return self.every_event[0][self._seen_in_training]
+        return self._seen_in_training[0]
 
     @property
     def in_session(self) -> np.ndarray:
-        return self.every_event[1][self._seen_in_training]
+        return self._seen_in_training[1]
 
     @cached_property
     def last_time(self) -> np.ndarray:

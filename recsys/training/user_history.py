@@ -62,11 +62,14 @@ def rows_by_pair(events: Events, users: int, items: int) -> tuple[np.ndarray, np
 
 
 def history_of(events: Events, users: int, items: int) -> Pairs:
-    starts, rows = rows_by_pair(events, users, items)
+    return _deciding(events, *rows_by_pair(events, users, items), items)
+
+
+def _deciding(events: Events, starts: np.ndarray, rows: np.ndarray, items: int) -> Pairs:
     item, decides = take(events.item, rows), np.zeros(len(rows), np.bool_)
     lasting = events.has("impression")
     columns = (starts, item, rows, events.time, events.score, events.like, lasting, decides)
-    in_blocks(lambda start, stop: _mark_deciding(start, stop, *columns), users, 8192)
+    in_blocks(lambda start, stop: _mark_deciding(start, stop, *columns), len(starts) - 1, 8192)
     every_event = Pairs(starts, item, rows, items)
     return every_event if decides.all() else every_event.where(decides)
 
@@ -108,6 +111,23 @@ def _mark_deciding(
             elif _overrules(rows[at], rows[best], time, score, like):
                 decides[best], best = False, at
             decides[best] = True
+
+
+@vector_kernel
+def _add_by_pair(
+    starts: np.ndarray,
+    rows: np.ndarray,
+    item: np.ndarray,
+    weights: np.ndarray,
+    first_pair: np.ndarray,
+    pair_item: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    for user in range(len(starts) - 1):
+        pair = np.uint64(first_pair[user])
+        for row in rows[starts[user] : starts[user + 1]]:
+            pair += np.uint64(item[np.uint32(row)] != pair_item[pair])
+            totals[pair] += weights[np.uint32(row)]
 
 
 @vector_kernel
@@ -197,7 +217,18 @@ class UserHistory(ABC):
 
     @cached_property
     def history(self) -> Pairs:
-        return history_of(self.events, self.user_count, self.item_count)
+        return _deciding(self.events, *self._rows_by_pair, self.item_count)
+
+    @cached_property
+    def _rows_by_pair(self) -> tuple[np.ndarray, np.ndarray]:
+        return rows_by_pair(self.events, self.user_count, self.item_count)
+
+    def totals(self, weights: np.ndarray) -> csr_array:
+        """Give each pair of the `history` the sum of its events' weights."""
+        history, totals = self.history, np.zeros(len(self.history.item))
+        pairs = history.starts, history.item
+        _add_by_pair(*self._rows_by_pair, self.events.item, weights, *pairs, totals)
+        return history.weighted(totals)
 
     @cached_property
     def liked(self) -> Pairs:

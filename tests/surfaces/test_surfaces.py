@@ -12,6 +12,8 @@ import recsys
 from recsys.errors import InputError
 from recsys.library.logs import log_from_frames
 from recsys.metrics.reference import Reference
+from recsys.models.builtin.together import Together
+from recsys.ranking.selector import Selector
 from recsys.splits.context import context_between
 from recsys.splits.holdout import RandomSplit
 from recsys.splits.temporal import Temporal
@@ -225,3 +227,14 @@ def test_sessions_of_one_item_are_named_as_the_cause_of_no_request(surface):
     log = recsys.log_from_frames(events_of(*[(f"u{n}", "a", n) for n in range(30)]))
     with pytest.raises(InputError, match="no session of its window"):
         recsys.contexts(log, {"window": "5d"}, surface=surface)
+
+
+@pytest.mark.parametrize("surface", SURFACES)
+def test_each_request_gets_its_own_list_in_whatever_order_they_are_answered(surface):
+    context = context_of(visits_log()[0], 30, surface=surface)
+    selector, scorer = Selector(context.past, 5), Together().fit(context.past)
+    requests = context.requests[np.unique(context.users, return_index=True)[1]]
+    alone = [selector.list_of_one(scorer, requests, one).top[0] for one in range(len(requests))]
+    for isolated_batch_size in (None, 1000):
+        lists = selector.lists(scorer, requests, isolated_batch_size=isolated_batch_size)
+        np.testing.assert_array_equal(lists.top, alone)

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+import numpy as np
 from scipy.sparse import csr_array
 
-from recsys.compute.sparse import tally
 from recsys.models.model import Decaying, HalfLife
 from recsys.models.scorers import SparseScores
 from recsys.ranking.scorer import Scorer
@@ -27,6 +27,6 @@ class Again(Decaying):
     def _counts(self, known: UserHistory) -> csr_array:
         recent = known.within(self.period)
         events, likes = recent.events, recent.events.like
-        users, shape = events.user[likes], (known.user_count, known.item_count)
-        weights = self.own_weights(known, users, events.time[likes])
-        return tally(users, events.item[likes], shape, weights).multiply(recent.liked.matrix)
+        weights = np.zeros(len(events), np.float32)
+        weights[likes] = self.own_weights(known, events.user[likes], events.time[likes])
+        return recent.liked.weighted(recent.totals(weights).data[likes[recent.history.event]])

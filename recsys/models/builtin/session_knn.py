@@ -20,6 +20,8 @@ from recsys.training.user_history import UserHistory
 Arrays = tuple[np.ndarray, ...]
 _UNIT = 2.0**-52
 """Weights are added up in whole units, so a request's sums follow exactly from the last one's."""
+_EXACT = 2.0**-15
+"""Similarities from this to 1 add up exactly in float64, so they can be taken off again."""
 
 
 class SessionKnn(Decaying):
@@ -86,11 +88,11 @@ class _Neighbours(ProfileScorer):
         met = np.zeros(count, np.int64), np.zeros(count, np.bool_), np.empty(count + 1, np.uint32)
         found = np.empty(count + 1, np.float32), np.empty(count + 1, np.int32)
         shape = len(users), min(self._keep, count)
-        nearest = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
+        nearest: Arrays = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
         _find_nearest(*changes, self._index, self._session_weight, met, found, nearest)
         scores = np.empty((len(users), items.shape[1] or self._width), np.float32)
-        sessions = *self._items, self._one_step
-        rows = np.zeros(self._width, np.float32), np.zeros(self._width)
+        sessions, nearest = (*self._items, self._one_step), (*nearest, changes[1])
+        rows = np.zeros(self._width, np.float32), *np.zeros((2, self._width)), *np.zeros((2, count))
         _score(
             self.profiles, users, self._index, sessions, self._fade, nearest, items, rows, scores
         )
@@ -162,9 +164,11 @@ def _score(
     """Score each user's candidates, or all items if there are none.
 
     The sums are made in float64, where the order of the neighbours is lost in the final rounding.
+    Unless a request is `whole`, the sums of sessions of one step are `kept` from the one before.
     """
-    (starts, items, places, one_step), (own, total) = sessions, rows
+    (starts, items, places, one_step), (own, total, kept, due, given) = sessions, rows
     for line in range(len(users)):
+        follows = not nearest[2][line]
         entries = range(profiles[0][users[line]], profiles[0][users[line] + 1])
         for at in entries:
             own[profiles[1][at]] = profiles[2][at]
@@ -175,7 +179,9 @@ def _score(
             if similarity == 0:
                 break
             likes = slice(starts[session], starts[session + 1])
-            if one_step[session]:
+            if follows and one_step[session] and similarity >= _EXACT:
+                due[session] = similarity
+            elif one_step[session]:
                 for item in items[likes]:
                     total[np.uint32(item)] += similarity
             else:
@@ -184,10 +190,31 @@ def _score(
                     total[np.uint32(items[at])] += similarity * fade[abs(places[at] - anchor)]
         for at in entries:
             own[profiles[1][at]] = 0
-        for place in range(candidates.shape[1]):
-            scores[line, place] = total[candidates[line, place]]
+        _keep_up(nearest[1][max(line - 1, 0) : line + 1], starts, items, due, given, kept)
+        for place, item in enumerate(candidates[line]):
+            scores[line, place] = total[item] + kept[item]
         for item in range(0 if candidates.shape[1] else len(total)):
-            scores[line, item], total[item] = total[item], 0
+            scores[line, item], total[item] = total[item] + (kept[item] if follows else 0), 0
+
+
+@vector_kernel
+def _keep_up(
+    neighbours: np.ndarray,
+    starts: np.ndarray,
+    items: np.ndarray,
+    due: np.ndarray,
+    given: np.ndarray,
+    kept: np.ndarray,
+) -> None:
+    """Change what the last two requests' neighbours have `given` their items to what is `due`."""
+    for sessions in neighbours:
+        for session in sessions:
+            change, given[session] = due[session] - given[session], due[session]
+            if change:
+                for item in items[starts[session] : starts[session + 1]]:
+                    kept[np.uint32(item)] += change
+    for session in neighbours[-1]:
+        due[session] = 0
 
 
 @vector_kernel

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from recsys.compute import sparse
+from recsys.compute.grouping import sums
 from recsys.compute.heap import EMPTY, find_peaks, room_for_peaks
 from recsys.compute.kernel import vector_kernel
-from recsys.compute.sparse import entries_of, from_lists, tally
+from recsys.compute.sparse import entries_of, from_lists
 from recsys.compute.threads import on_threads
 from recsys.errors import ModelError
 from recsys.log import HOUR, Events
@@ -122,9 +124,9 @@ class ExpectedGain:
         if not (past.graded or past.events.has("value")):
             raise ModelError("its aim needs source.value.")
         self._graded = past.graded
-        likes, gains = self._gains(past.events)
-        self._usual = float(gains.mean()) if gains.any() else 1.0
-        totals, counts = (np.bincount(likes.item, one, past.item_count) for one in (gains, None))
+        counted, gains = self._gains(past.events)
+        self._usual = float(gains[counted].mean()) if gains.any() else 1.0
+        totals, counts = (sums(past.events.item, one, past.item_count) for one in (gains, counted))
         self.of_items = (totals / self._usual + USUAL_LIKES) / (counts + USUAL_LIKES)
         """Each item has its mean gain, as a multiple of the usual like's."""
         self._know(past)
@@ -139,15 +141,14 @@ class ExpectedGain:
         return (self.of_items[items] + totals) / (1 + counts)
 
     def _know(self, known: UserHistory) -> None:
-        likes, gains = self._gains(known.events)
-        shape = known.user_count, known.item_count
-        self._counts = tally(likes.user, likes.item, shape)
-        self._totals = tally(likes.user, likes.item, shape, gains / self._usual)
+        counted, gains = self._gains(known.events)
+        self._counts, self._totals = known.totals(counted), known.totals(gains / self._usual)
 
-    def _gains(self, events: Events) -> tuple[Events, np.ndarray]:
+    def _gains(self, events: Events) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the events that have a gain, and give it. The others have 0."""
         gains = events.score if self._graded else events.value
         counted = events.like & events.target & ~np.isnan(gains)
-        return events[counted], gains[counted].clip(0)
+        return counted, np.where(counted, gains, 0).clip(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,6 +223,13 @@ class CandidateGenerator(CombinedScorer):
     def allowed(self, batch: Requests, some: slice) -> RequestBlock:
         """Give some requests of the batch that it knows, with the items that they may be shown."""
         return self._selector.block_of(batch, batch.rows, some)
+
+    def distinct_pages(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Find one of the requests for each product and offer, and each request's among those."""
+        offer_of = self._selector.past.offer.to(self.known.request_users[rows])[1]
+        pages = np.c_[pd.factorize(self.known.given_ids[rows])[0], offer_of]
+        _, firsts, which = np.unique(pages, return_index=True, return_inverse=True, axis=0)
+        return firsts, which.ravel()
 
     def candidates(self, users: np.ndarray, among: np.ndarray | None = None) -> CandidateBlock:
         """Take the best of the blend, overall and on each shelf, and the best of some signals.

@@ -14,10 +14,11 @@ from threadpoolctl import ThreadpoolController
 from recsys.compute.hashing import uniform
 from recsys.compute.kernel import vector_kernel
 from recsys.compute.threads import in_blocks, one_blas_thread
+from recsys.metrics.shown import has_entries
 from recsys.models.ranker.candidates import CandidateGenerator
 from recsys.models.ranker.features import Columns, Features
 from recsys.splits.context import Context
-from recsys.surfaces.requests import Requests
+from recsys.surfaces.requests import JudgedRequests
 
 HELD_OUT_SHARE = 0.1
 LONGEST_TRUTH = 25
@@ -36,10 +37,13 @@ def examples_of(
     blend: CandidateGenerator,
     features: Features,
     most: int,
-    most_misses: int,
+    most_rows: int,
     seed: int,
 ) -> pd.DataFrame | None:
-    """Take every hit of up to `most` requests, and some misses. With no hit, give None."""
+    """Take about `most_rows` hits at most, and as many misses, of up to `most` requests.
+
+    With no hit, give None.
+    """
     hashes, turns = context.past.user_hashes[context.users], _turns(context.users)
     draws = uniform(hashes + turns, np.arange(1, dtype=np.uint64), seed)[:, 0]
     held_out = uniform(hashes, np.arange(2, dtype=np.uint64), seed)[:, 1] <= HELD_OUT_SHARE
@@ -47,21 +51,22 @@ def examples_of(
     batches = [chosen[numbers] for numbers in context.requests[chosen].batches()]
     asked = [context.requests[numbers] for numbers in batches]
     found = [_candidates(blend, batch) for batch in asked]
-    rate = min(most_misses / max(sum(map(len, found)), 1), 1)
+    counts = sum(len(one) for one in found), sum(one.liked.sum() for one in found)
+    rates = most_rows / np.maximum(counts, most_rows)
     random, parts = np.random.default_rng(seed), []
     for numbers, batch, signals in zip(batches, asked, found, strict=True):
         if signals.empty:
             continue
-        row, item = signals.pop("row").to_numpy(), signals.pop("item").to_numpy()
-        liked = context.truth[numbers[row], item] > 0
-        keep = liked | (random.random(len(row)) < rate)
+        row, item, liked = (signals.pop(name).to_numpy() for name in ("row", "item", "liked"))
+        rate, emphasis = rates[liked.astype(int)], signals.pop("emphasis").to_numpy()
+        keep = random.random(len(row)) < rate
         if not keep.any():
             continue
         row, item, liked = row[keep], item[keep], liked[keep]
         labels = {
             "liked": liked,
-            "sample_weight": np.where(liked, 1, 1 / rate),
-            "emphasis": np.diff(context.truth.indptr)[numbers[row]].clip(max=LONGEST_TRUTH) ** -0.5,
+            "sample_weight": 1 / rate[keep],
+            "emphasis": emphasis[keep],
             "held_out": held_out[numbers[row]],
         }
         columns = features.for_requests(batch.known).of(batch.rows[row], item)
@@ -75,8 +80,8 @@ def _turns(users: np.ndarray) -> np.ndarray:
     return (np.arange(len(users)) - np.searchsorted(users, users)).astype(np.uint64)
 
 
-def _candidates(blend: CandidateGenerator, batch: Requests) -> pd.DataFrame:
-    """Give each candidate's `row` in the batch, its `item` and its signals."""
+def _candidates(blend: CandidateGenerator, batch: JudgedRequests) -> pd.DataFrame:
+    """Give each candidate's `row` in the batch, `item`, `liked`, `emphasis` and its signals."""
     own = blend if batch.known is blend.known else blend.for_requests(batch.known)
 
     def propose(start: int, stop: int) -> pd.DataFrame:
@@ -84,7 +89,12 @@ def _candidates(blend: CandidateGenerator, batch: Requests) -> pd.DataFrame:
         found = own.candidates(block.rows, block.candidates)
         return pd.DataFrame({"row": start + found.row, "item": found.item} | found.signals)
 
-    return pd.concat(in_blocks(propose, len(batch), blend.block), ignore_index=True)
+    found = pd.concat(in_blocks(propose, len(batch), blend.block), ignore_index=True)
+    truth, row = batch.truth(), found.row.to_numpy()
+    return found.assign(
+        liked=has_entries(truth, row, found.item.to_numpy()),
+        emphasis=np.diff(truth.indptr).clip(1, LONGEST_TRUTH)[row] ** -0.5,
+    )
 
 
 PENALTY = 20

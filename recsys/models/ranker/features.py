@@ -155,10 +155,8 @@ def _lift(
 
 
 def _own_likes(known: UserHistory, age: np.ndarray) -> dict[str, OfPairs]:
-    events, shape = known.events, (known.user_count, known.item_count)
-
     def own(half_life: float) -> OfPairs:
-        counts = tally(events.user, events.item, shape, events.like * np.exp2(-age / half_life))
+        counts = known.totals(known.events.like * np.exp2(-age / half_life)).astype(np.float32)
         return lambda users, items: np.log1p(10 * counts[users, items])
 
     return {name: own(half_life) for name, half_life in OWN_HALF_LIVES.items()}

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from recsys.compute.threads import side_by_side
+from recsys.compute.kernel import timed
+from recsys.compute.threads import one_blas_thread, side_by_side
 from recsys.models.model import Candidates, Model, Search
 from recsys.models.ranker.candidates import CandidateGenerator, ExpectedGain, Signal, signals_for
 from recsys.models.ranker.classifier import Classifier, examples_of
@@ -14,6 +15,7 @@ from recsys.models.ranker.features import Features
 from recsys.models.ranker.new_items import in_order_of
 from recsys.models.ranker.validation_windows import (
     MOST_VALIDATION_EVENTS,
+    at_last_training,
     time_scale,
     validation_windows,
 )
@@ -22,6 +24,7 @@ from recsys.models.user_features import UserFeatures, user_features
 from recsys.periods import Period
 from recsys.ranking.scorer import BlockScores, RequestBlock, Scorer
 from recsys.splits.context import BY_GAIN, Context
+from recsys.store.keys import memory_digest
 from recsys.surfaces import surface_named
 from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
@@ -34,6 +37,8 @@ HITS_PER_TREE_WEIGHT = 5_000
 MOST_WINDOWS = 4
 _LEAST_CHANCE = 1e-9
 Aim = Literal["ndcg", "value", "value_recall", "ndcg_graded"]
+_CLASSIFIERS: dict[str, tuple[Classifier | None, float]] = {}
+"""This process has trained these in so many seconds, by a digest of all that they learnt from."""
 
 
 class Ranker(Model):
@@ -73,17 +78,18 @@ class Ranker(Model):
             )
         scale = time_scale(past)
         signals = signals_for(past, scale)
-        examples = self._examples(past, signals, scale)
-        if examples is None:
+        classifier, reused_seconds = self._latest_classifier(past, signals)
+        if classifier is None:
             return self._blend(past, signals).noting(
                 "There is too little to train its classifier on, so it blends the cheap models."
             )
-        classifier, blend, features = side_by_side(
-            lambda: self._classifier(past, examples),
+        blend, features = side_by_side(
             lambda: self._blend(past, signals),
             lambda: Features(past, scale, self.user_features).for_requests(past),
         )
-        return _Classified(blend, features, classifier).noting(
+        scorer = _Classified(blend, features, classifier)
+        scorer.reused_seconds = reused_seconds
+        return scorer.noting(
             "The users have no attributes, so user_features adds nothing.",
             self.user_features != "none" and user_features(past, self.user_features).empty,
         )
@@ -93,9 +99,27 @@ class Ranker(Model):
         count = self.candidates if isinstance(self.candidates, int) else self.candidates.depth
         return CandidateGenerator(past, signals, count, expected_gain, self.period)
 
-    def _classifier(self, past: Training, examples: pd.DataFrame) -> Classifier:
+    def _latest_classifier(
+        self, past: Training, signals: dict[str, Signal]
+    ) -> tuple[Classifier | None, float]:
+        """Give the classifier, and the seconds that it took if an earlier context trained it."""
+        earlier = at_last_training(past) if self.period == "all" else past
+        if earlier is not past:
+            key = memory_digest(earlier, self)
+            known = _CLASSIFIERS.get(key)
+            if signals_for(earlier, time_scale(earlier)).keys() == signals.keys():
+                classifier, seconds = known or timed(lambda: self._classifier(earlier))
+                _CLASSIFIERS[key] = classifier, seconds
+                if classifier:
+                    return classifier, seconds if known else 0.0
+        return self._classifier(past), 0.0
+
+    def _classifier(self, past: Training) -> Classifier | None:
+        if (examples := self._examples(past)) is None:
+            return None
         in_window = surface_named(past.surface).in_window
-        tree_weight = max(examples.liked.sum() / HITS_PER_TREE_WEIGHT, 1) if in_window else 1
+        hits = examples.sample_weight[examples.liked].sum()
+        tree_weight = max(hits / HITS_PER_TREE_WEIGHT, 1) if in_window else 1
         options = {
             "max_iter": self.trees,
             "max_leaf_nodes": self.leaves,
@@ -103,10 +127,10 @@ class Ranker(Model):
         }
         return Classifier(examples, options, float(tree_weight), self.seed)
 
-    def _examples(
-        self, past: Training, signals: dict[str, Signal], scale: float
-    ) -> pd.DataFrame | None:
+    def _examples(self, past: Training) -> pd.DataFrame | None:
         """Gather the examples, or None if there are too few hits or misses to learn from."""
+        scale = time_scale(past)
+        signals = signals_for(past, scale)
         count = self.windows or np.clip(MOST_VALIDATION_EVENTS // len(past.events), 1, MOST_WINDOWS)
         more = MORE_IN_WINDOW if surface_named(past.surface).in_window else 1
         limits = more * MOST_REQUESTS // count, more * MOST_MISSES // count
@@ -118,7 +142,8 @@ class Ranker(Model):
                 lambda: self._blend(context.past, signals),
                 lambda: Features(context.past, scale, self.user_features),
             )
-            return examples_of(context, blend, features, *limits, self.seed)
+            with one_blas_thread():
+                return examples_of(context, blend, features, *limits, self.seed)
 
         parts = map(learn, validation_windows(past, count))
         if not (found := [part for part in parts if part is not None]):
@@ -151,6 +176,14 @@ class _Classified(Scorer):
         return self.answer(RequestBlock(users, users)).scores
 
     def answer(self, block: RequestBlock) -> BlockScores:
+        """Requests for one product's page know the same, so one of them is scored for all."""
+        if self._blend.known.personal or block.candidates is not None:
+            return BlockScores(*self._answer(block))
+        firsts, which = self._blend.distinct_pages(block.rows)
+        scores, shortlist = self._answer(block[firsts])
+        return BlockScores(scores[which], shortlist[which])
+
+    def _answer(self, block: RequestBlock) -> tuple[np.ndarray, np.ndarray]:
         users, found = block.rows, self._blend.candidates(block.rows, block.candidates)
         scores = found.blend * np.float32(_LEAST_CHANCE / 64)
         if len(found.row):
@@ -162,7 +195,7 @@ class _Classified(Scorer):
             if expected_gain := self._blend.expected_gain:
                 chance = chance * expected_gain.of(users[found.row], found.item)
             scores[found.row, found.column] = chance + _LEAST_CHANCE
-        return BlockScores(scores, found.shortlist)
+        return scores, found.shortlist
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._blend.reasons(past, users, items)

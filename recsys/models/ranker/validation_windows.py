@@ -1,5 +1,6 @@
 """A validation window is a context inside the training events, so its truth is known."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,8 +20,31 @@ ENOUGH_USERS = 1000
 LEAST_SHARE, MOST_SHARE = 0.01, 0.08
 MOST_VALIDATION_EVENTS, LEAST_USERS = 4_000_000, 0.25
 """A window's log holds at most so many events, or this share of the users if that is more."""
+LONG_LOG, GROWTH = 200_000, 1.2
+"""Past so many events, the classifier is trained anew each time the log grows by this factor."""
 _SALT = 2
 """This salt differs from those by which requests are drawn and held out."""
+
+
+def at_last_training(past: Training) -> Training:
+    """Give a long log as it was when its classifier was last due, which later pivots share.
+
+    That day follows from the events before it, so no pivot depends on which others are tested.
+    """
+    log = _without_pool(past.gross or past)
+    if past.split != "temporal" or len(log.events) < LONG_LOG:
+        return past
+    size = int(LONG_LOG * GROWTH ** int(math.log(len(log.events) / LONG_LOG, GROWTH)))
+    due = int(log.events.time[size - 1])
+    day = due - (due - past.pivot) % DAY
+    if log.events.count_before(day) < (1 - MOST_SHARE) * size:
+        return past
+    options = RequestOptions(surface=past.surface)
+    return context_between(log, "an earlier day", day, day, past.repeats, options).past
+
+
+def _without_pool(past: Training) -> Training:
+    return replace(past, pool=None, gross=past.gross and replace(past.gross, pool=None))
 
 
 def validation_windows(past: Training, count: int) -> Iterator[Context]:
@@ -28,7 +52,7 @@ def validation_windows(past: Training, count: int) -> Iterator[Context]:
 
     They have no pool, since a model learns from every item.
     """
-    past = replace(past, pool=None, gross=past.gross and replace(past.gross, pool=None))
+    past = _without_pool(past)
     share = max(MOST_VALIDATION_EVENTS / len(past.events), LEAST_USERS)
     past = _sampled(past, share)
     log = _sampled(past.gross, share) if past.gross else past

@@ -188,3 +188,25 @@ def test_a_long_log_is_validated_on_all_the_events_of_some_users(context, monkey
     everyones = past.frame(before).user_id.value_counts()
     assert 0.35 < len(theirs) / len(everyones) < 0.65
     assert theirs.tolist() == everyones[theirs.index].tolist()
+
+
+def test_pivots_of_a_long_log_share_a_classifier_as_if_each_had_trained_it(monkeypatch):
+    first, second, later = (context_of(EVENTS, pivot, ITEMS, days=1).past for pivot in (35, 36, 39))
+    monkeypatch.setattr(windows, "LONG_LOG", len(first.events) - 50)
+    monkeypatch.setattr("recsys.models.ranker.model._CLASSIFIERS", trained := {})
+    model, users = Ranker(windows=2, trees=5), np.arange(50)
+    assert model.fit(first).reused_seconds == 0
+    warm = model.fit(second)
+    ((_, seconds),) = trained.values()
+    assert warm.reused_seconds == seconds > 0
+    assert model.fit(later).reused_seconds == 0
+    assert Ranker(windows=2, trees=6).fit(second).reused_seconds == 0
+    changed = EVENTS.drop(EVENTS.timestamp.idxmin())
+    assert model.fit(context_of(changed, 36, ITEMS, days=1).past).reused_seconds == 0
+    trained.clear()
+    np.testing.assert_array_equal(model.fit(second).scores(users), warm.scores(users))
+
+
+def test_the_time_of_a_fit_includes_what_it_reused(context, monkeypatch):
+    monkeypatch.setattr("recsys.ranking.scorer.Scorer.reused_seconds", 1000)
+    assert recommend(Trending(), context, Layouts()).seconds["fit_seconds"] >= 1000

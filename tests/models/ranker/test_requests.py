@@ -29,7 +29,7 @@ def test_it_learns_from_requests_of_the_surface(surface, monkeypatch):
     assert personal & used == (set() if surface == "similar_items" else personal)
     selector = Selector(context.past, 10)
     top = selector.lists(scorer, context.requests).top
-    for number in (0, len(top) // 2, len(top) - 1):
+    for number in range(0, len(top), len(top) // 12):
         alone = selector.list_of_one(scorer, context.requests, number).top
         np.testing.assert_array_equal(alone[0], top[number])
 

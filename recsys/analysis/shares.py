@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from recsys.compute.grouping import sums
+from recsys.compute.sparse import has_entries
 from recsys.frames import STRING
 from recsys.metrics.reference import MissingInputError, Reference
-from recsys.metrics.shown import Shown, has_entries, ratio
+from recsys.metrics.shown import Shown, ratio
 from recsys.training.catalogue import present
 
 MOST_GROUPS, REST, DATE = 6, "all others", "context"

@@ -52,6 +52,11 @@ def entries_of(
     return places, np.append(keys, -1)[places] == wanted
 
 
+def has_entries(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Tell whether the matrix has an entry at each row and column."""
+    return matrix[rows, columns] > 0 if len(rows) else np.zeros(0, np.bool_)
+
+
 def parts(matrix: csr_array, dtype: type = np.float32) -> Parts:
     """A matrix as kernels take it."""
     starts, columns = (one.astype(np.int32, copy=False) for one in (matrix.indptr, matrix.indices))

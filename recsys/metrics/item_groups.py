@@ -5,9 +5,10 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from recsys.compute.grouping import counts
+from recsys.compute.sparse import has_entries
 from recsys.metrics.reference import MissingInputError, Reference
 from recsys.metrics.registry import BY_GROUP, Metric, PerUser, metric
-from recsys.metrics.shown import Shown, has_entries, ratio
+from recsys.metrics.shown import Shown, ratio
 from recsys.ranking.lists import TOP
 from recsys.surfaces import surface_named
 

@@ -126,11 +126,6 @@ def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
     return sums(owners(matrix.indptr), values, matrix.shape[0])
 
 
-def has_entries(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Tell whether the matrix has an entry at each row and column."""
-    return matrix[rows, columns] > 0 if len(rows) else np.zeros(0, np.bool_)
-
-
 def ratio(part: np.ndarray, whole: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
     return np.divide(part, whole, out=np.full(len(part), otherwise), where=whole > 0)
 

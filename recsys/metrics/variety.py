@@ -4,9 +4,10 @@ import numpy as np
 
 from recsys.compute.grouping import owners
 from recsys.compute.kernel import vector_kernel
+from recsys.compute.sparse import has_entries
 from recsys.compute.threads import in_blocks
 from recsys.metrics.registry import PerUser, metric
-from recsys.metrics.shown import Shown, has_entries, ratio
+from recsys.metrics.shown import Shown, ratio
 
 SMOOTHING = 0.01
 Arrays = tuple[np.ndarray, ...]

@@ -13,8 +13,8 @@ from threadpoolctl import ThreadpoolController
 
 from recsys.compute.hashing import uniform
 from recsys.compute.kernel import vector_kernel
+from recsys.compute.sparse import has_entries
 from recsys.compute.threads import in_blocks, one_blas_thread
-from recsys.metrics.shown import has_entries
 from recsys.models.ranker.candidates import CandidateGenerator
 from recsys.models.ranker.features import Columns, Features
 from recsys.splits.context import Context

@@ -131,7 +131,8 @@ def export_lists(
         requests, noun = for_every_user(past, log.users.user_id[guests]), "user"
     else:
         requests, noun = for_every_product(past, log.items.item_id), "product"
-    judged = run and model.title in [one.title for one in best_first(study, run)]
+    same_surface = run and surface_named(run.manifest()["study"].get("surface")) is surface
+    judged = run and same_surface and model.title in [one.title for one in best_first(study, run)]
     labels = {"model": [model.title], "run": [run.id if run and judged else None]}
     now, notes = pd.Timestamp(job.now, tz="UTC").as_unit("s"), list[str]()
 

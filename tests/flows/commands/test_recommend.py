@@ -238,6 +238,12 @@ def test_a_tie_ships_what_the_answer_advises(folder):
     assert pd.read_csv("all.csv").run.isna().all()
 
 
+def test_a_file_names_no_run_of_another_surface(folder):
+    published({"popular": 0.3}, outcome="alone", leader="popular")
+    recommend("--surface similar_items --all all.csv --model popular")
+    assert pd.read_csv("all.csv").run.isna().all()
+
+
 def test_no_model_stands_in_for_the_advised_one_in_a_file(folder):
     published({"vendor": 0.3, "popular": 0.1}, outcome="winner", leader="vendor")
     assert "the answer advises vendor" in recommend("--user u1")

@@ -134,13 +134,15 @@ class Study(Options):
     split: AnySplit = Field(Temporal(), json_schema_extra=_WINDOW)
     """How the log is divided into training and test events."""
     max_requests: int | None = Field(None, ge=1)
-    """Past this many in a context, whole users are drawn. Empty: 100,000; no limit on `home`."""
+    """The most lists to test at one date. Above it, a sample of users is tested. Empty: 100,000,
+    or no limit on `home`."""
     layouts: Layouts = Layouts()
-    """How people meet the lists."""
+    """The length of the ranked list, and the size of the page with a shelf for each category."""
     models: list[AnyModel] = Field([], max_length=MOST_MODELS)
     """The models to compare. Empty: the default set."""
     adjusted_models: list[AnyModel] = Field([], max_length=MOST_MODELS)
-    """With the default set: each takes the place of the model of its name, or is added."""
+    """Changes to the default models, if `models` is empty. An entry such as `{name: als, factors:
+    32}` replaces the default model of that name, or is added if there is none."""
     baseline: str | None = None
     """The label of the model to beat. Empty: `popular`; on slates, `most_liked`."""
     own_metrics: OwnMetrics = Field([], max_length=20)

@@ -27,16 +27,16 @@ _STORED = {"retrieved": "truth_among_candidates", "auc": "auc"}
 
 
 class Layouts(Options):
-    """How people meet the lists."""
+    """Each model is tested on one ranked list, and on a page with a shelf for each category."""
 
     top: int = Field(25, ge=1, le=1000)
-    """Items in the top list, categories mixed."""
+    """The number of items in the ranked list, which mixes all categories."""
     per_category: int = Field(5, ge=1, le=100)
-    """Items on each shelf of the page."""
+    """The number of items on each shelf of the page."""
     max_clicks: int = Field(10, ge=1, le=1000)
-    """Clicks on "refresh" after which a user gives up."""
+    """For `refresh_clicks`: how often a user asks for the shelves' next items before giving up."""
     shelves: list[str] = Field([], max_length=1000)
-    """The page's categories. Empty: the 8 with the most events."""
+    """The categories that get a shelf. Empty: the 8 with the most events."""
 
     def check_shelves(self, items: pd.DataFrame) -> None:
         categories = sorted(items.category.unique())

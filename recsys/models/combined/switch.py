@@ -18,7 +18,8 @@ class Switch(Model):
 
     name: Literal["switch"] = "switch"
     cases: dict[str, str] = Field(min_length=1, max_length=100)
-    """Segments and their models' labels, as in {"history=cold": "popular"}. The first fit wins."""
+    """The label of the model for each segment: {"history=cold": "popular"} gives `popular` to users
+    with no history. A request in several segments gets the model of the first."""
     otherwise: str = Field(min_length=1, max_length=200)
     """The label of the model for every other request."""
 

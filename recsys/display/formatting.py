@@ -52,7 +52,7 @@ def figure(value: Any, sign: bool = False) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if not 1e-4 <= abs(value) < 100:
-        return number(round(value, 9), sign)
+        return number(round(value, 9), sign and value != 0)
     places = 2 - int(np.floor(np.log10(abs(float(f"{value:.3g}")))))
     return f"{value:{'+' * sign}.{places}f}"
 

@@ -328,7 +328,8 @@ def _relation(headline: Headline, gap: Difference, role: str = "") -> str:
     if gap.low is None or gap.high is None:
         return said
     low, high = (
-        percent(end / base, sign=True) if base else number(end, True) for end in (gap.low, gap.high)
+        percent(end / base, sign=end != 0) if base else number(end, end != 0)
+        for end in (gap.low, gap.high)
     )
     return f"{said} (95% interval {low} to {high})"
 

@@ -13,6 +13,7 @@ from recsys.text import counted, duration, percent, printable
         (figure(0.00002), "0.00002"),
         (figure(2013.24), "2013.2"),
         (figure(0.02, sign=True), "+0.0200"),
+        (figure(0.0, sign=True), "0"),
         (figure(np.int64(12000)), "12,000"),
         (figure(np.nan), "–"),
         (percent(0.3839, sign=True), "+38.4%"),

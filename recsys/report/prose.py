@@ -87,7 +87,12 @@ def _metrics(found: Findings) -> list[Metric]:
 def _meaning(found: Findings, metric: Metric) -> str:
     meaning = _value_meaning(found.headline) if metric.name == "value" else metric.meaning
     better = f" {metric.better.capitalize()} is better." * (metric.better != "neither")
-    return meaning.replace("`", "") + better
+    return from_docstring(meaning) + better
+
+
+def from_docstring(text: str) -> str:
+    """Reword the docstring of a model or a metric for the report's reader."""
+    return text.replace("`", "").replace("the pivot", "the test date")
 
 
 def _value_meaning(headline: Headline) -> str:
@@ -95,10 +100,11 @@ def _value_meaning(headline: Headline) -> str:
     subject = headline.subject
     source = " × ".join(f'"{one}"' for one in subject.value_columns) or "what source.value gives"
     money = f"money, in {subject.currency or 'the currency of the log'}: " * subject.is_money
+    several = " A session makes a list for each of its items, so this is not an amount per session."
     return (
         f"{metric_noun('value', subject).capitalize()} is {money}{source}. A model is credited "
         f"with the items that were both recommended and liked, {per_what(headline)}."
-    )
+    ) + several * surface_named(headline.surface).takes_items
 
 
 def _words(found: Findings) -> dict[str, str]:

@@ -73,7 +73,8 @@ def test_fifteen_models_each_keep_a_mark_of_their_own(runs, browser):
     page, _ = opened(browser, runs["crowd"])
     marks = page.eval_on_selector_all(
         ".model",
-        "all => all.map(one => [one.textContent, one.querySelector('path').outerHTML])",
+        "all => all.map(one => [one.querySelector('.name').textContent,"
+        " one.querySelector('path').outerHTML])",
     )
     colours = page.eval_on_selector_all(
         "#contexts figure:first-child .mark-line path",
@@ -96,6 +97,7 @@ def test_a_phone_shows_the_whole_leaderboard_and_paper_shows_everything(runs, br
     assert page.locator("#leaderboard .wide").first.is_visible()
     assert page.evaluate(CUT_OFF, ".scroll, .shelf ol") == []
     assert page.evaluate(SMALLEST_POINTS) >= 7
+    expect(page.locator("td:not(.text) + .text").first).to_have_css("padding-left", "20px")
 
 
 def test_a_term_opens_the_glossary_at_its_meaning(runs, browser):

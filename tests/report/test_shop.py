@@ -46,7 +46,7 @@ def text(basket):
 def test_a_shop_reads_of_customers_and_money(text):
     assert 'Revenue is money, in £: "Quantity" × "UnitPrice"' in text["value"]
     assert re.search(r"The largest \d+ of the \d+ test customers make [\d.]+%", text["value"])
-    for name in ("answer", "leaderboard", "value", "requests", "segments"):
+    for name in ("answer", "leaderboard", "value", "requests", "segments", "online_test", "models"):
         said = text[name].replace("twin items", "").lower()
         assert not re.findall(r"\b(?:users?|likes?|sessions?|contexts?|pivots?)\b", said), name
     assert '"twin items"' in text["answer"] and "twin products" not in " ".join(text.values())
@@ -71,3 +71,19 @@ def test_typical_baskets_are_of_usual_size_and_show_amounts(text):
 
 def test_identical_lists_get_no_interval(text):
     assert "twin items the same on every list" in text["statistics"]
+
+
+def test_amounts_and_bands_are_explained(text):
+    assert "An order makes a list for each of its products" in text["value"]
+    assert "An amount in brackets is what that purchase was worth" in text["requests"]
+    assert "difference in revenue (value)" in text["statistics"]
+    assert "not by whether two bands overlap" in text["leaderboard"]
+
+
+def test_slates_do_not_count_the_models_that_hit_since_all_do(lines, text):
+    shown = lines.dropna().assign(clicked=lambda rows: rows.index % 2)
+    split = {"window": "7d", "pivots": ["2021-07-26"]}
+    run = recsys.evaluate(recsys.log_from_frames(shown), ["popular"], surface="slate", split=split)
+
+    assert "hit by" in text["requests"]
+    assert "first hit at" in (page := run.report()) and ", hit by" not in page

@@ -19,6 +19,7 @@ from recsys.models.model import Model
 from recsys.personalize.service_metrics import caption
 from recsys.report.charts import ModelStyle
 from recsys.report.findings import Findings
+from recsys.report.prose import from_docstring
 from recsys.statistics.segments import BUILT_IN_GROUPINGS
 from recsys.statistics.tails import largest_few
 from recsys.text import counted, percent
@@ -154,7 +155,7 @@ def _card(found: Findings, style: ModelStyle, model: Model) -> ModelCard:
     lists = [one for one in found.backtest.lists if one.model == style.label]
     return ModelCard(
         style,
-        idea=(inspect.getdoc(type(model)) or "").split("\n\n")[0].replace("`", ""),
+        idea=from_docstring((inspect.getdoc(type(model)) or "").split("\n\n")[0]),
         options=_options(model),
         tuned=[note for one in found.tuned if one.model == style.label for note in one.notes],
         classifier=_classifier([one.diagnostics for one in lists if one.diagnostics]),

@@ -20,7 +20,8 @@ def choose_typical(ease: np.ndarray, context: Context) -> np.ndarray:
     requests, warm = context.requests, context.warm
     assert isinstance(requests, WindowRequests)
     index = requests.index
-    every = pd.DataFrame({"ease": ease, "user": requests.user, "at": index.row, "n": index.place})
+    size = index.place + index.truth_size
+    every = pd.DataFrame({"ease": ease, "user": requests.user, "at": index.row, "n": size})
     pool = every[warm | ~warm.any()].sample(frac=1, random_state=0).drop_duplicates("at")
     pool = pool[pool.n.between(*pool.n.quantile([0.25, 0.75], "nearest"))].drop_duplicates("user")
     ordered = pool.sort_values("ease", ascending=False, kind="stable").index.to_numpy()

@@ -191,6 +191,6 @@ class _CandidateWindows:
     def choice(self, options: RequestOptions) -> Choice:
         warm = surface_named(options.surface).wording.warm_user
         goal = f"averages {ENOUGH_USERS} test users with {warm}"
-        most = f"no period {goal}, and this one holds the most ({self.warm_users:,})"
+        most = f"no period {goal}, and this one holds the most ({self.warm_users:,} over all dates)"
         reason = f"the shortest period that {goal}" if self.enough else most
         return Choice(value=self.window, reason=reason)

@@ -138,7 +138,7 @@ def test_the_form_offers_every_surface():
     tabs = Study.model_json_schema()["properties"]["surface"]["anyOf"]
     *choices, empty = (tab["title"] for tab in tabs)
     assert empty == "empty" and [tab["const"] for tab in tabs[:-1]] == choices
-    assert choices == ["home", *PLACES]
+    assert choices == ["home", *PLACES, "slate"]
 
 
 def test_erasing_someone_takes_their_typical_request_out_of_the_report(runs, folder, tmp_path):

@@ -117,7 +117,7 @@ def test_a_run_that_is_refused_still_warns_of_what_a_crash_left(
     aws, shop, study, run_study, monkeypatch
 ):
     said = []
-    monkeypatch.setattr(progress, "say", lambda *notes: said.extend(notes))
+    monkeypatch.setattr(progress, "say", lambda *notes, tone="plain": said.extend(notes))
     place = {"region": "eu-west-1", "bucket": aws.bucket, "prefix": "recsys"}
     with pytest.raises(InputError, match="--yes"):
         run_study(**study)

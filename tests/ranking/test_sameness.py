@@ -113,4 +113,4 @@ def test_the_answer_tells_of_a_model_that_only_begins_its_lists():
     options = {"split": {"window": "5d", "contexts": 2}, "repeats": True, "layouts": {"top": 10}}
     result = recsys.evaluate(log, [OneItem, policy], **options)
     [said] = (one for one in result.answer if "fallback" in one)
-    assert all(f'90.0% of the places in the lists of "{m}"' in said for m in ("OneItem", "switch"))
+    assert all(f'90% of the places in the lists of "{m}"' in said for m in ("OneItem", "switch"))

@@ -47,6 +47,8 @@ def test_the_reading_shows_when_it_is_new_and_a_warning_always(run_study, tmp_pa
     assert [line for line in READING if line not in first or line not in whole] == []
     assert [line for line in READING if line in grown] == []
     assert "like_above is 7" in changed
+    assert "rows in = " in printed(surface="next_item")[0]
+    assert "Left out, because" in whole and "Left out, because" not in first
     assert all("The log is stale" in text for text in (first, grown, whole, changed))
     assert manifest["sentences"][0] in grown and manifest["sentences"][-1] not in grown
     assert [one for one in manifest["sentences"] + manifest["notes"] if one not in whole] == []

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import recsys
+from recsys.analysis.typical_requests import choose_typical
 from tests.report.test_page import sections
 
 pytestmark = pytest.mark.slow
@@ -67,6 +68,17 @@ def test_typical_baskets_are_of_usual_size_and_show_amounts(text):
     assert len({given for given, *_ in cards}) == 6
     assert {len(given.split(" · ")) for given, *_ in cards} == {3}
     assert [float(worth) for *_, worth in cards] == [2 * (int(n) + 1) for _, n, _ in cards]
+
+
+def test_typical_product_pages_are_from_orders_of_usual_size(lines):
+    log = recsys.log_from_frames(lines)
+    split = {"window": "14d", "pivots": ["2021-07-19"]}
+    context = next(recsys.contexts(log, split, surface="similar_items", repeats=True))
+    sizes = np.diff(context.truth.indptr)
+    assert set(sizes) == {3, 39}
+    for seed in range(60):
+        ease = np.random.default_rng(seed).random(len(sizes))
+        assert set(sizes[choose_typical(ease, context)]) == {3}
 
 
 def test_identical_lists_get_no_interval(text):

@@ -222,7 +222,7 @@ def test_a_log_of_impressions_suggests_the_slate():
     frame = impressions().drop(columns="position")
     for events, suggested in [(frame, True), (frame.assign(clicked=1 - frame.clicked), False)]:
         notes = recsys.evaluate(recsys.log_from_frames(events), ["popular"], split=SPLIT).notes
-        assert any("--surface slate" in note for note in notes) == suggested
+        assert any("choose the surface slate" in note for note in notes) == suggested
 
 
 def test_the_expected_values(shared):

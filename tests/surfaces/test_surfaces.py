@@ -111,7 +111,8 @@ def test_requests_follow_their_definition(surface, rows, repeats):
     frame = pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp", "rating", "session_id"])
     frame["timestamp"] = frame.timestamp.map(minute)
     frame["kind"] = np.where(frame.rating.isna(), "bookmark", "review")
-    log, ends = log_from_frames(frame, like_above=5), (minute(PIVOT).value, minute(END).value)
+    log = log_from_frames(frame, like_above=5, as_is=["session_id"])
+    ends = minute(PIVOT).value, minute(END).value
     context = context_between(log, "", *ends, repeats, RequestOptions(surface=surface))
     assert as_found(context) == by_the_book(with_sessions(rows), surface, repeats)
 

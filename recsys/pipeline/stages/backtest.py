@@ -199,9 +199,8 @@ def run_backtest(job: Job, planned: PlannedStudy) -> Backtest:
     failed = job.failures
     backtest.lists = [one for one in backtest.lists if one.model not in failed]
     backtest.measurements = [one for one in backtest.measurements if one.model not in failed]
-    job.say(
-        *(f'Model "{m}" used {size(n)} of memory at most.' for m, n in backtest.peak_memory.items())
-    )
+    for model, peak in backtest.peak_memory.items():
+        job.say(f'Model "{model}" used {size(peak)} of memory at most.', tone="detail")
     return backtest
 
 
@@ -347,7 +346,8 @@ def measure_lists(
         **{name: _keyed(keys, values) for name, values in tables.items()},
         sets=Table(result.sets),
         left_out=result.left_out,
-        notes=left_out_notes(result.left_out),
+        notes=(notes := left_out_notes(result.left_out)),
+        routine=notes,
     )
 
 

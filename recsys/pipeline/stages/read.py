@@ -235,7 +235,7 @@ def read(
     options = source.model_dump(mode="json", exclude={*LOCATION_OPTIONS})
     # Counts, and the dates in files' names, change every night.
     words = sorted(re.sub(r"\d[\d,.]*", "", note) for note in ingestion.routine)
-    facts = options, words, ingestion.columns, ingestion.scale, ingestion.timezone
+    facts = options, words, ingestion.columns, ingestion.scale, ingestion.timezone, guest_sessions
     job.say(f"{ingestion.balance}.", tone=(tone := job.tone_of(log_id, "events", *facts)))
     job.add(ingestion, tone)
     job.say(

@@ -150,7 +150,8 @@ def test_the_manuals_examples_run(out, tmp_path, monkeypatch):
     docs = Path(__file__).parents[2] / "docs"
     pages = (next(docs.rglob(f"{name}.md")) for name in ("workspace", "privacy"))
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
-    examples = re.findall(r"^recsys (.*)", manual, re.MULTILINE)
+    commands = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
+    examples = re.findall(r"^recsys (.*)", commands, re.MULTILINE)
     examples = [one for one in examples if "--scraped" not in one and "--request" not in one]
     assert len(examples) >= 6
     for example in examples:

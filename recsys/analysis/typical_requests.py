@@ -1,5 +1,7 @@
 """This module picks a few real requests, and lists what each knew, its truth and its answers."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
@@ -17,8 +19,7 @@ def choose_typical(ease: np.ndarray, context: Context) -> np.ndarray:
 
     A large basket makes many requests, so each counts once when the usual sizes are found.
     """
-    requests, warm = context.requests, context.warm
-    assert isinstance(requests, WindowRequests)
+    requests, warm = cast(WindowRequests, context.requests), context.warm
     index = requests.index
     size = index.place + index.truth_size
     every = pd.DataFrame({"ease": ease, "user": requests.user, "at": index.row, "n": size})

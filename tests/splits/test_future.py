@@ -120,7 +120,7 @@ def test_nothing_that_a_model_is_given_changes(make, seed, tmp_path):
             if isinstance(value, pd.DataFrame):
                 pd.testing.assert_frame_equal(other[name], value, check_exact=True, obj=str(name))
             else:
-                assert other[name] == value, name
+                np.testing.assert_equal(other[name], value, err_msg=str(name))
 
 
 def test_a_model_is_not_told_of_a_type_of_event_that_is_yet_to_come():

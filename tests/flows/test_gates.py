@@ -72,7 +72,7 @@ def test_a_broken_model_fails_wherever_it_moves_until_that_is_accepted(
     (folder / "mine.py").write_text(MODEL)
     (folder / "helper.py").write_text("SIGN = 1")
     first = night(folder)
-    skipped = "The gate no_drop was skipped."
+    skipped = "no_drop was skipped."
     answer = first.report.read_text().partition('id="gates"')[0]
     assert skipped in answer and "was skipped" in latest_artifact("report").data
 

@@ -1,5 +1,6 @@
 """The product as users get it: installed outside the checkout, run from a folder of their own."""
 
+import html
 import re
 import shutil
 import subprocess
@@ -86,7 +87,8 @@ def check_the_tools_for_improving(run, ndcg):
     assert f"| ranker | {ndcg['ranker']:.4f}".rstrip("0") in summary_of(Run(run))
     gains = pd.read_parquet(run / "online_test.parquet").set_index("weeks").smallest_change
     assert list(gains.index[:4]) == [1, 2, 3, 4] and gains.between(0.01, 1).all()
-    assert '"favourite_genres" is better than "recent_popularity"' in summary_of(Run(run))
+    summary = html.unescape(summary_of(Run(run)))
+    assert '"favourite_genres" is better than "recent_popularity"' in summary
 
 
 @needs_uv

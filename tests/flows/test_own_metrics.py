@@ -5,7 +5,7 @@ import pytest
 
 from recsys.errors import GateError, InputError
 from recsys.history.protocol import protocol_changes
-from recsys.pipeline.todays_lists import choose_model, study_from_latest_run
+from recsys.pipeline.todays_lists import best_first, choose_model, study_from_latest_run
 from recsys.store.runs import list_runs
 from recsys.store.workspace import Workspace
 from tests.logs import random_log
@@ -57,4 +57,7 @@ def test_it_decides_is_cached_by_its_file_and_outlives_it(run_study, tmp_path):
     file.unlink()
     changed = protocol_changes(first.manifest(), second.manifest())
     assert changed == ["the function of the study's metric"]
-    assert choose_model(*study_from_latest_run(workspace, None), None)[0].title == "item_knn"
+    recorded = study_from_latest_run(workspace, None)
+    assert [model.title for model in best_first(*recorded)] == ["item_knn", "popular"]
+    advised, why = choose_model(*recorded, None)
+    assert advised.title == "popular" and "no clear winner" in why

@@ -125,7 +125,8 @@ class _ParquetTable:
         inside = f"{self.record_list}{INSIDE}"
         stored = [name for name in names if not name.startswith(inside)]
         stored += [self.record_list] if self.record_list else []
-        empty = pa.RecordBatch.from_pylist([], self.file.schema_arrow)
+        schema = self.file.schema_arrow
+        empty = pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
         batches = self.file.iter_batches(self._batch_rows(stored), groups, stored)
         in_utc = {leaf.path for leaf in self.file.schema if leaf.physical_type == "INT96"}
         for batch in batches if self.file.metadata.num_rows else [empty]:

@@ -340,13 +340,14 @@ def measure_lists(
         )
     keys = Table(loaded.requests.keys()).arrow()
     tables = result.per_user | {layout + _COUNTS: one for layout, one in result.counts.items()}
+    notes = left_out_notes(result.left_out)
     return MeasureResult(
         context=loaded.name,
         model=lists.model,
         **{name: _keyed(keys, values) for name, values in tables.items()},
         sets=Table(result.sets),
         left_out=result.left_out,
-        notes=(notes := left_out_notes(result.left_out)),
+        notes=notes,
         routine=notes,
     )
 

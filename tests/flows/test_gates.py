@@ -1,6 +1,7 @@
 """The gates through the flow: a project whose model breaks, and whose folder then moves."""
 
 import json
+import re
 import time
 from types import SimpleNamespace
 
@@ -72,8 +73,8 @@ def test_a_broken_model_fails_wherever_it_moves_until_that_is_accepted(
     (folder / "mine.py").write_text(MODEL)
     (folder / "helper.py").write_text("SIGN = 1")
     first = night(folder)
-    skipped = "no_drop was skipped."
-    answer = first.report.read_text().partition('id="gates"')[0]
+    skipped = "The gate no_drop was skipped."
+    answer = re.sub(r"</?a\b[^>]*>", "", first.report.read_text().partition('id="gates"')[0])
     assert skipped in answer and "was skipped" in latest_artifact("report").data
 
     (folder / "helper.py").write_text("SIGN = -1")

@@ -294,7 +294,8 @@ def test_in_a_browser_a_changed_parameter_leads_to_a_report(server, report):
         page.get_by_role("tab", name="trending", exact=True).last.click()
         page.get_by_role("button", name="Select usual").filter(has_text="ndcg").click()
         page.get_by_role("option", name="recall", exact=True).click()
-        expect(page.get_by_text("ranked list, which mixes all categories.")).to_be_visible()
+        about_top = "The number of items in the ranked list, which mixes all categories."
+        expect(page.get_by_text(about_top)).to_be_visible()
         expect(page.locator(".cm-editor:visible")).to_have_count(0)
         with page.expect_response("**/create_flow_run") as created:
             page.get_by_role("button", name="Submit").click()

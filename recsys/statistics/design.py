@@ -24,6 +24,7 @@ from scipy.sparse import csr_array, vstack
 
 from recsys.compute import grouping
 from recsys.metrics.measure import EVERYONE
+from recsys.statistics.pareto import Tail
 
 ROUNDING = 1e-12
 """A sum of squared deviations below this share of the sum of squared values is only rounding."""
@@ -255,6 +256,12 @@ class SampleDesign:
         context = np.repeat(np.arange(contexts), self.sizes)
         cells = [np.where(code < 0, -1, context * count + code) for code in self._codes]
         return _clusters(pd.factorize(self.user * contexts + context)[0], cells, contexts * count)
+
+    @cached_property
+    def tail_of_gains(self) -> Tail:
+        """The tail is fitted once, since there may be millions of gains."""
+        assert self.gains is not None
+        return Tail.of(self.gains)
 
     def unsegmented(self) -> "SampleDesign":
         """Give the same rows with no segments, which are quicker to sum over."""

@@ -11,7 +11,8 @@ from recsys.statistics.design import SampleDesign, SufficientStatistics
 from recsys.statistics.headline import headline
 from recsys.statistics.intervals import MeanEstimate, metric_intervals
 from recsys.statistics.paired import paired_test
-from recsys.statistics.tails import Tail, heavy_tailed_paired_sums, heavy_tailed_sums
+from recsys.statistics.pareto import Tail
+from recsys.statistics.tails import heavy_tailed_paired_sums, heavy_tailed_sums
 from tests.statistics.studies import judged
 
 VALUE = metric_named("value")
@@ -149,11 +150,11 @@ HEAVY_LAWS = {
 def winners(law, flat_rival, studies=250, users=1500):
     """Give the share of studies with a winner. A rival that is not flat has half the hits."""
     rng, found = np.random.default_rng(0), 0
-    design = SampleDesign.without_segments({"": pd.Series(range(users))})
     for _ in range(studies):
         prices, (one, other) = law(rng, users), rng.random((2, users))
         theirs = np.ones(users) if flat_rival else prices
-        design.gains = np.r_[prices, theirs] if flat_rival else prices
+        gains = np.r_[prices, theirs] if flat_rival else prices
+        design = SampleDesign.without_segments({"": pd.Series(range(users))}, gains)
         pair = prices * (one < 0.2), theirs * (other < (0.2 if flat_rival else 0.1))
         found += differences(design, [(("top", "value"), *pair)], False).p_uncorrected[0] < 0.05
     print("winners", found / studies)

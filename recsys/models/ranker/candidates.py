@@ -178,7 +178,7 @@ class _Part:
 
     def at(self, row: np.ndarray, item: np.ndarray) -> np.ndarray:
         row = np.minimum(row, len(self.scores) - 1)
-        return self.scores[row, item].clip(0) * self.factor[row]
+        return self.scores.take(row * self.scores.shape[1] + item).clip(0) * self.factor[row]
 
 
 class CandidateGenerator(CombinedScorer):

@@ -19,15 +19,17 @@ Profile = Callable[[UserHistory], csr_array]
 """A function that gives a sparse row of weights for each user or request."""
 
 
-def titles(past: Training) -> np.ndarray:
-    """Give each item's title, or else its id."""
-    return past.items.title.mask(past.items.title == "", past.items.item_id).to_numpy(object)
-
-
 def phrases(reason: str, values: np.ndarray) -> np.ndarray:
     """Write `reason` once for each value, which takes the place of its `{}`."""
     distinct, which = np.unique(values, return_inverse=True)
     return np.array([reason.format(value) for value in distinct], object)[which]
+
+
+def naming(reason: str, names: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """End `reason` with the name of each of the `rows`. A negative row gets no reason."""
+    reasons = np.full(rows.shape, "", object)
+    reasons[rows >= 0] = reason + names[rows[rows >= 0]]
+    return reasons
 
 
 def during(past: Training, period: str) -> str:
@@ -95,8 +97,8 @@ class SumOfRows(ProfileScorer):
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         rows, _ = largest_terms(self.profiles, users, self._table, items, self.table.shape[1])
-        names = titles(past) if self._names is None else self._names
-        return np.where(rows >= 0, self.reason + np.append(names, "")[rows], "")
+        names = past.titles if self._names is None else self._names
+        return naming(self.reason, names, rows)
 
 
 class SparseScores(SumOfRows):
@@ -130,6 +132,10 @@ class Factors(ProfileScorer):
         return of_distinct(
             lambda some: Dense(self._items[some].T).after(profiles), block.candidates
         )
+
+    def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores = np.einsum("ij,ikj->ik", self.profiles[users], self._items[items])
+        return np.where(scores == 0, "", np.array(self.reason, object))
 
     def of_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Score each of `users` with the item at the same position."""

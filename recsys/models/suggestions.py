@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from recsys.compute.threads import on_threads
 from recsys.errors import InputError
 from recsys.frames import STRING
 from recsys.ids import rows_of
@@ -24,7 +25,7 @@ from recsys.training.data import Training
 from recsys.training.pool import launch_times
 
 FALLBACK = "fallback: the model has no opinion, so by recent likes"
-SCORES_AT_ONCE, ROWS_AT_ONCE = 32_000_000, 1_000_000
+ROWS_AT_ONCE = 1_000_000
 
 
 class CannotReactError(InputError):
@@ -192,8 +193,7 @@ def _reasons(
     runner: Runner, selector: Selector, numbers: np.ndarray, shown: np.ndarray
 ) -> np.ndarray:
     places = shown.reshape(len(numbers), -1)
-    concurrent = all(fit.external.concurrent for fit in runner.fits)
-    size = max(SCORES_AT_ONCE // selector.past.item_count, 1) if concurrent else selector.block
-    blocks = [slice(start, start + size) for start in range(0, len(numbers), size)]
-    texts = [runner.result.reasons(numbers[block], places[block]) for block in blocks]
+    blocks = [slice(at, at + selector.block) for at in range(0, len(numbers), selector.block)]
+    for_each = on_threads if all(fit.external.concurrent for fit in runner.fits) else map
+    texts = [*for_each(lambda block: runner.result.reasons(numbers[block], places[block]), blocks)]
     return np.concatenate(texts, dtype=object).reshape(shown.shape)

@@ -18,6 +18,7 @@ from pydantic import field_validator, model_validator
 from recsys.config.options import Location, Options
 from recsys.config.redaction import NOT_RECORDED, redacted
 from recsys.errors import InputError, RecsysError, TransientError
+from recsys.frames import to_pandas
 from recsys.store.files import replacing
 from recsys.store.views import inert
 
@@ -68,7 +69,7 @@ class Export(Options):
         Parquet is exact. In CSV, text that a spreadsheet would run as a formula gets a leading `'`.
         """
         is_csv, rows = self.path.lower().endswith(".csv"), 0
-        safe = map(inert, parts) if is_csv else parts
+        safe = (inert(_times_as_text(part)) for part in parts) if is_csv else parts
         tables = (pa.Table.from_pandas(part, preserve_index=False) for part in safe)
         first, kind = next(tables), _csv_writer if is_csv else pq.ParquetWriter
         with _opened(self.path) as file, kind(file, first.schema.remove_metadata()) as writer:
@@ -76,6 +77,14 @@ class Export(Options):
                 writer.write_table(table)
                 rows += len(table)
         return rows
+
+
+def _times_as_text(part: pd.DataFrame) -> pd.DataFrame:
+    """Word each distinct time once. Arrow takes longer over a time than over all the other cells."""
+    for name in part.select_dtypes("datetimetz"):
+        codes, times = pd.factorize(part[name])
+        part = part.assign(**{name: to_pandas(pa.array(times).cast(pa.string()).take(codes)).array})
+    return part
 
 
 def _csv_writer(file: IO[bytes], schema: pa.Schema) -> csv.CSVWriter:

@@ -1,6 +1,7 @@
 """The catalogue is the items that can be shown at a pivot, and to whom, as known by then."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -136,11 +137,15 @@ class Availability:
         share = offered.min(where=offered > 0, initial=size) / size
         return cls(everyones, group, parts(meets), parts(opens), float(share))
 
+    @cached_property
+    def _to_everyone(self) -> np.ndarray:
+        return self.everyones & self.pool
+
     def to(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give some rows of flags over the catalogue, and which of those rows is each user's."""
         groups, own = np.unique(self.group[users], return_inverse=True)
         if not len(self.opens[1]):
-            return self.everyones[None] & self.pool, own
+            return self._to_everyone[None], own
         opened = dense_product(self.meets, groups, self.opens, len(self.everyones))
         return ((opened > 0) | self.everyones) & self.pool, own
 

@@ -73,6 +73,11 @@ class Training(Log, UserHistory):
         return group(self.events.user, self.user_count, np.arange(len(self.events), dtype=np.int32))
 
     @cached_property
+    def titles(self) -> np.ndarray:
+        """Each item has its title here, or else its id."""
+        return self.items.title.mask(self.items.title == "", self.items.item_id).to_numpy(object)
+
+    @cached_property
     def offer(self) -> Availability:
         """This says which of the catalogue's items each user may be shown."""
         offer = Availability.of(self.availability, self.users, self.pivot, self.catalogue_size)

@@ -80,7 +80,7 @@ class Export(Options):
 
 
 def _times_as_text(part: pd.DataFrame) -> pd.DataFrame:
-    """Word each distinct time once. Arrow takes longer over a time than over all the other cells."""
+    """Word each distinct time once. Arrow takes longer over a time than over all other cells."""
     for name in part.select_dtypes("datetimetz"):
         codes, times = pd.factorize(part[name])
         part = part.assign(**{name: to_pandas(pa.array(times).cast(pa.string()).take(codes)).array})

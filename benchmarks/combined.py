@@ -26,7 +26,7 @@ class Ranker:
 """
 
 
-def timed(*arguments):
+def timed_recommend(*arguments):
     wall, cpu = time.perf_counter(), time.process_time()
     result = recommend(*arguments)
     return result, np.array([time.perf_counter() - wall, time.process_time() - cpu])
@@ -40,10 +40,12 @@ def blend(folder):
     (context,), layouts = planned.contexts, planned.study.layouts
     *members, whole = (planned.model_in(context, one) for one in planned.study.models)
     context.load().past.liked.matrix  # noqa: B018
-    deep = [timed(context, one, layouts, [], 100) for one in members]
-    usual = [timed(context, one, layouts) for one in members]
-    timed(context, whole, layouts, [lists for lists, _ in deep])  # This loads its kernels.
-    _, own = timed(context, whole, layouts, [lists for lists, _ in deep])
+    deep = [timed_recommend(context, one, layouts, [], 100) for one in members]
+    usual = [timed_recommend(context, one, layouts) for one in members]
+    timed_recommend(
+        context, whole, layouts, [lists for lists, _ in deep]
+    )  # This loads its kernels.
+    _, own = timed_recommend(context, whole, layouts, [lists for lists, _ in deep])
     theirs = sum(cost for _, cost in usual)
     deeper = sum(
         one.seconds["recommend_seconds"] - other.seconds["recommend_seconds"]

@@ -1,4 +1,4 @@
-"""What a feature adds to a job, through the command and the library, at a `--scale` of its size.
+"""Time some features through the command and the library, at a `--scale` of their full size.
 
 The command runs the flow `evaluate`, so it times the flow too.
 """

@@ -1,6 +1,7 @@
 """The commands with their default models, against another version's, each from an empty workspace.
 
-OTHER is the `recsys` command of that version, in an environment of its own. A log is a folder, or:
+OTHER is the `recsys` command of that version, in an environment of its own. A log is a folder, a
+study's file, or:
 
 - `demo`
 - `shops`: two synthetic shops, judged by value on `basket` and on `similar_items`

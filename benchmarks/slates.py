@@ -38,7 +38,8 @@ def lap(name: str, since: list[float]) -> None:
 
 
 def main(rows: str = "10000000", items: str = "1000000", models: str = "") -> None:
-    frame, since = impressions(int(rows), int(items)), [time.perf_counter(), time.process_time()]
+    frame = impressions(int(rows), int(items))
+    since = [time.perf_counter(), time.process_time()]
     log = recsys.log_from_frames(frame)
     lap(f"reading {len(frame):,} rows", since)
     (context,) = recsys.contexts(log, {"pivots": "2024-03-04", "window": "7d"}, surface="slate")

@@ -13,7 +13,7 @@ Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 Entries = tuple[np.ndarray, np.ndarray]
 """Some values of one row, and their columns."""
 AHEAD = 4
-"""How many rows ahead one starts to load."""
+"""A kernel prefetches the row that is this many entries ahead."""
 _ONE_LANE, _THREE_LANES = (0,), (0, 0, 0)
 _UNROLLED = 4
 """Terms are added in rounds of this many, since the compiler unrolls only a loop of fixed size."""

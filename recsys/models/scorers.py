@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ def phrases(reason: str, values: np.ndarray) -> np.ndarray:
     return np.array([reason.format(value) for value in distinct], object)[which]
 
 
-def naming(reason: str, names: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def named_reasons(reason: str, names: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """End `reason` with the name of each of the `rows`. A negative row gets no reason."""
     reasons = np.full(rows.shape, "", object)
     reasons[rows >= 0] = reason + names[rows[rows >= 0]]
@@ -98,7 +99,7 @@ class SumOfRows(ProfileScorer):
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         rows, _ = largest_terms(self.profiles, users, self._table, items, self.table.shape[1])
         names = past.titles if self._names is None else self._names
-        return naming(self.reason, names, rows)
+        return named_reasons(self.reason, names, rows)
 
 
 class SparseScores(SumOfRows):
@@ -134,6 +135,7 @@ class Factors(ProfileScorer):
         )
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """An item that scores 0, as all do for a user with no history, has no reason."""
         scores = np.einsum("ij,ikj->ik", self.profiles[users], self._items[items])
         return np.where(scores == 0, "", np.array(self.reason, object))
 
@@ -168,7 +170,8 @@ class PairSums(ProfileScorer):
         relation: str,
     ) -> None:
         super().__init__(profile, profile(past))
-        self._table, self._before, self._relation = table, before, relation
+        self._float32_table = cache(partial(parts, table))
+        self._before, self._relation = before, relation
         self._operands = parts(table, table.dtype.type), parts(after, table.dtype.type)
         self._largest = np.r_[_row_peaks(table), _row_peaks(after)]
         self.reason = f"{relation}your latest items"
@@ -195,8 +198,9 @@ class PairSums(ProfileScorer):
         return BlockScores(scores.astype(np.float32))
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        by_table = SumOfRows(self._profile, self.profiles, self._table, self._relation)
-        named = by_table.reasons(past, users, items)
+        own, width = parts(self.profiles[users]), self._before.shape[0]
+        rows, _ = largest_terms(own, np.arange(len(users)), self._float32_table(), items, width)
+        named = named_reasons(self._relation, past.titles, rows)
         return np.where(named != "", named, super().reasons(past, users, items))
 
 

@@ -12,7 +12,6 @@ from recsys.ranking.lists import Page
 from recsys.ranking.scorer import BlockScores, CombinedScorer, RequestBlock, Scorer, of_candidates
 from recsys.ranking.selector import Selector
 from recsys.training.catalogue import contents_of
-from recsys.training.data import Training
 from recsys.training.user_history import UserHistory
 
 _LARGEST = 1e300
@@ -79,9 +78,6 @@ class _Reranked(CombinedScorer):
         described = self._genres, self._popularity, self._weights
         _rerank(scores, step, candidates, pools.fallback, self._places, *described, *scratch)
         return BlockScores(of_candidates(scores, block.candidates), shortlist)
-
-    def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self.members["model"].reasons(past, users, items)
 
 
 @vector_kernel

@@ -98,7 +98,10 @@ class Scorer(ABC):
         """Learn, before `scores` is called, how many of a user's best items may be shown."""
 
     def reasons(self, past: Training, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Explain each of `items`, which is users × places. An item with no score gets ""."""
+        """Explain each of `items`, which is users × places. An item with no score gets "".
+
+        Several threads call this at once. An empty place is negative, and its reason is not used.
+        """
         scores = self.scores(users)
         shown = np.take_along_axis(scores, items, axis=1)
         tied_at_zero = (shown == 0) & (np.count_nonzero(scores == 0, axis=1, keepdims=True) > 1)

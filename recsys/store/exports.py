@@ -80,9 +80,9 @@ class Export(Options):
 
 
 def _times_as_text(part: pd.DataFrame) -> pd.DataFrame:
-    """Word each distinct time once. Arrow takes longer over a time than over all other cells."""
+    """Format each distinct time once, since Arrow is slower at that than at all other cells."""
     for name in part.select_dtypes("datetimetz"):
-        codes, times = pd.factorize(part[name])
+        codes, times = pd.factorize(part[name], use_na_sentinel=False)
         part = part.assign(**{name: to_pandas(pa.array(times).cast(pa.string()).take(codes)).array})
     return part
 

@@ -30,7 +30,7 @@ from recsys.training.timeline import Timeline, changes
 from recsys.training.user_history import UserHistory, history_of, latest_times, standing_likes
 
 BATCH_REQUESTS, BATCH_EVENTS = 2048, 125_000
-"""A batch has about this many at most, so that a column of its events fits a core's cache."""
+"""A batch has at most about so many requests and known events. A column then fits the cache."""
 HIDDEN_PER_EVENT = 16
 """So many hidden items take the memory of one known event."""
 LARGEST_SESSION = 1000

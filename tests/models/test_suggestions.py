@@ -3,6 +3,7 @@ import pytest
 
 from recsys.errors import InputError
 from recsys.library.logs import log_from_frames
+from recsys.models.builtin.als import Als
 from recsys.models.builtin.content import Content
 from recsys.models.builtin.ease import Ease
 from recsys.models.builtin.item_knn import ItemKnn
@@ -13,6 +14,7 @@ from recsys.models.builtin.watchlist import Watchlist
 from recsys.models.combined.blend import Blend
 from recsys.models.combined.switch import Switch
 from recsys.models.python.model import Python
+from recsys.models.ranker.model import Ranker
 from recsys.models.registry import MODELS
 from recsys.models.suggestions import (
     FALLBACK,
@@ -80,6 +82,22 @@ def test_parts_join_up_and_scores_never_rise_with_the_rank(page, monkeypatch):
     pd.testing.assert_frame_equal(pd.concat(parts, ignore_index=True), whole)
     steps = whole.score.diff()[whole["rank"] > 1]
     assert (steps <= 0).all() and (steps < 0).any()
+
+
+@pytest.mark.parametrize("model", [Als(), ItemKnn(), PreviousContent(), Ranker()])
+def test_a_user_has_the_same_reasons_alone_as_in_many_blocks(model, monkeypatch):
+    monkeypatch.setattr("recsys.ranking.selector.BLOCK_SCORES", 1)
+    past = all_known(log_from_frames(*random_log()), False, day(50).value)
+    (everyone,) = in_parts(model, for_every_user(past), Layouts(), False, [])
+    user = everyone.user_id.iloc[-1]
+    alone, _ = suggest(model, past, Layouts(), [user])
+    assert list(everyone.reason[everyone.user_id == user]) == list(alone.reason)
+    assert (alone.reason != FALLBACK).any()
+
+
+def test_als_gives_no_reason_of_its_own_to_a_user_with_no_history(past):
+    table, _ = suggest(Als(), past, Layouts(top=1), ["lurker", "u"])
+    assert list(table.reason) == [FALLBACK, "matches the taste learnt from your history"]
 
 
 def test_ranks_on_a_page_start_again_on_each_shelf(past):

@@ -12,7 +12,7 @@ from recsys.compute.sparse import Parts, dense_product, parts
 from recsys.compute.threads import in_blocks
 from recsys.errors import ModelError
 from recsys.models.model import Collaborative, Search
-from recsys.models.scorers import Profile, ProfileScorer, naming
+from recsys.models.scorers import Profile, ProfileScorer, named_reasons
 from recsys.ranking.scorer import Scorer
 from recsys.training.data import Training
 
@@ -89,7 +89,7 @@ class _Regression(ProfileScorer):
         column_of[self._kept] = np.arange(len(self._kept))
         best = np.full(items.shape, -1)
         _find_largest(self.profiles, users.astype(np.int32), self._table, column_of[items], best)
-        return naming("because you liked ", past.titles[self._kept], best)
+        return named_reasons("because you liked ", past.titles[self._kept], best)
 
 
 @vector_kernel

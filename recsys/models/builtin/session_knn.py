@@ -84,14 +84,14 @@ class _Neighbours(ProfileScorer):
     def answer(self, block: RequestBlock) -> BlockScores:
         users, items = block.rows.astype(np.int32), block.candidates
         items = np.empty((len(users), 0), np.int32) if items is None else items
-        changes, count = differences(self.profiles, users), len(self._session_weight)
+        (changes, whole), count = differences(self.profiles, users), len(self._session_weight)
         met = np.zeros(count, np.int64), np.zeros(count, np.bool_), np.empty(count + 1, np.uint32)
         found = np.empty(count + 1, np.float32), np.empty(count + 1, np.int32)
         shape = len(users), min(self._keep, count)
         nearest: Arrays = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
-        _find_nearest(*changes, self._index, self._session_weight, met, found, nearest)
+        _find_nearest(changes, whole, self._index, self._session_weight, met, found, nearest)
         scores = np.empty((len(users), items.shape[1] or self._width), np.float32)
-        sessions, nearest = (*self._items, self._one_step), (*nearest, changes[1])
+        sessions, nearest = (*self._items, self._one_step), (*nearest, whole)
         rows = np.zeros(self._width, np.float32), *np.zeros((2, self._width)), *np.zeros((2, count))
         _score(
             self.profiles, users, self._index, sessions, self._fade, nearest, items, rows, scores
@@ -167,15 +167,16 @@ def _score(
     Unless a request is `whole`, the sums of sessions of one step are `kept` from the one before.
     """
     (starts, items, places, one_step), (own, total, kept, due, given) = sessions, rows
+    similarities, neighbours, whole = nearest
     for line in range(len(users)):
-        follows = not nearest[2][line]
+        follows = not whole[line]
         entries = range(profiles[0][users[line]], profiles[0][users[line] + 1])
         for at in entries:
             own[profiles[1][at]] = profiles[2][at]
         for item in candidates[line]:
             total[item] = 0
-        for rank in range(nearest[0].shape[1]):
-            similarity, session = nearest[0][line, rank], nearest[1][line, rank]
+        for rank in range(neighbours.shape[1]):
+            similarity, session = similarities[line, rank], neighbours[line, rank]
             if similarity == 0:
                 break
             likes = slice(starts[session], starts[session + 1])
@@ -190,7 +191,7 @@ def _score(
                     total[np.uint32(items[at])] += similarity * fade[abs(places[at] - anchor)]
         for at in entries:
             own[profiles[1][at]] = 0
-        _keep_up(nearest[1][max(line - 1, 0) : line + 1], starts, items, due, given, kept)
+        _keep_up(neighbours[max(line - 1, 0) : line + 1], starts, items, due, given, kept)
         for place, item in enumerate(candidates[line]):
             scores[line, place] = total[item] + kept[item]
         for item in range(0 if candidates.shape[1] else len(total)):

@@ -106,12 +106,12 @@ class Ranker(Model):
         earlier = at_last_training(past) if self.period == "all" else past
         if earlier is not past:
             key = memory_digest(earlier, self)
-            known = _CLASSIFIERS.get(key)
+            cached = _CLASSIFIERS.get(key)
             if signals_for(earlier, time_scale(earlier)).keys() == signals.keys():
-                classifier, seconds = known or timed(lambda: self._classifier(earlier))
+                classifier, seconds = cached or timed(lambda: self._classifier(earlier))
                 _CLASSIFIERS[key] = classifier, seconds
                 if classifier:
-                    return classifier, seconds if known else 0.0
+                    return classifier, seconds if cached else 0.0
         return self._classifier(past), 0.0
 
     def _classifier(self, past: Training) -> Classifier | None:

@@ -17,6 +17,7 @@ from recsys.ids import rows_of
 from recsys.log import Events, Log
 from recsys.metrics.registry import OwnDeclarations
 from recsys.statistics.design import SampleDesign
+from recsys.statistics.pareto import Tail
 from recsys.statistics.segments import FEWEST_PEOPLE
 from recsys.statistics.summary import POOLED, ModelColumns, summarise
 from recsys.statistics.value_share import Read, ValueShares
@@ -184,14 +185,14 @@ class Membership:
         design = SampleDesign(
             {context: one.user_id for context, one in self.members.items()},
             {context: one[[_GROUPING]] for context, one in self.members.items()},
-            gains,
+            None if gains is None else Tail.of([gains]),
         )
-        read = read if gains is None else ValueShares(design).in_money(read)
+        read = read if gains is None else ValueShares(design, gains).in_money(read)
         table = pd.concat(
             summarise(ModelColumns(design, model, [read(at, model) for at in self.members], own))
             for model in models
         )
-        table = table if gains is None else ValueShares(design).added_to(table)
+        table = table if gains is None else ValueShares(design, gains).added_to(table)
         table = table[(table.context == POOLED) & table.segment.str.startswith(_GROUPING)]
         table = table.assign(segment=table.segment.str.removeprefix(f"{_GROUPING}="))
         return table.rename(columns={"segment": _GROUPING})

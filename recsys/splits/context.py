@@ -1,5 +1,6 @@
 """A context has training events on one side, and on the other the truth that judges the lists."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,7 +14,7 @@ from recsys.compute.sparse import entries_of, from_rows
 from recsys.compute.threads import take
 from recsys.log import NEVER, NO_TYPE, Events, Log
 from recsys.surfaces import surface_named
-from recsys.surfaces.requests import JudgedRequests
+from recsys.surfaces.requests import JudgedRequests, pieces
 from recsys.surfaces.surface import AT_PIVOT, RequestOptions, Surface
 from recsys.training.catalogue import (
     catalogue_at,
@@ -115,20 +116,26 @@ class Context:
     @cached_property
     def gains(self) -> np.ndarray | None:
         """Each entry of the truth is worth this much. It is None if the log has no values."""
-        valued = self.past.graded or self.test.has("value")
-        return self._truth_events.gains(self.past.graded) if valued else None
+        if not (self.past.graded or self.test.has("value")):
+            return None
+        return np.concatenate([part.gains(self.past.graded) for part in self._truth_events()])
 
     @cached_property
     def types(self) -> dict[str, np.ndarray]:
         """If several types of event make the truth, each marks the entries that it put there."""
         names = self.past.event_types
-        if len(names) < 2 or len(codes := np.unique(self._truth_events.events.type)) < 2:
+        if len(names) < 2:
             return {}
-        return {names[code]: self._truth_events.of_type(code) for code in codes if code != NO_TYPE}
+        codes = [NO_TYPE, *range(len(names))]
+        marks = np.hstack([[*map(part.of_type, codes)] for part in self._truth_events()])
+        found = {code: own for code, own in zip(codes, marks, strict=True) if own.any()}
+        if len(found) < 2:
+            return {}
+        return {names[code]: own for code, own in found.items() if code != NO_TYPE}
 
-    @cached_property
-    def _truth_events(self) -> TruthEvents:
-        return TruthEvents.behind(self.truth, self.requests.truth_events())
+    def _truth_events(self) -> Iterator[TruthEvents]:
+        for numbers in pieces(np.diff(self.truth.indptr)):
+            yield TruthEvents.behind(self.truth[numbers], self.requests[numbers].truth_events())
 
     @cached_property
     def disliked(self) -> csr_array | None:
@@ -165,12 +172,22 @@ class Context:
         return from_rows(matrix.indptr, matrix.indices, matrix.data, len(self.items))
 
     def truth_table(self) -> pd.DataFrame:
-        keys, item = self.requests.keys().iloc[owners(self.truth.indptr)], self.truth.indices
-        return keys.reset_index(drop=True).assign(
-            item_id=self.items.item_id.array.take(item),
-            in_catalogue=item < self.past.catalogue_size,
-            **({} if self.gains is None else {"gain": self.gains}),
-        )
+        """Give a row for each right item of each request."""
+        return pd.concat(self.truth_in_pieces(), ignore_index=True).drop(columns="available")
+
+    def truth_in_pieces(self) -> Iterator[pd.DataFrame]:
+        """Yield the `truth_table` in pieces, which also say if the item was `available`."""
+        keys, start = self.requests.keys(), 0
+        for numbers in pieces(np.diff(self.truth.indptr)):
+            truth = self.truth[numbers]
+            request, item, stop = numbers[owners(truth.indptr)], truth.indices, start + truth.nnz
+            yield keys.iloc[request].assign(
+                item_id=self.items.item_id.array.take(item),
+                in_catalogue=item < self.past.catalogue_size,
+                **({} if self.gains is None else {"gain": self.gains[start:stop]}),
+                available=self.past.offer.allows(self.users[request], item),
+            )
+            start = stop
 
 
 def _drawn(past: Training, users: np.ndarray, most: float) -> np.ndarray:

@@ -221,16 +221,16 @@ class SampleDesign:
     """The segments have these names, such as `history=warm`. The first is `EVERYONE`."""
     user: np.ndarray
     """Each row belongs to the user with this number, in the shape (rows,)."""
-    gains: np.ndarray | None
-    """The truth items of all the rows have these gains, if they are known, in any order."""
+    tail: Tail | None
+    """The gains of all the rows' truth items have this tail, if they are known."""
 
     def __init__(
         self,
         users: dict[str, pd.Series],
         segments: dict[str, pd.DataFrame],
-        gains: np.ndarray | None = None,
+        tail: Tail | None = None,
     ) -> None:
-        self.gains = gains
+        self.tail = tail
         self.contexts, self.sizes = list(users), [len(ids) for ids in users.values()]
         self._starts = np.cumsum([0, *self.sizes[:-1]])
         self.segments, self._codes = _segment_codes([segments[context] for context in users])
@@ -244,10 +244,10 @@ class SampleDesign:
 
     @classmethod
     def without_segments(
-        cls, users: dict[str, pd.Series], gains: np.ndarray | None = None
+        cls, users: dict[str, pd.Series], tail: Tail | None = None
     ) -> "SampleDesign":
         nothing = {name: pd.DataFrame(index=range(len(ids))) for name, ids in users.items()}
-        return cls(users, nothing, gains)
+        return cls(users, nothing, tail)
 
     @cached_property
     def context_clusters(self) -> UserClusters:
@@ -257,17 +257,11 @@ class SampleDesign:
         cells = [np.where(code < 0, -1, context * count + code) for code in self._codes]
         return _clusters(pd.factorize(self.user * contexts + context)[0], cells, contexts * count)
 
-    @cached_property
-    def tail_of_gains(self) -> Tail:
-        """The tail is fitted once, since there may be millions of gains."""
-        assert self.gains is not None
-        return Tail.of(self.gains)
-
     def unsegmented(self) -> "SampleDesign":
         """Give the same rows with no segments, which are quicker to sum over."""
         parts = map(pd.Series, np.split(self.user, self._starts[1:]))
         return SampleDesign.without_segments(
-            dict(zip(self.contexts, parts, strict=True)), self.gains
+            dict(zip(self.contexts, parts, strict=True)), self.tail
         )
 
     def rows_of(self, segment: int) -> np.ndarray:

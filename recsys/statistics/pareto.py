@@ -1,5 +1,6 @@
 """A Pareto law is fitted to the largest amounts, to say how large an unseen one may be."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,12 +19,17 @@ class Tail:
     """Where several amounts are the largest, as with a list of prices, none is larger."""
 
     @classmethod
-    def of(cls, amounts: np.ndarray) -> "Tail":
+    def of(cls, parts: Iterable[np.ndarray]) -> "Tail":
         """Take Hill's estimate plus its standard error, since too light a tail is the worse fault.
 
         Each amount counts once in the index, so that one common price cannot hide the tail.
+        The amounts come in parts, since all of them together may not fit in memory.
         """
-        sizes, counts = np.unique(np.abs(amounts[np.abs(amounts) > 0]), return_counts=True)
+        found = [np.unique(one, return_counts=True) for one in parts]
+        amounts, times = map(np.concatenate, zip(*found, strict=True))
+        nonzero = np.abs(amounts) > 0
+        sizes, which = np.unique(np.abs(amounts[nonzero]), return_inverse=True)
+        counts = np.bincount(which, times[nonzero])
         if not (top := min(int(2 * np.sqrt(len(sizes))), len(sizes) // 4)):
             return cls()
         threshold, share = sizes[-top - 1], counts[-top:].sum() / counts.sum()

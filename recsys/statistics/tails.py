@@ -21,8 +21,8 @@ _PRIOR_LOG_VARIANCE, _MOST_LOG_VARIANCE = 3, 5
 
 def tail_of(design: SampleDesign, metric: Metric, *values: np.ndarray) -> Tail:
     """Fit the tail of `value` to all the purchases, hit or not, and any other to the values."""
-    of_purchases = metric.name.partition("@")[0] == "value" and design.gains is not None
-    return design.tail_of_gains if of_purchases else Tail.of(np.concatenate(values))
+    of_purchases = metric.name.partition("@")[0] == "value"
+    return design.tail if of_purchases and design.tail else Tail.of(values)
 
 
 class Concentration(BaseModel, frozen=True):

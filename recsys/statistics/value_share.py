@@ -27,9 +27,9 @@ def as_value(metric: str) -> str:
 class ValueShares:
     """This turns `value_recall` into `value` before the statistics, and back after them."""
 
-    def __init__(self, design: SampleDesign) -> None:
-        assert design.gains is not None
-        sums = design.sums(design.gains)
+    def __init__(self, design: SampleDesign, gains: np.ndarray) -> None:
+        """`gains` has the gain of each row's one truth item."""
+        sums = design.sums(gains)
         total, count = (np.vstack([one, one.sum(0)]) for one in (sums.total, sums.count))
         contexts = [*design.contexts, POOLED]
         self._mean_gains = pd.DataFrame(total / np.maximum(count, 1), contexts, design.segments)
@@ -61,9 +61,11 @@ class ValueShares:
         return pd.concat([table, self.of(table)], ignore_index=True) if len(table) else table
 
 
-def compare_with_shares(design: SampleDesign, read: Read, spec: ComparisonSpec) -> ResultTables:
+def compare_with_shares(
+    design: SampleDesign, gains: np.ndarray, read: Read, spec: ComparisonSpec
+) -> ResultTables:
     """Compare the models as `compare_models` does, where each request has one truth item."""
-    shares, by_value = ValueShares(design), replace(spec, metric=as_value(spec.metric))
+    shares, by_value = ValueShares(design, gains), replace(spec, metric=as_value(spec.metric))
     found = compare_models(design, shares.in_money(read), by_value)
     metrics, comparisons = map(shares.added_to, (found.metrics, found.comparisons))
     found = replace(found, metrics=metrics, comparisons=comparisons)

@@ -29,7 +29,8 @@ class HomeRequests(JudgedRequests):
         return self.truth_by_user[self.user].sorted_indices()
 
     def truth_events(self) -> Events:
-        return replace(self.test, user=places(self.user, self.past.user_count)[self.test.user])
+        request = places(self.user, self.past.user_count)[self.test.user]
+        return replace(self.test, user=request)[request >= 0]
 
     def disliked(self) -> csr_array | None:
         if all(np.isnan(events.score).all() for events in (self.test, self.past.events)):

@@ -210,3 +210,18 @@ def test_on_a_basket_value_recall_is_the_share_of_the_money(metric):
 def test_ndcg_graded_cannot_decide_on_a_basket():
     with pytest.raises(InputError, match="value_recall"):
         recsys.evaluate(shop(), surface="basket", split=SPLIT, metric="ndcg_graded")
+
+
+@pytest.mark.parametrize("surface", ["home", "next_item", "basket", "similar_items"])
+def test_gains_and_types_are_the_same_in_small_pieces(surface, monkeypatch):
+    events, rng = visits_log()[0][["user_id", "item_id", "timestamp"]], np.random.default_rng(0)
+    types = rng.choice(["cart", "purchase"], len(events))
+    events = events.assign(event_type=types, paid=rng.random(len(events)))
+    log = recsys.log_from_frames(events, value="paid")
+    (whole,) = recsys.contexts(log, SPLIT, True, surface=surface)
+    expected, table = (whole.gains, whole.types), whole.truth_table()
+    monkeypatch.setattr("recsys.surfaces.requests.PIECE", 7)
+    (pieced,) = recsys.contexts(log, SPLIT, True, surface=surface)
+    assert len(whole.gains) > 50 and whole.types.keys() == {"cart", "purchase"}
+    np.testing.assert_equal((pieced.gains, pieced.types), expected)
+    pd.testing.assert_frame_equal(pieced.truth_table(), table)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from recsys.metrics.measure import SET_COLUMNS, Measures
 from recsys.statistics.design import SampleDesign
+from recsys.statistics.pareto import Tail
 from recsys.statistics.results import ComparisonSpec, compare_models
 from tests.logs import events_of
 
@@ -18,7 +19,7 @@ def panel_of(users, segments=None, gains=None):
     return SampleDesign(
         {name: pd.Series(ids) for name, ids in zip(names, users, strict=True)},
         {name: pd.DataFrame(one) for name, one in zip(names, segments, strict=True)},
-        gains,
+        None if gains is None else Tail.of([gains]),
     )
 
 

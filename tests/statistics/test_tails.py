@@ -48,7 +48,7 @@ class Shops:
         return self.rng.random(len(self.user)) < share * self.chance
 
     def test(self, gaps):
-        sums = heavy_tailed_paired_sums(self.design, gaps, Tail.of(gaps))
+        sums = heavy_tailed_paired_sums(self.design, gaps, Tail.of([gaps]))
         tested = paired_test(sums, np.array(1), dated=False)
         return {name: column[1:] for name, column in tested.items()}
 
@@ -154,7 +154,7 @@ def winners(law, flat_rival, studies=250, users=1500):
         prices, (one, other) = law(rng, users), rng.random((2, users))
         theirs = np.ones(users) if flat_rival else prices
         gains = np.r_[prices, theirs] if flat_rival else prices
-        design = SampleDesign.without_segments({"": pd.Series(range(users))}, gains)
+        design = SampleDesign.without_segments({"": pd.Series(range(users))}, Tail.of([gains]))
         pair = prices * (one < 0.2), theirs * (other < (0.2 if flat_rival else 0.1))
         found += differences(design, [(("top", "value"), *pair)], False).p_uncorrected[0] < 0.05
     print("winners", found / studies)
@@ -182,7 +182,7 @@ def test_purchases_that_no_model_hit_tell_of_the_tail():
 
 
 def test_a_list_of_prices_has_no_tail_beyond_its_highest():
-    tail = Tail.of(np.repeat(2.0 ** np.arange(12), 5))
+    tail = Tail.of([np.repeat(2.0 ** np.arange(12), 5)])
     assert tail.unseen(np.array(1000), np.array(1), np.array(0)) == 2**11
 
 
@@ -216,3 +216,8 @@ def test_an_interval_excludes_0_only_beside_a_verdict():
     tests = pd.concat([tables.comparisons, tables.rivals])
     assert ((tests.p_uncorrected < 0.05) & (tests.verdict == "unclear")).any()
     assert ((tests.low * tests.high > 0) == (tests.verdict != "unclear")).all()
+
+
+def test_a_tail_is_the_same_whole_and_in_parts():
+    amounts = np.random.default_rng(0).pareto(1.5, 3000).round(1)
+    assert Tail.of(np.split(amounts, 3)) == Tail.of([amounts]) != Tail()

@@ -344,7 +344,7 @@ def archetypes(
     names = list(dict.fromkeys([metric, *_ARCHETYPE_METRICS]))
     gains = None
     if as_value(metric) != metric and surface_named(contexts[0].cut.options.surface).single_truth:
-        gains = np.concatenate([one.truth.numbers(["gain"])["gain"] for one in tested])
+        gains = np.concatenate([one.gains() for one in tested])
     metrics = _archetype_metrics(found, backtest.measurements, names, own, gains)
     return ArchetypeTables(
         archetypes=Table(found.sizes()),

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.compute.grouping import owners
+from recsys.compute.threads import take
 from recsys.display import markdown
 from recsys.errors import ModelError
 from recsys.metrics.measure import Measures, left_out_notes, measure
@@ -54,6 +55,10 @@ class SplitResult(Result):
     @property
     def sizes(self) -> dict[str, Any]:
         return {name: fact for name, fact in self.facts.items() if name not in Result.model_fields}
+
+    def gains(self) -> np.ndarray:
+        """Read the gain of each row of the truth, which only a log with values has."""
+        return self.truth.numbers(["gain"])["gain"]
 
     def heading(self, size: str) -> str:
         """Give the words that people use for one of the `sizes`."""
@@ -258,13 +263,13 @@ def split(
 ) -> SplitResult:
     with CORES:
         loaded = context.load()
-        truth, page = loaded.truth_table(), layouts.page(loaded.past)
+        truth = pa.concat_tables(map(_compact, loaded.truth_in_pieces()))
         segments = segments_of(loaded, options, groups, dated=context.cut.pivot is not None)
-    users, items = loaded.requests.user[owners(loaded.truth.indptr)], loaded.truth.indices
-    on_shelf = page.shelf_of(loaded.items)[items] >= 0
+    items, page = loaded.truth.indices, layouts.page(loaded.past)
+    on_shelf = take(page.shelf_of(loaded.items) >= 0, items)
     return SplitResult(
         context=loaded.name,
-        truth=Table(truth.assign(available=loaded.past.offer.allows(users, items))),
+        truth=Table(truth),
         users=Table(loaded.requests.keys()),
         segments=Table(segments),
         training_events=len(loaded.past.events),
@@ -272,11 +277,18 @@ def split(
         test_users=len(loaded.users),
         warm_users=int(loaded.warm.sum()),
         truth_pairs=len(truth),
-        truth_outside_catalogue=float(1 - truth.in_catalogue.mean()),
+        truth_outside_catalogue=float(1 - (items < loaded.past.catalogue_size).mean()),
         truth_on_no_shelf=float(1 - on_shelf.mean()) if page.shelves else None,
         shelves=page.shelves,
         notes=loaded.notes,
     )
+
+
+def _compact(piece: pd.DataFrame) -> pa.Table:
+    """Short ids take a third less memory with Arrow's narrow offsets than with those of pandas."""
+    table = Table(piece).arrow()
+    kinds = [pa.string() if kind == pa.large_string() else kind for kind in table.schema.types]
+    return table.cast(pa.schema(zip(table.column_names, kinds, strict=True), table.schema.metadata))
 
 
 @stage("recommend", "recommend with {model.title} at {context.name}")

@@ -7,10 +7,12 @@ from recsys.display import markdown
 from recsys.display.leaderboard import leaderboard, with_verdicts
 from recsys.display.nouns import in_own_words
 from recsys.display.sentences import sentences, truth_notes
+from recsys.metrics.measure import Measures
 from recsys.pipeline.stage import ARTIFACT_ROWS, Result, stage
 from recsys.pipeline.stages.backtest import MeasureResult, SplitResult
 from recsys.statistics.design import SampleDesign
 from recsys.statistics.headline import Headline, headline
+from recsys.statistics.pareto import Tail
 from recsys.statistics.results import ComparisonSpec, compare_models
 from recsys.statistics.value_share import compare_with_shares
 from recsys.store.tables import Table
@@ -50,15 +52,21 @@ def compare(
     splits: list[SplitResult], measurements: list[MeasureResult], spec: ComparisonSpec
 ) -> Comparison:
     measured = {(one.context, one.model): one for one in measurements}
-    gains = [one.truth.numbers(["gain"])["gain"] for one in splits if "gain" in one.truth.columns]
+    valued = [one for one in splits if "gain" in one.truth.columns]
     design = SampleDesign(
         {str(one.context): one.users.frame().user_id for one in splits},
         {str(one.context): one.segments.frame() for one in splits},
-        np.concatenate(gains) if gains else None,
+        Tail.of(one.gains() for one in valued) if valued else None,
     )
-    by_shares = gains and surface_named(spec.surface).single_truth
-    run = compare_with_shares if by_shares else compare_models
-    tables = run(design, lambda *key: measured[key].measures(), spec)
+
+    def read(context: str, model: str) -> Measures:
+        return measured[context, model].measures()
+
+    if valued and surface_named(spec.surface).single_truth:
+        gains = np.concatenate([one.gains() for one in valued])
+        tables = compare_with_shares(design, gains, read, spec)
+    else:
+        tables = compare_models(design, read, spec)
     answer, sizes = headline(tables, spec), [one.sizes for one in splits]
     much = truth_notes(sizes, spec.surface, above=MUCH_OUT_OF_REACH)
     return Comparison(

@@ -58,7 +58,7 @@ class SplitResult(Result):
 
     def gains(self) -> np.ndarray:
         """Read the gain of each row of the truth, which only a log with values has."""
-        return self.truth.numbers(["gain"])["gain"]
+        return self.truth.arrays(["gain"])["gain"]
 
     def heading(self, size: str) -> str:
         """Give the words that people use for one of the `sizes`."""

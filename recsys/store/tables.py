@@ -61,6 +61,8 @@ class Table:
         """Give back the arrays that this table was made of."""
         if self._arrays is not None:
             return self._arrays
+        if not isinstance(self._content, Path):
+            return self.numbers(columns or self.columns)
         with pq.ParquetFile(self._content) as file:
             return {name: _column(file, name) for name in columns or file.schema.names}
 
